@@ -1,0 +1,1 @@
+"""Can I trust this table today?"""

@@ -1,0 +1,278 @@
+"""Every metric: how the engine counts it, how it is derived from what is stored, and how it is watched.
+
+The SQL of a metric aggregates over a column's distinct values on one day. It may use:
+
+    n        rows that hold the value
+    filled   whether the value is not empty
+    finite   whether a number or time is finite
+    x        a finite number, or a time as days since the start of the row's day
+    size     the logarithm of a number's magnitude, NULL for 0
+    t        text, with `chars` and `octets` as its lengths
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from enum import StrEnum
+
+import numpy as np
+from numpy.typing import NDArray
+
+from healthlib.model import NUMBERS, TIMES, Kind
+
+Array = NDArray[np.float64]
+Stored = Mapping[str, Array]  # one column's stored figures by day, with `row_count`; NaN where unknown
+Formula = Callable[[Stored], Array]
+
+TABLE: frozenset[Kind] = frozenset()
+ANY = frozenset(Kind)
+COUNTABLE = ANY - {Kind.OTHER}
+TEXT = frozenset({Kind.TEXT})
+FRACTIONS = frozenset({Kind.DECIMAL, Kind.FLOAT})
+
+
+class Unit(StrEnum):
+    COUNT = "count"
+    SHARE = "share"
+    NUMBER = "number"
+    DAYS = "days"
+
+
+class Scale(StrEnum):
+    """The scale on which a metric's ordinary wobble is about even, so that one rule can judge all metrics."""
+
+    SHARE = "share"  # the arcsine of the square root
+    LOG = "log"
+    SIGNED_LOG = "signed log"  # linear within one `Watch.unit` of zero
+
+
+@dataclass(frozen=True)
+class Watch:
+    """How the automatic monitoring sees a metric. `floor` and `noise` are on its scale."""
+
+    scale: Scale
+    floor: float  # the smallest change that matters
+    rank: int  # of findings on one day, those of lower rank are the likelier cause
+    noise: Formula | None = None  # the standard deviation that one value contributes; 0.5 for a share
+    unit: Formula | None = None
+    rises: bool = True
+    falls: bool = True
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    label: str
+    unit: Unit
+    kinds: frozenset[Kind]  # the columns that have it; TABLE for a metric of whole rows
+    sql: str | None = None  # stored under the metric's name
+    derive: Formula | None = None
+    of: Formula | None = None  # the number of values that a share or an average rests on
+    needs_counts: bool = False  # it cannot be had where cardinality is approximate
+    watch: Watch | None = None
+    condition: str | None = None  # of the rows that a share counts
+    public: bool = True  # whether a written check may name it
+
+    def series(self, stored: Stored) -> Array:
+        with np.errstate(all="ignore"):
+            values = self.derive(stored) if self.derive else stored[self.name]
+        return np.where(np.isfinite(values), values, np.nan)
+
+
+def _rows(stored: Stored) -> Array:
+    return stored["row_count"]
+
+
+def _filled(stored: Stored) -> Array:
+    return stored["row_count"] - stored["null_count"]
+
+
+def _finite(stored: Stored) -> Array:
+    return _filled(stored) - np.nan_to_num(stored["not_finite_count"])
+
+
+def _nonzero(stored: Stored) -> Array:
+    return _finite(stored) - stored["zero_count"]
+
+
+def _ratio(
+    name: str, label: str, unit: Unit, kinds: frozenset[Kind], top: str, of: Formula, watch: Watch | None = None
+) -> Metric:
+    return Metric(name, label, unit, kinds, derive=lambda stored: stored[top] / of(stored), of=of, watch=watch)
+
+
+def _share(
+    stem: str, words: str, kinds: frozenset[Kind], condition: str, watch: Watch, of: Formula = _filled
+) -> list[Metric]:
+    """A stored count of the rows that meet a condition, and the rate derived from it."""
+    count = Metric(f"{stem}_count", words, Unit.COUNT, kinds, f"SUM(CASE WHEN {condition} THEN n ELSE 0 END)")
+    rate = _ratio(f"{stem}_rate", f"share of {words}", Unit.SHARE, kinds, count.name, of, watch)
+    return [replace(count, condition=condition), replace(rate, condition=condition)]
+
+
+def _sum(name: str, kinds: frozenset[Kind], sql: str) -> Metric:
+    return Metric(name, name, Unit.NUMBER, kinds, sql, public=False)
+
+
+def _deviation(total: str, squares: str, of: Formula) -> Formula:
+    return lambda s: np.sqrt(np.maximum(s[squares] / of(s) - (s[total] / of(s)) ** 2, 0))
+
+
+def _magnitude(stored: Stored) -> Array:
+    return np.exp(stored["size_sum"] / _nonzero(stored))
+
+
+def _constant(value: float) -> Formula:
+    return lambda stored: np.full_like(stored["row_count"], value)
+
+
+_spread = _deviation("size_sum", "size_squares", _nonzero)
+_offset_spread = _deviation("offset_sum", "offset_squares", _finite)
+_length_spread = _deviation("length_sum", "length_squares", _filled)
+
+_STAND_INS = "'n/a', 'na', 'null', 'none', 'nil', 'nan', 'unknown', 'undefined', 'missing', '#n/a', '-', '--', '?'"
+# Postgres raises on overflow, so a day with numbers near the edge of a float has no sum.
+_SUM = "CASE WHEN COALESCE(MAX(size), 0) < 660 THEN SUM(CASE WHEN size < 660 THEN n * x ELSE 0 END) END"
+
+_MISSING = Watch(Scale.SHARE, 0.07, rank=4)
+_JUNK = Watch(Scale.SHARE, 0.1, rank=5, falls=False)
+_FORM = Watch(Scale.SHARE, 0.15, rank=6)
+_EXTREME = Watch(Scale.SIGNED_LOG, 2.0, rank=8, unit=_magnitude)
+_TIMING = Watch(Scale.SIGNED_LOG, 0.5, rank=9, unit=_constant(0.5))
+_BREADTH = Watch(Scale.SIGNED_LOG, 0.7, rank=9, noise=_constant(0.7), unit=_constant(0.2))
+
+_ENTRIES = [
+    Metric("row_count", "rows", Unit.COUNT, TABLE, watch=Watch(Scale.LOG, 0.1, rank=3, noise=_constant(1))),
+    Metric("duplicate_keys", "keys that occur more than once", Unit.COUNT, TABLE),
+    Metric("null_keys", "rows with an empty key", Unit.COUNT, TABLE),
+    Metric("repeated_rows", "rows that repeat another", Unit.COUNT, TABLE),
+    _ratio(
+        "repeated_rate",
+        "share of rows that repeat another",
+        Unit.SHARE,
+        TABLE,
+        "repeated_rows",
+        _rows,
+        Watch(Scale.SHARE, 0.07, rank=2, falls=False),
+    ),
+    *_share("null", "empty values", ANY, "NOT filled", _MISSING, _rows),
+    Metric("density", "density", Unit.SHARE, ANY, derive=lambda s: _filled(s) / _rows(s), of=_rows),
+    Metric(
+        "cardinality",
+        "distinct values",
+        Unit.COUNT,
+        COUNTABLE,
+        "COUNT(CASE WHEN filled THEN 1 END)",
+        of=_filled,
+        watch=Watch(Scale.LOG, 0.4, rank=8),
+    ),
+    _ratio("selectivity", "selectivity", Unit.SHARE, COUNTABLE, "cardinality", _rows),
+    Metric(
+        "duplicate_values",
+        "values that occur more than once",
+        Unit.COUNT,
+        COUNTABLE,
+        "COUNT(CASE WHEN filled AND n > 1 THEN 1 END)",
+        needs_counts=True,
+    ),
+    Metric(
+        "top_count",
+        "rows with the most common value",
+        Unit.COUNT,
+        COUNTABLE,
+        "MAX(CASE WHEN filled THEN n ELSE 0 END)",
+        needs_counts=True,
+    ),
+    _ratio(
+        "top_rate",
+        "share of the most common value",
+        Unit.SHARE,
+        COUNTABLE,
+        "top_count",
+        _filled,
+        Watch(Scale.SHARE, 0.2, rank=8, falls=False),
+    ),
+    # The exact minimum and maximum are stored as text. For numbers, these series are their nearest floats.
+    Metric("min", "minimum", Unit.NUMBER, NUMBERS | TIMES, of=_finite, watch=replace(_EXTREME, rises=False)),
+    Metric("max", "maximum", Unit.NUMBER, NUMBERS | TIMES, of=_finite, watch=replace(_EXTREME, falls=False)),
+    *_share("not_finite", "infinite or NaN values", TIMES | FRACTIONS, "filled AND NOT finite", _JUNK),
+    *_share("zero", "zeros", NUMBERS, "x = 0", replace(_FORM, falls=False)),
+    *_share("negative", "negative values", NUMBERS, "x < 0", _FORM),
+    *_share("fraction", "values with decimals", FRACTIONS, "x <> FLOOR(x)", _FORM),
+    Metric("sum", "sum", Unit.NUMBER, NUMBERS, _SUM),
+    _ratio("mean", "mean", Unit.NUMBER, NUMBERS, "sum", _finite),
+    _sum("size_sum", NUMBERS, "SUM(n * size)"),
+    _sum("size_squares", NUMBERS, "SUM(n * size * size)"),
+    Metric(
+        "magnitude",
+        "typical size",
+        Unit.NUMBER,
+        NUMBERS,
+        derive=_magnitude,
+        of=_nonzero,
+        watch=Watch(Scale.LOG, 0.25, rank=7, noise=_spread),
+    ),
+    Metric("spread", "spread of sizes", Unit.NUMBER, NUMBERS, derive=_spread, of=_nonzero, watch=_BREADTH),
+    _sum("offset_sum", TIMES, "SUM(n * x)"),
+    _sum("offset_squares", TIMES, "SUM(n * x * x)"),
+    _ratio(
+        "mean_offset",
+        "average time after the start of the day",
+        Unit.DAYS,
+        TIMES,
+        "offset_sum",
+        _finite,
+        replace(_TIMING, floor=0.15, noise=lambda s: _offset_spread(s) / np.hypot(0.5, s["offset_sum"] / _finite(s))),
+    ),
+    Metric(
+        "min_offset",
+        "earliest time after the start of the day",
+        Unit.DAYS,
+        TIMES,
+        "MIN(x)",
+        of=_finite,
+        watch=replace(_TIMING, floor=2.0, rises=False),
+    ),
+    Metric(
+        "max_offset",
+        "latest time after the start of the day",
+        Unit.DAYS,
+        TIMES,
+        "MAX(x)",
+        of=_finite,
+        watch=replace(_TIMING, floor=2.0, falls=False),
+    ),
+    Metric(
+        "offset_spread",
+        "spread of times",
+        Unit.DAYS,
+        TIMES,
+        derive=_offset_spread,
+        of=_finite,
+        watch=replace(_BREADTH, unit=_constant(0.05)),
+    ),
+    *_share(
+        "stand_in", "stand-ins such as N/A", TEXT, f"LOWER(CASE WHEN octets < 10 THEN t END) IN ({_STAND_INS})", _JUNK
+    ),
+    *_share("padded", "values with a space at either end", TEXT, "t LIKE ' %' OR t LIKE '% '", _JUNK),
+    *_share("upper", "values with capitals", TEXT, "t <> LOWER(t)", _FORM),
+    *_share("lower", "values with small letters", TEXT, "t <> UPPER(t)", _FORM),
+    *_share("digit", "values that start with a digit", TEXT, "t >= '0' AND t < ':'", _FORM),
+    *_share("non_ascii", "values with non-ASCII characters", TEXT, "octets > chars", _FORM),
+    _sum("length_sum", TEXT, "SUM(n * chars)"),
+    _sum("length_squares", TEXT, "SUM(n * chars * chars)"),
+    _ratio(
+        "mean_length",
+        "average length",
+        Unit.NUMBER,
+        TEXT,
+        "length_sum",
+        _filled,
+        Watch(Scale.LOG, 0.15, rank=8, noise=lambda s: _length_spread(s) * _filled(s) / s["length_sum"]),
+    ),
+    # These two are worked out from a category's stored values, with the days before.
+    Metric("value_rate", "share", Unit.SHARE, COUNTABLE, of=_filled, watch=replace(_FORM, rank=7), public=False),
+    Metric("new_rate", "share of new values", Unit.SHARE, COUNTABLE, of=_filled, watch=_JUNK, public=False),
+]
+
+METRICS = {metric.name: metric for metric in _ENTRIES}
+PUBLIC = {name: metric for name, metric in METRICS.items() if metric.public}

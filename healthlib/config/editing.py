@@ -1,0 +1,103 @@
+"""Change healthlib.toml: validated first, with its comments kept, atomically, and never over another's edit."""
+
+import difflib
+import os
+import shutil
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+from filelock import FileLock
+from tomlkit import TOMLDocument
+from tomlkit.items import AoT
+
+from healthlib.config.reading import parse, parse_toml, read_text
+from healthlib.config.resolved import Config
+from healthlib.errors import ConfigError
+
+Change = Callable[[TOMLDocument], None]
+
+
+@dataclass(frozen=True)
+class Edit:
+    """A valid change that is not saved yet."""
+
+    before: str
+    config: Config  # as it will be
+
+    @property
+    def diff(self) -> str:
+        """The changed lines alone: their neighbours may hold a connection string."""
+        lines = difflib.unified_diff(self.before.splitlines(), self.config.text.splitlines(), n=0, lineterm="")
+        return "\n".join(line for line in list(lines)[2:] if not line.startswith("@@"))
+
+    def save(self) -> Config:
+        path = self.config.path.resolve()
+        draft = path.with_name(f".{path.name}.new")
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with FileLock(path.with_name(f".{path.name}.lock"), timeout=10):
+                if (read_text(path) if path.exists() else "") != self.before:
+                    raise ConfigError(f"{path.name} has changed since it was read, so nothing was saved. Try again.")
+                with draft.open("wb") as file:
+                    if path.exists():
+                        shutil.copymode(path, draft)
+                    file.write(self.config.text.encode())
+                    file.flush()
+                    os.fsync(file.fileno())
+                draft.replace(path)
+        except OSError as error:
+            raise ConfigError(f"Cannot write {path}: {error.strerror or error}. It is unchanged.") from None
+        return self.config
+
+
+def propose(path: Path, before: str, *changes: Change) -> Edit:
+    """Apply changes to `before`, the file's text as it was read; "" for a file that does not exist yet."""
+    parse_toml(before, path)
+    document = tomlkit.parse(before.replace("\r\n", "\n"))
+    for change in changes:
+        change(document)
+    after = tomlkit.dumps(document)
+    return Edit(before, parse(after.replace("\n", "\r\n") if "\r\n" in before else after, path))
+
+
+def set_keys(section: str, name: str, keys: Mapping[str, Any]) -> Change:
+    """Set keys under `[section.name]`, which is created if need be. None removes a key."""
+
+    def change(document: TOMLDocument) -> None:
+        parent = document.setdefault(section, tomlkit.table(is_super_table=True))
+        if name in parent:
+            _update(parent[name], keys)
+        else:
+            parent[name] = _update(tomlkit.table(), keys)
+
+    return change
+
+
+def put_check(keys: Mapping[str, Any], index: int | None = None) -> Change:
+    """Append a `[[checks]]` entry, or update the one at `index`. None removes a key."""
+
+    def change(document: TOMLDocument) -> None:
+        checks = document.setdefault("checks", tomlkit.aot())
+        if index is not None:
+            _update(checks[index], keys)
+        else:
+            checks.append(_update(tomlkit.table() if isinstance(checks, AoT) else tomlkit.inline_table(), keys))
+
+    return change
+
+
+def _update(target: Any, keys: Mapping[str, Any]) -> Any:
+    for key, value in keys.items():
+        if value is None:
+            target.pop(key, None)
+        elif isinstance(value, Mapping):
+            if isinstance(current := target.get(key), Mapping):
+                _update(current, dict.fromkeys(current) | dict(value))
+            else:
+                target[key] = _update(tomlkit.inline_table(), value)
+        elif target.get(key) != value:
+            target[key] = value
+    return target

@@ -1,0 +1,112 @@
+"""Find and read healthlib.toml, and say clearly what is wrong with it."""
+
+import os
+import re
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, get_args
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from healthlib.config.resolved import Config, resolve
+from healthlib.config.settings import Section, Settings
+from healthlib.errors import ConfigError, LimitError, nearest
+from healthlib.text import decode
+
+CONFIG_VARIABLE = "HEALTHLIB_CONFIG"
+MAX_CONFIG_BYTES = 2_000_000
+
+
+def config_path(given: str | Path | None = None) -> Path:
+    return Path(given or os.environ.get(CONFIG_VARIABLE) or "healthlib.toml").expanduser().absolute()
+
+
+def load(given: str | Path | None = None) -> Config:
+    path = config_path(given)
+    if not path.exists():
+        raise ConfigError(f"There is no config at {path}. Start one with `healthlib add FILE`, or pass --config.")
+    return parse(read_text(path), path)
+
+
+def read_text(path: Path) -> str:
+    """A settings file's text, however the editor encoded it."""
+    try:
+        with path.open("rb") as file:
+            raw = file.read(MAX_CONFIG_BYTES + 1)
+    except OSError as error:
+        raise ConfigError(f"Cannot read {path}: {error.strerror}. Check the path and its permissions.") from None
+    if len(raw) > MAX_CONFIG_BYTES:
+        raise LimitError(
+            f"{path} is over {MAX_CONFIG_BYTES // 10**6} MB, the limit for a config. Is it the right file?"
+        )
+    if (text := decode(raw)) is None:
+        raise ConfigError(f"{path} is not text that healthlib can read. Save it as UTF-8.")
+    return text
+
+
+def parse_toml(text: str, path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except RecursionError:
+        raise LimitError(f"{path} nests too deeply to be a config. Is it the right file?") from None
+    except ValueError as error:
+        raise ConfigError(f"{path} is not valid TOML: {error}. {_toml_hint(text, str(error))}") from None
+
+
+def parse(text: str, path: Path) -> Config:
+    return from_mapping(parse_toml(text, path), path, text)
+
+
+def from_mapping(raw: Mapping[str, Any], path: Path, text: str = "") -> Config:
+    try:
+        return resolve(Settings.model_validate(raw), path, text)
+    except ValidationError as error:
+        raise ConfigError(f"{path.name}: {explain(error, Settings)}") from None
+    except ConfigError as error:
+        raise ConfigError(f"{path.name}: {error}") from None
+
+
+def explain(error: ValidationError, model: type[Section]) -> str:
+    """The first problems, unknown keys before the rest. Values are left out, as one may be a password."""
+    problems = sorted(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+    return "\n".join(list(dict.fromkeys(_explain(problem, model) for problem in problems))[:5])
+
+
+def _explain(problem: ErrorDetails, model: type[Section]) -> str:
+    place, known = _locate(problem["loc"], model)
+    if problem["type"] == "extra_forbidden":
+        key = str(problem["loc"][-1])
+        return f"unknown key '{key}'{f' in {place}' if place else ''}. {nearest(key, known.model_fields)}"
+    reason = problem["msg"].removeprefix("Value error, ")
+    if problem["type"] == "tuple_type":
+        reason = f"write each entry under [[{place}]], with two brackets"
+    elif problem["type"] in ("model_type", "dict_type"):
+        reason = "this must be a section or { key = value } pairs"
+    return f"{place}: {reason.rstrip('.')}{'' if reason.endswith('?') else '.'}"
+
+
+def _locate(steps: tuple[int | str, ...], model: type[Section]) -> tuple[str, type[Section]]:
+    """Where in the file a problem is, and the section that holds it."""
+    place, named = "", False
+    for step in steps:
+        if isinstance(step, int):
+            place += f" (entry {step + 1})"
+        elif named or step in model.model_fields:
+            place += f".{step}"
+            annotation = None if named else model.model_fields[step].annotation
+            inner = [each for each in (annotation, *get_args(annotation)) if isinstance(each, type)]
+            model = next((each for each in inner if issubclass(each, Section)), model)
+            named = getattr(annotation, "__origin__", None) is dict
+    return place.lstrip("."), model
+
+
+def _toml_hint(text: str, message: str) -> str:
+    found = re.search(r"line (\d+)", message)
+    line = text.split("\n")[int(found[1]) - 1] if found else ""
+    if "\\" in line:
+        return "Write a Windows path with forward slashes or in 'single quotes'."
+    if re.search("[\u201c\u201d\u2018\u2019\u00a0]", line):
+        return "That line has curly quotes or a non-breaking space. Retype it with plain ones."
+    return "Fix that line; text needs quotes around it."

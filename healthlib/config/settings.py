@@ -1,0 +1,310 @@
+"""The keys of healthlib.toml, as they are written."""
+
+import re
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ByteSize, ConfigDict, Field, model_validator
+
+from healthlib.catalogue import PUBLIC, Unit
+from healthlib.config import values
+from healthlib.config.values import Limit
+from healthlib.errors import nearest
+
+EVERY = "*"
+
+
+def _listed(value: object) -> object:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _path(text: str) -> str:
+    if re.search(r"[\x00-\x1f]", text):
+        raise ValueError("a backslash in the path was read as an escape. Use forward slashes or 'single quotes'")
+    return text.replace("\\", "/")
+
+
+def _variable(name: str) -> str:
+    # The value is not repeated: people paste the secret URL here.
+    if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+        raise ValueError("must be the name of an environment variable, such as SLACK_WEBHOOK_URL, not its value")
+    return name
+
+
+def _url(text: str) -> str:
+    if not re.fullmatch(r"https?://[^\s<>|]+", text):
+        raise ValueError("must be an address that starts with http:// or https://")
+    return text.rstrip("/")
+
+
+def _limit(value: object) -> Limit:
+    return value if isinstance(value, Limit) else values.parse_limit(str(value))
+
+
+def _share(value: object) -> object:
+    parsed = values.parse_number(value) if isinstance(value, str) else None
+    return value if parsed is None else float(parsed)
+
+
+def _sensitivities(value: object) -> dict[str, float]:
+    levels = value if isinstance(value, dict) else {EVERY: value}
+    flat: dict[str, float] = {}
+    for name, level in levels.items():
+        if isinstance(level, dict):  # TOML reads an unquoted amount.mean as a nested table
+            flat |= {f"{name}.{inner}": each for inner, each in _sensitivities(level).items()}
+        else:
+            flat[name] = values.parse_sensitivity(level)
+    return flat
+
+
+def _country(code: str) -> str:
+    import holidays  # slow to import, and few tables set it
+
+    country, _, region = code.strip().upper().partition("-")
+    known = holidays.list_supported_countries()
+    if country not in known:
+        raise ValueError(f'\'{code}\' is not a country code. Write one like "US", or "DE-BY" with a region')
+    if region and region not in known[country]:
+        raise ValueError(f"{country} has no region '{region}'. {nearest(region, known[country])}")
+    return code.strip().upper()
+
+
+def _lower(value: object) -> object:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+Name = Annotated[str, Field(min_length=1)]
+Names = Annotated[tuple[Name, ...], BeforeValidator(_listed)]
+FilePath = Annotated[str, Field(min_length=1), AfterValidator(_path)]
+Variable = Annotated[str, AfterValidator(_variable)]
+Url = Annotated[str, AfterValidator(_url)]
+Zone = Annotated[str, AfterValidator(values.parse_zone)]
+Duration = Annotated[timedelta, BeforeValidator(values.parse_duration)]
+Share = Annotated[float, BeforeValidator(_share), Field(ge=0, le=1)]
+Placeholders = Annotated[tuple[bool | int | float | str | datetime | date, ...], BeforeValidator(_listed)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, allow_inf_nan=False)
+
+    def _one_of(self, *names: str) -> str:
+        given = [name for name in names if getattr(self, name) is not None]
+        if len(given) != 1:
+            raise ValueError(f"set exactly one of {', '.join(names)}")
+        return given[0]
+
+
+class HistorySettings(Section):
+    path: FilePath = "data/history.duckdb"
+    bigquery: Name | None = None
+    location: Name | None = None
+    wait: Duration = timedelta(seconds=20)
+
+    @model_validator(mode="after")
+    def _one_place(self) -> Self:
+        if self.bigquery and "path" in self.model_fields_set:
+            raise ValueError("set path or bigquery, not both")
+        return self
+
+
+class SlackSettings(Section):
+    webhook_env: Variable = "SLACK_WEBHOOK_URL"
+    owner: Name | None = None
+    remind_after: Duration | None = None
+    heartbeat_env: Variable = "HEALTHLIB_HEARTBEAT_URL"
+    timeout: Duration = timedelta(seconds=10)
+
+
+class DashboardSettings(Section):
+    public: bool = False
+    viewers: Names = ()
+    editors: Names = ()
+
+
+class AiSettings(Section):
+    endpoint: Url
+    model: Name
+    api_key_env: Variable | None = None
+
+
+class SourceSettings(Section):
+    duckdb: FilePath | None = None
+    postgres: Name | None = Field(default=None, repr=False)
+    bigquery: Name | None = None
+    billing_project: Name | None = None
+    location: Name | None = None
+    labels: dict[str, str] = Field(default_factory=dict)
+    timeout: Duration = timedelta(minutes=30)
+
+    @property
+    def engine(self) -> str:
+        return self._one_of("duckdb", "postgres", "bigquery")
+
+    @model_validator(mode="after")
+    def _one_engine(self) -> Self:
+        stray = self.model_fields_set & {"billing_project", "location", "labels"}
+        if self.engine != "bigquery" and stray:
+            raise ValueError(f"{min(stray)} is only for a BigQuery source")
+        return self
+
+
+class TableSettings(Section):
+    file: FilePath | None = None
+    source: Name | None = None
+    table: Name | None = None
+    time_column: Name | None = None
+    timezone: Zone | None = None
+    where: Name | None = None
+    columns: Names = ()
+    key: Names = ()
+    placeholders: dict[str, Placeholders] = Field(default_factory=dict)
+    keep_values: Names = ()
+    approximate: bool | Names = False
+    until: date | None = None
+    profile: bool = True
+    # Reading a file
+    date_format: Name | None = None
+    decimal: Literal[".", ","] | None = None
+    delimiter: Name | None = None
+    header_row: Annotated[int, Field(ge=1)] | None = None
+    sheet: Name | None = None
+    # When to judge
+    due: Annotated[time, BeforeValidator(values.parse_clock)] | None = None
+    settle_days: Annotated[int, Field(ge=0, le=60)] = 0
+    max_age: Duration | None = None
+    freshness: Annotated[Literal["column", "modified"], BeforeValidator(_lower)] | None = None
+    freshness_column: Name | None = None
+    shard: Annotated[Literal["today", "yesterday", "first_of_month"], BeforeValidator(_lower)] | None = None
+    # The automatic monitoring
+    auto: bool = True
+    sensitivity: Annotated[dict[str, float], BeforeValidator(_sensitivities)] = Field(default_factory=dict)
+    ignore: Names = ()
+    holidays: Annotated[str, AfterValidator(_country)] | None = None
+    # Who hears
+    webhook_env: Variable | None = None
+    owner: Name | None = None
+
+    @model_validator(mode="after")
+    def _one_origin(self) -> Self:
+        if self._one_of("file", "source") == "file" and self.table:
+            raise ValueError("table goes with source, not with file")
+        return self
+
+
+class Jump(Section):
+    """Fires when the rate is above `multiplier * baseline + margin`."""
+
+    multiplier: Annotated[float, Field(gt=0)] = 2.0
+    margin: Share = 0.02
+    days: Annotated[int, Field(ge=1, le=365)] = 28
+
+
+class Check(Section):
+    name: Name | None = None
+    table: Name | None = None
+    column: Name | None = None
+    metric: Annotated[str, BeforeValidator(_lower)] | None = None
+    alert_if: Annotated[Limit, BeforeValidator(_limit)] | None = None
+    drop: int | float | str | None = None
+    jump: Jump | None = None
+    min_rows: Annotated[int, Field(ge=0)] = 0
+    warn_only: bool = False
+    source: Name | None = None
+    sql: Name | None = None
+    timeout: Duration = timedelta(minutes=2)
+
+    @property
+    def rule(self) -> str:
+        """`sql`, `limit`, `drop` or `jump`."""
+        return "sql" if self.sql else self._one_of("alert_if", "drop", "jump").replace("alert_if", "limit")
+
+    @property
+    def title(self) -> str:
+        """The name that findings and mutes know this check by."""
+        return self.name or self.rule
+
+    @property
+    def drop_size(self) -> tuple[float, bool]:
+        """The fall that fires, and whether it is a share of the day before."""
+        text = str(self.drop).strip()
+        amount, relative = values.parse_number(text), text.endswith("%")
+        if amount is None or amount <= 0 or (relative and amount > 1):
+            raise ValueError(f"drop = '{text}' must be an amount above 0, or a share up to 100% such as \"30%\"")
+        return float(amount), relative
+
+    @model_validator(mode="before")
+    @classmethod
+    def _usual_metric(cls, raw: Any) -> Any:
+        if isinstance(raw, dict) and "metric" not in raw and "sql" not in raw:
+            if "jump" in raw:
+                return {**raw, "metric": "null_rate"}
+            if "drop" in raw and "column" not in raw:
+                return {**raw, "metric": "row_count"}
+        return raw
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if self.sql:
+            self._validate_query()
+        else:
+            self._validate_metric()
+        return self
+
+    def _validate_query(self) -> None:
+        if self.metric or self.drop is not None or self.jump or self.min_rows or not self.alert_if:
+            raise ValueError("a check with sql takes alert_if, and no metric, drop, jump or min_rows")
+        if not self.name:
+            raise ValueError("a check with sql needs a name")
+        if not (self.source or self.table):
+            raise ValueError("a check with sql needs a source or a table to run against")
+
+    def _validate_metric(self) -> None:
+        if not (self.table and self.metric) or self.source:
+            raise ValueError("a check needs a table and a metric, or else a source and sql")
+        if not (metric := PUBLIC.get(self.metric)):
+            raise ValueError(f"there is no metric '{self.metric}'. {nearest(self.metric, PUBLIC)}")
+        if bool(metric.kinds) != bool(self.column):
+            raise ValueError(
+                f"{metric.name} {'needs a column' if metric.kinds else 'is for whole rows: remove column'}"
+            )
+        if self.rule == "jump" and metric.unit is not Unit.SHARE:
+            raise ValueError(f"jump is for a rate such as null_rate. For {metric.name}, use drop or alert_if")
+        if self.rule == "drop":
+            amount, relative = self.drop_size
+            if not relative and amount < 1 and metric.unit is Unit.COUNT:
+                raise ValueError(f'drop = {self.drop} is less than one. For a share, write "{100 * amount:g}%"')
+        if limit := self.alert_if:
+            if limit.text == values.ANY_ROWS:
+                raise ValueError('alert_if = "any rows" goes with sql')
+            if not isinstance(limit.bound, Decimal):
+                if metric.name not in ("min", "max"):
+                    raise ValueError(f"{metric.name} is a number and cannot be compared with a date")
+            elif metric.unit is Unit.SHARE and not 0 <= limit.bound <= 1:
+                raise ValueError(f'{metric.name} runs from 0 to 1. For a percentage, write "{limit.text}%"')
+            elif metric.unit is not Unit.SHARE and limit.text.endswith("%"):
+                raise ValueError(f"{metric.name} is not a rate, so its limit takes no %")
+
+
+class Compare(Section):
+    source: Name
+    target: Name
+    columns: dict[str, str] = Field(default_factory=dict)  # the source's name to the target's
+    tolerance: Share | None = None
+    warn_only: bool = False
+
+
+class Settings(Section):
+    timezone: Zone = "UTC"
+    dashboard_url: Url | None = None
+    max_bytes: ByteSize = ByteSize(100 * 10**9)
+    concurrency: Annotated[int, Field(ge=1, le=32)] = 4
+    tblmonit: Annotated[tuple[FilePath, ...], BeforeValidator(_listed)] = ()
+    history: HistorySettings = Field(default_factory=HistorySettings)
+    slack: SlackSettings = Field(default_factory=SlackSettings)
+    dashboard: DashboardSettings = Field(default_factory=DashboardSettings)
+    ai: AiSettings | None = None
+    sources: dict[Name, SourceSettings] = Field(default_factory=dict)
+    tables: dict[Name, TableSettings] = Field(default_factory=dict)
+    checks: tuple[Check, ...] = ()
+    compare: tuple[Compare, ...] = ()

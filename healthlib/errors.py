@@ -1,0 +1,51 @@
+"""The errors that healthlib raises on purpose. Each message gives the cause and what to do next."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class HealthlibError(Exception):
+    """The root: a command prints one of these without a traceback and exits 2."""
+
+
+class ConfigError(HealthlibError):
+    """The config or an argument is wrong."""
+
+
+class LimitError(HealthlibError):
+    """The work is past a stated limit or the cost cap, and was refused."""
+
+
+class SourceError(HealthlibError):
+    """A table could not be read."""
+
+
+class SourceDownError(SourceError):
+    """The whole source is out of reach. The message names no table, so that its tables share one alert."""
+
+
+class MissingTableError(SourceError):
+    """The source answers, but the table or file is not there."""
+
+
+class QueryError(SourceError):
+    """The engine refused one statement. Fewer columns may still work."""
+
+
+class HistoryError(HealthlibError):
+    """The history could not be read or written."""
+
+
+class DeliveryError(HealthlibError):
+    """Slack did not accept a message."""
+
+
+def nearest(name: str, known: Iterable[str]) -> str:
+    """The sentence that follows an unknown name: the closest known one, or else the first few."""
+    by_fold = {each.casefold(): each for each in known}
+    if close := get_close_matches(name.casefold(), by_fold, n=1):
+        return f"Did you mean '{by_fold[close[0]]}'?"
+    names = list(by_fold.values())
+    if not names:
+        return "There are none yet."
+    return f"Choose from: {', '.join(names[:25])}{', ...' if len(names) > 25 else ''}."

@@ -1,0 +1,195 @@
+"""The plain records that pass between measuring, storing, judging and telling."""
+
+from dataclasses import dataclass, field
+from datetime import date, datetime
+from enum import StrEnum
+from typing import ClassVar, Protocol
+
+from healthlib.days import DayRange
+
+
+class Kind(StrEnum):
+    """What can be measured of a column, whatever its engine calls the type."""
+
+    INTEGER = "integer"
+    DECIMAL = "decimal"
+    FLOAT = "float"
+    TEXT = "text"
+    BOOLEAN = "boolean"
+    DATE = "date"
+    DATETIME = "datetime"  # no zone: it never shifts
+    INSTANT = "instant"
+    CLOCK = "clock"  # a time of day
+    OPAQUE = "opaque"  # values can be told apart, no more: bytes, intervals
+    OTHER = "other"  # only nulls can be counted: arrays, JSON, structs, unknown types
+
+
+NUMBERS = frozenset({Kind.INTEGER, Kind.DECIMAL, Kind.FLOAT})
+TIMES = frozenset({Kind.DATE, Kind.DATETIME, Kind.INSTANT})
+
+
+class Status(StrEnum):
+    """A verdict's outcome, worst first."""
+
+    ALERT = "alert"
+    ERROR = "error"
+    OK = "ok"
+    LEARNING = "learning"
+    SKIPPED = "skipped"
+    PENDING = "pending"
+
+
+class LabelKind(StrEnum):
+    INCIDENT = "incident"
+    EXPECTED = "expected"
+    NEW_NORMAL = "new_normal"
+
+
+class Record(Protocol):
+    """Anything kept in the history. A record replaces an earlier one of the same kind, table and key."""
+
+    KIND: ClassVar[str]
+
+    @property
+    def table(self) -> str: ...
+
+    @property
+    def key(self) -> str: ...
+
+    @property
+    def day(self) -> date | None: ...
+
+
+@dataclass(frozen=True, slots=True)
+class ColumnProfile:
+    """One column on one day. `metrics` holds counts and sums, from which the catalogue derives rates."""
+
+    name: str
+    type: str
+    kind: Kind
+    metrics: dict[str, int | float] = field(default_factory=dict)
+    min: str | None = None
+    max: str | None = None
+    values: dict[str, int] | None = None  # rows by value; None unless the column's values may be kept
+    error: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class DayProfile:
+    """One table on one day, with the `Table.definition` and `Table.scope` that it was measured under."""
+
+    KIND: ClassVar[str] = "profile"
+
+    table: str
+    day: date
+    definition: str
+    scope: str
+    measured_at: datetime
+    row_count: int
+    metrics: dict[str, int | float]
+    columns: tuple[ColumnProfile, ...]
+
+    @property
+    def key(self) -> str:
+        return f"{self.definition}/{self.day}"
+
+
+@dataclass(frozen=True)
+class TableState:
+    """What the latest attempt to profile a table learnt of it."""
+
+    KIND: ClassVar[str] = "table"
+    key: ClassVar[str] = ""
+    day: ClassVar[None] = None
+
+    table: str
+    definition: str
+    full_name: str
+    role: str  # "source" or "target"
+    profiled_at: datetime
+    scope: str = ""  # that all of the usual window has been measured under
+    first_day: date | None = None  # the earliest day found to hold rows
+    last_day: date | None = None  # the latest day stored
+    blank: DayRange | None = None  # days before `first_day` that were searched and are not stored
+    undated_rows: int = 0
+    notes: tuple[str, ...] = ()
+    sql: str = ""
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class Spend:
+    """The bytes that one run was billed for one table."""
+
+    KIND: ClassVar[str] = "spend"
+
+    table: str
+    day: date
+    at: datetime
+    bytes_billed: int
+
+    @property
+    def key(self) -> str:
+        return self.at.isoformat()
+
+
+@dataclass(frozen=True)
+class Label:
+    """A user's word on one day of one table."""
+
+    KIND: ClassVar[str] = "label"
+
+    table: str
+    day: date
+    kind: LabelKind
+    note: str = ""
+    author: str = ""
+
+    @property
+    def key(self) -> str:
+        return self.day.isoformat()
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One result of a check that asks the source directly: freshness or a custom query."""
+
+    KIND: ClassVar[str] = "reading"
+
+    table: str
+    day: date
+    check: str  # "freshness", or a query's fingerprint
+    at: datetime
+    value: float | None = None
+    exact: str | None = None  # the value to the digit, or the newest time found
+    error: str | None = None
+    slot: str = ""  # readings of one day replace each other unless their slots differ
+
+    @property
+    def key(self) -> str:
+        return f"{self.check}/{self.day}/{self.slot}"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What one check says of one metric on one day. One whose status is `alert` is a finding."""
+
+    table: str
+    day: date
+    column: str | None
+    metric: str
+    check: str
+    status: Status
+    message: str
+    value: float | None = None
+    low: float | None = None
+    high: float | None = None
+    expected: float | None = None
+    item: str | None = None  # the category, where the metric is one value's share
+    severity: float = 0.0  # the distance from the expected value, where 1 is the edge of the range
+    warn_only: bool = False
+
+    @property
+    def subject(self) -> tuple[str, str | None, str, str | None]:
+        """What stays the same when the same thing is wrong on another day."""
+        return self.check, self.column, self.metric, self.item
