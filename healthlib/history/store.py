@@ -1,0 +1,56 @@
+"""What a database must do to hold a history: keep entries by key, and write several at once or none."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from datetime import date
+from typing import Protocol
+
+from healthlib.days import DayRange
+from healthlib.errors import HistoryError
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """A record as JSON. (kind, table, key) identifies it, and fixes its day. No body means: delete it."""
+
+    kind: str
+    table: str
+    key: str
+    day: date | None
+    body: str | None
+
+
+class Store(Protocol):
+    """Every method raises HistoryError on failure. A store that does not exist yet reads as empty."""
+
+    @property
+    def place(self) -> str:
+        """Where it is, for messages."""
+
+    def read(
+        self, kinds: Sequence[str], tables: Sequence[str] | None, days: DayRange | None, bodies: bool = True
+    ) -> list[Entry]:
+        """The live entries, in any order. `days` does not filter entries that have no day.
+
+        Without `bodies`, a store may spare the cost of reading them and give "" for each.
+        """
+
+    def write(self, entries: Sequence[Entry]) -> None:
+        """All or nothing. No two of the entries share an identity."""
+
+    def everything(self) -> Iterator[list[Entry]]:
+        """All live entries of all kinds, a batch at a time."""
+
+    def exclusive(self) -> AbstractContextManager[object]:
+        """Held by one alert run at a time. It waits for the holder, and frees itself if the holder dies."""
+
+
+def require_known_format(version: int, place: str) -> None:
+    if version > FORMAT_VERSION:
+        raise HistoryError(
+            f"The history at {place} has format {version}, and this healthlib reads up to {FORMAT_VERSION}. "
+            "It was left untouched. Upgrade healthlib."
+        )

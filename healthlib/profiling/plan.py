@@ -1,0 +1,27 @@
+"""Cut the work into queries, by the engine and by how the rows lie.
+
+Where a day's rows lie together, each query takes a few days of all columns, small enough to stay in the processor's
+cache. Where they are scattered, each takes all days of a few columns, so that no byte is read twice.
+"""
+
+from collections.abc import Sequence
+
+from healthlib.days import DAY, DayRange
+from healthlib.profiling.targets import Target
+from healthlib.sources.base import Dialect, Layout, Order
+
+CELLS_PER_QUERY = 12_000_000  # what a columnar engine may have in its hash tables at once
+
+
+def day_batches(days: DayRange, layout: Layout, dialect: Dialect) -> list[DayRange]:
+    if layout.order is not Order.BY_DAY or not layout.rows:
+        return [days]
+    step = max(1, dialect.rows_per_query * len(days) // layout.rows)
+    return [DayRange(first, min(first + DAY * (step - 1), days.last)) for first in list(days)[::step]]
+
+
+def column_batches(targets: Sequence[Target], rows: int | None, dialect: Dialect) -> list[tuple[Target, ...]]:
+    width = dialect.columns_per_query
+    if dialect.columnar and rows:
+        width = max(1, min(width, CELLS_PER_QUERY // rows))
+    return [tuple(targets[start : start + width]) for start in range(0, len(targets), width)]

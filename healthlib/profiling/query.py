@@ -1,0 +1,232 @@
+"""The one query that measures some columns on some days.
+
+It counts the rows of each distinct value, and then sums the catalogue's metrics over those counts. One grouping
+thus gives the exact cardinality and the most common values, and text functions run once a value, not once a row.
+An engine that reads columns apart gets a branch for each. The others get all columns stacked from a single scan.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date
+from zoneinfo import ZoneInfo
+
+from healthlib.catalogue import METRICS, Metric
+from healthlib.days import DAY, EPOCH, DayRange
+from healthlib.model import NUMBERS, TIMES, Kind
+from healthlib.profiling.day_sql import day_number, rows_of, utc_offset
+from healthlib.profiling.targets import Role, Target, Values
+from healthlib.sources.base import Dialect, Relation, Row
+
+MAX_VALUES = 100  # kept for a column on a day
+MAX_VALUE_LENGTH = 200
+
+_COUNTED = [metric for metric in METRICS.values() if metric.sql]
+_ORDERED = NUMBERS | TIMES | {Kind.CLOCK}
+_SUMS = frozenset({"sum", "size_sum", "size_squares", "offset_sum", "offset_squares", "min_offset", "max_offset"})
+
+Numbered = Sequence[tuple[int, Target]]
+
+
+@dataclass(frozen=True)
+class Measured:
+    """What came back for one target on one day; the day is None for rows that have no time."""
+
+    target: Target
+    day: date | None
+    rows: int
+    metrics: dict[str, int | float]
+    min: str | None
+    max: str | None
+    values: dict[str, int] | None
+
+
+@dataclass(frozen=True)
+class Query:
+    relation: Relation
+    dialect: Dialect
+    zone: ZoneInfo
+    days: DayRange
+    targets: tuple[Target, ...]
+    undated: bool = False  # count the rows that have no time, too
+
+    @property
+    def sql(self) -> str:
+        numbered = list(enumerate(self.targets))
+        if self.dialect.columnar:
+            parts = [self._summary([each], self._branch(*each)) for each in numbered]
+        else:
+            groups = [[each for each in numbered if each[1].approximate is rough] for rough in (False, True)]
+            parts = [self._summary(group, self._stack(group)) for group in groups if group]
+        return "\nUNION ALL\n".join(parts)
+
+    def read(self, row: Row) -> Measured:
+        number, day, rows, low, high, top, *figures = row
+        target = self.targets[number]
+        metrics = {
+            metric.name: float(figure) if metric.name in _SUMS else int(figure)
+            for metric, figure in zip(_COUNTED, figures, strict=True)
+            if figure is not None and _applies(metric, target)
+        }
+        if target.column.kind is Kind.FLOAT and low is not None:
+            low, high = repr(float(low) + 0.0), repr(float(high) + 0.0)  # engines spell floats differently
+        values: dict[str, int] | None = None
+        if target.values is Values.ALWAYS or (target.values is Values.IF_FEW and metrics["cardinality"] <= MAX_VALUES):
+            values = {}
+            for entry in top or ():
+                count, _, label = entry.partition(":")
+                values[label] = values.get(label, 0) + int(count)
+        return Measured(target, None if day is None else EPOCH + DAY * int(day), int(rows), metrics, low, high, values)
+
+    @property
+    def _one_day(self) -> bool:
+        return not self.relation.time or (len(self.days) == 1 and not self.undated)
+
+    @property
+    def _day(self) -> str:
+        if self._one_day or not self.relation.time:
+            return str((self.days.first - EPOCH).days)
+        return day_number(self.relation.time, self.days, self.zone, self.dialect)
+
+    @property
+    def _source(self) -> str:
+        return (
+            f"FROM {self.relation.sql} WHERE {rows_of(self.relation, self.days, self.zone, self.dialect, self.undated)}"
+        )
+
+    def _branch(self, number: int, target: Target) -> str:
+        """Rows of (c, d, v0, n, filled) for one column."""
+        value, time = _value(target), self.relation.time
+        if target.approximate:
+            counts = f"SELECT {self._day} AS d, {value} AS v0, 1 AS n {self._source}"
+        elif self._one_day:
+            counts = f"SELECT {self._day} AS d, {value} AS v0, COUNT(*) AS n {self._source} GROUP BY 2"
+        elif time and time.kind is Kind.DATE:
+            # Grouping by the date itself spares numbering every row's day.
+            day = self.dialect.epoch[Kind.DATE].format(time.sql)
+            counts = f"SELECT {day} / 86400 AS d, {value} AS v0, COUNT(*) AS n {self._source} GROUP BY {time.sql}, 2"
+        else:
+            counts = f"SELECT {self._day} AS d, {value} AS v0, COUNT(*) AS n {self._source} GROUP BY 1, 2"
+        return f"SELECT {number} AS c, d, v0, n, {target.is_filled('v0')} AS filled FROM ({counts}) AS counts"
+
+    def _stack(self, group: Numbered) -> str:
+        """Rows of (c, d, v0, v1, ..., n, filled), with a slot `v` for each type, from one scan of all columns."""
+        slots = _slots(group)
+        picked = ", ".join(f"{_value(target)} AS c{number}" for number, target in group)
+        spread = ", ".join(
+            f"CASE c {' '.join(f'WHEN {number} THEN c{number}' for number, _ in members)} END AS {slot}"
+            for slot, members in slots.items()
+        )
+        rows = (
+            f"FROM (SELECT {self._day} AS d, {picked} {self._source}) AS picked\n"
+            f"    CROSS JOIN {self.dialect.series.format(group[-1][0])} WHERE {_among(group)}"
+        )
+        if group[0][1].approximate:
+            counts = f"SELECT c, d, {spread}, 1 AS n\n    {rows}"
+        else:
+            keys = ", ".join(str(position + 1) for position in range(len(slots) + 2))
+            counts = f"SELECT c, d, {spread}, COUNT(*) AS n\n    {rows} GROUP BY {keys}"
+        cases = [f"WHEN {number} THEN {target.is_filled(slot)}" for slot in slots for number, target in slots[slot]]
+        return f"SELECT *, CASE c {' '.join(cases)} END AS filled FROM (\n    {counts}) AS counts"
+
+    def _summary(self, group: Numbered, counts: str) -> str:
+        dialect, slots = self.dialect, _slots(group)
+        kinds = {slot: members[0][1].column.kind for slot, members in slots.items()}
+        layers = [self._basics(group, kinds), self._derived(kinds)]
+        if dialect.rank_values:
+            layers[1].append("ROW_NUMBER() OVER (PARTITION BY c, d ORDER BY filled DESC, n DESC, label) AS place")
+        for depth, layer in enumerate(layers):
+            if layer:
+                counts = f"SELECT *, {', '.join(layer)} FROM (\n  {counts}) AS layer{depth}"
+        results = ["c", "d", "SUM(n) AS row_count", *self._texts(group, kinds)]
+        for metric in _COUNTED:
+            sql = metric.sql if any(_applies(metric, target) for _, target in group) else None
+            if metric.name == "cardinality" and group[0][1].approximate:
+                count = (dialect.approximate_count or "").format
+                sql = " + ".join(count(f"CASE WHEN filled THEN {slot} END") for slot in slots)
+            results.append(f"CAST({sql or 'NULL'} AS {dialect.float_type}) AS {dialect.quote(metric.name)}")
+        return f"SELECT {', '.join(results)}\nFROM ({counts}) AS prepared GROUP BY c, d"
+
+    def _basics(self, group: Numbered, kinds: dict[str, Kind]) -> list[str]:
+        """`finite`, `x`, `t` and `label`, as the catalogue knows them."""
+        dialect = self.dialect
+        finite, numbers = [], []
+        for slot, kind in kinds.items():
+            if kind in NUMBERS:
+                number = dialect.as_float.get(kind, f"CAST({{0}} AS {dialect.float_type})").format(slot)
+            elif kind in TIMES:
+                offset = f" + {utc_offset('d', self.days, self.zone)}" if kind is Kind.INSTANT else ""
+                number = f"({dialect.epoch[kind].format(slot)}{offset}) / 86400 - d"
+            else:
+                continue
+            finite.append(dialect.finite.get(kind, "{0} IS NOT NULL").format(slot))
+            numbers.append(f"CASE WHEN filled AND {finite[-1]} THEN {number} END")
+        layer = [f"({' OR '.join(finite)}) AS finite", f"{_first(numbers)} AS x"] if numbers else []
+        if texts := [slot for slot, kind in kinds.items() if kind is Kind.TEXT]:
+            layer.append(f"CASE WHEN filled THEN {_first(texts)} END AS t")
+        labelled = {slot: members for slot, members in _slots(group).items() if _labelled(members)}
+        if labelled or dialect.rank_values:
+            label = _first([self._text(slot) for slot in labelled] or [self._text("NULL")])
+            wanted = _among(_labelled(group)) if labelled else "FALSE"
+            layer.append(f"CASE WHEN filled AND {wanted} THEN SUBSTR({label}, 1, {MAX_VALUE_LENGTH}) END AS label")
+        return layer
+
+    def _derived(self, kinds: dict[str, Kind]) -> list[str]:
+        layer = []
+        if not NUMBERS.isdisjoint(kinds.values()):
+            layer.append("LN(ABS(NULLIF(x, 0))) AS size")
+        if Kind.TEXT in kinds.values():
+            layer += ["LENGTH(t) AS chars", f"{self.dialect.octets.format('t')} AS octets"]
+        return layer
+
+    def _texts(self, group: Numbered, kinds: dict[str, Kind]) -> list[str]:
+        """The minimum, the maximum and the most common values. Text leaves the engine only if it may be kept."""
+        allowed = f"COUNT(CASE WHEN filled THEN 1 END) <= {MAX_VALUES}"
+        if always := [each for each in group if each[1].values is Values.ALWAYS]:
+            allowed = f"({allowed} OR {_among(always)})"
+        results = []
+        for function in ("MIN", "MAX"):
+            ends = []
+            for slot, members in _slots(group).items():
+                if kinds[slot] in _ORDERED:
+                    usable = "filled" if kinds[slot] is Kind.CLOCK else "x IS NOT NULL"
+                    ends.append(self._text(f"{function}(CASE WHEN {usable} THEN {slot} END)"))
+                elif _labelled(members):
+                    ends.append(f"CASE WHEN {allowed} THEN {function}(CASE WHEN {slot} IS NOT NULL THEN label END) END")
+            results.append(f"{_first(ends or [self._text('NULL')])} AS {function.lower()}_value")
+        top = f"CASE WHEN {allowed} THEN {self.dialect.top.format(limit=MAX_VALUES)} END"
+        return [*results, f"{top if _labelled(group) else 'NULL'} AS top_values"]
+
+    def _text(self, sql: str) -> str:
+        return f"CAST({sql} AS {self.dialect.text_type})"
+
+
+def _value(target: Target) -> str:
+    if target.column.kind is Kind.OTHER:
+        return f"CASE WHEN {target.column.sql} IS NOT NULL THEN TRUE END"
+    return target.column.sql
+
+
+def _applies(metric: Metric, target: Target) -> bool:
+    if target.role is not Role.COLUMN and metric.name not in ("null_count", "cardinality", "duplicate_values"):
+        return False
+    return target.column.kind in metric.kinds and not (target.approximate and metric.needs_counts)
+
+
+def _slots(group: Numbered) -> dict[str, Numbered]:
+    by_type: dict[tuple[Kind, str], list[tuple[int, Target]]] = {}
+    for number, target in group:
+        kind = target.column.kind
+        by_type.setdefault((kind, "" if kind is Kind.OTHER else target.column.type), []).append((number, target))
+    return {f"v{position}": members for position, members in enumerate(by_type.values())}
+
+
+def _labelled(group: Numbered) -> Numbered:
+    return [each for each in group if each[1].values is not Values.NEVER]
+
+
+def _among(group: Numbered) -> str:
+    return f"c IN ({', '.join(str(number) for number, _ in group)})"
+
+
+def _first(options: Sequence[str]) -> str:
+    return options[0] if len(options) == 1 else f"COALESCE({', '.join(options)})"

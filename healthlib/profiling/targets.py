@@ -1,0 +1,183 @@
+"""What to measure: a table's settings applied to the columns that its source describes."""
+
+from dataclasses import dataclass, replace
+from datetime import date, datetime, time
+from decimal import Decimal, InvalidOperation
+from enum import Enum
+
+from healthlib.config import EVERY, Table
+from healthlib.errors import ConfigError, SourceError
+from healthlib.model import NUMBERS, TIMES, Kind
+from healthlib.sources.base import Column, Dialect, Relation, find_column
+
+_LABELLED = frozenset({Kind.TEXT, Kind.BOOLEAN, Kind.INTEGER})
+
+
+class Role(Enum):
+    """Keys and whole rows are measured as if each were one more column."""
+
+    COLUMN = "column"
+    COUNT = "count"
+    KEY = "key"
+    ROW = "row"
+
+
+class Values(Enum):
+    """Whether the engine returns a column's most common values."""
+
+    NEVER = "never"
+    IF_FEW = "if few"
+    ALWAYS = "always"
+
+
+@dataclass(frozen=True)
+class Target:
+    role: Role
+    column: Column
+    empty: tuple[str, ...] = ()  # SQL literals that count as empty
+    values: Values = Values.NEVER
+    approximate: bool = False
+
+    def is_filled(self, operand: str) -> str:
+        listed = f" AND {operand} NOT IN ({', '.join(self.empty)})" if self.empty else ""
+        return f"({operand} IS NOT NULL{listed})"
+
+
+COUNT = Target(Role.COUNT, Column("", "BOOLEAN", Kind.OTHER, "TRUE"))
+
+
+def narrow(relation: Relation, table: Table, dialect: Dialect) -> Relation:
+    """The relation with the table's filter, and only the columns to be measured."""
+    if relation.time and relation.time.kind not in TIMES:
+        options = ", ".join(column.name for column in relation.columns if column.kind in TIMES)
+        raise SourceError(
+            f"The time column '{relation.time.name}' holds {relation.time.type}, not dates or times. "
+            + (f"Set time_column to one of: {options}." if options else "Convert it in a view, or leave it out.")
+        )
+    columns = relation.columns
+    if table.columns:
+        # A listed column that is gone is a finding about the schema, not a reason to stop measuring the others.
+        wanted = {column.name for name in (*table.columns, *table.key) if (column := _lookup(relation, name))}
+        if not wanted:
+            find_column(columns, table.columns[0], "columns")
+        fields = tuple(f"{name}." for name in wanted)
+        columns = tuple(c for c in columns if c.name in wanted or (c.nested and c.name.startswith(fields)))
+    return replace(relation, columns=columns, where=_filter(table, dialect))
+
+
+def unknown_names(relation: Relation, table: Table) -> dict[str, str]:
+    """The columns that the settings name and the table lacks, each with a message."""
+    approximate = table.approximate if isinstance(table.approximate, tuple) else ()
+    settings = {
+        "key": table.key,
+        "columns": table.columns,
+        "placeholders": table.placeholders,
+        "keep_values": table.keep_values,
+        "approximate": approximate,
+    }
+    unknown: dict[str, str] = {}
+    for setting, names in settings.items():
+        for name in set(names) - {EVERY}:
+            try:
+                find_column(relation.columns, name, setting)
+            except SourceError as error:
+                unknown.setdefault(name, str(error))
+    return unknown
+
+
+def column_targets(relation: Relation, table: Table, dialect: Dialect) -> list[Target]:
+    def named(names: tuple[str, ...]) -> set[Column | None]:
+        return set(relation.columns) if EVERY in names else {_lookup(relation, name) for name in names}
+
+    kept, keys = named(table.keep_values), named(table.key)
+    rough = named((EVERY,) if table.approximate is True else table.approximate or ()) - keys - kept
+    if rough and not dialect.approximate_count:
+        raise ConfigError(f"tables.{table.name}: this source has no approximate count. Remove approximate.")
+    placeholders = {_lookup(relation, name): found for name, found in table.placeholders.items()}
+    targets = []
+    for column in relation.columns:
+        empty = [dialect.string("")] if column.kind is Kind.TEXT else []
+        empty += filter(None, (_literal(value, column, dialect, table) for value in table.placeholders.get(EVERY, ())))
+        for value in placeholders.get(column, ()):
+            if (literal := _literal(value, column, dialect, table)) is not None:
+                empty.append(literal)
+            elif not isinstance(value, str):  # text such as "N/A" is already empty in a column read as numbers
+                raise ConfigError(f"tables.{table.name}: the placeholder {value} does not fit '{column.name}'.")
+        approximate = column in rough and column.kind not in (Kind.BOOLEAN, Kind.OTHER)
+        values = Values.IF_FEW if column.kind in _LABELLED and not approximate else Values.NEVER
+        if column in kept and column.kind not in (Kind.OPAQUE, Kind.OTHER):
+            values = Values.ALWAYS
+        targets.append(Target(Role.COLUMN, column, tuple(dict.fromkeys(empty)), values, approximate))
+    return targets
+
+
+def key_target(relation: Relation, table: Table, targets: list[Target], dialect: Dialect) -> Target | None:
+    """The column that is the key, or a stand-in for a key of several. None if there is none, or a part is gone."""
+    by_column: dict[Column | None, Target] = {target.column: target for target in targets}
+    found = [by_column.get(_lookup(relation, name)) for name in table.key]
+    parts = [part for part in found if part]
+    if not parts or len(parts) < len(found):
+        return None
+    if unfit := [part.column for part in parts if part.column.kind is Kind.OTHER]:
+        raise ConfigError(f"tables.{table.name}: '{unfit[0].name}' holds {unfit[0].type}, which cannot be a key.")
+    if len(parts) == 1:
+        return parts[0]
+    complete = " AND ".join(part.is_filled(part.column.sql) for part in parts)
+    whole = dialect.row.format(", ".join(part.column.sql for part in parts))
+    return Target(Role.KEY, Column("", "KEY", Kind.OPAQUE, f"CASE WHEN {complete} THEN {whole} END"))
+
+
+def row_target(relation: Relation, dialect: Dialect) -> Target:
+    outer = [column for column in relation.columns if not column.nested] or relation.columns
+    return Target(Role.ROW, Column("", "ROW", Kind.OPAQUE, dialect.row_hash.format(", ".join(c.sql for c in outer))))
+
+
+def _lookup(relation: Relation, name: str) -> Column | None:
+    try:
+        return find_column(relation.columns, name, "")
+    except SourceError:
+        return None
+
+
+def _literal(value: object, column: Column, dialect: Dialect, table: Table) -> str | None:
+    """A placeholder as SQL of the column's kind, or None if the column cannot hold it."""
+    text = str(value).lower() if isinstance(value, bool) else str(value)
+    try:
+        if column.kind is Kind.TEXT:
+            return dialect.string(text)
+        if column.kind is Kind.BOOLEAN:
+            return text.upper() if text.lower() in ("true", "false") else None
+        if column.kind in NUMBERS:
+            if column.kind is Kind.FLOAT and text.lower() == "nan":
+                return f"CAST('NaN' AS {dialect.float_type})"
+            return format(Decimal(text), "f") if Decimal(text).is_finite() else None
+        if column.kind in TIMES and isinstance(value, str | date):
+            moment = datetime.fromisoformat(text)
+            if column.kind is Kind.DATE and moment.time() != time.min:
+                return None
+            return dialect.time_literal(column.kind, moment if moment.tzinfo else moment.replace(tzinfo=table.zone))
+    except (InvalidOperation, ValueError, OverflowError):
+        pass
+    return None
+
+
+def _filter(table: Table, dialect: Dialect) -> str | None:
+    """The `where` setting, once it is known to stay inside its brackets."""
+    if not table.where:
+        return None
+    from sqlglot import TokenType, tokenize  # slow to import, and most tables have no filter
+    from sqlglot.errors import SqlglotError
+
+    problem = ConfigError(f"tables.{table.name}: where must be one SQL condition, with its quotes and brackets closed.")
+    try:
+        tokens = tokenize(table.where, dialect.name)
+    except SqlglotError:
+        raise problem from None
+    depth = 0
+    for token in tokens:
+        depth += {TokenType.L_PAREN: 1, TokenType.R_PAREN: -1}.get(token.token_type, 0)
+        if depth < 0 or token.token_type is TokenType.SEMICOLON:
+            raise problem
+    if depth or not tokens:
+        raise problem
+    return f"({table.where}\n)"  # the line break ends a trailing comment

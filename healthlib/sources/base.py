@@ -1,0 +1,195 @@
+"""What every source provides: a dialect of constants, a description of a table, and a way to run SQL."""
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, date, datetime, timedelta
+from enum import Enum
+from typing import Any, Self
+
+from healthlib import phrases
+from healthlib.config import Table, match_name
+from healthlib.days import DayRange
+from healthlib.errors import LimitError, SourceError, nearest
+from healthlib.model import Kind
+
+MAX_COLUMNS = 5000
+MAX_NESTING = 15
+
+Row = tuple[Any, ...]
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """How an engine spells things. In a template, `{0}` is the operand."""
+
+    name: str  # as sqlglot knows it
+    quote: Callable[[str], str]  # an identifier
+    string: Callable[[str], str]  # a text literal
+    float_type: str
+    text_type: str
+    time_types: Mapping[Kind, str]  # the keyword before a literal of each of TIMES
+    epoch: Mapping[Kind, str]  # seconds since 1970 as a float, for each of TIMES; no zone reads as UTC
+    finite: Mapping[Kind, str]  # only for kinds that can be infinite or NaN
+    octets: str  # the length of text in bytes
+    series: str  # a relation whose column `c` counts from 0 to {0}
+    row: str  # one value that is equal for equal rows, from a list of expressions
+    row_hash: str  # the same, where a 64-bit hash will do
+    approximate_count: str | None
+    top: str  # an array of "n:value" texts for the {limit} values of `label` with most rows, ties by label
+    rank_values: bool = False  # `top` uses `place`, the rank of each value by its rows
+    as_float: Mapping[Kind, str] = field(default_factory=dict)  # where a plain cast can overflow
+    columnar: bool = False  # reading columns one by one costs no more than reading them together
+    columns_per_query: int = 200
+    rows_per_query: int = 5_000_000  # aimed at where days can be read apart
+
+    def time_literal(self, kind: Kind, moment: datetime) -> str:
+        if kind is Kind.DATE:
+            return f"{self.time_types[kind]} '{moment.date()}'"
+        moment = moment.astimezone(UTC) if kind is Kind.INSTANT else moment.replace(tzinfo=None)
+        return f"{self.time_types[kind]} '{moment.isoformat(' ')}'"
+
+
+def quoted(mark: str) -> Callable[[str], str]:
+    """Standard SQL quoting: the mark is doubled inside."""
+    return lambda text: mark + text.replace(mark, mark * 2) + mark
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str  # a nested field is `parent.child`
+    type: str  # as shown to users. Columns of one type and kind must fit one CASE expression
+    kind: Kind
+    sql: str  # an expression of that kind: an enum, say, is already cast to text
+    nested: bool = False  # its parent is listed too
+
+
+@dataclass(frozen=True)
+class Relation:
+    """A table, ready to be queried."""
+
+    sql: str  # what follows FROM
+    full_name: str
+    columns: tuple[Column, ...]
+    time: Column | None = None  # of a kind in TIMES; it need not be among `columns`
+    prune: Callable[[DayRange], str] | None = None  # a further condition that spares reading other days
+    where: str | None = None  # the table's filter
+    notes: tuple[str, ...] = ()  # what a user should know of how it was read
+
+
+class Order(Enum):
+    BY_DAY = "by day"  # a day's rows can be read without the others
+    SCATTERED = "scattered"
+    UNKNOWN = "unknown"
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How the rows of the wanted days lie, as far as the source can tell cheaply."""
+
+    order: Order = Order.UNKNOWN
+    rows: int | None = None
+    undated: int | None = None  # rows with no time; None leaves them to be counted with the first query
+
+
+@dataclass(frozen=True)
+class Result:
+    columns: tuple[str, ...]
+    rows: list[Row]
+
+
+class Budget:
+    """The bytes that one run may still be billed, shared by its threads."""
+
+    def __init__(self, cap: int) -> None:
+        self.cap = cap
+        self.left = cap
+        self._lock = threading.Lock()
+
+    def reserve(self, count: int) -> None:
+        with self._lock:
+            if count > self.left:
+                raise LimitError(
+                    f"This would read {phrases.size(count)}, and the run has {phrases.size(max(self.left, 0))} left of "
+                    f"its {phrases.size(self.cap)}. Raise max_bytes in the config, or ask for fewer days or columns."
+                )
+            self.left -= count
+
+    def refund(self, count: int) -> None:
+        with self._lock:
+            self.left += count
+
+
+class Source(ABC):
+    """A read-only connection on behalf of one table. It raises only healthlib's own errors."""
+
+    dialect: Dialect
+    metered = False  # queries cost money
+    bytes_billed = 0
+
+    def __init__(self, table: Table, budget: Budget) -> None:
+        self.table = table
+        self.budget = budget
+
+    @abstractmethod
+    def describe(self) -> Relation:
+        """Raises MissingTableError if the table is not there."""
+
+    @abstractmethod
+    def run(self, sql: str) -> list[Row]:
+        """Run one of healthlib's own statements. Several threads may call it at once if the dialect is columnar."""
+
+    @abstractmethod
+    def run_untrusted(self, sql: str, timeout: timedelta, max_rows: int) -> Result:
+        """Run a user's query so that the engine itself refuses writes. At most `max_rows` rows come back."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def list_tables(self, container: str | None) -> list[str]:
+        """The tables and views of a schema or dataset, as the `table` setting names them."""
+        return []
+
+    def last_modified(self, shard: date | None = None) -> datetime:
+        """When the table, or its shard for a day, last changed."""
+        raise SourceError("This source keeps no last-modified time. Set freshness_column instead.")
+
+    def layout(self, relation: Relation, condition: str) -> tuple[Relation, Layout]:
+        """Look at the rows that meet `condition`: the wanted days, and rows with no time.
+
+        The relation that is returned may be a faster copy of those rows.
+        """
+        return relation, Layout()
+
+    def estimate(self, sql: str) -> int | None:
+        """The bytes that a statement would be billed, where the source is metered."""
+        return None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def find_column(columns: Sequence[Column], wanted: str, setting: str) -> Column:
+    by_name = {column.name: column for column in columns}
+    if (name := match_name(wanted, by_name)) is None:
+        raise SourceError(f"There is no column '{wanted}', which {setting} names. {nearest(wanted, by_name)}")
+    return by_name[name]
+
+
+def distinct_names(columns: Sequence[Column]) -> tuple[Column, ...]:
+    """Check the column limit, and part a nested field `a.b` from a column that is called `a.b`."""
+    if len(columns) > MAX_COLUMNS:
+        raise LimitError(f"It has {len(columns):,} columns, and the limit is {MAX_COLUMNS:,}. Watch a view of fewer.")
+    taken = {column.name for column in columns if not column.nested}
+    parted = []
+    for column in columns:
+        name = column.name
+        while column.nested and name in taken:
+            name += " (field)"
+        taken.add(name)
+        parted.append(Column(name, column.type, column.kind, column.sql, column.nested))
+    return tuple(parted)

@@ -1,0 +1,270 @@
+"""A DuckDB database as a source, and the engine that files are read with."""
+
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import UTC, date, datetime, timedelta
+from pathlib import Path
+
+import duckdb
+from duckdb.sqltypes import DuckDBPyType
+
+from healthlib.config import Table, match_name
+from healthlib.config.values import expand
+from healthlib.errors import LimitError, MissingTableError, QueryError, SourceDownError, SourceError, nearest
+from healthlib.model import TIMES, Kind
+from healthlib.sources.base import (
+    MAX_NESTING,
+    Budget,
+    Column,
+    Dialect,
+    Layout,
+    Order,
+    Relation,
+    Result,
+    Row,
+    Source,
+    distinct_names,
+    find_column,
+    quoted,
+)
+
+name_of, text_of = quoted('"'), quoted("'")
+
+DIALECT = Dialect(
+    name="duckdb",
+    quote=name_of,
+    string=text_of,
+    float_type="DOUBLE",
+    text_type="VARCHAR",
+    time_types={Kind.DATE: "DATE", Kind.DATETIME: "TIMESTAMP", Kind.INSTANT: "TIMESTAMPTZ"},
+    epoch={Kind.DATE: "epoch({0})", Kind.DATETIME: "epoch({0})", Kind.INSTANT: "(epoch_us({0}) / 1e6)"},
+    finite=dict.fromkeys([Kind.FLOAT, *TIMES], "isfinite({0})"),
+    octets="strlen({0})",
+    series="generate_series(0, {0}) AS k(c)",
+    row="row({0})",
+    row_hash="hash({0})",
+    approximate_count="approx_count_distinct({0})",
+    top="list_transform(min((-n, label), {limit}) FILTER (label IS NOT NULL), lambda e: concat(-e[1], ':', e[2]))",
+    columnar=True,
+    columns_per_query=60,
+    rows_per_query=400_000,
+)
+
+# Larger work spills to disk. With Python and the results, the process stays under 1 GB.
+MEMORY_LIMIT = "600MB"
+BLOCK_ROWS = 122_880  # DuckDB skips rows in groups of this many
+
+_KINDS = {
+    **dict.fromkeys(["tinyint", "smallint", "integer", "bigint", "hugeint"], Kind.INTEGER),
+    **dict.fromkeys(["utinyint", "usmallint", "uinteger", "ubigint", "uhugeint"], Kind.INTEGER),
+    **dict.fromkeys(["timestamp", "timestamp_s", "timestamp_ms", "timestamp_ns"], Kind.DATETIME),
+    **dict.fromkeys(["timestamp with time zone", "timestamptz_ns"], Kind.INSTANT),
+    **dict.fromkeys(["time", "time_ns", "time with time zone"], Kind.CLOCK),
+    **dict.fromkeys(["varchar", "enum"], Kind.TEXT),
+    **dict.fromkeys(["uuid", "blob", "bit", "interval", "bignum"], Kind.OPAQUE),
+    **dict.fromkeys(["float", "double"], Kind.FLOAT),
+    "decimal": Kind.DECIMAL,
+    "boolean": Kind.BOOLEAN,
+    "date": Kind.DATE,
+}
+
+
+class DuckDBSource(Source):
+    dialect = DIALECT
+
+    def __init__(self, table: Table, budget: Budget) -> None:
+        super().__init__(table, budget)
+        self._scratch = tempfile.TemporaryDirectory(prefix="healthlib-")
+        self._setup: list[str] = []  # what each new cursor runs first
+        self._block: str | None = None  # an expression for a row's block; None if rows are best copied once
+        try:
+            self._connection = self._open()
+        except BaseException:
+            self._scratch.cleanup()
+            raise
+
+    def describe(self) -> Relation:
+        schema, name, is_view = self._find_table()
+        self._block = None if is_view else f"rowid // {BLOCK_ROWS}"
+        return self._relation(f"{name_of(schema)}.{name_of(name)}", f"{self._path.stem}.{schema}.{name}")
+
+    def run(self, sql: str) -> list[Row]:
+        with self._cursor() as cursor:
+            return cursor.execute(sql).fetchall()
+
+    def run_untrusted(self, sql: str, timeout: timedelta, max_rows: int) -> Result:
+        # Read-only is not enough, as it allows COPY TO. The settings that do suffice cannot be undone,
+        # so the query gets an engine of its own.
+        with self._open() as engine, translated():
+            self._expose(engine)
+            engine.execute(
+                f"SET max_execution_time = {max(1, int(timeout.total_seconds() * 1000))};"
+                "SET enable_external_access = false; SET lock_configuration = true; BEGIN TRANSACTION READ ONLY"
+            )
+            if len(engine.extract_statements(sql)) != 1:
+                raise QueryError("The query must be a single statement. Remove the others.")
+            found = engine.execute(sql)
+            return Result(tuple(each[0] for each in found.description), found.fetchmany(max_rows))
+
+    def close(self) -> None:
+        self._connection.close()
+        self._scratch.cleanup()
+
+    def list_tables(self, container: str | None) -> list[str]:
+        found = [(schema, name) for schema, name, _ in self._catalogue() if container in (None, schema)]
+        return [name if schema == "main" else f"{schema}.{name}" for schema, name in found]
+
+    def last_modified(self, shard: date | None = None) -> datetime:
+        self._find_table()
+        files = [self._path, Path(f"{self._path}.wal")]
+        return datetime.fromtimestamp(max(file.stat().st_mtime for file in files if file.exists()), UTC)
+
+    def layout(self, relation: Relation, condition: str) -> tuple[Relation, Layout]:
+        block = self._block
+        if block is None or any(column.name.lower() == "rowid" for column in relation.columns):
+            try:
+                relation, condition, block = self._copy(relation, condition), "true", f"rowid // {BLOCK_ROWS}"
+            except QueryError:
+                return relation, Layout()  # one column may be at fault, which the profiler will single out
+        if not relation.time:
+            [(rows,)] = self.run(f"SELECT count(*) FROM {relation.sql} WHERE {condition}")
+            return relation, Layout(Order.UNKNOWN, rows, 0)
+        time, seconds = relation.time.sql, DIALECT.epoch[relation.time.kind].format
+        [(rows, undated, days_in_block, days)] = self.run(
+            f"SELECT sum(dated), sum(total - dated), sum(dated * (high - low)) / sum(dated), max(high) - min(low) FROM ("
+            f"SELECT count(*) AS total, count({time}) AS dated, {seconds(f'min({time})')} / 86400 AS low, "
+            f"{seconds(f'max({time})')} / 86400 AS high FROM {relation.sql} WHERE {condition} GROUP BY {block})"
+        )
+        if not rows:
+            return relation, Layout(Order.UNKNOWN, 0, undated or 0)
+        days_in_query = (days + 1) * DIALECT.rows_per_query / rows
+        order = Order.BY_DAY if days_in_block <= max(1.5, days_in_query) else Order.SCATTERED
+        return relation, Layout(order, rows, undated)
+
+    @property
+    def _path(self) -> Path:
+        assert self.table.connection
+        written = expand(self.table.connection.duckdb or "", f"sources.{self.table.source}")
+        return self.table.folder / Path(written).expanduser()
+
+    def _open(self) -> duckdb.DuckDBPyConnection:
+        engine = duckdb.connect(
+            config={
+                "autoinstall_known_extensions": False,
+                "enable_external_file_cache": False,
+                "memory_limit": MEMORY_LIMIT,
+                "python_enable_replacements": False,
+                "temp_directory": tempfile.mkdtemp(dir=self._scratch.name),
+            }
+        )
+        try:
+            engine.execute("SET GLOBAL TimeZone = 'UTC'")
+            self._attach(engine)
+        except BaseException:
+            engine.close()
+            raise
+        return engine
+
+    def _attach(self, engine: duckdb.DuckDBPyConnection) -> None:
+        path = self._path
+        if not path.is_file():
+            raise SourceDownError(f"There is no DuckDB database at {path}. Check sources.{self.table.source}.")
+        try:
+            engine.execute(f"ATTACH {text_of(str(path))} (TYPE duckdb, READ_ONLY)")
+        except duckdb.Error as error:
+            if "lock" in str(error).lower() or "file handle conflict" in str(error):
+                raise SourceDownError(
+                    f"{path} is locked by a program that has it open for writing. Close that, or run again when it ends."
+                ) from None
+            raise SourceDownError(f"Cannot open {path} as a DuckDB database: {first_line(error)}") from None
+        [(name,)] = engine.execute("SELECT database_name FROM duckdb_databases() WHERE path IS NOT NULL").fetchall()
+        self._setup = [f"USE {name_of(name)}", f"SET file_search_path = {text_of(str(path.parent))}"]
+
+    def _expose(self, engine: duckdb.DuckDBPyConnection) -> None:
+        """Make ready, on a new engine, the tables that a user's query may read."""
+        for statement in self._setup:
+            engine.execute(statement)
+
+    @contextmanager
+    def _cursor(self) -> Iterator[duckdb.DuckDBPyConnection]:
+        with translated(), self._connection.cursor() as cursor:
+            for statement in self._setup:
+                cursor.execute(statement)
+            yield cursor
+
+    def _catalogue(self) -> list[Row]:
+        return self.run(
+            "SELECT table_schema, table_name, table_type = 'VIEW' FROM information_schema.tables "
+            "WHERE table_catalog = current_database() ORDER BY ALL"
+        )
+
+    def _find_table(self) -> Row:
+        spellings: dict[str, Row] = {}
+        for found in self._catalogue():
+            schema, name, _ = found
+            spellings |= {f"{schema}.{name}": found, f"{self._path.stem}.{schema}.{name}": found}
+            if schema == "main":
+                spellings[name] = found
+        if (spelling := match_name(self.table.address, spellings)) is None:
+            hint = nearest(self.table.address, self.list_tables(None))
+            raise MissingTableError(f"{self._path.name} has no table '{self.table.address}'. {hint}")
+        return spellings[spelling]
+
+    def _relation(self, sql: str, full_name: str) -> Relation:
+        with self._cursor() as cursor:
+            shape = cursor.sql(f"SELECT * FROM {sql}")
+            pairs = list(zip(shape.columns, shape.types, strict=True))
+        columns = distinct_names([column for name, kind in pairs for column in columns_of(name, name_of(name), kind)])
+        time = find_column(columns, self.table.time_column, "time_column") if self.table.time_column else None
+        return Relation(sql, full_name, columns, time)
+
+    def _copy(self, relation: Relation, condition: str) -> Relation:
+        """Read a view or a text file once, however many queries follow."""
+        wanted = dict.fromkeys([*relation.columns, *([relation.time] if relation.time else [])])
+        copies = {column: replace(column, sql=f"c{number}") for number, column in enumerate(wanted)}
+        select = ", ".join(f"{column.sql} AS {copy.sql}" for column, copy in copies.items())
+        self.run(f"CREATE OR REPLACE TABLE memory.main.copied AS SELECT {select} FROM {relation.sql} WHERE {condition}")
+        columns = tuple(copies[column] for column in relation.columns)
+        time = copies[relation.time] if relation.time else None
+        return replace(relation, sql="memory.main.copied", columns=columns, time=time, where=None, prune=None)
+
+
+def columns_of(name: str, sql: str, type_: DuckDBPyType, depth: int = 0) -> Iterator[Column]:
+    """A column and, for a struct, its fields."""
+    if depth > MAX_NESTING:
+        raise LimitError(f"'{name}' is nested more than {MAX_NESTING} levels deep. Watch a flatter view.")
+    kind = Kind.OTHER if str(type_) == "JSON" else _KINDS.get(type_.id, Kind.OTHER)
+    if type_.id == "struct":
+        # Its fields are compared one by one, so a new field is not a change of the parent's type.
+        yield Column(name, "STRUCT", kind, sql, nested=depth > 0)
+        for field, inner in type_.children:
+            assert isinstance(inner, DuckDBPyType)
+            yield from columns_of(f"{name}.{field}", f"struct_extract({sql}, {text_of(field)})", inner, depth + 1)
+    elif type_.id == "enum":
+        yield Column(name, "ENUM", kind, f"CAST({sql} AS VARCHAR)", nested=depth > 0)
+    else:
+        # A collation such as NOCASE would count 'a' and 'A' as one value.
+        yield Column(name, str(type_), kind, f'({sql} COLLATE "C")' if kind is Kind.TEXT else sql, nested=depth > 0)
+
+
+@contextmanager
+def translated() -> Iterator[None]:
+    """Turn DuckDB's errors into healthlib's."""
+    try:
+        yield
+    except (duckdb.ConversionException, duckdb.InvalidInputException, duckdb.OutOfRangeException) as error:
+        # These quote the offending cell, which must reach neither the history nor Slack.
+        raise QueryError(re.sub(r"""(?<!\w)(['"]).*\1""", "(a value)", first_line(error))) from None
+    except duckdb.InterruptException:
+        raise SourceError("The query ran past its time limit. Make it cheaper, or raise timeout.") from None
+    except duckdb.IOException as error:
+        raise SourceError(first_line(error)) from None
+    except duckdb.Error as error:
+        raise QueryError(first_line(error)) from None
+
+
+def first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0]
