@@ -1,0 +1,6 @@
+"""`python -m healthlib`."""
+
+from healthlib.cli import main
+
+if __name__ == "__main__":
+    main()

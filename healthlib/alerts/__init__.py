@@ -1,0 +1,1 @@
+"""Telling: verdicts to incidents, incidents to messages, messages to Slack."""

@@ -1,0 +1,1 @@
+"""Frames in, Altair charts out. The pages and notebooks use the same ones."""

@@ -1,0 +1,126 @@
+"""The one evaluation that the backtest, the pages and the alert command share."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from datetime import date
+from functools import cached_property
+
+import numpy as np
+
+from healthlib.checks.auto import auto_traces
+from healthlib.checks.compare import compare_traces
+from healthlib.checks.evidence import Evidence
+from healthlib.checks.ranking import ranked
+from healthlib.checks.readings import reading_traces
+from healthlib.checks.rules import key_traces, rule_traces
+from healthlib.checks.schema import schema_traces, unmeasured_traces
+from healthlib.checks.trace import ALERT, ERROR, LEARNING, OK, PENDING, SKIPPED, STATUSES, UNKNOWN, Codes, Trace
+from healthlib.model import LabelKind, Status, Verdict
+
+# A finding stays open over days on which its check is skipped, such as a closed weekend, for up to this many.
+CARRY_DAYS = 4
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    evidence: Evidence
+    traces: tuple[Trace, ...]
+
+    def findings(self, day: date | None = None) -> list[Verdict]:
+        """Those of one day or of all, by day, with the likeliest cause first."""
+        return self._with(ALERT, day)
+
+    def errors(self, day: date | None = None) -> list[Verdict]:
+        return self._with(ERROR, day)
+
+    def find(self, column: str | None, metric: str) -> list[Trace]:
+        """The traces of every check that watches a series."""
+        return [trace for trace in self.traces if (trace.column, trace.metric) == (column, metric)]
+
+    def status(self, day: date) -> Status | None:
+        """A day's worst verdict, or None if nothing judged it. Warn-only checks do not count."""
+        code = self._day_codes[(day - self.evidence.days.first).days] if day in self.evidence.days else UNKNOWN
+        return None if code == UNKNOWN else STATUSES[code]
+
+    def current(self) -> list[Verdict]:
+        """What is wrong now: the findings and errors of the day that is due, and of the latest readings."""
+        evidence, found = self.evidence, []
+        due = min((evidence.due - evidence.days.first).days, len(evidence.days) - 1)
+        for index in np.flatnonzero((self._codes <= ERROR).any(axis=1)):
+            trace = self.traces[index]
+            latest = (
+                range(len(trace.status) - 1, -1, -1) if trace.live else range(due, max(due - CARRY_DAYS, 0) - 1, -1)
+            )
+            passed_over = UNKNOWN if trace.live else SKIPPED
+            position = next((each for each in latest if trace.status[each] != passed_over), None)
+            if position is not None and trace.status[position] <= ERROR:
+                found.append(trace.verdict(date.fromordinal(evidence.days.first.toordinal() + position)))
+        if evidence.state and (error := evidence.state.error):
+            found.append(Verdict(evidence.table.name, evidence.due, None, "source", "source", Status.ERROR, error))
+        return self._ranked(filter(None, found))
+
+    def _with(self, code: int, day: date | None) -> list[Verdict]:
+        by_day: dict[date, list[Verdict]] = {}
+        for index in np.flatnonzero((self._codes == code).any(axis=1)):
+            trace = self.traces[index]
+            for each in trace.days_with(code):
+                if day in (None, each) and (verdict := trace.verdict(each)):
+                    by_day.setdefault(each, []).append(verdict)
+        return [verdict for each in sorted(by_day) for verdict in self._ranked(by_day[each])]
+
+    def _ranked(self, verdicts: Iterable[Verdict]) -> list[Verdict]:
+        return ranked(verdicts, list(self.evidence.panel.columns))
+
+    @cached_property
+    def _codes(self) -> Codes:
+        return np.array([trace.status for trace in self.traces], np.int8).reshape(-1, len(self.evidence.days))
+
+    @cached_property
+    def _day_codes(self) -> Codes:
+        warns = np.array([trace.warn_only for trace in self.traces], bool)[:, None]
+        worst = np.where(warns & (self._codes == ALERT), OK, self._codes).min(axis=0, initial=UNKNOWN)
+        # While the rows themselves cannot be judged, a passing key or schema does not make a day healthy.
+        for trace in self.find(None, "row_count"):
+            if trace.check == "auto":
+                worst = np.where((worst == OK) & np.isin(trace.status, (LEARNING, PENDING)), trace.status, worst)
+        measured = ~np.isnan(self.evidence.panel.rows[self.evidence.judged])
+        codes: Codes = np.where((worst == UNKNOWN) & measured, SKIPPED, worst).astype(np.int8)
+        return codes
+
+
+def evaluate(evidence: Evidence) -> Evaluation:
+    return Evaluation(evidence, settled(evidence, _traces(evidence)))
+
+
+def settled(evidence: Evidence, traces: Iterable[Trace]) -> tuple[Trace, ...]:
+    """Apply what overrides every check: a day that is not due is pending, and one labelled as fine is fine."""
+    fine = {label.day for label in evidence.labels if label.kind is not LabelKind.INCIDENT}
+    excused = np.array([day in fine for day in evidence.days])
+    early = np.array([day > evidence.due for day in evidence.days])
+    if not (excused.any() or early.any()):
+        return tuple(traces)
+
+    def settle(trace: Trace) -> Trace:
+        status = np.where(excused & (trace.status == ALERT), OK, trace.status)
+        if not trace.live:
+            status = np.where(early & (status != UNKNOWN), PENDING, status)
+        return replace(trace, status=status.astype(np.int8))
+
+    return tuple(map(settle, traces))
+
+
+def _traces(evidence: Evidence) -> Iterator[Trace]:
+    table = evidence.table
+    yield from reading_traces(evidence)
+    if not table.profile:
+        return
+    yield from unmeasured_traces(evidence)
+    yield from key_traces(evidence)
+    for check in table.checks:
+        if not check.sql:
+            yield from rule_traces(evidence, check)
+    for pair in table.compares:
+        yield from compare_traces(evidence, pair)
+    if table.auto:
+        yield from schema_traces(evidence)
+        yield from auto_traces(evidence)

@@ -1,0 +1,38 @@
+"""Put the likeliest cause first."""
+
+from collections.abc import Iterable, Sequence
+
+from healthlib.catalogue import METRICS
+from healthlib.model import Verdict
+
+# What is wrong with the load as a whole explains what is wrong with its rows, and that what is wrong with values.
+_RANKS = {"source": -2, "freshness": -1, "schema": 0, "profile": 0, "duplicate_keys": 1, "null_keys": 1}
+_WRITTEN_RANK = 4
+
+
+def ranked(findings: Iterable[Verdict], columns: Sequence[str] = ()) -> list[Verdict]:
+    """Each column's likeliest cause, likeliest first, and then the findings that those probably explain."""
+    order = {name: position for position, name in enumerate(columns)}
+
+    def likelihood(finding: Verdict) -> tuple[bool, int, bool, int, int]:
+        watch = METRICS[finding.metric].watch if finding.metric in METRICS else None
+        rank = _RANKS.get(finding.metric, watch.rank if watch else _WRITTEN_RANK)
+        if finding.check != "auto":
+            rank = min(rank, _WRITTEN_RANK)
+        # Columns that broke together are about equally severe, and then read best in the table's order.
+        size = int(finding.severity).bit_length() + 10 * (finding.value == 0 and finding.metric == "value_rate")
+        return finding.warn_only, rank, finding.check == "auto", -size, order.get(finding.column or "", -1)
+
+    leads: dict[object, Verdict] = {}
+    echoes = []
+    for finding in sorted(findings, key=likelihood):
+        if leads.setdefault(topic(finding), finding) is not finding:
+            echoes.append(finding)
+    return [*leads.values(), *echoes]
+
+
+def topic(finding: Verdict) -> str:
+    """What a finding is about, for a person: a column, or one trait of the whole table."""
+    if finding.metric not in METRICS and finding.metric != "schema":
+        return f"check {finding.check}"
+    return f"table {finding.metric}" if finding.column is None else f"column {finding.column}"

@@ -1,0 +1,210 @@
+"""The checks that a user writes: a fixed limit, a drop, a jump, and the table's key."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from datetime import date, datetime
+from decimal import Decimal
+
+import numpy as np
+
+from healthlib import phrases
+from healthlib.catalogue import METRICS, Array
+from healthlib.checks import wording
+from healthlib.checks.evidence import NEW_COLUMN_DAYS, Evidence
+from healthlib.checks.panel import Mask
+from healthlib.checks.trace import ALERT, ERROR, LEARNING, SKIPPED, UNKNOWN, Codes, Trace, codes
+from healthlib.config import EVERY, Check, match_name
+from healthlib.config.values import parse_limit
+from healthlib.errors import nearest
+from healthlib.model import TIMES, ColumnProfile, Kind, Status, Verdict
+
+JUMP_LEARNING_DAYS = 7
+
+
+def rule_traces(evidence: Evidence, check: Check) -> Iterator[Trace]:
+    columns, metric = evidence.panel.columns, METRICS[check.metric or ""]
+    names: list[str | None]
+    if check.column == EVERY:
+        names = [name for name, column in columns.items() if column.kinds & metric.kinds]
+    else:
+        names = [check.column and (match_name(check.column, columns) or check.column)]
+    for name in names:
+        yield _Rule(evidence, check, name).trace()
+
+
+def key_traces(evidence: Evidence) -> Iterator[Trace]:
+    if not (key := evidence.table.key):
+        return
+    for metric in ("duplicate_keys", "null_keys"):
+        check = Check.model_construct(name="key", metric=metric, alert_if=parse_limit("> 0"))
+        trace = _Rule(evidence, check, None).trace()
+        yield replace(trace, explain=lambda verdict: f"{wording.observed(verdict)} (key: {', '.join(key)}).")
+
+
+class _Rule:
+    """One check on one column. Its arrays span the whole panel until `_trace` cuts out the judged days."""
+
+    def __init__(self, evidence: Evidence, check: Check, column: str | None) -> None:
+        self.evidence, self.check, self.column = evidence, check, column
+        self.metric = METRICS[check.metric or ""]
+        panel = evidence.panel
+        self.rows = panel.rows
+        self.nothing = np.full(len(panel.days), np.nan)
+        known = column is None or column in panel.columns
+        self.figures = panel.figures_of(column) if known else panel.figures
+        self.value = self.figures.series(self.metric.name) if known else self.nothing
+        self.profiles = panel.columns[column].days if known and column else [None] * len(panel.days)
+
+    def trace(self) -> Trace:
+        return {"limit": self._limit, "drop": self._drop, "jump": self._jump}[self.check.rule]()
+
+    def _limit(self) -> Trace:
+        limit = self.check.alert_if
+        assert limit
+        exact = [self._exact(position) for position in range(len(self.value))]
+        if isinstance(limit.bound, datetime) and limit.bound.tzinfo:
+            limit = replace(limit, bound=limit.bound.astimezone(self.evidence.table.zone).replace(tzinfo=None))
+        fired = np.array([type(each) is type(limit.bound) and limit.holds(each) for each in exact])
+        bound = np.full(len(fired), float(limit.bound)) if isinstance(limit.bound, Decimal) else None
+        # The fewer the rows, the more a limit on the rows has to say.
+        rows = np.full(len(fired), np.inf) if self.metric.name == "row_count" else self.rows
+        status = self._status(fired, rows, np.array([each is None for each in exact]))
+
+        def explain(verdict: Verdict) -> str:
+            seen = wording.observed(verdict)
+            if self.metric.name in ("min", "max"):
+                text = getattr(self.profiles[self.evidence.panel.position(verdict.day)], self.metric.name)
+                seen = f"In {self.column}, the {self.metric.label} was {text}"
+            return f"{seen}; the check alerts if it is {limit.text}."
+
+        low = bound if limit.op in ("<", "<=", "!=") else None
+        return self._trace(status, explain, low, bound if limit.op in (">", ">=", "!=") else None)
+
+    def _drop(self) -> Trace:
+        size, relative = self.check.drop_size
+        before, rows_before = (np.concatenate([[np.nan], each[:-1]]) for each in (self.value, self.rows))
+        low = before - (np.abs(before) * size if relative else size)
+        fired = (self.value < before) & ((self.value <= low) | np.isclose(self.value, low, rtol=1e-12, atol=0))
+        rows = np.fmax(rows_before, self.rows) if self.metric.name == "row_count" else self.rows
+        status = self._status(fired, rows, np.isnan(self.value), learning=np.isnan(before))
+        fall = phrases.percent(size, 4) if relative else wording.amount(self.metric.name, size)
+
+        def explain(verdict: Verdict) -> str:
+            if verdict.expected is None:
+                return "Learning: the day before has no value."
+            was = wording.amount(self.metric.name, verdict.expected)
+            return f"{wording.observed(verdict)}, against {was} the day before; the check alerts on a drop of {fall}."
+
+        return self._trace(status, explain, low=np.where(before >= 0, np.maximum(low, 0), low), expected=before)
+
+    def _jump(self) -> Trace:
+        jump, marks = self.check.jump, self.evidence.marks
+        assert jump
+        basis = self.figures.basis(self.metric)
+        counted = marks.usable & ~np.isnan(self.value)
+        today = np.arange(len(basis))
+        start = np.maximum(np.maximum(today - jump.days, 0), marks.restart)
+        # A column that was added reads as empty on all earlier days. Those are not its baseline.
+        filled = np.flatnonzero(self.rows > self.figures["null_count"]) if self.column else today
+        if len(filled):
+            first = filled[np.minimum(np.searchsorted(filled, start - NEW_COLUMN_DAYS), len(filled) - 1)]
+            start = np.where((first > start) & (first < today), first, start)
+
+        def since_start(amounts: Array | Mask) -> Array:
+            totals: Array = np.concatenate([[0.0], np.cumsum(amounts)])
+            return totals[today] - totals[start]
+
+        with np.errstate(all="ignore"):
+            hits = since_start(np.where(counted, np.rint(self.value * basis), 0))
+            baseline = hits / since_start(np.where(counted, basis, 0))
+            high = jump.multiplier * baseline + jump.margin
+            severity = (self.value - baseline) / np.maximum(high - baseline, 1e-9)
+        have = since_start(self.evidence.born & ~np.isnan(self.figures["null_count" if self.column else "row_count"]))
+        need = np.where(start == marks.restart, 1, min(JUMP_LEARNING_DAYS, jump.days))
+        learning = (have < need) | np.isnan(baseline)
+        status = self._status(self.value > high, self.rows, np.isnan(self.value), learning)
+
+        def explain(verdict: Verdict) -> str:
+            if verdict.status is not Status.LEARNING:
+                return wording.observed(verdict) + wording.usual(verdict)
+            position = self.evidence.panel.position(verdict.day)
+            return wording.learning(min(int(have[position]), int(need[position]) - 1), int(need[position]))
+
+        high, baseline = (np.where(learning, np.nan, each) for each in (np.minimum(high, 1), baseline))
+        return self._trace(status, explain, high=high, expected=baseline, severity=severity)
+
+    def _exact(self, position: int) -> Decimal | datetime | None:
+        """A day's value without the rounding of a float, which matters for large ids."""
+        if self.metric.name not in ("min", "max"):
+            return None if np.isnan(value := self.value[position]) else Decimal(repr(float(value)))
+        profile = self.profiles[position]
+        if profile is None or profile.kind not in self.metric.kinds or not (text := getattr(profile, self.metric.name)):
+            return None
+        if profile.kind not in TIMES:
+            return Decimal(text)
+        try:
+            moment = datetime.fromisoformat(text)
+            local = moment.astimezone(self.evidence.table.zone) if profile.kind is Kind.INSTANT else moment
+        except (ValueError, OverflowError):  # before the year 1 or after 9999
+            return datetime.min if "BC" in text or text.startswith("000") else datetime.max  # noqa: DTZ901
+        return local.replace(tzinfo=None)
+
+    def _fault(self, profile: ColumnProfile | None, day: date) -> str | None:
+        """Why the check cannot be applied to its column on a day."""
+        if self.column is None:
+            return None
+        if profile is None:
+            measured = self.evidence.panel.profiles[self.evidence.panel.position(day)]
+            others = [column.name for column in measured.columns] if measured else []
+            return f"A check names the column '{self.column}', which was not measured. {nearest(self.column, others)}"
+        if profile.error:
+            return f"{self.column} could not be measured: {profile.error}"
+        limit = self.check.alert_if
+        wants_time = limit is not None and isinstance(limit.bound, datetime)
+        is_end = self.metric.name in ("min", "max")
+        if profile.kind not in self.metric.kinds or (is_end and wants_time != (profile.kind in TIMES)):
+            return f"This {self.metric.name} check does not fit {self.column}, which holds {profile.type}. Change it."
+        if self.metric.sql and self.metric.needs_counts and self.metric.name not in profile.metrics:
+            return f"{self.metric.name} is not measured where cardinality is approximate. Change one of the two."
+        return None
+
+    def _status(self, fired: Mask, rows: Array, no_value: Mask, learning: Mask | None = None) -> Codes:
+        pairs = zip(self.profiles, self.evidence.panel.days, strict=True)
+        faulty = np.array(
+            [(each is None and self.column is not None) or bool(self._fault(each, day)) for each, day in pairs]
+        )
+        too_few = (rows < self.check.min_rows) | ((self.rows == 0) & (self.column is not None))
+        return codes(
+            (np.isnan(self.rows), UNKNOWN),
+            (faulty, UNKNOWN if self.check.column == EVERY else ERROR),
+            (too_few | no_value, SKIPPED),
+            (np.zeros_like(fired) if learning is None else learning, LEARNING),
+            (fired, ALERT),
+        )
+
+    def _trace(
+        self,
+        status: Codes,
+        explain: Callable[[Verdict], str],
+        low: Array | None = None,
+        high: Array | None = None,
+        expected: Array | None = None,
+        severity: Array | None = None,
+    ) -> Trace:
+        evidence, check = self.evidence, self.check
+
+        def sentence(verdict: Verdict) -> str:
+            position = evidence.panel.position(verdict.day)
+            if verdict.status is Status.ERROR:
+                return self._fault(self.profiles[position], verdict.day) or ""
+            if verdict.status is Status.SKIPPED:
+                rows = self.rows[position]
+                few = f"only {phrases.plural(rows, 'row')}, under min_rows" if rows else "no rows"
+                return f"Skipped: the day has {few if rows < max(check.min_rows, 1) else 'no value to judge'}."
+            return explain(verdict)
+
+        judged = evidence.judged
+        low, high, expected, severity = (None if x is None else x[judged] for x in (low, high, expected, severity))
+        about = evidence.table.name, check.title, self.column, self.metric.name, evidence.days
+        figures = low, high, expected, severity
+        return Trace(*about, status[judged], self.value[judged], sentence, *figures, warn_only=check.warn_only)

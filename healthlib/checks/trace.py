@@ -1,0 +1,61 @@
+"""One check's verdicts on one series, as arrays. Sentences are written only for the days that are asked about."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from datetime import date
+
+import numpy as np
+from numpy.typing import NDArray
+
+from healthlib.catalogue import Array
+from healthlib.days import DayRange
+from healthlib.model import Status, Verdict
+
+Codes = NDArray[np.int8]
+
+STATUSES = tuple(Status)
+ALERT, ERROR, OK, LEARNING, SKIPPED, PENDING = range(len(STATUSES))
+UNKNOWN = len(STATUSES)  # no verdict: the day was not measured
+
+
+@dataclass(frozen=True)
+class Trace:
+    table: str
+    check: str
+    column: str | None
+    metric: str
+    days: DayRange
+    status: Codes
+    value: Array
+    explain: Callable[[Verdict], str]  # the sentence for a verdict that has none yet
+    low: Array | None = None
+    high: Array | None = None
+    expected: Array | None = None
+    severity: Array | None = None  # without it, every finding has severity 1
+    item: str | None = None
+    warn_only: bool = False
+    live: bool = False  # it judges the present moment, so it is never pending and its latest verdict is the current one
+
+    def verdict(self, day: date) -> Verdict | None:
+        if day not in self.days or self.status[position := (day - self.days.first).days] == UNKNOWN:
+            return None
+
+        def at(series: Array | None) -> float | None:
+            return None if series is None or not math.isfinite(series[position]) else float(series[position])
+
+        status = STATUSES[self.status[position]]
+        severity = min(at(self.severity) or float(status is Status.ALERT), 1000.0)
+        figures = at(self.value), at(self.low), at(self.high), at(self.expected)
+        bare = Verdict(self.table, day, self.column, self.metric, self.check, status, "Not due yet.", *figures)
+        bare = replace(bare, item=self.item, severity=severity, warn_only=self.warn_only)
+        return bare if status is Status.PENDING else replace(bare, message=self.explain(bare))
+
+    def days_with(self, code: int) -> list[date]:
+        first = self.days.first.toordinal()
+        return [date.fromordinal(first + int(position)) for position in np.flatnonzero(self.status == code)]
+
+
+def codes(*cases: tuple[NDArray[np.bool_], int], default: int = OK) -> Codes:
+    """For each day, the code of the first case that holds."""
+    return np.select([holds for holds, _ in cases], [code for _, code in cases], default).astype(np.int8)

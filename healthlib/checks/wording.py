@@ -1,0 +1,69 @@
+"""The plain sentence that goes with a verdict."""
+
+from datetime import timedelta
+
+from healthlib import phrases
+from healthlib.catalogue import METRICS, Unit
+from healthlib.model import Verdict
+
+
+def amount(metric: str, value: float, digits: int | None = None) -> str:
+    """A value of a metric in human units."""
+    unit = METRICS[metric].unit if metric in METRICS else Unit.NUMBER
+    if unit is Unit.SHARE:
+        return phrases.percent(value, digits or 2)
+    if unit is Unit.DAYS:
+        return ("-" if value < 0 else "") + phrases.duration(timedelta(days=min(abs(value), 9e8)))
+    return phrases.number(round(value) if unit is Unit.COUNT else value, digits or 4)
+
+
+def observed(verdict: Verdict) -> str:
+    """What was seen, as the start of a sentence: "dep_time was 51% empty"."""
+    column, metric = verdict.column, METRICS[verdict.metric]
+    if verdict.value is None:
+        return f"{column or 'The table'} had no {metric.label}"
+    value = amount(metric.name, verdict.value, _digits(verdict))
+    if metric.name == "row_count":
+        return f"The table had {phrases.plural(verdict.value, 'row') if verdict.value else 'no rows'}"
+    if metric.name == "null_rate":
+        return f"{column} was {value} empty"
+    if metric.name == "value_rate":
+        item = phrases.shorten(verdict.item or "", 60)
+        return f"{column} was '{item}' in {value} of rows" if verdict.value else f"{column} had no '{item}'"
+    if metric.unit is Unit.COUNT:
+        return f"{column or 'The table'} had {value} {metric.label if verdict.value != 1 else _singular(metric.label)}"
+    return f"The {metric.label} was {value}" if column is None else f"In {column}, the {metric.label} was {value}"
+
+
+def usual(verdict: Verdict) -> str:
+    """What was expected, as the end of a sentence: ", against a usual 2.1% (expected up to 6.2%)"."""
+    if verdict.expected is None:
+        return "."
+    digits = _digits(verdict)
+    low, high = (None if end is None else amount(verdict.metric, end, digits) for end in (verdict.low, verdict.high))
+    bounds = f"{low} to {high}" if low and high else f"at least {low}" if low else f"up to {high}" if high else None
+    return f", against a usual {amount(verdict.metric, verdict.expected, digits)}" + (
+        f" (expected {bounds})." if bounds else "."
+    )
+
+
+def learning(have: int, need: int) -> str:
+    return f"Learning, {have} of {need} days."
+
+
+def _digits(verdict: Verdict) -> int | None:
+    """More digits than usual, where the usual ones would make a value look equal to the bound that it broke."""
+    value, metric = verdict.value, verdict.metric
+    ends = [end for end in (verdict.low, verdict.high) if end is not None and end != value]
+    if value is None or METRICS[metric].unit in (Unit.COUNT, Unit.DAYS):
+        return None
+    for digits in (None, 5, 8, 12):
+        if all(amount(metric, end, digits) != amount(metric, value, digits) for end in ends):
+            return digits
+    return 17
+
+
+def _singular(label: str) -> str:
+    for many, one in (("values", "value"), ("keys", "key"), ("rows", "row"), ("zeros", "zero"), ("-ins", "-in")):
+        label = label.replace(many, one)
+    return label.replace(" occur ", " occurs ").replace(" repeat ", " repeats ").replace(" start ", " starts ")

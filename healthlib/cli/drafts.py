@@ -1,0 +1,5 @@
+"""`suggest`, `freshness` and `config`."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,52 @@
+"""Printing: results to standard output, progress and errors to standard error."""
+
+import json
+import re
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, is_dataclass
+
+QUIET_SECONDS = 2  # shorter work shows no progress in a log
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def say(text: str = "") -> None:
+    """Print text that may come from a table, without letting it steer the terminal."""
+    print(_CONTROL.sub("?", text))
+
+
+def warn(text: str) -> None:
+    print(_CONTROL.sub("?", text), file=sys.stderr)
+
+
+def say_json(value: object) -> None:
+    def plain(each: object) -> object:
+        return asdict(each) if is_dataclass(each) and not isinstance(each, type) else str(each)
+
+    print(json.dumps(value, default=plain, allow_nan=False, indent=1))
+
+
+@contextmanager
+def progress() -> Iterator[Callable[[str, int, int], None]]:
+    """A bar on a terminal, and an occasional line in a log."""
+    if not sys.stderr.isatty():
+        last = time.monotonic()
+
+        def log(table: str, done: int, total: int) -> None:
+            nonlocal last
+            if time.monotonic() - last > QUIET_SECONDS:
+                warn(f"Measuring {table}: {done} of {total} queries done")
+                last = time.monotonic()
+
+        yield log
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
+    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("Measuring", total=None)
+        yield lambda table, done, total: bar.update(task, description=f"Measuring {table}", completed=done, total=total)

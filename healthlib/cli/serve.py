@@ -1,0 +1,5 @@
+"""`dashboard`."""
+
+import typer
+
+app = typer.Typer()

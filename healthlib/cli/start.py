@@ -1,0 +1,5 @@
+"""`add` and `demo`."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""`copy-history`."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,153 @@
+"""One run of the alert command: profile what is due, judge it, store what is to be said, and say it."""
+
+from collections.abc import Sequence
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+
+from healthlib.alerts import slack
+from healthlib.alerts.incidents import Event, advance, days_to_judge
+from healthlib.alerts.messages import Draft, compose, webhook_of
+from healthlib.alerts.outbox import Sending, send_all
+from healthlib.alerts.records import Ending, Message, Mute, Run, Standing
+from healthlib.checks.evaluation import CARRY_DAYS, evaluate
+from healthlib.config import Config
+from healthlib.config.settings import SlackSettings
+from healthlib.errors import DeliveryError, HealthlibError
+from healthlib.model import Record, Status, Verdict
+from healthlib.monitor import measuring
+from healthlib.monitor.context import Monitor
+from healthlib.monitor.judging import gather
+from healthlib.monitor.schedule import BACKTEST_DAYS, RECENT_DAYS
+from healthlib.monitor.status import STRIP_DAYS, Summary, settings_of, strip_days, summarise
+
+HEALTHY, FINDING, FAILURE = 0, 1, 2
+
+
+@dataclass
+class AlertReport:
+    summaries: list[Summary] = field(default_factory=list)
+    profiled: list[measuring.Profiled] = field(default_factory=list)
+    findings: list[Verdict] = field(default_factory=list)  # the open ones, and those of days missed since the last run
+    errors: list[Verdict] = field(default_factory=list)
+    loud: list[Verdict] = field(default_factory=list)  # open, and neither muted nor warn-only
+    messages: list[Message] = field(default_factory=list)  # written in this run
+    sending: Sending = field(default_factory=Sending)
+    problems: list[str] = field(default_factory=list)  # with delivery or the heartbeat
+
+    @property
+    def exit_code(self) -> int:
+        return FAILURE if self.errors or self.problems else FINDING if self.loud else HEALTHY
+
+
+def alert(
+    monitor: Monitor,
+    names: Sequence[str] | None = None,
+    dry_run: bool = False,
+    progress: measuring.Progress | None = None,
+) -> AlertReport:
+    """With `dry_run`, days are measured and stored, but no incident changes and nothing is sent."""
+    history, settings = monitor.history, monitor.config.settings.slack
+    monitor.config.select(names)
+    with nullcontext() if dry_run else history.exclusive():
+        monitor = replace(monitor, fixed_time=monitor.now())  # a run that passes midnight keeps to one day
+        report = AlertReport(profiled=measuring.profile(monitor, names, progress=progress))
+        records, open_incidents = _judge(monitor, names, report)
+        if dry_run:
+            history.write(report.summaries)
+            return report
+        # One write: an incident is never marked as told without its message being stored.
+        history.write([*report.summaries, *records, *report.messages])
+        report.sending = send_all(history, settings, open_incidents, monitor.now())
+        if failed := report.sending.failed:
+            reasons = " ".join(dict.fromkeys(message.error or "" for message in failed))
+            report.problems.append(f"{reasons} What is unsent is stored, and the next run will send it.")
+        elif slack.url_in(settings.heartbeat_env):
+            try:
+                slack.beat(settings.heartbeat_env, settings.timeout)
+            except DeliveryError as error:
+                report.problems.append(str(error))
+        history.write([Run(monitor.now(), report.exit_code)])
+    return report
+
+
+def judge_tables(monitor: Monitor, names: Sequence[str] | None = None) -> AlertReport:
+    """The judging of `alert` alone, from what is stored. It writes and sends nothing."""
+    report = AlertReport()
+    _judge(monitor, names, report)
+    return report
+
+
+def tell_of_failure(error: HealthlibError, config: Config | None) -> bool:
+    """Try to tell Slack that the monitor itself is broken, without the history. Returns whether Slack accepted."""
+    settings = config.settings.slack if config else SlackSettings()
+    owners = [settings.owner] if settings.owner else []
+    draft = Draft("healthlib could not run", "Tables are not being checked.", notes=[str(error)], owners=owners)
+    with suppress(DeliveryError):
+        slack.post(settings.webhook_env, draft.payload, settings.timeout)
+        return True
+    return False
+
+
+def send_test(config: Config, names: Sequence[str] | None = None) -> list[str]:
+    """Post a test to each webhook in use. Returns their variables."""
+    tables = list(config.tables) if not names else [table.name for table in config.select(names)]
+    variables = list(dict.fromkeys(webhook_of(name, config) for name in tables or [""]))
+    for variable in variables:
+        served = [name for name in tables if webhook_of(name, config) == variable]
+        link = config.settings.dashboard_url
+        draft = Draft(
+            "A test from healthlib",
+            "Alerts for these tables will arrive here.",
+            served[:10],
+            len(served[10:]),
+            link=link,
+        )
+        slack.post(variable, draft.payload, config.settings.slack.timeout)
+    return variables
+
+
+def _judge(monitor: Monitor, names: Sequence[str] | None, report: AlertReport) -> tuple[list[Record], set[str]]:
+    """Fill in the report. Returns the records to store, and the keys of the incidents that are open."""
+    config, now = monitor.config, monitor.now()
+    known = monitor.history.read([Standing, Summary, Mute, Message])
+    standings = {standing.table: standing for standing in known.of(Standing)}
+    earlier: dict[str, Summary | None] = {}
+    spans = {}
+    for table in config.select(names):
+        summary, due = known.one(Summary, table.name), table.last_due_day(now)
+        standing = standings.get(table.name)
+        usable = (
+            summary
+            and summary.settings == settings_of(table)
+            and summary.judged_day >= (standing.through if standing else due)
+        )
+        earlier[table.name] = summary if usable else None
+        at_least = max(RECENT_DAYS + table.settle_days, CARRY_DAYS + 1) if usable and standing else STRIP_DAYS
+        spans[table.name] = days_to_judge(standing, due, strip_days(table, now).last, at_least, BACKTEST_DAYS)
+    records: list[Record] = []
+    events: list[Event] = []
+    for evidence in gather(monitor, spans):
+        name, evaluation = evidence.table.name, evaluate(evidence)
+        step = advance(standings.get(name), evaluation, known.of(Mute, name), now, config.settings.slack.remind_after)
+        standings[name] = step.standing
+        records += [step.standing, *([step.closed] if step.closed else [])]
+        events += [step.event] if step.event else []
+        report.summaries.append(summarise(evaluation, earlier[name]))
+        report.findings += [each for each in step.findings if each.status is Status.ALERT]
+        report.errors += [each for each in step.findings if each.status is Status.ERROR]
+        report.loud += step.loud
+    records += _abandoned(standings, config, now)
+    waiting = known.of(Message)
+    report.messages = compose(events, config, now, after=waiting[-1].key if waiting else None)
+    return records, {each.incident.key for each in standings.values() if each.incident}
+
+
+def _abandoned(standings: dict[str, Standing], config: Config, now: datetime) -> list[Record]:
+    """Close, without a message, the incidents of tables that have left the config."""
+    records: list[Record] = []
+    for name, standing in standings.items():
+        if standing.incident and name not in config.tables:
+            closed = replace(standing.incident, closed_at=now, ending=Ending.UNWATCHED)
+            records += [replace(standing, incident=None), closed]
+    return records

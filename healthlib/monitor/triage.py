@@ -1,0 +1,110 @@
+"""What people do about findings: label days, mute tables, and look back at incidents."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date
+
+from healthlib.alerts.records import Delivery, Incident, Message, Mute, Standing
+from healthlib.catalogue import METRICS
+from healthlib.days import DayRange, local_day
+from healthlib.errors import ConfigError, nearest
+from healthlib.model import Label, LabelKind
+from healthlib.monitor import judging, status
+from healthlib.monitor.context import Monitor
+from healthlib.monitor.schedule import within_limit
+
+MAX_NOTE = 2000
+
+
+@dataclass(frozen=True)
+class IncidentView:
+    incident: Incident
+    deliveries: list[Delivery]
+    unsent: list[Message]
+    labels: list[Label]
+
+
+def label(monitor: Monitor, table: str, days: DayRange, kind: str, note: str = "", author: str = "") -> list[Label]:
+    """Label each of the days. A new normal is one day: the first."""
+    name = monitor.config.table(table).name
+    if (word := kind.strip().lower().replace("-", "_").replace(" ", "_")) not in tuple(LabelKind):
+        raise ConfigError(f"'{kind}' is not a label. {nearest(kind, LabelKind)}")
+    if len(note) > MAX_NOTE:
+        raise ConfigError(f"The note is over {MAX_NOTE:,} characters. Shorten it.")
+    marked = [days.first] if word == LabelKind.NEW_NORMAL else within_limit(days)
+    labels = [Label(name, day, LabelKind(word), note, author) for day in marked]
+    monitor.history.write(labels)
+    status.refresh(monitor, [name])
+    return labels
+
+
+def unlabel(monitor: Monitor, table: str, days: DayRange) -> list[Label]:
+    """Returns the labels that were removed."""
+    found = monitor.history.get(Label, monitor.config.table(table).name, days)
+    monitor.history.write(delete=found)
+    status.refresh(monitor, [table])
+    return found
+
+
+def labels(monitor: Monitor, names: Sequence[str] | None = None) -> list[Label]:
+    return monitor.history.read([Label], [table.name for table in monitor.config.select(names)]).of(Label)
+
+
+def mute(monitor: Monitor, table: str, until: date, check: str | None = None, note: str = "") -> Mute:
+    """Keep Slack quiet about a table, or about one of its checks, columns or metrics, through `until`."""
+    watched = monitor.config.table(table)
+    if until < local_day(monitor.now(), watched.zone):
+        raise ConfigError(f"{until} has passed. Give the last day of the silence.")
+    if check and check not in (known := mutable(monitor, table)):
+        raise ConfigError(f"{table} has no check, column or metric '{check}'. {nearest(check, known)}")
+    record = Mute(table, until, check or None, note[:MAX_NOTE])
+    monitor.history.write([record])
+    return record
+
+
+def mutable(monitor: Monitor, table: str) -> list[str]:
+    """What a mute can name."""
+    watched = monitor.config.table(table)
+    last = judging.window(monitor, [watched])[table].last
+    columns = next(judging.gather(monitor, {table: DayRange(last, last)})).panel.columns
+    kinds = ["auto", "schema", "key", "freshness", "compare", "source"]
+    metrics = [name for name, metric in METRICS.items() if metric.public or metric.watch]
+    return list(dict.fromkeys([*(check.title for check in watched.checks), *kinds, *columns, *metrics]))
+
+
+def unmute(monitor: Monitor, table: str, check: str | None = None) -> list[Mute]:
+    """Lift one mute of a table, or all. Returns those that were lifted."""
+    found = [
+        each for each in monitor.history.get(Mute, monitor.config.table(table).name) if check in (None, each.check)
+    ]
+    monitor.history.write(delete=found)
+    return found
+
+
+def mutes(monitor: Monitor) -> list[Mute]:
+    """Those in force."""
+    tables, now = monitor.config.tables, monitor.now()
+    stored = [each for each in monitor.history.get(Mute) if each.table in tables]
+    return [each for each in stored if each.until >= local_day(now, tables[each.table].zone)]
+
+
+def incidents(monitor: Monitor, names: Sequence[str] | None = None) -> list[IncidentView]:
+    """The open ones, then the past ones, newest first."""
+    tables = [*(table.name for table in monitor.config.select(names)), Message.table] if names else None
+    records = monitor.history.read([Standing, Incident, Delivery, Message, Label], tables)
+    found = [*(each.incident for each in records.of(Standing) if each.incident), *records.of(Incident)]
+    found.sort(key=lambda each: (each.closed_at is None, each.last_day, each.opened_at), reverse=True)
+    delivered: dict[tuple[str, str], list[Delivery]] = {}
+    for delivery in sorted(records.of(Delivery), key=lambda each: each.sent_at):
+        for about in delivery.incidents.items():
+            delivered.setdefault(about, []).append(delivery)
+    unsent, marks = records.of(Message), records.of(Label)
+    return [
+        IncidentView(
+            each,
+            delivered.get((each.table, each.key), []),
+            [message for message in unsent if message.incidents.get(each.table) == each.key],
+            [mark for mark in marks if mark.table == each.table and each.day <= mark.day <= each.last_day],
+        )
+        for each in found
+    ]

@@ -1,0 +1,48 @@
+"""Fixtures for every test. Nothing here reaches beyond loopback."""
+
+import ipaddress
+import os
+import socket
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from healthlib.alerts import outbox, slack
+from tests.support import Project, Webhook
+
+os.environ["NO_GCE_CHECK"] = "true"
+os.environ["STREAMLIT_BROWSER_GATHER_USAGE_STATS"] = "false"
+os.environ["HEALTHLIB_DEBUG"] = "1"
+for variable in ("SLACK_WEBHOOK_URL", "HEALTHLIB_CONFIG", "HEALTHLIB_HEARTBEAT_URL", "GOOGLE_APPLICATION_CREDENTIALS"):
+    os.environ.pop(variable, None)
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=40, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def loopback_only(monkeypatch):
+    resolve = socket.getaddrinfo
+
+    def guarded(host, *rest, **options):
+        assert host in (None, "localhost") or ipaddress.ip_address(host).is_loopback, f"a test looked up {host}"
+        return resolve(host, *rest, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", guarded)
+
+
+@pytest.fixture
+def project(tmp_path, capsys):
+    return Project(tmp_path, capsys)
+
+
+@pytest.fixture
+def webhook(monkeypatch):
+    """A mock of Slack on loopback, set as the default webhook."""
+    monkeypatch.setattr(outbox, "PACE", 0)
+    monkeypatch.setattr(slack, "FIRST_PAUSE", 0.01)
+    with Webhook() as server:
+        monkeypatch.setenv("SLACK_WEBHOOK_URL", server.url)
+        yield server
