@@ -1,5 +1,79 @@
 """`dashboard`."""
 
+import errno
+import os
+import socket
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from healthlib.bundle import ROOT
+from healthlib.cli.options import ConfigFile
+from healthlib.cli.output import warn
+from healthlib.errors import ConfigError
+
 app = typer.Typer()
+
+LOOPBACK = "127.0.0.1"
+USUAL_PORTS = range(8501, 8601)
+
+
+@app.command()
+def dashboard(
+    config: ConfigFile = None,
+    port: Annotated[
+        int | None, typer.Option("--port", metavar="N", min=1, max=65535, help="Default: the first free from 8501.")
+    ] = None,
+    address: Annotated[
+        str | None,
+        typer.Option(
+            "--address", metavar="HOST", help="Default: 127.0.0.1. Any other needs [dashboard] in the config."
+        ),
+    ] = None,
+) -> None:
+    """Serve the pages, until Ctrl+C.
+
+    Example: healthlib dashboard --port 8600
+    """
+    serve(config, port, address)
+
+
+def serve(config_path: str | Path | None, port: int | None = None, address: str | None = None) -> None:
+    """Serve the pages in this process. With no config, they offer to make one."""
+    from healthlib.config import reading
+
+    path, host = reading.config_path(config_path), address or LOOPBACK
+    if path.exists():
+        reading.load(path)  # a mistake is easier to see here than in a browser
+    options = {"server.address": host, "browser.gatherUsageStats": "false", "logger.hideWelcomeMessage": "true"}
+    where = host
+    if not host.startswith("unix://"):
+        port = _free_port(host, port)
+        name = "localhost" if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
+        options |= {"server.port": str(port), "browser.serverAddress": name}
+        where = f"http://{name}:{port}"
+    os.environ[reading.CONFIG_VARIABLE] = str(path)
+
+    from streamlit import net_util
+    from streamlit.web import cli
+
+    # Streamlit has no setting against this: to vet a request from another site, it asks a third party for its own IP.
+    setattr(net_util, "get_external_ip", lambda: None)  # noqa: B010
+    warn(f"The dashboard is at {where}  (Ctrl+C stops it)")
+    flags = [f"--{name}={value}" for name, value in options.items()]
+    cli.main(["run", str(ROOT / "app.py"), *flags], prog_name="streamlit", standalone_mode=False)
+
+
+def _free_port(host: str, wanted: int | None) -> int:
+    for port in [wanted] if wanted else USUAL_PORTS:
+        try:
+            socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
+        except (OSError, TypeError) as error:  # a name that cannot be encoded is a TypeError
+            if getattr(error, "errno", None) != errno.EADDRINUSE:
+                raise ConfigError(
+                    f"Cannot listen on {host}, port {port}: {error}. Check --address and --port."
+                ) from None
+        else:
+            return port
+    raise ConfigError(f"Port {port} is in use. Stop the program that has it, or choose another with --port.")

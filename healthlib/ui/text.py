@@ -1,0 +1,59 @@
+"""Text on a page. Streamlit reads Markdown nearly everywhere, so whatever comes from a table goes through here."""
+
+import re
+from collections.abc import Iterable
+from html import escape
+from typing import Literal
+
+import streamlit as st
+
+Tone = Literal["info", "good", "warning", "error"]
+
+_SIGNS = {"info": "i", "good": "✓", "warning": "!", "error": "!"}
+_COMMAND = re.compile(r"`((?:python -m )?healthlib[^`]*)`")
+
+
+class Html(str):
+    """Markup that is safe to show. Any other string is escaped on its way into a `tag`."""
+
+
+def tag(name: str, classes: str = "", *children: str | None, **attributes: str) -> Html:
+    given = {"class": classes, **attributes}
+    opening = "".join(f' {key.replace("_", "-")}="{escape(value)}"' for key, value in given.items() if value)
+    inner = "".join(child if isinstance(child, Html) else escape(child) for child in children if child)
+    return Html(f"<{name}{opening}>{inner}</{name}>")
+
+
+def sentence(message: str) -> Html:
+    """A message, with the commands that it recommends set as code."""
+    return Html(_COMMAND.sub(r"<code>\1</code>", escape(message)))
+
+
+def heading(title: str, level: int = 3) -> None:
+    st.html(tag(f"h{level}", "hl-heading", title))
+
+
+def line(message: str) -> None:
+    st.html(tag("p", "hl-line", sentence(message)))
+
+
+def caption(message: str) -> None:
+    st.html(tag("p", "hl-line hl-quiet", sentence(message)))
+
+
+def notice(message: str, tone: Tone = "info") -> None:
+    sign = tag("span", "hl-sign", _SIGNS[tone], aria_hidden="true")
+    role = "alert" if tone == "error" else "status"
+    st.html(tag("div", f"hl-notice hl-{tone}", sign, tag("p", "hl-line", sentence(message)), role=role))
+
+
+def facts(pairs: Iterable[tuple[str, str]]) -> None:
+    """Short named values, side by side."""
+    st.html(tag("dl", "hl-facts", *(tag("div", "", tag("dt", "", name), tag("dd", "", each)) for name, each in pairs)))
+
+
+def grid(header: Iterable[str], rows: Iterable[Iterable[str]]) -> None:
+    """A small table whose cells wrap."""
+    head = tag("tr", "", *(tag("th", "", name) for name in header))
+    body = (tag("tr", "", *(tag("td", "", cell) for cell in row)) for row in rows)
+    st.html(tag("div", "hl-scroll", tag("table", "hl-grid", tag("thead", "", head), tag("tbody", "", *body))))
