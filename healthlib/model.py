@@ -127,10 +127,11 @@ class Spend:
     day: date
     at: datetime
     bytes_billed: int
+    purpose: str = "profile"
 
     @property
     def key(self) -> str:
-        return self.at.isoformat()
+        return f"{self.at.isoformat()}/{self.purpose}"
 
 
 @dataclass(frozen=True)
@@ -168,6 +169,18 @@ class Reading:
     @property
     def key(self) -> str:
         return f"{self.check}/{self.day}/{self.slot}"
+
+
+@dataclass(frozen=True)
+class Slice:
+    """The rows of one segment on one day."""
+
+    by: str
+    segment: int  # a position in the listed values, or a negative code for the rest
+    day: date
+    rows: int
+    counted: int  # those that have something to add to `total`
+    total: float
 
 
 @dataclass(frozen=True)

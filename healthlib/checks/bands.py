@@ -13,7 +13,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from healthlib.catalogue import Array
-from healthlib.checks.panel import Marks
+from healthlib.checks.panel import Marks, Mask
 from healthlib.days import DAY, DayRange
 
 WEEKS = 9  # enough to hold two earlier month ends
@@ -26,7 +26,7 @@ TRIM = 0.04  # of the days at each end, which may be earlier incidents
 REACH = 2.6  # how many times further than the trimmed range a value may go
 SIGMAS = 4.2  # of sampling noise
 
-_CHUNK = 40_000  # series times days at once, which bounds the memory
+_CHUNK = 8_000  # series times days at once, which bounds the memory
 
 
 @dataclass(frozen=True)
@@ -39,16 +39,22 @@ class Band:
     known: Array  # the earlier days that it rests on
     also: Array  # a second centre: the level before a recent change, or this day in earlier months; else NaN
 
+    def rows(self, start: int, end: int) -> "Band":
+        return Band(*(each[start:end] for each in (self.centre, self.below, self.above, self.known, self.also)))
+
 
 def bands(values: Array, sizes: Array, marks: Marks, days: DayRange, judged: slice) -> Band:
     """`values` and `sizes`, the number of rows behind each value, are (series, day) over `days`."""
-    count = len(days) - judged.start
-    step = max(1, _CHUNK // count // 4)
-    parts = [
-        _bands(values[start : start + step], sizes[start : start + step], marks, days, judged)
-        for start in range(0, len(values), step)
-    ]
-    return Band(*(np.concatenate(arrays) for arrays in zip(*parts, strict=True)))
+    known = count_before(~np.isnan(values) & marks.usable, WINDOW)[:, judged]
+    lowest = np.fmin.reduce(values, axis=-1, keepdims=True)
+    found = np.zeros((4, *known.shape))
+    found[0], found[3] = np.where(known > 0, lowest, np.nan), np.nan
+    # Most series never move, such as the share of nulls in a column that has none, and need no more work.
+    varying = np.flatnonzero((values > lowest).any(axis=-1))
+    step = max(1, _CHUNK // known.shape[1])
+    for some in (varying[start : start + step] for start in range(0, len(varying), step)):
+        found[:, some] = _bands(values[some], sizes[some], marks, days, judged)
+    return Band(found[0], found[1], found[2], known, found[3])
 
 
 def _bands(values: Array, sizes: Array, marks: Marks, days: DayRange, judged: slice) -> tuple[Array, ...]:
@@ -75,7 +81,7 @@ def _bands(values: Array, sizes: Array, marks: Marks, days: DayRange, judged: sl
         np.where(moves[..., None], moving.errors, steady.errors - steady.centre[..., None]), days, judged
     )
     also = np.where(stepped, steady.centre, centre + monthly) + rhythm[..., 0]
-    return centre + rhythm[..., 0], below * widen, above * widen, known, also
+    return centre + rhythm[..., 0], below * widen, above * widen, also
 
 
 class _Fit:
@@ -96,6 +102,13 @@ def before(values: Array, count: int, judged: slice) -> Array:
     """For each judged day, the `count` days before it, oldest first."""
     padded = np.concatenate([np.full((*values.shape[:-1], count), np.nan), values[..., :-1]], axis=-1)
     return sliding_window_view(padded, count, axis=-1)[..., judged, :]
+
+
+def count_before(flags: Mask, count: int) -> Array:
+    """For each day, on how many of the `count` days before it the flag was set."""
+    totals: Array = np.cumsum(flags, axis=-1, dtype=float) - flags
+    totals[..., count:] -= totals[..., :-count].copy()
+    return totals
 
 
 def middle(values: Array) -> Array:

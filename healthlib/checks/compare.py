@@ -1,19 +1,154 @@
-"""A target table held against the source that it is built from."""
+"""A target table held against the source that it is built from.
+
+The relation between the two, such as "2% fewer rows" or "one row for every 40", is a series like any other, and is
+judged by the same rule. It is much steadier than either table, so it shows losses that each hides in its own wobble.
+"""
 
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
 
+import numpy as np
+
+from healthlib import phrases
+from healthlib.catalogue import METRICS, Array, Scale, Unit, Watch
+from healthlib.checks import wording
+from healthlib.checks.auto import forecasts
+from healthlib.checks.bands import WINDOW, before, middle
 from healthlib.checks.evidence import Evidence
 from healthlib.checks.panel import Panel
-from healthlib.checks.trace import Trace
+from healthlib.checks.series import Block
+from healthlib.checks.trace import ALERT, ERROR, LEARNING, SKIPPED, UNKNOWN, Trace, codes
 from healthlib.config import Compare, match_name
+from healthlib.errors import nearest
+from healthlib.model import NUMBERS, Status, Verdict
+
+CHECK = "compare"
+COLUMN_METRICS = ("null_rate", "cardinality", "sum")
+_RATIO = Watch(Scale.LOG, floor=0.03, rank=0)
+_DIFFERENCE = Watch(Scale.SIGNED_LOG, floor=0.02, rank=0)
+_EMPTY_SEVERITY = 100.0
+
+
+@dataclass(frozen=True)
+class _Pairing:
+    """One metric of both tables, over the panel's days."""
+
+    column: str | None
+    metric: str
+    source: Array
+    target: Array
+
+    @property
+    def is_rate(self) -> bool:
+        return METRICS[self.metric].unit is Unit.SHARE
 
 
 def column_pairs(pair: Compare, source: Panel, target: Panel) -> dict[str, str]:
     """Each source column's name in the target: as mapped, or else its own."""
     mapped = {match_name(name, source.columns): new for name, new in pair.columns.items()}
     found = {name: match_name(mapped.get(name, name), target.columns) for name in source.columns}
-    return {name: new for name, new in found.items() if new}
+    claimed = {found[name] for name in mapped if name}
+    return {name: new for name, new in found.items() if new and (name in mapped or new not in claimed)}
 
 
 def compare_traces(evidence: Evidence, pair: Compare) -> Iterator[Trace]:
-    yield from ()
+    source = evidence.partners[pair.source]
+    yield from _mapping_errors(evidence, pair, source)
+    pairings = [
+        each for each in _pairings(evidence.panel, source, pair) if not evidence.table.ignores(each.column, each.metric)
+    ]
+    with np.errstate(all="ignore"):
+        if pair.tolerance is None:
+            blocks = [_relation(each, evidence.panel.rows, source.rows) for each in pairings]
+            relations = [each.ranges(evidence.table.sensitivity_of) for each in forecasts(evidence, blocks)]
+            ranges = [(each.low[0], each.high[0], each.expected[0]) for each in relations]
+        else:
+            ranges = [_stated(each, pair.tolerance, len(evidence.days)) for each in pairings]
+        traces = [_trace(evidence, pair, each, *bounds) for each, bounds in zip(pairings, ranges, strict=True)]
+    yield from traces
+
+
+def _pairings(target: Panel, source: Panel, pair: Compare) -> Iterator[_Pairing]:
+    yield _Pairing(None, "row_count", source.rows, target.rows)
+    for old, new in column_pairs(pair, source, target).items():
+        theirs, ours = source.columns[old], target.columns[new]
+        for metric in COLUMN_METRICS:
+            if metric != "sum" or (theirs.kinds & NUMBERS and ours.kinds & NUMBERS):
+                both = (
+                    np.where((source.rows > 0) & (target.rows > 0), c.figures.series(metric), np.nan)
+                    for c in (theirs, ours)
+                )
+                yield _Pairing(new, metric, *both)
+
+
+def _relation(pairing: _Pairing, target_rows: Array, source_rows: Array) -> Block:
+    """The target over the source; for a rate, the target less the source."""
+    if pairing.is_rate:
+        value, watch, size = pairing.target - pairing.source, _DIFFERENCE, np.fmin(target_rows, source_rows)
+        smallest = 3 / size
+    else:
+        value, watch, size = pairing.target / pairing.source, _RATIO, np.fmin(target_rows, source_rows)
+        smallest = 2.5 / (size if pairing.metric == "sum" else np.fmin(pairing.source, pairing.target))
+    # A row or two more than usual are dropped or empty now and then. On a small day that is a large share.
+    noise = smallest * np.sqrt(size) / 4
+    metric = replace(METRICS["mean"], name=pairing.metric, watch=watch)
+    usable = np.where(np.isfinite(value), value, np.nan)
+    return Block(metric, [(pairing.column, None)], usable[None], size[None], noise[None], np.ones((1, len(size))))
+
+
+def _stated(pairing: _Pairing, tolerance: float, count: int) -> tuple[Array, Array, Array]:
+    same = np.full(count, 0.0 if pairing.is_rate else 1.0)
+    slack = tolerance + 1e-9  # sums of floats differ in their last digits
+    return same - slack, same + slack, same
+
+
+def _trace(evidence: Evidence, pair: Compare, pairing: _Pairing, low: Array, high: Array, usual: Array) -> Trace:
+    """Turn the range of the relation into a range for the target."""
+    source, target = pairing.source[evidence.judged], pairing.target[evidence.judged]
+    if pairing.is_rate:
+        low, high, expected = (np.clip(source + each, 0, 1) for each in (low, high, usual))
+    else:
+        low, high, expected = np.fmin(source * low, source * high), np.fmax(source * low, source * high), source * usual
+    severity = np.abs(target - expected) / np.where(target < expected, expected - low, high - expected)
+    fired, skipped = (target < low) | (target > high), np.isnan(source) | np.isnan(target)
+    if pair.tolerance is None:
+        if pairing.metric == "row_count":
+            fired &= np.abs(target - expected) >= 2.5
+            skipped |= (source == 0) & (
+                middle(before(pairing.target * (pairing.source == 0), WINDOW, evidence.judged)) > 0
+            )
+        elif pairing.metric == "sum":  # the ratio of two sums near zero means nothing
+            skipped |= ~(source > 0.2 * middle(before(np.abs(pairing.source), WINDOW, evidence.judged)))
+    unmeasured = np.isnan(evidence.panel.rows[evidence.judged])
+    status = codes((unmeasured, UNKNOWN), (skipped, SKIPPED), (np.isnan(expected), LEARNING), (fired, ALERT))
+    explain = partial(_explain, pair, dict(zip(evidence.days, source, strict=True)))
+    about = evidence.table.name, CHECK, pairing.column, pairing.metric, evidence.days
+    severity = np.where(np.isfinite(severity), np.fmin(severity, _EMPTY_SEVERITY), 1.0)
+    return Trace(*about, status, target, explain, low, high, expected, severity, pair.source, pair.warn_only)
+
+
+def _explain(pair: Compare, source_values: dict[object, float], verdict: Verdict) -> str:
+    if verdict.status is Status.SKIPPED or verdict.value is None:
+        return f"Skipped: there is nothing in {pair.source} to compare with."
+    if verdict.expected is None:
+        return f"Learning its usual relation to {pair.source}."
+    amount = partial(wording.amount, verdict.metric)
+    seen = f"{wording.observed(verdict)}, against {amount(source_values[verdict.day])} in {pair.source}"
+    if pair.tolerance is not None:
+        return f"{seen}; the tolerance is {phrases.percent(pair.tolerance, 4)}."
+    return f"{seen}, for which {amount(verdict.expected)} would be usual."
+
+
+def _mapping_errors(evidence: Evidence, pair: Compare, source: Panel) -> Iterator[Trace]:
+    """A mapped name that a table lacks would otherwise leave that column unchecked, silently."""
+    for old, new in pair.columns.items():
+        for name, table, panel in ((old, pair.source, source), (new, pair.target, evidence.panel)):
+            found = match_name(name, panel.columns)
+            days = panel.columns[found].days if found else [None] * len(panel.days)
+            lacks = np.array([bool(profile and not day) for profile, day in zip(panel.profiles, days, strict=True)])
+            if lacks[evidence.judged].any():
+                text = f"The comparison names the column '{name}', which {table} lacks. {nearest(name, panel.columns)}"
+                status = codes((lacks[evidence.judged], ERROR), default=UNKNOWN)
+                about = evidence.table.name, CHECK, new, "schema", evidence.days
+                yield Trace(*about, status, np.full(len(status), np.nan), lambda _, text=text: text)  # type: ignore[misc]

@@ -1,6 +1,6 @@
 """A table's stored days as arrays over a calendar, with NaN for what is unknown."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
@@ -34,12 +34,13 @@ class Figures(dict[str, Array]):
 class ColumnDays:
     name: str
     days: list[ColumnProfile | None]
-    figures: Figures
     kinds: frozenset[Kind]
+    stacked: Figures  # of all columns
+    index: int  # this one's place among them
 
     @cached_property
-    def present(self) -> Mask:
-        return np.array([day is not None for day in self.days])
+    def figures(self) -> Figures:
+        return _row(self.stacked, self.index)
 
     @cached_property
     def values(self) -> tuple[list[str], Array]:
@@ -61,7 +62,8 @@ class Panel:
         by_day = {profile.day: profile for profile in profiles}
         self.profiles = [by_day.get(day) for day in days]
         self.rows = np.array([np.nan if each is None else each.row_count for each in self.profiles], dtype=float)
-        self.figures = _figures([each.metrics if each else None for each in self.profiles], self.rows)
+        whole = ((0, position, each.metrics) for position, each in enumerate(self.profiles) if each)
+        self.figures = _row(_stacked(whole, 1, self.rows), 0)
         scope = table.scope
         other_key = np.array([each is not None and each.scope != scope for each in self.profiles])
         for name in ("duplicate_keys", "null_keys"):
@@ -72,7 +74,11 @@ class Panel:
                 if column.name not in by_column:
                     by_column[column.name] = [None] * len(days)
                 by_column[column.name][position] = column
-        self.columns = {name: _column(name, found, self.rows) for name, found in by_column.items()}
+        self.stacked = _column_figures(list(by_column.values()), self.rows)  # arrays of (column, day)
+        self.columns = {
+            name: ColumnDays(name, found, frozenset(day.kind for day in found if day), self.stacked, index)
+            for index, (name, found) in enumerate(by_column.items())
+        }
 
     def position(self, day: date) -> int:
         return (day - self.days.first).days
@@ -101,23 +107,32 @@ class Marks:
         return cls(usable, restart)
 
 
-def _figures(days: Sequence[Mapping[str, float] | None], rows: Array) -> Figures:
-    by_names: dict[tuple[str, ...], list[int]] = {}
-    for position, day in enumerate(days):
-        if day:
-            by_names.setdefault(tuple(day), []).append(position)
-    figures = Figures(row_count=rows)
-    for names, positions in by_names.items():  # nearly all days hold the same names, and convert in one go
-        block = np.array([list((days[position] or {}).values()) for position in positions], dtype=float)
-        for name, values in zip(names, block.T, strict=True):
-            figures.setdefault(name, np.full(len(days), np.nan))[positions] = values
+def _stacked(cells: Iterable[tuple[int, int, Mapping[str, float]]], count: int, rows: Array) -> Figures:
+    """Arrays of (column, day) from the figures of each (column, day)."""
+    groups: dict[tuple[str, ...], tuple[list[int], list[float]]] = {}
+    for index, position, metrics in cells:
+        places, numbers = groups.setdefault(tuple(metrics), ([], []))
+        places.append(index * len(rows) + position)
+        numbers += metrics.values()
+    figures = Figures(row_count=np.tile(rows, (count, 1)))
+    for names, (places, numbers) in groups.items():  # cells of one kind hold the same names, and convert in one go
+        where = np.array(places)
+        for name, values in zip(names, np.array(numbers, dtype=float).reshape(len(places), -1).T, strict=True):
+            figures.setdefault(name, figures[name]).flat[where] = values
     return figures
 
 
-def _column(name: str, days: list[ColumnProfile | None], rows: Array) -> ColumnDays:
-    figures = _figures([day.metrics if day else None for day in days], rows)
-    kinds = frozenset(day.kind for day in days if day)
-    if kinds & NUMBERS:
-        ends = [(day.min or "nan", day.max or "nan") if day and day.kind in NUMBERS else ("nan", "nan") for day in days]
-        figures["min"], figures["max"] = np.array([(float(low), float(high)) for low, high in ends]).T
-    return ColumnDays(name, days, figures, kinds)
+def _row(stacked: Figures, index: int) -> Figures:
+    return Figures({name: values[index] for name, values in stacked.items()})
+
+
+def _column_figures(columns: list[list[ColumnProfile | None]], rows: Array) -> Figures:
+    cells = [(index, position, day) for index, days in enumerate(columns) for position, day in enumerate(days) if day]
+    figures = _stacked(((index, position, day.metrics) for index, position, day in cells), len(columns), rows)
+    ends = (
+        (index, position, {"min": float(day.min), "max": float(day.max)})
+        for index, position, day in cells
+        if day.min and day.max and day.kind in NUMBERS
+    )
+    figures.update(_stacked(ends, len(columns), rows))
+    return figures

@@ -43,9 +43,8 @@ def profile(
         for each in planned:
             cost = "not billed" if each.bytes is None else f"about {phrases.size(each.bytes)}"
             say(f"-- {' '.join(each.table.split())}, {each.days}: {cost}\n{each.sql};\n")
-        return say(
-            f"-- Estimated: {phrases.size(total)} billed, {'over' if total > cap else 'within'} max_bytes ({phrases.size(cap)})."
-        )
+        against = f"{'over' if total > cap else 'within'} max_bytes ({phrases.size(cap)})"
+        return say(f"-- Estimated: {phrases.size(total)} billed, {against}.")
     with progress() as report:
         results = measuring.profile(monitor, tables, first, last, report)
     status.refresh(monitor, tables)
@@ -92,7 +91,8 @@ def history(
 
 def describe(result: "Profiled") -> str:
     billed = f", {phrases.size(result.bytes_billed)} billed" if result.bytes_billed else ""
-    return f"measured {phrases.plural(result.day_count, 'day')} ({result.days}), {phrases.plural(result.rows, 'row')}{billed}."
+    days, rows = phrases.plural(result.day_count, "day"), phrases.plural(result.rows, "row")
+    return f"measured {days} ({result.days}), {rows}{billed}."
 
 
 def remarks(result: "Profiled") -> list[str]:

@@ -1,9 +1,17 @@
 """`backtest`."""
 
+from itertools import groupby
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from healthlib import phrases
 from healthlib.cli.options import ConfigFile, First, Json, Last, Now, Tables
-from healthlib.cli.output import say_json
+from healthlib.cli.output import say, say_json, warn
+
+if TYPE_CHECKING:
+    from healthlib.checks.tuning import Trial
+    from healthlib.monitor.judging import Replay
 
 app = typer.Typer()
 
@@ -14,16 +22,99 @@ def backtest(
     tables: Tables = None,
     first: First = None,
     last: Last = None,
+    sweep: Annotated[
+        bool, typer.Option("--sweep", help="Show what other values of each written check would do.")
+    ] = False,
+    column: Annotated[str | None, typer.Option("--column", metavar="NAME", help="Sweep a rule on this column.")] = None,
+    metric: Annotated[str | None, typer.Option("--metric", metavar="NAME", help="Sweep a rule on this metric.")] = None,
+    rule: Annotated[str | None, typer.Option("--rule", metavar="RULE", help="auto, jump, drop or limit.")] = None,
     now: Now = None,
     as_json: Json = False,
 ) -> None:
     """Replay every check over the stored history; 90 days by default.
 
-    Example: healthlib backtest --table orders
+    Each written check comes with a recommended value, and the smallest fault that it would catch.
+
+    Example: healthlib backtest --table orders --column coupon --rule jump
     """
-    from healthlib.monitor import judging
+    from healthlib.monitor import judging, tuning
     from healthlib.monitor.context import Monitor
 
-    replays = judging.backtest(Monitor.open(config, now), tables, first, last)
+    monitor = Monitor.open(config, now)
+    replays = judging.backtest(monitor, tables, first, last)
+    chosen = bool(column or metric or rule)
+    trials: list[Trial] = []
+    for replay in replays:
+        if not replay.problem and (chosen or monitor.config.table(replay.table).checks):
+            evidence = tuning.load(monitor, replay.table, first, last)
+            settings = (
+                [tuning.chosen_setting(evidence, column, metric, rule)] if chosen else tuning.written_settings(evidence)
+            )
+            trials += [tuning.trial(evidence, setting) for setting in settings]
+    errors = [each for replay in replays for each in replay.errors]
     if as_json:
-        say_json({"findings": [each for replay in replays for each in replay.findings]})
+        findings = [each for replay in replays for each in replay.findings]
+        say_json({"findings": findings, "errors": errors, "sweeps": [_as_json(each) for each in trials]})
+    else:
+        for replay in replays:
+            _print_replay(replay)
+            for tried in trials:
+                if tried.evaluation.evidence.table.name == replay.table:
+                    _print_trial(tried, sweep or chosen)
+    problems = [f"{each.table}: {each.problem}" for each in replays if each.problem]
+    problems += [f"{each.table}: {each.message}" for each in errors]
+    for problem in problems:
+        warn(problem)
+    raise typer.Exit(2 if problems else 0)
+
+
+def _print_replay(replay: "Replay") -> None:
+    if replay.problem:
+        return
+    learning = f" ({replay.learning_days} of them still learning)" if replay.learning_days else ""
+    say(f"{replay.table}, {replay.days}: findings on {len(replay.alert_days)} of {replay.judged_days} days{learning}.")
+    for day, findings in groupby(replay.findings, key=lambda finding: finding.day):
+        lead, *rest = findings
+        say(f"  {day}  {lead.message} [{lead.check}]" + (f" And {len(rest)} more." if rest else ""))
+
+
+def _print_trial(tried: "Trial", with_sweep: bool) -> None:
+    setting, best, outcome = tried.outcome.setting, tried.recommendation.setting, tried.outcome
+    series = ".".join(filter(None, (setting.column, setting.metric)))
+    fired = phrases.plural(len(outcome.alert_days), "alert day")
+    say(f"\n  {setting.rule} on {series}, {setting.knob} {outcome.value}: {fired}.")
+    say(f"    {tried.power.sentence}")
+    advice = f"{best.knob} {getattr(best, best.knob)}" if best else "none"
+    say(f"    Recommended: {advice}. {tried.recommendation.reason}")
+    if with_sweep:
+        say(f"    {setting.knob:>12}  alert days  messages  incidents caught  missed")
+        for each in tried.sweep:
+            figures = f"{len(each.alert_days):10}  {each.messages:8}  {each.caught:16}  {each.missed:6}"
+            say(f"    {each.value!s:>12}  {figures}" + ("  <- recommended" if each.setting == best else ""))
+    say()
+
+
+def _as_json(tried: "Trial") -> dict[str, object]:
+    setting, best = tried.outcome.setting, tried.recommendation.setting
+    return {
+        "table": tried.evaluation.evidence.table.name,
+        "column": setting.column,
+        "metric": setting.metric,
+        "rule": setting.rule,
+        "setting": setting.knob,
+        "value": tried.outcome.value,
+        "recommended": getattr(best, best.knob) if best else None,
+        "reason": tried.recommendation.reason,
+        "power": tried.power,
+        "sweep": [
+            {
+                "value": each.value,
+                "alert_days": len(each.alert_days),
+                "messages": each.messages,
+                "caught": each.caught,
+                "missed": each.missed,
+                "false_alarms": each.false_alarms,
+            }
+            for each in tried.sweep
+        ],
+    }

@@ -8,8 +8,8 @@ import random
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
 
@@ -122,6 +122,15 @@ class DuckDBStore:
             ).fetchall()
         for table, kinds in groups:
             yield self.read(kinds, [table], None)
+
+    def revision(self) -> Hashable:
+        stamps = []
+        for file in (self._path, Path(f"{self._path}.wal")):
+            with suppress(OSError):
+                stat = file.stat()
+                stamps.append((stat.st_ino, stat.st_size, stat.st_mtime_ns))
+        # A coarse file clock can give two writes the same time, so a file just written never counts as unchanged.
+        return object() if any(0 <= time.time_ns() - stamp[2] < 2e9 for stamp in stamps) else tuple(stamps)
 
     @contextmanager
     def exclusive(self) -> Iterator[None]:

@@ -1,6 +1,6 @@
 """What a database must do to hold a history: keep entries by key, and write several at once or none."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import date
@@ -43,6 +43,9 @@ class Store(Protocol):
 
     def everything(self) -> Iterator[list[Entry]]:
         """All live entries of all kinds, a batch at a time."""
+
+    def revision(self) -> Hashable:
+        """Cheap to ask for, and different after every write by any process."""
 
     def exclusive(self) -> AbstractContextManager[object]:
         """Held by one alert run at a time. It waits for the holder, and frees itself if the holder dies."""

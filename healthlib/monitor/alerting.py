@@ -7,9 +7,9 @@ from datetime import datetime
 
 from healthlib.alerts import slack
 from healthlib.alerts.incidents import Event, advance, days_to_judge
-from healthlib.alerts.messages import Draft, compose, webhook_of
+from healthlib.alerts.messages import MAX_SEPARATE, Draft, compose, webhook_of
 from healthlib.alerts.outbox import Sending, send_all
-from healthlib.alerts.records import Ending, Message, Mute, Run, Standing
+from healthlib.alerts.records import Ending, Message, Mute, News, Run, Standing
 from healthlib.checks.evaluation import CARRY_DAYS, evaluate
 from healthlib.config import Config
 from healthlib.config.settings import SlackSettings
@@ -20,6 +20,8 @@ from healthlib.monitor.context import Monitor
 from healthlib.monitor.judging import gather
 from healthlib.monitor.schedule import BACKTEST_DAYS, RECENT_DAYS
 from healthlib.monitor.status import STRIP_DAYS, Summary, settings_of, strip_days, summarise
+from healthlib.monitor.why import why
+from healthlib.sources.base import Budget
 
 HEALTHY, FINDING, FAILURE = 0, 1, 2
 
@@ -51,8 +53,9 @@ def alert(
     monitor.config.select(names)
     with nullcontext() if dry_run else history.exclusive():
         monitor = replace(monitor, fixed_time=monitor.now())  # a run that passes midnight keeps to one day
-        report = AlertReport(profiled=measuring.profile(monitor, names, progress=progress))
-        records, open_incidents = _judge(monitor, names, report)
+        budget = monitor.budget()
+        report = AlertReport(profiled=measuring.profile(monitor, names, progress=progress, budget=budget))
+        records, open_incidents = _judge(monitor, names, report, budget)
         if dry_run:
             history.write(report.summaries)
             return report
@@ -74,7 +77,7 @@ def alert(
 def judge_tables(monitor: Monitor, names: Sequence[str] | None = None) -> AlertReport:
     """The judging of `alert` alone, from what is stored. It writes and sends nothing."""
     report = AlertReport()
-    _judge(monitor, names, report)
+    _judge(monitor, names, report, None)
     return report
 
 
@@ -107,8 +110,13 @@ def send_test(config: Config, names: Sequence[str] | None = None) -> list[str]:
     return variables
 
 
-def _judge(monitor: Monitor, names: Sequence[str] | None, report: AlertReport) -> tuple[list[Record], set[str]]:
-    """Fill in the report. Returns the records to store, and the keys of the incidents that are open."""
+def _judge(
+    monitor: Monitor, names: Sequence[str] | None, report: AlertReport, budget: Budget | None
+) -> tuple[list[Record], set[str]]:
+    """Fill in the report. Returns the records to store, and the keys of the incidents that are open.
+
+    With a budget, the sources are asked why.
+    """
     config, now = monitor.config, monitor.now()
     known = monitor.history.read([Standing, Summary, Mute, Message])
     standings = {standing.table: standing for standing in known.of(Standing)}
@@ -138,9 +146,19 @@ def _judge(monitor: Monitor, names: Sequence[str] | None, report: AlertReport) -
         report.errors += [each for each in step.findings if each.status is Status.ERROR]
         report.loud += step.loud
     records += _abandoned(standings, config, now)
+    if budget and len(events) <= MAX_SEPARATE:
+        events = [_explained(monitor, event, budget) for event in events]
     waiting = known.of(Message)
     report.messages = compose(events, config, now, after=waiting[-1].key if waiting else None)
     return records, {each.incident.key for each in standings.values() if each.incident}
+
+
+def _explained(monitor: Monitor, event: Event, budget: Budget) -> Event:
+    if event.news in (News.OPENED, News.WORSE) and event.findings[0].status is Status.ALERT:
+        with suppress(HealthlibError):  # the alert matters more than its explanation
+            if (found := why(monitor, event.findings[0], budget)).asked:
+                return replace(event, why=found.headline)
+    return event
 
 
 def _abandoned(standings: dict[str, Standing], config: Config, now: datetime) -> list[Record]:

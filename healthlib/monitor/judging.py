@@ -10,7 +10,7 @@ from healthlib.checks.panel import Panel
 from healthlib.config import Table
 from healthlib.days import DayRange, local_day
 from healthlib.errors import HistoryError
-from healthlib.model import DayProfile, Label, Reading, TableState, Verdict
+from healthlib.model import DayProfile, Label, Reading, Status, TableState, Verdict
 from healthlib.monitor.context import Monitor
 from healthlib.monitor.schedule import BACKTEST_DAYS, within_limit
 
@@ -75,6 +75,7 @@ class Replay:
     table: str
     days: DayRange
     judged_days: int
+    learning_days: int
     findings: list[Verdict]
     errors: list[Verdict]  # of the last day that was judged
     problem: str | None = None  # why there was nothing to replay
@@ -99,7 +100,8 @@ def backtest(
                 f"Nothing is stored for {evidence.days} under its present settings. Run `healthlib profile` first."
             )
         errors = evaluation.errors(due[-1]) if due else []
-        replays.append(Replay(name, evidence.days, len(judged), evaluation.findings(), errors, problem))
+        learning = sum(evaluation.status(day) is Status.LEARNING for day in judged)
+        replays.append(Replay(name, evidence.days, len(judged), learning, evaluation.findings(), errors, problem))
     if all(replay.problem for replay in replays) and len(replays) > 1:
         raise HistoryError("No table has days stored for this window. Run `healthlib profile` first.")
     return replays

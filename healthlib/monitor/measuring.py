@@ -190,9 +190,9 @@ def _measure(
 ) -> tuple[TableState, list[DayProfile]]:
     table, profiler = job.table, Profiler(source)
     ranges = schedule.as_ranges(job.wanted)
-    if source.metered and not table.time_column and not job.asked and state.last_day == ranges[0].last:
-        if state.scope == table.scope and not (job.state and job.state.error):
-            return state, []  # a whole table is paid for once a day
+    done_today = state.last_day == ranges[0].last and state.scope == table.scope and job.state and not job.state.error
+    if source.metered and not table.time_column and not job.asked and done_today:
+        return state, []  # a whole table is paid for once a day
     profiles: list[DayProfile] = []
     undated = 0
     for days in ranges:

@@ -1,0 +1,88 @@
+"""Days with no rows: ordinary on closed days and holidays, and otherwise a finding however long they last."""
+
+from dataclasses import replace
+from functools import lru_cache
+
+import numpy as np
+
+from healthlib.checks import wording
+from healthlib.checks.bands import LEARNING_DAYS, WEEKS, WINDOW, before, count_before, middle
+from healthlib.checks.evidence import Evidence
+from healthlib.checks.panel import Mask
+from healthlib.checks.trace import ALERT, LEARNING, OK, UNKNOWN, Trace, codes
+from healthlib.days import DayRange
+from healthlib.model import Status, Verdict
+
+EMPTY_SEVERITY = 100.0
+PATCHY_GAPS = 5  # with this many separate gaps in the window, a table simply has no rows on some days
+FEW_ROWS = 7  # of fewer than this a day, none may come by chance
+
+
+def holidays_in(evidence: Evidence) -> Mask:
+    return _holidays(evidence.table.holidays, evidence.panel.days)
+
+
+def judge_empty_days(evidence: Evidence, rows: Trace, out_of_range: Mask) -> Trace:
+    """Complete the row count's trace, whose range rests on the days that had rows."""
+    assert rows.low is not None and rows.high is not None and rows.expected is not None and rows.severity is not None
+    judged, holiday = evidence.judged, holidays_in(evidence)
+    counts = np.where(evidence.born & evidence.marks.usable & ~holiday, evidence.panel.rows, np.nan)
+    past = before(counts, WINDOW, judged)
+    age = count_before(evidence.born & ~np.isnan(evidence.panel.rows), WINDOW)[judged]
+    positions = np.arange(-WINDOW, 0) + np.arange(judged.start, len(counts))[:, None]
+    restart = evidence.marks.restart[judged, None]
+    # An outage that is still going on must not teach that empty days are usual.
+    settled = np.flip(np.cumsum(np.flip(past > 0, -1), -1), -1) > 0
+    weeks = np.where(settled, past, np.nan).reshape(-1, WEEKS, 7)
+    empty, known = (weeks == 0).sum(axis=1), (~np.isnan(weeks)).sum(axis=1)
+    closed_on = (empty > 0) & (empty >= known / 2)
+    gaps = (past == 0) & settled & ~np.tile(closed_on, WEEKS)
+    patchy = (gaps[:, 1:] & ~gaps[:, :-1]).sum(axis=-1) >= np.maximum(3, PATCHY_GAPS * age / WINDOW)
+    # After a new normal, the weekdays that have been empty since are closed; all are, if every day has been.
+    since = np.where((restart >= 0) & (positions >= restart), past, np.nan)
+    declared = (middle(since[:, ::7]) == 0) | (np.nansum(since, axis=-1) == 0) & (since == 0).any(axis=-1)
+    closed = closed_on[:, 0] | declared
+    typical = np.where(np.isnan(rows.expected), middle(np.where(past > 0, past, np.nan)), rows.expected)
+    may_be_empty = closed | patchy | holiday[judged] | (typical < FEW_ROWS) & (past == 0).any(axis=-1) & settled[:, -7]
+    is_empty, ranged = rows.value == 0, ~np.isnan(rows.expected)
+    unsure = ~evidence.born[judged] | (age < 7) | (known[:, 0] == 0) & (age < LEARNING_DAYS)
+    status = codes(
+        (np.isnan(rows.value), UNKNOWN),
+        (is_empty & ~may_be_empty & ~unsure, ALERT),
+        (~evidence.born[judged] | (age < LEARNING_DAYS), LEARNING),
+        (out_of_range & ranged & ~is_empty & ~holiday[judged] & ~(closed & (rows.value < rows.low)), ALERT),
+        default=OK,
+    )
+    low = np.where(may_be_empty & (is_empty | closed | holiday[judged]), 0, np.fmax(rows.low, 0.5))
+    expected = np.where(closed, 0, np.where(status == LEARNING, np.nan, typical))
+
+    def explain(verdict: Verdict) -> str:
+        offset = (verdict.day - evidence.days.first).days
+        if verdict.status is Status.LEARNING:
+            return wording.learning(int(age[offset]), LEARNING_DAYS)
+        if holiday[judged][offset]:
+            return f"{wording.observed(verdict)} on a holiday."
+        if verdict.value == 0 and may_be_empty[offset]:
+            return f"{wording.observed(verdict)}, as on other {f'{verdict.day:%A}s' if closed[offset] else 'days'}."
+        return wording.observed(verdict) + wording.usual(verdict)
+
+    return replace(
+        rows,
+        status=status,
+        explain=explain,
+        low=np.where(status == LEARNING, np.nan, low),
+        high=np.where(holiday[judged], np.fmax(rows.high, rows.value), rows.high),
+        expected=expected,
+        severity=np.where(is_empty, EMPTY_SEVERITY * (status == ALERT), rows.severity),
+    )
+
+
+@lru_cache(maxsize=256)
+def _holidays(code: str | None, days: DayRange) -> Mask:
+    if not code:
+        return np.zeros(len(days), bool)
+    import holidays  # slow to import, and few tables set it
+
+    country, _, region = code.partition("-")
+    calendar = holidays.country_holidays(country, subdiv=region or None)
+    return np.array([day in calendar for day in days])
