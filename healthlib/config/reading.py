@@ -6,10 +6,12 @@ import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, get_args
+from zoneinfo import ZoneInfo
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from healthlib.config import tblmonit
 from healthlib.config.resolved import Config, resolve
 from healthlib.config.settings import Section, Settings
 from healthlib.errors import ConfigError, LimitError, nearest
@@ -61,11 +63,41 @@ def parse(text: str, path: Path) -> Config:
 
 def from_mapping(raw: Mapping[str, Any], path: Path, text: str = "") -> Config:
     try:
-        return resolve(Settings.model_validate(raw), path, text)
+        settings = Settings.model_validate(raw)
+        files = dict.fromkeys(path.parent / Path(name).expanduser() for name in settings.tblmonit)
+        included = [entry for file in files for entry in read_tblmonit(file, ZoneInfo(settings.timezone))]
+        return resolve(settings, path, text, included)
     except ValidationError as error:
         raise ConfigError(f"{path.name}: {explain(error, Settings)}") from None
     except ConfigError as error:
         raise ConfigError(f"{path.name}: {error}") from None
+
+
+def read_tblmonit(path: Path, zone: ZoneInfo, patterns: bool = False) -> list[tblmonit.Entry]:
+    raw = parse_toml(read_text(path), path)
+    try:
+        entries = tblmonit.entries_of(raw, zone)
+        return entries if patterns else tblmonit.plain(entries)
+    except ConfigError as error:
+        raise ConfigError(f"{path.name}: {error}") from None
+
+
+def read_tblmonit_zone(given: Path | None) -> ZoneInfo:
+    """The zone in the given YAML file, or else in the one in the home folder, or else the machine's."""
+    from tzlocal import get_localzone
+
+    usual = (Path.home() / f".tblmonit.{ending}" for ending in ("yaml", "yml"))
+    if path := given or next(filter(Path.exists, usual), None):
+        text = read_text(path)
+        try:
+            if zone := tblmonit.zone_of(text):
+                return zone
+        except ConfigError as error:
+            raise ConfigError(f"{path.name}: {error}") from None
+    try:
+        return ZoneInfo(get_localzone().key)
+    except (LookupError, ValueError, TypeError):
+        raise ConfigError("This machine's time zone has no name. Set timeZone in ~/.tblmonit.yaml.") from None
 
 
 def explain(error: ValidationError, model: type[Section]) -> str:

@@ -2,16 +2,21 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, time
 from functools import cached_property
+from itertools import chain, count
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
+from healthlib.config.queries import parameters
 from healthlib.config.settings import EVERY, Check, Compare, Settings, SourceSettings, TableSettings
+from healthlib.config.tblmonit import SHARDS, Entry
 from healthlib.days import DAY, instant, local_day
 from healthlib.errors import ConfigError, nearest
+
+DAY_PARAMETER = ":day"  # the time column of the table that a query with this parameter gets for itself
 
 
 def fingerprint(*parts: object) -> str:
@@ -45,6 +50,10 @@ class Table(TableSettings):
         return self.connection.engine if self.connection else "file"
 
     @property
+    def dialect(self) -> str:
+        return "duckdb" if self.engine == "file" else self.engine
+
+    @property
     def address(self) -> str:
         """The file, or the table's name in its source."""
         return self.file or self.table or self.name
@@ -61,7 +70,30 @@ class Table(TableSettings):
     def scope(self) -> str:
         """Names which figures a day holds. A day of another scope stays valid until it is measured again."""
         approximate = sorted(self.approximate) if isinstance(self.approximate, tuple) else self.approximate
-        return fingerprint(sorted(self.columns), sorted(self.key), sorted(self.keep_values), approximate)
+        slack = [] if self.partition_slack_days is None else [self.partition_slack_days]
+        return fingerprint(sorted(self.columns), sorted(self.key), sorted(self.keep_values), approximate, *slack)
+
+    @property
+    def freshness_by(self) -> str | None:
+        """How freshness is told: by `column`, by `modified`, by the `rows` that profiling counts, or not at all."""
+        asked = self.max_age or self.freshness or self.freshness_column or self.shard
+        if not asked and self.due is None:
+            return None
+        if not asked and self.profile and (self.time_column or self.engine == "postgres"):
+            return "rows" if self.time_column else None
+        if self.freshness:
+            return self.freshness
+        by_time = self.time_column and (not self.shard or self.engine == "postgres")
+        return "column" if self.freshness_column or by_time else "modified"
+
+    def shard_day(self, today: date) -> date | None:
+        """The day in the name of the shard that should be there today."""
+        days = {"today": today, "yesterday": today - DAY, "first_of_month": today.replace(day=1)}
+        return days[self.shard] if self.shard else None
+
+    def is_daily(self, check: Check) -> bool:
+        """Whether a check's query asks about one day, rather than about the present."""
+        return bool(check.sql and parameters(check.sql, self.dialect))
 
     def last_whole_day(self, now: datetime) -> date:
         """The latest day to measure: yesterday, or today for a table that is measured whole."""
@@ -127,7 +159,7 @@ class Config:
         return [self.table(name) for name in dict.fromkeys(names or self.tables)]
 
 
-def resolve(settings: Settings, path: Path, text: str = "") -> Config:
+def resolve(settings: Settings, path: Path, text: str = "", included: Sequence[Entry] = ()) -> Config:
     """Check the references between sections, and attach to each table what concerns it."""
     declared = dict(settings.tables)
     checks: dict[str, list[Check]] = {}
@@ -141,7 +173,9 @@ def resolve(settings: Settings, path: Path, text: str = "") -> Config:
         elif check.title in declared:
             raise ConfigError(f"{where}: the name '{check.title}' is taken by a table or another check. Rename it.")
         else:
-            declared[check.title] = TableSettings(source=check.source, profile=False)
+            is_daily = parameters(check.sql or "", settings.sources[check.source or ""].engine)
+            time_column = DAY_PARAMETER if is_daily else None
+            declared[check.title] = TableSettings(source=check.source, profile=False, time_column=time_column)
         siblings = checks.setdefault(check.table or check.title, [])
         if check.name and any(other.name == check.name for other in siblings):
             raise ConfigError(f"{where}: another check of this table is named '{check.name}'. Rename one.")
@@ -153,21 +187,56 @@ def resolve(settings: Settings, path: Path, text: str = "") -> Config:
             )
         if pair.source == pair.target:
             raise ConfigError(f"compare {number}: source and target are the same table. Name two tables.")
-    tables = {}
+    sources = dict(settings.sources)
     for name, table in declared.items():
         if table.source:
-            _require(table.source, settings.sources, "source", f"tables.{name}")
+            _require(table.source, sources, "source", f"tables.{name}")
+    for entry in included:
+        _include(entry, sources, declared)
+    tables = {}
+    for name, table in declared.items():
         tables[name] = Table.model_construct(
             **dict(table),
             name=name,
             folder=path.parent,
             zone=ZoneInfo(table.timezone or settings.timezone),
-            connection=settings.sources[table.source] if table.source else None,
+            connection=sources[table.source] if table.source else None,
             checks=tuple(checks.get(name, ())),
             compares=tuple(pair for pair in settings.compare if pair.target == name),
             role="source" if any(pair.source == name for pair in settings.compare) else "target",
         )
+        _require_freshness(tables[name])
     return Config(path, text, settings, tables)
+
+
+def _include(entry: Entry, sources: dict[str, SourceSettings], tables: dict[str, TableSettings]) -> None:
+    """Add a table of a tblmonit file. It uses the config's source for its project, if there is one."""
+    source = next((name for name, each in sources.items() if each.bigquery == entry.project), None)
+    if source is None:
+        source = _unused(entry.project, sources)
+        sources[source] = SourceSettings(bigquery=entry.project)
+    table = TableSettings(source=source, table=f"{entry.dataset}.{entry.table}", profile=False, freshness="modified")
+    thresholds = {"due": entry.due, "max_age": entry.max_age, "shard": SHARDS.get(entry.shard)}
+    tables[_unused(f"{entry.project}.{table.table}", tables)] = table.model_copy(update=thresholds)
+
+
+def _unused(name: str, taken: Container[str]) -> str:
+    numbered = (f"{name} ({number})" for number in count(2))
+    return next(each for each in chain([name], numbered) if each not in taken)
+
+
+def _require_freshness(table: Table) -> None:
+    where, by = f"tables.{table.name}", table.freshness_by
+    if by == "column" and not (table.freshness_column or table.time_column):
+        raise ConfigError(f'{where}: freshness = "column" needs a column. Set freshness_column or time_column.')
+    if by == "column" and not (table.max_age or table.due or table.shard):
+        raise ConfigError(f'{where}: freshness needs a limit. Add max_age = "24h", or due = "09:00".')
+    if by == "modified" and table.freshness_column:
+        raise ConfigError(f'{where}: freshness = "modified" reads no column. Remove it, or freshness_column.')
+    if by == "modified" and table.engine == "postgres":
+        raise ConfigError(f"{where}: Postgres keeps no last-modified time. For freshness, set freshness_column.")
+    if table.shard and table.file and "*" not in table.file:
+        raise ConfigError(f"{where}: with shard, file needs a * where the day goes, as in orders_*.csv.")
 
 
 def _require(name: str, known: Iterable[str], noun: str, where: str) -> None:
@@ -176,6 +245,8 @@ def _require(name: str, known: Iterable[str], noun: str, where: str) -> None:
 
 
 def _require_fit(check: Check, table: TableSettings, where: str) -> None:
+    if check.source and check.source != table.source:
+        raise ConfigError(f"{where}: '{check.table}' is not in the source '{check.source}'. Remove source or table.")
     if not check.sql and not table.profile:
         raise ConfigError(f"{where}: '{check.table}' has profile = false, so it has no metrics. Remove that line.")
     if check.metric in ("duplicate_keys", "null_keys") and not table.key:

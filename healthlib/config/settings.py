@@ -13,6 +13,7 @@ from healthlib.config.values import Limit
 from healthlib.errors import nearest
 
 EVERY = "*"
+BUILT_IN_CHECKS = ("auto", "freshness")
 
 
 def _listed(value: object) -> object:
@@ -163,6 +164,7 @@ class TableSettings(Section):
     approximate: bool | Names = False
     until: date | None = None
     profile: bool = True
+    partition_slack_days: Annotated[int, Field(ge=0, le=3660)] | None = None
     # Reading a file
     date_format: Name | None = None
     decimal: Literal[".", ","] | None = None
@@ -245,6 +247,8 @@ class Check(Section):
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
+        if self.name in BUILT_IN_CHECKS:
+            raise ValueError(f"'{self.name}' is the name of a built-in check. Choose another")
         if self.sql:
             self._validate_query()
         else:

@@ -3,11 +3,22 @@
 from collections.abc import Sequence
 from datetime import datetime
 
+from healthlib.checks.freshness import is_watched
 from healthlib.days import DayRange
 from healthlib.model import Reading
+from healthlib.monitor.freshness import read_freshness
+from healthlib.monitor.queries import read_query
 from healthlib.sources.base import Source
 
 
 def take_readings(source: Source, stored: Sequence[Reading], days: DayRange | None, now: datetime) -> list[Reading]:
-    """`stored` holds the table's readings of its usual window, and `days` is an explicit --from and --to."""
-    return []
+    """`stored` holds the table's readings of its usual window, and `days` is an explicit --from and --to.
+
+    A failure is a reading too. Only a source that is out of reach raises.
+    """
+    table = source.table
+    readings = [read_freshness(source, now)] if is_watched(table, table.last_due_day(now)) else []
+    for check in table.checks:
+        if check.sql:
+            readings += read_query(source, check, stored, days, now)
+    return readings

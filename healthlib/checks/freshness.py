@@ -1,0 +1,155 @@
+"""Whether a table is fresh: by its age, by a time of day that it is due, or by both."""
+
+from collections.abc import Iterator
+from datetime import date, datetime, timedelta
+
+import numpy as np
+
+from healthlib import phrases
+from healthlib.checks.auto import auto_traces
+from healthlib.checks.evidence import Evidence
+from healthlib.checks.panel import Mask
+from healthlib.checks.trace import ALERT, ERROR, OK, PENDING, SKIPPED, UNKNOWN, Trace
+from healthlib.config import Table, fingerprint
+from healthlib.days import DAY, instant, local_day
+from healthlib.model import Reading, Verdict
+
+FRESHNESS = "freshness"
+MISSING = "missing"  # a reading's `exact` where the table is not there; None is a table without rows
+HOUR = timedelta(hours=1)
+CLOSED_WEEKS = 4  # how far back a weekday is looked up, to tell whether it is always empty
+
+_MODIFIED = {"file": "file", "duckdb": "database file"}
+
+
+def reading_key(table: Table) -> str:
+    """Names what is read. The limits are no part of it, so stored readings are judged again when they change."""
+    return f"{FRESHNESS} {fingerprint(table.definition, table.freshness_by, table.freshness_column, table.shard)}"
+
+
+def is_watched(table: Table, due: date) -> bool:
+    """Whether the source is asked for freshness, `due` being the table's latest due day."""
+    return table.freshness_by in ("column", "modified") and not (table.until and due >= table.until)
+
+
+def is_due(table: Table, now: datetime) -> bool:
+    return table.due is None or now >= instant(local_day(now, table.zone), table.zone, table.due)
+
+
+def newest_of(table: Table, exact: str | None) -> datetime | None:
+    """The instant that a reading found. A date covers its whole day."""
+    if exact is None or exact == MISSING:
+        return None
+    if "T" not in exact:
+        return instant(date.fromisoformat(exact) + DAY, table.zone)
+    return datetime.fromisoformat(exact)
+
+
+def is_stale(table: Table, exact: str | None, moment: datetime) -> bool:
+    """Whether what a reading found is too old at `moment`, were the table due by then."""
+    if (newest := newest_of(table, exact)) is None:
+        return True
+    if table.max_age:
+        return moment - newest > table.max_age
+    if table.due is None:
+        return False
+    today = local_day(moment, table.zone)
+    if _by_time_column(table):  # the rows that are due are yesterday's
+        start = instant(today - DAY * (1 + table.settle_days), table.zone)
+        return newest < start if "T" in (exact or "") else newest <= start
+    return newest < instant(today, table.zone)
+
+
+def describe(table: Table, reading: Reading, stale: bool) -> str:
+    """The sentence for a reading that did not fail."""
+    column = table.freshness_column or table.time_column
+    if reading.exact == MISSING:
+        shard = table.shard_day(reading.day) if is_due(table, reading.at) else None
+        what = f"The shard for {shard}" if shard else f"The {'file' if table.file else 'table'}"
+        return f"{what} does not exist."
+    if reading.exact is None or (newest := newest_of(table, reading.exact)) is None:
+        return f"There is no recent value of {column}. Times in the future do not count."
+    when = f"{newest.astimezone(table.zone):%Y-%m-%d %H:%M %Z}" if "T" in reading.exact else reading.exact
+    if table.freshness_by == "column":
+        seen = f"The newest {column} is {when}"
+    else:
+        seen = f"The {_MODIFIED.get(table.engine, 'table')} last changed {when}"
+    if reading.at > newest:
+        seen += f", {phrases.duration(reading.at - newest)} ago"
+    if table.max_age:
+        return f"{seen}; the limit is {phrases.duration(table.max_age)}."
+    if stale and table.due:
+        return f"{seen}; new data is due by {table.due:%H:%M} each day."
+    return f"{seen}."
+
+
+def freshness_traces(evidence: Evidence) -> Iterator[Trace]:
+    if evidence.table.freshness_by == "rows":
+        yield _arrival_trace(evidence)
+    elif is_watched(evidence.table, evidence.due):
+        yield _age_trace(evidence)
+
+
+def _by_time_column(table: Table) -> bool:
+    return table.freshness_by == "column" and table.freshness_column in (None, table.time_column)
+
+
+def _age_trace(evidence: Evidence) -> Trace:
+    table, days, key = evidence.table, evidence.days, reading_key(evidence.table)
+    readings = {reading.day: reading for reading in evidence.readings if reading.check == key}
+    status = [_status(table, readings.get(day), readings.get(day - DAY)) for day in days]
+    hours = np.array([readings[day].value if day in readings else None for day in days], dtype=float)
+
+    def explain(verdict: Verdict) -> str:
+        reading = readings[verdict.day]
+        if reading.error:
+            return reading.error
+        return describe(table, reading, status[(verdict.day - days.first).days] == ALERT)
+
+    high = np.full(len(days), table.max_age / HOUR) if table.max_age else None
+    about = table.name, FRESHNESS, None, FRESHNESS, days
+    return Trace(*about, np.array(status, np.int8), hours, explain, high=high, live=True)
+
+
+def _status(table: Table, reading: Reading | None, yesterday: Reading | None) -> int:
+    if reading is None or reading.error:
+        return UNKNOWN if reading is None else ERROR
+    if not is_stale(table, reading.exact, reading.at):
+        return OK
+    if table.due is None or is_due(table, reading.at):
+        return ALERT
+    # Today's load is not due yet, but midnight is no recovery for a table that missed yesterday's.
+    if newest_of(table, reading.exact) is None:
+        return ALERT if yesterday and not yesterday.error and yesterday.exact == reading.exact else PENDING
+    last_due = instant(reading.day - DAY, table.zone, table.due)
+    return ALERT if is_stale(table, reading.exact, max(last_due, yesterday.at if yesterday else last_due)) else PENDING
+
+
+def _arrival_trace(evidence: Evidence) -> Trace:
+    """`due` alone on a profiled table: a day must have rows by then, unless another check judges its volume."""
+    table, panel, days = evidence.table, evidence.panel, evidence.days
+    rows, born = panel.rows, evidence.born
+    watched = _volume_is_judged(evidence) if (rows[evidence.judged] == 0).any() else np.zeros(len(days), bool)
+    status, hours, notes = np.full(len(days), UNKNOWN, np.int8), np.full(len(days), np.nan), {}
+    for index, day in enumerate(days):
+        position = panel.position(day)
+        if np.isnan(rows[position]) or not born[position]:
+            continue
+        if len(filled := np.flatnonzero(rows[: position + 1] > 0)):
+            end = instant(panel.days.first + DAY * (int(filled[-1]) + 1), table.zone)
+            hours[index] = (table.due_at(day) - end) / HOUR
+        weeks = [each for each in range(position - 7, -1, -7)[:CLOSED_WEEKS] if born[each] and rows[each] >= 0]
+        if rows[position]:
+            status[index], notes[day] = OK, f"The rows of {day} have arrived."
+        elif watched[index]:
+            status[index], notes[day] = SKIPPED, f"{day} has no rows, which the check of row_count judges."
+        elif weeks and not rows[weeks].any():
+            status[index], notes[day] = SKIPPED, f"{day} has no rows, like the {day:%A}s before it."
+        else:
+            status[index], notes[day] = ALERT, f"{day} has no rows; they were due by {table.due:%H:%M}."
+    return Trace(table.name, FRESHNESS, None, FRESHNESS, days, status, hours, lambda verdict: notes[verdict.day])
+
+
+def _volume_is_judged(evidence: Evidence) -> Mask:
+    traces = auto_traces(evidence, (None, "row_count")) if evidence.table.auto else []
+    return np.isin(traces[0].status, (ALERT, OK)) if traces else np.zeros(len(evidence.days), bool)

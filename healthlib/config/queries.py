@@ -1,0 +1,97 @@
+"""A user's query as text: where its day parameters are, and whether it only reads."""
+
+import logging
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import TYPE_CHECKING, NamedTuple
+
+from healthlib.errors import ConfigError
+
+if TYPE_CHECKING:  # sqlglot is slow to import, and most configs hold no query
+    from sqlglot import exp
+    from sqlglot.tokens import Token
+
+MAX_QUERY_CHARACTERS = 100_000
+PARAMETERS = ("day", "day_start", "day_end")
+
+# A read-only transaction lets these through, though they act on the server, its files or another database.
+_ACTING = re.compile(
+    r"set_config|setval|nextval|dblink\w*|lo_\w+|query_to_xml\w*|ts_stat|external_query|(force_)?checkpoint"
+    r"|pg_(terminate|cancel|reload|rotate|promote|switch|create|drop|copy|backup|notify|read|ls|file|logical"
+    r"|replication|wal_replay|stat_reset|stat_statements_reset|advisory|try_advisory)\w*"
+)
+_ONLY_SELECT = "The query must be a SELECT that only reads"
+
+
+class Parameter(NamedTuple):
+    name: str
+    start: int
+    end: int
+
+
+@lru_cache(maxsize=1024)
+def parameters(sql: str, dialect: str) -> tuple[Parameter, ...]:
+    """Each `:day`, `:day_start` and `:day_end` outside strings, comments, casts and slices."""
+    if ":day" not in sql.lower():
+        return ()
+    try:
+        tokens = _tokens(sql, dialect)
+    except ConfigError:
+        return ()  # it is reported when the query is to run
+    found = []
+    for before, colon, word in zip(tokens, tokens[1:], tokens[2:], strict=False):
+        name = sql[word.start : word.end + 1].lower()
+        if colon.token_type.name == "COLON" and word.start == colon.end + 1 and name in PARAMETERS:
+            is_operand = before.token_type.name in ("VAR", "NUMBER", "STRING", "IDENTIFIER", "R_PAREN", "R_BRACKET")
+            if not (is_operand and colon.start == before.end + 1):  # as in list[1:day] or {'a':day}
+                found.append(Parameter(name, colon.start, word.end + 1))
+    return tuple(found)
+
+
+def bind(sql: str, dialect: str, literals: Mapping[str, str]) -> str:
+    """The statement to send: with its parameters filled in, and without a closing semicolon."""
+    for name, start, end in reversed(parameters(sql, dialect)):
+        sql = f"{sql[:start]}({literals[name]}){sql[end:]}"
+    words = [token for token in _tokens(sql, dialect) if token.token_type.name != "SEMICOLON"]
+    return sql[words[0].start : words[-1].end + 1] if words else ""
+
+
+def vet(sql: str, dialect: str) -> "exp.Expr":
+    """The query's syntax tree, once it is known to be one statement that only reads."""
+    from sqlglot import exp, parse
+    from sqlglot.errors import ParseError, SqlglotError
+
+    statement = bind(sql, dialect, dict.fromkeys(PARAMETERS, "NULL"))
+    tokens = _tokens(statement, dialect)
+    if not tokens or any(token.token_type.name == "SEMICOLON" for token in tokens):
+        raise ConfigError("The query must be a single statement. Give each query a check of its own.")
+    logging.getLogger("sqlglot").setLevel(logging.ERROR)  # it would print what it cannot parse
+    try:
+        [tree] = parse(statement, dialect)
+    except (SqlglotError, RecursionError, ValueError) as error:
+        first = error.errors[0] if isinstance(error, ParseError) and error.errors else None
+        place = f" near line {first['line']}, column {first['col']}" if first else ""
+        raise ConfigError(f"The query is not {dialect} SQL that healthlib can read{place}. Correct it.") from None
+    if not isinstance(tree, exp.Query | exp.Values | exp.Pivot):
+        raise ConfigError(f"{_ONLY_SELECT}. Rewrite it as one.")
+    for node in tree.walk():
+        if isinstance(node, exp.DML | exp.DDL | exp.Drop | exp.Alter | exp.Command | exp.Into | exp.Lock):
+            raise ConfigError(f"{_ONLY_SELECT}. Remove its {node.key.upper()} clause.")
+        if isinstance(node, exp.Anonymous) and _ACTING.fullmatch(node.name.lower()):
+            raise ConfigError(f"{_ONLY_SELECT}. Remove its call of {node.name.lower()}.")
+        if isinstance(node, exp.Placeholder):
+            raise ConfigError("The query has an unknown parameter. Use :day, :day_start or :day_end.")
+    return tree
+
+
+def _tokens(sql: str, dialect: str) -> "list[Token]":
+    from sqlglot import tokenize
+    from sqlglot.errors import SqlglotError
+
+    if len(sql) > MAX_QUERY_CHARACTERS:
+        raise ConfigError(f"The query is over {MAX_QUERY_CHARACTERS:,} characters, the limit. Move it into a view.")
+    try:
+        return tokenize(sql, dialect)
+    except SqlglotError:
+        raise ConfigError("The query has a quote or a comment that is not closed. Close it.") from None
