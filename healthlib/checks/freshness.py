@@ -6,9 +6,10 @@ from datetime import date, datetime, timedelta
 import numpy as np
 
 from healthlib import phrases
-from healthlib.checks.auto import auto_traces
+from healthlib.checks.auto import auto_forecasts
 from healthlib.checks.evidence import Evidence
 from healthlib.checks.panel import Mask
+from healthlib.checks.rules import rule_traces
 from healthlib.checks.trace import ALERT, ERROR, OK, PENDING, SKIPPED, UNKNOWN, Trace
 from healthlib.config import Table, fingerprint
 from healthlib.days import DAY, instant, local_day
@@ -129,7 +130,7 @@ def _arrival_trace(evidence: Evidence) -> Trace:
     """`due` alone on a profiled table: a day must have rows by then, unless another check judges its volume."""
     table, panel, days = evidence.table, evidence.panel, evidence.days
     rows, born = panel.rows, evidence.born
-    watched = _volume_is_judged(evidence) if (rows[evidence.judged] == 0).any() else np.zeros(len(days), bool)
+    watched = _volume_is_judged(evidence)
     status, hours, notes = np.full(len(days), UNKNOWN, np.int8), np.full(len(days), np.nan), {}
     for index, day in enumerate(days):
         position = panel.position(day)
@@ -151,5 +152,13 @@ def _arrival_trace(evidence: Evidence) -> Trace:
 
 
 def _volume_is_judged(evidence: Evidence) -> Mask:
-    traces = auto_traces(evidence, (None, "row_count")) if evidence.table.auto else []
-    return np.isin(traces[0].status, (ALERT, OK)) if traces else np.zeros(len(evidence.days), bool)
+    table, judged = evidence.table, np.zeros(len(evidence.days), bool)
+    if not (evidence.panel.rows[evidence.judged] == 0).any():
+        return judged
+    traces = [trace for check in table.checks if check.metric == "row_count" for trace in rule_traces(evidence, check)]
+    for trace in traces:
+        judged |= (trace.status == ALERT) & (not trace.warn_only)
+    if table.auto and not table.ignores(None, "row_count"):
+        for forecast in auto_forecasts(evidence, (None, "row_count")):
+            judged |= np.isin(forecast.traces(table.sensitivity_of)[0].status, (ALERT, OK))
+    return judged

@@ -99,5 +99,5 @@ def _update(target: Any, keys: Mapping[str, Any]) -> Any:
             else:
                 target[key] = _update(tomlkit.inline_table(), value)
         elif target.get(key) != value:
-            target[key] = value
+            target[key] = tomlkit.string(value, multiline=True) if isinstance(value, str) and "\n" in value else value
     return target

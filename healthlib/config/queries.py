@@ -10,7 +10,7 @@ from healthlib.errors import ConfigError
 
 if TYPE_CHECKING:  # sqlglot is slow to import, and most configs hold no query
     from sqlglot import exp
-    from sqlglot.tokens import Token
+    from sqlglot.tokenizer_core import Token
 
 MAX_QUERY_CHARACTERS = 100_000
 PARAMETERS = ("day", "day_start", "day_end")
@@ -57,6 +57,7 @@ def bind(sql: str, dialect: str, literals: Mapping[str, str]) -> str:
     return sql[words[0].start : words[-1].end + 1] if words else ""
 
 
+@lru_cache(maxsize=256)
 def vet(sql: str, dialect: str) -> "exp.Expr":
     """The query's syntax tree, once it is known to be one statement that only reads."""
     from sqlglot import exp, parse
@@ -83,6 +84,31 @@ def vet(sql: str, dialect: str) -> "exp.Expr":
         if isinstance(node, exp.Placeholder):
             raise ConfigError("The query has an unknown parameter. Use :day, :day_start or :day_end.")
     return tree
+
+
+def without_alias(table: str, dialect: str) -> str:
+    from sqlglot import exp, parse_one
+
+    name = next(parse_one(f"SELECT 1 FROM {table}", dialect).find_all(exp.Table))
+    return exp.table_(*reversed(name.parts)).sql(dialect)
+
+
+def vet_confined(sql: str, dialect: str, table: str) -> None:
+    """For a query that no user wrote: it may read one table, and call only functions that are known to compute."""
+    from sqlglot import exp, to_table
+    from sqlglot.optimizer.scope import traverse_scope
+
+    def parts(name: exp.Table) -> list[str]:
+        return [part.name.casefold() for part in name.parts]
+
+    tree, allowed = vet(sql, dialect), parts(to_table(table, dialect=dialect))
+    if unknown := tree.find(exp.Anonymous, exp.AnonymousAggFunc):
+        raise ConfigError(f"The query calls {unknown.name}, which is not known to be harmless.")
+    scopes = traverse_scope(tree)
+    own = {id(each) for scope in scopes for each in scope.tables if not each.db and each.name in scope.cte_sources}
+    named = [parts(each) for each in tree.find_all(exp.Table) if id(each) not in own]
+    if not named or any(not name or name != allowed[-len(name) :] for name in named):
+        raise ConfigError(f"The query must read {table}, and nothing else.")
 
 
 def _tokens(sql: str, dialect: str) -> "list[Token]":

@@ -127,6 +127,7 @@ class AiSettings(Section):
     endpoint: Url
     model: Name
     api_key_env: Variable | None = None
+    timeout: Duration = timedelta(minutes=2)
 
 
 class SourceSettings(Section):

@@ -30,21 +30,37 @@ def read_query(
         days = list(asked) if asked else _due_days(source, known, now)
     else:
         days = [min(local_day(now, table.zone), table.until or date.max)]
-    readings = []
+    readings = read_days(source, check, days, now)
+    return readings if asked else _without_prehistory(readings, known)
+
+
+def read_days(source: Source, check: Check, days: Sequence[date], now: datetime) -> list[Reading]:
+    table, readings = source.table, []
     for day in reversed(days):
-        blank = Reading(table.name, day, key, now)
+        blank = Reading(table.name, day, query_key(table, check), now)
         try:
-            if not readings:
-                vet(check.sql or "", table.dialect)
-            readings.append(_reading(blank, _run(source, check, day), table, check))
+            limit = MAX_COUNTED_ROWS if counts_rows(check) else 2
+            result = source.run_untrusted(statement(source, check, day), check.timeout, limit)
+            readings.append(_reading(blank, result, table, check))
         except SourceDownError:
             raise
         except HealthlibError as error:
             readings.append(replace(blank, error=str(error)))
             if day <= table.last_due_day(now):
                 break  # the other days would most likely fail too, each after its timeout
-    readings.reverse()
-    return readings if asked else _without_prehistory(readings, known)
+    return readings[::-1]
+
+
+def statement(source: Source, check: Check, day: date) -> str:
+    """A check's query for one day, once it is known to only read."""
+    literal, table = source.dialect.time_literal, source.table
+    literals = {
+        "day": literal(Kind.DATE, datetime.combine(day, time.min)),
+        "day_start": literal(Kind.INSTANT, instant(day, table.zone)),
+        "day_end": literal(Kind.INSTANT, instant(day + DAY, table.zone)),
+    }
+    vet(check.sql or "", table.dialect)
+    return bind(check.sql or "", table.dialect, literals)
 
 
 def _due_days(source: Source, known: dict[date, Reading], now: datetime) -> list[date]:
@@ -70,17 +86,6 @@ def _without_prehistory(readings: list[Reading], known: dict[date, Reading]) -> 
     return [
         replace(each, error=None) if each.day < began and each.error in (NO_ROW, NULL) else each for each in readings
     ]
-
-
-def _run(source: Source, check: Check, day: date) -> Result:
-    literal, zone = source.dialect.time_literal, source.table.zone
-    literals = {
-        "day": literal(Kind.DATE, datetime.combine(day, time.min)),
-        "day_start": literal(Kind.INSTANT, instant(day, zone)),
-        "day_end": literal(Kind.INSTANT, instant(day + DAY, zone)),
-    }
-    statement = bind(check.sql or "", source.table.dialect, literals)
-    return source.run_untrusted(statement, check.timeout, MAX_COUNTED_ROWS if counts_rows(check) else 2)
 
 
 def _reading(blank: Reading, result: Result, table: Table, check: Check) -> Reading:

@@ -1,0 +1,5 @@
+"""Drafted checks, with their evidence."""
+
+from healthlib.ui import frame, suggest
+
+frame.show("Suggest", suggest.render)
