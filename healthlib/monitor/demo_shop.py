@@ -49,9 +49,8 @@ def write_shop(path: Path, last: date) -> None:
             database.register("generated", _orders(last))
             database.begin()
             database.execute(
-                "CREATE OR REPLACE TABLE orders_raw AS "
-                "SELECT * REPLACE (CAST(created_at AS TIMESTAMP) AS created_at, CAST(amount AS DECIMAL(12, 2)) AS amount)"
-                "FROM generated"
+                "CREATE OR REPLACE TABLE orders_raw AS SELECT * REPLACE "
+                "(CAST(created_at AS TIMESTAMP) AS created_at, CAST(amount AS DECIMAL(12, 2)) AS amount) FROM generated"
             )
             database.execute(_BUILD, planted)
             database.commit()

@@ -3,7 +3,7 @@
 import re
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
@@ -14,7 +14,7 @@ from duckdb.sqltypes import DuckDBPyType
 from healthlib.config import Table, match_name
 from healthlib.config.values import expand
 from healthlib.errors import LimitError, MissingTableError, QueryError, SourceDownError, SourceError, nearest
-from healthlib.model import TIMES, Kind
+from healthlib.model import NUMBERS, TIMES, Kind
 from healthlib.sources.base import (
     MAX_NESTING,
     Budget,
@@ -30,6 +30,7 @@ from healthlib.sources.base import (
     find_column,
     quoted,
 )
+from healthlib.sources.cell_times import clock_names, time_column
 
 name_of, text_of = quoted('"'), quoted("'")
 
@@ -80,6 +81,8 @@ class DuckDBSource(Source):
         self._scratch = tempfile.TemporaryDirectory(prefix="healthlib-")
         self._setup: list[str] = []  # what each new cursor runs first
         self._block: str | None = None  # an expression for a row's block; None if rows are best copied once
+        self._described: Relation | None = None
+        self._locked: dict[timedelta, duckdb.DuckDBPyConnection] = {}
         try:
             self._connection = self._open()
         except BaseException:
@@ -87,30 +90,29 @@ class DuckDBSource(Source):
             raise
 
     def describe(self) -> Relation:
-        schema, name, is_view = self._find_table()
-        self._block = None if is_view else f"rowid // {BLOCK_ROWS}"
-        return self._relation(f"{name_of(schema)}.{name_of(name)}", f"{self._path.stem}.{schema}.{name}")
+        self._described = self._described or self._describe()
+        return self._described
 
     def run(self, sql: str) -> list[Row]:
         with self._cursor() as cursor:
             return cursor.execute(sql).fetchall()
 
     def run_untrusted(self, sql: str, timeout: timedelta, max_rows: int) -> Result:
-        # Read-only is not enough, as it allows COPY TO. The settings that do suffice cannot be undone,
-        # so the query gets an engine of its own.
-        with self._open() as engine, translated():
-            self._expose(engine)
-            engine.execute(
-                f"SET max_execution_time = {max(1, int(timeout.total_seconds() * 1000))};"
-                "SET enable_external_access = false; SET lock_configuration = true; BEGIN TRANSACTION READ ONLY"
-            )
+        with translated():
+            engine = self._locked_engine(timeout)
             if len(engine.extract_statements(sql)) != 1:
                 raise QueryError("The query must be a single statement. Remove the others.")
-            found = engine.execute(sql)
-            return Result(tuple(each[0] for each in found.description), found.fetchmany(max_rows))
+            engine.execute("BEGIN TRANSACTION READ ONLY")
+            try:
+                found = engine.execute(sql)
+                return Result(tuple(each[0] for each in found.description), found.fetchmany(max_rows))
+            finally:
+                with suppress(duckdb.TransactionException):  # the statement may have ended it
+                    engine.execute("ROLLBACK")
 
     def close(self) -> None:
-        self._connection.close()
+        for engine in (*self._locked.values(), self._connection):
+            engine.close()
         self._scratch.cleanup()
 
     def list_tables(self, container: str | None) -> list[str]:
@@ -134,8 +136,8 @@ class DuckDBSource(Source):
             return relation, Layout(Order.UNKNOWN, rows, 0)
         time, seconds = relation.time.sql, DIALECT.epoch[relation.time.kind].format
         [(rows, undated, days_in_block, days)] = self.run(
-            f"SELECT sum(dated), sum(total - dated), sum(dated * (high - low)) / sum(dated), max(high) - min(low) FROM ("
-            f"SELECT count(*) AS total, count({time}) AS dated, {seconds(f'min({time})')} / 86400 AS low, "
+            "SELECT sum(dated), sum(total - dated), sum(dated * (high - low)) / sum(dated), max(high) - min(low) "
+            f"FROM (SELECT count(*) AS total, count({time}) AS dated, {seconds(f'min({time})')} / 86400 AS low, "
             f"{seconds(f'max({time})')} / 86400 AS high FROM {relation.sql} WHERE {condition} GROUP BY {block})"
         )
         if not rows:
@@ -149,6 +151,25 @@ class DuckDBSource(Source):
         assert self.table.connection
         written = expand(self.table.connection.duckdb or "", f"sources.{self.table.source}")
         return self.table.folder / Path(written).expanduser()
+
+    def _describe(self) -> Relation:
+        schema, name, is_view = self._find_table()
+        self._block = None if is_view else f"rowid // {BLOCK_ROWS}"
+        return self._relation(f"{name_of(schema)}.{name_of(name)}", f"{self._path.stem}.{schema}.{name}")
+
+    def _locked_engine(self, timeout: timedelta) -> duckdb.DuckDBPyConnection:
+        """Read-only allows COPY TO. The settings that stop it cannot be undone, so they get an engine of their own."""
+        if timeout not in self._locked:
+            with ExitStack() as on_failure:
+                engine = on_failure.enter_context(self._open())
+                self._expose(engine)
+                engine.execute(
+                    f"SET max_execution_time = {max(1, int(timeout.total_seconds() * 1000))};"
+                    "SET enable_external_access = false; SET lock_configuration = true"
+                )
+                on_failure.pop_all()
+            self._locked[timeout] = engine
+        return self._locked[timeout]
 
     def _open(self) -> duckdb.DuckDBPyConnection:
         engine = duckdb.connect(
@@ -177,7 +198,7 @@ class DuckDBSource(Source):
         except duckdb.Error as error:
             if "lock" in str(error).lower() or "file handle conflict" in str(error):
                 raise SourceDownError(
-                    f"{path} is locked by a program that has it open for writing. Close that, or run again when it ends."
+                    f"{path} is locked by a program that has it open for writing. Close that, or run again later."
                 ) from None
             raise SourceDownError(f"Cannot open {path} as a DuckDB database: {first_line(error)}") from None
         [(name,)] = engine.execute("SELECT database_name FROM duckdb_databases() WHERE path IS NOT NULL").fetchall()
@@ -218,8 +239,15 @@ class DuckDBSource(Source):
             shape = cursor.sql(f"SELECT * FROM {sql}")
             pairs = list(zip(shape.columns, shape.types, strict=True))
         columns = distinct_names([column for name, kind in pairs for column in columns_of(name, name_of(name), kind)])
+        notes = []
+        clocks = clock_names(self.table, columns)
+        for column in [c for c in columns if c.name in clocks and (c.kind is Kind.TEXT or c.kind in NUMBERS)]:
+            value = f"nullif(trim(CAST({column.sql} AS VARCHAR)), '')"
+            times = time_column(self.run, sql, value, column.name, self.table)
+            columns = tuple(replace(c, kind=times.kind, sql=times.sql) if c is column else c for c in columns)
+            notes += [times.note] if times.note else []
         time = find_column(columns, self.table.time_column, "time_column") if self.table.time_column else None
-        return Relation(sql, full_name, columns, time)
+        return Relation(sql, full_name, columns, time, notes=tuple(notes))
 
     def _copy(self, relation: Relation, condition: str) -> Relation:
         """Read a view or a text file once, however many queries follow."""

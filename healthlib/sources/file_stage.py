@@ -1,0 +1,170 @@
+"""The table of text that CSV, JSON and spreadsheet files are read into, once, and joined by column name."""
+
+import csv
+import glob
+import gzip
+import tempfile
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from itertools import groupby
+from pathlib import Path
+from typing import IO
+
+from healthlib import phrases
+from healthlib.config import Table, fold
+from healthlib.errors import LimitError, SourceError
+from healthlib.model import Kind
+from healthlib.sources import file_grid
+from healthlib.sources.base import MAX_COLUMNS, Column
+from healthlib.sources.cell_times import Run
+from healthlib.sources.duckdb import text_of
+from healthlib.sources.file_grid import EDGE_ROWS, Cells
+from healthlib.text import decode
+
+ROWS = "memory.main.cells"
+HEAD_BYTES = 256_000
+MAX_MENDED_BYTES = 200_000_000  # of a file that DuckDB cannot read as it is, and that passes through memory
+MAX_LINE_BYTES = 2_000_000
+
+
+def paths_sql(files: Iterable[Path]) -> str:
+    """A list for DuckDB, which would take brackets and stars in a name for a pattern."""
+    return f"[{', '.join(text_of(glob.escape(str(file))) for file in files)}]"
+
+
+def is_packed(file: Path) -> bool:
+    return file.suffix.lower() == ".gz"
+
+
+def compression(file: Path) -> str:
+    return f"compression = '{'gzip' if is_packed(file) else 'none'}'"
+
+
+def read_bytes(file: Path, limit: int) -> bytes:
+    try:
+        with gzip.open(file) if is_packed(file) else file.open("rb") as stream:
+            return stream.read(limit)
+    except (OSError, EOFError, zlib.error) as error:
+        reason = getattr(error, "strerror", None) or "it is cut short, or is no gzip file"
+        raise SourceError(f"Cannot read {file.name}: {reason}. Check the file, or export it again.") from None
+
+
+def whole_text(file: Path) -> str:
+    if len(raw := read_bytes(file, MAX_MENDED_BYTES + 1)) > MAX_MENDED_BYTES:
+        raise LimitError(
+            f"{file.name} is over {phrases.size(MAX_MENDED_BYTES)}, so it must be plain UTF-8 with one kind of line "
+            "end and the same cells in every row, and it is not. Export it that way, or as Parquet."
+        )
+    if (text := decode(raw)) is None or raw.startswith((b"PK\x03\x04", b"PAR1", b"\x1f\x8b", b"\xd0\xcf\x11\xe0")):
+        raise SourceError(f"{file.name} is not text. Give it the ending of its format, or save it as UTF-8.")
+    return text
+
+
+@dataclass
+class Stage:
+    run: Run
+    table: Table
+    scratch: Path
+    columns: dict[str, Column] = field(default_factory=dict)  # by folded name
+    notes: list[str] = field(default_factory=list)
+    habits: set[str | None] = field(default_factory=set)  # the decimal marks that the kinds of file suggest
+    _files: int = 0
+
+    def __post_init__(self) -> None:
+        self.run(f"CREATE OR REPLACE TABLE {ROWS} (file INTEGER)")
+
+    def slots(self, columns: Sequence[Column]) -> list[str]:
+        """Where each column is kept. A name that an earlier file had, in any letter case, is the same column."""
+        new = [column for column in columns if fold(column.name) not in self.columns]
+        if len(self.columns) + len(new) > MAX_COLUMNS:
+            raise LimitError(f"It has over {MAX_COLUMNS:,} columns, which is the limit. Export fewer.")
+        first = not self.columns
+        added = [replace(column, sql=f"c{number}") for number, column in enumerate(new, len(self.columns))]
+        self.columns |= {fold(column.name): column for column in added}
+        if added and first:
+            self.run(f"CREATE OR REPLACE TABLE {ROWS} (file INTEGER, {', '.join(f'{c.sql} VARCHAR' for c in added)})")
+        elif added:
+            self.run(";".join(f"ALTER TABLE {ROWS} ADD COLUMN {column.sql} VARCHAR" for column in added))
+        return [self.columns[fold(column.name)].sql for column in columns]
+
+    def load_csv(self, files: Sequence[Path], header: Cells, delimiter: str) -> None:
+        """Files whose first line is `header`. DuckDB refuses any that is ragged or not UTF-8, and then loads none."""
+        names = file_grid.column_names(header)
+        slots = self.slots([Column(name, "", Kind.TEXT, "") for name in names])
+        types = ", ".join(f"{slot}: 'VARCHAR'" for slot in slots)
+        options = (
+            f"columns = {{{types}}}, delim = {text_of(delimiter)}, "
+            f"{compression(files[0])}, max_line_size = {MAX_LINE_BYTES}, header = true, auto_detect = false, "
+            """quote = '"', escape = '"', strict_mode = true, hive_partitioning = false"""
+        )
+        # Trimming costs more than looking for a space.
+        cells = ", ".join(
+            f"CASE WHEN prefix({c}, ' ') OR suffix({c}, ' ') THEN nullif(trim({c}), '') ELSE {c} END AS {c}"
+            for c in slots
+        )
+        blank = f"coalesce({', '.join(slots)}) IS NULL"
+        repeated = " AND ".join(
+            f"{slot} IS NOT DISTINCT FROM {text_of(cell.strip())}"
+            for slot, cell in zip(slots, header, strict=True)
+            if cell.strip() and len(header) > 1
+        )
+        self.run(
+            f"INSERT INTO {ROWS} (file, {', '.join(slots)}) FROM (SELECT file_index + {self._files}, {cells} "
+            f"FROM read_csv({paths_sql(files)}, {options})) WHERE NOT ({blank} OR ({repeated or 'false'}))"
+        )
+        self._trim_edges(slots, files[0].name if len(files) == 1 else "its files")
+        self._files += len(files)
+
+    def load_rows(self, file: Path, header: Cells, rows: Iterable[Cells]) -> None:
+        """Rows as wide as the header, which pass through a clean CSV file."""
+        with self.draft(file) as (path, stream):
+            writer = csv.writer(stream, quoting=csv.QUOTE_ALL, lineterminator="\n")
+            writer.writerow(file_grid.column_names(header))
+            writer.writerows(rows)
+        self.load_csv([path], header, ",")
+        path.unlink()
+
+    @contextmanager
+    def draft(self, file: Path) -> Iterator[tuple[Path, IO[str]]]:
+        """A scratch file that stands in for `file`, under a like name for messages."""
+        try:
+            path = Path(tempfile.mkdtemp(dir=self.scratch)) / (file.stem if is_packed(file) else file.name)
+            with path.open("w", encoding="utf-8", newline="") as stream:
+                yield path, stream
+        except OSError as error:
+            raise SourceError(
+                f"Cannot write a scratch copy of {file.name}: {error.strerror}. Free some space."
+            ) from None
+
+    def named_columns(self) -> list[Column]:
+        """All but those with neither a name nor a value, which a trailing separator leaves."""
+        nameless = {file_grid.unnamed(position + 1) for position in range(len(self.columns))}
+        return [
+            column
+            for column in self.columns.values()
+            if column.name not in nameless or self.run(f"SELECT 1 FROM {ROWS} WHERE {column.sql} IS NOT NULL LIMIT 1")
+        ]
+
+    def _trim_edges(self, slots: list[str], name: str) -> None:
+        """Drop a row of units from the top of each new file, and totals and notes from its end."""
+        ends = self.run(f"SELECT min(rowid), max(rowid) FROM {ROWS} WHERE file >= {self._files} GROUP BY file")
+        wanted = {row for low, high in ends for step in range(EDGE_ROWS) for row in (low + step, high - step)}
+        found = self.run(
+            f"SELECT file, rowid, {', '.join(slots)} FROM {ROWS} WHERE file >= {self._files} "
+            f"AND rowid IN (SELECT unnest({sorted(wanted)}::BIGINT[])) ORDER BY file, rowid"
+        )
+        units, footers = [], []
+        for _, group in groupby(found, key=lambda row: row[0]):
+            ids, rows = zip(*((row[1], [cell or "" for cell in row[2:]]) for row in group), strict=True)
+            footer = file_grid.footer_length(rows[-EDGE_ROWS:])
+            footers += ids[len(ids) - footer :]
+            units += [ids[0]] if file_grid.is_units_row(rows[0], rows[1 : len(rows) - footer]) else []
+        if units or footers:
+            self.run(f"DELETE FROM {ROWS} WHERE rowid IN ({', '.join(map(str, units + footers))})")
+        if units:
+            self.notes.append(f"The row of units under the header of {name} is left out.")
+        if footers:
+            count = phrases.plural(len(footers), "row of totals or notes is", "rows of totals or notes are")
+            self.notes.append(f"At the end of {name}, {count} left out.")
