@@ -11,7 +11,7 @@ from typing import Any
 import tomlkit
 from filelock import FileLock
 from tomlkit import TOMLDocument
-from tomlkit.items import AoT
+from tomlkit.items import AoT, InlineTable
 
 from healthlib.config.reading import parse, parse_toml, read_text
 from healthlib.config.resolved import Config
@@ -41,6 +41,8 @@ class Edit:
             with FileLock(path.with_name(f".{path.name}.lock"), timeout=10):
                 if (read_text(path) if path.exists() else "") != self.before:
                     raise ConfigError(f"{path.name} has changed since it was read, so nothing was saved. Try again.")
+                if path.exists() and not path.stat().st_mode & 0o222:  # a rename would pass over that
+                    raise ConfigError(f"{path.name} is read-only, so nothing was saved. Make it writable.")
                 with draft.open("wb") as file:
                     if path.exists():
                         shutil.copymode(path, draft)
@@ -71,7 +73,7 @@ def set_keys(section: str, name: str, keys: Mapping[str, Any]) -> Change:
         if name in parent:
             _update(parent[name], keys)
         else:
-            parent[name] = _update(tomlkit.table(), keys)
+            parent[name] = _update(tomlkit.inline_table() if isinstance(parent, InlineTable) else tomlkit.table(), keys)
 
     return change
 

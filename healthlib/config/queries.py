@@ -107,7 +107,8 @@ def vet_confined(sql: str, dialect: str, table: str) -> None:
     scopes = traverse_scope(tree)
     own = {id(each) for scope in scopes for each in scope.tables if not each.db and each.name in scope.cte_sources}
     named = [parts(each) for each in tree.find_all(exp.Table) if id(each) not in own]
-    if not named or any(not name or name != allowed[-len(name) :] for name in named):
+    calls = any(not isinstance(each.this, exp.Subquery | exp.Unnest) for each in tree.find_all(exp.Lateral))
+    if calls or not named or any(not name or name != allowed[-len(name) :] for name in named):
         raise ConfigError(f"The query must read {table}, and nothing else.")
 
 

@@ -15,6 +15,7 @@ from healthlib.config import tblmonit
 from healthlib.config.resolved import Config, resolve
 from healthlib.config.settings import Section, Settings
 from healthlib.errors import ConfigError, LimitError, nearest
+from healthlib.phrases import shorten
 from healthlib.text import decode
 
 CONFIG_VARIABLE = "HEALTHLIB_CONFIG"
@@ -68,9 +69,9 @@ def from_mapping(raw: Mapping[str, Any], path: Path, text: str = "") -> Config:
         included = [entry for file in files for entry in read_tblmonit(file, ZoneInfo(settings.timezone))]
         return resolve(settings, path, text, included)
     except ValidationError as error:
-        raise ConfigError(f"{path.name}: {explain(error, Settings)}") from None
+        raise ConfigError(f"{path.name}: {_without_secrets(explain(error, Settings))}") from None
     except ConfigError as error:
-        raise ConfigError(f"{path.name}: {error}") from None
+        raise ConfigError(f"{path.name}: {_without_secrets(str(error))}") from None
 
 
 def read_tblmonit(path: Path, zone: ZoneInfo, patterns: bool = False) -> list[tblmonit.Entry]:
@@ -110,13 +111,36 @@ def _explain(problem: ErrorDetails, model: type[Section]) -> str:
     place, known = _locate(problem["loc"], model)
     if problem["type"] == "extra_forbidden":
         key = str(problem["loc"][-1])
-        return f"unknown key '{key}'{f' in {place}' if place else ''}. {nearest(key, known.model_fields)}"
+        hint = nearest(key, known.model_fields)
+        if key in model.model_fields and not isinstance(problem["input"], dict):
+            hint = "It belongs at the top of the file, before the first [section]."
+        elif isinstance(problem["input"], dict) and len(problem["loc"]) == 3 and not hint.startswith("Did"):
+            section, name, _ = problem["loc"]
+            hint = (
+                f'A name with a dot needs quotes, as in [{section}."{name}.{key}"].' if isinstance(name, str) else hint
+            )
+        return f"unknown key '{shorten(key, 80)}'{f' in {place}' if place else ''}. {hint}"
+    if problem["type"] == "missing":
+        return f"{place} is missing. Add it."
     reason = problem["msg"].removeprefix("Value error, ")
     if problem["type"] == "tuple_type":
         reason = f"write each entry under [[{place}]], with two brackets"
     elif problem["type"] in ("model_type", "dict_type"):
         reason = "this must be a section or { key = value } pairs"
+    elif problem["type"] == "string_too_short":
+        reason = "it is empty. Fill it in, or remove it"
+    elif problem["type"] == "string_type":
+        reason = "this must be text, in quotes"
+    elif problem["type"].startswith("byte_size"):
+        reason = 'this must be a size, such as "100 GB"'
     return f"{place}: {reason.rstrip('.')}{'' if reason.endswith('?') else '.'}"
+
+
+def _without_secrets(message: str) -> str:
+    """A connection string or a webhook that was pasted under the wrong key is not repeated."""
+    return re.sub(
+        r"'[^'\n]*(?:://|\bpassword\s*=).*'(?=[ .]|$)", "(not shown)", message, flags=re.IGNORECASE | re.MULTILINE
+    )
 
 
 def _locate(steps: tuple[int | str, ...], model: type[Section]) -> tuple[str, type[Section]]:

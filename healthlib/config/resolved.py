@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Container, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date, datetime, time
 from functools import cached_property
 from itertools import chain, count
@@ -135,7 +135,7 @@ def _selectors(column: str | None, metric: str) -> list[str]:
 @dataclass(frozen=True)
 class Config:
     path: Path
-    text: str  # the file as it was read
+    text: str = field(repr=False)  # the file as it was read
     settings: Settings
     tables: dict[str, Table]
 

@@ -1,6 +1,7 @@
 """The keys of healthlib.toml, as they are written."""
 
 import re
+from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Annotated, Any, Literal, Self
@@ -23,6 +24,8 @@ def _listed(value: object) -> object:
 def _path(text: str) -> str:
     if re.search(r"[\x00-\x1f]", text):
         raise ValueError("a backslash in the path was read as an escape. Use forward slashes or 'single quotes'")
+    if "://" in text:  # it is not repeated, as it may hold a password
+        raise ValueError("must be a path, not an address. A database goes under [sources], as postgres or bigquery")
     return text.replace("\\", "/")
 
 
@@ -69,6 +72,19 @@ def _country(code: str) -> str:
     if region and region not in known[country]:
         raise ValueError(f"{country} has no region '{region}'. {nearest(region, known[country])}")
     return code.strip().upper()
+
+
+def _day(value: object) -> object:
+    # Left to itself, pydantic would read a number as seconds since 1970.
+    with suppress(ValueError):
+        return date.fromisoformat(str(value).strip())
+    raise ValueError("this must be a day, written like 2026-02-25")
+
+
+def _amount(value: object) -> object:
+    if isinstance(value, bool) or not isinstance(value, int | float | str):
+        raise ValueError('must be an amount, or a share such as "30%"')
+    return value
 
 
 def _lower(value: object) -> object:
@@ -163,7 +179,7 @@ class TableSettings(Section):
     placeholders: dict[str, Placeholders] = Field(default_factory=dict)
     keep_values: Names = ()
     approximate: bool | Names = False
-    until: date | None = None
+    until: Annotated[date, BeforeValidator(_day), Field(ge=date(1000, 1, 1))] | None = None
     profile: bool = True
     partition_slack_days: Annotated[int, Field(ge=0, le=3660)] | None = None
     # Reading a file
@@ -209,7 +225,7 @@ class Check(Section):
     column: Name | None = None
     metric: Annotated[str, BeforeValidator(_lower)] | None = None
     alert_if: Annotated[Limit, BeforeValidator(_limit)] | None = None
-    drop: int | float | str | None = None
+    drop: Annotated[int | float | str, BeforeValidator(_amount)] | None = None
     jump: Jump | None = None
     min_rows: Annotated[int, Field(ge=0)] = 0
     warn_only: bool = False

@@ -1,5 +1,6 @@
 """The small languages inside the config: limits, durations, times of day and `${NAME}`."""
 
+import math
 import operator
 import os
 import re
@@ -24,8 +25,10 @@ _OPERATORS: dict[str, Callable[[Any, Any], bool]] = {
     "<": operator.lt,
     "=": operator.eq,
 }
+_SPELLINGS = {"==": "=", "<>": "!=", "≥": ">=", "≤": "<=", "≠": "!="}
 _NUMBER = re.compile(r"([+-]?(?:\d+(?:_\d{3})*\.?\d*|\.\d+)(?:e[+-]?\d{1,3})?)\s*(%?)", re.ASCII | re.IGNORECASE)
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+_UNIT_WORD = re.compile(r"(?<![a-z])(second|sec|minute|min|hour|hr|day|week)s?(?![a-z])")
 _SPAN = re.compile(rf"(\d{{1,12}}(?:\.\d*)?|\.\d+)\s*({'|'.join(_SECONDS)})\s*")
 
 
@@ -42,7 +45,7 @@ class Limit:
 
 
 def parse_number(text: str) -> Decimal | None:
-    if not (match := _NUMBER.fullmatch(text.strip())):
+    if len(text) > 400 or not (match := _NUMBER.fullmatch(text.strip())) or math.isinf(float(match[1])):
         return None
     return Decimal(match[1]) / 100 if match[2] else Decimal(match[1])
 
@@ -50,13 +53,14 @@ def parse_number(text: str) -> Decimal | None:
 def parse_limit(text: str) -> Limit:
     if " ".join(text.lower().split()) == ANY_ROWS:
         return Limit(">", Decimal(0), ANY_ROWS)
-    written = re.sub("^==", "=", re.sub("^<>", "!=", text.strip()))
+    written = re.sub("^(==|<>|≥|≤|≠)", lambda sign: _SPELLINGS[sign[0]], text.strip())
     if op := next((op for op in _OPERATORS if written.startswith(op)), None):
         rest = written.removeprefix(op).strip()
         if (bound := parse_number(rest)) is not None:
             return Limit(op, bound, f"{op} {rest}")
         with suppress(ValueError):
-            return Limit(op, datetime.fromisoformat(rest), f"{op} {rest}")
+            if 1000 <= (moment := datetime.fromisoformat(rest)).year <= 9000 or not moment.tzinfo:
+                return Limit(op, moment, f"{op} {rest}")
     raise ValueError(
         f"'{text}' is not a condition. Write one of > >= < <= = != and then a number without separators, "
         'a percentage or a date, such as "< 4" or "> 5%"'
@@ -66,11 +70,12 @@ def parse_limit(text: str) -> Limit:
 def parse_duration(text: object) -> timedelta:
     """Go's durations (`1h30m`), with days and weeks added."""
     written = text.strip().lower() if isinstance(text, str) and len(text) < 100 else ""
+    written = _UNIT_WORD.sub(lambda word: word[0][0], written)
     if not written or _SPAN.sub("", written):
         raise ValueError(f'\'{text}\' is not a duration. Write it with a unit, such as "90m", "24h" or "2d"')
     seconds = sum(float(amount) * _SECONDS[unit] for amount, unit in _SPAN.findall(written))
-    if not 0 < seconds <= 100 * 365 * 86400:
-        raise ValueError(f"'{text}' must be above zero and under 100 years")
+    if not 0.001 <= seconds <= 100 * 365 * 86400:
+        raise ValueError(f"'{text}' must be from a millisecond to 100 years")
     return timedelta(seconds=seconds)
 
 
