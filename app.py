@@ -1,5 +1,5 @@
 """The dashboard's first page. Start it with `healthlib dashboard` or `streamlit run app.py`."""
 
-from healthlib.ui import frame, text
+from healthlib.ui import frame, overview, welcome
 
-frame.show("Overview", lambda visit: text.line(", ".join(visit.config.tables)))
+frame.show("Overview", overview.render, without_tables=welcome.render)

@@ -1,1 +1,22 @@
-"""Can I trust this table today?"""
+"""Can I trust this table today? In a notebook, start with `open_project()` or `profile(frame)`."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from healthlib.errors import HealthlibError
+
+if TYPE_CHECKING:
+    from healthlib.monitor.api import Project, open_project, profile
+
+__all__ = ["HealthlibError", "Project", "open_project", "profile"]
+
+
+def __getattr__(name: str) -> object:
+    """The API needs pandas and Altair, which no command should have to wait for."""
+    if name not in __all__:
+        raise AttributeError(f"module 'healthlib' has no attribute '{name}'")
+    return getattr(import_module("healthlib.monitor.api"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

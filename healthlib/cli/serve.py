@@ -3,6 +3,7 @@
 import errno
 import os
 import socket
+from importlib import import_module
 from pathlib import Path
 from typing import Annotated
 
@@ -61,6 +62,7 @@ def serve(config_path: str | Path | None, port: int | None = None, address: str 
     # Streamlit has no setting against this: to vet a request from another site, it asks a third party for its own IP.
     setattr(net_util, "get_external_ip", lambda: None)  # noqa: B010
     warn(f"The dashboard is at {where}  (Ctrl+C stops it)")
+    import_module("healthlib.monitor.api")  # pandas and Altair load now, and not while the first visitor waits
     flags = [f"--{name}={value}" for name, value in options.items()]
     cli.main(["run", str(ROOT / "app.py"), *flags], prog_name="streamlit", standalone_mode=False)
 

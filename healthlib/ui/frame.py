@@ -2,19 +2,21 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property
 from pathlib import Path
+from typing import NoReturn
 
 import streamlit as st
 
 from healthlib.bundle import ROOT
-from healthlib.config import Config, config_path, from_mapping, parse
-from healthlib.config.reading import read_text
+from healthlib.config import Config, config_path
 from healthlib.config.settings import DashboardSettings
 from healthlib.errors import HealthlibError
 from healthlib.monitor.context import Monitor
-from healthlib.ui import access, text
+from healthlib.monitor.demo import DEFAULT_FOLDER
+from healthlib.ui import access, links, text
 from healthlib.ui.access import Request, Role
+from healthlib.ui.cache import Known, config_at
 
 # Each page's file, its icon, and whether it keeps the table that was being looked at.
 PAGES = {
@@ -28,6 +30,7 @@ PAGES = {
     "Add a table": ("pages/7_Add.py", "add", False),
 }
 
+_DONE, _CHANGES = "done", "changes made"
 _STYLE = Path(__file__).with_name("style.css")
 _CLOSED = (
     "This dashboard is not shared. To share it, either set up Streamlit's sign-in and list viewers and editors "
@@ -48,6 +51,10 @@ class Visit:
     def config(self) -> Config:
         return self.monitor.config
 
+    @cached_property
+    def known(self) -> Known:
+        return Known.of(self.monitor)
+
     def button(self, label: str, key: str, primary: bool = False, disabled: bool = False) -> bool:
         """A button for editors. That it is greyed out for others is a courtesy; what it returns is the guard."""
         pressed = st.button(
@@ -62,11 +69,14 @@ class Visit:
 
 def show(title: str, render: Callable[[Visit], None], without_tables: Callable[[Visit], None] | None = None) -> None:
     """Run a page. While the config has no tables, `without_tables` runs instead; by default, a pointer to Add."""
-    st.set_page_config(f"{title} · healthlib", page_icon=str(_STYLE.with_name("icon.svg")), layout="wide")
+    st.set_page_config(
+        f"{title} · healthlib", page_icon=str(_STYLE.with_name("icon.svg")), layout="wide", initial_sidebar_state=220
+    )
     st.html(_STYLE)
-    request = access.current_request()
+    links.begin(Path(PAGES[title][0]).stem.partition("_")[2])
+    request, path = access.current_request(), config_path()
     try:
-        config = _config()
+        config = config_at(path)
     except HealthlibError as error:
         # Without the config nobody is known to be allowed, and its errors name paths and tables.
         trusted = request.is_local and not request.sign_in_ready
@@ -77,7 +87,13 @@ def show(title: str, render: Callable[[Visit], None], without_tables: Callable[[
         _turn_away(role)
         return
     _sidebar(request, role, config.settings.dashboard)
+    if done := st.session_state.pop(_DONE, None):
+        st.toast(done, icon=":material/check:")
     try:
+        if not config.tables and demo_path().exists() and request.is_local:
+            config = config_at(demo_path())
+            with st.sidebar:
+                text.caption("This is the demo. Add a table to start your own project.")
         visit = Visit(Monitor.open(config), role is Role.EDITOR, request.email or "")
         (render if config.tables else without_tables or _point_to_add)(visit)
     except HealthlibError as error:
@@ -89,12 +105,20 @@ def page_link(title: str, label: str | None = None, **view: str) -> None:
     st.page_link(file, label=label or title, icon=f":material/{icon}:", query_params=view)
 
 
-def _config() -> Config:
-    path = config_path()
-    return _parse(read_text(path), path) if path.exists() else from_mapping({}, path)
+def demo_path() -> Path:
+    """The demo has a folder of its own, so that its settings never become those of real tables."""
+    return config_path().parent / DEFAULT_FOLDER / "healthlib.toml"
 
 
-_parse = lru_cache(maxsize=4)(parse)
+def redraw(done: str) -> NoReturn:
+    """Run the page again after a change, and say so. `done` is Markdown, so no name or value belongs in it."""
+    st.session_state.update({_DONE: done, _CHANGES: st.session_state.get(_CHANGES, 0) + 1})
+    st.rerun()
+
+
+def fresh_key(key: str) -> str:
+    """For a widget that starts anew after each change, such as a popover that should close."""
+    return f"{key} {st.session_state.get(_CHANGES, 0)}"
 
 
 def _sidebar(request: Request, role: Role, settings: DashboardSettings) -> None:
@@ -102,7 +126,7 @@ def _sidebar(request: Request, role: Role, settings: DashboardSettings) -> None:
     with st.sidebar:
         st.html(text.tag("div", "hl-brand", "healthlib", text.tag("small", "", "Can I trust this table today?")))
         for title, (file, _, keeps_table) in PAGES.items():
-            if (ROOT / file).exists():
+            if (ROOT / file).exists() and (role is Role.EDITOR or title != "Add a table"):
                 page_link(title, **({"table": table} if table and keeps_table else {}))
         if role is Role.VIEWER:
             text.caption("Read-only")

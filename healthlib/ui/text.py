@@ -47,9 +47,10 @@ def notice(message: str, tone: Tone = "info") -> None:
     st.html(tag("div", f"hl-notice hl-{tone}", sign, tag("p", "hl-line", sentence(message)), role=role))
 
 
-def facts(pairs: Iterable[tuple[str, str]]) -> None:
+def facts(pairs: Iterable[tuple[str, str]], large: bool = False) -> None:
     """Short named values, side by side."""
-    st.html(tag("dl", "hl-facts", *(tag("div", "", tag("dt", "", name), tag("dd", "", each)) for name, each in pairs)))
+    entries = (tag("div", "", tag("dt", "", name), tag("dd", "", value)) for name, value in pairs)
+    st.html(tag("dl", "hl-facts" + " hl-large" * large, *entries))
 
 
 def grid(header: Iterable[str], rows: Iterable[Iterable[str]]) -> None:

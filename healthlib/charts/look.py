@@ -1,0 +1,96 @@
+"""What all charts share: colours that read on light and on dark, the day axis, and picking a day."""
+
+from typing import Any
+
+import altair as alt
+import pandas as pd
+
+from healthlib.catalogue import METRICS, Unit
+
+BLUE, RED, AMBER, GREEN, VIOLET, GREY = "#3f7fe0", "#e5484d", "#d98e0b", "#2f9e77", "#9a6bdb", "#8590a0"
+INK = "currentColor"  # the page's own text colour
+
+# Lines that share a chart differ in dash and marker too, never in colour alone.
+COLOURS = [BLUE, AMBER, VIOLET, GREEN, "#d9609e", GREY]
+DASHES = [[1, 0], [6, 3], [2, 2], [9, 3, 2, 3], [12, 4], [1, 4]]
+SHAPES = ["circle", "square", "triangle-up", "cross", "triangle-down", "diamond"]
+
+_ALTAIR_ROW_LIMIT = 5000
+
+RATIO = "ratio"  # in place of a metric, for a target over its source
+PICK = "pick"  # the name of the selection that a click makes
+
+
+def mark(kind: str, data: Any = alt.Undefined, **style: Any) -> alt.Chart:
+    """`alt.Chart(data).mark_<kind>(**style)`, without a validation that the finished chart gets anyway."""
+    definition: Any = {"type": kind, **style}
+    return alt.Chart(data, mark=definition)
+
+
+def layered(layers: list[alt.Chart], frame: pd.DataFrame, height: int, title: str | None = None) -> alt.LayerChart:
+    """Layers without data of their own draw `frame`."""
+    heading = alt.Title(title, anchor="start", fontSize=13) if title else alt.Undefined
+    chart = alt.LayerChart(data=frame, layer=layers, height=height, width="container", title=heading)
+    return chart.properties(background="transparent", padding={"left": 2, "top": 2, "right": 6, "bottom": 2})
+
+
+def standalone(chart: alt.LayerChart) -> alt.LayerChart:
+    """For a notebook: text in its colour, and no limit on rows. On a page, Streamlit sees to both."""
+    if isinstance(frame := chart.data, pd.DataFrame) and len(frame) > _ALTAIR_ROW_LIMIT:
+        chart = chart.copy()
+        chart.data = alt.to_values(frame)
+    axis = {"labelColor": INK, "titleColor": INK, "gridColor": GREY, "gridOpacity": 0.25, "domain": False}
+    themed: alt.LayerChart = chart.configure(
+        axis=axis, legend={"labelColor": INK}, title={"color": INK}, view={"stroke": None}
+    )
+    return themed
+
+
+def with_dates(frame: pd.DataFrame) -> pd.DataFrame:
+    """Adds `date`, the day as text, which a browser's time zone cannot shift; and `when`, for people."""
+    days = frame["day"].dt
+    return frame.assign(date=days.strftime("%Y-%m-%d"), when=days.strftime("%a %Y-%m-%d"))
+
+
+def day_ticks(frame: pd.DataFrame) -> dict[str, Any]:
+    long = len(frame) > 0 and frame["day"].max() - frame["day"].min() > pd.Timedelta(days=300)
+    ticks = {"tickMinStep": 86_400_000, "labelSeparation": 25, "labelOverlap": True, "grid": False}
+    return {"format": "%b %Y" if long else "%b %-d", **ticks}
+
+
+def day_axis(frame: pd.DataFrame) -> alt.X:
+    return alt.X("yearmonthdate(day):T", title=None, axis=day_ticks(frame), scale={"padding": 8})
+
+
+def value_axis(metric: str) -> alt.Y:
+    unit = METRICS[metric].unit if metric in METRICS else Unit.NUMBER
+    label = "abs(datum.value) >= 1e4 && abs(datum.value) < 1e15 ? replace(format(datum.value, '~s'), 'G', 'B') : "
+    label += "format(datum.value, ',.8~g')"
+    if unit is Unit.SHARE or metric == RATIO:
+        label = "format(datum.value, '.4~%')"
+    elif unit is Unit.DAYS:
+        label = "format(datum.value, ',.3~f') + ' d'"
+    elif metric == "freshness":
+        label = "format(datum.value, ',.2~f') + ' h'"
+    axis = {"labelExpr": label, "tickCount": 4, "minExtent": 34, **({"tickMinStep": 1} if unit is Unit.COUNT else {})}
+    return alt.Y("value:Q", title=None, axis=axis, scale={"zero": metric not in ("min", "max", RATIO)})
+
+
+def day_picker(frame: pd.DataFrame, tooltip: dict[str, str]) -> alt.Chart:
+    """An unseen bar over each day, so that the pointer need not hit the line."""
+    width = alt.ExprRef(f"width / {max(frame['day'].nunique(), 1)}")
+    bars = mark("rule", opacity=0.001, strokeWidth=width, cursor="pointer")
+    return bars.encode(x=day_axis(frame), tooltip=tooltips(tooltip))
+
+
+def pickable(chart: alt.Chart, *fields: str) -> alt.Chart:
+    return chart.add_params(alt.selection_point(name=PICK, fields=list(fields), toggle=False))
+
+
+def day_marker(frame: pd.DataFrame, day: object) -> alt.Chart:
+    marker = mark("rule", color=INK, opacity=0.45).encode(x=day_axis(frame))
+    return marker.transform_filter(f"datum.date == '{day}'")
+
+
+def tooltips(titles: dict[str, str]) -> list[dict[str, str]]:
+    return [{"field": field, "type": "nominal", "title": title} for field, title in titles.items()]

@@ -1,0 +1,88 @@
+"""What the pages keep between redraws. Every key holds the config and the history's revision."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from datetime import date, datetime
+from functools import lru_cache
+from pathlib import Path
+
+from healthlib.checks.evaluation import Evaluation
+from healthlib.checks.evidence import Evidence
+from healthlib.config import Config, from_mapping, parse
+from healthlib.config.reading import read_text
+from healthlib.days import DayRange
+from healthlib.model import Spend, TableState
+from healthlib.monitor import judging, status, tuning
+from healthlib.monitor.context import Monitor
+
+
+@dataclass(frozen=True)
+class Known:
+    """What is known at one moment. Two are equal if no answer can differ between them."""
+
+    monitor: Monitor = field(compare=False)
+    stamp: Hashable
+
+    @classmethod
+    def of(cls, monitor: Monitor) -> "Known":
+        """`monitor` must be on a config from `config_at`, which is the same object until a file changes."""
+        return cls(monitor, (id(monitor.config), monitor.history.store.revision()))
+
+    def overview(self, table: str | None = None) -> status.Overview:
+        return _overview(self, table, self.monitor.now().replace(second=0, microsecond=0))
+
+    def state(self, table: str) -> TableState | None:
+        return _state(self, table)
+
+    def spending(self, table: str) -> list[Spend]:
+        return _spending(self, table)
+
+    def evaluation(self, table: str, days: DayRange) -> Evaluation:
+        return _evaluation(self, table, days, self._due(table))
+
+    def evidence(self, table: str, days: DayRange) -> Evidence:
+        """With the long warm-up that trying any rule needs."""
+        return _evidence(self, table, days, self._due(table))
+
+    def _due(self, table: str) -> date:
+        return self.monitor.config.table(table).last_due_day(self.monitor.now())
+
+
+def config_at(path: Path) -> Config:
+    """An empty config where there is no file."""
+    if not path.exists():
+        return from_mapping({}, path)
+    text = read_text(path)
+    included = (path.parent / Path(name).expanduser() for name in _parse(text, path, ()).settings.tblmonit)
+    return _parse(text, path, tuple(map(read_text, included)))
+
+
+# An argument with a leading underscore is there for the key alone: the answer changes with it.
+@lru_cache(maxsize=8)
+def _parse(text: str, path: Path, _included: tuple[str, ...]) -> Config:
+    return parse(text, path)
+
+
+@lru_cache(maxsize=16)
+def _overview(known: Known, table: str | None, _minute: datetime) -> status.Overview:
+    return status.overview(known.monitor, [table] if table else None)
+
+
+@lru_cache(maxsize=8)
+def _evaluation(known: Known, table: str, days: DayRange, _due: date) -> Evaluation:
+    return judging.judge(known.monitor, table, days)
+
+
+@lru_cache(maxsize=4)
+def _evidence(known: Known, table: str, days: DayRange, _due: date) -> Evidence:
+    return tuning.load(known.monitor, table, days.first, days.last)
+
+
+@lru_cache(maxsize=32)
+def _state(known: Known, table: str) -> TableState | None:
+    return next(iter(known.monitor.history.get(TableState, table)), None)
+
+
+@lru_cache(maxsize=32)
+def _spending(known: Known, table: str) -> list[Spend]:
+    return known.monitor.history.get(Spend, table)
