@@ -82,9 +82,10 @@ def test_a_file_for_each_month(project, name):
     assert "2026-04-01" in stale(project, "2026-04-01T01:00")["message"]
 
 
-def test_a_column_that_holds_no_times_is_an_error(project):
-    project.watch(orders([5]), f'{HOURLY}\nfreshness_column = "amount"')
-    outcome = project.alert(0)
+def test_a_column_that_holds_no_times_is_an_error(engine):
+    engine.create({"day": "date", "amount": "int"}, [(day(0), 1)])
+    engine.configure(f'{HOURLY}\nfreshness_column = "amount"')
+    outcome = engine.project.alert(0)
     assert (outcome.code, "Set freshness_column to one of: day" in outcome.out) == (2, True)
 
 

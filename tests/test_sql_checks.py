@@ -163,6 +163,14 @@ def test_days_before_the_data_began_are_no_fault(project, shop):
     assert project.alert(4).code == 2
 
 
+def test_a_day_that_fails_does_not_end_the_backfill(project, shop):
+    shop("select if(count(*) = 0, error('empty'), count(*)) from orders where day = :day", "< 0")
+    project.alert(3)
+    readings = project.monitor().history.get(Reading)
+    assert [each.value for each in readings[-4:]] == [3, None, 5, 2]
+    assert [each.day for each in readings if each.error] == [day(1)]
+
+
 def test_bigquery_backfills_only_on_request(project, mock_bigquery):
     mock_bigquery.answer("EXTRACT", "n INT64", [(0,)])
     project.configure('[sources.s]\nbigquery = "p"' + check("SELECT EXTRACT(DAY FROM :day)", on='source = "s"'))

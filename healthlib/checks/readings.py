@@ -66,7 +66,7 @@ def _number(value: Decimal, limit: Limit) -> str:
     shown = phrases.number(float(value * scale))
     rounded = Decimal(shown.replace(",", "")) / scale
     if rounded != value and (rounded == limit.bound or limit.holds(rounded) != limit.holds(value)):
-        shown = f"{value * scale:,f}"
+        shown = f"{value.scaleb(2) if is_share else value:,f}"
     return shown + "%" * is_share
 
 

@@ -86,13 +86,6 @@ def vet(sql: str, dialect: str) -> "exp.Expr":
     return tree
 
 
-def without_alias(table: str, dialect: str) -> str:
-    from sqlglot import exp, parse_one
-
-    name = next(parse_one(f"SELECT 1 FROM {table}", dialect).find_all(exp.Table))
-    return exp.table_(*reversed(name.parts)).sql(dialect)
-
-
 def vet_confined(sql: str, dialect: str, table: str) -> None:
     """For a query that no user wrote: it may read one table, and call only functions that are known to compute."""
     from sqlglot import exp, to_table

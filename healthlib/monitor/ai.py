@@ -14,7 +14,7 @@ from healthlib.checks.drafts import State, Suggestion, backtested
 from healthlib.checks.evidence import Evidence
 from healthlib.checks.tuning import Setting
 from healthlib.config import Check, Config, Table, fingerprint
-from healthlib.config.queries import vet_confined, without_alias
+from healthlib.config.queries import vet_confined
 from healthlib.config.reading import explain
 from healthlib.config.settings import AiSettings
 from healthlib.errors import ConfigError, HealthlibError
@@ -62,7 +62,7 @@ def question(monitor: Monitor, table: Table) -> Question:
     """The request for a table. It is made from the source's description of it, and reads no history."""
     with connect(table, monitor.budget()) as source:
         relation = narrow(source.describe(), table, source.dialect)
-        sql_name = source.dialect.quote(table.name) if table.file else without_alias(relation.sql, table.dialect)
+        sql_name = source.dialect.quote(table.name) if table.file else re.sub(r" AS \w+$", "", relation.sql)
     # The fields of a JSON object can be named after values, and so can the parts of a type, as an enum's are.
     columns = tuple(column for column in relation.columns if not column.nested)
     types = {each.name: re.split(r"[(<]", each.type)[0] + "[]" * each.type.endswith(")[]") for each in columns}

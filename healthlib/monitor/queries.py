@@ -10,7 +10,7 @@ from healthlib.checks.readings import MAX_COUNTED_ROWS, counts_rows, query_key
 from healthlib.config import Check, Table, match_name
 from healthlib.config.queries import bind, vet
 from healthlib.days import DAY, DayRange, instant, local_day
-from healthlib.errors import HealthlibError, SourceDownError, nearest
+from healthlib.errors import HealthlibError, QueryError, SourceDownError, nearest
 from healthlib.model import Kind, Reading
 from healthlib.monitor.schedule import BACKTEST_DAYS, RECENT_DAYS
 from healthlib.sources.base import Result, Source
@@ -31,7 +31,7 @@ def read_query(
     else:
         days = [min(local_day(now, table.zone), table.until or date.max)]
     readings = read_days(source, check, days, now)
-    return readings if asked else _without_prehistory(readings, known)
+    return readings if asked or len(readings) < len(days) else _without_prehistory(readings, known)
 
 
 def read_days(source: Source, check: Check, days: Sequence[date], now: datetime) -> list[Reading]:
@@ -46,7 +46,8 @@ def read_days(source: Source, check: Check, days: Sequence[date], now: datetime)
             raise
         except HealthlibError as error:
             readings.append(replace(blank, error=str(error)))
-            if day <= table.last_due_day(now):
+            is_the_days_fault = isinstance(error, QueryError) and any(not each.error for each in readings)
+            if day <= table.last_due_day(now) and not is_the_days_fault:
                 break  # the other days would most likely fail too, each after its timeout
     return readings[::-1]
 
@@ -83,9 +84,7 @@ def _due_days(source: Source, known: dict[date, Reading], now: datetime) -> list
 def _without_prehistory(readings: list[Reading], known: dict[date, Reading]) -> list[Reading]:
     """A backfill reaches back to before the data began. The days up to the first value have none, and are no fault."""
     began = min((each.day for each in (*readings, *known.values()) if each.exact is not None), default=date.min)
-    return [
-        replace(each, error=None) if each.day < began and each.error in (NO_ROW, NULL) else each for each in readings
-    ]
+    return [replace(each, error=None) if each.day < began else each for each in readings]
 
 
 def _reading(blank: Reading, result: Result, table: Table, check: Check) -> Reading:
