@@ -10,6 +10,7 @@ The SQL of a metric aggregates over a column's distinct values on one day. It ma
     t        text, with `chars` and `octets` as its lengths
 """
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from enum import StrEnum
@@ -54,6 +55,10 @@ class Watch:
     rank: int  # of findings on one day, those of lower rank are the likelier cause
     noise: Formula | None = None  # the standard deviation that one value contributes; 0.5 for a share
     unit: Formula | None = None
+    reach: float = 1.0  # below 1 for the few metrics that most faults show in
+    ample: float = math.inf  # a rise this far past the usual peaks is a finding, however wild the series
+    least: int = 1  # with fewer values than this, a day's figure says nothing
+    signed: bool = False  # it can be negative
     rises: bool = True
     falls: bool = True
 
@@ -133,15 +138,15 @@ _STAND_INS = "'n/a', 'na', 'null', 'none', 'nil', 'nan', 'unknown', 'undefined',
 # Postgres raises on overflow, so a day with numbers near the edge of a float has no sum.
 _SUM = "CASE WHEN COALESCE(MAX(size), 0) < 660 THEN SUM(CASE WHEN size < 660 THEN n * x ELSE 0 END) END"
 
-_MISSING = Watch(Scale.SHARE, 0.07, rank=4)
+_MISSING = Watch(Scale.SHARE, 0.07, rank=4, reach=0.9, ample=0.18)
 _JUNK = Watch(Scale.SHARE, 0.1, rank=5, falls=False)
 _FORM = Watch(Scale.SHARE, 0.15, rank=6)
-_EXTREME = Watch(Scale.SIGNED_LOG, 2.0, rank=8, unit=_magnitude)
-_TIMING = Watch(Scale.SIGNED_LOG, 0.5, rank=9, unit=_constant(0.5))
-_BREADTH = Watch(Scale.SIGNED_LOG, 0.7, rank=9, noise=_constant(0.7), unit=_constant(0.2))
+_EXTREME = Watch(Scale.SIGNED_LOG, 1.5, rank=8, reach=0.85, unit=_magnitude, signed=True)
+_TIMING = Watch(Scale.SIGNED_LOG, 0.11, rank=9, reach=0.9, unit=_constant(1), least=8, signed=True)
+_BREADTH = Watch(Scale.SIGNED_LOG, 0.25, rank=9, reach=0.9, noise=_constant(0.7), unit=_constant(0.2), least=15)
 
 _ENTRIES = [
-    Metric("row_count", "rows", Unit.COUNT, TABLE, watch=Watch(Scale.LOG, 0.1, rank=3, noise=_constant(1))),
+    Metric("row_count", "rows", Unit.COUNT, TABLE, watch=Watch(Scale.LOG, 0.17, rank=3, reach=0.7, noise=_constant(1))),
     Metric("duplicate_keys", "keys that occur more than once", Unit.COUNT, TABLE),
     Metric("null_keys", "rows with an empty key", Unit.COUNT, TABLE),
     Metric("repeated_rows", "rows that repeat another", Unit.COUNT, TABLE),
@@ -152,7 +157,7 @@ _ENTRIES = [
         TABLE,
         "repeated_rows",
         _rows,
-        Watch(Scale.SHARE, 0.07, rank=2, falls=False),
+        Watch(Scale.SHARE, 0.07, rank=2, reach=0.7, falls=False),
     ),
     *_share("null", "empty values", ANY, "NOT filled", _MISSING, _rows),
     Metric("density", "density", Unit.SHARE, ANY, derive=lambda s: _filled(s) / _rows(s), of=_rows),
@@ -163,7 +168,7 @@ _ENTRIES = [
         COUNTABLE,
         "COUNT(CASE WHEN filled THEN 1 END)",
         of=_filled,
-        watch=Watch(Scale.LOG, 0.4, rank=8),
+        watch=Watch(Scale.SIGNED_LOG, 0.4, rank=8, unit=_constant(6)),
     ),
     _ratio("selectivity", "selectivity", Unit.SHARE, COUNTABLE, "cardinality", _rows),
     Metric(
@@ -195,9 +200,9 @@ _ENTRIES = [
     Metric("min", "minimum", Unit.NUMBER, NUMBERS | TIMES, of=_finite, watch=replace(_EXTREME, rises=False)),
     Metric("max", "maximum", Unit.NUMBER, NUMBERS | TIMES, of=_finite, watch=replace(_EXTREME, falls=False)),
     *_share("not_finite", "infinite or NaN values", TIMES | FRACTIONS, "filled AND NOT finite", _JUNK),
-    *_share("zero", "zeros", NUMBERS, "x = 0", replace(_FORM, falls=False)),
+    *_share("zero", "zeros", NUMBERS, "x = 0", replace(_FORM, floor=0.22, falls=False)),
     *_share("negative", "negative values", NUMBERS, "x < 0", _FORM),
-    *_share("fraction", "values with decimals", FRACTIONS, "x <> FLOOR(x)", _FORM),
+    *_share("fraction", "values with decimals", FRACTIONS, "x <> FLOOR(x)", replace(_FORM, floor=0.3, rises=False)),
     Metric("sum", "sum", Unit.NUMBER, NUMBERS, _SUM),
     _ratio("mean", "mean", Unit.NUMBER, NUMBERS, "sum", _finite),
     _sum("size_sum", NUMBERS, "SUM(n * size)"),
@@ -209,7 +214,7 @@ _ENTRIES = [
         NUMBERS,
         derive=_magnitude,
         of=_nonzero,
-        watch=Watch(Scale.LOG, 0.25, rank=7, noise=_spread),
+        watch=Watch(Scale.LOG, 0.2, rank=7, noise=_spread, least=8),
     ),
     Metric("spread", "spread of sizes", Unit.NUMBER, NUMBERS, derive=_spread, of=_nonzero, watch=_BREADTH),
     _sum("offset_sum", TIMES, "SUM(n * x)"),
@@ -221,7 +226,7 @@ _ENTRIES = [
         TIMES,
         "offset_sum",
         _finite,
-        replace(_TIMING, floor=0.15, noise=lambda s: _offset_spread(s) / np.hypot(0.5, s["offset_sum"] / _finite(s))),
+        replace(_TIMING, floor=0.05, noise=lambda s: _offset_spread(s) / np.hypot(1, s["offset_sum"] / _finite(s))),
     ),
     Metric(
         "min_offset",
@@ -230,7 +235,7 @@ _ENTRIES = [
         TIMES,
         "MIN(x)",
         of=_finite,
-        watch=replace(_TIMING, floor=2.0, rises=False),
+        watch=_TIMING,
     ),
     Metric(
         "max_offset",
@@ -239,7 +244,7 @@ _ENTRIES = [
         TIMES,
         "MAX(x)",
         of=_finite,
-        watch=replace(_TIMING, floor=2.0, falls=False),
+        watch=_TIMING,
     ),
     Metric(
         "offset_spread",
@@ -267,11 +272,19 @@ _ENTRIES = [
         TEXT,
         "length_sum",
         _filled,
-        Watch(Scale.LOG, 0.15, rank=8, noise=lambda s: _length_spread(s) * _filled(s) / s["length_sum"]),
+        Watch(Scale.LOG, 0.08, rank=8, least=8, noise=lambda s: _length_spread(s) * _filled(s) / s["length_sum"]),
     ),
     # These two are worked out from a category's stored values, with the days before.
     Metric("value_rate", "share", Unit.SHARE, COUNTABLE, of=_filled, watch=replace(_FORM, rank=7), public=False),
-    Metric("new_rate", "share of new values", Unit.SHARE, COUNTABLE, of=_filled, watch=_JUNK, public=False),
+    Metric(
+        "new_rate",
+        "share of new values",
+        Unit.SHARE,
+        COUNTABLE,
+        of=_filled,
+        watch=replace(_JUNK, floor=0.2),
+        public=False,
+    ),
 ]
 
 METRICS = {metric.name: metric for metric in _ENTRIES}

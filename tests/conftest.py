@@ -10,6 +10,8 @@ from hypothesis import HealthCheck, settings
 from healthlib.alerts import outbox, slack
 from tests.support import Project, Webhook
 
+pytest_plugins = ["tests.servers", "tests.engines"]
+
 os.environ["NO_GCE_CHECK"] = "true"
 os.environ["STREAMLIT_BROWSER_GATHER_USAGE_STATS"] = "false"
 os.environ["HEALTHLIB_DEBUG"] = "1"

@@ -7,9 +7,9 @@ from functools import partial
 import numpy as np
 
 from healthlib import phrases
-from healthlib.catalogue import METRICS, Array
+from healthlib.catalogue import METRICS, Array, Scale
 from healthlib.checks import wording
-from healthlib.checks.bands import LEARNING_DAYS, LEVEL_DAYS, SIGMAS, WINDOW, Band, bands, count_before
+from healthlib.checks.bands import LEARNING_DAYS, LEVEL_DAYS, WINDOW, Band, Inputs, bands, count_before
 from healthlib.checks.evidence import Evidence
 from healthlib.checks.panel import Mask
 from healthlib.checks.series import Block, watched_blocks
@@ -19,6 +19,11 @@ from healthlib.model import Status, Verdict
 
 HOLIDAY_WIDENING = 2.0
 GONE_SEVERITY = 4.0
+GONE_CORES = 5.0
+GONE_ROWS = 7  # of fewer, none may come by chance
+SIGMAS = 4.0  # of sampling noise
+STRAY_ROWS = 2.5  # this few never make a finding; one fewer in a series that never moves
+DRIFT = 3.0
 
 
 Sensitivity = Callable[[str | None, str], float]  # of a column's metric
@@ -45,30 +50,62 @@ class Forecast:
 
     def ranges(self, sensitivity: Sensitivity) -> Ranges:
         block, band, judged = self.block, self.band, self.evidence.judged
-        metric, watch, centre = block.metric.name, block.watch, band.centre
-        levels = np.array([[sensitivity(column, metric)] for column, _ in block.names])
+        watch, centre, seen = block.watch, band.centre, block.scaled[:, judged]
+        levels = np.array([[sensitivity(column, block.metric.name)] for column, _ in block.names])
         widen = np.where(holidays_in(self.evidence)[judged], HOLIDAY_WIDENING, 1) / levels
         with np.errstate(all="ignore"):
-            seen = block.scaled[:, judged]
-            # The rows that were expected, not those that came, say how much a count may wobble.
-            size = np.exp(centre) if block.metric is METRICS["row_count"] else block.size[:, judged]
-            noise = np.nan_to_num(SIGMAS * block.noise[:, judged] / np.sqrt(size))
-            below, above = (np.fmax(np.hypot(side, noise), watch.floor) * widen for side in (band.below, band.above))
-            low, high = np.fmin(centre, band.also) - below, np.fmax(centre, band.also) + above
+            below, above = self._ordinary_wobble()
+            fall, rise = np.fmax(below, watch.floor), np.fmax(above, watch.floor)
+            # A small change that has held for some days is drift.
+            drift = np.where((-DRIFT * fall < band.recent) & (band.recent < DRIFT * rise), band.recent, 0)
+            lowest, highest = (
+                np.fmin(centre + np.fmin(drift, 0), band.also),
+                np.fmax(centre + np.fmax(drift, 0), band.also),
+            )
+            low, high = lowest - fall * widen, highest + rise * widen
+            if block.metric.name == "value_rate":
+                low, high = self._value_range(low, high, lowest - GONE_CORES * band.core * widen)
             severity = np.where(seen < centre, (centre - seen) / (centre - low), (seen - centre) / (high - centre))
-            if metric == "value_rate":
-                # However small a value's share is, it matters when none of it is left.
-                always = count_before(block.value == 0, WINDOW)[:, judged] <= band.known / 20
-                doubt = np.hypot(np.minimum(band.below, 0.6 * centre), noise) * widen
-                needed = always & (np.fmin(centre, band.also) > doubt)
-                low = np.where(needed, np.fmax(low, np.arcsin(np.sqrt(0.5 / size))), low)
-                severity = np.where(needed & (seen == 0), np.fmax(severity, GONE_SEVERITY), severity)
-            fired = ((seen < low) & watch.falls) | ((seen > high) & watch.rises)
+            if block.metric.name == "value_rate":
+                severity = np.where((seen == 0) & (low > 0), np.fmax(severity, GONE_SEVERITY), severity)
+            low, high = (
+                np.where(block.excused[:, judged], end(bound, seen), bound)
+                for end, bound in ((np.fmin, low), (np.fmax, high))
+            )
             learnt = band.known >= LEARNING_DAYS
+            fired = learnt & (((seen < low) & watch.falls) | ((seen > high) & watch.rises))
             low, high, expected = (
                 np.where(learnt, block.unscaled(each, judged), np.nan) for each in (low, high, centre)
             )
-        return Ranges(low, high, expected, severity, fired & learnt)
+        return Ranges(low, high, expected, severity, fired)
+
+    def _ordinary_wobble(self) -> tuple[Array, Array]:
+        """How far down and up a value may be by chance, given its past and the size of its day."""
+        block, band, judged = self.block, self.band, self.evidence.judged
+        is_count = block.metric is METRICS["row_count"]
+        size = np.exp(band.centre) if is_count else block.size[:, judged]
+        smaller = 1 if is_count else np.sqrt(np.fmax(band.size / size, 1))
+        below = band.below * block.watch.reach * smaller
+        above = np.fmin(band.above * block.watch.reach, band.peak + block.watch.ample) * smaller
+        # Rows need not be a random sample: a table with one row for each state wobbles far less than one would.
+        # So sampling noise counts only as far as the past shows some.
+        noise = np.fmin(SIGMAS * block.noise[:, judged] / np.sqrt(size), below + above)
+        below, above = np.fmax(below, noise), np.fmax(above, noise)
+        few = np.where(below + above > 0, STRAY_ROWS, STRAY_ROWS - 1) / size
+        if block.watch.scale is Scale.SHARE:
+            share = np.sin(np.clip(band.centre, 0, np.pi / 2)) ** 2
+            down, up = (np.arcsin(np.sqrt(np.clip(each, 0, 1))) for each in (share - few, share + few))
+            return np.fmax(below, band.centre - down + 1e-9), np.fmax(above, up - band.centre + 1e-9)
+        least = block.noise[:, judged] * few
+        return np.fmax(below, least), np.fmax(above, least)
+
+    def _value_range(self, low: Array, high: Array, low_by_chance: Array) -> tuple[Array, Array]:
+        """A value that comes and goes is left to `new_rate`. One that is always there must not go, however rare."""
+        size = self.block.size[:, self.evidence.judged]
+        absent = count_before(self.block.value == 0, WINDOW)[:, self.evidence.judged] / self.band.known
+        enough = size * np.sin(self.band.centre) ** 2 >= GONE_ROWS
+        low = np.where((absent <= 0.1) & (low_by_chance > 0), np.fmax(low, np.arcsin(np.sqrt(0.5 / size))), low)
+        return np.where((absent <= 0.1) & enough, low, 0), np.where(absent <= 0.1, high, np.pi / 2)
 
     def traces(self, sensitivity: Sensitivity) -> list[Trace]:
         evidence, block, found = self.evidence, self.block, self.ranges(sensitivity)
@@ -121,10 +158,16 @@ def forecasts(evidence: Evidence, blocks: Sequence[Block]) -> list[Forecast]:
     if not blocks:
         return []
     marks = replace(evidence.marks, usable=evidence.marks.usable & ~holidays_in(evidence))
+    counts = [len(block.names) for block in blocks]
+    inputs = Inputs(
+        np.concatenate([block.scaled for block in blocks]),
+        np.concatenate([block.size for block in blocks]),
+        np.repeat([block.watch.floor for block in blocks], counts),
+        np.repeat([not block.metric.kinds for block in blocks], counts),
+    )
     with np.errstate(all="ignore"):
-        values, sizes = np.concatenate([each.scaled for each in blocks]), np.concatenate([each.size for each in blocks])
-        band = bands(values, sizes, marks, evidence.panel.days, evidence.judged)
-    ends = np.cumsum([len(block.names) for block in blocks])
+        band = bands(inputs, marks, evidence.panel.days, evidence.judged)
+    ends = np.cumsum(counts)
     return [
         Forecast(evidence, block, band.rows(end - len(block.names), end))
         for block, end in zip(blocks, ends, strict=True)

@@ -4,9 +4,9 @@ Everything works on arrays of (series, judged day, earlier day), on scales where
 docs/detection.md gives the method in words.
 """
 
-from dataclasses import dataclass
 from datetime import date
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -19,83 +19,113 @@ from healthlib.days import DAY, DayRange
 WEEKS = 9  # enough to hold two earlier month ends
 WINDOW = 7 * WEEKS
 LEVEL_DAYS = 13  # the recent level is their median, so a lasting change is a finding for a week
-LOOKBACK = WINDOW + LEVEL_DAYS
+LOOKBACK = WINDOW + LEVEL_DAYS  # some series, such as the share of new values, look back themselves
 LEARNING_DAYS = 14
 
-TRIM = 0.04  # of the days at each end, which may be earlier incidents
-REACH = 2.6  # how many times further than the trimmed range a value may go
-SIGMAS = 4.2  # of sampling noise
+CORE = 0.15  # of the days at each end lie outside the core of a series
+TRIM = 0.03  # and this share may be earlier incidents
+FREQUENT = 0.05  # what happens on more than CORE less this share of days is no incident, however far out
+GAP = 3.0  # a day this many times further out than the one before it
+TAIL_CAP = 2.5  # where incidents may be many, the tail counts up to this many cores
+REACH = 1.6  # a value may stray this many times the core and the tail together
+RECENT_DAYS = 3
 
 _CHUNK = 8_000  # series times days at once, which bounds the memory
 
 
-@dataclass(frozen=True)
-class Band:
+class Band(NamedTuple):
     """Arrays of (series, judged day). A value is ordinary from `centre - below` to `centre + above`."""
 
     centre: Array
     below: Array
     above: Array
-    known: Array  # the earlier days that it rests on
+    core: Array  # how far most days fell below the centre
+    peak: Array  # how far above it the tail reached
     also: Array  # a second centre: the level before a recent change, or this day in earlier months; else NaN
+    recent: Array  # how far all of the last few days lay to one side of the centre; else 0
+    size: Array  # the usual number of rows behind a value
+    known: Array  # the earlier days that it rests on
 
     def rows(self, start: int, end: int) -> "Band":
-        return Band(*(each[start:end] for each in (self.centre, self.below, self.above, self.known, self.also)))
+        return Band(*(each[start:end] for each in self))
 
 
-def bands(values: Array, sizes: Array, marks: Marks, days: DayRange, judged: slice) -> Band:
-    """`values` and `sizes`, the number of rows behind each value, are (series, day) over `days`."""
-    known = count_before(~np.isnan(values) & marks.usable, WINDOW)[:, judged]
-    lowest = np.fmin.reduce(values, axis=-1, keepdims=True)
-    found = np.zeros((4, *known.shape))
-    found[0], found[3] = np.where(known > 0, lowest, np.nan), np.nan
+class Inputs(NamedTuple):
+    values: Array  # (series, day)
+    sizes: Array  # the rows behind each value
+    floors: Array  # each series' smallest change that matters
+    capped: Mask  # the series that most faults show in, so that their past may hold many incidents
+
+
+class _Fit(NamedTuple):
+    """A way to predict, and how far the earlier days strayed from it."""
+
+    centre: Array
+    below: Array
+    above: Array
+    core: Array
+    peak: Array
+
+
+def bands(series: Inputs, marks: Marks, days: DayRange, judged: slice) -> Band:
+    known = count_before(~np.isnan(series.values) & marks.usable, WINDOW)[:, judged]
+    lowest = np.fmin.reduce(series.values, axis=-1, keepdims=True)
+    band = Band(*np.zeros((len(Band._fields), *known.shape)))
+    band.centre[:], band.also[:], band.size[:], band.known[:] = (
+        np.where(known > 0, lowest, np.nan),
+        np.nan,
+        np.nan,
+        known,
+    )
     # Most series never move, such as the share of nulls in a column that has none, and need no more work.
-    varying = np.flatnonzero((values > lowest).any(axis=-1))
+    varying = np.flatnonzero((series.values > lowest).any(axis=-1))
     step = max(1, _CHUNK // known.shape[1])
     for some in (varying[start : start + step] for start in range(0, len(varying), step)):
-        found[:, some] = _bands(values[some], sizes[some], marks, days, judged)
-    return Band(found[0], found[1], found[2], known, found[3])
+        chunk = Inputs(*(each[some] for each in series))  # type: ignore[arg-type]
+        for whole, part in zip(band, _band(chunk, known[some], marks, days, judged), strict=True):
+            whole[some] = part
+    return band
 
 
-def _bands(values: Array, sizes: Array, marks: Marks, days: DayRange, judged: slice) -> tuple[Array, ...]:
-    usable = np.where(marks.usable, values, np.nan)
-    past = _rebased(before(usable, LOOKBACK, judged), marks, judged)
-    window = past[..., -WINDOW:]
-    known = np.count_nonzero(~np.isnan(window), axis=-1)
+def _band(series: Inputs, known: Array, marks: Marks, days: DayRange, judged: slice) -> Band:
+    past = _rebased(before(np.where(marks.usable, series.values, np.nan), WINDOW, judged), marks, judged)
     rhythm, doubt = _rhythm(past)
-    plain = past - rhythm[..., (np.arange(LOOKBACK) - LOOKBACK) % 7]
-    steady = _Fit(plain[..., -WINDOW:], 0.0)
+    plain = past - np.tile(rhythm, WEEKS)
     levels = middle(sliding_window_view(plain, LEVEL_DAYS, axis=-1))
-    moving = _Fit(plain[..., -WINDOW:] - levels[..., :-1], levels[..., -1])
-    moved = np.abs(levels[..., -1] - steady.centre) > np.maximum(steady.below, steady.above)
-    moves = (moving.width < 0.8 * steady.width) | moved
-    centre, below, above = (
-        np.where(moves & ~np.isnan(moving.centre), getattr(moving, name), getattr(steady, name))
-        for name in ("centre", "below", "above")
-    )
-    with np.errstate(all="ignore"):
-        smaller = np.sqrt(np.fmax(middle(before(sizes, WINDOW, judged)) / sizes[:, judged], 1))
-        widen = REACH * doubt * smaller * (1 + 8 / known)
-    stepped = moves & (np.abs(centre - steady.centre) > 10 * middle(np.abs(steady.errors - steady.centre[..., None])))
-    monthly = _monthly(
-        np.where(moves[..., None], moving.errors, steady.errors - steady.centre[..., None]), days, judged
-    )
-    also = np.where(stepped, steady.centre, centre + monthly) + rhythm[..., 0]
-    return centre + rhythm[..., 0], below * widen, above * widen, also
+    steady = _fit(plain, 0.0, series)
+    moving = _fit(plain[..., LEVEL_DAYS:] - levels[..., :-1], levels[..., -1], series)
+    moved = np.abs(levels[..., -1] - steady.centre) > np.maximum(steady.below, steady.above) / 2
+    moves = ((moving.below + moving.above < 0.8 * (steady.below + steady.above)) | moved) & ~np.isnan(moving.centre)
+    fit = _Fit(*np.where(moves, moving, steady))
+    # After a step, as opposed to a trend, a return to the old level is a recovery and no finding.
+    stepped = moves & (np.abs(fit.centre - steady.centre) > 10 * middle(np.abs(plain - steady.centre[..., None])))
+    around = np.clip(np.arange(WINDOW) - LEVEL_DAYS // 2, 0, WINDOW - LEVEL_DAYS)
+    also = np.where(stepped, steady.centre, fit.centre + _monthly(plain - levels[..., around], days, judged))
+    latest = plain[..., -RECENT_DAYS:] - fit.centre[..., None]
+    recent = np.fmax(latest.min(axis=-1), 0) + np.fmin(latest.max(axis=-1), 0)
+    size = middle(before(np.where(series.sizes > 0, series.sizes, np.nan), WINDOW, judged))
+    doubt *= 1 + 8 / np.maximum(known, 1)  # a short past has not shown its whole range yet
+    below, above, core, peak = REACH * doubt * fit.below, REACH * doubt * fit.above, doubt * fit.core, doubt * fit.peak
+    return Band(fit.centre + rhythm[..., 0], below, above, core, peak, also + rhythm[..., 0], recent, size, known)
 
 
-class _Fit:
-    """A way to predict, judged by its errors on the earlier days."""
+def _fit(errors: Array, level: Array | float, series: Inputs) -> _Fit:
+    ordered, count = np.sort(errors, axis=-1), np.count_nonzero(~np.isnan(errors), axis=-1)
+    median = _median(ordered, count)
 
-    def __init__(self, errors: Array, level: Array | float) -> None:
-        self.errors = errors
-        ordered, count = np.sort(errors, axis=-1), np.count_nonzero(~np.isnan(errors), axis=-1)
-        trim = np.maximum(1, np.floor(TRIM * count)).astype(int)
-        median = _median(ordered, count)
-        below, above = median - _at(ordered, trim), _at(ordered, count - 1 - trim) - median
-        self.centre = level + median
-        self.width = below + above
-        self.below, self.above = np.maximum(below, 0.4 * above), np.maximum(above, 0.4 * below)
+    def strayed(left_out: NDArray[np.intp]) -> Array:
+        return np.array([median - _at(ordered, left_out), _at(ordered, count - 1 - left_out) - median])
+
+    outside, trimmed = (np.maximum(1, np.rint(share * count)).astype(int) for share in (CORE, TRIM))
+    core = tail = strayed(outside)
+    # The tail reaches out from the core, day by day, until a gap. What lies past that was an incident.
+    for step in range(1, round((CORE - TRIM) * WINDOW) + 1):
+        further = strayed(np.maximum(outside - step, trimmed))
+        joined = (step <= FREQUENT * count) | (further <= GAP * np.fmax(tail, series.floors[:, None]))
+        tail = np.where(joined, further, tail)
+    tail = np.where(series.capped[:, None], np.minimum(tail, TAIL_CAP * core.mean(axis=0)), tail)
+    below, above = core + tail
+    return _Fit(level + median, np.maximum(below, 0.4 * above), np.maximum(above, 0.4 * below), core[0], tail[1])
 
 
 def before(values: Array, count: int, judged: slice) -> Array:
@@ -126,7 +156,7 @@ def _at(ordered: Array, positions: NDArray[np.intp]) -> Array:
 
 def _rhythm(past: Array) -> tuple[Array, Array]:
     """Each weekday's offset, the judged weekday first, where that explains much; and the doubt in that estimate."""
-    weeks = past[..., -WINDOW:].reshape(*past.shape[:-1], WEEKS, 7)
+    weeks = past.reshape(*past.shape[:-1], WEEKS, 7)
     plain = weeks - middle(weeks)[..., None]
     offsets = np.nan_to_num(middle(np.swapaxes(plain, -1, -2)))
     times = np.count_nonzero(~np.isnan(plain), axis=(-1, -2)) / np.maximum((~np.isnan(plain)).any(-2).sum(-1), 1)
@@ -143,7 +173,7 @@ def _rhythm(past: Array) -> tuple[Array, Array]:
 def _rebased(past: Array, marks: Marks, judged: slice) -> Array:
     """Move the days before a new normal to its level, so that their rhythm and wobble still count."""
     ages = np.arange(judged.start, len(marks.restart)) - marks.restart[judged]
-    for day in np.flatnonzero((marks.restart[judged] >= 0) & (ages > 0) & (ages < LOOKBACK)):
+    for day in np.flatnonzero((marks.restart[judged] >= 0) & (ages > 0) & (ages < WINDOW)):
         past = past if past.flags.writeable else past.copy()
         old, new = past[:, day, : -ages[day]], past[:, day, -ages[day] :]
         # Each new day is held against the same weekday of the last old weeks.

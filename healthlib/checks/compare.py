@@ -26,7 +26,7 @@ from healthlib.model import NUMBERS, Status, Verdict
 CHECK = "compare"
 COLUMN_METRICS = ("null_rate", "cardinality", "sum")
 _RATIO = Watch(Scale.LOG, floor=0.03, rank=0)
-_DIFFERENCE = Watch(Scale.SIGNED_LOG, floor=0.02, rank=0)
+_DIFFERENCE = Watch(Scale.SIGNED_LOG, floor=0.02, rank=0, signed=True)
 _EMPTY_SEVERITY = 100.0
 
 
@@ -94,7 +94,15 @@ def _relation(pairing: _Pairing, target_rows: Array, source_rows: Array) -> Bloc
     noise = smallest * np.sqrt(size) / 4
     metric = replace(METRICS["mean"], name=pairing.metric, watch=watch)
     usable = np.where(np.isfinite(value), value, np.nan)
-    return Block(metric, [(pairing.column, None)], usable[None], size[None], noise[None], np.ones((1, len(size))))
+    return Block(
+        metric,
+        [(pairing.column, None)],
+        usable[None],
+        size[None],
+        noise[None],
+        np.ones((1, len(size))),
+        np.zeros((1, len(size)), bool),
+    )
 
 
 def _stated(pairing: _Pairing, tolerance: float, count: int) -> tuple[Array, Array, Array]:

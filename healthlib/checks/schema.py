@@ -29,7 +29,7 @@ def schema_changes(panel: Panel) -> list[SchemaChange]:
     changes = []
     for old, new in pairwise(profile for profile in panel.profiles if profile):
         before, after = ({column.name: column.type for column in each.columns} for each in (old, new))
-        names = [name for name in before | after if before.get(name) != after.get(name)]
+        names = [name for name in before | after if not _alike(before.get(name), after.get(name))]
         changes += [SchemaChange(new.day, name, before.get(name), after.get(name)) for name in names]
     return changes
 
@@ -46,6 +46,11 @@ def unmeasured_traces(evidence: Evidence) -> Iterator[Trace]:
     for column in evidence.panel.columns.values():
         if any(day and day.error for day in column.days[evidence.judged]):
             yield _unmeasured_trace(evidence, column)
+
+
+def _alike(one: str | None, other: str | None) -> bool:
+    """A text file's column that has no value yet has the type "empty", and may turn out to be of any."""
+    return one == other or (one is not None and other is not None and "empty" in (one, other))
 
 
 def _schema_trace(evidence: Evidence, name: str, types: list[str | None]) -> Trace:
@@ -65,9 +70,9 @@ def _schema_trace(evidence: Evidence, name: str, types: list[str | None]) -> Tra
         usual = Counter(types[position] for position in earlier).most_common(1)[0][0] if earlier else None
         if usual is None:
             continue
-        status[offset] = OK if types[today] == usual else ALERT
-        if types[today] == usual:
-            sentences[day] = f"{name} holds {usual}, as usual."
+        status[offset] = OK if _alike(types[today], usual) else ALERT
+        if status[offset] == OK:
+            sentences[day] = f"{name} is there, as usual."
         elif types[today]:
             sentences[day] = f"{name} changed its type from {usual} to {types[today]}."
         else:

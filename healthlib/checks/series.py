@@ -1,21 +1,21 @@
 """The series that the automatic monitoring watches, and the scales that it sees them on."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property, lru_cache
 
 import numpy as np
 
 from healthlib.catalogue import METRICS, Array, Metric, Scale, Watch
-from healthlib.checks.bands import LEVEL_DAYS, WINDOW, count_before
+from healthlib.checks.bands import LEVEL_DAYS, WINDOW, before, count_before, middle
 from healthlib.checks.panel import ColumnDays, Figures, Mask, Panel
 from healthlib.days import DayRange
+from healthlib.model import Kind
 
 REGULAR_DAYS = 7  # a category's value gets a series of its own once it has appeared on this many days
 
 _WATCHED = [metric for metric in METRICS.values() if metric.watch and metric.public]
-_ABOUT_PRESENCE = ("null_rate", "cardinality", "stand_in_rate", "padded_rate")
 
 Name = tuple[str | None, str | None]  # a column, and for one value's share that value
 
@@ -30,6 +30,7 @@ class Block:
     size: Array  # how many values each figure rests on
     noise: Array  # the standard deviation that one of them contributes, on the scale
     unit: Array
+    excused: Mask  # whatever the value, it is in order
 
     @property
     def watch(self) -> Watch:
@@ -49,7 +50,7 @@ class Block:
             return np.sin(np.clip(position, 0, np.pi / 2)) ** 2
         if self.watch.scale is Scale.LOG:
             return np.exp(position)
-        return np.sinh(position) * self.unit[:, days]
+        return np.sinh(position if self.watch.signed else np.maximum(position, 0)) * self.unit[:, days]
 
 
 def watched_blocks(panel: Panel, only: tuple[str | None, str] | None = None) -> Iterator[Block]:
@@ -65,9 +66,9 @@ def watched_blocks(panel: Panel, only: tuple[str | None, str] | None = None) -> 
             yield block_of(metric, [(None, None)], whole, [0], whole.series(metric.name))
         elif fitting := [column for column in columns if metric.kinds & column.kinds]:
             rows = [column.index for column in fitting]
-            hidden = unborn if metric.name in _ABOUT_PRESENCE else unborn | calendar
-            value = np.where(hidden, np.nan, panel.stacked.series(metric.name))[rows]
-            yield block_of(metric, [(column.name, None) for column in fitting], panel.stacked, rows, value)
+            value = np.where(unborn, np.nan, panel.stacked.series(metric.name))[rows]
+            block = block_of(metric, [(column.name, None) for column in fitting], panel.stacked, rows, value)
+            yield block if metric.name == "null_rate" else replace(block, excused=calendar[rows])
     if not only or only[1] in ("value_rate", "new_rate"):
         yield from (
             each for each in _category_blocks(panel, columns, calendar) if not only or each.metric.name == only[1]
@@ -80,7 +81,11 @@ def block_of(metric: Metric, names: Sequence[Name], figures: Figures, rows: list
     assert watch
     size = figures.basis(metric)[rows]
     noise = watch.noise(figures)[rows] if watch.noise else np.full(size.shape, 0.5 * (watch.scale is Scale.SHARE))
-    return Block(metric, names, value, size, noise, watch.unit(figures)[rows] if watch.unit else size)
+    enough = np.where(size >= watch.least, value, np.nan) if metric.of else value
+    unit = watch.unit(figures)[rows] if watch.unit else size
+    if watch.unit and (unit != unit[:, :1]).any():  # a maximum does not grow extreme because other values shrank
+        unit = np.fmax(unit, middle(before(unit, LEVEL_DAYS, slice(0, None))))
+    return Block(metric, names, enough, size, noise, unit, np.zeros(size.shape, bool))
 
 
 def _not_yet_filled(figures: Figures) -> Mask:
@@ -92,10 +97,10 @@ def _not_yet_filled(figures: Figures) -> Mask:
 
 def _follows_calendar(figures: Figures, days: DayRange) -> Mask:
     """Days on which a column is just a part of the date, such as its month. Its value must change, then."""
-    parts = [_parts(day) for day in days]
-    found: Mask = ((figures["min"] == figures["max"])[..., None] & (figures["min"][..., None] == np.array(parts))).any(
-        -1
-    )
+    constant = np.where(figures["min"] == figures["max"], figures["min"], np.nan)
+    equal = constant[:, None, :] == np.array([_parts(day) for day in days]).T
+    filled = count_before(~np.isnan(figures["min"]), LEVEL_DAYS)[:, None, :]
+    found: Mask = (equal & (count_before(equal, LEVEL_DAYS) > filled / 2)).any(axis=1)
     return found
 
 
@@ -108,28 +113,34 @@ def _parts(day: date) -> tuple[int, ...]:
 
 def _category_blocks(panel: Panel, columns: list[ColumnDays], calendar: Mask) -> Iterator[Block]:
     """The share of each regular value, and the share of values that the last days did not have."""
-    categories = [column for column in columns if column.values[0]]
-    if not categories:
-        return
     filled = panel.stacked.basis(METRICS["value_rate"])
-    names: list[Name] = []
-    rows, shares, novel = [], [], []
-    for column in categories:
+    found: dict[str, list[tuple[Name, int, Array, Mask]]] = {"value_rate": [], "new_rate": []}
+    for column in columns:
         values, counts = column.values
-        # With one value a day, which changes, the column names the batch rather than sorting rows into kinds.
-        single = column.figures["cardinality"] == 1
-        usable = (filled[column.index] > 0) & ~calendar[column.index]
-        batch = single & ((count_before((counts > 0) & single, WINDOW) > 0).sum(axis=0) > 1)
-        batch &= count_before(single, LEVEL_DAYS) > count_before(usable, LEVEL_DAYS) / 2
-        share = np.where(usable & ~batch, counts / filled[column.index], np.nan)
+        if not values:
+            continue
+        share = counts / filled[column.index]
+        kept = ~np.isnan(share).all(axis=0)
+        excused = calendar[column.index] | _names_the_batch(column, counts)
         for index in np.flatnonzero(np.count_nonzero(share > 0, axis=1) >= REGULAR_DAYS):
-            names.append((column.name, values[index]))
-            rows.append(column.index)
-            shares.append(share[index])
-        seen = count_before(counts > 0, LEVEL_DAYS) > 0
-        known = ~np.isnan(share).all(axis=0) & (count_before(np.nansum(counts, axis=0) > 0, LEVEL_DAYS) >= 3)
-        novel.append(np.where(known, np.clip(1 - np.nansum(share * seen, axis=0), 0, 1).round(12), np.nan))
-    if names:
-        yield block_of(METRICS["value_rate"], names, panel.stacked, rows, np.array(shares))
-    names, rows = [(column.name, None) for column in categories], [column.index for column in categories]
-    yield block_of(METRICS["new_rate"], names, panel.stacked, rows, np.array(novel))
+            found["value_rate"].append(((column.name, values[index]), column.index, share[index], excused))
+        if Kind.TEXT in column.kinds:
+            unseen = count_before((counts != 0) & kept, LEVEL_DAYS) == 0
+            known = kept & (count_before(kept, LEVEL_DAYS) >= 3)
+            novel = np.where(known, np.minimum(np.nansum(share * unseen, axis=0), 1), np.nan)
+            found["new_rate"].append(((column.name, None), column.index, novel, excused))
+    for metric, series in found.items():
+        if series:
+            names, rows, shares, excuses = zip(*series, strict=True)
+            block = block_of(METRICS[metric], names, panel.stacked, list(rows), np.array(shares))
+            yield replace(block, excused=np.array(excuses))
+
+
+def _names_the_batch(column: ColumnDays, counts: Array) -> Mask:
+    """Days on which a column has its one value of the day, which has changed before: a month's name, a load's id."""
+    single = column.figures["cardinality"] == 1
+    mostly = count_before(single, WINDOW) > 0.8 * count_before(column.figures["cardinality"] > 0, WINDOW)
+    # A value that was there on just a day or two was a fault, unless all are as short-lived.
+    days_held = count_before((counts > 0) & single, WINDOW)
+    changes: Mask = days_held.max(axis=0) <= 0.9 * days_held.sum(axis=0)
+    return single & mostly & changes

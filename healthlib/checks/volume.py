@@ -14,7 +14,7 @@ from healthlib.days import DayRange
 from healthlib.model import Status, Verdict
 
 EMPTY_SEVERITY = 100.0
-PATCHY_GAPS = 5  # with this many separate gaps in the window, a table simply has no rows on some days
+PATCHY_GAPS = 8  # with this many separate gaps in the window, a table simply has no rows on some days
 FEW_ROWS = 7  # of fewer than this a day, none may come by chance
 
 

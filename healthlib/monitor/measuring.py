@@ -109,8 +109,11 @@ def plan(
     for jobs in _batches(monitor, tables, first, last):
         for job in jobs:
             with connect(job.table, monitor.budget()) as source:
-                profiler = Profiler(source)
-                for days in schedule.as_ranges(job.wanted):
+                source.planning = True
+                profiler, ranges = Profiler(source), schedule.as_ranges(job.wanted)
+                for sql in source.preparations():
+                    yield Planned(job.table.name, DayRange(ranges[0].first, ranges[-1].last), sql, source.estimate(sql))
+                for days in ranges:
                     for query in profiler.queries(days):
                         yield Planned(job.table.name, days, query.sql, source.estimate(query.sql))
 
@@ -193,6 +196,8 @@ def _measure(
     done_today = state.last_day == ranges[0].last and state.scope == table.scope and job.state and not job.state.error
     if source.metered and not table.time_column and not job.asked and done_today:
         return state, []  # a whole table is paid for once a day
+    if source.metered:  # a backfill is refused whole, before any of it is paid for
+        source.set_aside(query.sql for days in ranges for query in profiler.queries(days))
     profiles: list[DayProfile] = []
     undated = 0
     for days in ranges:

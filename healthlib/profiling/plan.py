@@ -16,7 +16,7 @@ CELLS_PER_QUERY = 12_000_000  # what a columnar engine may have in its hash tabl
 def day_batches(days: DayRange, layout: Layout, dialect: Dialect) -> list[DayRange]:
     if layout.order is not Order.BY_DAY or not layout.rows:
         return [days]
-    step = max(1, dialect.rows_per_query * len(days) // layout.rows)
+    step = min(len(days), max(1, dialect.rows_per_query * len(days) // layout.rows))
     return [DayRange(first, min(first + DAY * (step - 1), days.last)) for first in list(days)[::step]]
 
 

@@ -9,6 +9,7 @@ from statistics import median
 from healthlib.model import ColumnProfile, Kind
 
 MAX_CATEGORIES = 60
+MAX_CODES = 20  # a column of more whole numbers than this is a quantity
 
 _PERSON = "first|last|middle|full|given|family|sur|user|customer|client|contact|person|patient|employee|member|owner"
 _PERSONAL_COLUMN = re.compile(
@@ -33,7 +34,8 @@ def is_category(days: Sequence[ColumnProfile], earlier: Sequence[ColumnProfile])
     if known and sum(day.values is not None for day in known) * 2 > len(known):
         return True
     filled = [day for day in days if day.metrics.get("cardinality")]
-    if not filled or median(day.metrics["cardinality"] for day in [*known, *filled]) > MAX_CATEGORIES:
+    most = MAX_CODES if days[0].kind is Kind.INTEGER else MAX_CATEGORIES
+    if not filled or median(day.metrics["cardinality"] for day in [*known, *filled]) > most:
         return False
     counts = [day.values for day in filled if day.values]
     if not counts:
