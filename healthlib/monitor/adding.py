@@ -14,6 +14,7 @@ from healthlib.config import Config, Table, config_path, fold, parse
 from healthlib.config.editing import Edit, propose, set_keys
 from healthlib.config.reading import read_text
 from healthlib.errors import ConfigError, HealthlibError, QueryError, SourceDownError, SourceError, nearest
+from healthlib.model import TIMES
 from healthlib.monitor import adding_survey as survey
 from healthlib.monitor import judging, measuring, status
 from healthlib.monitor.adding_places import Place, locate, plain_name, unused
@@ -127,9 +128,11 @@ def add(
         raise SourceError("\n".join(["No table was added.", *(f"{name}: {why}" for name, why in failed.items())]))
     edit = draft.edit(kept)
     monitor, names = Monitor.open(edit.config, now), list(kept)
-    measured = [each for each in results if each.table in kept]
-    found = zip(names, measured, judging.backtest(monitor, names), status.refresh(monitor, names), strict=True)
-    added = [Added(edit.config.table(name), reasons[name], *rest) for name, *rest in found]  # type: ignore[arg-type]
+    measured = {each.table: each for each in results}
+    added = [
+        Added(edit.config.table(name), reasons[name], measured[name], judging.backtest(monitor, [name])[0], summary)
+        for name, summary in zip(names, status.refresh(monitor, names), strict=True)
+    ]
     return AddReport(edit.save(), added, {name: str(why) for name, why in failed.items()}, already, draft.place.exports)
 
 
@@ -261,14 +264,19 @@ def _pick_time(draft: _Draft, name: str, keys: Keys, budget: Budget) -> tuple[st
 
 
 def _convertible(draft: _Draft, table: Table, keys: Keys, relation: Relation, budget: Budget) -> list[str]:
-    """The likeliest column of text or numbers that the source can read as times."""
-    for column in (
-        survey.named_like_times(relation, table)[:3] if not table.connection or table.connection.duckdb else ()
-    ):
+    """The likeliest column of text or numbers that the source can read as times. One that it cannot is asked about."""
+    named = survey.named_like_times(relation, table)
+    for column in named[:3]:
         trial = draft.table(table.name, keys | {"time_column": column})
         with suppress(QueryError), connect(trial, budget) as source:
-            source.describe()
-            return [column]
+            if (time := source.describe().time) and time.kind in TIMES:
+                return [column]
+    if named:
+        remedy = "--date-format" if table.engine in ("file", "duckdb") else "a view that converts it"
+        raise ConfigError(
+            f"'{named[0]}' is named like a time, but its values cannot be read as dates. Pass {remedy}, "
+            "or another --time-column, or --whole to measure all rows once a day."
+        )
     return []
 
 

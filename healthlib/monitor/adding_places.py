@@ -78,7 +78,7 @@ def _bigquery(address: str, config: Config, source_keys: dict[str, str]) -> Plac
     if len(parts) not in (2, 3) or not all(parts):
         raise ConfigError("Write a BigQuery table as bigquery://project/dataset/table. The table may be a pattern.")
     found = _source(config, "bigquery", parts[0], parts[0], source_keys)
-    return Place(source=found.source, keys=found.keys, container=parts[1], table=(parts[2:] or [None])[0])
+    return Place(source=found.source, keys=found.keys, container=parts[1], table=parts[2] if parts[2:] else None)
 
 
 def _postgres(given: str, config: Config) -> Place:

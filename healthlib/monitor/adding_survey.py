@@ -18,8 +18,9 @@ SEARCHED_DAYS = (ENDED_AFTER_DAYS + 5, 400, 4000, 45_000)  # a wider search is m
 KEY_DAYS, METERED_KEY_DAYS = 60, 7
 KEY_ROWS = 50  # fewer rows can be unique by chance
 
-_TIME_WORDS = {"date", "day", "dt", "ds", "time", "timestamp", "datetime", "ts", "at", "on", "utc", "epoch", "ms"}
-_TIME_WORDS |= {"datum", "fecha", "yyyymmdd"}
+_DAY_WORDS = {"date", "datetime", "timestamp", "at", "epoch", "yyyymmdd", "datum", "fecha"}
+_TIME_WORDS = _DAY_WORDS | {"day", "dt", "ds", "time", "ts", "on", "utc", "ms", "key"}
+_STAGE_WORDS = {"raw", "stg", "staging", "export", "daily", "clean", "final", "copy", "new", "old", "table", "data"}
 _ARRIVAL_WORDS = {"created", "create", "creation", "inserted", "event", "occurred", "partition", "placed", "recorded"}
 # These move after a row is written, or tell of something other than its arrival.
 _OTHER_TIME = re.compile(
@@ -43,12 +44,12 @@ def words(name: str) -> list[str]:
 
 def time_candidates(relation: Relation, table: Table) -> list[str]:
     """The columns that best fit as the time column. Of several, none is the clear choice."""
-    if partition := getattr(relation, "partition", None):
-        return [partition]
+    if relation.partition:
+        return [relation.partition]
     typed = [column for column in relation.columns if column.kind in TIMES or column.type == "time"]
     ranks = {column.name: _time_rank(column.name, table) for column in typed}
     best = min(ranks.values(), default=None)
-    if best is not None and best == 3:
+    if best == 3:
         raise ConfigError(
             f"No column plainly says when a row arrived. Pass --time-column with one of: {', '.join(ranks)}. "
             "Or pass --whole to measure all rows once a day."
@@ -58,12 +59,15 @@ def time_candidates(relation: Relation, table: Table) -> list[str]:
 
 def named_like_times(relation: Relation, table: Table) -> list[str]:
     """Text and whole numbers that may hold times, the likeliest first."""
-    names = [
-        column.name
+    ranks = {
+        column.name: _time_rank(column.name, table)
         for column in relation.columns
-        if column.kind in (Kind.TEXT, Kind.INTEGER) and (_TIME_WORDS | _ARRIVAL_WORDS).intersection(words(column.name))
-    ]
-    return sorted((name for name in names if _time_rank(name, table) < 3), key=lambda name: _time_rank(name, table))
+        if column.kind in (Kind.TEXT, Kind.INTEGER, Kind.FLOAT)
+        and (_TIME_WORDS - {"key", "on", "ms"} | {"created"}) & set(words(column.name))
+    }
+    # A response_time of 45000 is no spreadsheet's day number.
+    dated = [name for name, rank in ranks.items() if rank < 2 or (rank == 2 and _DAY_WORDS & set(words(name)))]
+    return sorted(dated, key=ranks.__getitem__)
 
 
 def find_extent(source: Source, relation: Relation, now: datetime) -> Extent | None:
@@ -71,10 +75,11 @@ def find_extent(source: Source, relation: Relation, now: datetime) -> Extent | N
     yesterday = source.table.last_whole_day(now)
     rows: dict[date, int] = {}
     end = yesterday
-    for count in SEARCHED_DAYS:
+    # Without partitions, every search is billed for the whole column.
+    for count in SEARCHED_DAYS[-1:] if source.metered and not relation.partition else SEARCHED_DAYS:
         days = DayRange(yesterday - DAY * count, end)
         rows |= _rows_by_day(source, relation, days)
-        if len(_without_strays(rows)) >= 3:
+        if len(_without_strays(rows)) >= 3 and sum(rows.values()) >= 30:
             break
         end = days.first - DAY
     if not (filled := _without_strays(rows)):
@@ -87,7 +92,7 @@ def find_key(source: Source, relation: Relation, last_day: date) -> str | None:
     """A column that is named like an identifier and acts like one. Being unique is not enough: amounts often are."""
     table = source.table
     named = [c for c in relation.columns if c.kind in _KEY_KINDS and not c.nested and _is_identifier(c.name)]
-    own = [column for column in named if set(words(column.name)) <= _ID_WORDS | _subject(table)]
+    own = [column for column in named if set(words(column.name)) <= _ID_WORDS | _forms(_nouns(table)[-1:])]
     days = DayRange.ending(last_day, METERED_KEY_DAYS if source.metered else KEY_DAYS)
     try:
         for column in own[:2]:
@@ -105,10 +110,16 @@ def find_key(source: Source, relation: Relation, last_day: date) -> str | None:
     return None
 
 
-def _subject(table: Table) -> set[str]:
-    """The words of the table's name, in the singular too."""
-    own = [*words(table.name), *words((table.table or "").rpartition(".")[2])]
-    return {form for word in own for form in (word, word.removesuffix("s"), word.removesuffix("es"), word[:-3] + "y")}
+def _nouns(table: Table) -> list[str]:
+    """The words of the table's name. The last says what a row is: a visit, in customer_visits_raw."""
+    name = table.table.rpartition(".")[2] if table.table else table.name
+    return [word for word in words(name) if word not in _STAGE_WORDS and not re.search(r"\d", word)]
+
+
+def _forms(nouns: list[str]) -> set[str]:
+    """With the singular, and the verb of ordered_at."""
+    singular = {re.sub(ending, new, noun) for noun in nouns for ending, new in (("s$", ""), ("es$", ""), ("ies$", "y"))}
+    return {*nouns, *singular, *(f"{noun}ed" for noun in singular)}
 
 
 def _time_rank(name: str, table: Table) -> int:
@@ -116,7 +127,7 @@ def _time_rank(name: str, table: Table) -> int:
     own = set(words(name)) - _TIME_WORDS
     if own and own <= _ARRIVAL_WORDS:
         return 0
-    if {word.removesuffix("ed") for word in own} <= _subject(table) or own <= _subject(table) | _ARRIVAL_WORDS:
+    if own <= _forms(_nouns(table)) | _ARRIVAL_WORDS:
         return 1
     return 3 if any(map(_OTHER_TIME.search, own)) else 2
 

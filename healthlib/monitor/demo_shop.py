@@ -86,4 +86,5 @@ def _orders(last: date) -> pd.DataFrame:
         }
     )
     times = orders["created_at"].dt
-    return orders[~((times.normalize() == pd.Timestamp(last - DAY * CUT_SHORT)) & (times.hour >= 12))]
+    lost = (times.normalize() == pd.Timestamp(last - DAY * CUT_SHORT)) & (times.hour >= 12)
+    return orders.drop(orders.index[lost])

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 
 from healthlib.config import Table, match_name
@@ -117,15 +117,10 @@ def written_times(
     note = f"Times in {name} that have no offset are read in {table.zone.key}." if len(zoned) > 1 else None
     if all_iso and len(zoned) == 1 and not given:
         return Times(f"TRY_CAST({value} AS {_TYPES[kind]})", kind)
-    either = [form for form in forms if form["either"]]
-    if not either or (stated := _stated_order(table.date_format)):
-        return Times(reader.sql(stated if either and stated else DayOrder.DAY_FIRST), kind, note=note)
-    shown = _shown_order(run, rows, reader, name, any(len(form["day"].split(form["sep"])[2]) == 2 for form in either))
-    if not (shown or order):
-        if not all(form["sep"] == "." for form in either):
-            raise _ambiguous(name, "could have the day or the month first", either[0]["sep"])
-        note = f"The dotted dates in {name} are read with the day first. If that is wrong, set date_format."
-    return Times(reader.sql(shown or order or DayOrder.DAY_FIRST), kind, shown, note)
+    if not any(form["either"] for form in forms):
+        return Times(reader.sql(DayOrder.DAY_FIRST), kind, note=note)
+    times = _in_order(run, rows, reader, name, table, order)
+    return replace(times, note=times.note or note)
 
 
 def checked_format(run: Run, table: Table) -> str | None:
@@ -209,10 +204,33 @@ def _stated_order(date_format: str | None) -> DayOrder | None:
     return DayOrder.DAY_FIRST if fields[0] == "d" else DayOrder.MONTH_FIRST
 
 
+def _in_order(run: Run, rows: str, reader: _Reader, name: str, table: Table, others: DayOrder | None) -> Times:
+    """Dates such as 01/02/2026 go by their own values, then by date_format, and then by the other columns."""
+    either, stated = [form for form in reader.forms if form["either"]], _stated_order(table.date_format)
+    if stated and (reader.given or "").startswith("%y"):
+        return Times(reader.sql(stated), reader.kind)
+    unaided = replace(reader, given=None)
+    short_years = not stated and any("9999" not in form["day"] for form in either)
+    shown = _shown_order(run, rows, unaided, name, short_years)
+    if stated and shown and shown is not stated:
+        if match_name(table.time_column or "", [name]):
+            raise SourceError(f"The dates in '{name}' have the {shown.value}, but date_format does not. Correct it.")
+        return Times(unaided.sql(shown), reader.kind)
+    if order := shown or stated or others:
+        return Times(reader.sql(order), reader.kind, shown)
+    day_first, month_first = map(reader.sql, DayOrder)
+    if not run(f"SELECT 1 FROM {rows} WHERE {day_first} <> {month_first} LIMIT 1"):  # 01/01 and 02/02
+        return Times(day_first, reader.kind)
+    if any(form["sep"] != "." for form in either):
+        raise _ambiguous(name, "could have the day or the month first", either[0]["sep"])
+    note = f"The dotted dates in {name} are read with the day first. If that is wrong, set date_format."
+    return Times(day_first, reader.kind, note=note)
+
+
 def _shown_order(run: Run, rows: str, reader: _Reader, name: str, short_years: bool) -> DayOrder | None:
-    """The order that the values allow, or None if they allow both and it matters."""
-    [(day_first, month_first, differing, years, days)] = run(
-        "SELECT count(d) FILTER (m IS NULL), count(m) FILTER (d IS NULL), count(*) FILTER (d <> m), "
+    """The order that the values allow, or None if they allow both."""
+    [(day_first, month_first, years, days)] = run(
+        "SELECT count(d) FILTER (m IS NULL), count(m) FILTER (d IS NULL), "
         "count(DISTINCT year(d)), count(DISTINCT day(d)) FROM ("
         f"SELECT {reader.sql(DayOrder.DAY_FIRST)} AS d, {reader.sql(DayOrder.MONTH_FIRST)} AS m FROM {rows})"
     )
@@ -226,7 +244,7 @@ def _shown_order(run: Run, rows: str, reader: _Reader, name: str, short_years: b
         )
     if day_first or month_first:
         return DayOrder.DAY_FIRST if day_first > month_first else DayOrder.MONTH_FIRST
-    return None if differing else DayOrder.DAY_FIRST
+    return None
 
 
 def _ambiguous(name: str, why: str, mark: str, year: str = "%Y") -> AmbiguousDatesError:

@@ -58,12 +58,8 @@ def unnamed(position: int) -> str:
 
 def is_units_row(row: Cells, below: Sequence[Cells]) -> bool:
     """Words such as kg, above columns of numbers and above nothing else."""
-    units = [position for position, cell in enumerate(row) if cell]
-    if (
-        not below
-        or len(units) == len(row)
-        or any(fold(row[each]) in NO_VALUE or _is_value(row[each]) for each in units)
-    ):
+    units = [position for position, cell in enumerate(row) if cell and fold(cell) not in NO_VALUE]
+    if not below or not units or all(row) or any(re.search(r"\d", cell) for cell in row):
         return False
     columns = [[other[each] for other in below if other[each]] for each in units]
     return all(cells and all(map(_is_value, cells)) for cells in columns)

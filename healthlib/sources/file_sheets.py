@@ -73,7 +73,7 @@ def _promise(head: Grid, table: Table) -> tuple[bool, bool, bool]:
 
 
 def _grid(workbook: CalamineWorkbook, name: str, table: Table, rows: int | None = None) -> Grid:
-    cells = workbook.get_sheet_by_name(name).to_python(skip_empty_area=False, nrows=rows)
+    cells = workbook.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False, nrows=rows)
     return [[_spelt(cell, table.decimal or ".") for cell in row] for row in cells]
 
 

@@ -62,6 +62,11 @@ def whole_text(file: Path) -> str:
     return text
 
 
+def _trimmed(sql: str) -> str:
+    """Looking for a space costs less than trimming."""
+    return f"CASE WHEN prefix({sql}, ' ') OR suffix({sql}, ' ') THEN nullif(trim({sql}), '') ELSE {sql} END"
+
+
 @dataclass
 class Stage:
     run: Run
@@ -71,6 +76,7 @@ class Stage:
     notes: list[str] = field(default_factory=list)
     habits: set[str | None] = field(default_factory=set)  # the decimal marks that the kinds of file suggest
     _files: int = 0
+    _typed_in: set[str] = field(default_factory=set)  # the slots that CSV files or sheets have filled
 
     def __post_init__(self) -> None:
         self.run(f"CREATE OR REPLACE TABLE {ROWS} (file INTEGER)")
@@ -99,21 +105,15 @@ class Stage:
             f"{compression(files[0])}, max_line_size = {MAX_LINE_BYTES}, header = true, auto_detect = false, "
             """quote = '"', escape = '"', strict_mode = true, hive_partitioning = false"""
         )
-        # Trimming costs more than looking for a space.
-        cells = ", ".join(
-            f"CASE WHEN prefix({c}, ' ') OR suffix({c}, ' ') THEN nullif(trim({c}), '') ELSE {c} END AS {c}"
-            for c in slots
-        )
-        blank = f"coalesce({', '.join(slots)}) IS NULL"
-        repeated = " AND ".join(
-            f"{slot} IS NOT DISTINCT FROM {text_of(cell.strip())}"
-            for slot, cell in zip(slots, header, strict=True)
-            if cell.strip() and len(header) > 1
-        )
+        blank = f"coalesce({', '.join(map(_trimmed, slots))}) IS NULL"
+        # Files that were joined end to end repeat their header.
+        named = [f"{slot} = {text_of(cell)}" for slot, cell in zip(slots, header, strict=True) if cell]
+        repeated = f"({' AND '.join(named)}) IS TRUE" if len(named) > 1 else "false"
         self.run(
-            f"INSERT INTO {ROWS} (file, {', '.join(slots)}) FROM (SELECT file_index + {self._files}, {cells} "
-            f"FROM read_csv({paths_sql(files)}, {options})) WHERE NOT ({blank} OR ({repeated or 'false'}))"
+            f"INSERT INTO {ROWS} (file, {', '.join(slots)}) SELECT file_index + {self._files}, * "
+            f"FROM read_csv({paths_sql(files)}, {options}) WHERE NOT ({blank} OR {repeated})"
         )
+        self._typed_in.update(slots)
         self._trim_edges(slots, files[0].name if len(files) == 1 else "its files")
         self._files += len(files)
 
@@ -138,14 +138,29 @@ class Stage:
                 f"Cannot write a scratch copy of {file.name}: {error.strerror}. Free some space."
             ) from None
 
-    def named_columns(self) -> list[Column]:
-        """All but those with neither a name nor a value, which a trailing separator leaves."""
-        nameless = {file_grid.unnamed(position + 1) for position in range(len(self.columns))}
-        return [
-            column
-            for column in self.columns.values()
-            if column.name not in nameless or self.run(f"SELECT 1 FROM {ROWS} WHERE {column.sql} IS NOT NULL LIMIT 1")
-        ]
+    def finish(self) -> list[Column]:
+        """The columns, without the spaces that nobody sees and the nameless column that a last separator leaves."""
+        if not (columns := list(self.columns.values())):
+            return []
+        counts = ", ".join(
+            f"[count({c.sql}), count_if(prefix({c.sql}, ' ') OR suffix({c.sql}, ' ')), "
+            f"count_if(contains({c.sql}, chr(160)))]"
+            for c in columns
+        )
+        [found] = self.run(f"SELECT {counts} FROM {ROWS}")
+        nameless = {file_grid.unnamed(position + 1) for position in range(len(columns))}
+        kept = []
+        for column, (filled, padded, unbreakable) in zip(columns, found, strict=True):
+            # In JSON, a string's spaces are there on purpose.
+            if (padded or unbreakable) and column.sql in self._typed_in:
+                column = replace(column, sql=_trimmed(f"replace({column.sql}, chr(160), ' ')"))
+                if 0 < padded < filled:
+                    count = phrases.plural(padded, "value has", "values have")
+                    self.notes.append(f"In {column.name}, {count} a space at an end, which is ignored.")
+                [(filled,)] = self.run(f"SELECT count({column.sql}) FROM {ROWS}")
+            if filled or column.name not in nameless:
+                kept.append(column)
+        return kept
 
     def _trim_edges(self, slots: list[str], name: str) -> None:
         """Drop a row of units from the top of each new file, and totals and notes from its end."""
@@ -155,9 +170,10 @@ class Stage:
             f"SELECT file, rowid, {', '.join(slots)} FROM {ROWS} WHERE file >= {self._files} "
             f"AND rowid IN (SELECT unnest({sorted(wanted)}::BIGINT[])) ORDER BY file, rowid"
         )
-        units, footers = [], []
+        units: list[int] = []
+        footers: list[int] = []
         for _, group in groupby(found, key=lambda row: row[0]):
-            ids, rows = zip(*((row[1], [cell or "" for cell in row[2:]]) for row in group), strict=True)
+            ids, rows = zip(*((row[1], [(cell or "").strip() for cell in row[2:]]) for row in group), strict=True)
             footer = file_grid.footer_length(rows[-EDGE_ROWS:])
             footers += ids[len(ids) - footer :]
             units += [ids[0]] if file_grid.is_units_row(rows[0], rows[1 : len(rows) - footer]) else []

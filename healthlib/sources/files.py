@@ -107,7 +107,7 @@ class FileSource(DuckDBSource):
         stage = Stage(self.run, table, Path(self._scratch.name))
         for reader, files in by_reader.items():
             import_module(f"{__package__}.{reader}").load(stage, files)
-        if not (staged := stage.named_columns()):
+        if not (staged := stage.finish()):
             raise SourceError(f"{table.address} is empty. Check the export that writes it.")
         if table.time_column:
             find_column(staged, table.time_column, "time_column")
