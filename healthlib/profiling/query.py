@@ -20,6 +20,7 @@ from healthlib.sources.base import Dialect, Relation, Row
 MAX_VALUES = 100  # kept for a column on a day
 MAX_VALUE_LENGTH = 200
 
+_CASE_WIDTH = 16
 _COUNTED = [metric for metric in METRICS.values() if metric.sql]
 _ORDERED = NUMBERS | TIMES | {Kind.CLOCK}
 _SUMS = frozenset({"sum", "size_sum", "size_squares", "offset_sum", "offset_squares", "min_offset", "max_offset"})
@@ -72,7 +73,7 @@ class Query:
         values: dict[str, int] | None = None
         if target.values is Values.ALWAYS or (target.values is Values.IF_FEW and metrics["cardinality"] <= MAX_VALUES):
             values = {}
-            for entry in top or ():
+            for entry in filter(None, top or ()):
                 count, _, label = entry.partition(":")
                 values[label] = values.get(label, 0) + int(count)
         return Measured(target, None if day is None else EPOCH + DAY * int(day), int(rows), metrics, low, high, values)
@@ -112,21 +113,20 @@ class Query:
         """Rows of (c, d, v0, v1, ..., n, filled), with a slot `v` for each type, from one scan of all columns."""
         slots = _slots(group)
         picked = ", ".join(f"{_value(target)} AS c{number}" for number, target in group)
-        spread = ", ".join(
-            f"CASE c {' '.join(f'WHEN {number} THEN c{number}' for number, _ in members)} END AS {slot}"
-            for slot, members in slots.items()
-        )
+        spread = ", ".join(f"{_pick([number for number, _ in members])} AS {slot}" for slot, members in slots.items())
         rows = (
-            f"FROM (SELECT {self._day} AS d, {picked} {self._source}) AS picked\n"
-            f"    CROSS JOIN {self.dialect.series.format(group[-1][0])} WHERE {_among(group)}"
+            f"FROM (SELECT {self._day} AS d, {picked} {self._source}{self.dialect.fence}) AS picked\n"
+            f"    CROSS JOIN {self.dialect.series.format(group[-1][0])}"
         )
+        if len(group) <= group[-1][0]:
+            rows += f" WHERE {_among(group)}"
         if group[0][1].approximate:
             counts = f"SELECT c, d, {spread}, 1 AS n\n    {rows}"
         else:
             keys = ", ".join(str(position + 1) for position in range(len(slots) + 2))
             counts = f"SELECT c, d, {spread}, COUNT(*) AS n\n    {rows} GROUP BY {keys}"
-        cases = [f"WHEN {number} THEN {target.is_filled(slot)}" for slot in slots for number, target in slots[slot]]
-        return f"SELECT *, CASE c {' '.join(cases)} END AS filled FROM (\n    {counts}) AS counts"
+        filled = " OR ".join(_filled(slot, members) for slot, members in slots.items())
+        return f"SELECT *, ({filled}) AS filled FROM (\n    {counts}) AS counts{self.dialect.fence}"
 
     def _summary(self, group: Numbered, counts: str) -> str:
         dialect, slots = self.dialect, _slots(group)
@@ -136,7 +136,7 @@ class Query:
             layers[1].append("ROW_NUMBER() OVER (PARTITION BY c, d ORDER BY filled DESC, n DESC, label) AS place")
         for depth, layer in enumerate(layers):
             if layer:
-                counts = f"SELECT *, {', '.join(layer)} FROM (\n  {counts}) AS layer{depth}"
+                counts = f"SELECT *, {', '.join(layer)} FROM (\n  {counts}) AS layer{depth}{dialect.fence}"
         results = ["c", "d", "SUM(n) AS row_count", *self._texts(group, kinds)]
         for metric in _COUNTED:
             sql = metric.sql if any(_applies(metric, target) for _, target in group) else None
@@ -160,7 +160,7 @@ class Query:
                 continue
             finite.append(dialect.finite.get(kind, "{0} IS NOT NULL").format(slot))
             numbers.append(f"CASE WHEN filled AND {finite[-1]} THEN {number} END")
-        layer = [f"({' OR '.join(finite)}) AS finite", f"{_first(numbers)} AS x"] if numbers else []
+        layer = [f"COALESCE({' OR '.join(finite)}, FALSE) AS finite", f"{_first(numbers)} AS x"] if numbers else []
         if texts := [slot for slot, kind in kinds.items() if kind is Kind.TEXT]:
             layer.append(f"CASE WHEN filled THEN {_first(texts)} END AS t")
         labelled = {slot: members for slot, members in _slots(group).items() if _labelled(members)}
@@ -216,8 +216,27 @@ def _slots(group: Numbered) -> dict[str, Numbered]:
     by_type: dict[tuple[Kind, str], list[tuple[int, Target]]] = {}
     for number, target in group:
         kind = target.column.kind
-        by_type.setdefault((kind, "" if kind is Kind.OTHER else target.column.type), []).append((number, target))
+        type_ = "" if kind in (Kind.TEXT, Kind.OTHER) else target.column.type
+        by_type.setdefault((kind, type_), []).append((number, target))
     return {f"v{position}": members for position, members in enumerate(by_type.values())}
+
+
+def _pick(numbers: Sequence[int]) -> str:
+    """The value of column `c`. A single CASE would try every column for every cell, so a long one is halved."""
+    if len(numbers) <= _CASE_WIDTH:
+        return f"CASE c {' '.join(f'WHEN {number} THEN c{number}' for number in numbers)} END"
+    middle = len(numbers) // 2
+    return f"CASE WHEN c < {numbers[middle]} THEN {_pick(numbers[:middle])} ELSE {_pick(numbers[middle:])} END"
+
+
+def _filled(slot: str, members: Numbered) -> str:
+    """Whether a slot holds a value that is not empty. Its columns differ only if their placeholders do."""
+    alike: dict[str, list[tuple[int, Target]]] = {}
+    for number, target in members:
+        alike.setdefault(target.is_filled(slot), []).append((number, target))
+    if len(alike) == 1:
+        return next(iter(alike))
+    return " OR ".join(f"({_among(some)} AND {condition})" for condition, some in alike.items())
 
 
 def _labelled(group: Numbered) -> Numbered:

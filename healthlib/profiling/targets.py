@@ -37,10 +37,12 @@ class Target:
     empty: tuple[str, ...] = ()  # SQL literals that count as empty
     values: Values = Values.NEVER
     approximate: bool = False
+    unless: str | None = None  # a template for a further condition under which a value is empty
 
     def is_filled(self, operand: str) -> str:
         listed = f" AND {operand} NOT IN ({', '.join(self.empty)})" if self.empty else ""
-        return f"({operand} IS NOT NULL{listed})"
+        further = f" AND NOT {self.unless.format(operand)}" if self.unless else ""
+        return f"({operand} IS NOT NULL{listed}{further})"
 
 
 COUNT = Target(Role.COUNT, Column("", "BOOLEAN", Kind.OTHER, "TRUE"))
@@ -107,7 +109,8 @@ def column_targets(relation: Relation, table: Table, dialect: Dialect) -> list[T
         values = Values.IF_FEW if column.kind in _LABELLED and not approximate else Values.NEVER
         if column in kept and column.kind not in (Kind.OPAQUE, Kind.OTHER):
             values = Values.ALWAYS
-        targets.append(Target(Role.COLUMN, column, tuple(dict.fromkeys(empty)), values, approximate))
+        unless = dialect.is_nan if _nan(dialect) in empty else None
+        targets.append(Target(Role.COLUMN, column, tuple(dict.fromkeys(empty)), values, approximate, unless))
     return targets
 
 
@@ -149,7 +152,7 @@ def _literal(value: object, column: Column, dialect: Dialect, table: Table) -> s
             return text.upper() if text.lower() in ("true", "false") else None
         if column.kind in NUMBERS:
             if column.kind is Kind.FLOAT and text.lower() == "nan":
-                return f"CAST('NaN' AS {dialect.float_type})"
+                return _nan(dialect)
             return format(Decimal(text), "f") if Decimal(text).is_finite() else None
         if column.kind in TIMES and isinstance(value, str | date):
             moment = datetime.fromisoformat(text)
@@ -159,6 +162,10 @@ def _literal(value: object, column: Column, dialect: Dialect, table: Table) -> s
     except (InvalidOperation, ValueError, OverflowError):
         pass
     return None
+
+
+def _nan(dialect: Dialect) -> str:
+    return f"CAST('NaN' AS {dialect.float_type})"
 
 
 def _filter(table: Table, dialect: Dialect) -> str | None:

@@ -2,7 +2,7 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, timedelta
 from enum import Enum
@@ -40,6 +40,8 @@ class Dialect:
     top: str  # an array of "n:value" texts for the {limit} values of `label` with most rows, ties by label
     rank_values: bool = False  # `top` uses `place`, the rank of each value by its rows
     as_float: Mapping[Kind, str] = field(default_factory=dict)  # where a plain cast can overflow
+    is_nan: str | None = None  # where NaN does not equal itself
+    fence: str = ""  # ends a subquery whose expressions would else be worked out again wherever they are used
     columnar: bool = False  # reading columns one by one costs no more than reading them together
     columns_per_query: int = 200
     rows_per_query: int = 5_000_000  # aimed at where days can be read apart
@@ -76,6 +78,7 @@ class Relation:
     prune: Callable[[DayRange], str] | None = None  # a further condition that spares reading other days
     where: str | None = None  # the table's filter
     notes: tuple[str, ...] = ()  # what a user should know of how it was read
+    partition: str | None = None  # the time_column by which its days are cheapest to read
 
 
 class Order(Enum):
@@ -107,14 +110,17 @@ class Budget:
         self.left = cap
         self._lock = threading.Lock()
 
-    def reserve(self, count: int) -> None:
+    def reserve(self, count: int, spare: int = 0) -> int:
+        """Take `count` bytes, and up to `spare` more if they are left. Returns what was taken."""
         with self._lock:
             if count > self.left:
                 raise LimitError(
                     f"This would read {phrases.size(count)}, and the run has {phrases.size(max(self.left, 0))} left of "
                     f"its {phrases.size(self.cap)}. Raise max_bytes in the config, or ask for fewer days or columns."
                 )
-            self.left -= count
+            taken = min(count + spare, self.left)
+            self.left -= taken
+            return taken
 
     def refund(self, count: int) -> None:
         with self._lock:
@@ -127,6 +133,7 @@ class Source(ABC):
     dialect: Dialect
     metered = False  # queries cost money
     bytes_billed = 0
+    planning = False  # set by a dry run: nothing that costs money may be sent
 
     def __init__(self, table: Table, budget: Budget) -> None:
         self.table = table
@@ -165,6 +172,13 @@ class Source(ABC):
     def estimate(self, sql: str) -> int | None:
         """The bytes that a statement would be billed, where the source is metered."""
         return None
+
+    def preparations(self) -> list[str]:
+        """The billed statements that the source sends of its own accord before the table's days are read."""
+        return []
+
+    def set_aside(self, statements: Iterable[str]) -> None:  # noqa: B027 (only a metered source has work here)
+        """Reserve the cost of all these statements, or raise LimitError before any of them has run."""
 
     def __enter__(self) -> Self:
         return self

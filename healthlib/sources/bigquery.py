@@ -1,0 +1,258 @@
+"""A BigQuery project as a source. Every statement is priced by a dry run, and capped, before it is sent."""
+
+import math
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from datetime import date, datetime, timedelta
+from typing import NamedTuple
+
+from google.cloud import bigquery
+
+from healthlib import phrases
+from healthlib.config import Table
+from healthlib.config.values import expand
+from healthlib.errors import ConfigError, LimitError, MissingTableError, QueryError, SourceError, nearest
+from healthlib.model import TIMES
+from healthlib.sources.base import Budget, Column, Layout, Relation, Result, Row, Source, distinct_names, find_column
+from healthlib.sources.bigquery_client import CapError, DeniedError, Gateway
+from healthlib.sources.bigquery_partitions import INGESTED, SHARD, Partitioning, Survey, near, partitioning_of
+from healthlib.sources.bigquery_types import DIALECT, columns_of, name_of, text_of
+
+MIB = 2**20
+MIN_BILLED = 10 * MIB  # for each table that a query reads
+HEADROOM = 0.05  # for rows that arrive between the dry run and the query
+
+PROJECT = r"(?:[a-z0-9.-]+:)?[\w-]+"  # an old one may have a domain in front
+_ADDRESS = re.compile(rf"(?:(?P<project>{PROJECT})[.:])?(?P<dataset>\w+)\.(?P<name>[^\x00-\x1f./\\`?#%$@*:]+\*?|\*)")
+_SHARDED = re.compile(r"(.*?)((?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01]))")
+
+
+class Address(NamedTuple):
+    project: str
+    dataset: str
+    name: str  # ends in * for a family of shards
+
+    def __str__(self) -> str:
+        return ".".join(self)
+
+
+class BigQuerySource(Source):
+    dialect = DIALECT
+    metered = True
+
+    def __init__(self, table: Table, budget: Budget) -> None:
+        super().__init__(table, budget)
+        assert table.connection
+        settings, where = table.connection, f"sources.{table.source}"
+        self._project = _project(settings.bigquery or "", f"{where}.bigquery")
+        billing = _project(settings.billing_project or self._project, f"{where}.billing_project")
+        label = re.sub(r"[^a-z0-9_-]", "_", table.name.lower())[:63]
+        self._gateway = Gateway(billing, settings.location, {"healthlib_table": label, **settings.labels})
+        self._timeout = settings.timeout
+        self._estimates: dict[str, int] = {}
+        self._set_aside = 0
+        self._survey: Survey | None = None
+
+    def describe(self) -> Relation:
+        address = self._address()
+        sharded = address.name.endswith("*")
+        table = self._metadata(self._newest_shard(address) if sharded else address)
+        columns = distinct_names([column for field in table.schema for column in columns_of(field)])
+        if not columns:
+            raise SourceError(f"{address} has no columns yet. Load some rows into it first.")
+        partitioning = Partitioning(SHARD) if sharded else partitioning_of(table, columns)
+        # Without an alias, a column that is called like its table would mean the whole row.
+        relation = Relation(f"{name_of(str(address))} AS healthlib_row", str(address), columns)
+        relation = replace(relation, time=self._time_column(columns, partitioning))
+        return self._pruned(relation, partitioning) if partitioning else relation
+
+    def run(self, sql: str) -> list[Row]:
+        return self._paid(sql, self.estimate(sql), self._timeout).rows
+
+    def run_untrusted(self, sql: str, timeout: timedelta, max_rows: int) -> Result:
+        trial = self._gateway.dry_run(sql, default_dataset=self._home)
+        if trial.statement_type != "SELECT":
+            found = (trial.statement_type or "something else").replace("_", " ")
+            raise QueryError(f"The query must be a single SELECT, and BigQuery reads it as {found}.")
+        return self._paid(sql, _billable(trial), timeout, max_rows)
+
+    def close(self) -> None:
+        self.budget.refund(self._set_aside)
+        self._set_aside = 0
+        self._gateway.close()
+
+    def list_datasets(self) -> list[str]:
+        return self._gateway.datasets(self._project)
+
+    def list_tables(self, container: str | None) -> list[str]:
+        if container is None:
+            return [name for dataset in self.list_datasets() for name in self.list_tables(dataset)]
+        project, dataset, _ = self._parse(f"{container}.*")
+        names = [_family(each.table_id, each.table_type) for each in self._gateway.tables(project, dataset)]
+        return [f"{container}.{name}" for name in sorted(set(names))]
+
+    def last_modified(self, shard: date | None = None) -> datetime:
+        address = self._address()
+        if shard:
+            address = address._replace(name=f"{address.name.removesuffix('*')}{shard:%Y%m%d}")
+        elif address.name.endswith("*"):
+            address = self._newest_shard(address)
+        table = self._metadata(address, hint=False)
+        modified: datetime | None = table.mview_last_refresh_time or table.modified
+        if table.table_type in ("VIEW", "EXTERNAL") or not modified:
+            raise SourceError(
+                f"{address} is a view or an external table: BigQuery knows when its definition changed, "
+                "but not its rows. Set freshness_column instead."
+            )
+        if not table.streaming_buffer:
+            return modified
+        # Streamed rows may not move the table's own time. This reads metadata, and none of the table.
+        partitions = name_of(f"{address.project}.{address.dataset}.INFORMATION_SCHEMA.PARTITIONS")
+        try:
+            [(streamed,)] = self.run(
+                f"SELECT MAX(last_modified_time) FROM {partitions} WHERE table_name = {text_of(address.name)}"
+            )
+        except DeniedError:  # with the right to read metadata alone, the buffer's oldest row is the best there is
+            streamed = None
+        return max(filter(None, [modified, streamed, table.streaming_buffer.oldest_entry_time]))
+
+    def layout(self, relation: Relation, condition: str) -> tuple[Relation, Layout]:
+        """All days go into one query. A survey has seen the undated rows of every partition, but not the filter."""
+        return relation, Layout(undated=self._survey.undated if self._survey and not relation.where else None)
+
+    def estimate(self, sql: str) -> int:
+        if sql not in self._estimates:
+            self._estimates[sql] = _billable(self._gateway.dry_run(sql, default_dataset=self._home))
+        return self._estimates[sql]
+
+    def preparations(self) -> list[str]:
+        return [self._survey.sql] if self._survey else []
+
+    def set_aside(self, statements: Iterable[str]) -> None:
+        total = 0
+        for sql in statements:
+            try:
+                total += self.estimate(sql)
+            except QueryError:  # one column may be at fault. The queries that single it out are capped one by one
+                continue
+        self._set_aside += self.budget.reserve(total)
+
+    def _paid(self, sql: str, estimate: int, timeout: timedelta, max_rows: int | None = None) -> Result:
+        assert not self.planning
+        while True:
+            cap = self._reserve(estimate)
+            before = self._gateway.billed
+            try:
+                found = self._gateway.query(sql, cap, timeout, max_rows, default_dataset=self._home)
+                with self._gateway.translated():
+                    rows = [tuple(row) for row in found]
+                return Result(tuple(field.name for field in found.schema), rows[:max_rows])
+            except CapError as error:
+                # A dry run cannot price external tables or row-level security. The refused job cost nothing.
+                estimate = max(error.needed, cap + 1, min(2 * cap, cap + self.budget.left))
+            finally:
+                self.bytes_billed = self._gateway.billed
+                self.budget.refund(cap - (self.bytes_billed - before))
+
+    def _reserve(self, estimate: int) -> int:
+        """The cap for one job, taken from what was set aside, and then from the run's budget."""
+        own = min(estimate, self._set_aside)
+        cap = own + self.budget.reserve(estimate - own, spare=int(estimate * HEADROOM))
+        self._set_aside -= own
+        return cap
+
+    @property
+    def _home(self) -> bigquery.DatasetReference | None:
+        """The table's dataset, whose tables a user's query may name plainly."""
+        return bigquery.DatasetReference(*self._address()[:2]) if self.table.table else None
+
+    def _address(self) -> Address:
+        return self._parse(self.table.address)
+
+    def _parse(self, written: str) -> Address:
+        if not (found := _ADDRESS.fullmatch(written.replace("`", "").strip())):
+            raise ConfigError(
+                f"tables.{self.table.name}: '{written}' is not a BigQuery table. "
+                "Write dataset.table, project.dataset.table, or dataset.events_* for date shards."
+            )
+        return Address(found["project"] or self._project, found["dataset"], found["name"])
+
+    def _metadata(self, address: Address, hint: bool = True) -> bigquery.Table:
+        try:
+            return self._gateway.table(*address)
+        except MissingTableError:
+            advice = self._hint(address) if hint else ""
+            raise MissingTableError(f"BigQuery has no table {address}. {advice}".strip()) from None
+
+    def _hint(self, address: Address) -> str:
+        try:
+            names = self.list_tables(f"{address.project}.{address.dataset}")
+        except MissingTableError:
+            return f"There is no dataset {address.dataset} in {address.project} either."
+        except SourceError:
+            return "Check its name and letter case."
+        return nearest(address.name, [name.rpartition(".")[2] for name in names])
+
+    def _newest_shard(self, family: Address) -> Address:
+        tables = self._gateway.tables(family.project, family.dataset)
+        shards = [each.table_id for each in tables if _family(each.table_id, each.table_type) == family.name]
+        if not shards:
+            raise MissingTableError(f"BigQuery has no table {str(family)[:-1]}YYYYMMDD. {self._hint(family)}")
+        return family._replace(name=max(shards))
+
+    def _time_column(self, columns: tuple[Column, ...], partitioning: Partitioning | None) -> Column | None:
+        if not (wanted := self.table.time_column):
+            return None
+        name = wanted.strip().upper().replace("_PARTITIONDATE", INGESTED.name)
+        if name not in (INGESTED.name, SHARD.name):
+            return find_column(columns, wanted, "time_column")
+        if not partitioning or partitioning.column.name != name:
+            needs = 'date shards, written as table = "dataset.events_*"' if name == SHARD.name else "ingestion time"
+            raise SourceError(f"Only a table cut by {needs} has {wanted}. Set time_column to one of its own columns.")
+        return partitioning.as_time()
+
+    def _pruned(self, relation: Relation, partitioning: Partitioning) -> Relation:
+        time, cut, zone = relation.time, partitioning.column, self.table.zone
+        if not partitioning.bucket and (cut is not INGESTED or partitioning.unit in ("DAY", "HOUR")):
+            relation = replace(relation, partition=cut.name)
+        if not time or time.kind not in TIMES:
+            return replace(relation, prune=lambda days: partitioning.everything)
+        if time.name == cut.name:  # the condition on the days prunes by itself, unless it wraps a pseudo column
+            bare = time is cut and cut is not SHARD
+            return relation if bare else replace(relation, prune=near(partitioning, time, zone, 0))
+        if (slack := self.table.partition_slack_days) is not None:
+            if partitioning.bucket:
+                raise ConfigError(f"tables.{self.table.name}: {cut.name} is not a time. Remove partition_slack_days.")
+            note = f"Rows whose {cut.name} is more than {phrases.plural(slack, 'day')} from their {time.name} may be missed."
+            return replace(relation, prune=near(partitioning, time, zone, slack), notes=(note,))
+        self._survey = survey = Survey(relation.sql, partitioning, time, zone, self._run_survey)
+        note = f"It is cut by {cut.name}, not {time.name}, so each run first reads these two columns in full."
+        if not partitioning.bucket:
+            note += " Set partition_slack_days to spare that."
+        # A dry run may not survey, and so prices the usual case: rows within a day of their partition.
+        usual = (lambda days: partitioning.everything) if partitioning.bucket else near(partitioning, time, zone, 1)
+        return replace(relation, prune=lambda days: usual(days) if self.planning else survey.prune(days), notes=(note,))
+
+    def _run_survey(self, sql: str) -> list[Row]:
+        try:
+            return self.run(sql)
+        except LimitError as error:
+            raise LimitError(f"{error} Or set partition_slack_days, which spares looking up the partitions.") from None
+
+
+def _project(written: str, setting: str) -> str:
+    if not re.fullmatch(PROJECT, project := expand(written, setting).strip(), re.ASCII):
+        raise ConfigError(f'{setting} must be the ID of a project, such as "my-project". The dataset goes in table.')
+    return project
+
+
+def _family(name: str, table_type: str) -> str:
+    """`events_*` for `events_20260101`; any other name as it is."""
+    found = _SHARDED.fullmatch(name)
+    return f"{found[1]}*" if found and table_type == "TABLE" else name
+
+
+def _billable(trial: bigquery.QueryJob) -> int:
+    rounded = math.ceil((trial.total_bytes_processed or 0) / MIB) * MIB
+    return max(rounded, MIN_BILLED * max(1, len(trial.referenced_tables)))

@@ -1,0 +1,166 @@
+"""A read-only connection to Postgres that retries passing faults, and whose errors quote no password or cell."""
+
+import os
+import re
+import time
+from collections.abc import Callable
+from datetime import UTC, date, datetime, timedelta
+from typing import Any, TypeVar
+
+import psycopg
+from psycopg.abc import Buffer
+from psycopg.adapt import Loader
+from psycopg.conninfo import conninfo_to_dict
+from psycopg.pq import Format
+
+from healthlib import phrases
+from healthlib.errors import ConfigError, HealthlibError, QueryError, SourceDownError, SourceError
+from healthlib.sources.base import Result, Row
+
+PAUSES = (0.5, 2.0)  # seconds before each further attempt
+CONNECT_SECONDS = 10
+
+T = TypeVar("T")
+Connection = psycopg.Connection[Row]
+
+# Set for each transaction rather than for the session, which a pooler such as PgBouncer would hand to others.
+_SETTINGS = (
+    "SET LOCAL statement_timeout = {0}; SET LOCAL TimeZone = 'UTC'; SET LOCAL DateStyle = 'ISO'; "
+    "SET LOCAL IntervalStyle = 'postgres'; SET LOCAL standard_conforming_strings = on; "
+    "SET LOCAL extra_float_digits = 3; SET LOCAL jit = off; SET LOCAL cursor_tuple_fraction = 1"
+)
+
+# The driver's own text is never shown: a password with an unescaped @ or / comes back in it as a host or a port.
+# Each entry is a pattern, what it means, and whether it may pass.
+_REFUSALS = (
+    ("no password supplied", "it asks for a password, and none was given. Add one, or set PGPASSWORD", False),
+    ("authentication failed|role .* does not exist", "it refused the user name or password. Check both", False),
+    ("database .* does not exist", "it has no database of that name. Check the name", False),
+    ("permission denied|not permitted to log in", "the user may not connect. Grant it LOGIN and CONNECT", False),
+    ("pg_hba", "its pg_hba.conf does not admit this user from this machine, or not without SSL", False),
+    ("too many|slots are reserved", "it has no free connection. Lower concurrency, or raise its limit", True),
+    ("starting up|shutting down|recovery mode", "it is starting or stopping. Run again shortly", True),
+    ("resolve host|translate host", "its host was not found. Check it, and write an @ in a password as %40", True),
+    ("invalid .*value|invalid port", "an option is invalid. In a URL, write a / in a password as %2F", False),
+    ("SSL|certificate", "no secure connection could be made. Check sslmode and the certificates", True),
+    ("", "it does not answer. Check the host and port, and that the server is running", True),
+)
+_PASSING = ("40001", "40P01", "57P01", "57P02", "57P03")  # conflicts, also on a replica, and restarts
+_ABOUT_THE_SERVER = ("25", "0A", "53", "54", "55", "42501", "42601", "42703", "42P01")  # these quote no cell
+
+
+class Session:
+    """Every statement runs in a read-only transaction of its own, which is then rolled back."""
+
+    def __init__(self, dsn: str, setting: str) -> None:
+        self._setting = setting
+        try:
+            given = conninfo_to_dict(dsn)
+        except (psycopg.Error, UnicodeError):
+            raise ConfigError(
+                f"{setting} is not a Postgres connection string. Write it like postgresql://user@host/database, "
+                "with any special character in the password percent-encoded."
+            ) from None
+        defaults: dict[str, Any] = {"fallback_application_name": "healthlib"}
+        if "PGCONNECT_TIMEOUT" not in os.environ:
+            defaults["connect_timeout"] = CONNECT_SECONDS
+        self._options = defaults | given | {"client_encoding": "UTF8"}
+        self._connection: Connection | None = None
+
+    def run(self, sql: str, timeout: timedelta) -> list[Row]:
+        def fetch(connection: Connection) -> list[Row]:
+            # A pipeline uses the extended protocol, in which the server takes one statement only.
+            with connection.pipeline():
+                cursor = connection.execute(sql)
+            return cursor.fetchall()
+
+        return self._transaction(fetch, timeout)
+
+    def run_untrusted(self, sql: str, timeout: timedelta, max_rows: int) -> Result:
+        def fetch(connection: Connection) -> Result:
+            # A cursor can be declared for one query and nothing else: no COPY, DO, CALL or second statement.
+            with connection.cursor("healthlib") as cursor:
+                cursor.execute(sql)
+                return Result(tuple(each.name for each in cursor.description or ()), cursor.fetchmany(max_rows))
+
+        try:
+            return self._transaction(fetch, timeout)
+        except QueryError as error:
+            if re.search("syntax error|multiple commands|DECLARE CURSOR", str(error)):
+                raise QueryError(f"{error} The query must be a single SELECT.") from None
+            raise
+        finally:
+            self.close()  # a rollback does not undo everything, such as an advisory lock
+
+    def close(self) -> None:
+        if self._connection:
+            self._connection.close()
+            self._connection = None
+
+    def _transaction(self, work: Callable[[Connection], T], timeout: timedelta) -> T:
+        pauses = list(PAUSES)
+        while True:
+            try:
+                connection = self._connection = self._connection or self._connect()
+                with connection.transaction(force_rollback=True):
+                    connection.execute(_SETTINGS.format(min(max(1, timeout // timedelta(milliseconds=1)), 2**31 - 1)))
+                    return work(connection)
+            except (psycopg.Error, UnicodeError) as error:
+                failure, passing = self._explain(error, timeout)
+            if passing:
+                self.close()
+            if not (passing and pauses):
+                raise failure
+            time.sleep(pauses.pop(0))
+
+    def _connect(self) -> Connection:
+        connection = psycopg.connect(autocommit=True, prepare_threshold=None, **self._options)
+        connection.read_only = True
+        for name, (earliest, latest) in _ENDS_OF_TIME.items():
+            _load_within(connection, name, earliest, latest)
+        return connection
+
+    def _explain(self, error: Exception, timeout: timedelta) -> tuple[HealthlibError, bool]:
+        """The error to show, and whether the fault may pass."""
+        if not self._connection:
+            reason, passing = next(each[1:] for each in _REFUSALS if re.search(each[0], str(error)))
+            return SourceDownError(f"Cannot connect to Postgres at {self._setting}: {reason}."), passing
+        if self._connection.closed:
+            return SourceError("Postgres dropped the connection during the query. Check the server's log."), True
+        if not isinstance(error, psycopg.Error) or not (state := error.sqlstate):
+            return QueryError("A value in the result could not be read. Cast it to text or to a number."), False
+        said = error.diag.message_primary
+        if state in _PASSING:
+            return SourceError(f"Postgres gave up on the query: {said}. Run again when it is less busy."), True
+        if state == "57014":
+            limit = phrases.duration(timeout)
+            return SourceError(f"The query ran past its limit of {limit}. Make it cheaper, or raise timeout."), False
+        if state == "42501":
+            return SourceError(f"Postgres: {said}. Grant the user USAGE on the schema and SELECT on the table."), False
+        if error.diag.statement_position or (state.startswith(_ABOUT_THE_SERVER) and not error.diag.context):
+            return QueryError(f"Postgres: {said}."), False
+        condition = re.sub("(?<!^)(?=[A-Z])", " ", type(error).__name__).lower()
+        return QueryError(f"Postgres failed on a value: {condition} (SQLSTATE {state}). Its log has the rest."), False
+
+
+_ENDS_OF_TIME: dict[str, tuple[date, date]] = {
+    "date": (date.min, date.max),
+    "timestamp": (datetime.min, datetime.max),  # noqa: DTZ901
+    "timestamptz": (datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC)),
+}
+
+
+def _load_within(connection: Connection, name: str, earliest: date, latest: date) -> None:
+    """Read times that Python cannot hold, such as 'infinity', as the nearest that it can."""
+    oid = connection.adapters.types[name].oid
+    usual = connection.adapters.get_loader(oid, Format.TEXT)
+    assert usual
+
+    class Clamped(Loader):
+        def load(self, data: Buffer) -> Any:
+            try:
+                return usual(oid, self.connection).load(data)
+            except psycopg.DataError:
+                return earliest if bytes(data).startswith(b"-") or bytes(data).endswith(b"BC") else latest
+
+    connection.adapters.register_loader(oid, Clamped)
