@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from healthlib.config import from_mapping, load, parse, settings
+from healthlib.config import from_mapping, load, match_name, parse, settings
 from healthlib.config.reading import MAX_CONFIG_BYTES
 from healthlib.config.values import expand
 from healthlib.errors import ConfigError, LimitError
@@ -105,6 +105,8 @@ def test_two_lines_are_a_complete_config():
         (f'{TABLE}{QUERY}name = "q"\nsource = "shop"\ntable = "t"', "is not in the source 'shop'"),
         (f'{TABLE}[[compare]]\nsource = "t"\ntarget = "t"', "are the same table"),
         (f'{TABLE}[[compare]]\nsource = "t"\ntarget = "u"', "compare 1: there is no table 'u'"),
+        ('timezone = "UTC"\r[slack]\r', "Unix or Windows line ends"),
+        (f"```toml\n{TABLE}```", "Remove the ``` lines"),
         ("timezone = UTC", "text needs quotes"),
         ("timezone = “UTC”", "curly quotes"),
         ('[tables.t]\nfile = "C:\\Users\\a.csv"', "forward slashes"),
@@ -167,6 +169,12 @@ def test_a_config_saved_on_windows_reads_the_same(tmp_path, encoding):
     table = load(path).table("Aufträge")
     assert (table.file, table.due, table.until) == ("data/März.csv", time(9), date(2026, 2, 25))
     assert table.max_age == timedelta(days=2)
+
+
+def test_an_accent_matches_however_it_is_stored():
+    config = read('[tables."Ma\u0308rz"]\nfile = "a"\n[[checks]]\ntable = "M\u00e4rz"\ndrop = 5')
+    assert len(config.table("Ma\u0308rz").checks) == 1
+    assert match_name("M\u00e4rz", ["ma\u0308rz"]) == "ma\u0308rz"
 
 
 def test_files_that_are_no_config_are_refused(tmp_path):

@@ -86,7 +86,9 @@ def test_a_column_that_holds_no_times_is_an_error(engine):
     engine.create({"day": "date", "amount": "int"}, [(day(0), 1)])
     engine.configure(f'{HOURLY}\nfreshness_column = "amount"')
     outcome = engine.project.alert(0)
-    assert (outcome.code, "Set freshness_column to one of: day" in outcome.out) == (2, True)
+    assert outcome.code == 2
+    assert "'amount'" in outcome.out
+    assert "dates or times" in outcome.out
 
 
 def test_a_denied_permission_on_postgres_is_an_error(project, postgres):

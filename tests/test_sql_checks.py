@@ -94,7 +94,7 @@ def test_a_write_is_an_error_and_changes_nothing(engine, sql):
 
 def test_the_engine_stops_a_write_that_parsing_cannot_see(project, postgres):
     postgres.sql(
-        "CREATE TABLE t AS SELECT 1 AS n; CREATE FUNCTION wipe() RETURNS int AS 'DELETE FROM t RETURNING n' LANGUAGE sql"
+        "CREATE TABLE t AS SELECT 1 AS n;CREATE FUNCTION wipe() RETURNS int AS 'DELETE FROM t RETURNING n' LANGUAGE sql"
     )
     project.configure(f'[sources.s]\npostgres = "{postgres.dsn}"' + check("select wipe()", on='source = "s"'))
     assert (project.alert(0).code, postgres.sql("SELECT n FROM t")) == (2, [(1,)])

@@ -11,10 +11,12 @@ from typing import Any
 import numpy as np
 
 from healthlib import phrases
-from healthlib.checks.auto import auto_forecasts
+from healthlib.checks.auto import forecasts
 from healthlib.checks.evidence import Evidence
 from healthlib.checks.freshness import HOUR
 from healthlib.checks.panel import ColumnDays, Mask
+from healthlib.checks.rules import rule_traces
+from healthlib.checks.series import watched_blocks
 from healthlib.checks.trace import ALERT, OK
 from healthlib.checks.tuning import Setting, trial
 from healthlib.config import EVERY, Check, Table, fold
@@ -53,9 +55,9 @@ class Suggestion:
 
 
 def draft(evidence: Evidence) -> list[Suggestion]:
-    ordinary = _ordinary(evidence, None, "row_count")
-    key = _key(evidence)
-    return [_freshness(evidence, ordinary), _row_count(evidence, ordinary), key, *_null_rates(evidence, ordinary, key)]
+    ordinary = _ordinary_days(evidence)
+    rows, key = ordinary[None], _key(evidence)
+    return [_freshness(evidence, rows), _row_count(evidence, rows), key, *_null_rates(evidence, ordinary, key)]
 
 
 def automatic_cover(table: Table) -> str:
@@ -68,14 +70,14 @@ def automatic_cover(table: Table) -> str:
     )
 
 
-def backtested(evidence: Evidence, setting: Setting) -> tuple[str, tuple[date, ...]]:
-    """A rule's evidence, and the days on which it would have fired."""
-    tried = trial(evidence, setting)
-    judged = {day for trace in tried.traces for code in (OK, ALERT) for day in trace.days_with(code)}
-    fired = tuple(tried.outcome.alert_days)
-    is_strict = (setting.metric, setting.alert_if) == ("null_rate", "> 0")
-    power = "It catches a single empty value." if is_strict else tried.power.sentence
-    return f"{_record(fired, sum(day <= evidence.due for day in judged))} {power}", fired
+def backtested(evidence: Evidence, setting: Setting, power: str | None = None) -> tuple[str, tuple[date, ...]]:
+    """A rule's evidence, and the days on which it would have fired. Working out its `power` is slow."""
+    traces = list(rule_traces(evidence, setting.check(evidence.table.name)))
+    fired, passed = (
+        {day for trace in traces for day in trace.days_with(code) if day <= evidence.due} for code in (ALERT, OK)
+    )
+    days = tuple(sorted(fired))
+    return f"{_record(days, len(fired | passed))} {power or trial(evidence, setting).power.sentence}", days
 
 
 def _record(fired: tuple[date, ...], days: int) -> str:
@@ -104,24 +106,27 @@ def _named(check: Check) -> str:
     return f"the check '{check.name}'" if check.name else f"the check {check.metric} {rule}"
 
 
-def _with_limit(evidence: Evidence, blank: Suggestion, title: str, alert_if: str) -> Suggestion:
+def _with_limit(
+    evidence: Evidence, blank: Suggestion, title: str, alert_if: str, power: str | None = None
+) -> Suggestion:
     setting = Setting(blank.column, blank.kind, "limit", alert_if=alert_if)
-    sentence, fired = backtested(evidence, setting)
+    sentence, fired = backtested(evidence, setting, power)
     keys = {key: value for key, value in setting.keys(blank.table).items() if value is not None}
     return replace(blank, state=State.SUGGESTED, title=title, evidence=sentence, check=keys, alert_days=fired)
 
 
-def _ordinary(evidence: Evidence, column: str | None, metric: str) -> Mask:
-    """The judged days that a limit must let pass: not those that were incidents, or before a new normal."""
+def _ordinary_days(evidence: Evidence) -> dict[str | None, Mask]:
+    """The judged days that a limit must let pass, for the rows (under None) and for each column's null rate."""
     days, judged = evidence.days, evidence.judged
-    ordinary: Mask = evidence.born[judged] & ~np.isnan(evidence.panel.rows[judged])
-    ordinary &= np.arange(len(evidence.panel.days))[judged] >= evidence.marks.restart[-1]
     labels = {label.day: label.kind for label in evidence.labels}
-    unlabelled = np.array([day not in labels for day in days])
-    for forecast in auto_forecasts(evidence, (column, metric)):
-        ordinary &= ~(unlabelled & (forecast.traces(evidence.table.sensitivity_of)[0].status == ALERT))
-    ordinary &= np.array([day <= evidence.due and labels.get(day) is not LabelKind.INCIDENT for day in days])
-    return ordinary
+    usable = evidence.born[judged] & ~np.isnan(evidence.panel.rows[judged])
+    usable &= np.arange(len(evidence.panel.days))[judged] >= evidence.marks.restart[-1]
+    usable &= np.array([day <= evidence.due and labels.get(day) is not LabelKind.INCIDENT for day in days])
+    excused = np.array([day in labels for day in days])
+    with np.errstate(all="ignore"):
+        blocks = [each for each in watched_blocks(evidence.panel) if each.metric.name in ("row_count", "null_rate")]
+    traces = (trace for each in forecasts(evidence, blocks) for trace in each.traces(evidence.table.sensitivity_of))
+    return {trace.column: usable & (excused | (trace.status != ALERT)) for trace in traces}
 
 
 def _row_count(evidence: Evidence, ordinary: Mask) -> Suggestion:
@@ -136,7 +141,7 @@ def _row_count(evidence: Evidence, ordinary: Mask) -> Suggestion:
     return _with_limit(evidence, blank, f"At least {phrases.plural(floor, 'row')} a day", f"< {floor}")
 
 
-def _null_rates(evidence: Evidence, usual_rows: Mask, key: Suggestion) -> Iterator[Suggestion]:
+def _null_rates(evidence: Evidence, ordinary: dict[str | None, Mask], key: Suggestion) -> Iterator[Suggestion]:
     table = evidence.table
     for column in _latest_columns(evidence):
         name = column.name
@@ -148,19 +153,20 @@ def _null_rates(evidence: Evidence, usual_rows: Mask, key: Suggestion) -> Iterat
         elif fold(name) in map(fold, table.key):
             yield _covered(blank, "the table's key")
         else:
-            yield _null_rate(evidence, blank, column, usual_rows)
+            yield _null_rate(evidence, blank, column, ordinary[None] & ordinary.get(name, True))
 
 
-def _null_rate(evidence: Evidence, blank: Suggestion, column: ColumnDays, usual_rows: Mask) -> Suggestion:
+def _null_rate(evidence: Evidence, blank: Suggestion, column: ColumnDays, ordinary: Mask) -> Suggestion:
     rates = column.figures.series("null_rate")[evidence.judged]
     # A column that was added reads as empty on the days before.
-    usable = usual_rows & _ordinary(evidence, column.name, "null_rate") & (np.cumsum(rates < 1) > 0) & (rates >= 0)
+    usable = ordinary & (np.cumsum(rates < 1) > 0) & (rates >= 0)
     if not usable.any() or (worst := float(rates[usable].max())) >= MOSTLY_EMPTY:
         return replace(blank, evidence="On some ordinary days most of it is empty, so a limit would catch little.")
     if not worst:
-        return _with_limit(evidence, blank, f"{column.name} is never empty", "> 0")
+        return _with_limit(evidence, blank, f"{column.name} is never empty", "> 0", "It catches a single empty value.")
     limit = math.ceil(100 * min(worst * NULL_FACTOR + NULL_MARGIN, (1 + worst) / 2))
-    return _with_limit(evidence, blank, f"{column.name} is at most {limit}% empty", f"> {limit}%")
+    power = f"It catches a rise from the usual {phrases.percent(float(np.median(rates[usable])))} to over {limit}%."
+    return _with_limit(evidence, blank, f"{column.name} is at most {limit}% empty", f"> {limit}%", power)
 
 
 def _key(evidence: Evidence) -> Suggestion:

@@ -125,7 +125,7 @@ def expand(file: TblmonitFile, config: ZoneFile = None, _logging: Logging = Fals
     from healthlib.monitor import tblmonit
 
     entries, notes = tblmonit.expand(read_tblmonit(file, read_tblmonit_zone(config), patterns=True))
-    say(to_toml(entries))
+    typer.echo(to_toml(entries).encode())  # TOML is UTF-8, whatever the console's encoding
     for note in notes:
         warn(note)
 

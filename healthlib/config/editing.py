@@ -15,6 +15,7 @@ from tomlkit.items import AoT, InlineTable
 
 from healthlib.config.reading import parse, parse_toml, read_text
 from healthlib.config.resolved import Config
+from healthlib.config.values import composed
 from healthlib.errors import ConfigError
 
 Change = Callable[[TOMLDocument], None]
@@ -70,8 +71,8 @@ def set_keys(section: str, name: str, keys: Mapping[str, Any]) -> Change:
 
     def change(document: TOMLDocument) -> None:
         parent = document.setdefault(section, tomlkit.table(is_super_table=True))
-        if name in parent:
-            _update(parent[name], keys)
+        if written := next((each for each in parent if composed(each) == composed(name)), None):
+            _update(parent[written], keys)
         else:
             parent[name] = _update(tomlkit.inline_table() if isinstance(parent, InlineTable) else tomlkit.table(), keys)
 

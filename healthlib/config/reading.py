@@ -161,6 +161,10 @@ def _locate(steps: tuple[int | str, ...], model: type[Section]) -> tuple[str, ty
 def _toml_hint(text: str, message: str) -> str:
     found = re.search(r"line (\d+)", message)
     line = text.split("\n")[int(found[1]) - 1] if found else ""
+    if re.search("\r(?!\n)", text):
+        return "Its lines end as on an old Mac. Save it with Unix or Windows line ends."
+    if line.lstrip().startswith("```"):
+        return "Remove the ``` lines that were copied along with it."
     if "\\" in line:
         return "Write a Windows path with forward slashes or in 'single quotes'."
     if re.search("[\u201c\u201d\u2018\u2019\u00a0]", line):

@@ -13,6 +13,7 @@ from zoneinfo import ZoneInfo
 from healthlib.config.queries import parameters
 from healthlib.config.settings import EVERY, Check, Compare, Settings, SourceSettings, TableSettings
 from healthlib.config.tblmonit import SHARDS, Entry
+from healthlib.config.values import composed
 from healthlib.days import DAY, instant, local_day
 from healthlib.errors import ConfigError, nearest
 
@@ -24,8 +25,8 @@ def fingerprint(*parts: object) -> str:
 
 
 def fold(name: str) -> str:
-    """A column's name without the differences that people do not see: letter case and outer spaces."""
-    return name.strip().casefold()
+    """A column's name without what people do not see: letter case, outer spaces and how accents are stored."""
+    return composed(name).strip().casefold()
 
 
 def match_name(wanted: str, names: Iterable[str]) -> str | None:
@@ -148,7 +149,7 @@ class Config:
         return ZoneInfo(self.settings.timezone)
 
     def table(self, name: str) -> Table:
-        if name not in self.tables:
+        if (name := composed(name)) not in self.tables:
             raise ConfigError(f"{self.path.name} has no table '{name}'. {nearest(name, self.tables)}")
         return self.tables[name]
 
@@ -156,7 +157,7 @@ class Config:
         """The named tables, or all of them."""
         if not self.tables:
             raise ConfigError(f"{self.path} has no tables. Add one with: healthlib add FILE")
-        return [self.table(name) for name in dict.fromkeys(names or self.tables)]
+        return [self.table(name) for name in dict.fromkeys(map(composed, names or self.tables))]
 
 
 def resolve(settings: Settings, path: Path, text: str = "", included: Sequence[Entry] = ()) -> Config:
@@ -217,7 +218,7 @@ def _include(entry: Entry, sources: dict[str, SourceSettings], tables: dict[str,
         sources[source] = SourceSettings(bigquery=entry.project)
     table = TableSettings(source=source, table=f"{entry.dataset}.{entry.table}", profile=False, freshness="modified")
     thresholds = {"due": entry.due, "max_age": entry.max_age, "shard": SHARDS.get(entry.shard)}
-    tables[_unused(f"{entry.project}.{table.table}", tables)] = table.model_copy(update=thresholds)
+    tables[_unused(composed(f"{entry.project}.{table.table}"), tables)] = table.model_copy(update=thresholds)
 
 
 def _unused(name: str, taken: Container[str]) -> str:

@@ -92,6 +92,7 @@ def _lower(value: object) -> object:
 
 
 Name = Annotated[str, Field(min_length=1)]
+Reference = Annotated[Name, AfterValidator(values.composed)]  # the name of a source or a table in this file
 Names = Annotated[tuple[Name, ...], BeforeValidator(_listed)]
 FilePath = Annotated[str, Field(min_length=1), AfterValidator(_path)]
 Variable = Annotated[str, AfterValidator(_variable)]
@@ -169,7 +170,7 @@ class SourceSettings(Section):
 
 class TableSettings(Section):
     file: FilePath | None = None
-    source: Name | None = None
+    source: Reference | None = None
     table: Name | None = None
     time_column: Name | None = None
     timezone: Zone | None = None
@@ -220,8 +221,8 @@ class Jump(Section):
 
 
 class Check(Section):
-    name: Name | None = None
-    table: Name | None = None
+    name: Reference | None = None
+    table: Reference | None = None
     column: Name | None = None
     metric: Annotated[str, BeforeValidator(_lower)] | None = None
     alert_if: Annotated[Limit, BeforeValidator(_limit)] | None = None
@@ -229,7 +230,7 @@ class Check(Section):
     jump: Jump | None = None
     min_rows: Annotated[int, Field(ge=0)] = 0
     warn_only: bool = False
-    source: Name | None = None
+    source: Reference | None = None
     sql: Name | None = None
     timeout: Duration = timedelta(minutes=2)
 
@@ -308,8 +309,8 @@ class Check(Section):
 
 
 class Compare(Section):
-    source: Name
-    target: Name
+    source: Reference
+    target: Reference
     columns: dict[str, str] = Field(default_factory=dict)  # the source's name to the target's
     tolerance: Share | None = None
     warn_only: bool = False
@@ -325,7 +326,7 @@ class Settings(Section):
     slack: SlackSettings = Field(default_factory=SlackSettings)
     dashboard: DashboardSettings = Field(default_factory=DashboardSettings)
     ai: AiSettings | None = None
-    sources: dict[Name, SourceSettings] = Field(default_factory=dict)
-    tables: dict[Name, TableSettings] = Field(default_factory=dict)
+    sources: dict[Reference, SourceSettings] = Field(default_factory=dict)
+    tables: dict[Reference, TableSettings] = Field(default_factory=dict)
     checks: tuple[Check, ...] = ()
     compare: tuple[Compare, ...] = ()

@@ -4,6 +4,7 @@ import math
 import operator
 import os
 import re
+import unicodedata
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -42,6 +43,11 @@ class Limit:
 
     def holds(self, value: Decimal | datetime) -> bool:
         return _OPERATORS[self.op](value, self.bound)
+
+
+def composed(name: str) -> str:
+    """An accented letter as one character, which is how it is typed. macOS stores it as two."""
+    return unicodedata.normalize("NFC", name)
 
 
 def parse_number(text: str) -> Decimal | None:

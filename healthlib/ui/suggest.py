@@ -10,14 +10,12 @@ from healthlib import phrases
 from healthlib.config import Table
 from healthlib.monitor import ai, suggesting
 from healthlib.monitor.suggesting import Advice, State, Suggestion
-from healthlib.ui import pickers, text
+from healthlib.ui import frame, pickers, text
 from healthlib.ui.frame import Visit
 
 
 def render(visit: Visit) -> None:
     text.heading("Suggest", 1)
-    if saved := st.session_state.pop("suggest_saved", None):
-        text.notice(saved, "good")
     picker, scope = st.columns([2, 3], vertical_alignment="bottom")
     with picker:
         table = pickers.table(visit)
@@ -78,6 +76,4 @@ def _model(visit: Visit, table: Table) -> None:
 
 def _accept(visit: Visit, drafts: Sequence[Suggestion]) -> None:
     suggesting.accept(visit.config, drafts).save()
-    added = phrases.plural(len(drafts), "check")
-    st.session_state["suggest_saved"] = f"Added {added} to {visit.config.path.name}, in force from the next run."
-    st.rerun()
+    frame.redraw(f"Added {phrases.plural(len(drafts), 'check')}, in force from the next run.")
