@@ -69,5 +69,12 @@ def _cell_axis(cells: pd.DataFrame) -> alt.X:
 
 
 def _lanes() -> alt.Y:
-    axis = {"labelLimit": 190, "ticks": False, "domain": False, "labelOverlap": False, "grid": False}
+    axis = {
+        "labelLimit": 190,
+        "ticks": False,
+        "domain": False,
+        "labelOverlap": False,
+        "labelFlush": False,
+        "grid": False,
+    }
     return alt.Y("name:N", title=None, sort=None, axis=axis, scale={"paddingInner": 0.1, "paddingOuter": 0})

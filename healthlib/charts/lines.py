@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from healthlib.charts import look
-from healthlib.charts.look import AMBER, BLUE, GREEN, GREY, RED, VIOLET
+from healthlib.charts.look import AMBER, BLUE, GREY, RED, VIOLET
 
 _LABEL_SIGNS = {"incident": "⚑", "expected": "✓", "new_normal": "↦"}
 _DOTS_UP_TO = 45  # days
@@ -49,7 +49,7 @@ def series_chart(
         failed = layer("text", None, text="✕", color=VIOLET, fontSize=13, y=alt.ExprRef("height - 8"))
         layers.append(failed.transform_filter("test(/alert|error/, datum.status) && !isValid(datum.value)"))
     if (data["sign"] != "").any():
-        layers.append(layer("text", None, color=GREEN, fontSize=14, y=-9).encode(text="sign:N"))
+        layers.append(layer("text", None, color=look.INK, fontSize=13, y=-9).encode(text="sign:N"))
     tooltip = {"when": "Day", "status": "Verdict", "message": "Reading"}
     tooltip |= {"label": "Label"} if (data["label"] != "").any() else {}
     layers.append(look.pickable(look.day_picker(data, tooltip), "date"))

@@ -72,7 +72,13 @@ def value_axis(metric: str) -> alt.Y:
         label = "format(datum.value, ',.3~f') + ' d'"
     elif metric == "freshness":
         label = "format(datum.value, ',.2~f') + ' h'"
-    axis = {"labelExpr": label, "tickCount": 4, "minExtent": 34, **({"tickMinStep": 1} if unit is Unit.COUNT else {})}
+    axis = {
+        "labelExpr": label,
+        "tickCount": 4,
+        "minExtent": 34,
+        "labelFlush": False,
+        **({"tickMinStep": 1} if unit is Unit.COUNT else {}),
+    }
     return alt.Y("value:Q", title=None, axis=axis, scale={"zero": metric not in ("min", "max", RATIO)})
 
 

@@ -82,7 +82,9 @@ def _ended(monitor: Monitor) -> Monitor:
     """A DataFrame is a snapshot, so the days after its last row are not a load that has stopped."""
     config = monitor.config
     [table] = config.select()
-    last = max((each.day for each in monitor.history.profiles(table) if each.row_count), default=None)
+    stored = monitor.history.profiles(table)
+    last = max((each.day for each in stored if each.row_count), default=None)
+    monitor.history.write(delete=[each for each in stored if last and each.day > last])
     edit = propose(config.path, config.text, set_keys("tables", table.name, {"until": last}))
     return replace(monitor, config=edit.save())
 

@@ -17,6 +17,8 @@ from healthlib.ui import frame, labelling, links, pickers, text
 from healthlib.ui.frame import Visit
 from healthlib.ui.text import Html, tag
 
+LISTED_DAYS = 100
+
 _RULES = {"auto": "Automatic", "jump": "Jump", "drop": "Drop", "limit": "Limit"}
 _FORMULAS = {
     "auto": "Fires outside the range learnt from earlier days. A higher sensitivity narrows it.",
@@ -54,8 +56,10 @@ def render(visit: Visit) -> None:
         _sweep(tried)
     with rest.container(border=True):
         _save(visit, table.name, setting)
-    with rest.container(border=True, height="stretch"):
+    with rest.container(border=True):
         _preview(visit, tried, day)
+    with rest.container(border=True, height="stretch"):
+        _fired(tried)
     with bar:
         links.share()
 
@@ -177,6 +181,16 @@ def _preview(visit: Visit, tried: Trial, day: date | None) -> None:
         return
     title, _, rest = draft.preview.partition("\n")
     st.html(tag("div", "hl-slack", tag("b", "", title), tag("p", "hl-line", rest)))
+
+
+def _fired(tried: Trial) -> None:
+    text.heading("Days that would have fired")
+    labels = {each.day: labelling.NAMES[each.kind] for each in tried.evaluation.evidence.labels}
+    entries = [
+        tag("li", "", tag("b", "", f"{each.day} "), each.message, " ", tag("small", "", labels.get(each.day)))
+        for each in tried.findings[::-1][:LISTED_DAYS]
+    ]
+    st.html(tag("ul", "hl-list", *entries) if entries else tag("p", "hl-line hl-quiet", "None. See its power above."))
 
 
 def _save(visit: Visit, table: str, setting: Setting) -> None:

@@ -20,7 +20,7 @@ from healthlib.ui.text import Html, tag
 
 LISTED_FINDINGS = 50
 _WITHOUT_VALUES = ("schema", "profile", "source")
-_HEIGHT = 280
+_HEIGHT = 320
 _WHY = "why it happened"
 _QUIET_DAYS: dict[Status | None, str] = {
     Status.OK: "No check has a finding on this day.",
@@ -60,9 +60,16 @@ def render(visit: Visit) -> None:
 
 def _header(visit: Visit, status: TableStatus) -> None:
     table, state = status.table, visit.known.state(status.table.name)
-    st.html(tag("div", "hl-title", tag("h1", "hl-heading", table.name), badges.pill(status.health)))
+    st.html(
+        tag(
+            "div",
+            "hl-title",
+            tag("h1", "hl-heading", table.name),
+            badges.pill(status.health, f"{badges.word(status.health)} now"),
+        )
+    )
     if status.health is Health.OK:
-        text.line(status.reason)
+        text.line(f"On {status.summary.judged_day}: {status.reason}" if status.summary else status.reason)
     else:
         calm = status.health in (Health.LEARNING, Health.UNCHECKED)
         bad = status.health in (Health.ALERT, Health.ERROR)

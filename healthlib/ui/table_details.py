@@ -26,7 +26,7 @@ T = TypeVar("T")
 
 HEAT_MAP_COLUMNS = 60
 HEAT_MAP_DAYS = 180
-SMALL = 170  # the height of a chart in a grid
+SMALL = 190  # the height of a chart in a grid
 
 _SHADES = {"": "Distance from usual", "null_rate": "Null rate", "selectivity": "Selectivity"}
 _COLUMN_METRICS = ("null_rate", "density", "cardinality", "selectivity")
