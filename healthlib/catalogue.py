@@ -55,7 +55,7 @@ class Watch:
     rank: int  # of findings on one day, those of lower rank are the likelier cause
     noise: Formula | None = None  # the standard deviation that one value contributes; 0.5 for a share
     unit: Formula | None = None
-    reach: float = 1.0  # below 1 for the few metrics that most faults show in
+    reach: float = 1.0  # below 1 for the few metrics that most faults show in, above for wild ones
     ample: float = math.inf  # a rise this far past the usual peaks is a finding, however wild the series
     least: int = 1  # with fewer values than this, a day's figure says nothing
     signed: bool = False  # it can be negative
@@ -214,7 +214,7 @@ _ENTRIES = [
         NUMBERS,
         derive=_magnitude,
         of=_nonzero,
-        watch=Watch(Scale.LOG, 0.2, rank=7, noise=_spread, least=8),
+        watch=Watch(Scale.LOG, 0.2, rank=7, reach=1.15, noise=_spread, least=8),
     ),
     Metric("spread", "spread of sizes", Unit.NUMBER, NUMBERS, derive=_spread, of=_nonzero, watch=_BREADTH),
     _sum("offset_sum", TIMES, "SUM(n * x)"),

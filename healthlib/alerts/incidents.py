@@ -151,7 +151,7 @@ def _close(incident: Incident, evaluation: Evaluation, bad_days: set[date], now:
     latest = traces[0].verdict(evidence.due) if traces and not traces[0].live else None
     if any(label.kind is not LabelKind.INCIDENT and label.day >= incident.day for label in evidence.labels):
         ending = Ending.LABELLED
-    elif _still_off(incident.findings[0], lead, latest, evaluation):
+    elif _still_off(incident, latest, evaluation):
         ending = Ending.SETTLED
     else:
         ending = (
@@ -160,17 +160,25 @@ def _close(incident: Incident, evaluation: Evaluation, bad_days: set[date], now:
     return replace(incident, last_day=last, closed_at=now, ending=ending)
 
 
-def _still_off(last: Verdict, lead: Verdict, latest: Verdict | None, evaluation: Evaluation) -> bool:
+def _still_off(incident: Incident, latest: Verdict | None, evaluation: Evaluation) -> bool:
     """Whether the checks went quiet because the change became usual, rather than because it ended."""
-    evidence = evaluation.evidence
+    evidence, lead, last, first_day = (
+        evaluation.evidence,
+        incident.first_findings[0],
+        incident.findings[0],
+        incident.day,
+    )
     if lead.metric == "schema":
         column = evidence.panel.columns.get(lead.column or "")
         then, now = (evidence.panel.position(day) for day in (last.day, evidence.due))
         types = [day and day.type for day in column.days] if column else []
         return not types or (0 <= then < now and types[then] == types[now] and bool(evaluation.findings(last.day)))
-    if latest is None or latest.value is None or lead.value is None or lead.expected is None:
+    if latest is None or latest.value is None or lead.value is None or lead.expected is None or lead.check == "compare":
         return False
-    if latest.expected is None or latest.day == last.day:
-        return False
-    nearer = abs(latest.value - lead.value) < abs(latest.value - lead.expected)
-    return nearer and abs(latest.expected - lead.value) < abs(latest.expected - lead.expected) and last.day > lead.day
+    usual, change = lead.expected, lead.value - lead.expected
+    if lead.metric == "row_count" and usual:  # a quiet Sunday must not pass for the drop of the Tuesday before
+        weeks = (latest.day - first_day).days // 7 + 1
+        position = evidence.panel.position(latest.day) - 7 * weeks
+        usual = evidence.panel.rows[position] if position >= 0 else usual
+        change *= usual / lead.expected
+    return bool(change) and (last.day - first_day).days >= 2 and (latest.value - usual) / change > 0.5

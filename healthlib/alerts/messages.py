@@ -166,10 +166,11 @@ def _digest(events: Sequence[Event], config: Config) -> Draft:
 
 
 def _leading(findings: Sequence[Verdict], by_day: bool = False) -> list[Verdict]:
-    """One finding for each column or trait, or for each day."""
+    """One finding for each column, trait or value that is gone; or one for each day."""
     leads: dict[object, Verdict] = {}
     for finding in findings:
-        leads.setdefault(finding.day if by_day else topic(finding), finding)
+        gone = finding.item if finding.metric == "value_rate" and not finding.value else None
+        leads.setdefault(finding.day if by_day else (topic(finding), gone), finding)
     return list(leads.values())[:MAX_LINES]
 
 

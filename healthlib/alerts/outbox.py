@@ -31,10 +31,12 @@ def send_all(history: History, settings: SlackSettings, open_incidents: Collecti
     expired: list[Message] = []
     for message in history.get(Message):
         variable = message.webhook_env
+        over = not any(key in open_incidents for key in message.incidents.values())
+        if message.printed and over and now - message.created_at > KEPT_WITHOUT_WEBHOOK:
+            expired.append(message)
+            continue
         if variable == settings.webhook_env and not slack.url_in(variable):
-            stale = now - message.created_at > KEPT_WITHOUT_WEBHOOK and not message.attempts
-            over = not any(key in open_incidents for key in message.incidents.values())
-            (expired if stale and over else result.unaddressed).append(message)
+            result.unaddressed.append(replace(message, printed=not message.attempts))
             continue
         try:
             if variable in down:  # a recovery must not overtake the message that it answers
@@ -44,13 +46,13 @@ def send_all(history: History, settings: SlackSettings, open_incidents: Collecti
         except DeliveryError as error:
             if not isinstance(error, slack.RefusedError):
                 down[variable] = str(error)
-            result.failed.append(replace(message, attempts=message.attempts + 1, error=str(error)))
+            result.failed.append(replace(message, attempts=message.attempts + 1, error=str(error), printed=False))
             continue
         last_sent[variable] = time.monotonic()
         delivery = Delivery(message.key, now.date(), now, message.news, message.incidents, message.preview)
         history.write(put=[delivery], delete=[message])
         result.sent.append(message)
-    history.write(put=result.failed, delete=expired)
+    history.write(put=[*result.failed, *result.unaddressed], delete=expired)
     return result
 
 

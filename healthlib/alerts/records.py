@@ -93,6 +93,7 @@ class Message:
     incidents: dict[str, str]  # the key of each, by table
     payload: dict[str, Any]
     preview: str  # the same as plain text
+    printed: bool = False  # there was no webhook, so it went to the terminal instead
     attempts: int = 0
     error: str | None = None
 

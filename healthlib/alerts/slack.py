@@ -2,8 +2,8 @@
 
 import os
 import re
-import time
 from datetime import timedelta
+from time import sleep
 from typing import Any
 
 import requests
@@ -45,7 +45,7 @@ def post(variable: str, payload: dict[str, Any], timeout: timedelta) -> None:
             pause = pause if retry_after is None else retry_after
         if attempt == ATTEMPTS - 1 or pause > LONGEST_PAUSE:
             break
-        time.sleep(pause)
+        sleep(pause)
     raise DeliveryError(problem)
 
 

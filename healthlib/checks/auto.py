@@ -19,11 +19,12 @@ from healthlib.model import Status, Verdict
 
 HOLIDAY_WIDENING = 2.0
 GONE_SEVERITY = 4.0
-GONE_CORES = 5.0
+REGULAR = 0.1  # a value is regular if it is absent on no more than this share of days
+GONE_WOBBLES = 5.0  # it is always there if its share is this many wobbles above nothing
 GONE_ROWS = 7  # of fewer, none may come by chance
 SIGMAS = 4.0  # of sampling noise
 STRAY_ROWS = 2.5  # this few never make a finding; one fewer in a series that never moves
-DRIFT = 3.0
+DRIFT = 3.0  # a lasting change of less than this many ranges is drift
 
 
 Sensitivity = Callable[[str | None, str], float]  # of a column's metric
@@ -64,7 +65,7 @@ class Forecast:
             )
             low, high = lowest - fall * widen, highest + rise * widen
             if block.metric.name == "value_rate":
-                low, high = self._value_range(low, high, lowest - GONE_CORES * band.core * widen)
+                low, high = self._value_range(low, high, widen)
             severity = np.where(seen < centre, (centre - seen) / (centre - low), (seen - centre) / (high - centre))
             if block.metric.name == "value_rate":
                 severity = np.where((seen == 0) & (low > 0), np.fmax(severity, GONE_SEVERITY), severity)
@@ -99,13 +100,17 @@ class Forecast:
         least = block.noise[:, judged] * few
         return np.fmax(below, least), np.fmax(above, least)
 
-    def _value_range(self, low: Array, high: Array, low_by_chance: Array) -> tuple[Array, Array]:
+    def _value_range(self, low: Array, high: Array, widen: Array) -> tuple[Array, Array]:
         """A value that comes and goes is left to `new_rate`. One that is always there must not go, however rare."""
-        size = self.block.size[:, self.evidence.judged]
-        absent = count_before(self.block.value == 0, WINDOW)[:, self.evidence.judged] / self.band.known
-        enough = size * np.sin(self.band.centre) ** 2 >= GONE_ROWS
-        low = np.where((absent <= 0.1) & (low_by_chance > 0), np.fmax(low, np.arcsin(np.sqrt(0.5 / size))), low)
-        return np.where((absent <= 0.1) & enough, low, 0), np.where(absent <= 0.1, high, np.pi / 2)
+        band, size = self.band, self.block.size[:, self.evidence.judged]
+        absent = count_before(self.block.value == 0, WINDOW)[:, self.evidence.judged] / band.known
+        regular, sampling = absent <= REGULAR, 0.5 / np.sqrt(size)
+        # Where its rows come in clumps, it wobbles more than a sample would, and may well miss a day.
+        wobble = np.where((band.core < 2 * sampling) & (absent <= REGULAR / 3), np.fmin(band.core, sampling), band.core)
+        always = np.fmin(band.centre, band.also) > GONE_WOBBLES * wobble * widen
+        low = np.where(always, np.fmax(low, np.arcsin(np.sqrt(0.5 / size))), low)
+        enough = size * np.sin(band.centre) ** 2 >= GONE_ROWS
+        return np.where(regular & enough, low, 0), np.where(regular, high, np.pi / 2)
 
     def traces(self, sensitivity: Sensitivity) -> list[Trace]:
         evidence, block, found = self.evidence, self.block, self.ranges(sensitivity)

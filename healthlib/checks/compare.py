@@ -13,7 +13,7 @@ import numpy as np
 from healthlib import phrases
 from healthlib.catalogue import METRICS, Array, Scale, Unit, Watch
 from healthlib.checks import wording
-from healthlib.checks.auto import forecasts
+from healthlib.checks.auto import STRAY_ROWS, forecasts
 from healthlib.checks.bands import WINDOW, before, middle
 from healthlib.checks.evidence import Evidence
 from healthlib.checks.panel import Panel
@@ -60,7 +60,7 @@ def compare_traces(evidence: Evidence, pair: Compare) -> Iterator[Trace]:
     ]
     with np.errstate(all="ignore"):
         if pair.tolerance is None:
-            blocks = [_relation(each, evidence.panel.rows, source.rows) for each in pairings]
+            blocks = [_relation(each, source.rows) for each in pairings]
             relations = [each.ranges(evidence.table.sensitivity_of) for each in forecasts(evidence, blocks)]
             ranges = [(each.low[0], each.high[0], each.expected[0]) for each in relations]
         else:
@@ -82,27 +82,12 @@ def _pairings(target: Panel, source: Panel, pair: Compare) -> Iterator[_Pairing]
                 yield _Pairing(new, metric, *both)
 
 
-def _relation(pairing: _Pairing, target_rows: Array, source_rows: Array) -> Block:
+def _relation(pairing: _Pairing, rows: Array) -> Block:
     """The target over the source; for a rate, the target less the source."""
-    if pairing.is_rate:
-        value, watch, size = pairing.target - pairing.source, _DIFFERENCE, np.fmin(target_rows, source_rows)
-        smallest = 3 / size
-    else:
-        value, watch, size = pairing.target / pairing.source, _RATIO, np.fmin(target_rows, source_rows)
-        smallest = 2.5 / (size if pairing.metric == "sum" else np.fmin(pairing.source, pairing.target))
-    # A row or two more than usual are dropped or empty now and then. On a small day that is a large share.
-    noise = smallest * np.sqrt(size) / 4
-    metric = replace(METRICS["mean"], name=pairing.metric, watch=watch)
-    usable = np.where(np.isfinite(value), value, np.nan)
-    return Block(
-        metric,
-        [(pairing.column, None)],
-        usable[None],
-        size[None],
-        noise[None],
-        np.ones((1, len(size))),
-        np.zeros((1, len(size)), bool),
-    )
+    value = pairing.target - pairing.source if pairing.is_rate else pairing.target / pairing.source
+    metric = replace(METRICS["mean"], name=pairing.metric, watch=_DIFFERENCE if pairing.is_rate else _RATIO)
+    value, size = np.where(np.isfinite(value), value, np.nan)[None], rows[None]
+    return Block(metric, [(pairing.column, None)], value, size, np.zeros_like(size), np.ones_like(size), size < 0)
 
 
 def _stated(pairing: _Pairing, tolerance: float, count: int) -> tuple[Array, Array, Array]:
@@ -118,16 +103,20 @@ def _trace(evidence: Evidence, pair: Compare, pairing: _Pairing, low: Array, hig
         low, high, expected = (np.clip(source + each, 0, 1) for each in (low, high, usual))
     else:
         low, high, expected = np.fmin(source * low, source * high), np.fmax(source * low, source * high), source * usual
-    severity = np.abs(target - expected) / np.where(target < expected, expected - low, high - expected)
-    fired, skipped = (target < low) | (target > high), np.isnan(source) | np.isnan(target)
+    skipped = np.isnan(source) | np.isnan(target)
     if pair.tolerance is None:
-        if pairing.metric == "row_count":
-            fired &= np.abs(target - expected) >= 2.5
-            skipped |= (source == 0) & (
-                middle(before(pairing.target * (pairing.source == 0), WINDOW, evidence.judged)) > 0
-            )
+        # A row or two more than usual are dropped or empty now and then. On a small day that is a large share.
+        rows = np.fmin if pairing.is_rate else np.fmax
+        size = rows(evidence.panel.rows, evidence.partners[pair.source].rows)[evidence.judged]
+        few = STRAY_ROWS * (1 / size if pairing.is_rate else np.abs(expected) / size if pairing.metric == "sum" else 1)
+        low, high = np.minimum(low, np.maximum(expected - few, 0)), np.maximum(high, expected + few)
+        if pairing.metric == "row_count":  # a target may have rows of its own on days when its source has none
+            own = np.where(pairing.source == 0, pairing.target, np.nan)
+            skipped |= (source == 0) & (middle(before(own, WINDOW, evidence.judged)) > 0)
         elif pairing.metric == "sum":  # the ratio of two sums near zero means nothing
             skipped |= ~(source > 0.2 * middle(before(np.abs(pairing.source), WINDOW, evidence.judged)))
+    fired = (target < low) | (target > high) | ((target == 0) & (expected > 1) & (pair.tolerance is None))
+    severity = np.abs(target - expected) / np.where(target < expected, expected - low, high - expected)
     unmeasured = np.isnan(evidence.panel.rows[evidence.judged])
     status = codes((unmeasured, UNKNOWN), (skipped, SKIPPED), (np.isnan(expected), LEARNING), (fired, ALERT))
     explain = partial(_explain, pair, dict(zip(evidence.days, source, strict=True)))

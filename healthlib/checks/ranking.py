@@ -8,15 +8,21 @@ from healthlib.model import Verdict
 # What is wrong with the load as a whole explains what is wrong with its rows, and that what is wrong with values.
 _RANKS = {"source": -2, "freshness": -1, "schema": 0, "profile": 0, "duplicate_keys": 1, "null_keys": 1}
 _WRITTEN_RANK = 4
+_ECHO_RANK = 8
 
 
 def ranked(findings: Iterable[Verdict], columns: Sequence[str] = ()) -> list[Verdict]:
     """Each column's likeliest cause, likeliest first, and then the findings that those probably explain."""
+    findings = list(findings)
+    # Repeated rows explain a rise in rows. Without one, they are the echo of a column that lost its variety.
+    swollen = any(each.metric == "row_count" and (each.value or 0) > (each.expected or 0) for each in findings)
     order = {name: position for position, name in enumerate(columns)}
 
     def likelihood(finding: Verdict) -> tuple[bool, int, bool, int, int]:
         watch = METRICS[finding.metric].watch if finding.metric in METRICS else None
         rank = _RANKS.get(finding.metric, watch.rank if watch else _WRITTEN_RANK)
+        if finding.metric == "repeated_rate" and not swollen:
+            rank = _ECHO_RANK
         if finding.check != "auto":
             rank = min(rank, _WRITTEN_RANK)
         # Columns that broke together are about equally severe, and then read best in the table's order.

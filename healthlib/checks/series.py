@@ -142,5 +142,5 @@ def _names_the_batch(column: ColumnDays, counts: Array) -> Mask:
     mostly = count_before(single, WINDOW) > 0.8 * count_before(column.figures["cardinality"] > 0, WINDOW)
     # A value that was there on just a day or two was a fault, unless all are as short-lived.
     days_held = count_before((counts > 0) & single, WINDOW)
-    changes: Mask = days_held.max(axis=0) <= 0.9 * days_held.sum(axis=0)
-    return single & mostly & changes
+    batch: Mask = single & mostly & (days_held.max(axis=0) <= 0.9 * days_held.sum(axis=0))
+    return batch

@@ -2,20 +2,31 @@
 
 from dataclasses import replace
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
+from healthlib.catalogue import Array
 from healthlib.checks import wording
 from healthlib.checks.bands import LEARNING_DAYS, WEEKS, WINDOW, before, count_before, middle
 from healthlib.checks.evidence import Evidence
 from healthlib.checks.panel import Mask
-from healthlib.checks.trace import ALERT, LEARNING, OK, UNKNOWN, Trace, codes
+from healthlib.checks.trace import ALERT, LEARNING, UNKNOWN, Trace, codes
 from healthlib.days import DayRange
 from healthlib.model import Status, Verdict
 
 EMPTY_SEVERITY = 100.0
 PATCHY_GAPS = 8  # with this many separate gaps in the window, a table simply has no rows on some days
 FEW_ROWS = 7  # of fewer than this a day, none may come by chance
+
+
+class _Habits(NamedTuple):
+    """What the weeks before each judged day say of empty days."""
+
+    closed: Mask  # its weekday usually has no rows
+    patchy: Mask  # any day may have none
+    weekday_seen: Mask
+    typical: Array  # rows on a day that has some
 
 
 def holidays_in(evidence: Evidence) -> Mask:
@@ -25,42 +36,30 @@ def holidays_in(evidence: Evidence) -> Mask:
 def judge_empty_days(evidence: Evidence, rows: Trace, out_of_range: Mask) -> Trace:
     """Complete the row count's trace, whose range rests on the days that had rows."""
     assert rows.low is not None and rows.high is not None and rows.expected is not None and rows.severity is not None
-    judged, holiday = evidence.judged, holidays_in(evidence)
-    counts = np.where(evidence.born & evidence.marks.usable & ~holiday, evidence.panel.rows, np.nan)
-    past = before(counts, WINDOW, judged)
+    judged = evidence.judged
+    holiday, born = holidays_in(evidence)[judged], evidence.born[judged]
     age = count_before(evidence.born & ~np.isnan(evidence.panel.rows), WINDOW)[judged]
-    positions = np.arange(-WINDOW, 0) + np.arange(judged.start, len(counts))[:, None]
-    restart = evidence.marks.restart[judged, None]
-    # An outage that is still going on must not teach that empty days are usual.
-    settled = np.flip(np.cumsum(np.flip(past > 0, -1), -1), -1) > 0
-    weeks = np.where(settled, past, np.nan).reshape(-1, WEEKS, 7)
-    empty, known = (weeks == 0).sum(axis=1), (~np.isnan(weeks)).sum(axis=1)
-    closed_on = (empty > 0) & (empty >= known / 2)
-    gaps = (past == 0) & settled & ~np.tile(closed_on, WEEKS)
-    patchy = (gaps[:, 1:] & ~gaps[:, :-1]).sum(axis=-1) >= np.maximum(3, PATCHY_GAPS * age / WINDOW)
-    # After a new normal, the weekdays that have been empty since are closed; all are, if every day has been.
-    since = np.where((restart >= 0) & (positions >= restart), past, np.nan)
-    declared = (middle(since[:, ::7]) == 0) | (np.nansum(since, axis=-1) == 0) & (since == 0).any(axis=-1)
-    closed = closed_on[:, 0] | declared
-    typical = np.where(np.isnan(rows.expected), middle(np.where(past > 0, past, np.nan)), rows.expected)
-    may_be_empty = closed | patchy | holiday[judged] | (typical < FEW_ROWS) & (past == 0).any(axis=-1) & settled[:, -7]
-    is_empty, ranged = rows.value == 0, ~np.isnan(rows.expected)
-    unsure = ~evidence.born[judged] | (age < 7) | (known[:, 0] == 0) & (age < LEARNING_DAYS)
+    habits = _habits(evidence, age)
+    closed, typical = habits.closed, np.where(np.isnan(rows.expected), habits.typical, rows.expected)
+    may_be_empty = closed | habits.patchy | holiday
+    is_empty = rows.value == 0
+    # An empty day is a finding after one week, where its weekday has been seen with rows.
+    unsure = ~born | (age < 7) | (~habits.weekday_seen & (age < LEARNING_DAYS))
+    off = out_of_range & ~is_empty & ~holiday & ~(closed & (rows.value < rows.low))
     status = codes(
         (np.isnan(rows.value), UNKNOWN),
         (is_empty & ~may_be_empty & ~unsure, ALERT),
-        (~evidence.born[judged] | (age < LEARNING_DAYS), LEARNING),
-        (out_of_range & ranged & ~is_empty & ~holiday[judged] & ~(closed & (rows.value < rows.low)), ALERT),
-        default=OK,
+        (~born | (age < LEARNING_DAYS), LEARNING),
+        (off, ALERT),
     )
-    low = np.where(may_be_empty & (is_empty | closed | holiday[judged]), 0, np.fmax(rows.low, 0.5))
+    low = np.where(may_be_empty & (is_empty | closed | holiday), 0, np.maximum(rows.low, 0.5))
     expected = np.where(closed, 0, np.where(status == LEARNING, np.nan, typical))
 
     def explain(verdict: Verdict) -> str:
         offset = (verdict.day - evidence.days.first).days
         if verdict.status is Status.LEARNING:
             return wording.learning(int(age[offset]), LEARNING_DAYS)
-        if holiday[judged][offset]:
+        if holiday[offset]:
             return f"{wording.observed(verdict)} on a holiday."
         if verdict.value == 0 and may_be_empty[offset]:
             return f"{wording.observed(verdict)}, as on other {f'{verdict.day:%A}s' if closed[offset] else 'days'}."
@@ -71,10 +70,31 @@ def judge_empty_days(evidence: Evidence, rows: Trace, out_of_range: Mask) -> Tra
         status=status,
         explain=explain,
         low=np.where(status == LEARNING, np.nan, low),
-        high=np.where(holiday[judged], np.fmax(rows.high, rows.value), rows.high),
+        high=np.where(holiday, np.fmax(rows.high, rows.value), rows.high),
         expected=expected,
         severity=np.where(is_empty, EMPTY_SEVERITY * (status == ALERT), rows.severity),
     )
+
+
+def _habits(evidence: Evidence, age: Array) -> _Habits:
+    judged = evidence.judged
+    counts = np.where(evidence.born & evidence.marks.usable & ~holidays_in(evidence), evidence.panel.rows, np.nan)
+    past = before(counts, WINDOW, judged)
+    # An outage that is still going on must not teach that empty days are usual.
+    over = np.flip(np.cumsum(np.flip(past > 0, -1), -1), -1) > 0
+    weeks = np.where(over, past, np.nan).reshape(-1, WEEKS, 7)
+    empty, known = (weeks == 0).sum(axis=1), (~np.isnan(weeks)).sum(axis=1)
+    closed_on = (empty > 0) & (empty >= known / 2)
+    gaps = (past == 0) & over & ~np.tile(closed_on, WEEKS)
+    often = (gaps[:, 1:] & ~gaps[:, :-1]).sum(axis=-1) >= np.maximum(3, PATCHY_GAPS * age / WINDOW)
+    typical = middle(np.where(past > 0, past, np.nan))
+    by_chance = (typical < FEW_ROWS) & (over & (np.abs(past - typical[:, None]) > 0)).any(axis=-1)
+    # After a new normal, the weekdays that have been empty since are closed; all are, if every day has been.
+    positions = np.arange(-WINDOW, 0) + np.arange(judged.start, len(counts))[:, None]
+    restart = evidence.marks.restart[judged, None]
+    since = np.where((restart >= 0) & (positions >= restart), past, np.nan)
+    declared = (middle(since[:, ::7]) == 0) | ((since == 0).any(axis=-1) & ~(since > 0).any(axis=-1))
+    return _Habits(closed_on[:, 0] | declared, often | (by_chance & over[:, -7]), known[:, 0] > 0, typical)
 
 
 @lru_cache(maxsize=256)

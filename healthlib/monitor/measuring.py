@@ -213,6 +213,8 @@ def _measure(
         if first_day and profiles[0].day < first_day:
             blank = DayRange(min(profiles[0].day, blank.first if blank else date.max), first_day - DAY)
             profiles = [each for each in profiles if each.day >= first_day]
+        elif not first_day and table.time_column:
+            profiles = []  # its data may lie in other years
     latest = DayRange(ranges[-1].last, ranges[-1].last)
     return replace(
         state,
