@@ -44,6 +44,7 @@ SAVED = {
     "bare title": "Sales report\n\n" + CLEAN,
     "details of the export": "Exported:,2026-03-01\nBy:,Finance\n" + CLEAN,
     "names of groups": "Order,,Money\n" + CLEAN,
+    "comment": "# made today, by hand, sorry\n" + CLEAN,
     "units": HEADER + ",,EUR\n" + BODY,
     "blank rows": CLEAN.replace("\n", "\n\n,,\n  \n"),
     "bare footer": CLEAN + "\n(3 rows)\n",
@@ -103,6 +104,15 @@ def test_rows_that_only_look_like_furniture_are_data(tmp_path, content, last):
     assert (len(first_column), first_column[-1]) == (2, last)
 
 
+def test_a_caption_as_wide_as_the_table(tmp_path):
+    assert read(tmp_path, "Report,Sales\nday,n\n2026-02-25,1\n").values == {"day": ["2026-02-25"], "n": [1]}
+
+
+def test_json_numbers_have_a_point_whatever_the_setting(tmp_path):
+    found = read(tmp_path, '{"a": 1.234, "b": "1,234"}\n{"a": 2}', "t.jsonl", decimal=",")
+    assert found.values == {"a": [1.234, 2], "b": [1.234, None]}
+
+
 def test_odd_names_are_kept_apart(tmp_path):
     found = read(tmp_path, ',a,A,"say ""x""",file,rowid\n0,1,2,3,4,5\n').values
     assert found == {"(column 1)": [0], "a": [1], "A (2)": [2], 'say "x"': [3], "file": [4], "rowid": [5]}
@@ -124,6 +134,7 @@ def test_settings_overrule_the_guesses(tmp_path):
         ("t.csv", CLEAN + '2026-02-27,"Bonn,1\n2026-02-28,Ulm,2\n', "Line 5 of t.csv has a quote"),
         ("t.csv", BODY, "should hold the column names"),
         ("t.csv", "", "is empty"),
+        ("t.csv", "a,b\n1,x\n".encode("utf-16-le"), "is not text"),
         ("t.csv", bytes(range(256)) * 4, "is not text"),
         ("t.csv.gz", gzip.compress(CLEAN.encode())[:-20], "cut short"),
         ("t.jsonl", LINES + '{"day": \n', "Line 4 of t.jsonl is not valid JSON"),

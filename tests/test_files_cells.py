@@ -4,6 +4,7 @@ import csv
 import io
 from datetime import date, datetime, timedelta, timezone
 from decimal import Decimal
+from zoneinfo import ZoneInfo
 
 import pandas as pd
 import pytest
@@ -41,6 +42,7 @@ def folder(tmp_path_factory):
         (["0x10", "1_000", "3"], ["0x10", "1_000", "3"]),
         (["NA", "US", "None"], ["NA", "US", "None"]),
         (["TRUE", "false", "n/a"], [True, False, None]),
+        (["1.2.10", "13.1.11"], ["1.2.10", "13.1.11"]),
         (["1.2.3", "10.0.0.1"], ["1.2.3", "10.0.0.1"]),
     ],
 )
@@ -116,6 +118,7 @@ def test_times(folder, cells, values):
         (["01/02/26", "12/02/26"], "%d/%m/%Y", "2026-02-01"),
         (["26/02/13", "26/02/14"], "%y/%m/%d", "2026-02-13"),
         (["25022026", "26022026"], "%d%m%Y", "2026-02-25"),
+        (["2026-02-25 10:00 Europe/Berlin"], "%Y-%m-%d %H:%M %Z", "2026-02-25 09:00:00+00"),
         (["day 056 of 2026"], "day %j of %Y", "2026-02-25"),
     ],
 )
@@ -191,6 +194,27 @@ def test_times_round_trip_or_are_refused(folder, moments, days, clock, quarters)
         assert "%y" in days or all(moment.day <= 12 for moment in moments)
         found = column(folder, cells, time_column="x", date_format=days + clock)
     assert list(map(datetime.fromisoformat, found.values["x"])) == moments
+
+
+ONE_WAY = ["%Y-%m-%d", "%Y/%m/%d", "%d %b %Y", "%B %d, %Y", "%d-%b-%y"]
+CLOCKS = ["", " %H:%M", "T%H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", "T%H:%M:%S%z", " %H:%M %z", "T%H:%M:%S.%f%z"]
+
+
+@given(
+    st.lists(
+        st.tuples(st.datetimes(datetime(2000, 1, 1), datetime(2040, 1, 1)), *map(st.sampled_from, (ONE_WAY, CLOCKS))),
+        min_size=2,
+        max_size=8,
+    )
+)
+def test_forms_may_be_mixed_with_each_other_and_with_a_stray(folder, written):
+    zone = timezone(timedelta(hours=-3))
+    cells = [moment.replace(tzinfo=zone).strftime(days + clock) for moment, days, clock in written]
+    expected = [datetime.strptime(cell, days + clock) for cell, (_, days, clock) in zip(cells, written, strict=True)]
+    if any(moment.tzinfo for moment in expected):
+        expected = [moment if moment.tzinfo else moment.replace(tzinfo=ZoneInfo("Asia/Tokyo")) for moment in expected]
+    *found, stray = column(folder, [*cells, "soon"], time_column="x", timezone="Asia/Tokyo").values["x"]
+    assert (list(map(datetime.fromisoformat, found)), stray) == (expected, None)
 
 
 PHRASES = st.text(st.sampled_from("abz ,;\t|\"'\n\\éü€%"), max_size=8).map(lambda text: f"w{text}w")

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
 
+from healthlib import phrases
 from healthlib.config import Table, match_name
 from healthlib.errors import ConfigError, QueryError, SourceError
 from healthlib.model import Kind
@@ -17,8 +18,8 @@ MAX_SHAPES = 500
 _text = quoted("'")
 _MONTHS = "january|february|march|april|may|june|july|august|september|october|november|december"
 _MONTH = f"(?:{_MONTHS}|{'|'.join(name[:3] for name in _MONTHS.split('|'))})"
-_ISO_DAY = r"\d{4}-\d\d-\d\d"
-_ISO = rf"{_ISO_DAY}([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d(:?\d\d)?)?)?"
+_ISO_LOCAL = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?)?"
+_ISO_ZONED = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d(:?\d\d)?)"
 _UTC = r"(?:z|utc|gmt)"
 _FORM = re.compile(
     r"(?P<weekday>(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
@@ -28,8 +29,10 @@ _FORM = re.compile(
     rf"(?P<zone> ?(?:{_UTC}|[+-]\d\d(?::?\d\d)?))?)?",
     re.IGNORECASE | re.ASCII,
 )
+_VERSION = re.compile(r"(\d\.\d\d?|\d\d\.\d)\.\d\d")  # 1.2.10 is a release more often than a day
 # Seconds since 1970 from 1990 to 2100, and a spreadsheet's day numbers from 1982 to 2064.
 _EPOCH, _SERIAL = (631_152_000, 4_102_444_800), (30_000, 60_000)
+_TYPES = {Kind.DATE: "DATE", Kind.DATETIME: "TIMESTAMP", Kind.INSTANT: "TIMESTAMPTZ"}
 _COMPACT = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 
 
@@ -53,7 +56,7 @@ class Times:
 
 
 def looks_like_time(value: str) -> bool:
-    return bool(_FORM.fullmatch(value))
+    return bool(_FORM.fullmatch(value)) and not _VERSION.fullmatch(value)
 
 
 def clock_names(table: Table, columns: Sequence[Column]) -> set[str | None]:
@@ -73,10 +76,10 @@ def time_column(run: Run, rows: str, value: str, name: str, table: Table, order:
     )
     if not filled:
         return Times("CAST(NULL AS DATE)", Kind.DATE)
-    if numeric * 2 > filled and not table.date_format:
+    numbers = numeric * 2 > filled
+    times = written_times(run, rows, value, name, table, order) if table.date_format or not numbers else None
+    if not times and numbers:
         times = _numbers(run, rows, value, name)
-    else:
-        times = written_times(run, rows, value, name, table, order)
     [(filled, read)] = run(f"SELECT count({value}), count({times.sql if times else 'NULL'}) FROM {rows}")
     if not times or read * 2 <= filled:
         remedy = (
@@ -85,7 +88,7 @@ def time_column(run: Run, rows: str, value: str, name: str, table: Table, order:
             else 'Set date_format to how they are written, such as "%d/%m/%Y"'
         )
         raise QueryError(
-            f"Of {filled:,} values in '{name}', {read:,} can be read as dates or times. {remedy}, "
+            f"In '{name}', {read:,} of {phrases.plural(filled, 'value')} can be read as dates or times. {remedy}, "
             "or choose another time_column."
         )
     return times
@@ -95,35 +98,41 @@ def written_times(
     run: Run, rows: str, value: str, name: str, table: Table, order: DayOrder | None = None
 ) -> Times | None:
     """None if no value has the form of a date. `order` is that of the table's other columns."""
-    given = checked_format(run, table)
+    given = _checked_format(run, table)
     if given and not run(f"SELECT 1 FROM {rows} WHERE {_parsed(value, [given])} IS NOT NULL LIMIT 1"):
         given = None
-    # A shape is a value with each digit made a 9. ISO times are the common case, so they are told apart faster.
-    counted = run(
-        f"SELECT CASE WHEN regexp_full_match(v, '{_ISO}') THEN CASE WHEN strlen(v) = 10 THEN '9999-99-99' "
-        r"WHEN suffix(v, 'Z') OR contains(v, '+') OR contains(v[11:], '-') THEN '9999-99-99 99:99Z' "
-        f"ELSE '9999-99-99 99:99' END || '!' ELSE translate(v[:60], '012345678', '999999999') END AS shape "
-        f"FROM (SELECT {value} AS v FROM {rows}) WHERE v IS NOT NULL GROUP BY 1 ORDER BY count(*) DESC, 1 "
-        f"LIMIT {MAX_SHAPES}"
-    )
-    forms = [form for (shape,) in counted if (form := _FORM.fullmatch(shape.removesuffix("!")))]
-    if not forms and not given:
+    shapes, iso_kinds = _shapes(run, rows, value)
+    forms = [form for shape in shapes if (form := _FORM.fullmatch(shape))]
+    kinds = iso_kinds | {Kind.INSTANT if f["zone"] else Kind.DATETIME if f["clock"] else Kind.DATE for f in forms}
+    if given:
+        kinds.add(Kind.INSTANT if _has_zone(given) else Kind.DATETIME if re.search("%-?[HIT]", given) else Kind.DATE)
+    if not kinds:
         return None
-    all_iso = all(shape.endswith("!") for (shape,) in counted)
-    zoned = {bool(form["zone"]) for form in forms} | ({"%z" in given or given.endswith("Z")} if given else set())
-    timed = any(form["clock"] for form in forms) or bool(given and re.search("%-?[HIcTX]", given))
-    kind = Kind.INSTANT if True in zoned else Kind.DATETIME if timed else Kind.DATE
-    reader = _Reader(value, forms, given, kind, table.zone.key)
-    note = f"Times in {name} that have no offset are read in {table.zone.key}." if len(zoned) > 1 else None
-    if all_iso and len(zoned) == 1 and not given:
+    kind = max(kinds, key=list(_TYPES).index)
+    mixed = kind is Kind.INSTANT and len(kinds) > 1
+    if not (shapes or given or mixed):
         return Times(f"TRY_CAST({value} AS {_TYPES[kind]})", kind)
+    reader = _Reader(value, forms, given, kind, table.zone.key)
+    note = f"Times in {name} that have no offset are read in {table.zone.key}." if mixed else None
     if not any(form["either"] for form in forms):
         return Times(reader.sql(DayOrder.DAY_FIRST), kind, note=note)
     times = _in_order(run, rows, reader, name, table, order)
     return replace(times, note=times.note or note)
 
 
-def checked_format(run: Run, table: Table) -> str | None:
+def _shapes(run: Run, rows: str, value: str) -> tuple[list[str], set[Kind]]:
+    """The commonest values with each digit made a 9, and apart from them the kinds of ISO time, which need no more."""
+    found = run(
+        f"SELECT CASE WHEN regexp_full_match(v, '{_ISO_LOCAL}') THEN if(strlen(v) = 10, '1', '2') "
+        f"WHEN regexp_full_match(v, '{_ISO_ZONED}') THEN '3' ELSE translate(v[:60], '012345678', '999999999') END "
+        f"FROM (SELECT {value} AS v FROM {rows}) WHERE v IS NOT NULL GROUP BY 1 ORDER BY count(*) DESC, 1 "
+        f"LIMIT {MAX_SHAPES}"
+    )
+    iso = dict(zip("123", _TYPES, strict=True))
+    return [shape for (shape,) in found if shape not in iso], {iso[shape] for (shape,) in found if shape in iso}
+
+
+def _checked_format(run: Run, table: Table) -> str | None:
     if not (given := table.date_format):
         return None
     try:
@@ -138,9 +147,6 @@ def checked_format(run: Run, table: Table) -> str | None:
     return given
 
 
-_TYPES = {Kind.DATE: "DATE", Kind.DATETIME: "TIMESTAMP", Kind.INSTANT: "TIMESTAMPTZ"}
-
-
 @dataclass(frozen=True)
 class _Reader:
     value: str
@@ -150,12 +156,13 @@ class _Reader:
     zone: str
 
     def sql(self, order: DayOrder) -> str:
-        """The first of these that fits: `date_format`, the forms with an offset, and those without."""
+        """The first of these that fits: `date_format`, the forms with an offset, and those without; ISO first."""
         readings = []
         if self.given:
-            zoned = "%z" in self.given or self.given.endswith("Z")
-            readings.append(self._typed(_parsed(self.value, [self.given]), zoned))
-        for zoned in (True, False):
+            readings.append(self._typed(_parsed(self.value, [self.given]), _has_zone(self.given)))
+        for zoned, iso, type_ in ((True, _ISO_ZONED, "TIMESTAMPTZ"), (False, _ISO_LOCAL, "TIMESTAMP")):
+            cast = f"CASE WHEN regexp_full_match({self.value}, '{iso}') THEN TRY_CAST({self.value} AS {type_}) END"
+            readings.append(self._typed(cast, zoned))
             formats = {_format(form, order) for form in self.forms if bool(form["zone"]) is zoned}
             value = f"regexp_replace({self.value}, '(?i){_UTC}$', '+00')" if zoned else self.value
             if formats:  # %Y would take 26 for the year 26, so it comes after %y, and last of all in front
@@ -196,6 +203,10 @@ def _format(form: re.Match[str], order: DayOrder) -> str:
         written += form["gap"] + re.sub("9+", lambda _: parts.pop(0), form["clock"])
         written += re.sub(r"\S+", "%p", form["half"] or "") + re.sub(r"\S+", "%z", form["zone"] or "")
     return written
+
+
+def _has_zone(date_format: str) -> bool:
+    return "%z" in date_format.lower() or date_format.endswith(("Z", "UTC", "GMT"))
 
 
 def _stated_order(date_format: str | None) -> DayOrder | None:

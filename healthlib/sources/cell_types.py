@@ -21,6 +21,7 @@ NUMBER, TIME, BOOLEAN, TEXT, EMPTY = "number", "time", "boolean", "text", "empty
 # Ways to write "no value". They count as empty among numbers, times and booleans, and stay text among text.
 NO_VALUE = {"n/a", "na", "n.a.", "null", "none", "nil", "-", "--", "\u2013", "\u2014", "?", ".", "\\n", "nat", "<na>"}
 NO_VALUE |= {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "missing", "unknown", "(null)"}
+JSON = "json"  # in place of a likely decimal mark
 SAMPLE_ROWS = 1000
 STRAY_KINDS = 10  # with more distinct words than this among numbers, they are codes, and the column is text
 STRAY_SHARE = 0.02
@@ -132,10 +133,10 @@ class _Typist:
         if found["padded"]:
             self.notes.append(f"{column.name} is measured as text, to keep the 0 or + that some values begin with.")
             return _as_text(column, TEXT if found["other"] > STRAY_KINDS else NUMBER)
-        native = self.habit == "native" and not found["either ,"] and not found.mark
-        mark = self.table.decimal or (
-            "." if native else cell_numbers.decimal_mark(found, column.name, marks, self.habit)
-        )
+        if self.habit == JSON and not found["either ,"]:  # its own numbers have a point, whatever the setting
+            mark = found.mark or "."
+        else:
+            mark = self.table.decimal or cell_numbers.decimal_mark(found, column.name, marks, self.habit)
         if found.strays(mark):
             if fold(column.name) in map(fold, self.table.key):  # an odd key is still a key, not an empty one
                 return _as_text(column, NUMBER)

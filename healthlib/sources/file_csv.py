@@ -8,12 +8,24 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from healthlib import phrases
 from healthlib.errors import ConfigError, SourceError
 from healthlib.sources import file_grid
 from healthlib.sources.file_grid import HEAD_ROWS, Cells
-from healthlib.sources.file_stage import HEAD_BYTES, MAX_LINE_BYTES, Stage, is_packed, read_bytes, whole_text
+from healthlib.sources.file_stage import (
+    HEAD_BYTES,
+    MAX_LINE_BYTES,
+    NotCleanError,
+    Stage,
+    is_packed,
+    read_bytes,
+    whole_text,
+)
+
+if TYPE_CHECKING:
+    from _csv import Reader
 
 _DELIMITERS = "\t;,|"  # in the order of preference: a comma may be a decimal mark
 _NAMED = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "pipe": "|"}
@@ -40,6 +52,8 @@ def _plain_start(stage: Stage, file: Path) -> tuple[tuple[str, ...], str] | None
     if "\ufffd" in head or "\0" in head or _SEPARATOR_LINE.match(head):
         return None
     delimiter = _delimiter(stage, head)
+    if f'{delimiter}  "' in head:  # DuckDB would keep these quotes
+        return None
     rows = _first_rows(head, delimiter)
     if file_grid.find_header(rows, stage.table.header_row, file.name) != 0:
         return None
@@ -50,16 +64,16 @@ def _load_plain(stage: Stage, files: list[Path], header: Cells, delimiter: str) 
     try:
         stage.load_csv(files, header, delimiter)
         stage.habits.add(_habit(delimiter))
-    except SourceError:
+    except NotCleanError as error:
         if len(files) == 1:
-            _mend(stage, files[0])
+            _mend(stage, files[0], str(error))
             return
         for half in (files[: len(files) // 2], files[len(files) // 2 :]):
             _load_plain(stage, half, header, delimiter)
 
 
-def _mend(stage: Stage, file: Path) -> None:
-    text = whole_text(file)
+def _mend(stage: Stage, file: Path, fault: str = "") -> None:
+    text = whole_text(file, fault)
     delimiter = _delimiter(stage, text[:HEAD_BYTES])
     if hint := _SEPARATOR_LINE.match(text):
         text = text[hint.end() :]
@@ -103,14 +117,13 @@ def _delimiter(stage: Stage, head: str) -> str:
 
 
 def _first_rows(head: str, delimiter: str) -> list[list[str]]:
-    rows = []
+    rows: list[list[str]] = []
     with suppress(csv.Error):  # the whole file is parsed later, and the error is then put in words
-        for cells in islice(_reader(head, delimiter, strict=False), HEAD_ROWS):
-            rows.append(cells)  # noqa: PERF402, RUF100
+        rows.extend(islice(_reader(head, delimiter, strict=False), HEAD_ROWS))
     return rows
 
 
-def _reader(text: str, delimiter: str, strict: bool) -> "csv._reader":  # type: ignore[name-defined]
+def _reader(text: str, delimiter: str, strict: bool) -> "Reader":
     return csv.reader(
         io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=delimiter != " ", strict=strict
     )

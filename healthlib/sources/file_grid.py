@@ -43,7 +43,7 @@ def column_names(header: Cells) -> list[str]:
     """Each name once, without outer spaces. A column with no name gets its position."""
     names: dict[str, str] = {}
     for position, cell in enumerate(header, 1):
-        first = name = " ".join(cell.replace("\0", "").strip().splitlines()) or unnamed(position)
+        first = name = " ".join(cell.strip().splitlines()) or unnamed(position)
         for number in range(2, len(header) + 2):
             if fold(name) not in names:
                 break
@@ -87,7 +87,7 @@ def _is_footer(row: Cells, body: Sequence[Cells]) -> bool:
     above = [other[position] for other in body if other[position]]
     out_of_place = bool(above) and all(map(_is_value, above))
     if _TOTAL.fullmatch(label):  # a category may be called Total, but its row is then as full as the others
-        return out_of_place or len(_filled(row)) < min(len(_filled(other)) for other in body)
+        return out_of_place or any(not cell and all(other[at] for other in body) for at, cell in enumerate(row))
     if len(row) == 1 or len(_filled(row)) > 1:
         return False
     return out_of_place or (len(row) > 2 and " " in label and not any(" " in cell for cell in above))
@@ -98,15 +98,17 @@ def _is_better_header(rows: Sequence[Cells], first: int, later: int) -> bool:
     old, new = _filled(rows[first]), _filled(rows[later])
     if len(new) < len(old) or len(set(new)) < len(new) or any(_is_value(c) or fold(c) in NO_VALUE for c in new):
         return False
-    if old[0].endswith((":", "=")) or (old[0].startswith("#") and len(new) > len(old)):
+    if old[0].endswith((":", "=")) or old[0].startswith("# "):
         return True
-    values_follow = any(map(_is_value, rows[later + 1])) if later + 1 < len(rows) else False
+    below = rows[later + 1] if later + 1 < len(rows) else ()
+    values_follow = any(map(_is_value, below))
     between = [_filled(row) for row in rows[first + 1 : later]]
     if between and not between[-1] and values_follow:
         return len(old) <= 2 or len(new) > len(old)
     if any(len(cells) >= len(new) for cells in between):
         return False
-    return values_follow and (len(new) > len(old) or len(set(old)) < len(old))
+    caption = len(old) <= 2 and any(looks_like_time(cell.strip()) for cell in below)
+    return caption or (values_follow and (len(new) > len(old) or len(set(old)) < len(old)))
 
 
 def _filled(row: Cells) -> list[str]:

@@ -9,8 +9,18 @@ from healthlib.config import fold
 from healthlib.errors import LimitError, SourceError
 from healthlib.model import Kind
 from healthlib.sources.base import MAX_NESTING, Column
+from healthlib.sources.cell_types import JSON
 from healthlib.sources.duckdb import text_of
-from healthlib.sources.file_stage import ROWS, Stage, compression, is_packed, paths_sql, read_bytes, whole_text
+from healthlib.sources.file_stage import (
+    ROWS,
+    NotCleanError,
+    Stage,
+    compression,
+    is_packed,
+    paths_sql,
+    read_bytes,
+    whole_text,
+)
 
 MAX_FIELDS = 500  # an object with more is a map, whose keys are data
 
@@ -27,9 +37,7 @@ def load(stage: Stage, files: Sequence[Path]) -> None:
         shape = json.loads(structure or "{}")
     except RecursionError:
         raise _too_deep() from None
-    if not isinstance(shape, dict):
-        shape = {}
-    if fields := list(_fields(shape, "", "", 0, set())):
+    if fields := list(_fields(shape if isinstance(shape, dict) else {}, "", "", 0, set())):
         slots = stage.slots(fields)
         cells = ", ".join(f"cells[{number + 1}]" for number in range(len(fields)))
         pointers = ", ".join(text_of(field.sql) for field in fields)
@@ -38,15 +46,15 @@ def load(stage: Stage, files: Sequence[Path]) -> None:
             f"FROM (SELECT json_extract_string(json, [{pointers}]) AS cells FROM {_RECORDS})"
         )
     stage.run(f"DROP TABLE {_RECORDS}")
-    stage.habits.add("native")
+    stage.habits.add(JSON)
 
 
 def _load_records(stage: Stage, files: list[Path]) -> None:
     try:
         _insert(stage, files, "array" if read_bytes(files[0], 100).lstrip().startswith(b"[") else "newline_delimited")
-    except SourceError:
+    except NotCleanError as error:
         if len(files) == 1:
-            _mend(stage, files[0])
+            _mend(stage, files[0], str(error))
             return
         for half in (files[: len(files) // 2], files[len(files) // 2 :]):
             _load_records(stage, half)
@@ -54,15 +62,15 @@ def _load_records(stage: Stage, files: list[Path]) -> None:
 
 def _insert(stage: Stage, files: list[Path], layout: str) -> None:
     options = f"format = '{layout}', {compression(files[0])}, hive_partitioning = false"
-    stage.run(
-        f"INSERT INTO {_RECORDS} SELECT CASE WHEN prefix(json, '{{') THEN json ELSE error('no record') END "
+    stage.insert(
+        f"{_RECORDS} SELECT CASE WHEN prefix(json, '{{') THEN json ELSE error('no record') END "
         f"FROM read_json_objects({paths_sql(files)}, {options})"
     )
 
 
-def _mend(stage: Stage, file: Path) -> None:
+def _mend(stage: Stage, file: Path, fault: str) -> None:
     """Rewrite a file in another encoding or with other line ends, or say which line is at fault."""
-    text = whole_text(file)
+    text = whole_text(file, fault)
     array = bool(re.match(r"\s*\[\s*[{\]]", text))
     lines = [text] if array else re.split(r"\r\n|\r|\n", text)
     with stage.draft(file) as (path, stream):

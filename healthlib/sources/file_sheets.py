@@ -43,7 +43,7 @@ def _read(stage: Stage, file: Path) -> Grid:
         with file.open("rb") as stream, CalamineWorkbook.from_filelike(stream) as workbook:
             return _chosen_sheet(stage, workbook, file)
     except (CalamineError, zipfile.BadZipFile, OSError) as error:
-        reason = getattr(error, "strerror", None) or "it is empty, damaged, or locked with a password"
+        reason = getattr(error, "strerror", None) or "it is damaged, has a password, or has cells far outside its table"
         raise SourceError(f"Cannot read {file.name} as a workbook: {reason}. Save it again as .xlsx or .csv.") from None
 
 

@@ -3,6 +3,7 @@
 import csv
 import glob
 import gzip
+import re
 import tempfile
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -27,6 +28,13 @@ ROWS = "memory.main.cells"
 HEAD_BYTES = 256_000
 MAX_MENDED_BYTES = 200_000_000  # of a file that DuckDB cannot read as it is, and that passes through memory
 MAX_LINE_BYTES = 2_000_000
+COLUMNS_PER_QUERY = 50  # DuckDB plans many aggregates in quadratic time
+
+_BINARY = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1", b"\x1f\x8b")  # workbooks, Parquet and gzip
+
+
+class NotCleanError(SourceError):
+    """DuckDB cannot read a file as it is."""
 
 
 def paths_sql(files: Iterable[Path]) -> str:
@@ -51,13 +59,17 @@ def read_bytes(file: Path, limit: int) -> bytes:
         raise SourceError(f"Cannot read {file.name}: {reason}. Check the file, or export it again.") from None
 
 
-def whole_text(file: Path) -> str:
+def whole_text(file: Path, fault: str = "") -> str:
+    """`fault` is why DuckDB refused the file."""
     if len(raw := read_bytes(file, MAX_MENDED_BYTES + 1)) > MAX_MENDED_BYTES:
+        line = re.search(r"(?i)line:? (\d+)", fault)
         raise LimitError(
             f"{file.name} is over {phrases.size(MAX_MENDED_BYTES)}, so it must be plain UTF-8 with one kind of line "
-            "end and the same cells in every row, and it is not. Export it that way, or as Parquet."
+            f"end, no title and the same cells in every row. {f'Line {line[1]}' if line else 'It'} is not. "
+            "Export it that way, or as Parquet."
         )
-    if (text := decode(raw)) is None or raw.startswith((b"PK\x03\x04", b"PAR1", b"\x1f\x8b", b"\xd0\xcf\x11\xe0")):
+    text = None if raw.startswith(_BINARY) else decode(raw)
+    if text is None or "\0" in text.partition("\n")[0]:
         raise SourceError(f"{file.name} is not text. Give it the ending of its format, or save it as UTF-8.")
     return text
 
@@ -95,8 +107,17 @@ class Stage:
             self.run(";".join(f"ALTER TABLE {ROWS} ADD COLUMN {column.sql} VARCHAR" for column in added))
         return [self.columns[fold(column.name)].sql for column in columns]
 
+    def insert(self, rest: str) -> None:
+        """Run an INSERT that reads files. It loads all of their rows or none."""
+        try:
+            self.run(f"INSERT INTO {rest}")
+        except SourceError as error:
+            if re.search("Out of Memory|No space left", str(error)):
+                raise SourceError(f"There is no room to read it. Free some space in {self.scratch.parent}.") from None
+            raise NotCleanError(str(error)) from None
+
     def load_csv(self, files: Sequence[Path], header: Cells, delimiter: str) -> None:
-        """Files whose first line is `header`. DuckDB refuses any that is ragged or not UTF-8, and then loads none."""
+        """Files whose first line is `header`. DuckDB refuses any that is ragged or not UTF-8."""
         names = file_grid.column_names(header)
         slots = self.slots([Column(name, "", Kind.TEXT, "") for name in names])
         types = ", ".join(f"{slot}: 'VARCHAR'" for slot in slots)
@@ -109,8 +130,8 @@ class Stage:
         # Files that were joined end to end repeat their header.
         named = [f"{slot} = {text_of(cell)}" for slot, cell in zip(slots, header, strict=True) if cell]
         repeated = f"({' AND '.join(named)}) IS TRUE" if len(named) > 1 else "false"
-        self.run(
-            f"INSERT INTO {ROWS} (file, {', '.join(slots)}) SELECT file_index + {self._files}, * "
+        self.insert(
+            f"{ROWS} (file, {', '.join(slots)}) SELECT file_index + {self._files}, * "
             f"FROM read_csv({paths_sql(files)}, {options}) WHERE NOT ({blank} OR {repeated})"
         )
         self._typed_in.update(slots)
@@ -140,14 +161,14 @@ class Stage:
 
     def finish(self) -> list[Column]:
         """The columns, without the spaces that nobody sees and the nameless column that a last separator leaves."""
-        if not (columns := list(self.columns.values())):
-            return []
-        counts = ", ".join(
-            f"[count({c.sql}), count_if(prefix({c.sql}, ' ') OR suffix({c.sql}, ' ')), "
-            f"count_if(contains({c.sql}, chr(160)))]"
-            for c in columns
-        )
-        [found] = self.run(f"SELECT {counts} FROM {ROWS}")
+        columns = list(self.columns.values())
+        counts = [
+            f"[count({c}), count_if(prefix({c}, ' ') OR suffix({c}, ' ')), count_if(contains({c}, chr(160)))]"
+            for c in (column.sql for column in columns)
+        ]
+        found: list[list[int]] = []
+        for start in range(0, len(counts), COLUMNS_PER_QUERY):
+            found += self.run(f"SELECT {', '.join(counts[start : start + COLUMNS_PER_QUERY])} FROM {ROWS}")[0]
         nameless = {file_grid.unnamed(position + 1) for position in range(len(columns))}
         kept = []
         for column, (filled, padded, unbreakable) in zip(columns, found, strict=True):
