@@ -176,16 +176,24 @@ def _watching(url, find_table, zetasql, monkeypatch):
 
     from healthlib.sources import bigquery_client
 
-    statements, send = Statements(find_table), Client.query
+    statements, send, create = Statements(find_table), Client.query, Client.create_table
 
     def query(client, sql, job_config=None, **options):
         job = send(client, sql, job_config=job_config, **options)
-        # Only the real thing can tell whether a user's query is a SELECT, and tests send it others on purpose.
-        if not job.error_result and re.match(r"(?i)\s*(SELECT|WITH)\b[^;]*(;\s*|'[^']*'[^;]*)*$", sql):
+        # Tests send writes and scripts on purpose, to see them refused after the dry run.
+        refused = job.dry_run and job.statement_type != "SELECT"
+        if not job.error_result and not refused:
             statements.note(sql, job_config)
         return job
 
+    def create_table(client, table, *arguments, **options):
+        created = create(client, table, *arguments, **options)
+        if getattr(table, "view_query", None):
+            statements.note(table.view_query, None)
+        return created
+
     monkeypatch.setenv("BIGQUERY_EMULATOR_HOST", url)
+    monkeypatch.setattr(Client, "create_table", create_table)
     monkeypatch.setattr(Client, "query", query)
     monkeypatch.setattr(bigquery_client, "FIRST_PAUSE", 0.001)
     monkeypatch.setattr(bigquery_client, "RETRY_SECONDS", 0.5)

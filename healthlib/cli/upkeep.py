@@ -1,5 +1,56 @@
 """`copy-history`."""
 
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from healthlib import phrases
+from healthlib.cli.options import ConfigFile
+from healthlib.cli.output import say
+
+if TYPE_CHECKING:
+    from healthlib.config.settings import HistorySettings
+
+BIGQUERY = "bigquery://"
+
 app = typer.Typer()
+
+
+@app.command("copy-history")
+def copy_history(
+    target: Annotated[str, typer.Argument(metavar="TARGET", help="bigquery://PROJECT/DATASET, or a .duckdb file.")],
+    source: Annotated[
+        str | None, typer.Option("--source", metavar="PLACE", help="The history to copy. Default: the config's.")
+    ] = None,
+    location: Annotated[
+        str | None, typer.Option("--location", metavar="NAME", help="Where a new BigQuery dataset is made, such as EU.")
+    ] = None,
+    config: ConfigFile = None,
+) -> None:
+    """Copy the whole history to BigQuery, or back to a DuckDB file. The original is left as it is.
+
+    Example: healthlib copy-history bigquery://my-project/table_health --location EU
+    """
+    from healthlib.config import load
+    from healthlib.history import copying, open_history, open_store
+
+    settings = _settings(target, location)
+    original = open_store(_settings(source, None), Path.cwd()) if source else open_history(load(config)).store
+    copy = open_store(settings, Path.cwd())
+    done = copying.copy_history(original, copy)
+    before = f" ({done.already_there:,} were there already)" if done.already_there else ""
+    say(f"Copied {phrases.plural(done.records, 'record')} from {original.place} to {copy.place}{before}.")
+    line = f'bigquery = "{copy.place}"' if settings.bigquery else f'path = "{Path(copy.place).as_posix()}"'
+    say(f"To use the copy, make this the config's [history] section:\n\n[history]\n{line}")
+
+
+def _settings(place: str, location: str | None) -> "HistorySettings":
+    from healthlib.config.settings import HistorySettings
+
+    if place.startswith(BIGQUERY) and (dataset := place.removeprefix(BIGQUERY).strip("/")):
+        return HistorySettings(bigquery=dataset, location=location or None)
+    # Without this, my-project.table_health would quietly become a file of that name.
+    if "://" in place or not place.isprintable() or Path(place).suffix.lower() not in (".duckdb", ".db", ".ddb"):
+        raise typer.BadParameter(f"A history is {BIGQUERY}PROJECT/DATASET, or a file whose name ends in .duckdb.")
+    return HistorySettings(path=place)

@@ -15,15 +15,14 @@ from healthlib.config.values import expand
 from healthlib.errors import ConfigError, LimitError, MissingTableError, QueryError, SourceError, nearest
 from healthlib.model import TIMES
 from healthlib.sources.base import Budget, Column, Layout, Relation, Result, Row, Source, distinct_names, find_column
-from healthlib.sources.bigquery_client import CapError, DeniedError, Gateway
-from healthlib.sources.bigquery_partitions import INGESTED, SHARD, Partitioning, Survey, near, partitioning_of
+from healthlib.sources.bigquery_client import PROJECT, CapError, DeniedError, Gateway
+from healthlib.sources.bigquery_partitions import INGESTED, SUFFIX, Partitioning, Survey, near, partitioning_of, shards
 from healthlib.sources.bigquery_types import DIALECT, columns_of, name_of, text_of
 
 MIB = 2**20
 MIN_BILLED = 10 * MIB  # for each table that a query reads
 HEADROOM = 0.05  # for rows that arrive between the dry run and the query
 
-PROJECT = r"(?:[a-z0-9.-]+:)?[\w-]+"  # an old one may have a domain in front
 _ADDRESS = re.compile(rf"(?:(?P<project>{PROJECT})[.:])?(?P<dataset>\w+)\.(?P<name>[^\x00-\x1f./\\`?#%$@*:]+\*?|\*)")
 _SHARDED = re.compile(r"(.*?)((?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01]))")
 
@@ -55,27 +54,28 @@ class BigQuerySource(Source):
         self._survey: Survey | None = None
 
     def describe(self) -> Relation:
-        address = self._address()
-        sharded = address.name.endswith("*")
-        table = self._metadata(self._newest_shard(address) if sharded else address)
+        address = queried = self._address()
+        partitioning = None
+        if address.name.endswith("*"):
+            newest, head = self._find_shards(address)
+            table, partitioning = self._metadata(newest), shards(head)
+            queried = address._replace(name=f"{address.name[:-1]}{head}*")
+        else:
+            table = self._metadata(address)
         columns = distinct_names([column for field in table.schema for column in columns_of(field)])
         if not columns:
             raise SourceError(f"{address} has no columns yet. Load some rows into it first.")
-        partitioning = Partitioning(SHARD) if sharded else partitioning_of(table, columns)
+        partitioning = partitioning or partitioning_of(table, columns)
         # Without an alias, a column that is called like its table would mean the whole row.
-        relation = Relation(f"{name_of(str(address))} AS healthlib_row", str(address), columns)
+        relation = Relation(f"{name_of(str(queried))} AS healthlib_row", str(address), columns)
         relation = replace(relation, time=self._time_column(columns, partitioning))
         return self._pruned(relation, partitioning) if partitioning else relation
 
     def run(self, sql: str) -> list[Row]:
-        return self._paid(sql, self.estimate(sql), self._timeout).rows
+        return self._paid(sql, self._timeout).rows
 
     def run_untrusted(self, sql: str, timeout: timedelta, max_rows: int) -> Result:
-        trial = self._gateway.dry_run(sql, default_dataset=self._home)
-        if trial.statement_type != "SELECT":
-            found = (trial.statement_type or "something else").replace("_", " ")
-            raise QueryError(f"The query must be a single SELECT, and BigQuery reads it as {found}.")
-        return self._paid(sql, _billable(trial), timeout, max_rows)
+        return self._paid(sql, timeout, max_rows)
 
     def close(self) -> None:
         self.budget.refund(self._set_aside)
@@ -97,7 +97,7 @@ class BigQuerySource(Source):
         if shard:
             address = address._replace(name=f"{address.name.removesuffix('*')}{shard:%Y%m%d}")
         elif address.name.endswith("*"):
-            address = self._newest_shard(address)
+            address, _ = self._find_shards(address)
         table = self._metadata(address, hint=False)
         modified: datetime | None = table.mview_last_refresh_time or table.modified
         if table.table_type in ("VIEW", "EXTERNAL") or not modified:
@@ -122,8 +122,13 @@ class BigQuerySource(Source):
         return relation, Layout(undated=self._survey.undated if self._survey and not relation.where else None)
 
     def estimate(self, sql: str) -> int:
+        """The dry run also vets the statement: nothing but one SELECT gets a price, and nothing runs without one."""
         if sql not in self._estimates:
-            self._estimates[sql] = _billable(self._gateway.dry_run(sql, default_dataset=self._home))
+            trial = self._gateway.dry_run(sql, default_dataset=self._home)
+            if trial.statement_type != "SELECT":
+                found = (trial.statement_type or "something else").replace("_", " ")
+                raise QueryError(f"The query must be a single SELECT, and BigQuery reads it as {found}.")
+            self._estimates[sql] = _billable(trial)
         return self._estimates[sql]
 
     def preparations(self) -> list[str]:
@@ -138,8 +143,9 @@ class BigQuerySource(Source):
                 continue
         self._set_aside += self.budget.reserve(total)
 
-    def _paid(self, sql: str, estimate: int, timeout: timedelta, max_rows: int | None = None) -> Result:
+    def _paid(self, sql: str, timeout: timedelta, max_rows: int | None = None) -> Result:
         assert not self.planning
+        estimate = self.estimate(sql)
         while True:
             cap = self._reserve(estimate)
             before = self._gateway.billed
@@ -194,21 +200,23 @@ class BigQuerySource(Source):
             return "Check its name and letter case."
         return nearest(address.name, [name.rpartition(".")[2] for name in names])
 
-    def _newest_shard(self, family: Address) -> Address:
+    def _find_shards(self, family: Address) -> tuple[Address, str]:
+        """The newest shard, and the digits to put before the wildcard, which fails if it also matches a view."""
         tables = self._gateway.tables(family.project, family.dataset)
-        shards = [each.table_id for each in tables if _family(each.table_id, each.table_type) == family.name]
-        if not shards:
+        names = [each.table_id for each in tables if _family(each.table_id, each.table_type) == family.name]
+        if not names:
             raise MissingTableError(f"BigQuery has no table {str(family)[:-1]}YYYYMMDD. {self._hint(family)}")
-        return family._replace(name=max(shards))
+        views = any(each.table_id.startswith(family.name[:-1]) and each.table_type != "TABLE" for each in tables)
+        return family._replace(name=max(names)), "2" if views else ""
 
     def _time_column(self, columns: tuple[Column, ...], partitioning: Partitioning | None) -> Column | None:
         if not (wanted := self.table.time_column):
             return None
         name = wanted.strip().upper().replace("_PARTITIONDATE", INGESTED.name)
-        if name not in (INGESTED.name, SHARD.name):
+        if name not in (INGESTED.name, SUFFIX):
             return find_column(columns, wanted, "time_column")
         if not partitioning or partitioning.column.name != name:
-            needs = 'date shards, written as table = "dataset.events_*"' if name == SHARD.name else "ingestion time"
+            needs = 'date shards, written as table = "dataset.events_*"' if name == SUFFIX else "ingestion time"
             raise SourceError(f"Only a table cut by {needs} has {wanted}. Set time_column to one of its own columns.")
         return partitioning.as_time()
 
@@ -219,14 +227,16 @@ class BigQuerySource(Source):
         if not time or time.kind not in TIMES:
             return replace(relation, prune=lambda days: partitioning.everything)
         if time.name == cut.name:  # the condition on the days prunes by itself, unless it wraps a pseudo column
-            bare = time is cut and cut is not SHARD
+            bare = time is cut and cut.name != SUFFIX
             return relation if bare else replace(relation, prune=near(partitioning, time, zone, 0))
         if (slack := self.table.partition_slack_days) is not None:
             if partitioning.bucket:
                 raise ConfigError(f"tables.{self.table.name}: {cut.name} is not a time. Remove partition_slack_days.")
-            note = f"Rows whose {cut.name} is more than {phrases.plural(slack, 'day')} from their {time.name} may be missed."
+            gap = phrases.plural(slack, "day")
+            note = f"Rows whose {cut.name} is more than {gap} from their {time.name} are not measured."
             return replace(relation, prune=near(partitioning, time, zone, slack), notes=(note,))
-        self._survey = survey = Survey(relation.sql, partitioning, time, zone, self._run_survey)
+        # The table may be described again for its freshness, which must not pay for a second survey.
+        survey = self._survey = self._survey or Survey(relation.sql, partitioning, time, zone, self._run_survey)
         note = f"It is cut by {cut.name}, not {time.name}, so each run first reads these two columns in full."
         if not partitioning.bucket:
             note += " Set partition_slack_days to spare that."

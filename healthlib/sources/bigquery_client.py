@@ -25,12 +25,13 @@ FIRST_PAUSE = 1.0  # seconds; each further pause is twice as long
 RETRY_SECONDS = 60.0  # for one request. The client's own default would wait ten minutes for a dead network
 REQUEST_SECONDS = 120.0
 JOB_ATTEMPTS = 4
+PROJECT = r"(?:[a-z0-9-]+\.[a-z0-9.-]+:)?[\w-]+"  # an old one may have a domain in front
 
 T = TypeVar("T")
 
 _FAULTS = (exceptions.GoogleAPIError, auth_exceptions.GoogleAuthError, requests.RequestException, ConnectionError)
 _PASSING_REASONS = {"backendError", "internalError", "badGateway", "rateLimitExceeded"}
-_PASSING_REASONS |= {"jobBackendError", "jobInternalError", "jobRateLimitExceeded"}
+_PASSING_JOB_REASONS = {"jobBackendError", "jobInternalError", "jobRateLimitExceeded"}  # only a new job helps
 _PASSING_TYPES = (
     exceptions.TooManyRequests,
     exceptions.ServerError,
@@ -65,11 +66,21 @@ class NoJobsError(DeniedError, SourceDownError):
 
 
 class Gateway:
-    """A client that bills one project. It raises only healthlib's own errors."""
+    """A client that bills one project. It raises only healthlib's own errors.
 
-    def __init__(self, project: str, location: str | None = None, labels: Mapping[str, str] | None = None) -> None:
+    With `guard_cells`, the error of a job that has started is not repeated in full, as it may quote a cell.
+    """
+
+    def __init__(
+        self,
+        project: str,
+        location: str | None = None,
+        labels: Mapping[str, str] | None = None,
+        guard_cells: bool = True,
+    ) -> None:
         self.labels = {"tool": "healthlib", **(labels or {})}
         self.billed = 0
+        self._guard_cells = guard_cells
         self._retry = Retry(_may_pass, initial=FIRST_PAUSE, maximum=FIRST_PAUSE * 16, timeout=RETRY_SECONDS)
         options = None
         if host := os.environ.get("BIGQUERY_EMULATOR_HOST"):
@@ -111,40 +122,53 @@ class Gateway:
         """Run a statement to its end. The rows are fetched as they are read, which belongs under `translated`."""
         limit = max(1, timeout // timedelta(milliseconds=1))
 
-        def start() -> bigquery.QueryJob:
-            return self._start(sql, maximum_bytes_billed=cap, job_timeout_ms=limit, **options)
-
         def finish(job: bigquery.QueryJob) -> Any:
+            billed = cap  # a job that is cancelled or lost from sight may still be billed in full
             try:
-                # BigQuery's own limit comes first; this one is for a job that never leaves the queue.
-                wait = timeout.total_seconds() + RETRY_SECONDS
-                return job.result(max_results=max_rows, retry=self._retry, timeout=wait, job_retry=None)
-            except (TimeoutError, KeyboardInterrupt) as stop:
-                with suppress(*_FAULTS):
-                    job.cancel(retry=None, timeout=10)
-                if isinstance(stop, KeyboardInterrupt):
-                    raise
-                raise _too_slow(timeout) from None
-            except exceptions.GoogleAPICallError as error:
-                if _reason(error) in ("timeout", "stopped") and "timed out" in _said(error):
-                    raise _too_slow(timeout) from None
+                rows = self.wait(job, timeout, max_results=max_rows, job_retry=None)
+                billed = job.total_bytes_billed or 0
+                return rows
+            except exceptions.GoogleAPICallError:  # one that failed is free
+                billed = 0
                 raise
             finally:
-                self.billed += job.total_bytes_billed or 0
+                self.billed += billed
 
-        rows: RowIterator = self.run_job(start, finish)
+        rows: RowIterator = self.run_job(
+            lambda: self._start(sql, maximum_bytes_billed=cap, job_timeout_ms=limit, **options), finish
+        )
         return rows
 
+    def wait(self, job: Any, timeout: timedelta, **options: Any) -> Any:
+        try:
+            # BigQuery's own limit comes first; this one is for a job that never leaves the queue.
+            return job.result(retry=self._retry, timeout=timeout.total_seconds() + RETRY_SECONDS, **options)
+        except (TimeoutError, KeyboardInterrupt) as stop:
+            with suppress(*_FAULTS):
+                job.cancel(retry=None, timeout=10)
+            if isinstance(stop, KeyboardInterrupt):
+                raise
+            raise _too_slow(timeout) from None
+        except exceptions.RetryError as error:  # asking for the result of a job that failed repeats its error
+            raise error.cause if _has_failed(job) else error from None
+        except exceptions.GoogleAPICallError as error:
+            if _reason(error) in ("timeout", "stopped") and "timed out" in _said(error):
+                raise _too_slow(timeout) from None
+            raise
+
     def run_job(self, start: Callable[[], Any], finish: Callable[[Any], T]) -> T:
-        """Start a job and wait for it. One that BigQuery itself failed, or never got, is started again."""
+        """Start a job and wait for it. One that failed for a passing reason is started again.
+
+        A job whose fate is unknown is not: it may still be running, and would be paid for twice.
+        """
         attempt = 0
         while True:
             attempt += 1
-            with self.translated(running=True):
+            with self.translated(running=self._guard_cells):
                 try:
                     return finish(start())
                 except _FAULTS as error:
-                    if attempt == JOB_ATTEMPTS or not _may_pass(error):
+                    if attempt == JOB_ATTEMPTS or not (_may_pass(error) or _reason(error) in _PASSING_JOB_REASONS):
                         raise
             time.sleep(FIRST_PAUSE * 2**attempt)
 
@@ -170,6 +194,12 @@ def _default_credentials() -> Credentials:
     except auth_exceptions.GoogleAuthError:  # its text can quote the key file
         raise SourceDownError(f"No usable Google credentials were found. {_SIGN_IN}") from None
     return credentials
+
+
+def _has_failed(job: Any) -> bool:
+    with suppress(*_FAULTS):
+        job.reload(retry=None, timeout=REQUEST_SECONDS)
+    return bool(job.error_result)
 
 
 def _detail(error: Exception) -> Mapping[str, str]:
@@ -199,14 +229,14 @@ def _too_slow(timeout: timedelta) -> SourceError:
 
 def _explain(error: Exception, project: str, running: bool) -> HealthlibError:
     reason, said = _reason(error), _said(error)
-    if isinstance(error, auth_exceptions.RefreshError | exceptions.Unauthorized):
+    if isinstance(error, auth_exceptions.GoogleAuthError | exceptions.Unauthorized) and not _may_pass(error):
         return SourceDownError(f"Google refused the credentials: they have expired or were revoked. {_SIGN_IN}")
     if reason == "bytesBilledLimitExceeded":
         needed = re.search(r"(\d+) or higher", said)
         return CapError(int(needed[1]) if needed else 0)
     if reason in ("quotaExceeded", "rateLimitExceeded", "jobRateLimitExceeded"):
         return SourceError(f"A BigQuery quota is used up: {said}. Run again later, or have it raised.")
-    if reason.startswith("job") or (running and reason in _PASSING_REASONS):
+    if reason in _PASSING_JOB_REASONS or (running and reason in _PASSING_REASONS):
         return SourceError("BigQuery failed the job several times with an error of its own. Run again later.")
     if _may_pass(error) or not isinstance(error, exceptions.GoogleAPICallError):
         return SourceDownError("BigQuery does not answer. Check the network and Google Cloud's status page.")
@@ -224,7 +254,7 @@ def _explain(error: Exception, project: str, running: bool) -> HealthlibError:
         return MissingTableError(f"{said}. Check the name, its letter case and the location.")
     if "partition elimination" in said:
         return SourceError(f"{said}. Set time_column to that column, or add a condition on it.")
-    if running and reason != "billingNotEnabled" and not re.search(r"at \[\d+:\d+\]$", said):
+    if running and reason != "billingNotEnabled":
         opening = _HARMLESS.match(said)
         cause = f": {opening[0]}" if opening else ""
         return QueryError(f"BigQuery failed while reading{cause}. The project's job history has the full text.")

@@ -15,7 +15,7 @@ from healthlib.sources.base import Column, Row
 from healthlib.sources.bigquery_types import DIALECT
 
 INGESTED = Column("_PARTITIONTIME", "TIMESTAMP", Kind.INSTANT, "_PARTITIONTIME")
-SHARD = Column("_TABLE_SUFFIX", "DATE", Kind.DATE, "SAFE.PARSE_DATE('%Y%m%d', _TABLE_SUFFIX)")
+SUFFIX = "_TABLE_SUFFIX"
 MAX_RANGES = 50  # in one condition; beyond that they are joined into one
 
 Span = tuple[int, int]  # the first and the last of some days since 1970, or of the values of an integer partition
@@ -31,20 +31,22 @@ class Partitioning:
     column: Column
     unit: str = "DAY"  # of a time column
     bucket: str | None = None  # of an integer column: an expression that is the same within a partition
+    head: str | None = None  # of shards: the digits of the date that come before the wildcard
 
     @property
     def everything(self) -> str:
         """All rows, in a form that satisfies require_partition_filter."""
         return self.within([_ALL_INTEGERS if self.bucket else _ALL_DAYS])
 
-    def within(self, spans: Sequence[Span], undated: bool = True) -> str:
-        """With `undated`, the rows that have no partition yet, such as those still being streamed, are included."""
-        if self.column is SHARD:  # the length keeps out copies such as events_20260101_old
-            either = " OR ".join(f"_TABLE_SUFFIX BETWEEN '{_suffix(low)}' AND '{_suffix(high)}'" for low, high in spans)
-            return f"({either}) AND LENGTH(_TABLE_SUFFIX) = 8"
+    def within(self, spans: Sequence[Span]) -> str:
+        """The rows of some partitions, and those that have none, such as rows that are still being streamed."""
+        if self.head is not None:  # the length keeps out copies such as events_20260101_old
+            ends = [(_suffix(low, self.head), _suffix(high, self.head)) for low, high in spans]
+            either = " OR ".join(f"{SUFFIX} BETWEEN '{low}' AND '{high}'" for low, high in ends)
+            return f"({either}) AND LENGTH({SUFFIX}) = {8 - len(self.head)}"
         sql = self.column.sql
         options = [f"{sql} BETWEEN {self._at(low, time.min)} AND {self._at(high, time.max)}" for low, high in spans]
-        return f"({' OR '.join([*options, *([f'{sql} IS NULL'] if undated else [])])})"
+        return f"({' OR '.join(options)} OR {sql} IS NULL)"
 
     def as_time(self) -> Column:
         """The partition itself as the time column."""
@@ -61,7 +63,15 @@ class Partitioning:
     def _at(self, number: int, clock: time) -> str:
         if self.bucket:
             return str(number)
-        return DIALECT.time_literal(self.column.kind, datetime.combine(_day(number), clock, UTC))
+        day = _day(number)
+        if self.column is INGESTED and clock == time.min:  # it holds the start of the partition, not of the day
+            day = {"MONTH": day.replace(day=1), "YEAR": day.replace(month=1, day=1)}.get(self.unit, day)
+        return DIALECT.time_literal(self.column.kind, datetime.combine(day, clock, UTC))
+
+
+def shards(head: str) -> Partitioning:
+    digits = f"CONCAT('{head}', {SUFFIX})" if head else SUFFIX
+    return Partitioning(Column(SUFFIX, "DATE", Kind.DATE, f"SAFE.PARSE_DATE('%Y%m%d', {digits})"), head=head)
 
 
 def partitioning_of(table: bigquery.Table, columns: Sequence[Column]) -> Partitioning | None:
@@ -104,9 +114,10 @@ class Survey:
         place = partitioning.column.sql if partitioning.bucket else _day_number(partitioning.column)
         day = _day_number(time_column)
         self.sql = (
-            f"SELECT MIN(place) AS low, MAX(place) AS high, MIN(day) AS first_day, MAX(day) AS last_day, "
-            f"COUNT(*) - COUNT(day) AS undated FROM (SELECT {partitioning.bucket or place} AS bucket, {place} AS place, "
-            f"{day} AS day FROM {table} WHERE {partitioning.everything}) AS places GROUP BY bucket"
+            "SELECT MIN(place) AS low, MAX(place) AS high, MIN(day) AS first_day, MAX(day) AS last_day, "
+            "COUNT(*) - COUNT(day) AS undated\n"
+            f"FROM (SELECT {partitioning.bucket or place} AS bucket, {place} AS place, {day} AS day "
+            f"FROM {table} WHERE {partitioning.everything}) AS places GROUP BY bucket"
         )
 
     @cached_property
@@ -151,5 +162,6 @@ def _day(number: int) -> date:
     return EPOCH + DAY * min(max(number, _ALL_DAYS[0]), _ALL_DAYS[1])
 
 
-def _suffix(number: int) -> str:
-    return _day(number).isoformat().replace("-", "")
+def _suffix(number: int, head: str) -> str:
+    digits = _day(number).isoformat().replace("-", "")
+    return min(max(digits, head.ljust(8, "0")), head.ljust(8, "9")).removeprefix(head)

@@ -46,7 +46,7 @@ _REFUSALS = (
     ("", "it does not answer. Check the host and port, and that the server is running", True),
 )
 _PASSING = ("40001", "40P01", "57P01", "57P02", "57P03")  # conflicts, also on a replica, and restarts
-_ABOUT_THE_SERVER = ("25", "0A", "53", "54", "55", "42501", "42601", "42703", "42P01")  # these quote no cell
+_ABOUT_THE_SERVER = ("25", "0A", "53", "54", "55", "42601")  # these quote no cell
 
 
 class Session:
@@ -61,10 +61,14 @@ class Session:
                 f"{setting} is not a Postgres connection string. Write it like postgresql://user@host/database, "
                 "with any special character in the password percent-encoded."
             ) from None
-        defaults: dict[str, Any] = {"fallback_application_name": "healthlib"}
+        defaults: dict[str, Any] = {
+            "fallback_application_name": "healthlib",
+            "keepalives_idle": 60,
+            "keepalives_interval": 10,
+        }
         if "PGCONNECT_TIMEOUT" not in os.environ:
             defaults["connect_timeout"] = CONNECT_SECONDS
-        self._options = defaults | given | {"client_encoding": "UTF8"}
+        self._options: dict[str, Any] = defaults | given | {"client_encoding": "UTF8"}
         self._connection: Connection | None = None
 
     def run(self, sql: str, timeout: timedelta) -> list[Row]:
@@ -153,8 +157,9 @@ _ENDS_OF_TIME: dict[str, tuple[date, date]] = {
 def _load_within(connection: Connection, name: str, earliest: date, latest: date) -> None:
     """Read times that Python cannot hold, such as 'infinity', as the nearest that it can."""
     oid = connection.adapters.types[name].oid
-    usual = connection.adapters.get_loader(oid, Format.TEXT)
-    assert usual
+    loader = connection.adapters.get_loader(oid, Format.TEXT)
+    assert loader
+    usual = loader
 
     class Clamped(Loader):
         def load(self, data: Buffer) -> Any:

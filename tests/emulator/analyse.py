@@ -76,7 +76,7 @@ def main():
     language.product_mode = ProductMode.PRODUCT_EXTERNAL
     language.enabled_language_features = [
         each for each in language.enabled_language_features if not LanguageFeature(each).name.endswith(NOT_IN_BIGQUERY)
-    ]
+    ] + [each for each in LanguageFeature if each.name.endswith(("ANNOTATION_FRAMEWORK", "_COLLATION_SUPPORT"))]
     for line in sys.stdin:
         print(json.dumps(check(**json.loads(line), language=language)), flush=True)
 

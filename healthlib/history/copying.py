@@ -1,0 +1,76 @@
+"""Copy a whole history from one store to another."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import astuple, dataclass
+from datetime import date
+from itertools import chain
+
+from healthlib import phrases
+from healthlib.errors import HistoryError
+from healthlib.history.store import Entry, Store
+
+# One write is one load job in BigQuery, which takes 1,500 a day, of up to 4,000 partitions each.
+BATCH_CHARACTERS = 50_000_000
+BATCH_DAYS = 3900
+
+
+@dataclass(frozen=True)
+class Copied:
+    records: int
+    already_there: int
+
+
+def copy_history(source: Store, target: Store) -> Copied:
+    """The target may be empty, or hold part of the source, as it does after a copy that was interrupted."""
+    if source.place == target.place:
+        raise HistoryError(f"{target.place} is the history that would be copied. Name another place.")
+    if not any(source.everything()):
+        raise HistoryError(f"There is no history at {source.place} to copy. Check the place, or the config.")
+    with source.exclusive(), target.exclusive():
+        present = _digests(target)
+        if present and (foreign := present - _digests(source)):
+            raise HistoryError(
+                f"The history at {target.place} holds {phrases.plural(len(foreign), 'record')} that the one at "
+                f"{source.place} does not, and two histories cannot be mixed. Nothing was copied. Name a new place."
+            )
+        wanted: set[bytes] = set()
+
+        def missing() -> Iterator[Entry]:
+            for entry in chain.from_iterable(source.everything()):
+                wanted.add(digest := _digest(entry))
+                if digest not in present:
+                    yield entry
+
+        for batch in _batches(missing()):
+            target.write(batch)
+        if _digests(target) != wanted:
+            raise HistoryError(
+                f"The copy at {target.place} differs from the original, which is untouched. "
+                "Stop whatever else writes to either, and copy again to a new place."
+            )
+    return Copied(len(wanted), len(present))
+
+
+def _digests(store: Store) -> set[bytes]:
+    return {_digest(entry) for batch in store.everything() for entry in batch}
+
+
+def _digest(entry: Entry) -> bytes:
+    return hashlib.sha256(json.dumps(astuple(entry), default=str).encode()).digest()
+
+
+def _batches(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
+    batch: list[Entry] = []
+    days: set[date | None] = set()
+    size = 0
+    for entry in entries:
+        batch.append(entry)
+        days.add(entry.day)
+        size += len(entry.body or "")
+        if size >= BATCH_CHARACTERS or len(days) >= BATCH_DAYS:
+            yield batch
+            batch, days, size = [], set(), 0
+    if batch:
+        yield batch
