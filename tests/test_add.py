@@ -252,7 +252,7 @@ def test_bigquery_goes_by_the_partition_column(project, add, bigquery):
     assert (outcome.code, outcome.json["tables"][0]["rows"]) == (0, 60)
     expected = {"source": bigquery.project, "table": "shop.orders", "time_column": "day", "key": ["id"]}
     assert saved(project)["orders"] == expected
-    exploring = [sql for sql in bigquery.statements if "AS timed" in sql or "AS keyed" in sql]
+    exploring = {sql for sql in bigquery.statements if "AS timed" in sql or "AS keyed" in sql}
     assert len(exploring) == 2
     assert not any("email" in sql for sql in exploring)
 

@@ -69,6 +69,10 @@ def test_nothing_reaches_the_real_webhook_then_or_later(built, webhook, monkeypa
     with pytest.raises(SystemExit, match="1"):
         main(["alert", "--config", str(copy / "healthlib.toml"), "--now", NOW.isoformat()])
     assert webhook.requests == []
+    monkeypatch.setenv("HEALTHLIB_DEMO_WEBHOOK_URL", webhook.url)
+    with pytest.raises(SystemExit, match="1"):
+        main(["alert", "--config", str(copy / "healthlib.toml"), "--now", NOW.isoformat()])
+    assert ["payment_method" in text for text in webhook.texts] == [True]
 
 
 def test_a_later_run_renews_the_shop_keeps_edits_and_serves(built, tmp_path, monkeypatch, capsys):

@@ -82,6 +82,7 @@ def time_column(run: Run, rows: str, value: str, name: str, table: Table, order:
         times = _numbers(run, rows, value, name)
     [(filled, read)] = run(f"SELECT count({value}), count({times.sql if times else 'NULL'}) FROM {rows}")
     if not times or read * 2 <= filled:
+        setting = "time_column" if match_name(table.time_column or "", [name]) else "freshness_column"
         remedy = (
             f"date_format is '{table.date_format}': correct it"
             if table.date_format
@@ -89,7 +90,7 @@ def time_column(run: Run, rows: str, value: str, name: str, table: Table, order:
         )
         raise QueryError(
             f"In '{name}', {read:,} of {phrases.plural(filled, 'value')} can be read as dates or times. {remedy}, "
-            "or choose another time_column."
+            f"or choose another {setting}."
         )
     return times
 
