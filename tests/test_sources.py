@@ -259,7 +259,7 @@ def test_a_backfill_of_90_days_is_one_query(engine, monkeypatch):
         monkeypatch.setattr(source, "run", lambda sql: sent.append(sql) or run(sql))
         found = profiler.measure(DayRange(day(0), day(89)), NOW)
     assert [by_name(profile)["id"].max for profile in found.profiles] == [str(number) for number in range(90)]
-    assert sum("cardinality" in sql for sql in sent) == 1
+    assert sum("AS row_count" in sql for sql in sent) == 1
 
 
 def test_tables_are_listed_and_mistakes_are_named(engine):
@@ -286,7 +286,7 @@ def test_a_users_query_reads_and_is_cut_short(engine):
 @pytest.mark.parametrize("statement", ["DELETE FROM {0} WHERE TRUE", "DROP TABLE {0}", "SELECT 1; DROP TABLE {0}"])
 def test_a_users_query_cannot_write(engine, statement):
     if engine.name == "bigquery" and ";" in statement:
-        statement = "TRUNCATE TABLE {0}"  # the emulator calls a script a SELECT; the mock has that case
+        statement = "TRUNCATE TABLE {0}"  # the emulator runs a script even in a dry run; the mock has that case
     engine.create({"day": "date"}, [[day(0)]])
     with engine.connect() as source, pytest.raises(QueryError):
         source.run_untrusted(statement.format(engine.path("orders")), MINUTE, 2)

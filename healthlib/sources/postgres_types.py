@@ -39,7 +39,7 @@ DIALECT = Dialect(
     },
     fence=" OFFSET 0",
     columns_per_query=500,
-    rows_per_query=500_000,
+    rows_per_query=100_000,
 )
 
 _AS_TEXT = "CAST({0} AS TEXT)"
