@@ -88,6 +88,7 @@ class DayProfile:
     row_count: int
     metrics: dict[str, int | float]
     columns: tuple[ColumnProfile, ...]
+    first_look: "DayProfile | None" = None  # the day as it was when first due, if it has changed since
 
     @property
     def key(self) -> str:

@@ -1,5 +1,7 @@
 """Limits, drops, jumps and keys; and the sweep, recommendation and power of a rule."""
 
+from itertools import pairwise
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st

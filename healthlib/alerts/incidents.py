@@ -48,8 +48,11 @@ def advance(
     problems = [each for each in current if not each.warn_only]
     loud = _loud(current, mutes, evaluation, now)
     failed = evidence.state and evidence.state.error
-    if standing and due < standing.through and not table.until and not failed:
-        return Step(standing, current, loud)  # a look at the past, or a due time that moved later, is no recovery
+    # A look at the past, or a due time that moved later, is no recovery, and a day already told is no news.
+    if standing and due < standing.through and not failed:
+        later = standing.incident and standing.incident.day > due and not table.until
+        if later or (due in standing.bad_days and not standing.incident):
+            return Step(standing, current, loud)
     daily = {trace.check for trace in evaluation.traces if not trace.live}
     past = [each for each in evaluation.findings() if each.check in daily and not each.warn_only]
     bad_days = {each.day for each in past}
@@ -83,7 +86,7 @@ def advance(
 
     # Days that could not be measured stay to be judged.
     unread = table.profile and evaluation.status(due) is None
-    through = standing.through if standing and unread else due - DAY * unread
+    through = max(standing.through, date.min if unread else due) if standing else due - DAY * unread
     remembered = sorted(day for day in known | bad_days if day > through - DAY * (REMEMBERED_DAYS + table.settle_days))
     return Step(Standing(table.name, through, tuple(remembered), incident), [*current, *missed], loud, closed, event)
 

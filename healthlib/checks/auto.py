@@ -12,6 +12,7 @@ from healthlib.checks import wording
 from healthlib.checks.bands import LEARNING_DAYS, LEVEL_DAYS, WINDOW, Band, Inputs, bands, count_before
 from healthlib.checks.evidence import Evidence
 from healthlib.checks.panel import Mask
+from healthlib.checks.ripening import unripe_shifts
 from healthlib.checks.series import Block, watched_blocks
 from healthlib.checks.trace import ALERT, LEARNING, SKIPPED, UNKNOWN, Trace, codes
 from healthlib.checks.volume import holidays_in, judge_empty_days
@@ -48,6 +49,7 @@ class Forecast:
     evidence: Evidence
     block: Block
     band: Band
+    unripe: Array | float = 0.0  # how far a young day usually lies from the ripe ones
 
     def ranges(self, sensitivity: Sensitivity) -> Ranges:
         block, band, judged = self.block, self.band, self.evidence.judged
@@ -59,11 +61,8 @@ class Forecast:
             fall, rise = np.fmax(below, watch.floor), np.fmax(above, watch.floor)
             # A small change that has held for some days is drift.
             drift = np.where((-DRIFT * fall < band.recent) & (band.recent < DRIFT * rise), band.recent, 0)
-            lowest, highest = (
-                np.fmin(centre + np.fmin(drift, 0), band.also),
-                np.fmax(centre + np.fmax(drift, 0), band.also),
-            )
-            low, high = lowest - fall * widen, highest + rise * widen
+            centres = np.array([centre, band.also, centre + drift, centre + self.unripe])
+            low, high = np.fmin.reduce(centres) - fall * widen, np.fmax.reduce(centres) + rise * widen
             if block.metric.name == "value_rate":
                 low, high = self._value_range(low, high, widen)
             severity = np.where(seen < centre, (centre - seen) / (centre - low), (seen - centre) / (high - centre))
@@ -107,7 +106,7 @@ class Forecast:
         regular, sampling = absent <= REGULAR, 0.5 / np.sqrt(size)
         # Where its rows come in clumps, it wobbles more than a sample would, and may well miss a day.
         wobble = np.where((band.core < 2 * sampling) & (absent <= REGULAR / 3), np.fmin(band.core, sampling), band.core)
-        always = np.fmin(band.centre, band.also) > GONE_WOBBLES * wobble * widen
+        always = np.fmin(band.centre + np.fmin(self.unripe, 0), band.also) > GONE_WOBBLES * wobble * widen
         low = np.where(always, np.fmax(low, np.arcsin(np.sqrt(0.5 / size))), low)
         enough = size * np.sin(band.centre) ** 2 >= GONE_ROWS
         return np.where(regular & enough, low, 0), np.where(regular, high, np.pi / 2)
@@ -181,7 +180,9 @@ def forecasts(evidence: Evidence, blocks: Sequence[Block]) -> list[Forecast]:
 
 def auto_forecasts(evidence: Evidence, only: tuple[str | None, str] | None = None) -> list[Forecast]:
     with np.errstate(all="ignore"):
-        return forecasts(evidence, list(watched_blocks(evidence.panel, only)))
+        blocks = list(watched_blocks(evidence.panel, only))
+        found, shifts = forecasts(evidence, blocks), unripe_shifts(evidence, blocks, only)
+    return [replace(each, unripe=shift) for each, shift in zip(found, shifts, strict=True)] if shifts else found
 
 
 def auto_traces(evidence: Evidence) -> Iterator[Trace]:

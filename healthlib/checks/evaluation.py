@@ -73,7 +73,7 @@ class Evaluation:
 
     @cached_property
     def _codes(self) -> Codes:
-        return np.array([trace.status for trace in self.traces], np.int8).reshape(-1, len(self.evidence.days))
+        return _stacked(self.traces, len(self.evidence.days))
 
     @cached_property
     def _day_codes(self) -> Codes:
@@ -97,16 +97,18 @@ def settled(evidence: Evidence, traces: Iterable[Trace]) -> tuple[Trace, ...]:
     fine = {label.day for label in evidence.labels if label.kind is not LabelKind.INCIDENT}
     excused = np.array([day in fine for day in evidence.days])
     early = np.array([day > evidence.due for day in evidence.days])
-    if not (excused.any() or early.any()):
-        return tuple(traces)
+    found = list(traces)
+    before = _stacked(found, len(evidence.days))
+    daily = np.array([not trace.live for trace in found], bool)[:, None]
+    after = np.where(excused & (before == ALERT), OK, before)
+    after = np.where(daily & early & (after != UNKNOWN), PENDING, after).astype(np.int8)
+    for index in np.flatnonzero((after != before).any(axis=1)):
+        found[index] = replace(found[index], status=after[index])
+    return tuple(found)
 
-    def settle(trace: Trace) -> Trace:
-        status = np.where(excused & (trace.status == ALERT), OK, trace.status)
-        if not trace.live:
-            status = np.where(early & (status != UNKNOWN), PENDING, status)
-        return replace(trace, status=status.astype(np.int8))
 
-    return tuple(map(settle, traces))
+def _stacked(traces: Iterable[Trace], days: int) -> Codes:
+    return np.array([trace.status for trace in traces], np.int8).reshape(-1, days)
 
 
 def _traces(evidence: Evidence) -> Iterator[Trace]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
-from datetime import datetime
+from datetime import UTC, datetime
 
 from healthlib.alerts import slack
 from healthlib.alerts.incidents import Event, advance, days_to_judge
@@ -13,6 +13,7 @@ from healthlib.alerts.records import Ending, Message, Mute, News, Run, Standing
 from healthlib.checks.evaluation import CARRY_DAYS, evaluate
 from healthlib.config import Config
 from healthlib.config.settings import SlackSettings
+from healthlib.days import DAY
 from healthlib.errors import DeliveryError, HealthlibError
 from healthlib.model import Record, Status, Verdict
 from healthlib.monitor import measuring
@@ -34,8 +35,14 @@ class AlertReport:
     errors: list[Verdict] = field(default_factory=list)
     loud: list[Verdict] = field(default_factory=list)  # open, and neither muted nor warn-only
     messages: list[Message] = field(default_factory=list)  # written in this run
+    incident_records: list[Record] = field(default_factory=list)
+    open_incidents: set[str] = field(default_factory=set)
     sending: Sending = field(default_factory=Sending)
     problems: list[str] = field(default_factory=list)  # with delivery or the heartbeat
+
+    @property
+    def records(self) -> list[Record]:
+        return [*self.summaries, *self.incident_records, *self.messages]
 
     @property
     def exit_code(self) -> int:
@@ -54,14 +61,14 @@ def alert(
     with nullcontext() if dry_run else history.exclusive():
         monitor = replace(monitor, fixed_time=monitor.now())  # a run that passes midnight keeps to one day
         budget = monitor.budget()
-        report = AlertReport(profiled=measuring.profile(monitor, names, progress=progress, budget=budget))
-        records, open_incidents = _judge(monitor, names, report, budget)
+        profiled = measuring.profile(monitor, names, progress=progress, budget=budget)
+        report = replace(judge_tables(monitor, names, budget), profiled=profiled)
         if dry_run:
             history.write(report.summaries)
             return report
         # One write: an incident is never marked as told without its message being stored.
-        history.write([*report.summaries, *records, *report.messages])
-        report.sending = send_all(history, settings, open_incidents, monitor.now())
+        history.write(report.records)
+        report.sending = send_all(history, settings, report.open_incidents, monitor.now())
         if failed := report.sending.failed:
             reasons = " ".join(dict.fromkeys(message.error or "" for message in failed))
             report.problems.append(f"{reasons} What is unsent is stored, and the next run will send it.")
@@ -71,13 +78,6 @@ def alert(
             except DeliveryError as error:
                 report.problems.append(str(error))
         history.write([Run(monitor.now(), report.exit_code)])
-    return report
-
-
-def judge_tables(monitor: Monitor, names: Sequence[str] | None = None) -> AlertReport:
-    """The judging of `alert` alone, from what is stored. It writes and sends nothing."""
-    report = AlertReport()
-    _judge(monitor, names, report, None)
     return report
 
 
@@ -110,47 +110,46 @@ def send_test(config: Config, names: Sequence[str] | None = None) -> list[str]:
     return variables
 
 
-def _judge(
-    monitor: Monitor, names: Sequence[str] | None, report: AlertReport, budget: Budget | None
-) -> tuple[list[Record], set[str]]:
-    """Fill in the report. Returns the records to store, and the keys of the incidents that are open.
-
-    With a budget, the sources are asked why.
-    """
-    config, now = monitor.config, monitor.now()
+def judge_tables(monitor: Monitor, names: Sequence[str] | None = None, budget: Budget | None = None) -> AlertReport:
+    """Judge what is stored, and draft the messages. It writes nothing. With a budget, the sources are asked why."""
+    config, now, report = monitor.config, monitor.now(), AlertReport()
     known = monitor.history.read([Standing, Summary, Mute, Message])
-    standings = {standing.table: standing for standing in known.of(Standing)}
+    standings = {each.table: each for each in known.of(Standing) if not _from_the_future(each, now)}
     earlier: dict[str, Summary | None] = {}
     spans = {}
     for table in config.select(names):
-        summary, due = known.one(Summary, table.name), table.last_due_day(now)
-        standing = standings.get(table.name)
-        usable = (
-            summary
-            and summary.settings == settings_of(table)
-            and summary.judged_day >= (standing.through if standing else due)
+        summary, standing = known.one(Summary, table.name), standings.get(table.name)
+        carries_on = (
+            summary and standing and summary.settings == settings_of(table) and summary.judged_day >= standing.through
         )
-        earlier[table.name] = summary if usable else None
-        at_least = max(RECENT_DAYS + table.settle_days, CARRY_DAYS + 1) if usable and standing else STRIP_DAYS
-        spans[table.name] = days_to_judge(standing, due, strip_days(table, now).last, at_least, BACKTEST_DAYS)
-    records: list[Record] = []
+        earlier[table.name] = summary if carries_on else None
+        at_least = max(RECENT_DAYS + table.settle_days, CARRY_DAYS + 1) if carries_on else STRIP_DAYS
+        last = strip_days(table, now).last
+        spans[table.name] = days_to_judge(standing, table.last_due_day(now), last, at_least, BACKTEST_DAYS)
     events: list[Event] = []
     for evidence in gather(monitor, spans):
         name, evaluation = evidence.table.name, evaluate(evidence)
         step = advance(standings.get(name), evaluation, known.of(Mute, name), now, config.settings.slack.remind_after)
         standings[name] = step.standing
-        records += [step.standing, *([step.closed] if step.closed else [])]
         events += [step.event] if step.event else []
+        report.incident_records += [step.standing, *([step.closed] if step.closed else [])]
         report.summaries.append(summarise(evaluation, earlier[name]))
         report.findings += [each for each in step.findings if each.status is Status.ALERT]
         report.errors += [each for each in step.findings if each.status is Status.ERROR]
         report.loud += step.loud
-    records += _abandoned(standings, config, now)
+    report.incident_records += _abandoned(standings, config, now)
+    report.open_incidents = {each.incident.key for each in standings.values() if each.incident}
     if budget and len(events) <= MAX_SEPARATE:
         events = [_explained(monitor, event, budget) for event in events]
     waiting = known.of(Message)
     report.messages = compose(events, config, now, after=waiting[-1].key if waiting else None)
-    return records, {each.incident.key for each in standings.values() if each.incident}
+    return report
+
+
+def _from_the_future(standing: Standing, now: datetime) -> bool:
+    """A trial run with a later --now must not leave the real runs silent until that day."""
+    clock = datetime.now(UTC)
+    return now <= clock and standing.through > clock.date() + DAY
 
 
 def _explained(monitor: Monitor, event: Event, budget: Budget) -> Event:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, field, replace
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 
 from healthlib.config import Table
 from healthlib.days import DAY, DayRange, local_day
@@ -207,6 +207,7 @@ def _measure(
         profiles += [each for each in found.profiles if each.day in job.wanted]
         undated = found.undated_rows
     first_day = min(filter(None, [state.first_day, *(each.day for each in profiles if each.row_count)]), default=None)
+    profiles = _with_first_looks(job, profiles)
     blank = state.blank
     if not job.asked:
         profiles = _keeping_expired(job, profiles)
@@ -228,6 +229,23 @@ def _measure(
         sql=";\n\n".join(query.sql for query in profiler.queries(latest)),
         error=" ".join(profiler.unknown_names.values()) or _never_filled(job, first_day, undated),
     ), profiles
+
+
+def _with_first_looks(job: _Job, profiles: list[DayProfile]) -> list[DayProfile]:
+    """Keep how a day looked when it was first due, so that the checks can learn how days usually ripen."""
+
+    def counts(profile: DayProfile) -> object:  # sums of floats differ from one run to the next
+        columns = ((c.name, c.min, c.max, c.values, c.metrics.get("null_count")) for c in profile.columns)
+        return profile.row_count, *columns
+
+    def first_look(new: DayProfile) -> DayProfile | None:
+        if not (old := stored.get(new.day)) or old.first_look:
+            return old and old.first_look
+        was_first = timedelta() <= old.measured_at - job.table.due_at(old.day) < DAY
+        return old if was_first and counts(old) != counts(new) else None
+
+    stored = {each.day: each for each in job.earlier} if job.table.time_column else {}
+    return [replace(each, first_look=look) if (look := first_look(each)) else each for each in profiles]
 
 
 def _keeping_expired(job: _Job, profiles: list[DayProfile]) -> list[DayProfile]:

@@ -73,8 +73,11 @@ def settings_of(table: Table) -> str:
 
 
 def strip_days(table: Table, now: datetime) -> DayRange:
+    """The last 30 days that are due, those that are pending, and today if a check judges the present."""
     due = table.last_due_day(now)
-    return DayRange(due - DAY * (STRIP_DAYS - 1), due if table.until else max(due, local_day(now, table.zone)))
+    live = table.freshness_by or any(check.sql for check in table.checks)
+    last = local_day(now, table.zone) if live and not table.until else table.last_whole_day(now)
+    return DayRange(due - DAY * (STRIP_DAYS - 1), last)
 
 
 def summarise(evaluation: Evaluation, earlier: Summary | None = None) -> Summary:
@@ -96,7 +99,7 @@ def summarise(evaluation: Evaluation, earlier: Summary | None = None) -> Summary
         current[0] if current else None,
         len(current),
         next(filter(None, map(freshness.verdict, reversed(list(evidence.days))))) if freshness else None,
-        {day: status for day, status in strip.items() if day >= start},
+        {day: status for day, status in strip.items() if start <= day <= evidence.days.last},
         {each.day: each.row_count for each in evidence.panel.profiles if each and each.day >= start},
     )
 

@@ -62,10 +62,12 @@ class Query:
 
     def read(self, row: Row) -> Measured:
         number, day, rows, low, high, top, *figures = row
-        target = self.targets[number]
+        target, counted = self.targets[number], _COUNTED
+        if self.dialect.columnar:
+            figures, counted = figures[0], [metric for metric in _COUNTED if _applies(metric, target)]
         metrics = {
             metric.name: float(figure) if metric.name in _SUMS else int(figure)
-            for metric, figure in zip(_COUNTED, figures, strict=True)
+            for metric, figure in zip(counted, figures, strict=True)
             if figure is not None and _applies(metric, target)
         }
         if target.column.kind is Kind.FLOAT and low is not None:
@@ -138,12 +140,20 @@ class Query:
             if layer:
                 counts = f"SELECT *, {', '.join(layer)} FROM (\n  {counts}) AS layer{depth}{dialect.fence}"
         results = ["c", "d", "SUM(n) AS row_count", *self._texts(group, kinds)]
+        figures = {}
         for metric in _COUNTED:
             sql = metric.sql if any(_applies(metric, target) for _, target in group) else None
             if metric.name == "cardinality" and group[0][1].approximate:
                 count = (dialect.approximate_count or "").format
                 sql = " + ".join(count(f"CASE WHEN filled THEN {slot} END") for slot in slots)
-            results.append(f"CAST({sql or 'NULL'} AS {dialect.float_type}) AS {dialect.quote(metric.name)}")
+            figures[metric.name] = sql
+        if dialect.columnar:  # a list of those that apply takes far less planning than a column for every metric
+            results.append(f"CAST([{', '.join(filter(None, figures.values()))}] AS {dialect.float_type}[]) AS figures")
+        else:
+            results += [
+                f"CAST({sql or 'NULL'} AS {dialect.float_type}) AS {dialect.quote(name)}"
+                for name, sql in figures.items()
+            ]
         return f"SELECT {', '.join(results)}\nFROM ({counts}) AS prepared GROUP BY c, d"
 
     def _basics(self, group: Numbered, kinds: dict[str, Kind]) -> list[str]:

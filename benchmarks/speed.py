@@ -1,0 +1,127 @@
+"""Whole processes side by side: healthlib against hand-written SQL. It prints ratios and peak memory."""
+
+import argparse
+import os
+import platform
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from benchmarks import many_tables
+from benchmarks.tables import DAYS, build
+from healthlib.days import DAY
+
+HERE = Path(__file__).parent
+HEALTHLIB = [sys.executable, "-m", "healthlib"]
+
+
+@dataclass(frozen=True)
+class Cost:
+    seconds: float
+    megabytes: float
+
+
+def run(*command: object) -> Cost:
+    quiet = {name: value for name, value in os.environ.items() if not name.startswith(("SLACK_", "HEALTHLIB_"))}
+    began = time.perf_counter()
+    with subprocess.Popen(
+        list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, env=quiet
+    ) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        sys.exit(f"Exit {process.returncode} from: {' '.join(map(str, command))}")
+    return Cost(time.perf_counter() - began, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3))
+
+
+def side_by_side(runs: Sequence[Callable[[], Cost]], repeats: int) -> list[Cost]:
+    """They take turns, so that a slow moment of the machine falls on all. Median time, largest memory."""
+    rounds = [[each() for each in runs] for _ in range(repeats)]
+    return [
+        Cost(statistics.median(cost.seconds for cost in costs), max(cost.megabytes for cost in costs))
+        for costs in zip(*rounds, strict=True)
+    ]
+
+
+def report(work: str, ours: Cost, against: str = "", theirs: Cost | None = None) -> None:
+    ratio = f"{ours.seconds / theirs.seconds:6.2f}x {against} ({theirs.seconds:.2f} s)" if theirs else ""
+    print(f"{work:44} {ours.seconds:7.2f} s {ours.megabytes:6.0f} MB {ratio}", flush=True)
+
+
+def config_for(data: Path) -> Path:
+    config = data.with_name(f"{data.name}.project") / "healthlib.toml"
+    config.parent.mkdir(exist_ok=True)
+    origin = f'file = "../{data.name}"' if data.suffix == ".parquet" else 'source = "shop"'
+    source = "" if data.suffix == ".parquet" else f'[sources.shop]\nduckdb = "../{data.name}"\n'
+    config.write_text(f'{source}[tables.sales]\n{origin}\ntime_column = "sold_on"\n')
+    return config
+
+
+def backfill(data: Path) -> Callable[[], Cost]:
+    def once() -> Cost:
+        config = config_for(data)
+        shutil.rmtree(config.parent / "data", ignore_errors=True)
+        return run(*HEALTHLIB, "profile", "--config", config, "--from", DAYS.first, "--to", DAYS.last)
+
+    return once
+
+
+def by_hand(data: Path, days: int = len(DAYS)) -> Callable[[], Cost]:
+    return lambda: run(sys.executable, HERE / "by_hand.py", data, DAYS.last, days)
+
+
+def main(folder: Path, options: argparse.Namespace) -> None:
+    print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}, {options.rows:,} rows")
+    data, repeats = build(folder, options.rows), options.repeats
+    ordered, parquet, plain = side_by_side(
+        [backfill(data["ordered"]), backfill(data["parquet"]), by_hand(data["ordered"])], repeats
+    )
+    report("90 days, rows in day order", ordered, "the SQL", plain)
+    report("90 days, Parquet", parquet, "the SQL on the database", plain)
+    shuffled, slow = side_by_side([backfill(data["shuffled"]), by_hand(data["shuffled"])], 1)
+    report("90 days, rows shuffled", shuffled, "the SQL", slow)
+
+    def daily() -> Cost:
+        now = f"{DAYS.last + DAY}T06:00"
+        return run(sys.executable, "-m", "healthlib.alert", "--config", config_for(data["ordered"]), "--now", now)
+
+    daily()  # the first run also looks for days before the backfill
+    alert, three_days = side_by_side([daily, by_hand(data["ordered"], 3)], repeats + 2)
+    report("A daily alert run", alert, "the SQL for three days", three_days)
+    report("healthlib --help", *side_by_side([lambda: run(*HEALTHLIB, "--help")], 5))
+
+    def judge(years: int) -> Callable[[], Cost]:
+        project = folder / f"many-{years}"
+        run(sys.executable, "-m", many_tables.__name__, "build", project, 365 * years)
+        return lambda: run(sys.executable, "-m", many_tables.__name__, "judge", project)
+
+    one, three = side_by_side([judge(1), judge(3)], repeats)
+    report("Judging 200 tables, one year stored", one)
+    report("Judging 200 tables, three years stored", three, "one year", one)
+    if options.soda:
+        soda = run(options.soda, HERE / "with_soda.py", data["ordered"], DAYS.last, len(DAYS))
+        report("Soda Core, 90 days in day order", soda, "healthlib", ordered)
+    if options.large:
+        large = build(folder, 10 * options.rows)
+        for layout, small in (("ordered", ordered), ("parquet", parquet), ("shuffled", shuffled)):
+            report(f"Ten times the rows, {layout}", backfill(large[layout])(), "the smaller table", small)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=10_000_000)
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--large", action="store_true", help="also ten times the rows, which takes 15 GB of disk")
+    parser.add_argument("--soda", metavar="PYTHON", help="the Python of an environment that has soda-duckdb")
+    parser.add_argument("--keep", type=Path, metavar="FOLDER", help="keep the data here, for the next run")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        place = arguments.keep or Path(scratch)
+        place.mkdir(parents=True, exist_ok=True)
+        main(place.absolute(), arguments)

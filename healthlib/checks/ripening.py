@@ -1,0 +1,44 @@
+"""How a young day usually differs from what it becomes: rows arrive late, orders ship, statuses move on."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from healthlib.catalogue import Array
+from healthlib.checks.bands import before, middle
+from healthlib.checks.evidence import Evidence
+from healthlib.checks.panel import Panel
+from healthlib.checks.series import Block, watched_blocks
+from healthlib.days import DAY
+
+HABIT_DAYS = 7  # most of these must have changed in the same direction, or it was an incident and no habit
+YOUNG = 2 * DAY  # a day is measured for the last time once it has been due this long
+MARGIN = 1.15
+
+
+def unripe_shifts(
+    evidence: Evidence, blocks: Sequence[Block], only: tuple[str | None, str] | None
+) -> list[Array] | None:
+    """For each block, how far a day that is still young may lie from the ripe ones, as (series, judged day)."""
+    panel, table = evidence.panel, evidence.table
+    profiles = [each for each in panel.profiles if each]
+    if sum(each.first_look is not None for each in profiles) <= HABIT_DAYS // 2:
+        return None
+    looks = Panel(table, [each.first_look or each for each in profiles], panel.days)
+    at_first = {
+        (block.metric.name, name): series
+        for block in watched_blocks(looks, only)
+        for name, series in zip(block.names, block.scaled, strict=True)
+    }
+    young = np.array([bool(each and each.measured_at < table.due_at(each.day) + YOUNG) for each in panel.profiles])
+    shifts = []
+    for block in blocks:
+        pairs = zip(block.names, block.scaled, strict=True)
+        change = np.array([at_first.get((block.metric.name, name), ripe) - ripe for name, ripe in pairs])
+        past = before(change, HABIT_DAYS, evidence.judged)
+        usual = np.nan_to_num(middle(past))
+        furthest = np.where(usual > 0, np.fmax.reduce(past, axis=-1), np.fmin.reduce(past, axis=-1))
+        # One very late day among the habitual ones does not double the allowance.
+        shift = np.sign(usual) * np.fmin(np.abs(furthest), 1.5 * np.abs(usual))
+        shifts.append(MARGIN * shift * young[evidence.judged])
+    return shifts
