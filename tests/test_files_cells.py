@@ -156,13 +156,13 @@ def test_unclear_dates_in_another_column_stay_text_of_the_same_type(folder):
     ],
 )
 def test_text_and_numbers_as_the_time_of_typed_tables(project, origin, times):
-    project.save(pd.DataFrame({"at": times}), "t")
+    project.save(pd.DataFrame({"at": times, "v": None}), "t")
     project.sql(f"CREATE TABLE t AS FROM '{project.folder}/t.parquet'")
     project.configure(
         f'timezone = "Europe/Berlin"\n[sources.shop]\nduckdb = "shop.duckdb"\n[tables.t]\n{origin}\ntime_column = "at"'
     )
     assert project.run("profile", "--now", morning_after(1), "--json").json["tables"][0]["undated_rows"] == 1
-    assert [row["num_rows"] for row in project.run("history", "--json").json] == [1, 2]
+    assert [row["num_rows"] for row in project.run("history", "--json").json if row["column_name"] == "at"] == [1, 2]
 
 
 @given(

@@ -46,7 +46,8 @@ def time_candidates(relation: Relation, table: Table) -> list[str]:
     """The columns that best fit as the time column. Of several, none is the clear choice."""
     if relation.partition:
         return [relation.partition]
-    typed = [column for column in relation.columns if column.kind in TIMES or column.type == "time"]
+    # A text file's dates stay text while their order is unclear, and are asked about once chosen.
+    typed = [c for c in relation.columns if c.kind in TIMES or (c.kind is Kind.TEXT and c.type == "time")]
     ranks = {column.name: _time_rank(column.name, table) for column in typed}
     best = min(ranks.values(), default=None)
     if best == 3:

@@ -72,7 +72,7 @@ def time_column(run: Run, rows: str, value: str, name: str, table: Table, order:
     """
     [(filled, numeric)] = run(
         rf"SELECT count(*), count(*) FILTER (regexp_full_match(v, '\d+(\.\d+)?')) "
-        f"FROM (SELECT {value} AS v FROM {rows} WHERE v IS NOT NULL LIMIT 1000)"
+        f"FROM (SELECT {value} AS v FROM {rows} WHERE {value} IS NOT NULL LIMIT 1000)"
     )
     if not filled:
         return Times("CAST(NULL AS DATE)", Kind.DATE)
