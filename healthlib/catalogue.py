@@ -221,7 +221,7 @@ _ENTRIES = [
     _sum("offset_squares", TIMES, "SUM(n * x * x)"),
     _ratio(
         "mean_offset",
-        "average time after the start of the day",
+        "average time",
         Unit.DAYS,
         TIMES,
         "offset_sum",
@@ -230,7 +230,7 @@ _ENTRIES = [
     ),
     Metric(
         "min_offset",
-        "earliest time after the start of the day",
+        "earliest time",
         Unit.DAYS,
         TIMES,
         "MIN(x)",
@@ -239,7 +239,7 @@ _ENTRIES = [
     ),
     Metric(
         "max_offset",
-        "latest time after the start of the day",
+        "latest time",
         Unit.DAYS,
         TIMES,
         "MAX(x)",

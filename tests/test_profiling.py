@@ -88,8 +88,9 @@ def test_a_table_whose_data_ended_is_an_error_until_it_is_given_a_last_day(proje
     outcome = project.alert(900)
     assert outcome.code == 2
     assert "set until" in outcome.out
-    project.watch(orders([50] * 20), f"until = {day(19)}")
-    assert project.alert(900).code == 0
+    project.watch(orders([50] * 19 + [9]), f"until = {day(19)}")
+    outcome = project.alert(900)
+    assert (outcome.code, outcome.out.split()[0]) == (0, "WARNING")  # its last day was cut short
     assert len(stored_rows(project)) == 20
 
 

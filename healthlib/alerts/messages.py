@@ -11,7 +11,7 @@ from uuid import uuid4
 from healthlib import phrases
 from healthlib.alerts.incidents import Event
 from healthlib.alerts.records import Ending, Message, News
-from healthlib.checks.ranking import topic
+from healthlib.checks.ranking import distinct, topic
 from healthlib.config import Config
 from healthlib.model import Status, Verdict
 
@@ -113,7 +113,7 @@ def draft_of(event: Event, config: Config) -> Draft:
         context = f"{lead.day:%a} {lead.day}, " + (
             f"since {incident.day} ({days} days)." if days > 1 else "the first bad day."
         )
-    more = len(event.findings) + len(event.missed) - len(lines)
+    more = len(distinct([*event.findings, *event.missed])) - len(lines)
     return Draft(title, context, lines, more, notes, link_to(lead, config), _owners([event], config))
 
 

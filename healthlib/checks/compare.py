@@ -134,6 +134,8 @@ def _explain(pair: Compare, source_values: dict[object, float], verdict: Verdict
     seen = f"{wording.observed(verdict)}, against {amount(source_values[verdict.day])} in {pair.source}"
     if pair.tolerance is not None:
         return f"{seen}; the tolerance is {phrases.percent(pair.tolerance, 4)}."
+    if amount(verdict.expected) == amount(source_values[verdict.day]):
+        return f"{seen}."
     return f"{seen}, for which {amount(verdict.expected)} would be usual."
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from datetime import date
+from datetime import date, timedelta
 from functools import cached_property
 
 import numpy as np
@@ -19,6 +19,7 @@ from healthlib.model import LabelKind, Status, Verdict
 
 # A finding stays open over days on which its check is skipped, such as a closed weekend, for up to this many.
 CARRY_DAYS = 4
+ARCHIVED_AFTER = timedelta(days=7)
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,10 @@ class Evaluation:
             position = next((each for each in latest if trace.status[each] != passed_over), None)
             if position is not None and trace.status[position] <= ERROR:
                 found.append(trace.verdict(date.fromordinal(evidence.days.first.toordinal() + position)))
+        until, state = evidence.table.until, evidence.state
+        if until and state and state.profiled_at.date() > until + ARCHIVED_AFTER:
+            # An export often stops in the middle of its last day. That is worth seeing, and nothing to act on.
+            found = [each and replace(each, warn_only=each.status is Status.ALERT) for each in found]
         if evidence.state and (error := evidence.state.error):
             found.append(Verdict(evidence.table.name, evidence.due, None, "source", "source", Status.ERROR, error))
         return self._ranked(filter(None, found))

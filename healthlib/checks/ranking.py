@@ -37,6 +37,14 @@ def ranked(findings: Iterable[Verdict], columns: Sequence[str] = ()) -> list[Ver
     return [*leads.values(), *echoes]
 
 
+def distinct(findings: Iterable[Verdict]) -> list[Verdict]:
+    """Where several checks found the same figure wrong, the first of them."""
+    first: dict[object, Verdict] = {}
+    for each in findings:
+        first.setdefault((each.day, topic(each), each.metric, each.item if each.check == "auto" else None), each)
+    return list(first.values())
+
+
 def topic(finding: Verdict) -> str:
     """What a finding is about, for a person: a column, or one trait of the whole table."""
     if finding.metric not in METRICS and finding.metric != "schema":

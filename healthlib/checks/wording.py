@@ -13,7 +13,7 @@ def amount(metric: str, value: float, digits: int | None = None) -> str:
     if unit is Unit.SHARE:
         return phrases.percent(value, digits or 2)
     if unit is Unit.DAYS:
-        return ("-" if value < 0 else "") + phrases.duration(timedelta(days=min(abs(value), 9e8)))
+        return _after_midnight(value) if metric.endswith("_offset") else phrases.duration(timedelta(min(value, 9e8)))
     return phrases.number(round(value) if unit is Unit.COUNT else value, digits or 4)
 
 
@@ -49,6 +49,13 @@ def usual(verdict: Verdict) -> str:
 
 def learning(have: int, need: int) -> str:
     return f"Learning, {have} of {need} days."
+
+
+def _after_midnight(days: float) -> str:
+    """A time on the row's own day as on a clock, and any other by its distance from the start of that day."""
+    if 0 <= days < 1:
+        return "{:02}:{:02}".format(*divmod(int(days * 1440 + 1e-6), 60))
+    return f"{phrases.number(abs(days), 3)} {'day' if abs(days) == 1 else 'days'} {'earlier' if days < 0 else 'later'}"
 
 
 def _digits(verdict: Verdict) -> int | None:

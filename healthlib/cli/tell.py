@@ -71,8 +71,10 @@ def alert(
 
 
 def _print(report: "AlertReport", dry_run: bool) -> None:
+    from healthlib.checks.ranking import distinct
+
     for summary in report.summaries:
-        found = [each for each in (*report.errors, *report.findings) if each.table == summary.table]
+        found = distinct(each for each in (*report.errors, *report.findings) if each.table == summary.table)
         heading = f"{summary.health.upper():9} {summary.table}, {summary.judged_day}"
         say(heading if summary.lead else f"{heading}: {summary.reason}")
         for each in found[:SHOWN_FINDINGS]:
