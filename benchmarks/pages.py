@@ -1,4 +1,4 @@
-"""Time the pages in Chromium, on a history of 200 tables, 30 columns and a year.
+"""Time the pages, on the server and in Chromium, on a history of 200 tables, 30 columns and a year.
 
     python -m benchmarks.pages [--folder DIR] [--tables N]
 
@@ -6,53 +6,53 @@ One generated table is profiled, and its days are stored under every name. The f
 """
 
 import argparse
+import logging
+import os
 import statistics
 import tempfile
 import time
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from multiprocessing import get_context
 from pathlib import Path
 
-import numpy as np
-import pandas as pd
+from streamlit import config
+from streamlit.testing.v1 import AppTest
 
-from healthlib.config import Config
-from healthlib.model import TableState
-from healthlib.monitor import measuring, status
-from healthlib.monitor.context import Monitor
+from healthlib.bundle import ROOT
 from tests.browser import chromium, server
 
-DAYS, ROWS_A_DAY, REPEATS = 365, 500, 7
+DAYS, ROWS_A_DAY, REPEATS = 365, 500, 5
+PAGES = {"Overview": ("app.py", ".hl-key"), "Table": ("pages/1_Table.py", '[data-testid="stDownloadButton"]')}
 
-# Notes when each run of the page's script was asked for, and when its last message came.
-_WATCH = """
-window.runs = [];
+_NOTE_REQUESTS = """
 const send = WebSocket.prototype.send;
-WebSocket.prototype.send = function (data) {
-    if (!this.watched) this.addEventListener("message", event => { runs.at(-1).answered = event.timeStamp; });
-    this.watched = true;
-    runs.push({asked: performance.now()});
-    return send.call(this, data);
-};
+WebSocket.prototype.send = function (data) { window.asked = performance.now(); return send.call(this, data); };
 """
 _DRAWN = """selector => {
     const idle = document.querySelector('[data-test-script-state="notRunning"]');
     const charts = [...document.querySelectorAll('[data-testid="stVegaLiteChart"]')];
-    const drawn = charts.every(chart => chart.querySelector("svg.marks, canvas"));
+    const drawn = charts.every(chart => chart.querySelector(".role-mark path, canvas"));
     return idle && drawn && document.querySelector(selector) && performance.now();
 }"""
-_THRESHOLD = (
-    """() => document.querySelector('.mark-line path[stroke-dasharray="5,3"], .mark-area path')?.getAttribute("d")"""
-)
+_RANGE = """document.querySelector(".mark-area path")?.getAttribute("d")"""
 
 
-def build(folder: Path, count: int) -> Config:
+def build(folder: Path, count: int) -> list[str]:
+    # Imported here, so that a cold run of a page has to import them itself.
+    import numpy as np
+    import pandas as pd
+
+    from healthlib.model import TableState
+    from healthlib.monitor import measuring, status
+    from healthlib.monitor.context import Monitor
+
     names = [f"table_{number:03}" for number in range(count)]
     yesterday = datetime.now(UTC).date() - timedelta(1)
     path = folder / "healthlib.toml"
     text = "".join(f'[tables.{name}]\nfile = "wide.parquet"\ntime_column = "day"\n\n' for name in names)
     if path.exists() and path.read_text() == text:
-        return Monitor.open(path).config
+        return names
     folder.mkdir(parents=True, exist_ok=True)
     if path.exists():
         raise SystemExit(f"{path} is another config. Pass an empty folder.")
@@ -70,54 +70,68 @@ def build(folder: Path, count: int) -> Config:
     for name in names[1:]:
         own = replace(summary, table=name, settings=status.settings_of(monitor.config.table(name)))
         monitor.history.write([own, *(replace(record, table=name) for record in records)])
-    return monitor.config
+    return names
 
 
-def load(page, url: str, selector: str) -> tuple[float, float]:
-    """Seconds that the server took to send the page, and from asking for the address until all was drawn."""
+def script_times(path: Path, file: str, tables: list[str]) -> list[float]:
+    """The server's part: seconds for each run of a page's script, in a process that has imported only Streamlit."""
+    os.environ.update(HEALTHLIB_CONFIG=str(path))
+    logging.getLogger("streamlit.runtime.scriptrunner_utils.script_run_context").disabled = True
+    config.set_option("server.address", "127.0.0.1")
+    times = []
+    for table in tables:
+        page = AppTest.from_file(ROOT / "app.py", default_timeout=120).switch_page(file)
+        page.query_params["table"] = table
+        start = time.perf_counter()
+        page.run()
+        times.append(time.perf_counter() - start)
+        assert any(table in each.proto.body for each in page.get("html")) and not page.exception
+    return times
+
+
+def load(page, url: str, selector: str) -> float:
+    """Seconds from asking for an address until every chart is drawn. Streamlit's own start is part of it."""
     page.goto(url)
-    drawn = page.wait_for_function(_DRAWN, arg=selector, polling=20).json_value()
-    run = page.evaluate("runs[0]")
-    return (run["answered"] - run["asked"]) / 1000, drawn / 1000
+    return page.wait_for_function(_DRAWN, arg=selector, polling=20).json_value() / 1000
 
 
 def move(page, label: str) -> float:
-    """Seconds from the browser's sending a slider's new value until the threshold is redrawn."""
-    before = page.evaluate(_THRESHOLD)
-    page.get_by_role("slider", name=label).press("ArrowRight")
-    changed = f"before => {{ const now = ({_THRESHOLD})(); return now && now != before && performance.now(); }}"
-    drawn = page.wait_for_function(changed, arg=before, polling=5).json_value()
-    asked = page.evaluate("runs.at(-1).asked")
+    """Seconds from the browser's sending a slider's new value until the range is redrawn."""
     page.wait_for_function(_DRAWN, arg=".hl-grid")
-    time.sleep(0.3)
-    return (drawn - asked) / 1000
+    page.wait_for_timeout(1000)
+    before = page.evaluate(_RANGE)
+    page.get_by_role("slider", name=label).press("ArrowRight")
+    changed = f"before => {_RANGE} && {_RANGE} != before && performance.now() - asked"
+    return page.wait_for_function(changed, arg=before, polling=5).json_value() / 1000
 
 
-def report(name: str, times: list[tuple[float, float]]) -> None:
-    served, drawn = (statistics.median(each) for each in zip(*times, strict=True))
-    print(f"{name:42} served in {served:5.2f} s, drawn in {drawn:5.2f} s")
+def report(what: str, times: list[float]) -> None:
+    print(f"{what:58} {statistics.median(times):5.2f} s", flush=True)
 
 
-def measure(config: Config) -> None:
-    names = list(config.tables)
-    views = {"Overview": ("", ".hl-key"), "Table": (f"Table?table={names[0]}", '[data-testid="stDownloadButton"]')}
+def measure(path: Path, names: list[str]) -> None:
+    for title, (file, _) in PAGES.items():
+        with get_context("spawn").Pool(1) as fresh:
+            cold, *times = fresh.apply(script_times, (path, file, names[:1] * (1 + REPEATS) + names[-REPEATS:]))
+        report(f"Server: {title}, cold", [cold])
+        report(f"Server: {title}, warm", times[:REPEATS])
+        if title == "Table":
+            report("Server: Table, warm, but a table not yet seen", times[REPEATS:])
     with chromium() as browser:
-        for name, (path, selector) in views.items():
-            with server(config.path) as address, browser.new_context() as context:
-                page = context.new_page()
-                page.add_init_script(_WATCH)
-                report(f"{name}, cold (new server, new browser)", [load(page, f"{address}/{path}", selector)])
-                report(f"{name}, warm", [load(page, f"{address}/{path}", selector) for _ in range(REPEATS)])
-                if name == "Table":
-                    others = [load(page, f"{address}/Table?table={each}", selector) for each in names[-REPEATS:]]
-                    report("Table, warm server, a table not yet seen", others)
-        with server(config.path) as address, browser.new_context() as context:
-            page = context.new_page()
-            page.add_init_script(_WATCH)
+        for title, (_, selector) in PAGES.items():
+            with server(path) as address, browser.new_page() as page:
+                url = f"{address}/Table?table={names[0]}" if title == "Table" else address
+                report(f"Browser: {title}, cold (new server, empty cache)", [load(page, url, selector)])
+                report(f"Browser: {title}, reloaded", [load(page, url, selector) for _ in range(REPEATS)])
+        with server(path) as address, browser.new_page() as page:
+            page.add_init_script(_NOTE_REQUESTS)
+            empty = [load(page, f"{address}/Compare", ".hl-notice") for _ in range(REPEATS)]
+            report("Browser: a page with nothing on it, reloaded", empty)
             for rule, label in (("jump", "Multiplier"), ("auto", "Sensitivity")):
                 load(page, f"{address}/Backtest?table={names[0]}&column=number_0&rule={rule}", ".hl-grid")
-                seconds = statistics.median(move(page, label) for _ in range(REPEATS))
-                print(f"{'Backtest, ' + label.lower() + ' moved':42} redrawn in {1000 * seconds:.0f} ms")
+                report(
+                    f"Browser: Backtest, redrawn after {label} is moved", [move(page, label) for _ in range(REPEATS)]
+                )
 
 
 def main() -> None:
@@ -126,7 +140,8 @@ def main() -> None:
     parser.add_argument("--tables", type=int, default=200)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        measure(build(arguments.folder or Path(scratch), arguments.tables))
+        folder = (arguments.folder or Path(scratch)).absolute()
+        measure(folder / "healthlib.toml", build(folder, arguments.tables))
 
 
 if __name__ == "__main__":

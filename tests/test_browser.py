@@ -115,7 +115,7 @@ def test_from_the_overview_to_why_and_a_label_on_a_clicked_day(shop, tab):
         assert shop.monitor().history.get(Label) == []
 
         settle(page, '[data-testid="stDownloadButton"]')
-        cell = page.locator(f'{CHART} .mark-rect path[aria-label*="Column: amount"][aria-label*="{day(LAST)}"]')
+        cell = page.locator(f'{CHART} .mark-text [aria-label^="{day(LAST)}: amount was"]')
         click_on(page, cell)
         expect(page).to_have_url(re.compile("column=amount"))
         assert view_of(page).items() >= {"day": str(day(LAST)), "metric": "null_rate"}.items()

@@ -35,7 +35,6 @@ def user(email, **claims):
         (Request(None), False),
         (Request(""), False),
         (Request(EVERYWHERE, headers={"host": "localhost"}), False),
-        (Request("unix:///run/healthlib.sock"), False),
         (Request("127.0.0.1", peer="192.0.2.7"), False),  # the option was changed under a running server
         (Request("127.0.0.1", headers={"host": "rebound.test:8501"}), False),
         (Request("127.0.0.1", headers={"host": "127.0.0.1.example.com"}), False),

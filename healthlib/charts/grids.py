@@ -17,6 +17,7 @@ def heat_map_chart(frame: pd.DataFrame, day: date | None = None) -> alt.LayerCha
     """Columns by days, from `frames.heat_map`. The stronger the shade, the higher the level."""
     marked = frame["status"].isin(["alert", "error"])
     data = _as_cells(frame).assign(shade=(0.1 + 0.8 * frame["level"]).fillna(0.001).where(~marked, 1))
+    data["summary"] = (data["date"] + ": " + data["text"]).where(marked, "")
     fill = f"datum.status == 'alert' ? '{RED}' : datum.status == 'error' ? '{VIOLET}' : '{BLUE}'"
     cells = look.mark("rect", cornerRadius=2, color=alt.ExprRef(fill), cursor="pointer").encode(
         x=_cell_axis(data),
@@ -26,7 +27,9 @@ def heat_map_chart(frame: pd.DataFrame, day: date | None = None) -> alt.LayerCha
         tooltip=look.tooltips({"name": "Column", "when": "Day", "status": "Verdict", "text": "Reading"}),
     )
     sign = alt.ExprRef("datum.status == 'alert' ? '◆' : '✕'")
-    signs = look.mark("text", text=sign, color="white", fontSize=9).encode(x="day:T", y=_lanes())
+    signs = look.mark("text", text=sign, color="white", fontSize=9, aria=True).encode(
+        x="day:T", y=_lanes(), description="summary:N"
+    )
     layers = [look.pickable(cells, "date", "column", "metric"), signs.transform_filter("datum.shade == 1")]
     if day:
         above = look.mark("text", text="▼", color=look.INK, fontSize=9, y=-6)

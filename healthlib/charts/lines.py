@@ -42,11 +42,11 @@ def series_chart(
     if data["dot"].any():
         layers.append(layer("circle", color=BLUE, size=22, opacity=1).transform_filter("datum.dot"))
     if (data["status"] == "alert").any():
-        found = layer("point", shape="diamond", color=RED, filled=True, size=110, opacity=1)
+        found = layer("point", shape="diamond", color=RED, filled=True, size=110, opacity=1, aria=True)
         layers.append(found.transform_filter("datum.status == 'alert'"))
     # A day that failed or fired without a value has no place on the line, and must not look like a quiet one.
     if (data["status"].isin(["alert", "error"]) & ~known).any():
-        failed = layer("text", None, text="✕", color=VIOLET, fontSize=13, y=alt.ExprRef("height - 8"))
+        failed = layer("text", None, text="✕", aria=True, color=VIOLET, fontSize=13, y=alt.ExprRef("height - 8"))
         layers.append(failed.transform_filter("test(/alert|error/, datum.status) && !isValid(datum.value)"))
     if (data["sign"] != "").any():
         layers.append(layer("text", None, color=look.INK, fontSize=13, y=-9).encode(text="sign:N"))

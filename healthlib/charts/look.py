@@ -22,8 +22,11 @@ PICK = "pick"  # the name of the selection that a click makes
 
 
 def mark(kind: str, data: Any = alt.Undefined, **style: Any) -> alt.Chart:
-    """`alt.Chart(data).mark_<kind>(**style)`, without a validation that the finished chart gets anyway."""
-    definition: Any = {"type": kind, **style}
+    """`alt.Chart(data).mark_<kind>(**style)`, without a validation that the finished chart gets anyway.
+
+    Describing each point for screen readers is much of a browser's work, so only marks that ask with `aria` get it.
+    """
+    definition: Any = {"type": kind, "aria": False, **style}
     return alt.Chart(data, mark=definition)
 
 

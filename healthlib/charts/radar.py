@@ -40,7 +40,7 @@ def radar_chart(frame: pd.DataFrame) -> alt.LayerChart:
     ]
     scores = data["score"].fillna(0)
     tooltip = look.tooltips({"table": "Table", "axis": "Axis", "percent": "Score", "detail": "Reading"})
-    dots = layer(data, scores, "point", filled=True, size=60, opacity=1).encode(tooltip=tooltip)
+    dots = layer(data, scores, "point", filled=True, size=60, opacity=1, aria=True).encode(tooltip=tooltip)
     if len(tables) == 1:
         healthy = {"stroke": GREEN, "fill": GREEN, "fillOpacity": 0.1, "strokeDash": [5, 3], "strokeWidth": 1.5}
         shape = {"stroke": look.BLUE, "fill": look.BLUE, "fillOpacity": 0.22, "strokeWidth": 2}

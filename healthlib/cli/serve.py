@@ -47,13 +47,15 @@ def serve(config_path: str | Path | None, port: int | None = None, address: str 
     path, host = reading.config_path(config_path), address or LOOPBACK
     if path.exists():
         reading.load(path)  # a mistake is easier to see here than in a browser
-    options = {"server.address": host, "browser.gatherUsageStats": "false", "logger.hideWelcomeMessage": "true"}
-    where = host
-    if not host.startswith("unix://"):
-        port = _free_port(host, port)
-        name = "localhost" if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
-        options |= {"server.port": str(port), "browser.serverAddress": name}
-        where = f"http://{name}:{port}"
+    port = _free_port(host, port)
+    name = "localhost" if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
+    options = {
+        "server.address": host,
+        "server.port": port,
+        "browser.serverAddress": name,
+        "browser.gatherUsageStats": "false",
+        "logger.hideWelcomeMessage": "true",
+    }
     os.environ[reading.CONFIG_VARIABLE] = str(path)
 
     from streamlit import net_util
@@ -61,9 +63,9 @@ def serve(config_path: str | Path | None, port: int | None = None, address: str 
 
     # Streamlit has no setting against this: to vet a request from another site, it asks a third party for its own IP.
     setattr(net_util, "get_external_ip", lambda: None)  # noqa: B010
-    warn(f"The dashboard is at {where}  (Ctrl+C stops it)")
     import_module("healthlib.monitor.api")  # pandas and Altair load now, and not while the first visitor waits
-    flags = [f"--{name}={value}" for name, value in options.items()]
+    warn(f"The dashboard is at http://{name}:{port}  (Ctrl+C stops it)")
+    flags = [f"--{option}={value}" for option, value in options.items()]
     cli.main(["run", str(ROOT / "app.py"), *flags], prog_name="streamlit", standalone_mode=False)
 
 

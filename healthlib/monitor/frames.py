@@ -228,6 +228,7 @@ def _lane(
         if column is not None:
             level = stored(evidence.panel, column, shade)[evidence.judged]
             texts[:] = [f"{METRICS[shade].label}: {text}" for text in _texts(shade, level)]
+            metrics[np.isnan(level)] = "null_rate"  # which every column has
     elif traces:
         strayed = np.array([_strayed(trace) for trace in traces])
         # Squared, so that ordinary wobble stays pale.

@@ -103,11 +103,12 @@ def _columns(evaluation: Evaluation, pair: Compare, traces: list[Trace], day: da
 def _metrics(
     evaluation: Evaluation, pair: Compare, traces: list[Trace], column: str | None, metrics: list[str], day: date
 ) -> None:
-    """Each metric of both tables. One that is checked has its check beside it."""
+    """Each metric of both tables. One that is checked has its check beside it, and comes first."""
     evidence = evaluation.evidence
     checks = {each.metric: each for each in traces if each.column == column}
     boxes: list[tuple[str, Trace | None]] = []
-    for metric in sorted(metrics, key=lambda each: each not in checks):
+    fired = {metric for metric, trace in checks.items() if day in trace.days_with(ALERT)}
+    for metric in sorted(metrics, key=lambda each: (each not in fired, each not in checks)):
         boxes += [(metric, None), *([(metric, checks[metric])] if metric in checks else [])]
     for metric, trace in in_grid(boxes, 2):
         if trace:

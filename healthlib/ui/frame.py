@@ -8,7 +8,6 @@ from typing import NoReturn
 
 import streamlit as st
 
-from healthlib.bundle import ROOT
 from healthlib.config import Config, config_path
 from healthlib.config.settings import DashboardSettings
 from healthlib.errors import HealthlibError
@@ -125,8 +124,8 @@ def _sidebar(request: Request, role: Role, settings: DashboardSettings) -> None:
     table = st.query_params.get("table")
     with st.sidebar:
         st.html(text.tag("div", "hl-brand", "healthlib", text.tag("small", "", "Can I trust this table today?")))
-        for title, (file, _, keeps_table) in PAGES.items():
-            if (ROOT / file).exists() and (role is Role.EDITOR or title != "Add a table"):
+        for title, (_, _, keeps_table) in PAGES.items():
+            if role is Role.EDITOR or title != "Add a table":
                 page_link(title, **({"table": table} if table and keeps_table else {}))
         if role is Role.VIEWER:
             text.caption("Read-only")

@@ -50,10 +50,9 @@ def go(clears: Iterable[str] = (), **changes: Value) -> None:
 
 def url(page: str, **parameters: object) -> str:
     """The address of a page, under whatever name and path the browser reached this one."""
-    here = st.context.url or ""
-    root, _, last = here.rpartition("/")
-    if last != st.session_state.get(_PAGE) or not last:
-        root = here.rstrip("/")
+    root = (st.context.url or "").rstrip("/")
+    if current := st.session_state.get(_PAGE):
+        root = root.removesuffix(f"/{current}")
     query = urlencode({name: value for name, value in parameters.items() if value}, doseq=True)
     return f"{root}/{page}{'?' if query else ''}{query}"
 

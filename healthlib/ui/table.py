@@ -20,7 +20,7 @@ from healthlib.ui.text import Html, tag
 
 LISTED_FINDINGS = 50
 _WITHOUT_VALUES = ("schema", "profile", "source")
-_HEIGHT = 320
+_HEIGHT = 280
 _WHY = "why it happened"
 _QUIET_DAYS: dict[Status | None, str] = {
     Status.OK: "No check has a finding on this day.",
@@ -51,6 +51,9 @@ def render(visit: Visit) -> None:
     with left.container(border=True, height="stretch"):
         column, metric, trace = _pick_series(evaluation, day)
         _series(evaluation, column, metric, trace, day)
+    if table.profile and metric not in ("row_count", *_WITHOUT_VALUES):
+        with left.container(border=True):
+            table_details.row_count(evaluation, day, "rows")
     with right.container(border=True, height="stretch"):
         _day(visit, evaluation, day, trace)
     table_details.render(visit, evaluation, column, day, trace)
@@ -60,14 +63,8 @@ def render(visit: Visit) -> None:
 
 def _header(visit: Visit, status: TableStatus) -> None:
     table, state = status.table, visit.known.state(status.table.name)
-    st.html(
-        tag(
-            "div",
-            "hl-title",
-            tag("h1", "hl-heading", table.name),
-            badges.pill(status.health, f"{badges.word(status.health)} now"),
-        )
-    )
+    pill = badges.pill(status.health, f"{badges.word(status.health)} now")
+    st.html(tag("div", "hl-title", tag("h1", "hl-heading", table.name), pill))
     if status.health is Health.OK:
         text.line(f"On {status.summary.judged_day}: {status.reason}" if status.summary else status.reason)
     else:
@@ -149,10 +146,8 @@ def _day(visit: Visit, evaluation: Evaluation, day: date, trace: Trace | None) -
         entries = [_entry(evaluation, each, each == focused) for each in problems[:LISTED_FINDINGS]]
         if len(problems) > LISTED_FINDINGS:
             entries.append(tag("li", "", f"and {len(problems) - LISTED_FINDINGS} more, in the heat map below"))
-        text.caption(
-            f"{phrases.plural(len(problems), 'finding')}" + ", the likeliest cause first" * (len(problems) > 1)
-        )
-        st.html(tag("ul", "hl-list", *entries))
+        text.caption(phrases.plural(len(problems), "finding") + ", the likeliest cause first" * (len(problems) > 1))
+        st.html(tag("ul", "hl-list hl-tall", *entries))
     else:
         text.line(_QUIET_DAYS.get(evaluation.status(day), "Nothing is stored for this day. Run `healthlib profile`."))
     if findings := [each for each in problems if each.status is Status.ALERT and can_split(each.metric)]:

@@ -1,4 +1,4 @@
-"""The lower part of the table page: rows, the heat map, one column, readings, the schema, and the SQL."""
+"""The details of the table page: rows, readings, the heat map, one column, the schema, and the SQL."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -34,9 +34,6 @@ _COLUMN_METRICS = ("null_rate", "density", "cardinality", "selectivity")
 
 def render(visit: Visit, evaluation: Evaluation, column: str | None, day: date, focus: Trace | None) -> None:
     evidence = evaluation.evidence
-    if evidence.table.profile and links.view()["metric"] not in ("row_count", "schema", "profile", "source"):
-        with st.container(border=True):
-            row_count(evaluation, day, "rows")
     _readings(evaluation, day, focus)
     if columns := evidence.panel.columns:
         _heat_map(evaluation, day)
@@ -144,11 +141,11 @@ def _records(visit: Visit, evidence: Evidence) -> None:
             text.caption(note)
         if state and state.sql:
             text.caption("What measures one day. It runs in the source; only its results are stored.")
-            st.code(state.sql, language="sql", height=360)
+            text.listing(state.sql)
         for check in table.checks:
             if check.sql:
                 text.caption(check.title)
-                st.code(check.sql, language="sql")
+                text.listing(check.sql)
         if not (state and state.sql) and not any(check.sql for check in table.checks):
             text.caption("No query has measured this table's rows.")
     if spending := visit.known.spending(table.name)[::-1]:

@@ -41,6 +41,11 @@ def caption(message: str) -> None:
     st.html(tag("p", "hl-line hl-quiet", sentence(message)))
 
 
+def listing(code: str) -> None:
+    """One click selects it all. `st.code` would load a highlighter, which takes longer than a page's charts."""
+    st.html(tag("pre", "hl-listing", code))
+
+
 def notice(message: str, tone: Tone = "info") -> None:
     sign = tag("span", "hl-sign", _SIGNS[tone], aria_hidden="true")
     role = "alert" if tone == "error" else "status"
