@@ -24,8 +24,13 @@ class Kind(StrEnum):
     OTHER = "other"  # only nulls can be counted: arrays, JSON, structs, unknown types
 
 
+Schema = dict[str, str]  # each column's type
+
 NUMBERS = frozenset({Kind.INTEGER, Kind.DECIMAL, Kind.FLOAT})
 TIMES = frozenset({Kind.DATE, Kind.DATETIME, Kind.INSTANT})
+
+
+MAX_VALUES = 100  # kept for a column on a day
 
 
 class Status(StrEnum):
@@ -89,6 +94,17 @@ class DayProfile:
     metrics: dict[str, int | float]
     columns: tuple[ColumnProfile, ...]
     first_look: "DayProfile | None" = None  # the day as it was when first due, if it has changed since
+    schemas: tuple[Schema, Schema] | None = None  # `first_schema` and `schema`, where they are not that of `columns`
+
+    @property
+    def first_schema(self) -> Schema:
+        """The table's schema when the day was first measured."""
+        return self.schemas[0] if self.schemas else self.schema
+
+    @property
+    def schema(self) -> Schema:
+        """The table's schema when this was last its latest day."""
+        return self.schemas[1] if self.schemas else {column.name: column.type for column in self.columns}
 
     @property
     def key(self) -> str:

@@ -75,6 +75,26 @@ def test_a_table_that_often_has_no_rows_is_quiet():
     assert alert_days(judged(counts)) == []
 
 
+def test_a_weekly_table_is_judged_on_its_mondays():
+    week = [100, 0, 0, 0, 0, 0, 0]
+    assert alert_days(judged([*week * 12, 1, *week[1:], 0])) == [84, 91]
+    assert judged([*week * 3, 1]).status(day(21)) is Status.LEARNING
+
+
+def test_fortnightly_and_monthly_loads_are_quiet_until_one_is_missed():
+    assert alert_days(judged([100 * (n % 14 == 0 and n < 140) for n in range(143)])) == [140, 141, 142]
+    monthly = [100 * (day(n).day == 1 and n < 200) for n in range(300)]
+    assert alert_days(judged(monthly)) == list(range(215, 300))  # the last load was on day 183
+
+
+def test_a_whole_table_that_is_emptied_alerts_at_once():
+    assert alert_days(judged([100, 100, 0], table=table_with(time_column=None))) == [2]
+
+
+def test_a_column_added_last_week_has_its_nulls_judged():
+    assert alert_days(judged([200] * 37, [None] * 30 + [nulls(10)] * 6 + [nulls(200)])) == [36]
+
+
 def test_growth_is_quiet_and_a_fault_during_it_is_not():
     ids = [numbers(list(range(100 * n + 1, 100 * n + 101)), "id") for n in range(80)]
     totals = [numbers([5000.0 + 300 * n + k for k in range(100)], "total") for n in range(80)]

@@ -139,15 +139,6 @@ def test_a_label_closes_an_incident_and_can_be_undone(project, webhook):
     assert project.alert(20).code == 1
 
 
-def test_a_renamed_column_is_one_incident_that_resolves(project, webhook):
-    frame = orders([100] * 23)
-    for number, name in ((19, "email"), (20, "mail"), (21, "email"), (22, "email")):
-        project.watch(frame.rename(columns={"email": name}))
-        project.alert(number)
-    assert titles(webhook) == ["orders is unwell", "orders has recovered"]
-    assert "The column email is gone, and mail is new." in webhook.texts[0]
-
-
 def test_yesterday_is_pending_until_it_is_due(project, webhook):
     project.watch(orders(NORMAL), 'due = "09:00"\ntimezone = "Europe/Berlin"')
     assert project.run("alert", "--now", f"{day(21)}T07:00:00+01:00").code == 0
@@ -270,3 +261,70 @@ def test_table_text_stays_text(project, webhook):
     assert "&lt;!channel&gt;" in webhook.texts[0]
     assert "<" not in json.dumps(payload)
     assert {block["text"]["type"] for block in payload["blocks"]} == {"plain_text"}
+
+
+def news(project, webhook, numbers):
+    for number in numbers:
+        project.alert(number)
+    return [title.removeprefix("orders ") for title in titles(webhook)]
+
+
+def test_a_dead_table_does_not_recover_on_its_closed_days(project, webhook):
+    project.watch(orders(([100] * 5 + [0, 0]) * 4 + [100] * 4))
+    assert news(project, webhook, range(31, 42)) == ["is unwell"]
+
+
+def test_a_duplicate_key_does_not_recover_on_a_day_with_no_rows(project, webhook):
+    frame = orders([100, 0, 0, 0, 0, 0, 0] * 6)
+    frame.loc[frame.index[-1], "id"] -= 1
+    project.watch(frame, 'key = ["id"]')
+    assert news(project, webhook, (35, 36, 41)) == ["is unwell"]
+
+
+def test_a_fault_that_follows_another_is_told(project, webhook):
+    project.watch(with_nulls(orders([100] * 21 + [78]), {20: 0.5}))
+    assert news(project, webhook, (20, 21)) == ["is unwell", "is unwell, for a new reason"]
+
+
+def test_a_limit_that_is_passed_by_far_more_and_a_second_check_are_told(project, webhook):
+    frame = with_nulls(orders([100] * 4), {0: 0.02, 1: 0.03, 2: 0.95, 3: 0.95})
+    frame.loc[frame.index[-1], "amount"] = -1
+    check = '[[checks]]\ntable = "orders"\ncolumn = "amount"\nmetric = "{}"\nalert_if = "{}"\n'.format
+    project.watch(frame, check("null_rate", "> 1%") + check("min", "< 0"))
+    assert news(project, webhook, range(4)) == ["is unwell", "got worse", "got worse"]
+
+
+def test_a_column_that_stays_empty_is_never_called_a_recovery(project, webhook):
+    frame = with_nulls(orders([100] * 42), {30: 0.5})
+    project.watch(with_nulls(frame, dict.fromkeys(range(31, 42), 1), ["email"]))
+    assert news(project, webhook, range(30, 42))[-1] == "has settled at a new normal"
+
+
+@pytest.mark.parametrize("days", [(0, 0, 0), (0, 1, 2), (1, 2, 3), (2, 3, 4), (20, 20, 20), (20, 21, 22)])
+@pytest.mark.parametrize("whole", [False, True])
+def test_a_renamed_column_is_one_incident_however_short_the_history(project, webhook, days, whole):
+    for number, name in zip(days, ("email", "mail", "email"), strict=True):
+        project.watch(orders([30] * 23).rename(columns={"email": name}))
+        project.path.write_text(project.path.read_text().replace("time_column", "#" if whole else "time_column"))
+        project.alert(number)
+    assert titles(webhook) == ["orders is unwell", "orders has recovered"]
+    assert "the first bad day.\n• The column email is gone, and mail is new." in webhook.texts[0]
+
+
+def test_the_days_of_an_incident_are_measured_again_after_its_repair(project, webhook):
+    project.watch(orders(NORMAL))
+    assert news(project, webhook, range(19, 26)) == ["is unwell"]
+    project.watch(orders([100] * 27))
+    assert project.alert(26).code == 0
+    assert {each["num_rows"] for each in project.run("history", "--json").json} == {100}
+
+
+def test_muting_the_rows_mutes_their_echo_in_distinct_values(project, webhook):
+    project.watch(orders([*NORMAL, 40]))
+    project.run("mute", "--table", "orders", "--check", "row_count", "--until", day(30), "--now", morning_after(20))
+    assert (project.alert(20).code, webhook.texts) == (0, [])
+
+
+def test_a_mistyped_table_is_not_told_to_slack(project, webhook):
+    project.watch(orders([5]))
+    assert (project.alert(0, "--table", "ordres").code, webhook.requests) == (2, [])

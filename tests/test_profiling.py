@@ -144,6 +144,34 @@ def test_only_a_category_has_its_text_stored(project):
     assert not [word for word in ("example.com", "Firstname", "Buyer ") if word in stored]
 
 
+def test_one_off_text_in_a_category_is_not_stored_but_is_noticed(project):
+    frame = orders([100] * 21)
+    frame["note"] = [f"Call Jane {n}" if n % 10 == 0 else "none given" for n in frame.index]
+    frame["driver_name"] = [f"Jane {n % 5}" for n in frame.index]
+    frame.loc[frame.index[-31:], "channel"] = [f"Jane Doe {n}" for n in range(31)]
+    project.watch(frame)
+    findings = project.alert(20, "--json").json["findings"]
+    assert [each["value"] for each in findings if each["metric"] == "new_rate"] == [pytest.approx(0.31)]
+    assert "Jane" not in everything_stored(project)
+
+
+def test_measuring_purged_days_again_keeps_them_and_emptying_one_does_not(project):
+    frame = orders([50] * 20)
+    project.watch(frame)
+    profile(project, 19)
+    project.save(frame[(frame.day >= day(10)) & (frame.day != day(12))])
+    assert "10 stored days" in profile(project, 19, "--from", day(0)).err
+    assert list(stored_rows(project).values()) == [50] * 12 + [0] + [50] * 7
+
+
+def test_an_earlier_now_does_not_replace_a_whole_table_s_past(project):
+    project.configure('[tables.orders]\nfile = "orders.parquet"')
+    for number, size in ((0, 100), (1, 100), (0, 10)):
+        project.save(orders([size]))
+        profile(project, number)
+    assert list(stored_rows(project).values()) == [100, 100]
+
+
 def test_keep_values_stores_a_bounded_summary(project):
     project.watch(orders([20_000]), 'keep_values = ["email"]')
     profile(project, 0)

@@ -7,6 +7,7 @@ from datetime import date, datetime, timedelta
 from healthlib.alerts.records import Ending, Incident, Mute, News, Standing
 from healthlib.checks.evaluation import Evaluation
 from healthlib.checks.ranking import topic
+from healthlib.checks.trace import Trace
 from healthlib.days import DAY, DayRange, local_day
 from healthlib.model import LabelKind, Status, Verdict
 
@@ -65,17 +66,17 @@ def advance(
     incident, closed, event = standing.incident if standing else None, None, None
     if problems:
         incident = _extend(incident, problems, bad_days, now)
-        if news := _news(incident, loud, missed, now, remind_after):
+        if news := _news(incident, problems, loud, missed, now, remind_after):
             event = Event(
                 news,
                 incident,
                 tuple(loud),
                 tuple(each for each in missed if each.day < incident.day or _is_worse(incident, each)),
             )
-            incident = _as_told(incident, [*loud, *missed], now)
+            incident = _as_told(replace(incident, told={}) if news is News.CHANGED else incident, [*loud, *missed], now)
     elif incident:
         closed, incident = _close(incident, evaluation, bad_days, now), None
-        if missed or (closed.told_at and _loud(closed.findings, mutes, evaluation, now)):
+        if missed or closed.told_at:
             event = Event(News.RECOVERED if closed.told_at else News.MISSED, closed, missed=missed)
     elif missed:
         kept = missed[:KEPT_FINDINGS]
@@ -116,10 +117,17 @@ def _extend(incident: Incident | None, problems: list[Verdict], bad_days: set[da
 
 
 def _news(
-    incident: Incident, loud: list[Verdict], missed: Sequence[Verdict], now: datetime, remind_after: timedelta | None
+    incident: Incident,
+    problems: list[Verdict],
+    loud: list[Verdict],
+    missed: Sequence[Verdict],
+    now: datetime,
+    remind_after: timedelta | None,
 ) -> News | None:
     if loud and not incident.told_at:
         return News.OPENED
+    if loud and not any(topic(each) in incident.told for each in problems):
+        return News.CHANGED
     if any(_is_worse(incident, each) for each in loud):
         return News.WORSE
     if any(each.day < incident.day or _is_worse(incident, each) for each in missed):
@@ -130,58 +138,66 @@ def _news(
 
 
 def _is_worse(incident: Incident, finding: Verdict) -> bool:
-    if topic(finding) in incident.told:
-        return finding.status is Status.ALERT and finding.severity >= WORSE_BY * incident.told[topic(finding)]
-    # During an incident, other columns drift just out of their range as a side effect. That is no news.
-    return finding.check != "auto" or finding.severity >= WORSE_BY
+    told = incident.told.get(topic(finding), {})
+    if _trait(finding) in told:
+        return finding.status is Status.ALERT and finding.severity >= WORSE_BY * told[_trait(finding)]
+    if finding.check != "auto":  # unless another check has already told of this very figure
+        return not any(trait.startswith(f"{finding.metric} {finding.status} ") for trait in told)
+    # During an incident, other figures drift just out of their range as a side effect. That is no news.
+    return finding.severity >= WORSE_BY * max(told.values(), default=1)
+
+
+def _trait(finding: Verdict) -> str:
+    return f"{finding.metric} {finding.status} {finding.check}"
 
 
 def _as_told(incident: Incident, findings: Sequence[Verdict], now: datetime) -> Incident:
-    told = dict(incident.told)
+    told = {about: dict(traits) for about, traits in incident.told.items()}
     for finding in findings:
-        told[topic(finding)] = max(told.get(topic(finding), 1.0), finding.severity)
+        traits = told.setdefault(topic(finding), {})
+        traits[_trait(finding)] = max(traits.get(_trait(finding), 1.0), finding.severity)
     return replace(incident, told=told, told_at=now)
 
 
 def _close(incident: Incident, evaluation: Evaluation, bad_days: set[date], now: datetime) -> Incident:
-    evidence, lead = evaluation.evidence, incident.first_findings[0]
-    last = incident.last_day
+    last, labels = incident.last_day, evaluation.evidence.labels
     while last + DAY in bad_days:
         last += DAY
-    traces = [
-        each for each in evaluation.find(lead.column, lead.metric) if (each.check, each.item) == (lead.check, lead.item)
-    ]
-    latest = traces[0].verdict(evidence.due) if traces and not traces[0].live else None
-    if any(label.kind is not LabelKind.INCIDENT and label.day >= incident.day for label in evidence.labels):
+    lead = incident.findings[0]
+    if any(label.kind is not LabelKind.INCIDENT and label.day >= incident.day for label in labels):
         ending = Ending.LABELLED
-    elif _still_off(incident, latest, evaluation):
+    elif (last - incident.day).days >= 2 and any(
+        _still_off(each, incident.day, evaluation) for each in incident.findings
+    ):
         ending = Ending.SETTLED
+    elif lead.status is Status.ERROR or lead.metric == "schema" or _trace_of(lead, evaluation):
+        ending = Ending.RECOVERED
     else:
-        ending = (
-            Ending.RECOVERED if traces or lead.status is Status.ERROR or lead.metric == "schema" else Ending.UNWATCHED
-        )
+        ending = Ending.UNWATCHED
     return replace(incident, last_day=last, closed_at=now, ending=ending)
 
 
-def _still_off(incident: Incident, latest: Verdict | None, evaluation: Evaluation) -> bool:
-    """Whether the checks went quiet because the change became usual, rather than because it ended."""
-    evidence, lead, last, first_day = (
-        evaluation.evidence,
-        incident.first_findings[0],
-        incident.findings[0],
-        incident.day,
-    )
-    if lead.metric == "schema":
-        column = evidence.panel.columns.get(lead.column or "")
-        then, now = (evidence.panel.position(day) for day in (last.day, evidence.due))
-        types = [day and day.type for day in column.days] if column else []
-        return not types or (0 <= then < now and types[then] == types[now] and bool(evaluation.findings(last.day)))
-    if latest is None or latest.value is None or lead.value is None or lead.expected is None or lead.check == "compare":
+def _trace_of(finding: Verdict, evaluation: Evaluation) -> Trace | None:
+    traces = evaluation.find(finding.column, finding.metric)
+    return next((each for each in traces if (each.check, each.item) == (finding.check, finding.item)), None)
+
+
+def _still_off(finding: Verdict, since: date, evaluation: Evaluation) -> bool:
+    """Whether a check went quiet because the change became usual, rather than because it ended."""
+    panel, due = evaluation.evidence.panel, evaluation.evidence.due
+    if finding.metric == "schema":
+        types = [
+            each.schema.get(finding.column or "") for each in panel.profiles if each and each.day in (finding.day, due)
+        ]
+        return len(types) == 2 and types[0] == types[1]
+    trace = _trace_of(finding, evaluation)
+    latest = trace and trace.verdict(due)
+    if not latest or latest.value is None or finding.value is None or finding.expected is None:
         return False
-    usual, change = lead.expected, lead.value - lead.expected
-    if lead.metric == "row_count" and usual:  # a quiet Sunday must not pass for the drop of the Tuesday before
-        weeks = (latest.day - first_day).days // 7 + 1
-        position = evidence.panel.position(latest.day) - 7 * weeks
-        usual = evidence.panel.rows[position] if position >= 0 else usual
-        change *= usual / lead.expected
-    return bool(change) and (last.day - first_day).days >= 2 and (latest.value - usual) / change > 0.5
+    usual, change = finding.expected, finding.value - finding.expected
+    if finding.metric == "row_count" and usual:  # a quiet Sunday must not pass for the drop of the Tuesday before
+        position = panel.position(due) - 7 * ((due - since).days // 7 + 1)
+        usual = panel.rows[position] if position >= 0 else usual
+        change *= usual / finding.expected
+    # A figure that was barely out of range says little by staying near.
+    return finding.severity > 1.2 and bool(change) and (latest.value - usual) / change > 0.7

@@ -107,9 +107,11 @@ def draft_of(event: Event, config: Config) -> Draft:
         lead = event.missed[0]
     else:
         state = "could not be checked" if lead.status is Status.ERROR else "is unwell"
-        title = {News.WORSE: f"{name} got worse", News.REMINDER: f"Still open: {name} {state}"}.get(
-            event.news, f"{name} {state}"
-        )
+        title = {
+            News.WORSE: f"{name} got worse",
+            News.CHANGED: f"{name} {state}, for a new reason",
+            News.REMINDER: f"Still open: {name} {state}",
+        }.get(event.news, f"{name} {state}")
         context = f"{lead.day:%a} {lead.day}, " + (
             f"since {incident.day} ({days} days)." if days > 1 else "the first bad day."
         )

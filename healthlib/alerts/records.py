@@ -11,6 +11,7 @@ from healthlib.model import Verdict
 class News(StrEnum):
     OPENED = "opened"
     WORSE = "worse"
+    CHANGED = "changed"  # what was told is over, and something else is wrong
     REMINDER = "reminder"
     MISSED = "missed"  # an earlier day turned out to be bad
     RECOVERED = "recovered"
@@ -36,7 +37,7 @@ class Incident:
     first_findings: tuple[Verdict, ...]  # the leading ones, as they were when it opened
     findings: tuple[Verdict, ...]  # and as they were last
     finding_count: int
-    told: dict[str, float] = field(default_factory=dict)  # the severity that people last heard of, by subject
+    told: dict[str, dict[str, float]] = field(default_factory=dict)  # severities heard of, by topic and trait
     told_at: datetime | None = None
     closed_at: datetime | None = None
     ending: Ending | None = None

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from healthlib.checks.trace import ALERT, LEARNING, SKIPPED, UNKNOWN, Trace, cod
 from healthlib.checks.volume import holidays_in, judge_empty_days
 from healthlib.model import Status, Verdict
 
+FEWEST_DAYS = 5
 HOLIDAY_WIDENING = 2.0
 GONE_SEVERITY = 4.0
 REGULAR = 0.1  # a value is regular if it is absent on no more than this share of days
@@ -65,6 +66,10 @@ class Forecast:
             low, high = np.fmin.reduce(centres) - fall * widen, np.fmax.reduce(centres) + rise * widen
             if block.metric.name == "value_rate":
                 low, high = self._value_range(low, high, widen)
+            if block.metric.name == "cardinality":  # half the rows have half the ids, which is no second finding
+                change = np.nan_to_num(np.log(block.size[:, judged] / band.size), posinf=0, neginf=0)
+                change *= np.clip(np.nan_to_num(block.unscaled(centre, judged) / band.size), 0, 1)
+                low, high = low + np.minimum(change, 0), high + np.maximum(change, 0)
             severity = np.where(seen < centre, (centre - seen) / (centre - low), (seen - centre) / (high - centre))
             if block.metric.name == "value_rate":
                 severity = np.where((seen == 0) & (low > 0), np.fmax(severity, GONE_SEVERITY), severity)
@@ -72,12 +77,23 @@ class Forecast:
                 np.where(block.excused[:, judged], end(bound, seen), bound)
                 for end, bound in ((np.fmin, low), (np.fmax, high))
             )
-            learnt = band.known >= LEARNING_DAYS
+            learnt = band.known >= self._days_needed
             fired = learnt & (((seen < low) & watch.falls) | ((seen > high) & watch.rises))
             low, high, expected = (
                 np.where(learnt, block.unscaled(each, judged), np.nan) for each in (low, high, centre)
             )
         return Ranges(low, high, expected, severity, fired)
+
+    @cached_property
+    def _days_needed(self) -> Array:
+        """Once a table is two weeks old, fewer days must do if it has rows on few days, or for a new column's nulls."""
+        evidence = self.evidence
+        usable = evidence.marks.usable & (evidence.panel.rows > 0)
+        filled, age = (count_before(each, WINDOW)[evidence.judged] for each in (usable, evidence.born))
+        fewer = np.clip(
+            np.ceil(0.8 * filled), FEWEST_DAYS, FEWEST_DAYS if self.block.metric.name == "null_rate" else LEARNING_DAYS
+        )
+        return np.where(age < LEARNING_DAYS, LEARNING_DAYS, fewer)
 
     def _ordinary_wobble(self) -> tuple[Array, Array]:
         """How far down and up a value may be by chance, given its past and the size of its day."""
@@ -117,7 +133,7 @@ class Forecast:
         status = codes(
             (np.broadcast_to(np.isnan(evidence.panel.rows[evidence.judged]), value.shape), UNKNOWN),
             (np.isnan(block.scaled[:, evidence.judged]), SKIPPED),
-            (self.band.known < LEARNING_DAYS, LEARNING),
+            (self.band.known < self._days_needed, LEARNING),
             (found.fired, ALERT),
         )
         traces = [
@@ -144,8 +160,8 @@ class Forecast:
         if verdict.status is Status.SKIPPED:
             return "Skipped: the day has no value to judge."
         if verdict.status is Status.LEARNING:
-            known = self.band.known[index, (verdict.day - self.evidence.days.first).days]
-            return wording.learning(int(known), LEARNING_DAYS)
+            position = (verdict.day - self.evidence.days.first).days
+            return wording.learning(int(self.band.known[index, position]), int(self._days_needed[position]))
         sentence = wording.observed(verdict) + wording.usual(verdict)
         if verdict.metric == "new_rate" and verdict.status is Status.ALERT and (new := self._new_values(verdict)):
             sentence += f" New: {', '.join(repr(phrases.shorten(value, 30)) for value in new[:3])}."

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from healthlib.catalogue import METRICS
 from healthlib.checks.auto import auto_traces
 from healthlib.checks.compare import compare_traces
 from healthlib.checks.evidence import Evidence
@@ -15,10 +16,12 @@ from healthlib.checks.readings import reading_traces
 from healthlib.checks.rules import key_traces, rule_traces
 from healthlib.checks.schema import schema_traces, unmeasured_traces
 from healthlib.checks.trace import ALERT, ERROR, LEARNING, OK, PENDING, SKIPPED, STATUSES, UNKNOWN, Codes, Trace
+from healthlib.days import DAY
 from healthlib.model import LabelKind, Status, Verdict
 
-# A finding stays open over days on which its check is skipped, such as a closed weekend, for up to this many.
-CARRY_DAYS = 4
+# A finding stays open over days with no rows, such as a closed weekend or the wait for a monthly load...
+CARRY_DAYS = 35
+CARRY_SKIPPED_DAYS = 4  # ...and over a few on which its check is skipped.
 ARCHIVED_AFTER = timedelta(days=7)
 
 
@@ -45,17 +48,12 @@ class Evaluation:
 
     def current(self) -> list[Verdict]:
         """What is wrong now: the findings and errors of the day that is due, and of the latest readings."""
-        evidence, found = self.evidence, []
-        due = min((evidence.due - evidence.days.first).days, len(evidence.days) - 1)
-        for index in np.flatnonzero((self._codes <= ERROR).any(axis=1)):
-            trace = self.traces[index]
-            latest = (
-                range(len(trace.status) - 1, -1, -1) if trace.live else range(due, max(due - CARRY_DAYS, 0) - 1, -1)
-            )
-            passed_over = UNKNOWN if trace.live else SKIPPED
-            position = next((each for each in latest if trace.status[each] != passed_over), None)
-            if position is not None and trace.status[position] <= ERROR:
-                found.append(trace.verdict(date.fromordinal(evidence.days.first.toordinal() + position)))
+        evidence, first = self.evidence, self.evidence.days.first
+        fired = [self.traces[index] for index in np.flatnonzero((self._codes <= ERROR).any(axis=1))]
+        latest = [(trace, self._latest_word(trace)) for trace in fired]
+        found = [
+            trace.verdict(first + DAY * at) for trace, at in latest if at is not None and trace.status[at] <= ERROR
+        ]
         until, state = evidence.table.until, evidence.state
         if until and state and state.profiled_at.date() > until + ARCHIVED_AFTER:
             # An export often stops in the middle of its last day. That is worth seeing, and nothing to act on.
@@ -63,6 +61,26 @@ class Evaluation:
         if evidence.state and (error := evidence.state.error):
             found.append(Verdict(evidence.table.name, evidence.due, None, "source", "source", Status.ERROR, error))
         return self._ranked(filter(None, found))
+
+    def _latest_word(self, trace: Trace) -> int | None:
+        """The position of the verdict that says how things stand."""
+        if trace.live:
+            return int(np.flatnonzero(trace.status != UNKNOWN)[-1])
+        evidence = self.evidence
+        rows, due = (
+            evidence.panel.rows[evidence.judged],
+            (min(evidence.due, evidence.days.last) - evidence.days.first).days,
+        )
+        fine = {
+            (each.day - evidence.days.first).days for each in evidence.labels if each.kind is not LabelKind.INCIDENT
+        }
+        for position in range(due, max(due - CARRY_DAYS, 0) - 1, -1):
+            skipped = trace.status[position] == SKIPPED and due - position < CARRY_SKIPPED_DAYS
+            # A custom query's answer for a day holds whatever the table's rows.
+            idle = rows[position] == 0 and trace.status[position] > ERROR and trace.metric in METRICS
+            if position in fine or not (skipped or idle):
+                return position
+        return None
 
     def _with(self, code: int, day: date | None) -> list[Verdict]:
         by_day: dict[date, list[Verdict]] = {}

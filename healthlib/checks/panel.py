@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from healthlib.catalogue import METRICS, Array, Metric
 from healthlib.config import Table
 from healthlib.days import DayRange
-from healthlib.model import NUMBERS, ColumnProfile, DayProfile, Kind, Label, LabelKind
+from healthlib.model import MAX_VALUES, NUMBERS, ColumnProfile, DayProfile, Kind, Label, LabelKind
 
 Mask = NDArray[np.bool_]
 
@@ -50,8 +50,7 @@ class ColumnDays:
         counts = np.full((len(names), len(self.days)), np.nan)
         for position, day in stored:
             found = day.values or {}
-            # A value is known to be absent only if the day's values were all kept.
-            absent = 0.0 if len(found) >= day.metrics.get("cardinality", 0) else np.nan
+            absent = 0.0 if len(found) < MAX_VALUES else np.nan  # a full list may have left it out
             counts[:, position] = [found.get(name, absent) for name in names]
         return names, counts
 

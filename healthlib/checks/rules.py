@@ -41,6 +41,13 @@ def key_traces(evidence: Evidence) -> Iterator[Trace]:
         yield replace(trace, explain=lambda verdict: f"{wording.observed(verdict)} (key: {', '.join(key)}).")
 
 
+def _beyond(value: Array, bound: Array) -> Array:
+    """A limit's severity. It doubles where the value is four times past the bound, or, past 0, is ten."""
+    with np.errstate(all="ignore"):
+        times = np.fmax(value / bound, bound / np.where(value == 0, bound / 100, value))
+        return np.where(bound == 0, 1 + np.log10(np.fmax(np.abs(value), 1)), np.sqrt(np.fmax(times, 1)))
+
+
 class _Rule:
     """One check on one column. Its arrays span the whole panel until `_trace` cuts out the judged days."""
 
@@ -78,7 +85,8 @@ class _Rule:
             return f"{seen}; the check alerts if it is {limit.text}."
 
         low = bound if limit.op in ("<", "<=", "!=") else None
-        return self._trace(status, explain, low, bound if limit.op in (">", ">=", "!=") else None)
+        high = bound if limit.op in (">", ">=", "!=") else None
+        return self._trace(status, explain, low, high, severity=None if bound is None else _beyond(self.value, bound))
 
     def _drop(self) -> Trace:
         size, relative = self.check.drop_size
@@ -95,7 +103,10 @@ class _Rule:
             was = wording.amount(self.metric.name, verdict.expected)
             return f"{wording.observed(verdict)}, against {was} the day before; the check alerts on a drop of {fall}."
 
-        return self._trace(status, explain, low=np.where(before >= 0, np.maximum(low, 0), low), expected=before)
+        with np.errstate(all="ignore"):
+            severity = (before - self.value) / (before - low)
+        low = np.where(before >= 0, np.maximum(low, 0), low)
+        return self._trace(status, explain, low, expected=before, severity=severity)
 
     def _jump(self) -> Trace:
         jump, marks = self.check.jump, self.evidence.marks

@@ -1,7 +1,7 @@
 """Columns that are gone, that changed their type, or that could not be measured."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
 from itertools import pairwise
@@ -11,7 +11,7 @@ import numpy as np
 from healthlib.checks.evidence import Evidence
 from healthlib.checks.panel import ColumnDays, Panel
 from healthlib.checks.trace import ALERT, ERROR, OK, UNKNOWN, Trace
-from healthlib.model import Verdict
+from healthlib.model import Schema, Verdict
 
 USUAL_DAYS = 13  # the usual schema is that of most of these days, so a change is a finding for a week
 
@@ -26,20 +26,34 @@ class SchemaChange:
 
 def schema_changes(panel: Panel) -> list[SchemaChange]:
     """Every difference between one measured day and the next. A new column is a change, but never a finding."""
-    changes = []
-    for old, new in pairwise(profile for profile in panel.profiles if profile):
-        before, after = ({column.name: column.type for column in each.columns} for each in (old, new))
-        names = [name for name in before | after if not _alike(before.get(name), after.get(name))]
-        changes += [SchemaChange(new.day, name, before.get(name), after.get(name)) for name in names]
-    return changes
+    seen = [(each.day, schema) for each in panel.profiles if each for schema in (each.first_schema, each.schema)]
+    return [
+        SchemaChange(day, name, before.get(name), after.get(name))
+        for (_, before), (day, after) in pairwise(seen)
+        for name in before | after
+        if not _alike(before.get(name), after.get(name))
+    ]
 
 
 def schema_traces(evidence: Evidence) -> Iterator[Trace]:
-    measured = [position for position, profile in enumerate(evidence.panel.profiles) if profile]
-    for column in evidence.panel.columns.values():
-        types = [day.type if day else None for day in column.days]
-        if len({types[position] for position in measured}) > 1 and not evidence.table.ignores(column.name, "schema"):
-            yield _schema_trace(evidence, column.name, types)
+    panel, marks = evidence.panel, evidence.marks
+    start = max(0, evidence.judged.start - USUAL_DAYS)
+    recent = {position: each for position, each in enumerate(panel.profiles) if each and position >= start}
+    schemas = [schema for each in recent.values() for schema in (each.first_schema, each.schema)]
+    if all(schema == schemas[0] for schema in schemas):
+        return
+    days = {}
+    for today, profile in recent.items():
+        since = max(today - USUAL_DAYS, marks.restart[today])
+        earlier = [
+            each.first_schema
+            for position, each in recent.items()
+            if since <= position < today and each.scope == profile.scope and marks.usable[position]
+        ]
+        days[profile.day] = profile.schema, earlier or [profile.first_schema]
+    for name in dict.fromkeys(name for schema in schemas for name in schema):
+        if len({schema.get(name) for schema in schemas}) > 1 and not evidence.table.ignores(name, "schema"):
+            yield _schema_trace(evidence, name, days)
 
 
 def unmeasured_traces(evidence: Evidence) -> Iterator[Trace]:
@@ -53,35 +67,24 @@ def _alike(one: str | None, other: str | None) -> bool:
     return one == other or (one is not None and other is not None and "empty" in (one, other))
 
 
-def _schema_trace(evidence: Evidence, name: str, types: list[str | None]) -> Trace:
-    panel, marks = evidence.panel, evidence.marks
-    status = np.full(len(evidence.days), UNKNOWN, np.int8)
-    sentences = {}
-    for offset, day in enumerate(evidence.days):
-        today = panel.position(day)
-        if not (profile := panel.profiles[today]):
-            continue
-        earlier = [
-            position
-            for position in range(max(today - USUAL_DAYS, marks.restart[today], 0), today)
-            if (other := panel.profiles[position]) and other.scope == profile.scope and marks.usable[position]
-        ]
-        # Of types that are equally common, the older one comes first.
-        usual = Counter(types[position] for position in earlier).most_common(1)[0][0] if earlier else None
-        if usual is None:
-            continue
-        status[offset] = OK if _alike(types[today], usual) else ALERT
-        if status[offset] == OK:
-            sentences[day] = f"{name} is there, as usual."
-        elif types[today]:
-            sentences[day] = f"{name} changed its type from {usual} to {types[today]}."
-        else:
-            known = {column.name for column in getattr(panel.profiles[earlier[0]], "columns", ())}
-            added = [column.name for column in profile.columns if column.name not in known]
-            sentences[day] = f"The column {name} is gone" + (f", and {added[0]} is new." if len(added) == 1 else ".")
-    nothing = np.full(len(status), np.nan)
+def _schema_trace(evidence: Evidence, name: str, days: dict[date, tuple[Schema, list[Schema]]]) -> Trace:
+    judged = {day: _judge(name, *days[day]) if day in days else (UNKNOWN, "") for day in evidence.days}
+    status = np.array([code for code, _ in judged.values()], np.int8)
     about = evidence.table.name, "schema", name, "schema", evidence.days
-    return Trace(*about, status, nothing, lambda verdict: sentences[verdict.day])
+    return Trace(*about, status, np.full(len(status), np.nan), lambda verdict: judged[verdict.day][1])
+
+
+def _judge(name: str, schema: Schema, earlier: Sequence[Schema]) -> tuple[int, str]:
+    # Of types that are equally common, the older one comes first.
+    [(usual, _)] = Counter(each.get(name) for each in earlier).most_common(1)
+    if usual is None:
+        return UNKNOWN, ""
+    if _alike(schema.get(name), usual):
+        return OK, f"{name} is there, as usual."
+    if name in schema:
+        return ALERT, f"{name} changed its type from {usual} to {schema[name]}."
+    added = [other for other in schema if other not in earlier[0]]
+    return ALERT, f"The column {name} is gone" + (f", and {added[0]} is new." if len(added) == 1 else ".")
 
 
 def _unmeasured_trace(evidence: Evidence, column: ColumnDays) -> Trace:

@@ -127,7 +127,7 @@ def _category_blocks(panel: Panel, columns: list[ColumnDays], calendar: Mask) ->
         if Kind.TEXT in column.kinds:
             unseen = count_before((counts != 0) & kept, LEVEL_DAYS) == 0
             known = kept & (count_before(kept, LEVEL_DAYS) >= 3)
-            novel = np.where(known, np.minimum(np.nansum(share * unseen, axis=0), 1), np.nan)
+            novel = np.where(known, 1 - np.nansum(counts * ~unseen, axis=0) / filled[column.index], np.nan)
             found["new_rate"].append(((column.name, None), column.index, novel, excused))
     for metric, series in found.items():
         if series:

@@ -48,7 +48,7 @@ class Trace:
         severity = min(at(self.severity) or float(status is Status.ALERT), 1000.0)
         figures = at(self.value), at(self.low), at(self.high), at(self.expected)
         bare = Verdict(self.table, day, self.column, self.metric, self.check, status, "Not due yet.", *figures)
-        bare = replace(bare, item=self.item, severity=severity, warn_only=self.warn_only)
+        bare = replace(bare, item=self.item, severity=severity, warn_only=self.warn_only and status is not Status.ERROR)
         return bare if status is Status.PENDING else replace(bare, message=self.explain(bare))
 
     def days_with(self, code: int) -> list[date]:

@@ -127,6 +127,7 @@ class Trial:
         return self.evaluation.findings()
 
 
+@np.errstate(all="ignore")  # values near the edge of a float
 def trial(evidence: Evidence, setting: Setting) -> Trial:
     replay = _replayer(evidence, setting)
     traces = replay(setting)

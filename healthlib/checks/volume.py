@@ -8,7 +8,7 @@ import numpy as np
 
 from healthlib.catalogue import Array
 from healthlib.checks import wording
-from healthlib.checks.bands import LEARNING_DAYS, WEEKS, WINDOW, before, count_before, middle
+from healthlib.checks.bands import LEARNING_DAYS, LOOKBACK, WEEKS, WINDOW, before, count_before, middle
 from healthlib.checks.evidence import Evidence
 from healthlib.checks.panel import Mask
 from healthlib.checks.trace import ALERT, LEARNING, UNKNOWN, Trace, codes
@@ -17,6 +17,7 @@ from healthlib.model import Status, Verdict
 
 EMPTY_SEVERITY = 100.0
 PATCHY_GAPS = 8  # with this many separate gaps in the window, a table simply has no rows on some days
+LONGEST_WAIT = 35  # days with no rows that no habit explains
 FEW_ROWS = 7  # of fewer than this a day, none may come by chance
 
 
@@ -26,6 +27,7 @@ class _Habits(NamedTuple):
     closed: Mask  # its weekday usually has no rows
     patchy: Mask  # any day may have none
     weekday_seen: Mask
+    loaded_once: Mask  # its first and only rows came within the last five weeks
     typical: Array  # rows on a day that has some
 
 
@@ -44,12 +46,14 @@ def judge_empty_days(evidence: Evidence, rows: Trace, out_of_range: Mask) -> Tra
     may_be_empty = closed | habits.patchy | holiday
     is_empty = rows.value == 0
     # An empty day is a finding after one week, where its weekday has been seen with rows.
-    unsure = ~born | (age < 7) | (~habits.weekday_seen & (age < LEARNING_DAYS))
+    young = (age < 7) | (~habits.weekday_seen & (age < LEARNING_DAYS)) | habits.loaded_once
+    unsure = ~born | (young & bool(evidence.table.time_column))
+    unranged = np.where(is_empty, unsure, np.isnan(rows.expected))
     off = out_of_range & ~is_empty & ~holiday & ~(closed & (rows.value < rows.low))
     status = codes(
         (np.isnan(rows.value), UNKNOWN),
         (is_empty & ~may_be_empty & ~unsure, ALERT),
-        (~born | (age < LEARNING_DAYS), LEARNING),
+        (~born | (age < LEARNING_DAYS) | unranged, LEARNING),
         (off, ALERT),
     )
     low = np.where(may_be_empty & (is_empty | closed | holiday), 0, np.maximum(rows.low, 0.5))
@@ -57,8 +61,10 @@ def judge_empty_days(evidence: Evidence, rows: Trace, out_of_range: Mask) -> Tra
 
     def explain(verdict: Verdict) -> str:
         offset = (verdict.day - evidence.days.first).days
-        if verdict.status is Status.LEARNING:
+        if verdict.status is Status.LEARNING and age[offset] < LEARNING_DAYS:
             return wording.learning(int(age[offset]), LEARNING_DAYS)
+        if verdict.status is Status.LEARNING:
+            return "Learning how often it is loaded." if is_empty[offset] else rows.explain(verdict)
         if holiday[offset]:
             return f"{wording.observed(verdict)} on a holiday."
         if verdict.value == 0 and may_be_empty[offset]:
@@ -94,7 +100,24 @@ def _habits(evidence: Evidence, age: Array) -> _Habits:
     restart = evidence.marks.restart[judged, None]
     since = np.where((restart >= 0) & (positions >= restart), past, np.nan)
     declared = (middle(since[:, ::7]) == 0) | ((since == 0).any(axis=-1) & ~(since > 0).any(axis=-1))
-    return _Habits(closed_on[:, 0] | declared, often | (by_chance & over[:, -7]), known[:, 0] > 0, typical)
+    waited = (~over).sum(axis=-1) + 1  # days since the last rows
+    pause = _usual_pause(counts, judged)
+    rare, in_time = pause > 7, waited < np.where(pause > 27, 32, pause)
+    closed = np.where(rare, False, closed_on[:, 0] & (waited <= LONGEST_WAIT)) | declared
+    patchy = np.where(rare, in_time, (often | (by_chance & over[:, -7])) & (waited <= LONGEST_WAIT))
+    once = ((past > 0).sum(axis=-1) == 1) & (age <= LONGEST_WAIT) & (age == waited)
+    return _Habits(closed, patchy, known[:, 0] > 0, once, typical)
+
+
+def _usual_pause(counts: Array, judged: slice) -> Array:
+    """The days from one load to the next: the longest such pause, if the typical one is over a week, and else 0."""
+    loads, pauses = np.flatnonzero(counts > 0), np.zeros(len(counts) - judged.start)
+    if len(loads) > 1 and np.diff(loads).max() > 7:
+        for offset, today in enumerate(range(judged.start, len(counts))):
+            between = np.diff(loads[(loads < today) & (loads >= today - LOOKBACK)])
+            if len(between) and np.median(between) > 7:
+                pauses[offset] = between.max()
+    return pauses
 
 
 @lru_cache(maxsize=256)

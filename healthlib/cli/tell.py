@@ -9,7 +9,7 @@ from healthlib import phrases
 from healthlib.cli.measure import remarks
 from healthlib.cli.options import ConfigFile, Json, Now, Tables
 from healthlib.cli.output import progress, say, say_json, warn
-from healthlib.errors import HealthlibError
+from healthlib.errors import ConfigError, HealthlibError
 
 if TYPE_CHECKING:
     from healthlib.monitor.alerting import AlertReport
@@ -52,7 +52,8 @@ def alert(
         with progress() as report_progress:
             report = alerting.alert(Monitor.open(loaded, now), tables, dry_run, report_progress)
     except HealthlibError as error:
-        if not dry_run and alerting.tell_of_failure(error, loaded):
+        mistyped = loaded and loaded.tables and isinstance(error, ConfigError)  # an argument, so someone is watching
+        if not dry_run and not mistyped and alerting.tell_of_failure(error, loaded):
             warn("Slack was told of this failure:")
         raise
     if as_json:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
+from datetime import datetime
 
 from healthlib.alerts import slack
 from healthlib.alerts.incidents import Event, advance, days_to_judge
@@ -13,14 +13,14 @@ from healthlib.alerts.records import Ending, Message, Mute, News, Run, Standing
 from healthlib.checks.evaluation import CARRY_DAYS, evaluate
 from healthlib.config import Config
 from healthlib.config.settings import SlackSettings
-from healthlib.days import DAY
+from healthlib.days import instant
 from healthlib.errors import DeliveryError, HealthlibError
 from healthlib.model import Record, Status, Verdict
 from healthlib.monitor import measuring
 from healthlib.monitor.context import Monitor
 from healthlib.monitor.judging import gather
-from healthlib.monitor.schedule import BACKTEST_DAYS, RECENT_DAYS
-from healthlib.monitor.status import STRIP_DAYS, Summary, settings_of, strip_days, summarise
+from healthlib.monitor.schedule import BACKTEST_DAYS, RECENT_DAYS, is_ahead_of_the_clock
+from healthlib.monitor.status import Summary, settings_of, strip_days, summarise
 from healthlib.monitor.why import why
 from healthlib.sources.base import Budget
 
@@ -114,7 +114,11 @@ def judge_tables(monitor: Monitor, names: Sequence[str] | None = None, budget: B
     """Judge what is stored, and draft the messages. It writes nothing. With a budget, the sources are asked why."""
     config, now, report = monitor.config, monitor.now(), AlertReport()
     known = monitor.history.read([Standing, Summary, Mute, Message])
-    standings = {each.table: each for each in known.of(Standing) if not _from_the_future(each, now)}
+    standings = {
+        each.table: each
+        for each in known.of(Standing)
+        if not is_ahead_of_the_clock(instant(each.through, config.zone), now)
+    }
     earlier: dict[str, Summary | None] = {}
     spans = {}
     for table in config.select(names):
@@ -123,7 +127,8 @@ def judge_tables(monitor: Monitor, names: Sequence[str] | None = None, budget: B
             summary and standing and summary.settings == settings_of(table) and summary.judged_day >= standing.through
         )
         earlier[table.name] = summary if carries_on else None
-        at_least = max(RECENT_DAYS + table.settle_days, CARRY_DAYS + 1) if carries_on else STRIP_DAYS
+        quiet = carries_on and summary and not summary.finding_count
+        at_least = RECENT_DAYS + table.settle_days if quiet else CARRY_DAYS + 1
         last = strip_days(table, now).last
         spans[table.name] = days_to_judge(standing, table.last_due_day(now), last, at_least, BACKTEST_DAYS)
     events: list[Event] = []
@@ -146,14 +151,8 @@ def judge_tables(monitor: Monitor, names: Sequence[str] | None = None, budget: B
     return report
 
 
-def _from_the_future(standing: Standing, now: datetime) -> bool:
-    """A trial run with a later --now must not leave the real runs silent until that day."""
-    clock = datetime.now(UTC)
-    return now <= clock and standing.through > clock.date() + DAY
-
-
 def _explained(monitor: Monitor, event: Event, budget: Budget) -> Event:
-    if event.news in (News.OPENED, News.WORSE) and event.findings[0].status is Status.ALERT:
+    if event.news in (News.OPENED, News.WORSE, News.CHANGED) and event.findings[0].status is Status.ALERT:
         with suppress(HealthlibError):  # the alert matters more than its explanation
             if (found := why(monitor, event.findings[0], budget)).asked:
                 return replace(event, why=found.headline)

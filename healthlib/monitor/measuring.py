@@ -4,8 +4,10 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, field, replace
-from datetime import date, datetime, timedelta
+from datetime import date, datetime
 
+from healthlib import phrases
+from healthlib.alerts.records import Standing
 from healthlib.config import Table
 from healthlib.days import DAY, DayRange, local_day
 from healthlib.errors import HealthlibError, HistoryError, SourceDownError
@@ -13,6 +15,7 @@ from healthlib.model import DayProfile, Reading, Record, Spend, TableState
 from healthlib.monitor import schedule
 from healthlib.monitor.context import Monitor
 from healthlib.monitor.readings import take_readings
+from healthlib.monitor.remeasuring import carried_over, purged_days
 from healthlib.profiling.profiler import Profiler
 from healthlib.sources import connect
 from healthlib.sources.base import Budget, Source
@@ -20,7 +23,7 @@ from healthlib.sources.base import Budget, Source
 # Results are saved this often: a crash loses little, and BigQuery's daily quota of loads is not used up.
 SAVE_EVERY_SECONDS = 60
 TABLES_PER_BATCH = 50
-EVIDENCE_DAYS = 10  # stored days that tell the profiler which columns are categories
+EVIDENCE_DAYS = schedule.INCIDENT_DAYS  # stored days that are read: they tell what is a category, and may be replaced
 
 Progress = Callable[[str, int, int], None]  # the table, its queries done, and planned
 
@@ -60,6 +63,7 @@ class _Job:
     now: datetime
     asked: DayRange | None
     wanted: set[date]
+    stored: set[date]
     state: TableState | None  # None too if the table's definition has changed
     earlier: list[DayProfile]
     readings: list[Reading]
@@ -125,23 +129,32 @@ def _batches(monitor: Monitor, tables: list[Table], first: date | None, last: da
         batch = tables[start : start + TABLES_PER_BATCH]
         names = [table.name for table in batch]
         windows = [schedule.usual_window(table, now) for table in batch]
-        span = DayRange(min(each.first for each in windows), max(each.last for each in windows) + DAY)
+        ranges = [*windows, *filter(None, (asked[name] for name in names))]
+        span = DayRange(min(each.first for each in ranges), max(each.last for each in ranges) + DAY)
         stored = history.stored_days(batch, span)
-        known = history.read([TableState, Reading], names, span)
+        known = history.read([TableState, Reading, Standing], names, span)
         evidence = history.read_spans(
             [DayProfile],
             {name: DayRange.ending(each.last, EVIDENCE_DAYS) for name, each in zip(names, windows, strict=True)},
         )
         jobs = []
         for table in batch:
-            state = known.one(TableState, table.name)
-            state = state if state and state.definition == table.definition else None
-            days, earlier = asked[table.name], evidence.profiles(table)
-            wanted = set(days) if days else schedule.due_days(table, now, state, stored[table.name])
-            if not days and state and state.scope not in ("", table.scope):
-                earlier = history.profiles(table, schedule.usual_window(table, now))
-            jobs.append(_Job(table, now, days, wanted, state, earlier, known.of(Reading, table.name)))
+            state, standing = _usable(known.one(TableState, table.name), table, now), known.one(Standing, table.name)
+            since = standing.incident.day if standing and standing.incident else None
+            days, there = asked[table.name], stored[table.name]
+            wanted = set(days) if days else schedule.due_days(table, now, state, there, since)
+            jobs.append(
+                _Job(table, now, days, wanted, there, state, evidence.profiles(table), known.of(Reading, table.name))
+            )
         yield jobs
+
+
+def _usable(state: TableState | None, table: Table, now: datetime) -> TableState | None:
+    if not state or state.definition != table.definition:
+        return None
+    if schedule.is_ahead_of_the_clock(state.profiled_at, now):  # it has stored days before they had any rows
+        return replace(state, last_day=None, blank=None, scope="outdated")
+    return state
 
 
 def _run(
@@ -196,6 +209,8 @@ def _measure(
     done_today = state.last_day == ranges[0].last and state.scope == table.scope and job.state and not job.state.error
     if source.metered and not table.time_column and not job.asked and done_today:
         return state, []  # a whole table is paid for once a day
+    if not table.time_column and state.last_day and state.last_day > ranges[0].last:
+        return state, []  # its present must not replace what it was on an earlier day
     if source.metered:  # a backfill is refused whole, before any of it is paid for
         source.set_aside(query.sql for days in ranges for query in profiler.queries(days))
     profiles: list[DayProfile] = []
@@ -207,10 +222,14 @@ def _measure(
         profiles += [each for each in found.profiles if each.day in job.wanted]
         undated = found.undated_rows
     first_day = min(filter(None, [state.first_day, *(each.day for each in profiles if each.row_count)]), default=None)
-    profiles = _with_first_looks(job, profiles)
+    purged = purged_days(profiles, job.stored, schedule.recent_days(table, job.now, job.state))
+    kept = [f"{phrases.plural(len(purged), 'stored day')} that the source no longer has were kept."] if purged else []
+    old, today = {each.day: each for each in job.earlier}, table.last_whole_day(job.now)
+    profiles = [
+        carried_over(table, each, old.get(each.day), each.day == today) for each in profiles if each.day not in purged
+    ]
     blank = state.blank
-    if not job.asked:
-        profiles = _keeping_expired(job, profiles)
+    if profiles and not job.asked:
         if first_day and profiles[0].day < first_day:
             blank = DayRange(min(profiles[0].day, blank.first if blank else date.max), first_day - DAY)
             profiles = [each for each in profiles if each.day >= first_day]
@@ -225,34 +244,10 @@ def _measure(
         last_day=max(filter(None, [state.last_day, *(each.day for each in profiles)]), default=None),
         blank=blank,
         undated_rows=undated,
-        notes=profiler.relation.notes,
+        notes=(*profiler.relation.notes, *kept),
         sql=";\n\n".join(query.sql for query in profiler.queries(latest)),
         error=" ".join(profiler.unknown_names.values()) or _never_filled(job, first_day, undated),
     ), profiles
-
-
-def _with_first_looks(job: _Job, profiles: list[DayProfile]) -> list[DayProfile]:
-    """Keep how a day looked when it was first due, so that the checks can learn how days usually ripen."""
-
-    def counts(profile: DayProfile) -> object:  # sums of floats differ from one run to the next
-        columns = ((c.name, c.min, c.max, c.values, c.metrics.get("null_count")) for c in profile.columns)
-        return profile.row_count, *columns
-
-    def first_look(new: DayProfile) -> DayProfile | None:
-        if not (old := stored.get(new.day)) or old.first_look:
-            return old and old.first_look
-        was_first = timedelta() <= old.measured_at - job.table.due_at(old.day) < DAY
-        return old if was_first and counts(old) != counts(new) else None
-
-    stored = {each.day: each for each in job.earlier} if job.table.time_column else {}
-    return [replace(each, first_look=look) if (look := first_look(each)) else each for each in profiles]
-
-
-def _keeping_expired(job: _Job, profiles: list[DayProfile]) -> list[DayProfile]:
-    """Editing a table's key or columns measures its days again. Those that the source has since purged are kept."""
-    recent = schedule.recent_days(job.table, job.now, job.state)
-    stored = {each.day: each for each in job.earlier if each.day not in recent}
-    return [each if each.row_count else stored.get(each.day, each) for each in profiles]
 
 
 def _never_filled(job: _Job, first_day: date | None, undated: int) -> str | None:

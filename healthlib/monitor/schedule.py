@@ -1,7 +1,7 @@
 """Which days of a table to measure."""
 
 from collections.abc import Collection
-from datetime import date, datetime
+from datetime import UTC, date, datetime
 
 from healthlib.checks.evidence import warm_up
 from healthlib.config import Table
@@ -11,6 +11,7 @@ from healthlib.model import TableState
 
 BACKTEST_DAYS = 90
 RECENT_DAYS = 3  # measured again on every run, for late rows
+INCIDENT_DAYS = 14  # of an open incident are measured again too, as a repair usually loads them anew
 MAX_DAYS = 3660
 MAX_RUNS = 4  # with more gaps than this, one pass over all of them is cheaper
 
@@ -52,14 +53,23 @@ def recent_days(table: Table, now: datetime, state: TableState | None) -> DayRan
     return DayRange(max(min(latest, seen_young) - DAY * (count - 1), usual_window(table, now).first), latest)
 
 
-def due_days(table: Table, now: datetime, state: TableState | None, stored: Collection[date]) -> set[date]:
-    """The missing days of the usual window, and the recent ones."""
+def due_days(
+    table: Table, now: datetime, state: TableState | None, stored: Collection[date], unwell_since: date | None = None
+) -> set[date]:
+    """The missing days of the usual window, the recent ones, and those of an open incident."""
     window = usual_window(table, now)
     if state and state.scope not in ("", table.scope):
         stored = ()
     blank = state.blank if state else None
     missing = {day for day in window if day not in stored and not (blank and day in blank)}
-    return missing | set(recent_days(table, now, state))
+    unwell = {day for day in list(window)[-INCIDENT_DAYS:] if unwell_since and day >= unwell_since}
+    return missing | unwell | set(recent_days(table, now, state))
+
+
+def is_ahead_of_the_clock(then: datetime, now: datetime) -> bool:
+    """Whether a record was made by a trial with a later --now, which must not mislead the real runs."""
+    clock = datetime.now(UTC)
+    return now <= clock < then - DAY
 
 
 def as_ranges(days: Collection[date]) -> list[DayRange]:

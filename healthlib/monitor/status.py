@@ -8,7 +8,7 @@ from typing import ClassVar
 
 from healthlib import phrases
 from healthlib.alerts.records import Mute, Run
-from healthlib.checks.evaluation import Evaluation, evaluate
+from healthlib.checks.evaluation import CARRY_DAYS, Evaluation, evaluate
 from healthlib.checks.trace import UNKNOWN
 from healthlib.config import Table, fingerprint
 from healthlib.days import DAY, DayRange, local_day
@@ -73,11 +73,11 @@ def settings_of(table: Table) -> str:
 
 
 def strip_days(table: Table, now: datetime) -> DayRange:
-    """The last 30 days that are due, those that are pending, and today if a check judges the present."""
+    """The days that a finding may be open from, the pending ones, and today if a check judges the present."""
     due = table.last_due_day(now)
     live = table.freshness_by or any(check.sql for check in table.checks)
     last = local_day(now, table.zone) if live and not table.until else table.last_whole_day(now)
-    return DayRange(due - DAY * (STRIP_DAYS - 1), last)
+    return DayRange(due - DAY * CARRY_DAYS, last)
 
 
 def summarise(evaluation: Evaluation, earlier: Summary | None = None) -> Summary:

@@ -11,11 +11,11 @@ from datetime import date, datetime
 from healthlib.catalogue import METRICS, Unit
 from healthlib.days import DayRange
 from healthlib.errors import QueryError
-from healthlib.model import ColumnProfile, DayProfile
+from healthlib.model import MAX_VALUES, ColumnProfile, DayProfile
 from healthlib.profiling import privacy
 from healthlib.profiling.day_sql import rows_of
 from healthlib.profiling.plan import column_batches, day_batches
-from healthlib.profiling.query import MAX_VALUES, Measured, Query
+from healthlib.profiling.query import Measured, Query
 from healthlib.profiling.targets import (
     COUNT,
     Role,
@@ -66,8 +66,7 @@ class Profiler:
         built = {target: [found.column(target, day) for day in days] for target in columns}
         for target, profiles in built.items():
             if target.values is Values.IF_FEW:
-                category = privacy.is_category(profiles, found.earlier[target.column.name])
-                built[target] = [privacy.screened(profile, category) for profile in profiles]
+                built[target] = privacy.screened(profiles, found.earlier[target.column.name])
         table = self.table
         profiles_by_day = [
             DayProfile(

@@ -12,12 +12,11 @@ from zoneinfo import ZoneInfo
 
 from healthlib.catalogue import METRICS, Metric
 from healthlib.days import DAY, EPOCH, DayRange
-from healthlib.model import NUMBERS, TIMES, Kind
+from healthlib.model import MAX_VALUES, NUMBERS, TIMES, Kind
 from healthlib.profiling.day_sql import day_number, rows_of, utc_offset
 from healthlib.profiling.targets import Role, Target, Values
 from healthlib.sources.base import Dialect, Relation, Row
 
-MAX_VALUES = 100  # kept for a column on a day
 MAX_VALUE_LENGTH = 200
 
 _CASE_WIDTH = 16
