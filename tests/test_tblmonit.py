@@ -105,6 +105,15 @@ def test_a_denied_table_is_an_error_and_the_others_are_still_listed(run, mock_bi
     assert "p.d.secret could not be checked" in outcome.err
 
 
+def test_keys_of_the_users_own_are_passed_over(run, mock_bigquery, tmp_path):
+    mock_bigquery.add_table("p.d.t", modified=tokyo("05T08:00"))
+    (tmp_path / ".tblmonit.yaml").write_text("timeZone: Asia/Tokyo\nlogLevel: info\n")
+    own = 'Owner = "data"', 'Description = "Orders"', 'Tags = ["daily"]'
+    text = f'Title = "Nightly"\n{HEAD}Location = "EU"\n{table("t", NINE, *own)}[Slack]\nChannel = "data"'
+    outcome = run(text, "freshness", "--now", "2026-03-06T00:30:00Z")
+    assert (outcome.code, outcome.out, outcome.err) == (0, "p.d.t\n", "")
+
+
 def test_a_project_that_is_out_of_reach_is_one_error(run, mock_bigquery):
     mock_bigquery.fail("GET", "/tables/", 401, "authError")
     outcome = run(HEAD + table("a") + table("b"), "freshness")
@@ -119,6 +128,8 @@ def test_a_project_that_is_out_of_reach_is_one_error(run, mock_bigquery):
             HEAD + table("t", 'DurationTreshold = "1h"'),
             "in Project 1, Dataset 1, TableConfig 1. Did you mean 'DurationThreshold'?",
         ),
+        (HEAD + table("t", 'Duration = "1h"'), "Did you mean 'DurationThreshold'?"),
+        (HEAD + table("t") + '[[Project.Dataset.TableConfigs]]\nTable = "u"', "Did you mean 'TableConfig'?"),
         (HEAD + table("t", 'DateForShards = "ONE_DAYS_AGO"'), "Did you mean 'ONE_DAY_AGO'?"),
         (HEAD + table("t", "DurationThreshold = 24"), "with a unit"),
         (HEAD + table("t", 'TimeThreshold = "25:00:00"'), "not a time of day"),

@@ -1,10 +1,11 @@
 """tblmonit's files: the plain form, the form with patterns, and the time zone."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, time, timedelta
+from difflib import get_close_matches
 from itertools import groupby
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -140,16 +141,24 @@ def _clock(written: object, zone: ZoneInfo) -> time:
 
 
 def _keys(raw: Mapping[str, Any], known: tuple[str, ...], place: str) -> dict[str, Any]:
-    """A section with its keys in their usual letter case."""
+    """A section with its keys in their usual letter case. Like tblmonit, it passes over keys of the user's own."""
     spelling = {key.casefold(): key for key in known}
     found: dict[str, Any] = {}
     for written, value in raw.items():
         if (key := spelling.get(written.casefold())) is None:
-            raise ConfigError(f"unknown key '{written}' in {place}. {nearest(written, known)}")
+            if meant := _meant(written.casefold(), spelling):
+                raise ConfigError(f"unknown key '{written}' in {place}. Did you mean '{spelling[meant]}'?")
+            continue
         if key in found and not (isinstance(value, list) and isinstance(found[key], list)):
             raise ConfigError(f"{key} is in {place} twice, in different letter case. Spell it one way.")
         found[key] = found[key] + value if key in found else value
     return found
+
+
+def _meant(written: str, known: Collection[str]) -> str | None:
+    """The key that this one misspells or cuts short. To pass it over would leave a table or a limit unchecked."""
+    longer = [key for key in known if len(written) > 3 and written in key]
+    return next(iter(get_close_matches(written, known, cutoff=0.8) or longer), None)
 
 
 def _sections(parent: Mapping[str, Any], kinds: tuple[str, ...], place: str) -> Iterator[tuple[str, Any, str]]:

@@ -36,7 +36,7 @@ class Lapse:
 
 
 def lapses(entries: Sequence[Entry], zone: ZoneInfo, now: datetime) -> list[Lapse]:
-    """In the order of the file. Nothing is stored, and no query is run."""
+    """In the order of the file. Nothing is stored, and no table is scanned."""
     tables = resolve(Settings(timezone=zone.key), Path(), included=entries).tables.values()
     down: dict[str | None, str] = {}
 
