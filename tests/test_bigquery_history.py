@@ -89,7 +89,8 @@ def test_a_write_is_one_load_into_a_partitioned_table_and_no_dml(bigquery, store
 
 def test_200_tables_checked_hourly_stay_within_the_load_quota(bigquery, project, loads, monkeypatch):
     bigquery.create("orders", "day DATE")
-    tables = "".join(f'[tables.t{n}]\nsource = "shop"\ntable = "shop.orders"\nprofile = false\n' for n in range(200))
+    settings = 'source = "shop"\ntable = "shop.orders"\nprofile = false\nmax_age = "1h"\n'
+    tables = "".join(f"[tables.t{n}]\n{settings}" for n in range(200))
     history = f'[history]\nbigquery = "{bigquery.project}.shop"\n'
     project.configure(f'{history}[sources.shop]\nbigquery = "{bigquery.project}"\n{tables}')
     project.alert(0)

@@ -96,6 +96,7 @@ def test_two_lines_are_a_complete_config():
         (f"{CHECK}drop = true", "must be an amount"),
         (f'{CHECK}drop = 5\nname = "auto"', "the name of a built-in check"),
         (f'{TABLE}[[checks]]\ntable = "tt"\ndrop = 5', "check 1: there is no table 'tt'. Did you mean 't'?"),
+        (f"{TABLE}profile = false", "nothing would be checked"),
         (f'{TABLE}profile = false\n[[checks]]\ntable = "t"\ndrop = 5', "so it has no metrics"),
         (f'{CHECK}drop = 5\nname = "a"\n[[checks]]\ntable = "t"\ndrop = 6\nname = "a"', "Rename one"),
         (f'{QUERY}source = "shop"', "needs a name"),

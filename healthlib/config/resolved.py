@@ -228,6 +228,8 @@ def _unused(name: str, taken: Container[str]) -> str:
 
 def _require_freshness(table: Table) -> None:
     where, by = f"tables.{table.name}", table.freshness_by
+    if not (by or table.profile or table.checks):
+        raise ConfigError(f"{where}: with profile = false, nothing would be checked. Add max_age, due or a SQL check.")
     if by == "column" and not (table.freshness_column or table.time_column):
         raise ConfigError(f'{where}: freshness = "column" needs a column. Set freshness_column or time_column.')
     if by == "column" and not (table.max_age or table.due or table.shard):
