@@ -57,6 +57,7 @@ class MockBigQuery(ThreadingHTTPServer):
         self.statement_type = "SELECT"
         self.job_errors = []  # the (reason, message) that each of the next jobs fails with
         self.stuck = False  # no job ever ends
+        self.hides_bills = False  # as row-level security does
         self._answers, self._failures = [], []
 
     def __enter__(self):
@@ -142,7 +143,8 @@ class MockBigQuery(ThreadingHTTPServer):
             detail = {"reason": error[0], "message": error[1]}
             status, billed = {**status, "errorResult": detail, "errors": [detail]}, 0
         status = {"state": "RUNNING"} if self.stuck else status
-        job = {**job, "status": status, "statistics": {"query": {"totalBytesBilled": str(billed)}}}
+        figures = {} if self.hides_bills else {"totalBytesBilled": str(billed)}
+        job = {**job, "status": status, "statistics": {"query": figures}}
         self.jobs[job["jobReference"]["jobId"]] = job
         return job
 

@@ -120,6 +120,16 @@ def test_integer_partitions(mock_bigquery, project):
     assert pruning(query, "shop") == "shop BETWEEN 22 AND 27 OR shop IS NULL".replace("shop", "`shop`")
 
 
+@pytest.mark.parametrize("time_column", ["_PARTITIONTIME", "at", "local"])
+def test_no_day_depends_on_the_projects_default_time_zone(mock_bigquery, project, time_column):
+    mock_bigquery.add_table("p.shop.orders", "at TIMESTAMP, local DATETIME", timePartitioning={"type": "DAY"})
+    measure(project, "p", time_column)
+    text = "\n".join(sent(mock_bigquery))
+    assert set(re.findall(r"\bDATE\((?:_PARTITIONTIME|`at`)(.*?)\)", text)) == {", 'UTC'"}
+    assert set(re.findall(r"\bTIMESTAMP\([^,)]+(.*?)\)", text)) == {", 'UTC'"}
+    assert "AS TIMESTAMP" not in text
+
+
 def test_a_dry_run_prices_the_survey_and_does_not_send_it(mock_bigquery, project):
     mock_bigquery.add_table("p.shop.orders", "loaded DATE, at TIMESTAMP", **BY_LOAD)
     configure(project, "p", "at")

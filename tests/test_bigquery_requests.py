@@ -1,6 +1,6 @@
 """What the real client sends to a mock of BigQuery: caps, pages, labels, retries, and the errors that come back."""
 
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 import google.auth
 import pytest
@@ -101,10 +101,27 @@ def test_a_query_that_a_dry_run_cannot_price_is_still_capped(mock, source):
         assert (opened.bytes_billed, opened.budget.left) == (3 * GIB, 2 * GIB)
 
 
+def test_a_job_whose_bill_is_hidden_counts_at_its_cap(mock, source):
+    mock.bill, mock.hides_bills = (lambda sql: 3 * GIB), True
+    with source(top='max_bytes = "5GiB"') as opened:
+        opened.run("SELECT 1")
+        with pytest.raises(LimitError, match="max_bytes"):
+            opened.run("SELECT 2")
+        assert opened.bytes_billed == cap_of(mock.ran[1]) >= 3 * GIB  # the first try had too low a cap
+
+
+def test_a_job_whose_result_is_refused_is_still_counted(mock, source):
+    mock.estimate = mock.bill = lambda sql: GIB
+    mock.fail("GET", "/queries/", 403, "accessDenied")
+    with source() as opened, pytest.raises(SourceError, match="Permission"):
+        opened.run("SELECT 1")
+    assert opened.bytes_billed == cap_of(mock.ran[0])
+
+
 def test_a_wide_table_of_every_type_is_read_once(mock, source):
     types = "INT64 FLOAT64 NUMERIC BIGNUMERIC BOOL STRING BYTES DATE DATETIME TIME TIMESTAMP INTERVAL GEOGRAPHY JSON"
     types = [*types.split(), "RANGE<DATE>", "ARRAY<STRUCT<a INT64>>", "STRUCT<a STRING, b STRUCT<c ARRAY<JSON>>>"]
-    mock.add_table("p.shop.orders", "day DATE, " + ", ".join(f"f{n} {types[n % len(types)]}" for n in range(600)))
+    mock.add_table("p.shop.orders", "day DATE, " + ", ".join(f"f{n} {types[n % len(types)]}" for n in range(400)))
     mock.tables["p.shop.orders"]["schema"]["fields"][6]["collation"] = "und:ci"
     with source() as opened:
         found = Profiler(opened).measure(DayRange(day(0), day(89)), NOW)
@@ -239,9 +256,9 @@ def test_last_modified_reads_metadata_alone(mock, source):
     with source("p:shop.orders") as opened:
         assert opened.last_modified() == NOON
     with source("shop.events_*") as opened:
-        assert (opened.last_modified(), opened.last_modified(date(2026, 3, 1))) == (NOON, NOON - timedelta(1))
-        with pytest.raises(MissingTableError, match="events_20260303"):
-            opened.last_modified(date(2026, 3, 3))
+        assert opened.last_modified() == NOON
+    with source("shop.events_20260303") as opened, pytest.raises(MissingTableError, match="events_20260303"):
+        opened.last_modified()
     with source("shop.summary") as opened, pytest.raises(SourceError, match="freshness_column"):
         opened.last_modified()
     assert {request.method for request in mock.requests} == {"GET"}

@@ -177,7 +177,9 @@ def test_duplicate_keys_are_values_not_rows(engine, key):
 
 
 def test_400_columns(engine):
-    columns = {f"column_{number}": ("int", "text", "float", "date")[number % 4] for number in range(399)}
+    # BigQuery never splits, and its emulator is slow. 80 nest the CASE of each type; the mock is sent all 400.
+    width = engine.pick(399, 399, 79)
+    columns = {f"column_{number}": ("int", "text", "float", "date")[number % 4] for number in range(width)}
     rows = [[day(number % 2), *row] for number, row in enumerate(generated(columns, 6, random.Random(1)))]
     columns, rows = {"day": "date", **columns}, [*rows, rows[0]]
     engine.create(columns, rows)

@@ -4,7 +4,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from enum import Enum
 from typing import Any, Self
 
@@ -158,8 +158,8 @@ class Source(ABC):
         """The tables and views of a schema or dataset, as the `table` setting names them."""
         return []
 
-    def last_modified(self, shard: date | None = None) -> datetime:
-        """When the table, or its shard for a day, last changed."""
+    def last_modified(self) -> datetime:
+        """When the table last changed."""
         raise SourceError("This source keeps no last-modified time. Set freshness_column instead.")
 
     def layout(self, relation: Relation, condition: str) -> tuple[Relation, Layout]:

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterable
 from dataclasses import replace
-from datetime import date, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from google.cloud import bigquery
@@ -92,11 +92,9 @@ class BigQuerySource(Source):
         names = [_family(each.table_id, each.table_type) for each in self._gateway.tables(project, dataset)]
         return [f"{container}.{name}" for name in sorted(set(names))]
 
-    def last_modified(self, shard: date | None = None) -> datetime:
+    def last_modified(self) -> datetime:
         address = self._address()
-        if shard:
-            address = address._replace(name=f"{address.name.removesuffix('*')}{shard:%Y%m%d}")
-        elif address.name.endswith("*"):
+        if address.name.endswith("*"):
             address, _ = self._find_shards(address)
         table = self._metadata(address, hint=False)
         modified: datetime | None = table.mview_last_refresh_time or table.modified

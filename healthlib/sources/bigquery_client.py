@@ -126,10 +126,12 @@ class Gateway:
             billed = cap  # a job that is cancelled or lost from sight may still be billed in full
             try:
                 rows = self.wait(job, timeout, max_results=max_rows, job_retry=None)
-                billed = job.total_bytes_billed or 0
+                if job.total_bytes_billed is not None:  # row-level security hides it
+                    billed = job.total_bytes_billed
                 return rows
-            except exceptions.GoogleAPICallError:  # one that failed is free
-                billed = 0
+            except exceptions.GoogleAPICallError:
+                if _has_failed(job):  # which is free. Else only the asking failed
+                    billed = 0
                 raise
             finally:
                 self.billed += billed

@@ -12,7 +12,7 @@ from healthlib.days import DAY, EPOCH, DayRange, instant
 from healthlib.errors import SourceError
 from healthlib.model import Kind
 from healthlib.sources.base import Column, Row
-from healthlib.sources.bigquery_types import DIALECT
+from healthlib.sources.bigquery_types import DIALECT, date_of
 
 INGESTED = Column("_PARTITIONTIME", "TIMESTAMP", Kind.INSTANT, "_PARTITIONTIME")
 SUFFIX = "_TABLE_SUFFIX"
@@ -58,7 +58,7 @@ class Partitioning:
                 "Set time_column to one of its own columns."
             )
         # A daily partition is a date. Read as an instant, it would be the day before in any zone west of UTC.
-        return Column(INGESTED.name, "DATE", Kind.DATE, "DATE(_PARTITIONTIME)")
+        return Column(INGESTED.name, "DATE", Kind.DATE, date_of(INGESTED))
 
     def _at(self, number: int, clock: time) -> str:
         if self.bucket:
@@ -155,7 +155,7 @@ def _span(days: DayRange, time_column: Column, zone: ZoneInfo) -> Span:
 
 
 def _day_number(column: Column) -> str:
-    return f"UNIX_DATE({column.sql if column.kind is Kind.DATE else f'DATE({column.sql})'})"
+    return f"UNIX_DATE({date_of(column)})"
 
 
 def _day(number: int) -> date:

@@ -24,6 +24,12 @@ def text_of(text: str) -> str:
     return _escaped(text, "'")
 
 
+def date_of(column: Column) -> str:
+    """A time column's date, in UTC. Every conversion names its zone, as a project can set another default."""
+    templates = {Kind.DATE: "{0}", Kind.DATETIME: "DATE({0})", Kind.INSTANT: "DATE({0}, 'UTC')"}
+    return templates[column.kind].format(column.sql)
+
+
 DIALECT = Dialect(
     name="bigquery",
     quote=name_of,
@@ -33,7 +39,7 @@ DIALECT = Dialect(
     time_types={Kind.DATE: "DATE", Kind.DATETIME: "DATETIME", Kind.INSTANT: "TIMESTAMP"},
     epoch={
         Kind.DATE: "(CAST(UNIX_DATE({0}) AS FLOAT64) * 86400)",
-        Kind.DATETIME: "(UNIX_MICROS(CAST({0} AS TIMESTAMP)) / 1e6)",
+        Kind.DATETIME: "(UNIX_MICROS(TIMESTAMP({0}, 'UTC')) / 1e6)",
         Kind.INSTANT: "(UNIX_MICROS({0}) / 1e6)",
     },
     finite={Kind.FLOAT: "NOT (IS_NAN({0}) OR IS_INF({0}))"},
