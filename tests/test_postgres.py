@@ -149,6 +149,12 @@ def test_no_query_writes_even_as_a_superuser(pg, sql):
         assert source.list_tables(None) == ["public.orders"]
 
 
+def test_a_function_that_writes_is_named_as_the_cause(pg):
+    pg.sql("CREATE TABLE orders (); CREATE FUNCTION f() RETURNS int LANGUAGE sql AS 'DELETE FROM orders RETURNING 1'")
+    with pg.connect() as source, pytest.raises(QueryError, match="a function that it calls would write"):
+        source.run_untrusted("SELECT f()", MINUTE, 2)
+
+
 def test_healthlibs_own_statements_are_read_only_and_single_too(pg):
     with pg.connect() as source:
         for sql in ("CREATE TABLE made ()", "SELECT 1; COMMIT; CREATE TABLE made ()"):

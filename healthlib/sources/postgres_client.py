@@ -139,6 +139,8 @@ class Session:
         if state == "57014":
             limit = phrases.duration(timeout)
             return SourceError(f"The query ran past its limit of {limit}. Make it cheaper, or raise timeout."), False
+        if state == "25006":
+            return QueryError("Postgres refused the query, as it or a function that it calls would write."), False
         if state == "42501":
             return SourceError(f"Postgres: {said}. Grant the user USAGE on the schema and SELECT on the table."), False
         if error.diag.statement_position or (state.startswith(_ABOUT_THE_SERVER) and not error.diag.context):
