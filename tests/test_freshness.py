@@ -163,7 +163,8 @@ def test_an_old_reading_does_not_outlive_its_check(project, feed):
 
     feed('max_age = "2h"')
     assert stale(project, "2026-03-02T12:00")
-    edits = ['max_age = "3h"', 'max_age = "5h"', "", 'max_age = "2h"\nfreshness_column = "a"']
+    query = '[[checks]]\nname = "q"\ntable = "feed"\nsql = "select 0"\nalert_if = "> 0"'  # and no freshness
+    edits = ['max_age = "3h"', 'max_age = "5h"', query, 'max_age = "2h"\nfreshness_column = "a"']
     assert [findings(each) for each in edits] == [1, 0, 0, 0]
 
 
