@@ -57,6 +57,7 @@ class Watch:
     unit: Formula | None = None
     reach: float = 1.0  # below 1 for the few metrics that most faults show in, above for wild ones
     ample: float = math.inf  # a rise this far past the usual peaks is a finding, however wild the series
+    drift: float = 4.0  # a lasting change of less than this many ranges is drift; less where it means lost data
     least: int = 1  # with fewer values than this, a day's figure says nothing
     signed: bool = False  # it can be negative
     rises: bool = True
@@ -138,7 +139,7 @@ _STAND_INS = "'n/a', 'na', 'null', 'none', 'nil', 'nan', 'unknown', 'undefined',
 # Postgres raises on overflow, so a day with numbers near the edge of a float has no sum.
 _SUM = "CASE WHEN COALESCE(MAX(size), 0) < 660 THEN SUM(CASE WHEN size < 660 THEN n * x ELSE 0 END) END"
 
-_MISSING = Watch(Scale.SHARE, 0.07, rank=4, reach=0.9, ample=0.18)
+_MISSING = Watch(Scale.SHARE, 0.07, rank=4, drift=2, reach=0.9, ample=0.18)
 _JUNK = Watch(Scale.SHARE, 0.1, rank=5, falls=False)
 _FORM = Watch(Scale.SHARE, 0.15, rank=6)
 _EXTREME = Watch(Scale.SIGNED_LOG, 1.5, rank=8, reach=0.85, unit=_magnitude, signed=True)
@@ -146,7 +147,13 @@ _TIMING = Watch(Scale.SIGNED_LOG, 0.11, rank=9, reach=0.9, unit=_constant(1), le
 _BREADTH = Watch(Scale.SIGNED_LOG, 0.25, rank=9, reach=0.9, noise=_constant(0.7), unit=_constant(0.2), least=15)
 
 _ENTRIES = [
-    Metric("row_count", "rows", Unit.COUNT, TABLE, watch=Watch(Scale.LOG, 0.17, rank=3, reach=0.7, noise=_constant(1))),
+    Metric(
+        "row_count",
+        "rows",
+        Unit.COUNT,
+        TABLE,
+        watch=Watch(Scale.LOG, 0.17, rank=3, drift=2, reach=0.7, noise=_constant(1)),
+    ),
     Metric("duplicate_keys", "keys that occur more than once", Unit.COUNT, TABLE),
     Metric("null_keys", "rows with an empty key", Unit.COUNT, TABLE),
     Metric("repeated_rows", "rows that repeat another", Unit.COUNT, TABLE),
@@ -157,7 +164,7 @@ _ENTRIES = [
         TABLE,
         "repeated_rows",
         _rows,
-        Watch(Scale.SHARE, 0.07, rank=2, reach=0.7, falls=False),
+        Watch(Scale.SHARE, 0.07, rank=2, drift=2, reach=0.7, falls=False),
     ),
     *_share("null", "empty values", ANY, "NOT filled", _MISSING, _rows),
     Metric("density", "density", Unit.SHARE, ANY, derive=lambda s: _filled(s) / _rows(s), of=_rows),

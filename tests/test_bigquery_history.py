@@ -5,16 +5,18 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from unittest.mock import Mock
 
+import pandas as pd
+import pandas_gbq
 import pytest
 from google.api_core import exceptions
 from google.cloud.bigquery import Client, Table
 
-from healthlib.days import DayRange
 from healthlib.errors import HistoryError
 from healthlib.history import bigquery as module
 from healthlib.history import bigquery_lease, bigquery_sql
 from healthlib.history.bigquery import BigQueryStore
 from healthlib.history.store import Entry
+from healthlib.monitor.api import Project
 from tests.mock_bigquery import millis
 from tests.support import day, morning_after, orders
 
@@ -116,7 +118,7 @@ def test_compaction_keeps_the_latest_rows_and_the_view(bigquery, store, destinat
     assert names(bigquery) == {SECOND, "table_health"}
     assert labels(store) == {entry(0, "2"), entry(2), entry(3), undated}
     assert bigquery.sql(f"SELECT COUNT(*) FROM `{store.place}.{SECOND}`") == [(5,)]
-    assert store.frame().empty
+    assert bigquery.sql(f"SELECT COUNT(*) FROM `{store.place}.table_health`") == [(0,)]
 
 
 def test_an_interrupted_compaction_loses_nothing(bigquery, store, destinations, monkeypatch):
@@ -189,13 +191,23 @@ def test_someone_elses_table_health_is_left_alone(bigquery, store):
     assert names(bigquery) == {"table_health"}
 
 
-def test_frames_come_through_pandas_gbq(store, project):
-    frame = orders([10, 4])
-    project.watch(frame, f'[history]\nbigquery = "{store.place}"')
-    project.run("profile", "--now", morning_after(1))
-    found = store.frame(days=DayRange(day(1), day(1))).set_index("column_name")
-    assert found["num_unique_values"].to_dict() == frame[10:].nunique().to_dict()
-    assert store.frame(["no.such.table"]).empty
+def test_the_apis_frame_comes_through_pandas_gbq_and_equals_that_of_duckdb(store, project, monkeypatch):
+    def history():
+        found = Project(project.monitor()).history(first=day(1))
+        return found.sort_values(["partition_date", "column_name"], ignore_index=True)
+
+    frame, frames, read = orders([10, 4, 0]), [], Mock(wraps=pandas_gbq.read_gbq)
+    monkeypatch.setattr(pandas_gbq, "read_gbq", read)
+    for settings in ("", f'[history]\nbigquery = "{store.place}"'):
+        project.watch(frame, settings)
+        assert history().empty
+        project.run("profile", "--now", morning_after(2))
+        frames.append(history())
+    assert read.call_count == 1
+    pd.testing.assert_frame_equal(*frames)
+    assert frames[1][:5].set_index("column_name")["num_unique_values"].to_dict() == frame[10:].nunique().to_dict()
+    project.watch(frame, f'where = "id > 0"\n{settings}')
+    assert history().empty
 
 
 def test_the_lease_of_a_dead_run_frees_itself_and_that_run_may_not_write(bigquery, store, monkeypatch):

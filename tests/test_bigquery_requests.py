@@ -1,5 +1,6 @@
 """What the real client sends to a mock of BigQuery: caps, pages, labels, retries, and the errors that come back."""
 
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import google.auth
@@ -8,7 +9,7 @@ from google.auth.exceptions import DefaultCredentialsError
 
 from healthlib.days import DayRange
 from healthlib.errors import ConfigError, LimitError, MissingTableError, QueryError, SourceDownError, SourceError
-from healthlib.model import Spend
+from healthlib.model import Spend, TableState
 from healthlib.profiling.profiler import Profiler
 from healthlib.sources import bigquery_client
 from tests.engines import NOW, open_source
@@ -83,13 +84,54 @@ def test_a_backfill_in_several_parts_is_refused_whole(mock, source, project):
     assert mock.ran == []
 
 
-def test_tables_that_run_together_share_one_cap(mock, project):
-    mock.estimate = mock.bill = lambda sql: 4 * GIB
-    tables = "".join(f'[tables.t{n}]\nsource = "shop"\ntable = "shop.orders"\ntime_column = "day"\n' for n in range(6))
+def configure_many(project, *settings):
+    table = 'source = "shop"\ntable = "shop.orders"\n'
+    tables = "".join(f"[tables.t{number}]\n{table}{each}\n" for number, each in enumerate(settings))
     project.configure(f'max_bytes = "10GiB"\n[sources.shop]\nbigquery = "p"\n{tables}')
-    found = project.run("profile", *ONE_DAY, "--json").json["tables"]
-    assert sorted(each["bytes_billed"] for each in found) == [0, 0, 0, 0, 4 * GIB, 4 * GIB]
-    assert sum(map(cap_of, mock.ran)) <= 10 * GIB
+
+
+def gib_billed(project, *arguments):
+    """Each table's bill, and whether it was refused for the cap."""
+    found = project.run("profile", *arguments, "--json").json["tables"]
+    return [(each["bytes_billed"] / GIB, "max_bytes" in str(each["errors"])) for each in found]
+
+
+def test_a_run_over_the_cap_spends_nothing_though_each_table_would_fit(mock, project):
+    mock.estimate = mock.bill = lambda sql: 4 * GIB
+    configure_many(project, *['time_column = "day"'] * 3)
+    assert gib_billed(project, *ONE_DAY) == [(0, True)] * 3
+    assert mock.ran == []
+
+
+def test_tables_that_a_dry_run_cannot_price_share_one_cap(mock, project):
+    mock.bill = lambda sql: 4 * GIB
+    configure_many(project, *['time_column = "day"'] * 4)
+    assert sorted(gib_billed(project, *ONE_DAY)) == [(0, True), (0, True), (4, False), (4, False)]
+
+
+def test_one_table_over_the_cap_stops_no_other(mock, project):
+    mock.estimate = mock.bill = lambda sql: (11 if "id > 0" in sql else 4) * GIB
+    configure_many(project, 'time_column = "day"\nwhere = "id > 0"', *['time_column = "day"'] * 2)
+    assert gib_billed(project, *ONE_DAY) == [(0, True), (4, False), (4, False)]
+
+
+def test_backfills_over_the_cap_do_not_stop_the_recent_days_of_other_tables(mock, project):
+    configure_many(project, *['time_column = "day"'] * 3)
+    project.run("profile", "--table", "t0", "--from", day(-400), "--now", morning_after(0))
+    mock.estimate = mock.bill = lambda sql: 4 * GIB
+    assert gib_billed(project, "--now", morning_after(1)) == [(4, False), (0, True), (0, True)]
+
+
+def test_a_whole_table_is_paid_for_and_priced_once_a_day_but_missed_at_once(mock, project):
+    configure_many(project, "")
+    now, monitor = ("--now", morning_after(0)), project.monitor(morning_after(0))
+    table = monitor.config.table("t0")
+    state = TableState("t0", table.definition, "p.shop.orders", "target", monitor.now())
+    monitor.history.write([replace(state, scope=table.scope, first_day=day(1), last_day=day(1))])
+    assert project.run("profile", *now, "--dry-run", "--json").json["bytes"] == 0
+    assert (project.run("profile", *now).code, mock.ran) == (0, [])
+    mock.tables.clear()
+    assert "no table p.shop.orders" in project.run("profile", *now).err
 
 
 def test_a_query_that_a_dry_run_cannot_price_is_still_capped(mock, source):

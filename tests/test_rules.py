@@ -92,6 +92,12 @@ def test_a_jump_on_a_new_column_uses_the_days_since_it_exists():
     assert (finding.day, finding.expected) == (day(38), 0.05)
 
 
+def test_a_column_s_own_check_replaces_the_one_for_every_column():
+    table = table_with([{"column": "*", "jump": {}}, {"column": "Note", "jump": {"multiplier": 6}}], auto=False)
+    columns = [[nulls(10, name)] * 9 + [nulls(40, name)] for name in ("coupon", "note")]
+    assert [each.column for each in judged([100] * 10, *columns, table=table).findings()] == ["coupon"]
+
+
 def test_a_check_that_cannot_apply_is_an_error_not_a_pass():
     missing = judged([5], [nulls(0)], table=only(column="cupon", metric="null_rate", alert_if="> 0.5"))
     assert missing.status(day(0)) is Status.ERROR

@@ -84,6 +84,14 @@ def test_text_reaches_neither_the_history_nor_slack(engine, webhook, select, ale
     assert "example.com" not in outcome.text + webhook.texts[0] + everything_stored(engine.project)
 
 
+@pytest.mark.parametrize("select", ["regexp_matches('a', email || '(')::int", "error(email)", "(id * 7001)::tinyint"])
+def test_duckdb_repeats_no_cell_that_it_does_not_quote(shop, project, select):
+    shop(f"select max({select}) from orders")
+    outcome = project.alert(3, "--dry-run")
+    assert outcome.code == 2 and "failed on a value" in outcome.text
+    assert "example.com" not in outcome.text and "700100000" not in outcome.text
+
+
 @pytest.mark.parametrize("sql", ["delete from {}", "select 1; commit; begin read write; delete from {}"])
 def test_a_write_is_an_error_and_changes_nothing(engine, sql):
     engine.create(COLUMNS, ROWS)

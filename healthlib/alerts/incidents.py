@@ -197,7 +197,7 @@ def _still_off(finding: Verdict, since: date, evaluation: Evaluation) -> bool:
     usual, change = finding.expected, finding.value - finding.expected
     if finding.metric == "row_count" and usual:  # a quiet Sunday must not pass for the drop of the Tuesday before
         position = panel.position(due) - 7 * ((due - since).days // 7 + 1)
-        usual = panel.rows[position] if position >= 0 else usual
+        usual = panel.rows[position] if 0 <= position < len(panel.rows) else usual
         change *= usual / finding.expected
     # A figure that was barely out of range says little by staying near.
     return finding.severity > 1.2 and bool(change) and (latest.value - usual) / change > 0.7

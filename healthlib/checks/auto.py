@@ -26,7 +26,6 @@ GONE_WOBBLES = 5.0  # it is always there if its share is this many wobbles above
 GONE_ROWS = 7  # of fewer, none may come by chance
 SIGMAS = 4.0  # of sampling noise
 STRAY_ROWS = 2.5  # this few never make a finding; one fewer in a series that never moves
-DRIFT = 3.0  # a lasting change of less than this many ranges is drift
 
 
 Sensitivity = Callable[[str | None, str], float]  # of a column's metric
@@ -61,7 +60,7 @@ class Forecast:
             below, above = self._ordinary_wobble()
             fall, rise = np.fmax(below, watch.floor), np.fmax(above, watch.floor)
             # A small change that has held for some days is drift.
-            drift = np.where((-DRIFT * fall < band.recent) & (band.recent < DRIFT * rise), band.recent, 0)
+            drift = np.where((-watch.drift * fall < band.recent) & (band.recent < watch.drift * rise), band.recent, 0)
             centres = np.array([centre, band.also, centre + drift, centre + self.unripe])
             low, high = np.fmin.reduce(centres) - fall * widen, np.fmax.reduce(centres) + rise * widen
             if block.metric.name == "value_rate":

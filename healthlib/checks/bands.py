@@ -166,7 +166,7 @@ def _rhythm(past: Array) -> tuple[Array, Array]:
         ordered = np.sort(np.abs(errors.reshape(*errors.shape[:-2], WINDOW)), axis=-1)
         return _at(ordered, (np.count_nonzero(~np.isnan(ordered), axis=-1) * 0.9).astype(int))
 
-    weekly = scatter(plain - offsets[..., None, :]) * doubt < 0.8 * scatter(plain)
+    weekly = (times > 1.8) & (scatter(plain - offsets[..., None, :]) * doubt < 0.8 * scatter(plain))
     return offsets * weekly[..., None], np.where(weekly, doubt, 1.0)
 
 

@@ -25,8 +25,8 @@ from healthlib.model import NUMBERS, Status, Verdict
 
 CHECK = "compare"
 COLUMN_METRICS = ("null_rate", "cardinality", "sum")
-_RATIO = Watch(Scale.LOG, floor=0.03, rank=0)
-_DIFFERENCE = Watch(Scale.SIGNED_LOG, floor=0.02, rank=0, signed=True)
+_RATIO = Watch(Scale.LOG, floor=0.03, rank=0, drift=2)
+_DIFFERENCE = Watch(Scale.SIGNED_LOG, floor=0.02, rank=0, drift=2, signed=True)
 _EMPTY_SEVERITY = 100.0
 
 

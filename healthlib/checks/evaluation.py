@@ -57,7 +57,7 @@ class Evaluation:
         until, state = evidence.table.until, evidence.state
         if until and state and state.profiled_at.date() > until + ARCHIVED_AFTER:
             # An export often stops in the middle of its last day. That is worth seeing, and nothing to act on.
-            found = [each and replace(each, warn_only=each.status is Status.ALERT) for each in found]
+            found = [replace(each, warn_only=True) if each and each.check == "auto" else each for each in found]
         if evidence.state and (error := evidence.state.error):
             found.append(Verdict(evidence.table.name, evidence.due, None, "source", "source", Status.ERROR, error))
         return self._ranked(filter(None, found))

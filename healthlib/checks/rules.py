@@ -25,7 +25,8 @@ def rule_traces(evidence: Evidence, check: Check) -> Iterator[Trace]:
     columns, metric = evidence.panel.columns, METRICS[check.metric or ""]
     names: list[str | None]
     if check.column == EVERY:
-        names = [name for name, column in columns.items() if column.kinds & metric.kinds]
+        own = {match_name(each.column or "", columns) for each in evidence.table.checks if _same_rule(each, check)}
+        names = [name for name, column in columns.items() if column.kinds & metric.kinds and name not in own]
     else:
         names = [check.column and (match_name(check.column, columns) or check.column)]
     for name in names:
@@ -39,6 +40,12 @@ def key_traces(evidence: Evidence) -> Iterator[Trace]:
         check = Check.model_construct(name="key", metric=metric, alert_if=parse_limit("> 0"))
         trace = _Rule(evidence, check, None).trace()
         yield replace(trace, explain=lambda verdict: f"{wording.observed(verdict)} (key: {', '.join(key)}).")
+
+
+def _same_rule(one: Check, other: Check) -> bool:
+    """Whether two checks differ only in their column and their values. A floor and a ceiling are two rules."""
+    sides = [each.alert_if and each.alert_if.op[0] for each in (one, other)]
+    return (one.rule, one.metric, sides[0]) == (other.rule, other.metric, sides[1])
 
 
 def _beyond(value: Array, bound: Array) -> Array:

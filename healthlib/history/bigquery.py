@@ -12,7 +12,7 @@ import threading
 import uuid
 import warnings
 import weakref
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, date, datetime, timedelta
 from functools import cached_property
@@ -28,7 +28,6 @@ from healthlib.history import bigquery_sql as sql
 from healthlib.history.bigquery_lease import Lease
 from healthlib.history.store import FORMAT_VERSION, Entry, require_known_format
 from healthlib.sources.bigquery_client import PROJECT, REQUEST_SECONDS, CapError, Gateway
-from healthlib.sources.bigquery_types import name_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -103,20 +102,19 @@ class BigQueryStore:
             self._held.lease = None
             lease.release()
 
-    def frame(self, full_names: Sequence[str] | None = None, days: DayRange | None = None) -> "pd.DataFrame":
-        """The rows of the `table_health` view, for some tables and days or for all."""
+    def frame(self, definitions: Mapping[str, str], days: DayRange | None = None) -> "pd.DataFrame":
+        """The `table_health` rows of some tables, each under one definition. Only these figures are downloaded."""
+        import pandas as pd
         import pandas_gbq
 
-        conditions = [sql.among("table_full_name", full_names)] if full_names else []
-        conditions += [sql.between("partition_date", days)] if days else []
         with self._translated(), warnings.catch_warnings():
             # The client tells pandas-gbq itself to use pandas-gbq.
             warnings.filterwarnings("ignore", "Retrieving DataFrames via", PendingDeprecationWarning)
-            if not self._generations():
-                raise HistoryError(f"There is no history at {self.place} yet. Run `healthlib profile` first.")
+            if not (tables := [self._path(number) for number in self._generations()]):
+                return pd.DataFrame()
             try:
                 frame: pd.DataFrame = pandas_gbq.read_gbq(
-                    f"SELECT * FROM {name_of(f'{self.place}.{VIEW}')} WHERE {' AND '.join(conditions) or 'TRUE'} "
+                    f"{sql.table_health(tables, sql.defined(definitions, days))} "
                     "ORDER BY table_full_name, partition_date, column_name",
                     bigquery_client=self._gateway.client,  # without one, it may start a browser login
                     location=self._location,
@@ -124,7 +122,7 @@ class BigQueryStore:
                     progress_bar_type=None,
                 )
             except ValueError as error:  # the base of its own errors
-                raise HistoryError(f"Cannot read {VIEW} at {self.place}: {error}") from None
+                raise HistoryError(f"Cannot read the history at {self.place}: {error}") from None
         return frame
 
     @cached_property
@@ -292,7 +290,7 @@ class BigQueryStore:
 
     def _point_view(self, generation: int) -> None:
         client, view = self._gateway.client, bigquery.Table(f"{self.place}.{VIEW}")
-        view.view_query = sql.table_health(self._path(generation))
+        view.view_query = sql.table_health([self._path(generation)])
         view.labels = {"tool": "healthlib"}
         if self._own_view():  # an update would leave its expiry as it was
             self._gateway.call(client.delete_table, view, not_found_ok=True)

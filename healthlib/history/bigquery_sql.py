@@ -1,6 +1,6 @@
 """The table that holds a history in BigQuery, and the statements that read it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from google.cloud.bigquery import SchemaField
 
@@ -58,7 +58,17 @@ def entries_by_day(tables: Sequence[str]) -> str:
     return f"SELECT day, COUNT(*) AS entries FROM ({newest(tables, 'TRUE', bodies=False)}) AS latest GROUP BY day"
 
 
-def table_health(table: str) -> str:
+def defined(definitions: Mapping[str, str], days: DayRange | None) -> str:
+    """The condition for some tables' profiles, each under one definition."""
+    either = " OR ".join(
+        f"(table_name = {text_of(name)} AND STARTS_WITH(key, {text_of(f'{definition}/')}))"
+        for name, definition in definitions.items()
+    )
+    return f"({either}) AND {between('day', days)}" if days else f"({either})"
+
+
+def table_health(tables: Sequence[str], condition: str = "TRUE") -> str:
+    profiles = live(tables, f"kind = 'profile' AND {condition}")
     return f"""
 SELECT
     *,
@@ -75,8 +85,8 @@ FROM (
         JSON_VALUE(c, '$.max') AS max_value,
         CAST(JSON_VALUE(c, '$.metrics.null_count') AS INT64) AS num_empty_values,
         CAST(JSON_VALUE(c, '$.metrics.cardinality') AS INT64) AS num_unique_values
-    FROM ({live([table], "kind = 'profile'")}) AS profile
-    JOIN ({live([table], "kind = 'table' AND day IS NULL")}) AS state
+    FROM ({profiles}) AS profile
+    JOIN ({live(tables, "kind = 'table' AND day IS NULL")}) AS state
         ON profile.table_name = state.table_name
         AND STARTS_WITH(profile.key, JSON_VALUE(state.body, '$.definition') || '/')
     CROSS JOIN UNNEST(JSON_QUERY_ARRAY(profile.body, '$.columns')) AS c

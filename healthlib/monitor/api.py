@@ -68,10 +68,7 @@ class Project:
 
     def history(self, table: str | None = None, *, first: Day | None = None, last: Day | None = None) -> pd.DataFrame:
         """The rows of the `table_health` view, for all stored days."""
-        rows = audit.audit_rows(self.monitor, [table] if table else None, _day(first), _day(last))
-        counts = dict.fromkeys(("num_rows", "num_empty_values", "num_unique_values"), "Int64")
-        types = {"partition_date": "datetime64[us]", "selectivity": "float64", "density": "float64", **counts}
-        return pd.DataFrame(rows, columns=list(audit.FIELDS), dtype=object).astype(types).infer_objects()
+        return audit.audit_frame(self.monitor, [table] if table else None, _day(first), _day(last))
 
     def backtest(self, table: str | None = None, *, first: Day | None = None, last: Day | None = None) -> pd.DataFrame:
         """Every finding that the checks would have had, and the errors of the last day."""

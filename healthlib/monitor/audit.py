@@ -5,10 +5,16 @@ import io
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import date
+from typing import TYPE_CHECKING, cast
 
 from healthlib.days import DayRange
 from healthlib.model import DayProfile, TableState
 from healthlib.monitor.context import Monitor
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from healthlib.history.bigquery import BigQueryStore
 
 FIELDS = (
     "partition_date",
@@ -29,7 +35,7 @@ _NUMBER = re.compile(r"-(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.ASCII | re.IGNORECASE
 def audit_rows(
     monitor: Monitor, names: Sequence[str] | None = None, first: date | None = None, last: date | None = None
 ) -> Iterator[dict[str, object]]:
-    days = DayRange(first or date.min, last or date.max) if first or last else None
+    days = _span(first, last)
     for table in monitor.config.select(names):
         records = monitor.history.read([DayProfile, TableState], [table.name], days)
         state = records.one(TableState, table.name)
@@ -42,6 +48,27 @@ def audit_rows(
                 density = (rows - empty) / rows if rows and empty is not None else None
                 figures = column.name, column.min, column.max, empty, unique, selectivity, density
                 yield dict(zip(FIELDS, (*about, *figures), strict=True))
+
+
+def audit_frame(
+    monitor: Monitor, names: Sequence[str] | None = None, first: date | None = None, last: date | None = None
+) -> "pd.DataFrame":
+    """The same rows as a frame. A history in BigQuery is unpacked there, and read with pandas-gbq."""
+    import pandas as pd
+
+    if monitor.config.settings.history.bigquery:
+        store = cast("BigQueryStore", monitor.history.store)
+        definitions = {table.name: table.definition for table in monitor.config.select(names)}
+        frame = store.frame(definitions, _span(first, last)).reindex(columns=FIELDS).astype(object)
+    else:
+        frame = pd.DataFrame(audit_rows(monitor, names, first, last), columns=list(FIELDS), dtype=object)
+    counts = dict.fromkeys(("num_rows", "num_empty_values", "num_unique_values"), "Int64")
+    types = {"partition_date": "datetime64[us]", "selectivity": "float64", "density": "float64", **counts}
+    return frame.astype(types).infer_objects()
+
+
+def _span(first: date | None, last: date | None) -> DayRange | None:
+    return DayRange(first or date.min, last or date.max) if first or last else None
 
 
 def to_csv(rows: Iterable[Mapping[str, object]], fields: Sequence[str] = FIELDS) -> str:

@@ -10,9 +10,9 @@ from healthlib import phrases
 from healthlib.alerts.records import Standing
 from healthlib.config import Table
 from healthlib.days import DAY, DayRange, local_day
-from healthlib.errors import HealthlibError, HistoryError, SourceDownError
+from healthlib.errors import HealthlibError, HistoryError, LimitError, SourceDownError
 from healthlib.model import DayProfile, Reading, Record, Spend, TableState
-from healthlib.monitor import schedule
+from healthlib.monitor import pricing, schedule
 from healthlib.monitor.context import Monitor
 from healthlib.monitor.readings import take_readings
 from healthlib.monitor.remeasuring import carried_over, purged_days
@@ -68,6 +68,14 @@ class _Job:
     earlier: list[DayProfile]
     readings: list[Reading]
 
+    @property
+    def is_paid_for(self) -> bool:
+        """A whole table is paid for once a day."""
+        table, state = self.table, self.state
+        if table.engine != "bigquery" or table.time_column or self.asked or not state:
+            return False
+        return state.last_day == max(self.wanted) and state.scope == table.scope and not state.error
+
 
 def profile(
     monitor: Monitor,
@@ -86,10 +94,16 @@ def profile(
     # The engine in this process uses every core and its own memory limit, so local tables take turns.
     with ThreadPoolExecutor(monitor.config.settings.concurrency) as remote, ThreadPoolExecutor(1) as local:
         try:
+            refused: dict[str, LimitError] = {}
+            if len(paid := [table for table in tables if table.profile and table.engine == "bigquery"]) > 1:
+                batches = _batches(monitor, paid, first, last)
+                prices = [each for jobs in batches for each in remote.map(lambda j: _price(j, allowance, down), jobs)]
+                refused = pricing.refusals(prices, allowance)
             for jobs in _batches(monitor, tables, first, last):
                 pools = [local if job.table.engine in ("file", "duckdb") else remote for job in jobs]
                 running = (
-                    pool.submit(_run, job, allowance, down, progress) for pool, job in zip(pools, jobs, strict=True)
+                    pool.submit(_run, job, allowance, down, refused.get(job.table.name), progress)
+                    for pool, job in zip(pools, jobs, strict=True)
                 )
                 for future in as_completed(running):
                     result, records = future.result()
@@ -111,7 +125,7 @@ def plan(
     """The queries that `profile` would send, and their cost. Nothing is measured or stored."""
     tables = [table for table in monitor.config.select(names) if table.profile]
     for jobs in _batches(monitor, tables, first, last):
-        for job in jobs:
+        for job in (each for each in jobs if not each.is_paid_for):
             with connect(job.table, monitor.budget()) as source:
                 source.planning = True
                 profiler, ranges = Profiler(source), schedule.as_ranges(job.wanted)
@@ -157,8 +171,27 @@ def _usable(state: TableState | None, table: Table, now: datetime) -> TableState
     return state
 
 
+def _price(job: _Job, budget: Budget, down: dict[str | None, SourceDownError]) -> pricing.Price:
+    table, least = job.table, 0
+    try:
+        if table.source not in down and not job.is_paid_for:
+            with connect(table, budget) as source:
+                least = pricing.least_bytes(source, schedule.as_ranges(job.wanted))
+    except SourceDownError as error:
+        down[table.source] = error
+    except Exception:  # measuring it meets the same fault, and reports it
+        least = 0
+    usual = job.stored if job.state and job.state.scope in ("", table.scope) else set()
+    is_routine = not job.asked and job.wanted <= usual | set(schedule.recent_days(table, job.now, job.state))
+    return pricing.Price(table.name, least, is_backfill=not is_routine)
+
+
 def _run(
-    job: _Job, budget: Budget, down: dict[str | None, SourceDownError], progress: Progress | None
+    job: _Job,
+    budget: Budget,
+    down: dict[str | None, SourceDownError],
+    refusal: LimitError | None,
+    progress: Progress | None,
 ) -> tuple[Profiled, list[Record]]:
     table = job.table
     state = job.state or TableState(table.name, table.definition, table.address, table.role, job.now)
@@ -171,7 +204,9 @@ def _run(
             raise down[table.source]
         with connect(table, budget) as source:
             try:
-                if table.profile:
+                if refusal:
+                    state = replace(state, error=str(refusal))
+                elif table.profile:
                     state, profiles = _measure(job, source, state, progress)
             except SourceDownError:
                 raise
@@ -206,9 +241,8 @@ def _measure(
 ) -> tuple[TableState, list[DayProfile]]:
     table, profiler = job.table, Profiler(source)
     ranges = schedule.as_ranges(job.wanted)
-    done_today = state.last_day == ranges[0].last and state.scope == table.scope and job.state and not job.state.error
-    if source.metered and not table.time_column and not job.asked and done_today:
-        return state, []  # a whole table is paid for once a day
+    if job.is_paid_for:  # it was still described, so a table that is gone shows at once
+        return state, []
     if not table.time_column and state.last_day and state.last_day > ranges[0].last:
         return state, []  # its present must not replace what it was on an earlier day
     if source.metered:  # a backfill is refused whole, before any of it is paid for

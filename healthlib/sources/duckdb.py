@@ -1,11 +1,10 @@
 """A DuckDB database as a source, and the engine that files are read with."""
 
-import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import duckdb
@@ -119,7 +118,7 @@ class DuckDBSource(Source):
         found = [(schema, name) for schema, name, _ in self._catalogue() if container in (None, schema)]
         return [name if schema == "main" else f"{schema}.{name}" for schema, name in found]
 
-    def last_modified(self, shard: date | None = None) -> datetime:
+    def last_modified(self) -> datetime:
         self._find_table()
         files = [self._path, Path(f"{self._path}.wal")]
         return datetime.fromtimestamp(max(file.stat().st_mtime for file in files if file.exists()), UTC)
@@ -283,9 +282,10 @@ def translated() -> Iterator[None]:
     """Turn DuckDB's errors into healthlib's."""
     try:
         yield
-    except (duckdb.ConversionException, duckdb.InvalidInputException, duckdb.OutOfRangeException) as error:
-        # These quote the offending cell, which must reach neither the history nor Slack.
-        raise QueryError(re.sub(r"""(?<!\w)(['"]).*\1""", "(a value)", first_line(error))) from None
+    except (duckdb.DataError, duckdb.InvalidInputException) as error:
+        # These repeat the offending cell, which must reach neither the history nor Slack.
+        kind = first_line(error).partition(":")[0].lower()
+        raise QueryError(f"DuckDB failed on a value ({kind}). Run the query or view in DuckDB to see which.") from None
     except duckdb.InterruptException:
         raise SourceError("The query ran past its time limit. Make it cheaper, or raise timeout.") from None
     except duckdb.IOException as error:

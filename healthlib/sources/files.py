@@ -3,7 +3,7 @@
 import glob
 import os
 from dataclasses import replace
-from datetime import UTC, date, datetime
+from datetime import UTC, datetime
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
@@ -33,7 +33,7 @@ _READERS = {
 
 
 class FileSource(DuckDBSource):
-    def last_modified(self, shard: date | None = None) -> datetime:
+    def last_modified(self) -> datetime:
         return datetime.fromtimestamp(max(file.stat().st_mtime for file in self._files()), UTC)
 
     def _attach(self, engine: duckdb.DuckDBPyConnection) -> None:
