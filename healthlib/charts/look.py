@@ -101,5 +101,5 @@ def day_marker(frame: pd.DataFrame, day: object) -> alt.Chart:
     return marker.transform_filter(f"datum.date == '{day}'")
 
 
-def tooltips(titles: dict[str, str]) -> list[dict[str, str]]:
-    return [{"field": field, "type": "nominal", "title": title} for field, title in titles.items()]
+def tooltips(titles: dict[str, str]) -> list[alt.Tooltip]:
+    return [alt.Tooltip(f"{field}:N", title=title) for field, title in titles.items()]
