@@ -6,6 +6,7 @@ The SQL of a metric aggregates over a column's distinct values on one day. It ma
     filled   whether the value is not empty
     finite   whether a number or time is finite
     x        a finite number, or a time as days since the start of the row's day
+    addend   the same number, unless a sum of it could overflow
     size     the logarithm of a number's magnitude, NULL for 0
     t        text, with `chars` and `octets` as its lengths
 """
@@ -136,8 +137,6 @@ _offset_spread = _deviation("offset_sum", "offset_squares", _finite)
 _length_spread = _deviation("length_sum", "length_squares", _filled)
 
 _STAND_INS = "'n/a', 'na', 'null', 'none', 'nil', 'nan', 'unknown', 'undefined', 'missing', '#n/a', '-', '--', '?'"
-# Postgres raises on overflow, so a day with numbers near the edge of a float has no sum.
-_SUM = "CASE WHEN COALESCE(MAX(size), 0) < 660 THEN SUM(CASE WHEN size < 660 THEN n * x ELSE 0 END) END"
 
 _MISSING = Watch(Scale.SHARE, 0.07, rank=4, drift=2, reach=0.9, ample=0.18)
 _JUNK = Watch(Scale.SHARE, 0.1, rank=5, falls=False)
@@ -210,7 +209,7 @@ _ENTRIES = [
     *_share("zero", "zeros", NUMBERS, "x = 0", replace(_FORM, floor=0.22, falls=False)),
     *_share("negative", "negative values", NUMBERS, "x < 0", _FORM),
     *_share("fraction", "values with decimals", FRACTIONS, "x <> FLOOR(x)", replace(_FORM, floor=0.3, rises=False)),
-    Metric("sum", "sum", Unit.NUMBER, NUMBERS, _SUM),
+    Metric("sum", "sum", Unit.NUMBER, NUMBERS, "COALESCE(SUM(n * addend), 0)"),
     _ratio("mean", "mean", Unit.NUMBER, NUMBERS, "sum", _finite),
     _sum("size_sum", NUMBERS, "SUM(n * size)"),
     _sum("size_squares", NUMBERS, "SUM(n * size * size)"),
@@ -266,8 +265,8 @@ _ENTRIES = [
         "stand_in", "stand-ins such as N/A", TEXT, f"LOWER(CASE WHEN octets < 10 THEN t END) IN ({_STAND_INS})", _JUNK
     ),
     *_share("padded", "values with a space at either end", TEXT, "t LIKE ' %' OR t LIKE '% '", _JUNK),
-    *_share("upper", "values with capitals", TEXT, "t <> LOWER(t)", _FORM),
-    *_share("lower", "values with small letters", TEXT, "t <> UPPER(t)", _FORM),
+    *_share("upper", "values with capitals", TEXT, "(t >= 'A' AND t < '[') OR t <> LOWER(t)", _FORM),
+    *_share("lower", "values with small letters", TEXT, "(t >= 'a' AND t < '{') OR t <> UPPER(t)", _FORM),
     *_share("digit", "values that start with a digit", TEXT, "t >= '0' AND t < ':'", _FORM),
     *_share("non_ascii", "values with non-ASCII characters", TEXT, "octets > chars", _FORM),
     _sum("length_sum", TEXT, "SUM(n * chars)"),

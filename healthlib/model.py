@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from datetime import date, datetime
 from enum import StrEnum
-from typing import ClassVar, Protocol
+from typing import Any, ClassVar, Protocol
 
 from healthlib.days import DayRange
 
@@ -72,7 +72,7 @@ class ColumnProfile:
     name: str
     type: str
     kind: Kind
-    metrics: dict[str, int | float] = field(default_factory=dict)
+    metrics: dict[str, Any] = field(default_factory=dict)  # int or float; checking which would slow every read
     min: str | None = None
     max: str | None = None
     values: dict[str, int] | None = None  # rows by value; None unless the column's values may be kept

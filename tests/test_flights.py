@@ -89,4 +89,5 @@ def test_the_backtest_and_the_alert_command_agree_on_every_day(project):
         for each in project.run("alert", "--json", "--now", f"{day + pd.Timedelta(days=1):%F}T08:00").json["findings"]
     ]
     assert live
-    assert live == project.run("backtest", "--json", "--from", days[0].date(), "--to", days[-1].date()).json["findings"]
+    replayed = project.run("backtest", "--json", "--from", days[0].date(), "--to", days[-1].date()).json["findings"]
+    pd.testing.assert_frame_equal(pd.DataFrame(live), pd.DataFrame(replayed), rtol=1e-9)  # sums vary in the last digit

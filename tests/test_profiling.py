@@ -9,9 +9,9 @@ import pandas as pd
 import pytest
 
 from healthlib.days import DayRange
-from healthlib.profiling import plan
+from healthlib.profiling import plan, profiler, tally
 from healthlib.profiling.profiler import Profiler
-from healthlib.sources import duckdb as engine
+from healthlib.sources import files
 from healthlib.sources.duckdb import DuckDBSource
 from tests.engines import open_source
 from tests.support import day, morning_after, orders
@@ -228,7 +228,9 @@ def test_all_plans_give_the_same_answers(project, monkeypatch, statements):
     whole, few = measured(frame)
     assert whole[3][1]["repeated_rows"] == 7
     assert measured(frame, columnar=False)[0] == whole
-    monkeypatch.setattr(engine, "BLOCK_ROWS", 100)
+    monkeypatch.setattr(files, "BLOCK_ROWS", 100)
+    monkeypatch.setattr(tally, "FEW_VALUES", 10)
+    monkeypatch.setattr(profiler, "ROWS_WORTH_SPARING", 10)
     by_day, many = measured(frame, rows_per_query=200)
     assert by_day == whole
     assert many >= few + 11

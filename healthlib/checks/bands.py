@@ -110,7 +110,7 @@ def _band(series: Inputs, known: Array, marks: Marks, days: DayRange, judged: sl
 
 
 def _fit(errors: Array, level: Array | float, series: Inputs) -> _Fit:
-    ordered, count = np.sort(errors, axis=-1), np.count_nonzero(~np.isnan(errors), axis=-1)
+    ordered, count = _sorted(errors)
     median = _median(ordered, count)
 
     def strayed(left_out: NDArray[np.intp]) -> Array:
@@ -143,7 +143,17 @@ def count_before(flags: Mask, count: int) -> Array:
 
 def middle(values: Array) -> Array:
     """The median along the last axis, of the values that are known."""
-    return _median(np.sort(values, axis=-1), np.count_nonzero(~np.isnan(values), axis=-1))
+    return _median(*_sorted(values))
+
+
+def _sorted(values: Array) -> tuple[Array, NDArray[np.intp]]:
+    """Along the last axis, with the unknown ones last; and how many are known."""
+    ordered = np.array(values, order="C")
+    ordered.sort(axis=-1)
+    count = np.full(ordered.shape[:-1], ordered.shape[-1])
+    gappy = np.isnan(ordered[..., -1])
+    count[gappy] -= np.isnan(ordered[gappy]).sum(axis=-1)
+    return ordered, count
 
 
 def _median(ordered: Array, count: NDArray[np.intp]) -> Array:
@@ -151,7 +161,10 @@ def _median(ordered: Array, count: NDArray[np.intp]) -> Array:
 
 
 def _at(ordered: Array, positions: NDArray[np.intp]) -> Array:
-    return np.take_along_axis(ordered, np.clip(positions, 0, ordered.shape[-1] - 1)[..., None], axis=-1)[..., 0]
+    width = ordered.shape[-1]
+    starts = np.arange(0, ordered.size, width).reshape(positions.shape)
+    found: Array = ordered.reshape(-1)[starts + np.minimum(np.maximum(positions, 0), width - 1)]
+    return found
 
 
 def _rhythm(past: Array) -> tuple[Array, Array]:
@@ -163,8 +176,8 @@ def _rhythm(past: Array) -> tuple[Array, Array]:
     doubt = np.sqrt((times + 1) / np.maximum(times - 1, 0.5))
 
     def scatter(errors: Array) -> Array:
-        ordered = np.sort(np.abs(errors.reshape(*errors.shape[:-2], WINDOW)), axis=-1)
-        return _at(ordered, (np.count_nonzero(~np.isnan(ordered), axis=-1) * 0.9).astype(int))
+        ordered, count = _sorted(np.abs(errors.reshape(*errors.shape[:-2], WINDOW)))
+        return _at(ordered, (count * 0.9).astype(int))
 
     weekly = (times > 1.8) & (scatter(plain - offsets[..., None, :]) * doubt < 0.8 * scatter(plain))
     return offsets * weekly[..., None], np.where(weekly, doubt, 1.0)

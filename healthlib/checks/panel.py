@@ -1,9 +1,11 @@
 """A table's stored days as arrays over a calendar, with NaN for what is unknown."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
@@ -61,7 +63,7 @@ class Panel:
         by_day = {profile.day: profile for profile in profiles}
         self.profiles = [by_day.get(day) for day in days]
         self.rows = np.array([np.nan if each is None else each.row_count for each in self.profiles], dtype=float)
-        whole = ((0, position, each.metrics) for position, each in enumerate(self.profiles) if each)
+        whole = ((position, each.metrics) for position, each in enumerate(self.profiles) if each)
         self.figures = _row(_stacked(whole, 1, self.rows), 0)
         scope = table.scope
         other_key = np.array([each is not None and each.scope != scope for each in self.profiles])
@@ -106,17 +108,19 @@ class Marks:
         return cls(usable, restart)
 
 
-def _stacked(cells: Iterable[tuple[int, int, Mapping[str, float]]], count: int, rows: Array) -> Figures:
-    """Arrays of (column, day) from the figures of each (column, day)."""
-    groups: dict[tuple[str, ...], tuple[list[int], list[float]]] = {}
-    for index, position, metrics in cells:
-        places, numbers = groups.setdefault(tuple(metrics), ([], []))
-        places.append(index * len(rows) + position)
+def _stacked(cells: Iterable[tuple[int, Mapping[str, float]]], count: int, rows: Array) -> Figures:
+    """Arrays of (column, day) from the figures of each cell, which is numbered along one column after another."""
+    groups: defaultdict[tuple[str, ...], tuple[list[int], list[float]]] = defaultdict(lambda: ([], []))
+    for place, metrics in cells:
+        places, numbers = groups[tuple(metrics)]
+        places.append(place)
         numbers += metrics.values()
     figures = Figures(row_count=np.tile(rows, (count, 1)))
     for names, (places, numbers) in groups.items():  # cells of one kind hold the same names, and convert in one go
         where = np.array(places)
-        for name, values in zip(names, np.array(numbers, dtype=float).reshape(len(places), -1).T, strict=True):
+        for name, values in zip(
+            names, np.fromiter(numbers, float, len(numbers)).reshape(len(places), -1).T, strict=True
+        ):
             figures.setdefault(name, figures[name]).flat[where] = values
     return figures
 
@@ -126,12 +130,9 @@ def _row(stacked: Figures, index: int) -> Figures:
 
 
 def _column_figures(columns: list[list[ColumnProfile | None]], rows: Array) -> Figures:
-    cells = [(index, position, day) for index, days in enumerate(columns) for position, day in enumerate(days) if day]
-    figures = _stacked(((index, position, day.metrics) for index, position, day in cells), len(columns), rows)
-    ends = (
-        (index, position, {"min": float(day.min), "max": float(day.max)})
-        for index, position, day in cells
-        if day.min and day.max and day.kind in NUMBERS
-    )
-    figures.update(_stacked(ends, len(columns), rows))
+    cells = list(chain.from_iterable(columns))
+    figures = _stacked(((place, cell.metrics) for place, cell in enumerate(cells) if cell), len(columns), rows)
+    numeric = [place for place, cell in enumerate(cells) if cell and cell.min and cell.kind in NUMBERS]
+    for end in ("min", "max"):
+        figures.setdefault(end, figures[end]).flat[numeric] = [float(getattr(cells[place], end)) for place in numeric]
     return figures

@@ -83,7 +83,7 @@ def block_of(metric: Metric, names: Sequence[Name], figures: Figures, rows: list
     noise = watch.noise(figures)[rows] if watch.noise else np.full(size.shape, 0.5 * (watch.scale is Scale.SHARE))
     enough = np.where(size >= watch.least, value, np.nan) if metric.of else value
     unit = watch.unit(figures)[rows] if watch.unit else size
-    if watch.unit and (unit != unit[:, :1]).any():  # a maximum does not grow extreme because other values shrank
+    if watch.unit and (unit != unit.flat[0]).any():  # a maximum does not grow extreme because other values shrank
         unit = np.fmax(unit, middle(before(unit, LEVEL_DAYS, slice(0, None))))
     return Block(metric, names, enough, size, noise, unit, np.zeros(size.shape, bool))
 

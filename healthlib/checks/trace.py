@@ -19,7 +19,7 @@ ALERT, ERROR, OK, LEARNING, SKIPPED, PENDING = range(len(STATUSES))
 UNKNOWN = len(STATUSES)  # no verdict: the day was not measured
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Trace:
     table: str
     check: str
@@ -58,4 +58,7 @@ class Trace:
 
 def codes(*cases: tuple[NDArray[np.bool_], int], default: int = OK) -> Codes:
     """For each day, the code of the first case that holds."""
-    return np.select([holds for holds, _ in cases], [code for _, code in cases], default).astype(np.int8)
+    found = np.full(cases[0][0].shape, default, np.int8)
+    for holds, code in reversed(cases):
+        found[holds] = code
+    return found

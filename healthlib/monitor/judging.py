@@ -1,6 +1,7 @@
 """Load what is known of tables, and judge it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import date
 
@@ -10,6 +11,7 @@ from healthlib.checks.panel import Panel
 from healthlib.config import Table
 from healthlib.days import DayRange, local_day
 from healthlib.errors import HistoryError
+from healthlib.history import Records
 from healthlib.model import DayProfile, Label, Reading, Status, TableState, Verdict
 from healthlib.monitor.context import Monitor
 from healthlib.monitor.schedule import BACKTEST_DAYS, within_limit
@@ -19,16 +21,20 @@ TABLES_PER_READ = 25
 
 def gather(monitor: Monitor, spans: Mapping[str, DayRange], extra_warm_up: int = 0) -> Iterator[Evidence]:
     """The evidence for judging each named table on its days. It reads the history only."""
-    config, now, names = monitor.config, monitor.now(), list(spans)
-    for start in range(0, len(names), TABLES_PER_READ):
-        tables = [config.table(name) for name in names[start : start + TABLES_PER_READ]]
-        panels = {each.name: with_warm_up(spans[each.name], max(warm_up(each), extra_warm_up)) for each in tables}
-        wanted = dict(panels)
+    config, now = monitor.config, monitor.now()
+    everyone = [config.table(name) for name in spans]
+    panels = {each.name: with_warm_up(spans[each.name], max(warm_up(each), extra_warm_up)) for each in everyone}
+    batches = [everyone[start : start + TABLES_PER_READ] for start in range(0, len(everyone), TABLES_PER_READ)]
+
+    def read(tables: list[Table]) -> Records:
+        wanted = {table.name: panels[table.name] for table in tables}
         for table in tables:
             for pair in table.compares:
                 both = panels[table.name], wanted.get(pair.source, panels[table.name])
                 wanted[pair.source] = DayRange(min(each.first for each in both), max(each.last for each in both))
-        records = monitor.history.read_spans([DayProfile, Label, Reading, TableState], wanted)
+        return monitor.history.read_spans([DayProfile, Label, Reading, TableState], wanted)
+
+    for tables, records in zip(batches, _one_ahead(read, batches), strict=True):
         for table in tables:
             days, state = panels[table.name], records.one(TableState, table.name)
             partners = [config.table(pair.source) for pair in table.compares]
@@ -42,6 +48,16 @@ def gather(monitor: Monitor, spans: Mapping[str, DayRange], extra_warm_up: int =
                 state if state and state.definition == table.definition else None,
                 {each.name: Panel(each, records.profiles(each), days) for each in partners},
             )
+
+
+def _one_ahead(read: Callable[[list[Table]], Records], batches: list[list[Table]]) -> Iterator[Records]:
+    """The database fetches the next batch while this one is judged."""
+    with ThreadPoolExecutor(1) as pool:
+        waiting = [pool.submit(read, batch) for batch in batches[:1]]
+        for batch in batches[1:]:
+            waiting.append(pool.submit(read, batch))
+            yield waiting.pop(0).result()
+    yield from (last.result() for last in waiting)
 
 
 def judge(monitor: Monitor, table: str, days: DayRange) -> Evaluation:

@@ -146,7 +146,7 @@ def _health(evaluation: Evaluation, current: list[Verdict]) -> tuple[Health, str
         if not table.time_column and evaluation.status(day + DAY) is Status.PENDING:
             return Health.LEARNING, "Its first day is not due yet."
         return Health.STALE, f"{day} has not been measured under the present settings. Run `healthlib profile`."
-    verdicts = [trace.verdict(day) for trace in (*evaluation.find(None, "row_count"), *evaluation.traces[:20])]
+    verdicts = (trace.verdict(day) for trace in (*evaluation.find(None, "row_count"), *evaluation.traces))
     lead_verdict = next((each for each in verdicts if each and each.status is status), None)
     if status is Status.OK:
         ended = f" Its data ended on {table.until}." if table.until == day else ""

@@ -11,6 +11,7 @@ from healthlib.profiling.targets import Target
 from healthlib.sources.base import Dialect, Layout, Order
 
 CELLS_PER_QUERY = 12_000_000  # what a columnar engine may have in its hash tables at once
+JOINED = 10
 
 
 def day_batches(days: DayRange, layout: Layout, dialect: Dialect) -> list[DayRange]:
@@ -18,6 +19,12 @@ def day_batches(days: DayRange, layout: Layout, dialect: Dialect) -> list[DayRan
         return [days]
     step = min(len(days), max(1, dialect.rows_per_query * len(days) // layout.rows))
     return [DayRange(first, min(first + DAY * (step - 1), days.last)) for first in list(days)[::step]]
+
+
+def joined(batches: Sequence[DayRange]) -> list[DayRange]:
+    """Longer batches, for columns of few values: there, planning a query costs as much as running it."""
+    groups = (batches[start : start + JOINED] for start in range(0, len(batches), JOINED))
+    return [DayRange(group[0].first, group[-1].last) for group in groups]
 
 
 def column_batches(targets: Sequence[Target], rows: int | None, dialect: Dialect) -> list[tuple[Target, ...]]:

@@ -21,6 +21,7 @@ MAX_VALUE_LENGTH = 200
 
 _CASE_WIDTH = 16
 _COUNTED = [metric for metric in METRICS.values() if metric.sql]
+_LARGEST_ADDEND = 1e286  # most engines raise on overflow, so a day with a larger number has no sum
 _ORDERED = NUMBERS | TIMES | {Kind.CLOCK}
 _SUMS = frozenset({"sum", "size_sum", "size_squares", "offset_sum", "offset_squares", "min_offset", "max_offset"})
 
@@ -71,6 +72,8 @@ class Query:
         }
         if target.column.kind is Kind.FLOAT and low is not None:
             low, high = repr(float(low) + 0.0), repr(float(high) + 0.0)  # engines spell floats differently
+        if "sum" in metrics and low is not None and max(-float(low), float(high)) >= _LARGEST_ADDEND:
+            del metrics["sum"]
         values: dict[str, int] | None = None
         if target.values is Values.ALWAYS or (target.values is Values.IF_FEW and metrics["cardinality"] <= MAX_VALUES):
             values = {}
@@ -104,8 +107,8 @@ class Query:
             counts = f"SELECT {self._day} AS d, {value} AS v0, COUNT(*) AS n {self._source} GROUP BY 2"
         elif time and time.kind is Kind.DATE:
             # Grouping by the date itself spares numbering every row's day.
-            day = self.dialect.epoch[Kind.DATE].format(time.sql)
-            counts = f"SELECT {day} / 86400 AS d, {value} AS v0, COUNT(*) AS n {self._source} GROUP BY {time.sql}, 2"
+            day = f"{time.sql} - DATE '{EPOCH}'"
+            counts = f"SELECT {day} AS d, {value} AS v0, COUNT(*) AS n {self._source} GROUP BY {time.sql}, 2"
         else:
             counts = f"SELECT {self._day} AS d, {value} AS v0, COUNT(*) AS n {self._source} GROUP BY 1, 2"
         return f"SELECT {number} AS c, d, v0, n, {target.is_filled('v0')} AS filled FROM ({counts}) AS counts"
@@ -132,13 +135,18 @@ class Query:
     def _summary(self, group: Numbered, counts: str) -> str:
         dialect, slots = self.dialect, _slots(group)
         kinds = {slot: members[0][1].column.kind for slot, members in slots.items()}
-        layers = [self._basics(group, kinds), self._derived(kinds)]
+        layers = [self._basics(group), self._derived(kinds)]
         if dialect.rank_values:
             layers[1].append("ROW_NUMBER() OVER (PARTITION BY c, d ORDER BY filled DESC, n DESC, label) AS place")
         for depth, layer in enumerate(layers):
             if layer:
                 counts = f"SELECT *, {', '.join(layer)} FROM (\n  {counts}) AS layer{depth}{dialect.fence}"
-        results = ["c", "d", "SUM(n) AS row_count", *self._texts(group, kinds)]
+        results = [
+            f"{group[0][0]} AS c" if dialect.columnar else "c",
+            "d",
+            "SUM(n) AS row_count",
+            *self._texts(group, kinds),
+        ]
         figures = {}
         for metric in _COUNTED:
             sql = metric.sql if any(_applies(metric, target) for _, target in group) else None
@@ -153,23 +161,22 @@ class Query:
                 f"CAST({sql or 'NULL'} AS {dialect.float_type}) AS {dialect.quote(name)}"
                 for name, sql in figures.items()
             ]
-        return f"SELECT {', '.join(results)}\nFROM ({counts}) AS prepared GROUP BY c, d"
+        keys = "d" if dialect.columnar else "c, d"
+        return f"SELECT {', '.join(results)}\nFROM ({counts}) AS prepared GROUP BY {keys}"
 
-    def _basics(self, group: Numbered, kinds: dict[str, Kind]) -> list[str]:
-        """`finite`, `x`, `t` and `label`, as the catalogue knows them."""
-        dialect = self.dialect
-        finite, numbers = [], []
-        for slot, kind in kinds.items():
-            if kind in NUMBERS:
-                number = dialect.as_float.get(kind, f"CAST({{0}} AS {dialect.float_type})").format(slot)
-            elif kind in TIMES:
-                offset = f" + {utc_offset('d', self.days, self.zone)}" if kind is Kind.INSTANT else ""
-                number = f"({dialect.epoch[kind].format(slot)}{offset}) / 86400 - d"
-            else:
-                continue
-            finite.append(dialect.finite.get(kind, "{0} IS NOT NULL").format(slot))
-            numbers.append(f"CASE WHEN filled AND {finite[-1]} THEN {number} END")
-        layer = [f"COALESCE({' OR '.join(finite)}, FALSE) AS finite", f"{_first(numbers)} AS x"] if numbers else []
+    def _basics(self, group: Numbered) -> list[str]:
+        """`finite`, `t` and `label`, as the catalogue knows them, and as `u` the usable values of each slot."""
+        dialect, slots = self.dialect, _slots(group)
+        kinds = {slot: members[0][1].column.kind for slot, members in slots.items()}
+        finite, layer = [], []
+        for slot in (slot for slot, kind in kinds.items() if kind in _ORDERED):
+            is_finite = dialect.finite.get(kinds[slot], "").format(slot)
+            has_placeholders = any(target.empty for _, target in slots[slot])
+            usable = " AND ".join(filter(None, ["filled" * has_placeholders, is_finite]))
+            layer.append(f"CASE WHEN {usable} THEN {slot} END AS u{slot}" if usable else f"{slot} AS u{slot}")
+            finite.append(is_finite or f"{slot} IS NOT NULL")
+        if finite:
+            layer.append(f"COALESCE({' OR '.join(finite)}, FALSE) AS finite")
         if texts := [slot for slot, kind in kinds.items() if kind is Kind.TEXT]:
             layer.append(f"CASE WHEN filled THEN {_first(texts)} END AS t")
         labelled = {slot: members for slot, members in _slots(group).items() if _labelled(members)}
@@ -180,9 +187,18 @@ class Query:
         return layer
 
     def _derived(self, kinds: dict[str, Kind]) -> list[str]:
-        layer = []
+        dialect, numbers = self.dialect, []
+        for slot, kind in kinds.items():
+            if kind in NUMBERS:
+                numbers.append(dialect.number(kind, f"u{slot}"))
+            elif kind in TIMES:
+                offset = f" + {utc_offset('d', self.days, self.zone)}" if kind is Kind.INSTANT else ""
+                numbers.append(f"({dialect.epoch[kind].format(f'u{slot}')}{offset}) / 86400 - d")
+        layer = [f"{_first(numbers)} AS x"] if numbers else []
         if not NUMBERS.isdisjoint(kinds.values()):
-            layer.append("LN(ABS(NULLIF(x, 0))) AS size")
+            x = _first(numbers)
+            addend = x if dialect.columnar else f"CASE WHEN ABS({x}) < {_LARGEST_ADDEND} THEN {x} END"
+            layer += [f"LN(ABS(NULLIF({x}, 0))) AS size", f"{addend} AS addend"]
         if Kind.TEXT in kinds.values():
             layer += ["LENGTH(t) AS chars", f"{self.dialect.octets.format('t')} AS octets"]
         return layer
@@ -191,14 +207,13 @@ class Query:
         """The minimum, the maximum and the most common values. Text leaves the engine only if it may be kept."""
         allowed = f"COUNT(CASE WHEN filled THEN 1 END) <= {MAX_VALUES}"
         if always := [each for each in group if each[1].values is Values.ALWAYS]:
-            allowed = f"({allowed} OR {_among(always)})"
+            allowed = "TRUE" if len(always) == len(group) else f"({allowed} OR {_among(always)})"
         results = []
         for function in ("MIN", "MAX"):
             ends = []
             for slot, members in _slots(group).items():
                 if kinds[slot] in _ORDERED:
-                    usable = "filled" if kinds[slot] is Kind.CLOCK else "x IS NOT NULL"
-                    ends.append(self._text(f"{function}(CASE WHEN {usable} THEN {slot} END)"))
+                    ends.append(self._text(f"{function}(u{slot})"))
                 elif _labelled(members):
                     ends.append(f"CASE WHEN {allowed} THEN {function}(CASE WHEN {slot} IS NOT NULL THEN label END) END")
             results.append(f"{_first(ends or [self._text('NULL')])} AS {function.lower()}_value")

@@ -56,8 +56,7 @@ def _terms(target: Target, dialect: Dialect) -> list[str]:
     filled, finite = target.is_filled(value), dialect.finite.get(kind, "{0} IS NOT NULL").format(value)
     terms = [f"{filled} AS filled", f"({finite}) AS finite"]
     if kind in NUMBERS:
-        number = dialect.as_float.get(kind, f"CAST({{0}} AS {dialect.float_type})").format(value)
-        x = f"CASE WHEN {filled} AND {finite} THEN {number} END"
+        x = f"CASE WHEN {filled} AND {finite} THEN {dialect.number(kind, value)} END"
         terms += [f"{x} AS x", f"LN(ABS(NULLIF({x}, 0))) AS size"]
     if kind is Kind.TEXT:
         t = f"CASE WHEN {filled} THEN {value} END"

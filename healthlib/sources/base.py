@@ -46,6 +46,10 @@ class Dialect:
     columns_per_query: int = 200
     rows_per_query: int = 5_000_000  # aimed at where days can be read apart
 
+    def number(self, kind: Kind, sql: str) -> str:
+        """A number of any kind as a float."""
+        return self.as_float.get(kind, f"CAST({{0}} AS {self.float_type})").format(sql)
+
     def time_literal(self, kind: Kind, moment: datetime) -> str:
         if kind is Kind.DATE:
             return f"{self.time_types[kind]} '{moment.date()}'"
@@ -94,6 +98,7 @@ class Layout:
     order: Order = Order.UNKNOWN
     rows: int | None = None
     undated: int | None = None  # rows with no time; None leaves them to be counted with the first query
+    at_once: int = 1  # queries that are best run side by side
 
 
 @dataclass(frozen=True)

@@ -55,6 +55,7 @@ DIALECT = Dialect(
 
 # Larger work spills to disk. With Python and the results, the process stays under 1 GB.
 MEMORY_LIMIT = "600MB"
+MAX_AT_ONCE = 4
 BLOCK_ROWS = 122_880  # DuckDB skips rows in groups of this many
 
 _KINDS = {
@@ -141,9 +142,15 @@ class DuckDBSource(Source):
         )
         if not rows:
             return relation, Layout(Order.UNKNOWN, 0, undated or 0)
-        days_in_query = (days + 1) * DIALECT.rows_per_query / rows
-        order = Order.BY_DAY if days_in_block <= max(1.5, days_in_query) else Order.SCATTERED
-        return relation, Layout(order, rows, undated)
+        queries = rows / self.dialect.rows_per_query
+        if days_in_block > max(1.5, (days + 1) / queries):
+            return relation, Layout(Order.SCATTERED, rows, undated)
+        if queries <= 2 or days < 1:
+            return relation, Layout(Order.BY_DAY, rows, undated)
+        [(cores,)] = self.run("RESET threads; SELECT current_setting('threads')")
+        if cores <= MAX_AT_ONCE:  # queries with a thread each need not merge hash tables, a seventh of the work
+            self.run("SET threads = 1")
+        return relation, Layout(Order.BY_DAY, rows, undated, min(cores, MAX_AT_ONCE))
 
     @property
     def _path(self) -> Path:

@@ -1,0 +1,77 @@
+"""The results of a table's queries as they come in, and what they tell of the queries still to run."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import date
+
+from healthlib.catalogue import METRICS, Unit
+from healthlib.model import MAX_VALUES, ColumnProfile, DayProfile
+from healthlib.profiling.query import Measured
+from healthlib.profiling.targets import Role, Target, Values
+
+FEW_VALUES = 10_000  # a day. Weeks of such a column fit in the processor's cache
+
+
+def identity(target: Target) -> tuple[Role, str]:
+    return target.role, target.column.name
+
+
+class Tally:
+    def __init__(self, earlier: Sequence[DayProfile]) -> None:
+        self.rows: dict[date | None, int] = {}
+        self.results: dict[tuple[tuple[Role, str], date | None], Measured] = {}
+        self.errors: dict[tuple[tuple[Role, str], date], str] = {}
+        self.earlier: dict[str, list[ColumnProfile]] = defaultdict(list)
+        self._unique_days: set[date | None] = set()
+        self._cardinalities: dict[str, list[float]] = defaultdict(list)
+        for column in (column for profile in earlier for column in profile.columns):
+            self.earlier[column.name].append(column)
+            self._note_cardinality(column.name, column.metrics)
+
+    def add(self, results: Iterator[Measured]) -> None:
+        for result in results:
+            self.rows[result.day] = result.rows
+            self.results[identity(result.target), result.day] = result
+            self._note_cardinality(result.target.column.name, result.metrics)
+            if not result.target.approximate and result.metrics.get("cardinality") == result.rows:
+                self._unique_days.add(result.day)
+
+    def without_needless_values(self, target: Target) -> Target:
+        """Ranking a column's values is dear, so it stops once the column is plainly no category."""
+        seen = self._cardinalities[target.column.name]
+        if target.values is Values.IF_FEW and len(seen) >= 2 and min(seen) > 10 * MAX_VALUES:
+            return replace(target, values=Values.NEVER)
+        return target
+
+    def has_few_values(self, target: Target) -> bool:
+        seen = self._cardinalities[target.column.name]
+        return target.role is Role.COLUMN and bool(seen) and max(seen) <= FEW_VALUES
+
+    def has_unique_column(self, day: date) -> bool:
+        return day in self._unique_days or day not in self.rows
+
+    def column(self, target: Target, day: date) -> ColumnProfile:
+        name, type_, kind = target.column.name, target.column.type, target.column.kind
+        if result := self.results.get((identity(target), day)):
+            metrics = {metric: figure for metric, figure in result.metrics.items() if math.isfinite(figure)}
+            return ColumnProfile(name, type_, kind, metrics, result.min, result.max, result.values)
+        if error := self.errors.get((identity(target), day)):
+            return ColumnProfile(name, type_, kind, error=error)
+        counts = [m.name for m in METRICS.values() if m.sql and m.unit is Unit.COUNT and kind in m.kinds]
+        return ColumnProfile(name, type_, kind, dict.fromkeys(counts, 0))
+
+    def table_metrics(self, day: date, key: Target | None) -> dict[str, int | float]:
+        metrics: dict[str, int | float] = {}
+        if self.has_unique_column(day):
+            metrics["repeated_rows"] = 0
+        elif whole := self.results.get(((Role.ROW, ""), day)):
+            metrics["repeated_rows"] = whole.rows - whole.metrics["cardinality"]
+        if key and (keyed := self.column(key, day).metrics):
+            metrics |= {"duplicate_keys": keyed["duplicate_values"], "null_keys": keyed["null_count"]}
+        return metrics
+
+    def _note_cardinality(self, name: str, metrics: dict[str, int | float]) -> None:
+        if cardinality := metrics.get("cardinality"):
+            self._cardinalities[name].append(cardinality)
