@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+import tarfile
 import threading
 from contextlib import contextmanager
 from pathlib import Path
@@ -211,7 +212,11 @@ def test_a_history_of_format_1_opens_whole(project):
     """The fixture is never made again: it is what users of the first release have."""
     fixture = Path(__file__).parent / "fixtures" / "format-1"
     shutil.copy(fixture / "config.toml", project.path)
-    shutil.unpack_archive(fixture / "history.tar.gz", project.folder / "data", filter="data")
+    shutil.unpack_archive(
+        fixture / "history.tar.gz",
+        project.folder / "data",
+        **({"filter": "data"} if hasattr(tarfile, "data_filter") else {}),
+    )
     rows = project.run("history", "--table", "orders", "--json").json
     assert [each["num_rows"] for each in rows if each["column_name"] == "id"] == [100] * 20 + [30, 100, 0]
     assert [
