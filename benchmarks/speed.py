@@ -10,10 +10,10 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks import many_tables
 from benchmarks.tables import DAYS, build
 from healthlib.days import DAY
 
@@ -54,6 +54,12 @@ def report(work: str, ours: Cost, against: str = "", theirs: Cost | None = None)
     print(f"{work:44} {ours.seconds:7.2f} s {ours.megabytes:6.0f} MB {ratio}", flush=True)
 
 
+def built(folder: Path, rows: int) -> dict[str, Path]:
+    """In a process of its own, because a child's peak memory starts from its parent's."""
+    with ProcessPoolExecutor(1) as pool:
+        return pool.submit(build, folder, rows).result()
+
+
 def config_for(data: Path) -> Path:
     config = data.with_name(f"{data.name}.project") / "healthlib.toml"
     config.parent.mkdir(exist_ok=True)
@@ -78,7 +84,7 @@ def by_hand(data: Path, days: int = len(DAYS)) -> Callable[[], Cost]:
 
 def main(folder: Path, options: argparse.Namespace) -> None:
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}, {options.rows:,} rows")
-    data, repeats = build(folder, options.rows), options.repeats
+    data, repeats = built(folder, options.rows), options.repeats
     ordered, parquet, plain = side_by_side(
         [backfill(data["ordered"]), backfill(data["parquet"]), by_hand(data["ordered"])], repeats
     )
@@ -98,8 +104,8 @@ def main(folder: Path, options: argparse.Namespace) -> None:
 
     def judge(years: int) -> Callable[[], Cost]:
         project = folder / f"many-{years}"
-        run(sys.executable, "-m", many_tables.__name__, "build", project, 365 * years)
-        return lambda: run(sys.executable, "-m", many_tables.__name__, "judge", project)
+        run(sys.executable, "-m", "benchmarks.many_tables", "build", project, 365 * years)
+        return lambda: run(sys.executable, "-m", "benchmarks.many_tables", "judge", project)
 
     one, three = side_by_side([judge(1), judge(3)], repeats)
     report("Judging 200 tables, one year stored", one)
@@ -108,7 +114,7 @@ def main(folder: Path, options: argparse.Namespace) -> None:
         soda = run(options.soda, HERE / "with_soda.py", data["ordered"], DAYS.last, len(DAYS))
         report("Soda Core, 90 days in day order", soda, "healthlib", ordered)
     if options.large:
-        large = build(folder, 10 * options.rows)
+        large = built(folder, 10 * options.rows)
         for layout, small in (("ordered", ordered), ("parquet", parquet), ("shuffled", shuffled)):
             report(f"Ten times the rows, {layout}", backfill(large[layout])(), "the smaller table", small)
 

@@ -32,6 +32,10 @@ class QueryError(SourceError):
     """The engine refused one statement. Fewer columns may still work."""
 
 
+class TooLargeError(QueryError):
+    """A statement ran out of memory. Fewer days may still work."""
+
+
 class HistoryError(HealthlibError):
     """The history could not be read or written."""
 

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 from healthlib.days import DayRange
+from healthlib.errors import TooLargeError
 from healthlib.profiling import plan, profiler, tally
 from healthlib.profiling.profiler import Profiler
 from healthlib.sources import files
@@ -201,6 +202,21 @@ def test_a_year_of_a_small_table_takes_a_handful_of_queries(project, statements)
     profile(project, 364, "--from", day(0))
     assert len(stored_rows(project)) == 365
     assert len(statements) <= 5
+
+
+def test_a_query_that_runs_out_of_memory_is_split_by_days(project, monkeypatch):
+    frame, fetch = orders([50] * 9), Profiler._fetch
+
+    def cramped(self, query):
+        if len(query.days) > 2 and any(target.column.name == "email" for target in query.targets):
+            raise TooLargeError("no room")
+        return fetch(self, query)
+
+    monkeypatch.setattr(Profiler, "_fetch", cramped)
+    project.watch(frame)
+    assert profile(project, 8, "--from", day(0)).code == 0
+    found = [row["num_unique_values"] for row in project.run("history", "--json").json if row["column_name"] == "email"]
+    assert found == frame.groupby("day").email.nunique().tolist()
 
 
 def test_all_plans_give_the_same_answers(project, monkeypatch, statements):

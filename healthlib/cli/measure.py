@@ -31,12 +31,12 @@ def profile(
 
     Example: healthlib profile --table orders --from 2026-01-01
     """
-    from healthlib.monitor import measuring, status
+    from healthlib.monitor import measuring, pricing, status
     from healthlib.monitor.context import Monitor
 
     monitor = Monitor.open(config, now)
     if dry_run:
-        planned = list(measuring.plan(monitor, tables, first, last))
+        planned = list(pricing.plan(monitor, tables, first, last))
         total, cap = sum(each.bytes or 0 for each in planned), monitor.config.settings.max_bytes
         if as_json:
             return say_json({"queries": planned, "bytes": total, "max_bytes": cap})

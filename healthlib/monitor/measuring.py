@@ -1,19 +1,18 @@
 """Profile tables into the history. One table's failure never stops another."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, field, replace
-from datetime import date, datetime
+from datetime import date
 
 from healthlib import phrases
-from healthlib.alerts.records import Standing
-from healthlib.config import Table
 from healthlib.days import DAY, DayRange, local_day
 from healthlib.errors import HealthlibError, HistoryError, LimitError, SourceDownError
 from healthlib.model import DayProfile, Reading, Record, Spend, TableState
 from healthlib.monitor import pricing, schedule
 from healthlib.monitor.context import Monitor
+from healthlib.monitor.jobs import Down, Job, batches
 from healthlib.monitor.readings import take_readings
 from healthlib.monitor.remeasuring import carried_over, purged_days
 from healthlib.profiling.profiler import Profiler
@@ -22,8 +21,6 @@ from healthlib.sources.base import Budget, Source
 
 # Results are saved this often: a crash loses little, and BigQuery's daily quota of loads is not used up.
 SAVE_EVERY_SECONDS = 60
-TABLES_PER_BATCH = 50
-EVIDENCE_DAYS = schedule.INCIDENT_DAYS  # stored days that are read: they tell what is a category, and may be replaced
 
 Progress = Callable[[str, int, int], None]  # the table, its queries done, and planned
 
@@ -47,36 +44,6 @@ class Profiled:
         return list(dict.fromkeys([*filter(None, [self.state.error]), *columns, *self.reading_errors]))
 
 
-@dataclass(frozen=True)
-class Planned:
-    """A query that a run would send."""
-
-    table: str
-    days: DayRange
-    sql: str
-    bytes: int | None  # None where the source does not bill by the byte
-
-
-@dataclass(frozen=True)
-class _Job:
-    table: Table
-    now: datetime
-    asked: DayRange | None
-    wanted: set[date]
-    stored: set[date]
-    state: TableState | None  # None too if the table's definition has changed
-    earlier: list[DayProfile]
-    readings: list[Reading]
-
-    @property
-    def is_paid_for(self) -> bool:
-        """A whole table is paid for once a day."""
-        table, state = self.table, self.state
-        if table.engine != "bigquery" or table.time_column or self.asked or not state:
-            return False
-        return state.last_day == max(self.wanted) and state.scope == table.scope and not state.error
-
-
 def profile(
     monitor: Monitor,
     names: Sequence[str] | None = None,
@@ -87,19 +54,15 @@ def profile(
 ) -> list[Profiled]:
     """Measure the days from `first` to `last`; by default the missing and the recent ones."""
     tables, allowance = monitor.config.select(names), budget or monitor.budget()
-    down: dict[str | None, SourceDownError] = {}
+    down: Down = {}
     results: dict[str, Profiled] = {}
     unsaved: list[Record] = []
     saved_at = time.monotonic()
     # The engine in this process uses every core and its own memory limit, so local tables take turns.
     with ThreadPoolExecutor(monitor.config.settings.concurrency) as remote, ThreadPoolExecutor(1) as local:
         try:
-            refused: dict[str, LimitError] = {}
-            if len(paid := [table for table in tables if table.profile and table.engine == "bigquery"]) > 1:
-                batches = _batches(monitor, paid, first, last)
-                prices = [each for jobs in batches for each in remote.map(lambda j: _price(j, allowance, down), jobs)]
-                refused = pricing.refusals(prices, allowance)
-            for jobs in _batches(monitor, tables, first, last):
+            refused = pricing.refusals(monitor, tables, first, last, allowance, down, remote)
+            for jobs in batches(monitor, tables, first, last):
                 pools = [local if job.table.engine in ("file", "duckdb") else remote for job in jobs]
                 running = (
                     pool.submit(_run, job, allowance, down, refused.get(job.table.name), progress)
@@ -119,77 +82,10 @@ def profile(
     return [results[table.name] for table in tables]
 
 
-def plan(
-    monitor: Monitor, names: Sequence[str] | None = None, first: date | None = None, last: date | None = None
-) -> Iterator[Planned]:
-    """The queries that `profile` would send, and their cost. Nothing is measured or stored."""
-    tables = [table for table in monitor.config.select(names) if table.profile]
-    for jobs in _batches(monitor, tables, first, last):
-        for job in (each for each in jobs if not each.is_paid_for):
-            with connect(job.table, monitor.budget()) as source:
-                source.planning = True
-                profiler, ranges = Profiler(source), schedule.as_ranges(job.wanted)
-                for sql in source.preparations():
-                    yield Planned(job.table.name, DayRange(ranges[0].first, ranges[-1].last), sql, source.estimate(sql))
-                for days in ranges:
-                    for query in profiler.queries(days):
-                        yield Planned(job.table.name, days, query.sql, source.estimate(query.sql))
-
-
-def _batches(monitor: Monitor, tables: list[Table], first: date | None, last: date | None) -> Iterator[list[_Job]]:
-    history, now = monitor.history, monitor.now()
-    asked = {table.name: schedule.asked_days(table, now, first, last) for table in tables}
-    for start in range(0, len(tables), TABLES_PER_BATCH):
-        batch = tables[start : start + TABLES_PER_BATCH]
-        names = [table.name for table in batch]
-        windows = [schedule.usual_window(table, now) for table in batch]
-        ranges = [*windows, *filter(None, (asked[name] for name in names))]
-        span = DayRange(min(each.first for each in ranges), max(each.last for each in ranges) + DAY)
-        stored = history.stored_days(batch, span)
-        known = history.read([TableState, Reading, Standing], names, span)
-        evidence = history.read_spans(
-            [DayProfile],
-            {name: DayRange.ending(each.last, EVIDENCE_DAYS) for name, each in zip(names, windows, strict=True)},
-        )
-        jobs = []
-        for table in batch:
-            state, standing = _usable(known.one(TableState, table.name), table, now), known.one(Standing, table.name)
-            since = standing.incident.day if standing and standing.incident else None
-            days, there = asked[table.name], stored[table.name]
-            wanted = set(days) if days else schedule.due_days(table, now, state, there, since)
-            jobs.append(
-                _Job(table, now, days, wanted, there, state, evidence.profiles(table), known.of(Reading, table.name))
-            )
-        yield jobs
-
-
-def _usable(state: TableState | None, table: Table, now: datetime) -> TableState | None:
-    if not state or state.definition != table.definition:
-        return None
-    if schedule.is_ahead_of_the_clock(state.profiled_at, now):  # it has stored days before they had any rows
-        return replace(state, last_day=None, blank=None, scope="outdated")
-    return state
-
-
-def _price(job: _Job, budget: Budget, down: dict[str | None, SourceDownError]) -> pricing.Price:
-    table, least = job.table, 0
-    try:
-        if table.source not in down and not job.is_paid_for:
-            with connect(table, budget) as source:
-                least = pricing.least_bytes(source, schedule.as_ranges(job.wanted))
-    except SourceDownError as error:
-        down[table.source] = error
-    except Exception:  # measuring it meets the same fault, and reports it
-        least = 0
-    usual = job.stored if job.state and job.state.scope in ("", table.scope) else set()
-    is_routine = not job.asked and job.wanted <= usual | set(schedule.recent_days(table, job.now, job.state))
-    return pricing.Price(table.name, least, is_backfill=not is_routine)
-
-
 def _run(
-    job: _Job,
+    job: Job,
     budget: Budget,
-    down: dict[str | None, SourceDownError],
+    down: Down,
     refusal: LimitError | None,
     progress: Progress | None,
 ) -> tuple[Profiled, list[Record]]:
@@ -237,7 +133,7 @@ def _run(
 
 
 def _measure(
-    job: _Job, source: Source, state: TableState, progress: Progress | None
+    job: Job, source: Source, state: TableState, progress: Progress | None
 ) -> tuple[TableState, list[DayProfile]]:
     table, profiler = job.table, Profiler(source)
     ranges = schedule.as_ranges(job.wanted)
@@ -284,7 +180,7 @@ def _measure(
     ), profiles
 
 
-def _never_filled(job: _Job, first_day: date | None, undated: int) -> str | None:
+def _never_filled(job: Job, first_day: date | None, undated: int) -> str | None:
     if first_day or job.asked:
         return None
     if not job.table.time_column:

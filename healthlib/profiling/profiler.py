@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from healthlib.days import DayRange
-from healthlib.errors import QueryError
+from healthlib.errors import QueryError, TooLargeError
 from healthlib.model import DayProfile
 from healthlib.profiling import privacy
 from healthlib.profiling.day_sql import rows_of
@@ -148,12 +148,16 @@ class Profiler:
             self._single_out(query, error, found)
 
     def _single_out(self, query: Query, error: QueryError, found: Tally) -> None:
-        if len(query.targets) == 1:
-            found.errors.update({(identity(query.targets[0]), day): str(error) for day in query.days})
+        """Halve a query that failed: by its columns, and then, if it was too large, by its days."""
+        targets, days = query.targets, list(query.days)
+        if middle := len(targets) // 2:
+            parts = [replace(query, targets=half) for half in (targets[:middle], targets[middle:])]
+        elif isinstance(error, TooLargeError) and (middle := len(days) // 2):
+            parts = [replace(query, days=DayRange(half[0], half[-1])) for half in (days[:middle], days[middle:])]
+        else:
+            found.errors.update({(identity(targets[0]), day): str(error) for day in days})
             return
-        middle = len(query.targets) // 2
-        for half in (query.targets[:middle], query.targets[middle:]):
-            part = replace(query, targets=half)
+        for part in parts:
             try:
                 found.add(self._fetch(part))
             except QueryError as again:

@@ -12,7 +12,15 @@ from duckdb.sqltypes import DuckDBPyType
 
 from healthlib.config import Table, match_name
 from healthlib.config.values import expand
-from healthlib.errors import LimitError, MissingTableError, QueryError, SourceDownError, SourceError, nearest
+from healthlib.errors import (
+    LimitError,
+    MissingTableError,
+    QueryError,
+    SourceDownError,
+    SourceError,
+    TooLargeError,
+    nearest,
+)
 from healthlib.model import NUMBERS, TIMES, Kind
 from healthlib.sources.base import (
     MAX_NESTING,
@@ -55,6 +63,7 @@ DIALECT = Dialect(
 
 # Larger work spills to disk. With Python and the results, the process stays under 1 GB.
 MEMORY_LIMIT = "600MB"
+LARGE_ROWS, LARGE_MEMORY_LIMIT = 20_000_000, "1400MB"  # with more rows in one query, under 2 GB
 MAX_AT_ONCE = 4
 BLOCK_ROWS = 122_880  # DuckDB skips rows in groups of this many
 
@@ -133,6 +142,7 @@ class DuckDBSource(Source):
                 return relation, Layout()  # one column may be at fault, which the profiler will single out
         if not relation.time:
             [(rows,)] = self.run(f"SELECT count(*) FROM {relation.sql} WHERE {condition}")
+            self._make_room(rows)
             return relation, Layout(Order.UNKNOWN, rows, 0)
         time, seconds = relation.time.sql, DIALECT.epoch[relation.time.kind].format
         [(rows, undated, days_in_block, days)] = self.run(
@@ -143,7 +153,9 @@ class DuckDBSource(Source):
         if not rows:
             return relation, Layout(Order.UNKNOWN, 0, undated or 0)
         queries = rows / self.dialect.rows_per_query
-        if days_in_block > max(1.5, (days + 1) / queries):
+        is_scattered = days_in_block > max(1.5, (days + 1) / queries)
+        self._make_room(rows if is_scattered else MAX_AT_ONCE * rows / (days + 1))
+        if is_scattered:
             return relation, Layout(Order.SCATTERED, rows, undated)
         if queries <= 2 or days < 1:
             return relation, Layout(Order.BY_DAY, rows, undated)
@@ -255,6 +267,10 @@ class DuckDBSource(Source):
         time = find_column(columns, self.table.time_column, "time_column") if self.table.time_column else None
         return Relation(sql, full_name, columns, time, notes=tuple(notes))
 
+    def _make_room(self, rows: float) -> None:
+        if rows > LARGE_ROWS:
+            self.run(f"SET memory_limit = '{LARGE_MEMORY_LIMIT}'")
+
     def _copy(self, relation: Relation, condition: str) -> Relation:
         """Read a view or a text file once, however many queries follow."""
         wanted = dict.fromkeys([*relation.columns, *([relation.time] if relation.time else [])])
@@ -293,6 +309,8 @@ def translated() -> Iterator[None]:
         # These repeat the offending cell, which must reach neither the history nor Slack.
         kind = first_line(error).partition(":")[0].lower()
         raise QueryError(f"DuckDB failed on a value ({kind}). Run the query or view in DuckDB to see which.") from None
+    except duckdb.OutOfMemoryException:
+        raise TooLargeError("DuckDB ran out of memory or of temporary disk space. Measure fewer columns.") from None
     except duckdb.InterruptException:
         raise SourceError("The query ran past its time limit. Make it cheaper, or raise timeout.") from None
     except duckdb.IOException as error:
