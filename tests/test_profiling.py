@@ -10,7 +10,7 @@ import pytest
 
 from healthlib.days import DayRange
 from healthlib.errors import TooLargeError
-from healthlib.profiling import plan, profiler, tally
+from healthlib.profiling import plan, profiler
 from healthlib.profiling.profiler import Profiler
 from healthlib.sources import files
 from healthlib.sources.duckdb import DuckDBSource
@@ -245,7 +245,7 @@ def test_all_plans_give_the_same_answers(project, monkeypatch, statements):
     assert whole[3][1]["repeated_rows"] == 7
     assert measured(frame, columnar=False)[0] == whole
     monkeypatch.setattr(files, "BLOCK_ROWS", 100)
-    monkeypatch.setattr(tally, "FEW_VALUES", 10)
+    monkeypatch.setattr(plan, "FEW_VALUES", 10)
     monkeypatch.setattr(profiler, "ROWS_WORTH_SPARING", 10)
     by_day, many = measured(frame, rows_per_query=200)
     assert by_day == whole

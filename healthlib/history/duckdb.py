@@ -95,7 +95,9 @@ class DuckDBStore:
             conditions.append("(day IS NULL OR day BETWEEN ? AND ?)")
             parameters += [days.first, days.last]
         body = "body" if bodies else "''"
-        sql = f"SELECT kind, table_name, key, day, {body} FROM healthlib_entries WHERE {' AND '.join(conditions)}"
+        # Finding the rows first spares loading the bodies of their neighbours.
+        wanted = f"SELECT rowid FROM healthlib_entries WHERE {' AND '.join(conditions)}"
+        sql = f"SELECT kind, table_name, key, day, {body} FROM healthlib_entries WHERE rowid IN ({wanted})"
         with self._connect(read_only=True) as connection:
             return [Entry(*row) for row in connection.execute(sql, parameters).fetchall()]
 

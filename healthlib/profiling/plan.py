@@ -7,10 +7,11 @@ cache. Where they are scattered, each takes all days of a few columns, so that n
 from collections.abc import Sequence
 
 from healthlib.days import DAY, DayRange
-from healthlib.profiling.targets import Target
+from healthlib.profiling.targets import Role, Target
 from healthlib.sources.base import Dialect, Layout, Order
 
 CELLS_PER_QUERY = 12_000_000  # what a columnar engine may have in its hash tables at once
+FEW_VALUES = 5000  # in a sample. Weeks of such a column fit in the cache
 JOINED = 10
 
 
@@ -19,6 +20,10 @@ def day_batches(days: DayRange, layout: Layout, dialect: Dialect) -> list[DayRan
         return [days]
     step = min(len(days), max(1, dialect.rows_per_query * len(days) // layout.rows))
     return [DayRange(first, min(first + DAY * (step - 1), days.last)) for first in list(days)[::step]]
+
+
+def has_few_values(target: Target, layout: Layout) -> bool:
+    return target.role is Role.COLUMN and layout.variety.get(target.column.name, FEW_VALUES) < FEW_VALUES
 
 
 def joined(batches: Sequence[DayRange]) -> list[DayRange]:

@@ -11,7 +11,7 @@ from healthlib.errors import QueryError, TooLargeError
 from healthlib.model import DayProfile
 from healthlib.profiling import privacy
 from healthlib.profiling.day_sql import rows_of
-from healthlib.profiling.plan import column_batches, day_batches, joined
+from healthlib.profiling.plan import column_batches, day_batches, has_few_values, joined
 from healthlib.profiling.query import Measured, Query
 from healthlib.profiling.tally import Tally, identity
 from healthlib.profiling.targets import (
@@ -60,7 +60,7 @@ class Profiler:
         relation, layout = self.source.layout(self.relation, condition)
         columns = column_targets(relation, self.table, self.dialect)
         key = key_target(relation, self.table, columns, self.dialect)
-        found = Tally(earlier)
+        found = Tally(earlier, layout.variety)
         targets = [*columns, *([key] if key and key.role is Role.KEY else [])]
         self._run_plan(relation, days, layout, targets, found, progress or (lambda done, total: None))
         built = {target: [found.column(target, day) for day in days] for target in columns}
@@ -104,20 +104,20 @@ class Profiler:
             targets = [*targets, whole_row]
         pool, done = ThreadPoolExecutor(layout.at_once), 0
 
-        def run(queries: list[Query], to_come: int = 0) -> None:
+        def run(queries: list[Query]) -> None:
             nonlocal done
-            total = done + len(queries) + to_come
+            total = done + len(queries)
             for _ in pool.map(lambda query: self._run(query, found), queries):
                 done += 1
                 progress(done, total)
 
+        few = [each for each in targets if has_few_values(each, layout)]
+        many = [each for each in targets if each not in few]
         try:
-            # The latest days come first, and show which columns have few values.
-            rest, latest = batches[: -layout.at_once], batches[-layout.at_once :]
-            run(self._plan(relation, latest, targets, rows, undated=layout.undated is None), len(rest))
-            few = [each for each in targets if self.dialect.columnar and found.has_few_values(each)]
-            many = [each for each in targets if each not in few]
-            run(self._plan(relation, joined(rest), few, None) + self._plan(relation, rest, many, rows))
+            run(
+                self._plan(relation, joined(batches), few, None)
+                + self._plan(relation, batches, many, rows, layout.undated is None)
+            )
             if hash_later:
                 doubtful = [batch for batch in batches if not all(map(found.has_unique_column, batch))]
                 run(self._plan(relation, doubtful, [whole_row], rows))

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import date
 
@@ -11,21 +11,20 @@ from healthlib.model import MAX_VALUES, ColumnProfile, DayProfile
 from healthlib.profiling.query import Measured
 from healthlib.profiling.targets import Role, Target, Values
 
-FEW_VALUES = 10_000  # a day. Weeks of such a column fit in the processor's cache
-
 
 def identity(target: Target) -> tuple[Role, str]:
     return target.role, target.column.name
 
 
 class Tally:
-    def __init__(self, earlier: Sequence[DayProfile]) -> None:
+    def __init__(self, earlier: Sequence[DayProfile], variety: Mapping[str, int]) -> None:
         self.rows: dict[date | None, int] = {}
         self.results: dict[tuple[tuple[Role, str], date | None], Measured] = {}
         self.errors: dict[tuple[tuple[Role, str], date], str] = {}
         self.earlier: dict[str, list[ColumnProfile]] = defaultdict(list)
         self._unique_days: set[date | None] = set()
         self._cardinalities: dict[str, list[float]] = defaultdict(list)
+        self._variety = variety
         for column in (column for profile in earlier for column in profile.columns):
             self.earlier[column.name].append(column)
             self._note_cardinality(column.name, column.metrics)
@@ -41,13 +40,10 @@ class Tally:
     def without_needless_values(self, target: Target) -> Target:
         """Ranking a column's values is dear, so it stops once the column is plainly no category."""
         seen = self._cardinalities[target.column.name]
-        if target.values is Values.IF_FEW and len(seen) >= 2 and min(seen) > 10 * MAX_VALUES:
+        least = min(seen) if len(seen) >= 2 else self._variety.get(target.column.name, 0) / 5
+        if target.values is Values.IF_FEW and least > 10 * MAX_VALUES:
             return replace(target, values=Values.NEVER)
         return target
-
-    def has_few_values(self, target: Target) -> bool:
-        seen = self._cardinalities[target.column.name]
-        return target.role is Role.COLUMN and bool(seen) and max(seen) <= FEW_VALUES
 
     def has_unique_column(self, day: date) -> bool:
         return day in self._unique_days or day not in self.rows

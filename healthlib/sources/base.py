@@ -99,6 +99,7 @@ class Layout:
     rows: int | None = None
     undated: int | None = None  # rows with no time; None leaves them to be counted with the first query
     at_once: int = 1  # queries that are best run side by side
+    variety: Mapping[str, int] = field(default_factory=dict)  # each column's distinct values in a sample, roughly
 
 
 @dataclass(frozen=True)

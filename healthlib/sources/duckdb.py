@@ -58,13 +58,14 @@ DIALECT = Dialect(
     top="list_transform(min((-n, label), {limit}) FILTER (label IS NOT NULL), lambda e: concat(-e[1], ':', e[2]))",
     columnar=True,
     columns_per_query=60,
-    rows_per_query=400_000,
+    rows_per_query=340_000,  # a few more, and a hash table doubles and falls out of the cache
 )
 
 # Larger work spills to disk. With Python and the results, the process stays under 1 GB.
 MEMORY_LIMIT = "600MB"
 LARGE_ROWS, LARGE_MEMORY_LIMIT = 20_000_000, "1400MB"  # with more rows in one query, under 2 GB
 MAX_AT_ONCE = 4
+SAMPLE_ROWS = 20_000
 BLOCK_ROWS = 122_880  # DuckDB skips rows in groups of this many
 
 _KINDS = {
@@ -159,10 +160,26 @@ class DuckDBSource(Source):
             return relation, Layout(Order.SCATTERED, rows, undated)
         if queries <= 2 or days < 1:
             return relation, Layout(Order.BY_DAY, rows, undated)
+        return relation, Layout(Order.BY_DAY, rows, undated, self._share_cores(), self._variety(relation, condition))
+
+    def _share_cores(self) -> int:
+        """Prepare for many short queries. Returns how many to run side by side."""
         [(cores,)] = self.run("RESET threads; SELECT current_setting('threads')")
         if cores <= MAX_AT_ONCE:  # queries with a thread each need not merge hash tables, a seventh of the work
             self.run("SET threads = 1")
-        return relation, Layout(Order.BY_DAY, rows, undated, min(cores, MAX_AT_ONCE))
+        self.run("SET disabled_optimizers = 'common_subplan'")  # no two branches share one, and looking takes time
+        return min(int(cores), MAX_AT_ONCE)
+
+    def _variety(self, relation: Relation, condition: str) -> dict[str, int]:
+        columns = [column for column in relation.columns if column.kind is not Kind.OTHER]
+        sample = f"SELECT {', '.join(f'{c.sql} AS c{n}' for n, c in enumerate(columns))} FROM {relation.sql}"
+        try:
+            [counts] = self.run(
+                f"SELECT approx_count_distinct(COLUMNS(*)) FROM ({sample} WHERE {condition} LIMIT {SAMPLE_ROWS})"
+            )
+        except QueryError:
+            return {}  # the profiler will single out the column at fault
+        return {column.name: count for column, count in zip(columns, counts, strict=True)}
 
     @property
     def _path(self) -> Path:
@@ -200,7 +217,7 @@ class DuckDBSource(Source):
             }
         )
         try:
-            engine.execute("SET GLOBAL TimeZone = 'UTC'")
+            engine.execute("SET GLOBAL TimeZone = 'UTC'; SET GLOBAL parquet_metadata_cache = true")
             self._attach(engine)
         except BaseException:
             engine.close()
