@@ -100,6 +100,8 @@ class Forecast:
         is_count = block.metric is METRICS["row_count"]
         size = np.exp(band.centre) if is_count else block.size[:, judged]
         smaller = 1 if is_count else np.sqrt(np.fmax(band.size / size, 1))
+        if block.metric.name in ("min_offset", "max_offset"):  # a few dozen rows are enough to span a day
+            smaller = np.where(size < 50, smaller, 1)
         below = band.below * block.watch.reach * smaller
         above = np.fmin(band.above * block.watch.reach, band.peak + block.watch.ample) * smaller
         # Rows need not be a random sample: a table with one row for each state wobbles far less than one would.
