@@ -19,6 +19,7 @@ from healthlib.checks.evidence import Evidence
 from healthlib.checks.panel import Panel
 from healthlib.checks.series import Block
 from healthlib.checks.trace import ALERT, ERROR, LEARNING, SKIPPED, UNKNOWN, Trace, codes
+from healthlib.checks.volume import EMPTY_SEVERITY
 from healthlib.config import Compare, match_name
 from healthlib.errors import nearest
 from healthlib.model import NUMBERS, Status, Verdict
@@ -27,7 +28,6 @@ CHECK = "compare"
 COLUMN_METRICS = ("null_rate", "cardinality", "sum")
 _RATIO = Watch(Scale.LOG, floor=0.03, rank=0, drift=2)
 _DIFFERENCE = Watch(Scale.SIGNED_LOG, floor=0.02, rank=0, drift=2, signed=True)
-_EMPTY_SEVERITY = 100.0
 
 
 @dataclass(frozen=True)
@@ -121,7 +121,7 @@ def _trace(evidence: Evidence, pair: Compare, pairing: _Pairing, low: Array, hig
     status = codes((unmeasured, UNKNOWN), (skipped, SKIPPED), (np.isnan(expected), LEARNING), (fired, ALERT))
     explain = partial(_explain, pair, dict(zip(evidence.days, source, strict=True)))
     about = evidence.table.name, CHECK, pairing.column, pairing.metric, evidence.days
-    severity = np.where(np.isfinite(severity), np.fmin(severity, _EMPTY_SEVERITY), 1.0)
+    severity = np.where(np.isfinite(severity), np.fmin(severity, EMPTY_SEVERITY), 1.0)
     return Trace(*about, status, target, explain, low, high, expected, severity, pair.source, pair.warn_only)
 
 

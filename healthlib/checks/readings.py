@@ -1,7 +1,6 @@
 """Verdicts from readings: freshness and custom queries."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from datetime import datetime
 from decimal import Decimal
 
@@ -47,8 +46,7 @@ def judge_query(table: Table, check: Check, reading: Reading | None) -> tuple[in
     if is_time != isinstance(limit.bound, datetime):
         found, wanted = ("a time", "a number") if is_time else ("a number", "a time")
         return ERROR, f"{check.title}: The query returns {found}, and alert_if holds {wanted}. Change one of them."
-    if isinstance(limit.bound, datetime) and limit.bound.tzinfo:
-        limit = replace(limit, bound=limit.bound.astimezone(table.zone).replace(tzinfo=None))
+    limit = limit.in_zone(table.zone)
     value = datetime.fromisoformat(reading.exact) if is_time else Decimal(reading.exact)
     status = ALERT if limit.holds(value) else OK
     if counts_rows(check):
@@ -93,8 +91,8 @@ def _query_trace(evidence: Evidence, check: Check) -> Trace:
         np.array([status for status, _ in judged.values()], np.int8),
         np.array([readings[day].value if day in readings else None for day in days], dtype=float),
         lambda verdict: judged[verdict.day][1],
-        low=bound if limit.op in ("<", "<=", "!=") else None,
-        high=bound if limit.op in (">", ">=", "!=") else None,
+        low=bound if limit.is_floor else None,
+        high=bound if limit.is_ceiling else None,
         warn_only=check.warn_only,
         live=not by_table_days,
     )

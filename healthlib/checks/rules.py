@@ -76,8 +76,7 @@ class _Rule:
         limit = self.check.alert_if
         assert limit
         exact = [self._exact(position) for position in range(len(self.value))]
-        if isinstance(limit.bound, datetime) and limit.bound.tzinfo:
-            limit = replace(limit, bound=limit.bound.astimezone(self.evidence.table.zone).replace(tzinfo=None))
+        limit = limit.in_zone(self.evidence.table.zone)
         fired = np.array([type(each) is type(limit.bound) and limit.holds(each) for each in exact])
         bound = np.full(len(fired), float(limit.bound)) if isinstance(limit.bound, Decimal) else None
         # The fewer the rows, the more a limit on the rows has to say.
@@ -91,8 +90,8 @@ class _Rule:
                 seen = f"In {self.column}, the {self.metric.label} was {text}"
             return f"{seen}; the check alerts if it is {limit.text}."
 
-        low = bound if limit.op in ("<", "<=", "!=") else None
-        high = bound if limit.op in (">", ">=", "!=") else None
+        low = bound if limit.is_floor else None
+        high = bound if limit.is_ceiling else None
         return self._trace(status, explain, low, high, severity=None if bound is None else _beyond(self.value, bound))
 
     def _drop(self) -> Trace:

@@ -7,7 +7,7 @@ import re
 import unicodedata
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, time, timedelta
 from decimal import Decimal
 from typing import Any
@@ -43,6 +43,20 @@ class Limit:
 
     def holds(self, value: Decimal | datetime) -> bool:
         return _OPERATORS[self.op](value, self.bound)
+
+    def in_zone(self, zone: ZoneInfo) -> "Limit":
+        """With a bound that has an offset turned into local time, which is how values are compared."""
+        if isinstance(self.bound, datetime) and self.bound.tzinfo:
+            return replace(self, bound=self.bound.astimezone(zone).replace(tzinfo=None))
+        return self
+
+    @property
+    def is_floor(self) -> bool:
+        return self.op in ("<", "<=", "!=")
+
+    @property
+    def is_ceiling(self) -> bool:
+        return self.op in (">", ">=", "!=")
 
 
 def composed(name: str) -> str:

@@ -14,7 +14,7 @@ from healthlib.config.settings import HistorySettings
 from healthlib.days import DayRange
 from healthlib.errors import HistoryError
 from healthlib.history.store import Entry, Store
-from healthlib.model import DayProfile, Record
+from healthlib.model import DayProfile, Record, TableState
 
 R = TypeVar("R", bound=Record)
 
@@ -47,6 +47,11 @@ class Records:
 
     def one(self, kind: type[R], table: str) -> R | None:
         return next(iter(self.of(kind, table)), None)
+
+    def state(self, table: Table) -> TableState | None:
+        """None too if it is of another definition of the table."""
+        state = self.one(TableState, table.name)
+        return state if state and state.definition == table.definition else None
 
     def profiles(self, table: Table) -> list[DayProfile]:
         """The days that were measured under the table's present definition."""

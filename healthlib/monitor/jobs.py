@@ -55,7 +55,7 @@ def batches(monitor: Monitor, tables: list[Table], first: date | None, last: dat
         )
         jobs = []
         for table in batch:
-            state, standing = _usable(known.one(TableState, table.name), table, now), known.one(Standing, table.name)
+            state, standing = _usable(known.state(table), now), known.one(Standing, table.name)
             since = standing.incident.day if standing and standing.incident else None
             days, there = asked[table.name], stored[table.name]
             wanted = set(days) if days else schedule.due_days(table, now, state, there, since)
@@ -65,9 +65,7 @@ def batches(monitor: Monitor, tables: list[Table], first: date | None, last: dat
         yield jobs
 
 
-def _usable(state: TableState | None, table: Table, now: datetime) -> TableState | None:
-    if not state or state.definition != table.definition:
-        return None
-    if schedule.is_ahead_of_the_clock(state.profiled_at, now):  # it has stored days before they had any rows
+def _usable(state: TableState | None, now: datetime) -> TableState | None:
+    if state and schedule.is_ahead_of_the_clock(state.profiled_at, now):  # it has stored days before they had any rows
         return replace(state, last_day=None, blank=None, scope="outdated")
     return state

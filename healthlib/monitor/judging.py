@@ -36,7 +36,7 @@ def gather(monitor: Monitor, spans: Mapping[str, DayRange], extra_warm_up: int =
 
     for tables, records in zip(batches, _one_ahead(read, batches), strict=True):
         for table in tables:
-            days, state = panels[table.name], records.one(TableState, table.name)
+            days = panels[table.name]
             partners = [config.table(pair.source) for pair in table.compares]
             yield Evidence(
                 table,
@@ -45,7 +45,7 @@ def gather(monitor: Monitor, spans: Mapping[str, DayRange], extra_warm_up: int =
                 Panel(table, records.profiles(table), days),
                 records.of(Label, table.name),
                 records.of(Reading, table.name),
-                state if state and state.definition == table.definition else None,
+                records.state(table),
                 {each.name: Panel(each, records.profiles(each), days) for each in partners},
             )
 

@@ -47,10 +47,10 @@ class Profiler:
 
     def queries(self, days: DayRange) -> list[Query]:
         """What would run, were the layout unknown. Planning them reads no rows."""
-        columns = column_targets(self.relation, self.table, self.dialect)
-        key = key_target(self.relation, self.table, columns, self.dialect)
-        targets = [*columns, *([key] if key and key.role is Role.KEY else []), row_target(self.relation, self.dialect)]
-        return self._plan(self.relation, [days], targets, None, undated=True)
+        targets, _ = self._targets(self.relation)
+        return self._plan(
+            self.relation, [days], [*targets, row_target(self.relation, self.dialect)], None, undated=True
+        )
 
     def measure(
         self, days: DayRange, now: datetime, earlier: Sequence[DayProfile] = (), progress: Progress | None = None
@@ -58,10 +58,9 @@ class Profiler:
         """`earlier` holds recently stored days, which tell what is a category."""
         condition = rows_of(self.relation, days, self.table.zone, self.dialect, undated=True)
         relation, layout = self.source.layout(self.relation, condition)
-        columns = column_targets(relation, self.table, self.dialect)
-        key = key_target(relation, self.table, columns, self.dialect)
+        targets, key = self._targets(relation)
+        columns = [target for target in targets if target.role is Role.COLUMN]
         found = Tally(earlier, layout.variety)
-        targets = [*columns, *([key] if key and key.role is Role.KEY else [])]
         self._run_plan(relation, days, layout, targets, found, progress or (lambda done, total: None))
         built = {target: [found.column(target, day) for day in days] for target in columns}
         for target, profiles in built.items():
@@ -82,6 +81,12 @@ class Profiler:
             for position, day in enumerate(days)
         ]
         return Measurement(profiles_by_day, layout.undated or found.rows.get(None, 0))
+
+    def _targets(self, relation: Relation) -> tuple[list[Target], Target | None]:
+        """The columns, then a key of several if there is one; and whichever of these is the key."""
+        columns = column_targets(relation, self.table, self.dialect)
+        key = key_target(relation, self.table, columns, self.dialect)
+        return [*columns, *([key] if key and key.role is Role.KEY else [])], key
 
     def _run_plan(
         self,
