@@ -12,7 +12,7 @@ import duckdb
 
 from healthlib.days import DAY, DayRange
 from healthlib.model import TableState
-from healthlib.monitor import alerting, measuring
+from healthlib.monitor import incidents, measuring
 from healthlib.monitor.context import Monitor
 
 TABLES = 200
@@ -46,11 +46,11 @@ def build(folder: Path, days: int) -> None:
     records = [*history.profiles(monitor.config.table(names[0])), *history.get(TableState)]
     for start in range(0, len(records), 30):  # as in real use, a day's tables lie together
         history.write(replace(record, table=name) for record in records[start : start + 30] for name in names)
-    history.write(alerting.judge_tables(Monitor.open(config, f"{LAST}T06:00")).records)
+    history.write(incidents.judge_tables(Monitor.open(config, f"{LAST}T06:00")).records)
 
 
 def judge(folder: Path) -> None:
-    report = alerting.judge_tables(Monitor.open(folder / "healthlib.toml", NOW))
+    report = incidents.judge_tables(Monitor.open(folder / "healthlib.toml", NOW))
     if [summary.judged_day for summary in report.summaries] != [LAST] * TABLES or report.errors:
         sys.exit("Not every table was judged.")
 

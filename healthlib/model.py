@@ -135,6 +135,18 @@ class TableState:
 
 
 @dataclass(frozen=True)
+class TableCounts:
+    """What a cheap look at the whole table saw. Whatever the source cannot tell cheaply is None."""
+
+    rows: dict[date, int] = field(default_factory=dict)  # of each day that has some, today and later ones too
+    checksums: dict[date, str] = field(default_factory=dict)  # a day's changes whenever its rows do
+    covered: tuple[DayRange, ...] = ()  # the days that were looked at. One that is not in `rows` has none
+    total_rows: int | None = None
+    undated_rows: int | None = None
+    resume_at: date | None = None  # where the next look goes on, if the table is looked at a part at a time
+
+
+@dataclass(frozen=True)
 class Spend:
     """The bytes that one run was billed for one table."""
 

@@ -7,7 +7,7 @@ import socket
 import pytest
 from hypothesis import HealthCheck, settings
 
-from healthlib.alerts import outbox, slack
+from healthlib.notify import outbox, slack
 from tests.support import Project, Webhook
 
 pytest_plugins = ["tests.servers", "tests.engines"]

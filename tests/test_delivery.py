@@ -11,9 +11,9 @@ from pathlib import Path
 import duckdb
 import pytest
 
-from healthlib.alerts import slack
 from healthlib.bundle import ROOT
 from healthlib.monitor import status, triage
+from healthlib.notify import slack
 from tests import soak
 from tests.support import Webhook, day, morning_after, orders
 

@@ -7,13 +7,13 @@ import duckdb
 import pandas as pd
 import pytest
 
-from healthlib.alerts.records import Message
 from healthlib.bundle import ROOT
 from healthlib.cli import main, serve
 from healthlib.days import DAY, DayRange
 from healthlib.errors import ConfigError
 from healthlib.monitor import demo, demo_shop, judging, status, triage
 from healthlib.monitor.context import Monitor
+from healthlib.notify.records import Message
 from tests.support import Webhook
 
 NOW = datetime(2026, 6, 17, 5, tzinfo=UTC)

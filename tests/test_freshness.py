@@ -155,7 +155,7 @@ def test_a_schedule_that_runs_before_the_due_time_still_notices(project):
 
 
 def test_an_old_reading_does_not_outlive_its_check(project, feed):
-    from healthlib.monitor.alerting import judge_tables
+    from healthlib.monitor.incidents import judge_tables
 
     def findings(settings):
         feed(settings)

@@ -36,10 +36,10 @@ def alert(
 
     Example: healthlib alert --dry-run
     """
-    from healthlib.alerts.slack import url_in
     from healthlib.config import load
     from healthlib.monitor import alerting
     from healthlib.monitor.context import Monitor
+    from healthlib.notify.slack import url_in
 
     if test:
         variables = alerting.send_test(load(config), tables)
@@ -74,12 +74,14 @@ def alert(
 def _print(report: "AlertReport", dry_run: bool) -> None:
     from healthlib.checks.ranking import distinct
 
-    for summary in report.summaries:
-        found = distinct(each for each in (*report.errors, *report.findings) if each.table == summary.table)
+    for summary in report.judged.summaries:
+        found = distinct(
+            each for each in (*report.judged.errors, *report.judged.findings) if each.table == summary.table
+        )
         heading = f"{summary.health.upper():9} {summary.table}, {summary.judged_day}"
         say(heading if summary.lead else f"{heading}: {summary.reason}")
         for each in found[:SHOWN_FINDINGS]:
-            is_quiet = each.day >= summary.judged_day and each not in report.loud
+            is_quiet = each.day >= summary.judged_day and each not in report.judged.loud
             tags = [str(each.day)] * (each.day != summary.judged_day) + [
                 "warning" if each.warn_only else "muted"
             ] * is_quiet
@@ -92,7 +94,7 @@ def _print(report: "AlertReport", dry_run: bool) -> None:
             say(f"\nTo ${message.webhook_env}:\n{indent(message.preview, '  ')}")
     elif report.sending.sent:
         say(f"Sent {phrases.plural(len(report.sending.sent), 'message')} to Slack.")
-    elif report.loud and not (report.sending.failed or report.sending.unaddressed):
+    elif report.judged.loud and not (report.sending.failed or report.sending.unaddressed):
         say("Slack has heard of this already.")
 
 
@@ -100,11 +102,11 @@ def _as_json(report: "AlertReport") -> dict[str, object]:
     sent = {message.key for message in report.sending.sent}
     messages = {message.key: message for message in (*report.sending.sent, *report.sending.failed, *report.messages)}
     return {
-        "findings": report.findings,
-        "errors": report.errors,
+        "findings": report.judged.findings,
+        "errors": report.judged.errors,
         "tables": [
             {"table": each.table, "day": each.judged_day, "status": each.health, "reason": each.reason}
-            for each in report.summaries
+            for each in report.judged.summaries
         ],
         "messages": [
             {"news": each.news, "tables": list(each.incidents), "text": each.preview, "sent": key in sent}

@@ -72,7 +72,10 @@ class Table(TableSettings):
         """Names which figures a day holds. A day of another scope stays valid until it is measured again."""
         approximate = sorted(self.approximate) if isinstance(self.approximate, tuple) else self.approximate
         slack = [] if self.partition_slack_days is None else [self.partition_slack_days]
-        return fingerprint(sorted(self.columns), sorted(self.key), sorted(self.keep_values), approximate, *slack)
+        private = [sorted(self.private)] if self.private else []
+        return fingerprint(
+            sorted(self.columns), sorted(self.key), sorted(self.keep_values), approximate, *slack, *private
+        )
 
     @property
     def freshness_by(self) -> str | None:

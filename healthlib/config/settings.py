@@ -179,6 +179,7 @@ class TableSettings(Section):
     key: Names = ()
     placeholders: dict[str, Placeholders] = Field(default_factory=dict)
     keep_values: Names = ()
+    private: Names = ()
     approximate: bool | Names = False
     until: Annotated[date, BeforeValidator(_day), Field(ge=date(1000, 1, 1))] | None = None
     profile: bool = True

@@ -9,8 +9,6 @@ from pathlib import Path
 from typing import Literal
 
 from healthlib import phrases
-from healthlib.alerts.messages import webhook_of
-from healthlib.alerts.slack import url_in
 from healthlib.catalogue import METRICS
 from healthlib.checks.freshness import MISSING
 from healthlib.checks.readings import judge_query
@@ -22,6 +20,8 @@ from healthlib.model import TIMES, TableState
 from healthlib.monitor.context import Monitor
 from healthlib.monitor.freshness import freshness_column, read_freshness
 from healthlib.monitor.queries import read_days, statement
+from healthlib.notify.routing import webhook_of
+from healthlib.notify.slack import url_in
 from healthlib.profiling.day_sql import rows_of
 from healthlib.profiling.profiler import Profiler
 from healthlib.sources import connect

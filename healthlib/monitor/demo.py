@@ -5,8 +5,6 @@ from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 
-from healthlib.alerts.incidents import advance
-from healthlib.alerts.records import Incident, Mute, Standing
 from healthlib.bundle import ROOT
 from healthlib.checks.evaluation import evaluate
 from healthlib.config import Config, Table, load, parse
@@ -14,6 +12,8 @@ from healthlib.config.editing import Edit
 from healthlib.config.reading import read_text
 from healthlib.days import DAY, DayRange
 from healthlib.errors import ConfigError, SourceError
+from healthlib.incidents.records import Incident, Mute, Standing
+from healthlib.incidents.transitions import advance
 from healthlib.model import DayProfile, Label, LabelKind, Reading, Record, TableState
 from healthlib.monitor import demo_shop, judging, measuring, status
 from healthlib.monitor.context import Monitor

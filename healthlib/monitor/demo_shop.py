@@ -9,7 +9,7 @@ import pandas as pd
 
 from healthlib.days import DAY, DayRange
 from healthlib.errors import SourceError
-from healthlib.sources.duckdb import first_line
+from healthlib.sources.duckdb_errors import first_line
 
 DAYS = 150
 ORDERS_BY_WEEKDAY = (1250, 1300, 1280, 1220, 1100, 640, 720)

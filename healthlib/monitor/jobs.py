@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import date, datetime
 
-from healthlib.alerts.records import Standing
 from healthlib.config import Table
 from healthlib.days import DAY, DayRange
 from healthlib.errors import SourceDownError
+from healthlib.incidents.records import Standing
 from healthlib.model import DayProfile, Reading, TableState
 from healthlib.monitor import schedule
 from healthlib.monitor.context import Monitor

@@ -7,14 +7,15 @@ from enum import StrEnum
 from typing import ClassVar
 
 from healthlib import phrases
-from healthlib.alerts.records import Mute, Run
 from healthlib.checks.evaluation import CARRY_DAYS, Evaluation, evaluate
 from healthlib.checks.trace import UNKNOWN
 from healthlib.config import Table, fingerprint
 from healthlib.days import DAY, DayRange, local_day
+from healthlib.incidents.records import Mute
 from healthlib.model import Status, Verdict
 from healthlib.monitor.context import Monitor
 from healthlib.monitor.judging import gather
+from healthlib.notify.records import Run
 
 STRIP_DAYS = 30
 

@@ -4,14 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 
-from healthlib.alerts.records import Delivery, Incident, Message, Mute, Standing
 from healthlib.catalogue import METRICS
 from healthlib.days import DayRange, local_day
 from healthlib.errors import ConfigError, nearest
+from healthlib.incidents.records import Incident, Mute, Standing
 from healthlib.model import Label, LabelKind
 from healthlib.monitor import judging, status
 from healthlib.monitor.context import Monitor
 from healthlib.monitor.schedule import within_limit
+from healthlib.notify.records import Delivery, Message
 
 MAX_NOTE = 2000
 

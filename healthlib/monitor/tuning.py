@@ -4,17 +4,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import date
 
-from healthlib.alerts.incidents import advance
-from healthlib.alerts.messages import Draft, draft_of
 from healthlib.catalogue import METRICS, Unit
 from healthlib.checks.evidence import NEW_COLUMN_DAYS, Evidence
 from healthlib.checks.tuning import Rule, Setting, Trial, trial
 from healthlib.config import EVERY, Check, Config, Table, fold, match_name
 from healthlib.config.editing import Change, Edit, propose, put_check, set_keys
 from healthlib.errors import ConfigError, nearest
+from healthlib.incidents.transitions import advance
 from healthlib.model import TIMES
 from healthlib.monitor import judging
 from healthlib.monitor.context import Monitor
+from healthlib.notify.messages import Draft
+from healthlib.notify.wording import draft_of
 
 __all__ = ["Rule", "Setting", "Trial", "trial"]
 

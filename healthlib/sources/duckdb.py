@@ -17,8 +17,6 @@ from healthlib.errors import (
     MissingTableError,
     QueryError,
     SourceDownError,
-    SourceError,
-    TooLargeError,
     nearest,
 )
 from healthlib.model import NUMBERS, TIMES, Kind
@@ -38,6 +36,7 @@ from healthlib.sources.base import (
     quoted,
 )
 from healthlib.sources.cell_times import clock_names, time_column
+from healthlib.sources.duckdb_errors import first_line, translated
 
 name_of, text_of = quoted('"'), quoted("'")
 
@@ -315,26 +314,3 @@ def columns_of(name: str, sql: str, type_: DuckDBPyType, depth: int = 0) -> Iter
     else:
         # A collation such as NOCASE would count 'a' and 'A' as one value.
         yield Column(name, str(type_), kind, f'({sql} COLLATE "C")' if kind is Kind.TEXT else sql, nested=depth > 0)
-
-
-@contextmanager
-def translated() -> Iterator[None]:
-    """Turn DuckDB's errors into healthlib's."""
-    try:
-        yield
-    except (duckdb.DataError, duckdb.InvalidInputException) as error:
-        # These repeat the offending cell, which must reach neither the history nor Slack.
-        kind = first_line(error).partition(":")[0].lower()
-        raise QueryError(f"DuckDB failed on a value ({kind}). Run the query or view in DuckDB to see which.") from None
-    except duckdb.OutOfMemoryException:
-        raise TooLargeError("DuckDB ran out of memory or of temporary disk space. Measure fewer columns.") from None
-    except duckdb.InterruptException:
-        raise SourceError("The query ran past its time limit. Make it cheaper, or raise timeout.") from None
-    except duckdb.IOException as error:
-        raise SourceError(first_line(error)) from None
-    except duckdb.Error as error:
-        raise QueryError(first_line(error)) from None
-
-
-def first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0]

@@ -5,8 +5,8 @@ from datetime import datetime
 import streamlit as st
 
 from healthlib import phrases
-from healthlib.alerts.records import Ending, Incident
 from healthlib.days import DAY, DayRange, local_day
+from healthlib.incidents.records import Ending, Incident
 from healthlib.model import Verdict
 from healthlib.monitor import triage
 from healthlib.monitor.triage import IncidentView

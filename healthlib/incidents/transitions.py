@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
 
-from healthlib.alerts.records import Ending, Incident, Mute, News, Standing
 from healthlib.checks.evaluation import Evaluation
 from healthlib.checks.ranking import topic
 from healthlib.checks.trace import Trace
 from healthlib.days import DAY, DayRange, local_day
+from healthlib.incidents.records import Ending, Incident, Mute, News, Standing
 from healthlib.model import LabelKind, Status, Verdict
 
 KEPT_FINDINGS = 40

@@ -5,11 +5,11 @@ from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
-from healthlib.alerts import slack
-from healthlib.alerts.records import Delivery, Message
 from healthlib.config.settings import SlackSettings
 from healthlib.errors import DeliveryError
 from healthlib.history import History
+from healthlib.notify import slack
+from healthlib.notify.records import Delivery, Message
 
 PACE = 1.0  # seconds between messages to one webhook, which is Slack's limit
 # Someone who runs without Slack for months and then connects it should not get those months.

@@ -1,1 +1,0 @@
-"""Telling: verdicts to incidents, incidents to messages, messages to Slack."""

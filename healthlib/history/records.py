@@ -1,0 +1,105 @@
+"""Typed records, read from and written to a store as JSON entries."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from datetime import date
+from functools import cache
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+from healthlib.config import Table
+from healthlib.days import DayRange
+from healthlib.errors import HistoryError
+from healthlib.history.store import Entry, Store
+from healthlib.model import DayProfile, Record, TableState
+
+R = TypeVar("R", bound=Record)
+
+
+@cache
+def _codec(kind: type) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
+
+
+class Records:
+    """The result of one read, which is decoded as it is asked for."""
+
+    def __init__(self, entries: Iterable[Entry], place: str) -> None:
+        self._place = place
+        self._entries: dict[str, dict[str, list[Entry]]] = {}
+        for entry in sorted(entries, key=lambda entry: (entry.day or date.min, entry.key)):
+            self._entries.setdefault(entry.kind, {}).setdefault(entry.table, []).append(entry)
+
+    def of(self, kind: type[R], table: str | None = None, prefix: str = "") -> list[R]:
+        """The records of one table, oldest first, or of all tables. `prefix` narrows them by key."""
+        by_table = self._entries.get(kind.KIND, {})
+        groups = by_table.values() if table is None else [by_table.get(table, [])]
+        decode = _codec(kind).validate_json
+        try:
+            return [decode(entry.body or "") for group in groups for entry in group if entry.key.startswith(prefix)]
+        except ValidationError:
+            raise HistoryError(
+                f"The history at {self._place} holds a damaged {kind.KIND} record. Restore it from a backup."
+            ) from None
+
+    def one(self, kind: type[R], table: str) -> R | None:
+        return next(iter(self.of(kind, table)), None)
+
+    def state(self, table: Table) -> TableState | None:
+        """None too if it is of another definition of the table."""
+        state = self.one(TableState, table.name)
+        return state if state and state.definition == table.definition else None
+
+    def profiles(self, table: Table) -> list[DayProfile]:
+        """The days that were measured under the table's present definition."""
+        return self.of(DayProfile, table.name, f"{table.definition}/")
+
+
+class History:
+    def __init__(self, store: Store) -> None:
+        self.store = store
+
+    def read(
+        self, kinds: Sequence[type[Record]], tables: Sequence[str] | None = None, days: DayRange | None = None
+    ) -> Records:
+        """One trip to the database. `days` does not filter records that have no day."""
+        return Records(self.store.read([kind.KIND for kind in kinds], tables, days), self.store.place)
+
+    def read_spans(self, kinds: Sequence[type[Record]], spans: Mapping[str, DayRange]) -> Records:
+        """Each table's records on at least its own days. Tables whose days end in the same month share a trip."""
+        groups: dict[tuple[int, int], dict[str, DayRange]] = {}
+        for name, days in spans.items():
+            groups.setdefault((days.last.year, days.last.month), {})[name] = days
+        entries = []
+        for group in groups.values():
+            days = DayRange(min(each.first for each in group.values()), max(each.last for each in group.values()))
+            entries += self.store.read([kind.KIND for kind in kinds], list(group), days)
+        return Records(entries, self.store.place)
+
+    def stored_days(self, tables: Sequence[Table], days: DayRange) -> dict[str, set[date]]:
+        """The days that are stored under each table's present definition, without the cost of reading them."""
+        prefixes = {table.name: f"{table.definition}/" for table in tables}
+        found: dict[str, set[date]] = {name: set() for name in prefixes}
+        for entry in self.store.read([DayProfile.KIND], list(prefixes), days, bodies=False):
+            if entry.day and entry.key.startswith(prefixes[entry.table]):
+                found[entry.table].add(entry.day)
+        return found
+
+    def get(self, kind: type[R], table: str | None = None, days: DayRange | None = None) -> list[R]:
+        return self.read([kind], None if table is None else [table], days).of(kind)
+
+    def profiles(self, table: Table, days: DayRange | None = None) -> list[DayProfile]:
+        return self.read([DayProfile], [table.name], days).profiles(table)
+
+    def write(self, put: Iterable[Record] = (), delete: Iterable[Record] = ()) -> None:
+        """All or nothing."""
+        bodies = [(record, None) for record in delete] + [
+            (record, _codec(type(record)).dump_json(record, exclude_defaults=True).decode()) for record in put
+        ]
+        entries = {(r.KIND, r.table, r.key): Entry(r.KIND, r.table, r.key, r.day, body) for r, body in bodies}
+        if entries:
+            self.store.write(list(entries.values()))
+
+    def exclusive(self) -> AbstractContextManager[object]:
+        return self.store.exclusive()

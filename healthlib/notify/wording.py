@@ -1,0 +1,102 @@
+"""What a message says about an event."""
+
+from collections.abc import Sequence
+from datetime import date
+from urllib.parse import urlencode
+
+from healthlib import phrases
+from healthlib.checks.ranking import distinct, topic
+from healthlib.config import Config
+from healthlib.incidents.records import Ending, News
+from healthlib.incidents.transitions import Event
+from healthlib.model import Status, Verdict
+from healthlib.notify.messages import MAX_LINE, MAX_LINES, Draft
+
+_ENDINGS = {
+    Ending.RECOVERED: ("has recovered", ""),
+    Ending.SETTLED: ("has settled at a new normal", "The change lasted, so it is now the baseline. It was not undone."),
+    Ending.LABELLED: ("is fine again", "A label explains the days in question."),
+    Ending.UNWATCHED: ("has no open finding", "The check that fired no longer applies."),
+}
+
+
+def draft_of(event: Event, config: Config) -> Draft:
+    incident = event.incident
+    name, shown = incident.table, _leading(event.findings)
+    lines = [each.message for each in shown]
+    earlier = _leading(event.missed, by_day=True)[: MAX_LINES - len(lines)]
+    lines += [f"On {each.day}: {each.message}" for each in earlier]
+    notes = [f"Why: {event.why}"] if event.why else []
+    lead = (*event.findings, *event.missed, *incident.findings)[0]
+    days = (incident.last_day - incident.day).days + 1
+    if event.news is News.RECOVERED:
+        verb, note = _ENDINGS[incident.ending or Ending.RECOVERED]
+        title, context = f"{name} {verb}", f"It was unwell {_span(incident.day, incident.last_day)}. {note}".strip()
+        notes.append(f"It was: {phrases.shorten(incident.first_findings[0].message, MAX_LINE)}")
+    elif event.news is News.MISSED:
+        title = f"{name} was unwell {_span(event.missed[0].day, event.missed[-1].day)}"
+        context = "This came to light only now." + (" The latest day is fine." if incident.closed_at else "")
+        lead = event.missed[0]
+    else:
+        state = "could not be checked" if lead.status is Status.ERROR else "is unwell"
+        title = {
+            News.WORSE: f"{name} got worse",
+            News.CHANGED: f"{name} {state}, for a new reason",
+            News.REMINDER: f"Still open: {name} {state}",
+        }.get(event.news, f"{name} {state}")
+        context = f"{lead.day:%a} {lead.day}, " + (
+            f"since {incident.day} ({days} days)." if days > 1 else "the first bad day."
+        )
+    more = len(distinct([*event.findings, *event.missed])) - len(lines)
+    return Draft(title, context, lines, more, notes, link_to(lead, config), _owners([event], config))
+
+
+def link_to(finding: Verdict, config: Config) -> str | None:
+    """The table page, opened on the finding's column, metric and day."""
+    if not config.settings.dashboard_url:
+        return None
+    view = {"table": finding.table, "column": finding.column, "metric": finding.metric, "day": finding.day.isoformat()}
+    link = f"{config.settings.dashboard_url}/Table?{urlencode({key: value for key, value in view.items() if value})}"
+    return link if len(link) < 2000 else config.settings.dashboard_url
+
+
+def shared_failure(event: Event) -> str | None:
+    lead = (*event.findings, *event.incident.findings)[0]
+    return lead.message if lead.status is Status.ERROR and not event.missed else None
+
+
+def digest_of(events: Sequence[Event], config: Config) -> Draft:
+    news, count = events[0].news, len(events)
+    failures = {shared_failure(event) for event in events}
+    shared = next(iter(failures)) if len(failures) == 1 else None
+    verb = {News.RECOVERED: "are no longer unwell", News.WORSE: "got worse", News.MISSED: "were unwell on earlier days"}
+    title = f"{count} tables {verb.get(news, 'could not be checked' if shared else 'are unwell')}"
+    lines = []
+    for event in events[:MAX_LINES]:
+        name, lead = event.incident.table, (*event.findings, *event.missed, *event.incident.findings)[0]
+        if news is News.RECOVERED:
+            lines.append(f"{name} {_ENDINGS[event.incident.ending or Ending.RECOVERED][0]}")
+        else:
+            lines.append(name if shared else f"{name}, {lead.day}: {lead.message}")
+    context = shared if shared and news is not News.RECOVERED else ""
+    return Draft(title, context, lines, count - len(lines), (), config.settings.dashboard_url, _owners(events, config))
+
+
+def _leading(findings: Sequence[Verdict], by_day: bool = False) -> list[Verdict]:
+    """One finding for each column, trait or value that is gone; or one for each day."""
+    leads: dict[object, Verdict] = {}
+    for finding in findings:
+        gone = finding.item if finding.metric == "value_rate" and not finding.value else None
+        leads.setdefault(finding.day if by_day else (topic(finding), gone), finding)
+    return list(leads.values())[:MAX_LINES]
+
+
+def _owners(events: Sequence[Event], config: Config) -> list[str]:
+    tables = [config.tables.get(event.incident.table) for event in events if event.news is not News.RECOVERED]
+    return list(
+        dict.fromkeys(filter(None, ((table and table.owner) or config.settings.slack.owner for table in tables)))
+    )
+
+
+def _span(first: date, last: date) -> str:
+    return f"on {first}" if first >= last else f"from {first} to {last}"
