@@ -12,7 +12,7 @@ import duckdb
 import pytest
 
 from healthlib.bundle import ROOT
-from healthlib.monitor import status, triage
+from healthlib.monitor import incident_views, status, triage
 from healthlib.notify import slack
 from tests import soak
 from tests.support import Webhook, day, morning_after, orders
@@ -79,7 +79,7 @@ def test_the_url_is_never_printed_or_stored(broken, webhook, monkeypatch, form):
     monkeypatch.setenv("SLACK_WEBHOOK_URL", urls[form])
     outcome = broken.alert(20, "--json")
     assert outcome.code == 2
-    assert SECRET not in outcome.text + repr(triage.incidents(broken.monitor()))
+    assert SECRET not in outcome.text + repr(incident_views.incidents(broken.monitor()))
 
 
 def test_without_a_webhook_it_prints_and_an_open_incident_is_sent_once_there_is_one(broken, monkeypatch):
@@ -230,6 +230,6 @@ def test_a_history_of_format_1_opens_whole(project):
         (day(20), "incident", "half a load")
     ]
     assert [(each.until, each.check) for each in triage.mutes(monitor)] == [(day(40), "email")]
-    found = [(each.incident.day, len(each.deliveries), len(each.unsent)) for each in triage.incidents(monitor)]
+    found = [(each.incident.day, len(each.deliveries), len(each.unsent)) for each in incident_views.incidents(monitor)]
     assert found == [(day(22), 0, 1), (day(20), 2, 0)]
     assert status.overview(monitor).tables[0].health == "alert"

@@ -11,7 +11,7 @@ from healthlib.bundle import ROOT
 from healthlib.cli import main, serve
 from healthlib.days import DAY, DayRange
 from healthlib.errors import ConfigError
-from healthlib.monitor import demo, demo_shop, judging, status, triage
+from healthlib.monitor import demo, demo_shop, incident_views, judging, status, triage
 from healthlib.monitor.context import Monitor
 from healthlib.notify.records import Message
 from tests.support import Webhook
@@ -51,7 +51,7 @@ def test_it_finds_what_was_planted_and_the_blizzard(built):
 
 def test_one_incident_is_open_and_lies_in_one_segment(built):
     monitor, _ = built
-    incidents = [view.incident for view in triage.incidents(monitor)]
+    incidents = [view.incident for view in incident_views.incidents(monitor)]
     [still_open] = [each for each in incidents if not each.closed_at]
     assert (still_open.day, still_open.findings[0].column) == (YESTERDAY - DAY, "payment_method")
     assert {each.table for each in incidents if each.closed_at} == set(monitor.config.tables)
@@ -63,7 +63,7 @@ def test_one_incident_is_open_and_lies_in_one_segment(built):
 def test_nothing_reaches_the_real_webhook_then_or_later(built, webhook, monkeypatch, tmp_path):
     monitor, during = built
     assert (during.requests, monitor.history.get(Message)) == ([], [])
-    assert not any(view.incident.told_at for view in triage.incidents(monitor))
+    assert not any(view.incident.told_at for view in incident_views.incidents(monitor))
     monkeypatch.setenv("HEALTHLIB_HEARTBEAT_URL", webhook.url)
     copy = shutil.copytree(monitor.config.folder, tmp_path / "copy")
     with pytest.raises(SystemExit, match="1"):
@@ -89,7 +89,7 @@ def test_a_later_run_renews_the_shop_keeps_edits_and_serves(built, tmp_path, mon
     assert "generated_orders: alert" in capsys.readouterr().out
     assert [label.note for label in triage.labels(monitor, ["flights"]) if label.day == demo.BLIZZARD] == ["My own"]
     assert len(triage.labels(monitor, ["generated_orders"])) == 2
-    [still_open] = [view.incident for view in triage.incidents(monitor) if not view.incident.closed_at]
+    [still_open] = [view.incident for view in incident_views.incidents(monitor) if not view.incident.closed_at]
     assert still_open.last_day == monitor.now().date() - DAY
 
 

@@ -1,28 +1,18 @@
-"""What people do about findings: label days, mute tables, and look back at incidents."""
+"""What people do about findings: label days and mute tables."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import date
 
 from healthlib.catalogue import METRICS
 from healthlib.days import DayRange, local_day
 from healthlib.errors import ConfigError, nearest
-from healthlib.incidents.records import Incident, Mute, Standing
+from healthlib.incidents.records import Mute
 from healthlib.model import Label, LabelKind
 from healthlib.monitor import judging, status
 from healthlib.monitor.context import Monitor
 from healthlib.monitor.schedule import within_limit
-from healthlib.notify.records import Delivery, Message
 
 MAX_NOTE = 2000
-
-
-@dataclass(frozen=True)
-class IncidentView:
-    incident: Incident
-    deliveries: list[Delivery]
-    unsent: list[Message]
-    labels: list[Label]
 
 
 def label(monitor: Monitor, table: str, days: DayRange, kind: str, note: str = "", author: str = "") -> list[Label]:
@@ -87,25 +77,3 @@ def mutes(monitor: Monitor) -> list[Mute]:
     tables, now = monitor.config.tables, monitor.now()
     stored = [each for each in monitor.history.get(Mute) if each.table in tables]
     return [each for each in stored if each.until >= local_day(now, tables[each.table].zone)]
-
-
-def incidents(monitor: Monitor, names: Sequence[str] | None = None) -> list[IncidentView]:
-    """The open ones, then the past ones, newest first."""
-    tables = [*(table.name for table in monitor.config.select(names)), Message.table] if names else None
-    records = monitor.history.read([Standing, Incident, Delivery, Message, Label], tables)
-    found = [*(each.incident for each in records.of(Standing) if each.incident), *records.of(Incident)]
-    found.sort(key=lambda each: (each.closed_at is None, each.last_day, each.opened_at), reverse=True)
-    delivered: dict[tuple[str, str], list[Delivery]] = {}
-    for delivery in sorted(records.of(Delivery), key=lambda each: each.sent_at):
-        for about in delivery.incidents.items():
-            delivered.setdefault(about, []).append(delivery)
-    unsent, marks = records.of(Message), records.of(Label)
-    return [
-        IncidentView(
-            each,
-            delivered.get((each.table, each.key), []),
-            [message for message in unsent if message.incidents.get(each.table) == each.key],
-            [mark for mark in marks if mark.table == each.table and each.day <= mark.day <= each.last_day],
-        )
-        for each in found
-    ]

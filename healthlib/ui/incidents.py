@@ -9,7 +9,7 @@ from healthlib.days import DAY, DayRange, local_day
 from healthlib.incidents.records import Ending, Incident
 from healthlib.model import Verdict
 from healthlib.monitor import triage
-from healthlib.monitor.triage import IncidentView
+from healthlib.monitor.incident_views import IncidentView, incidents
 from healthlib.ui import badges, frame, labelling, links, pickers, text
 from healthlib.ui.frame import Visit
 from healthlib.ui.text import Html, tag
@@ -29,7 +29,7 @@ def render(visit: Visit) -> None:
         text.heading("Incidents", 1)
         names = ["", *sorted(visit.config.tables, key=str.casefold)]
         table = links.choice("Table", "table", names, "", lambda each: each or "All tables", ["page"], width=300)
-    views = triage.incidents(visit.monitor, [table] if table else None)
+    views = incidents(visit.monitor, [table] if table else None)
     if not views:
         text.notice(
             "There are no incidents. `healthlib alert` opens one when it has a finding, so schedule it if you have "
