@@ -1,12 +1,15 @@
 """SQL that says which day a row belongs to, and that picks the rows of some days."""
 
-from datetime import datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta
+from functools import cache
 from itertools import pairwise
 from zoneinfo import ZoneInfo
 
-from healthlib.days import DAY, EPOCH, DayRange, instant
+from healthlib.days import DAY, EPOCH, DayRange, instant, local_day
 from healthlib.model import Kind
 from healthlib.sources.base import Column, Dialect, Relation
+
+REAL_DAYS = DayRange(date(1000, 1, 1), date(8999, 12, 31))  # any other time stands for "never" or "always"
 
 
 def rows_of(relation: Relation, days: DayRange, zone: ZoneInfo, dialect: Dialect, undated: bool = False) -> str:
@@ -16,17 +19,21 @@ def rows_of(relation: Relation, days: DayRange, zone: ZoneInfo, dialect: Dialect
     """
     conditions = []
     if column := relation.time:
-        start, end = (
-            dialect.time_literal(column.kind, datetime.combine(day, time.min, zone))
-            for day in (days.first, days.last + DAY)
-        )
-        within = f"{column.sql} >= {start} AND {column.sql} < {end}"
-        conditions.append(f"({within} OR {column.sql} IS NULL)" if undated else within)
+        dated = within(column, days, zone, dialect)
+        conditions.append(f"({dated} OR {column.sql} IS NULL)" if undated else dated)
     if relation.prune:
         conditions.append(relation.prune(days))
     if relation.where:
         conditions.append(relation.where)
     return " AND ".join(conditions) or "TRUE"
+
+
+def within(column: Column, days: DayRange, zone: ZoneInfo, dialect: Dialect) -> str:
+    start, end = (
+        dialect.time_literal(column.kind, datetime.combine(day, time.min, zone))
+        for day in (days.first, days.last + DAY)
+    )
+    return f"{column.sql} >= {start} AND {column.sql} < {end}"
 
 
 def day_number(column: Column, days: DayRange, zone: ZoneInfo, dialect: Dialect) -> str:
@@ -59,3 +66,31 @@ def utc_offset(day_sql: str, days: DayRange, zone: ZoneInfo) -> str:
     ]
     branches = [f"WHEN {day_sql} <= {day} THEN {now}" for (day, now), (_, then) in pairwise(offsets) if now != then]
     return f"CASE {' '.join(branches)} ELSE {offsets[-1][1]} END" if branches else str(offsets[-1][1])
+
+
+def last_midnight(column: Column, zone: ZoneInfo, dialect: Dialect) -> str:
+    """A second of a row's local day, in any year, that most of that day's rows share. `day_at` tells the day.
+
+    It is the latest midnight under any of the offsets that the zone has had, so no clock change need be listed.
+    """
+    seconds = dialect.epoch[column.kind].format(column.sql)
+    offsets = _offsets(zone) if column.kind is Kind.INSTANT else [0]
+    options = [f"FLOOR(({seconds} + {offset}) / 86400) * 86400 - ({offset})" for offset in offsets]
+    return f"GREATEST({', '.join(options)})" if len(options) > 1 else options[0]
+
+
+def day_at(seconds: float, kind: Kind, zone: ZoneInfo) -> date:
+    """The day whose bounds in `rows_of` hold this time."""
+    moment = datetime.fromtimestamp(0, UTC) + timedelta(seconds=seconds)
+    if kind is not Kind.INSTANT:
+        return moment.date()
+    day = local_day(moment, zone)  # which differs only where clocks change across midnight
+    return day + DAY * ((moment >= instant(day + DAY, zone)) - (moment < instant(day, zone)))
+
+
+@cache
+def _offsets(zone: ZoneInfo) -> list[int]:
+    days = (date(1840, 1, 1) + DAY * 14 * step for step in range(5500))
+    return sorted(
+        {int((datetime.combine(day, time.min, zone).utcoffset() or timedelta()).total_seconds()) for day in days}
+    )

@@ -4,18 +4,19 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from enum import Enum
 from typing import Any, Self
 
 from healthlib import phrases
 from healthlib.config import Table, match_name
-from healthlib.days import DayRange
+from healthlib.days import DAY, DayRange
 from healthlib.errors import LimitError, SourceError, nearest
-from healthlib.model import Kind
+from healthlib.model import Kind, TableCounts
 
 MAX_COLUMNS = 5000
 MAX_NESTING = 15
+ALL_DAYS = DayRange(date.min, date.max)
 
 Row = tuple[Any, ...]
 
@@ -83,6 +84,7 @@ class Relation:
     where: str | None = None  # the table's filter
     notes: tuple[str, ...] = ()  # what a user should know of how it was read
     partition: str | None = None  # the time_column by which its days are cheapest to read
+    everything: str | None = "TRUE"  # a condition for the rows of all days; None if no one condition picks them
 
 
 class Order(Enum):
@@ -100,6 +102,15 @@ class Layout:
     undated: int | None = None  # rows with no time; None leaves them to be counted with the first query
     at_once: int = 1  # queries that are best run side by side
     variety: Mapping[str, int] = field(default_factory=dict)  # each column's distinct values in a sample, roughly
+
+
+@dataclass(frozen=True)
+class Walk:
+    """How a table that is too large for one short statement can be read in several."""
+
+    by_day: bool = False  # a day's rows can be read without the others
+    times: Sequence[float] | None = None  # seconds since 1970 of a row of each day that has any, filter aside
+    pieces: Sequence[str] = ("TRUE",)  # conditions that share out all rows
 
 
 @dataclass(frozen=True)
@@ -175,6 +186,22 @@ class Source(ABC):
         """
         return relation, Layout()
 
+    def run_cheaply(self, sql: str) -> list[Row] | None:
+        """Run a statement over much of the table, unless that would burden a server or cost more than a trifle."""
+        return self.run(sql)
+
+    def expected_rows(self, relation: Relation, condition: str) -> int:
+        """Roughly how many rows meet `condition`, where statements have to be kept short. Else 0."""
+        return 0
+
+    def walk(self, relation: Relation, day: str) -> Walk:
+        """`day` is the condition for the rows of a recent day."""
+        return Walk()
+
+    def stated_counts(self, relation: Relation, now: datetime) -> TableCounts:
+        """What the engine's metadata says, as far as it is true of the rows that are watched."""
+        return TableCounts()
+
     def estimate(self, sql: str) -> int | None:
         """The bytes that a statement would be billed, where the source is metered."""
         return None
@@ -213,3 +240,15 @@ def distinct_names(columns: Sequence[Column]) -> tuple[Column, ...]:
         taken.add(name)
         parted.append(Column(name, column.type, column.kind, column.sql, column.nested))
     return tuple(parted)
+
+
+def outside(ranges: Iterable[DayRange]) -> list[DayRange]:
+    """The fewest ranges that hold all other days."""
+    found, first = [], date.min
+    for days in sorted(ranges, key=lambda days: days.first):
+        if days.first > first:
+            found.append(DayRange(first, days.first - DAY))
+        if days.last == date.max:
+            return found
+        first = max(first, days.last + DAY)
+    return [*found, DayRange(first, date.max)]

@@ -74,6 +74,9 @@ class BigQuerySource(Source):
     def run(self, sql: str) -> list[Row]:
         return self._paid(sql, self._timeout).rows
 
+    def run_cheaply(self, sql: str) -> list[Row] | None:
+        return None
+
     def run_untrusted(self, sql: str, timeout: timedelta, max_rows: int) -> Result:
         return self._paid(sql, timeout, max_rows)
 

@@ -106,6 +106,9 @@ class DuckDBSource(Source):
         with self._cursor() as cursor:
             return cursor.execute(sql).fetchall()
 
+    def run_cheaply(self, sql: str) -> list[Row]:
+        return self.run(f"RESET threads; {sql}")  # a profile may have left one thread to each query
+
     def run_untrusted(self, sql: str, timeout: timedelta, max_rows: int) -> Result:
         with translated():
             engine = self._locked_engine(timeout)

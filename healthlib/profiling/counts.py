@@ -1,0 +1,194 @@
+"""Count the rows of every day of a table, with a checksum that tells which days have changed."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import date, datetime
+
+from healthlib.days import DAY, DayRange, local_day, runs
+from healthlib.errors import QueryError
+from healthlib.model import TIMES, Kind, TableCounts
+from healthlib.profiling.day_sql import REAL_DAYS, day_at, last_midnight, within
+from healthlib.sources.base import ALL_DAYS, Column, Relation, Row, Source, Walk, outside
+
+# Where statements have to be short:
+CELLS_PER_STATEMENT = 10_000_000  # hashed in a few seconds
+STATEMENTS_PER_RUN = 4
+COUNTED_ROWS = 5_000_000  # up to here every day is counted on every run, index or not
+BLIND_DAYS = 400  # that take turns where the table's first day is not known
+
+
+def count_table(source: Source, relation: Relation, now: datetime, resume_at: date | None) -> TableCounts:
+    """Look at as much of the table as is cheap. A day may get its rows without a checksum, or the reverse."""
+    census = _Census(source, relation)
+    size = source.expected_rows(relation, "TRUE")
+    if size <= census.rows_per_statement and (whole := census.hashed("TRUE")):
+        return whole.as_counts()
+    stated = source.stated_counts(relation, now)
+    if stated.covered:
+        return stated
+    today = local_day(now, source.table.zone)
+    walk = source.walk(relation, census.within(DayRange(today - DAY, today - DAY)))
+    if not (walk.by_day and size > COUNTED_ROWS) and (counted := _all_counted(census, walk, resume_at)):
+        return counted
+    return _some_counted(census, walk, size, today, resume_at) if walk.by_day else stated
+
+
+@dataclass
+class _Sums:
+    """They add up over any split of the rows, in any order."""
+
+    rows: Counter[date] = field(default_factory=Counter)
+    hashes: Counter[date] = field(default_factory=Counter)
+    total: int = 0
+    undated: int = 0
+
+    @classmethod
+    def of(cls, parts: Iterable["_Sums | None"]) -> "_Sums | None":
+        """None as soon as a part is missing."""
+        whole = cls()
+        for part in parts:
+            if part is None:
+                return None
+            whole.rows.update(part.rows)
+            whole.hashes.update(part.hashes)
+            whole.total += part.total
+            whole.undated += part.undated
+        return whole
+
+    @property
+    def checksums(self) -> dict[date, str]:
+        return {day: f"{self.rows[day]:x}-{total:x}" for day, total in sorted(self.hashes.items())}
+
+    def as_counts(self) -> TableCounts:
+        return TableCounts(dict(sorted(self.rows.items())), self.checksums, (ALL_DAYS,), self.total, self.undated)
+
+
+class _Census:
+    """The statements. Each gives None where the source finds it too dear."""
+
+    def __init__(self, source: Source, relation: Relation) -> None:
+        assert relation.time
+        self.source, self.relation, self.time = source, relation, relation.time
+        self.zone, self.dialect = source.table.zone, source.dialect
+        self.columns = sorted(relation.columns, key=lambda column: column.name)
+        self.rows_per_statement = CELLS_PER_STATEMENT // max(len(self.columns), 10)
+
+    def within(self, days: DayRange) -> str:
+        return within(self.time, days, self.zone, self.dialect)
+
+    def counted(self, condition: str) -> _Sums | None:
+        return self._sums(condition, [])
+
+    def hashed(self, condition: str) -> _Sums | None:
+        try:
+            return self._sums(condition, self.columns)
+        except QueryError:
+            if self.source.metered:  # singling out the column would be paid for
+                return None
+            # If the rows cannot even be counted, the table is at fault, and that error goes up.
+            counts = self.counted(condition)
+            return counts and self._sums(condition, self._readable(condition, self.columns))
+
+    def _readable(self, condition: str, failed: Sequence[Column]) -> list[Column]:
+        middle, found = len(failed) // 2, []
+        for half in (failed[:middle], failed[middle:]) if middle else ():
+            try:
+                self._sums(condition, half)
+                found += list(half)
+            except QueryError:
+                found += self._readable(condition, half)
+        return found
+
+    def _sums(self, condition: str, columns: Sequence[Column]) -> _Sums | None:
+        if (rows := self._fetch(condition, columns)) is None:
+            return None
+        sums = _Sums()
+        for second, count, dated, total in rows:
+            sums.total += int(count)
+            sums.undated += int(count - dated)
+            if second is not None:
+                day = day_at(second, self.time.kind, self.zone)
+                sums.rows[day] += int(count)
+                if columns:
+                    sums.hashes[day] += int(total)
+        return sums
+
+    def _fetch(self, condition: str, columns: Sequence[Column]) -> list[Row] | None:
+        relation, time = self.relation, self.time
+        if not relation.everything:
+            return None
+        # Half of each hash, so that no engine's sum overflows.
+        row = f"{self.dialect.row_hash.format(', '.join(map(self._hashed, columns)))} >> 32" if columns else "0"
+        second = f"CASE WHEN {self.within(REAL_DAYS)} THEN {last_midnight(time, self.zone, self.dialect)} END"
+        # Grouping by a date itself spares working out each row's day.
+        key = time.sql if time.kind is Kind.DATE and time.sql == self.dialect.quote(time.name) else "1"
+        conditions = " AND ".join(filter(None, [condition, relation.everything, relation.where]))
+        return self.source.run_cheaply(
+            f"SELECT {second} AS healthlib_second, COUNT(*) AS row_count, COUNT({time.sql}) AS dated, "
+            f"SUM({row}) AS hashes FROM {relation.sql} WHERE {conditions} GROUP BY {key}"
+        )
+
+    def _hashed(self, column: Column) -> str:
+        """Times are left out, as each rebuild may write a new `loaded_at`. A struct is hashed by its fields."""
+        is_parent = column.kind is Kind.OTHER and any(
+            each.nested and each.name.startswith(f"{column.name}.") for each in self.columns
+        )
+        return f"({column.sql} IS NULL)" if column.kind in TIMES or is_parent else column.sql
+
+
+def _all_counted(census: _Census, walk: Walk, resume_at: date | None) -> TableCounts | None:
+    """The rows of every day, and the checksums of those whose turn it is."""
+    pieces: dict[str, _Sums] = {}
+    for piece in walk.pieces:
+        if not (found := census.counted(piece)):
+            return None
+        pieces[piece] = found
+    whole = _Sums.of(pieces.values()) or _Sums()
+    if census.source.metered:  # a few days' checksums may cost as much as all
+        return whole.as_counts()
+    batches, resume_at = _turn(whole.rows, census.rows_per_statement, resume_at)
+    checksums = {}
+    for days in batches:
+        holding = [piece for piece, sums in pieces.items() if any(day in days for day in sums.rows)]
+        if found := _Sums.of(census.hashed(f"{census.within(days)} AND {piece}") for piece in holding):
+            checksums |= found.checksums
+    return replace(whole.as_counts(), checksums=checksums, resume_at=resume_at)
+
+
+def _some_counted(census: _Census, walk: Walk, size: int, today: date, resume_at: date | None) -> TableCounts:
+    """The days that an index shows to be empty, and the rows and checksums of those whose turn it is."""
+    if walk.times is None:
+        filled, covered = set(DayRange.ending(today, BLIND_DAYS)), []
+    else:
+        filled = {day_at(second, census.time.kind, census.zone) for second in walk.times}
+        covered = outside(runs(filled))
+    sizes = dict.fromkeys(filled, size // max(len(filled), 1))
+    batches, resume_at = _turn(sizes, census.rows_per_statement, resume_at)
+    rows: dict[date, int] = {}
+    checksums = {}
+    for days in batches:
+        if found := census.hashed(census.within(days)) or census.counted(census.within(days)):
+            rows |= found.rows
+            checksums |= found.checksums
+            covered.append(days)
+    undated = census.counted(f"{census.time.sql} IS NULL")
+    merged = outside(outside(covered))
+    return TableCounts(rows, checksums, tuple(merged), None, undated.undated if undated else None, resume_at)
+
+
+def _turn(sizes: Mapping[date, int], limit: int, resume_at: date | None) -> tuple[list[DayRange], date | None]:
+    """This run's batches of days, going back from `resume_at` or from the latest; and where the next run goes on."""
+    days = sorted(sizes, reverse=True)
+    batches: list[DayRange] = []
+    load = 0
+    for day in [day for day in days if resume_at and day <= resume_at] or days:
+        load += sizes[day]
+        if batches and load <= limit:
+            batches[-1] = DayRange(day, batches[-1].last)
+        elif len(batches) == STATEMENTS_PER_RUN:
+            return batches, day
+        else:
+            batches.append(DayRange(day, day))
+            load = sizes[day]
+    return batches, None

@@ -1,0 +1,56 @@
+"""Find the keys of a day that an earlier day has too."""
+
+from collections.abc import Iterable, Iterator
+from datetime import date
+
+from healthlib.days import DAY, EPOCH, DayRange, runs
+from healthlib.errors import LimitError
+from healthlib.profiling.day_sql import REAL_DAYS, day_number, rows_of
+from healthlib.profiling.targets import column_targets, key_target
+from healthlib.sources.base import Relation, Source
+
+JOINED_ROWS = 2_000_000  # where statements have to be short
+TRIES = 2
+
+
+def reused_keys(source: Source, relation: Relation, days: Iterable[date]) -> dict[date, int]:
+    """How many distinct keys of each day occur on an earlier one. A day is left out if no earlier one could be read."""
+    table, dialect, wanted = source.table, source.dialect, sorted(days)
+    key = key_target(relation, table, column_targets(relation, table, dialect), dialect)
+    if not (key and relation.time and wanted):
+        return {}
+    time = relation.time
+
+    def keys(ranges: list[DayRange], told: list[date]) -> str:
+        # Days before `told` may be numbered roughly, as long as they come before it.
+        day = day_number(time, DayRange(told[0] - DAY, told[-1]), table.zone, dialect)
+        rows = " OR ".join(f"({rows_of(relation, each, table.zone, dialect)})" for each in ranges)
+        filled = key.is_filled(key.column.sql)
+        return f"{day} AS d, {key.column.sql} AS k FROM {relation.sql} WHERE ({rows}) AND {filled}"
+
+    for _, searched in zip(range(TRIES), _searches(source, relation, wanted), strict=False):
+        if not (told := [day for day in wanted if day > searched[0].first]):
+            break
+        sql = (
+            f"SELECT later.d, COUNT(DISTINCT later.k) AS reused FROM (SELECT {keys(searched, told)}) AS earlier\n"
+            f"JOIN (SELECT DISTINCT {keys(runs(told), told)}) AS later\n"
+            "ON earlier.k = later.k AND earlier.d < later.d GROUP BY 1"
+        )
+        try:
+            found = source.run(sql) if source.metered else source.run_cheaply(sql)
+        except LimitError:
+            break
+        if found is not None:
+            return dict.fromkeys(told, 0) | {EPOCH + DAY * int(day): int(count) for day, count in found}
+    return {}
+
+
+def _searches(source: Source, relation: Relation, wanted: list[date]) -> Iterator[list[DayRange]]:
+    """The days that can be searched, the longest reach first."""
+    if source.metered:
+        yield runs(wanted)
+        return
+    last = wanted[-1]
+    for days in (DayRange(REAL_DAYS.first, last), *(DayRange.ending(last, 2**power) for power in range(10, 0, -1))):
+        if source.expected_rows(relation, rows_of(relation, days, source.table.zone, source.dialect)) <= JOINED_ROWS:
+            yield [days]
