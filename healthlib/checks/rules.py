@@ -7,7 +7,7 @@ from decimal import Decimal
 
 import numpy as np
 
-from healthlib import phrases
+from healthlib import phrases, privacy
 from healthlib.catalogue import METRICS, Array
 from healthlib.checks import wording
 from healthlib.checks.evidence import NEW_COLUMN_DAYS, Evidence
@@ -181,6 +181,8 @@ class _Rule:
         is_end = self.metric.name in ("min", "max")
         if profile.kind not in self.metric.kinds or (is_end and wants_time != (profile.kind in TIMES)):
             return f"This {self.metric.name} check does not fit {self.column}, which holds {profile.type}. Change it."
+        if privacy.is_withheld(self.metric.name, profile.metrics):
+            return privacy.refusal(self.column, self.metric.label)
         if self.metric.sql and self.metric.needs_counts and self.metric.name not in profile.metrics:
             return f"{self.metric.name} is not measured where cardinality is approximate. Change one of the two."
         return None
