@@ -7,7 +7,7 @@ import socket
 import pytest
 from hypothesis import HealthCheck, settings
 
-from healthlib.notify import outbox, slack
+from healthlib.notify import slack
 from tests.support import Project, Webhook
 
 pytest_plugins = ["tests.servers", "tests.engines"]
@@ -43,7 +43,7 @@ def project(tmp_path, capsys):
 @pytest.fixture
 def webhook(monkeypatch):
     """A mock of Slack on loopback, set as the default webhook."""
-    monkeypatch.setattr(outbox, "PACE", 0)
+    monkeypatch.setattr(slack, "PACE", 0)
     monkeypatch.setattr(slack, "FIRST_PAUSE", 0.01)
     with Webhook() as server:
         monkeypatch.setenv("SLACK_WEBHOOK_URL", server.url)

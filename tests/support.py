@@ -105,6 +105,8 @@ class Webhook(ThreadingHTTPServer):
         self.answers, self.otherwise = [], (200, {}, "ok")
         self.requests, self.accepted = [], []
         self.hang, self._stopping = False, threading.Event()
+        self.drop = False  # take the message, and close the connection with no answer
+        self.trickle = False  # answer a byte at a time, without end
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
@@ -123,6 +125,10 @@ class Webhook(ThreadingHTTPServer):
         """Each accepted message as one string."""
         return ["\n".join(block["text"]["text"] for block in each.get("blocks", ())) for each in self.accepted]
 
+    @property
+    def titles(self):
+        return [text.partition("\n")[0] for text in self.texts]
+
 
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
@@ -131,6 +137,14 @@ class _Handler(BaseHTTPRequestHandler):
         self.server.requests.append(payload)
         if self.server.hang:
             self.server._stopping.wait(30)
+            return
+        if self.server.drop:
+            self.server.accepted.append(payload)
+            return
+        if self.server.trickle:
+            self.wfile.write(b"HTTP/1.1 200 OK\r\nX-Slow: ")
+            while not self.server._stopping.wait(0.02):
+                self.wfile.write(b"a")
             return
         status, headers, body = self.server.answers.pop(0) if self.server.answers else self.server.otherwise
         if status == 200:

@@ -1,11 +1,13 @@
 """Messages are never lost or repeated, whatever Slack or the history do. Slack is a mock on loopback."""
 
+import logging
 import shutil
 import subprocess
 import sys
 import tarfile
 import threading
 from contextlib import contextmanager
+from datetime import timedelta
 from pathlib import Path
 
 import duckdb
@@ -14,6 +16,7 @@ import pytest
 from healthlib.bundle import ROOT
 from healthlib.monitor import incident_views, status, triage
 from healthlib.notify import slack
+from healthlib.notify.messages import Draft
 from tests import soak
 from tests.support import Webhook, day, morning_after, orders
 
@@ -70,6 +73,96 @@ def test_refused_blocks_fall_back_to_the_headline(broken, webhook):
     webhook.answers = [(400, {}, "invalid_blocks")]
     assert broken.alert(20).code == 1
     assert webhook.accepted[0]["text"].startswith("orders is unwell: The table had no rows")
+    [view] = incident_views.incidents(broken.monitor())
+    assert [each.preview for each in view.deliveries] == [webhook.accepted[0]["text"]]
+
+
+def test_an_answer_that_never_ends_is_given_up_on(broken, webhook):
+    webhook.trickle = True
+    outcome = broken.alert(20)
+    assert (outcome.code, len(webhook.requests)) == (2, 1)
+    assert "did not answer within 0.3 s" in outcome.err
+
+
+def test_a_message_that_may_have_arrived_is_not_sent_again_until_the_next_run(broken, webhook):
+    webhook.drop = True
+    assert (broken.alert(20).code, len(webhook.accepted)) == (2, 1)
+    webhook.drop = False
+    assert ([broken.alert(20).code for _ in range(2)], len(webhook.accepted)) == ([1, 1], 2)
+
+
+def test_a_slack_that_cannot_be_reached_is_tried_three_times(broken, webhook, pauses, monkeypatch):
+    with Webhook() as gone:
+        monkeypatch.setenv("SLACK_WEBHOOK_URL", gone.url)
+    assert (broken.alert(20).code, pauses) == (2, [0.01, 0.02])
+
+
+def test_a_closing_waits_behind_an_opening_that_is_refused(broken, webhook):
+    webhook.answers = [(400, {}, "invalid_payload")] * 4
+    assert [broken.alert(number).code for number in (20, 21)] == [2, 2]
+    assert webhook.accepted == []
+    broken.alert(21)
+    assert webhook.titles == ["orders is unwell", "orders has recovered"]
+
+
+def test_a_workflow_gets_the_whole_message_as_plain_text(broken, webhook, monkeypatch):
+    monkeypatch.setenv("SLACK_WEBHOOK_URL", webhook.url.replace("/services/", "/triggers/"))
+    [message] = broken.alert(20, "--json").json["messages"]
+    assert webhook.accepted == [{"text": message["text"]}]
+    assert (message["news"], message["tables"], message["sent"]) == ("opened", ["orders"], True)
+    assert "The table had no rows" in message["text"]
+
+
+def post(draft):
+    slack.Webhook("SLACK_WEBHOOK_URL", timedelta(seconds=10)).send(draft)
+
+
+def test_only_an_id_is_a_mention(webhook):
+    names = ["SUPPORT", "WAREHOUSE", "SALES2026", "@USERTEAM", "data team"]
+    ids = {"S0614TZR7": "<!subteam^S0614TZR7>", "SAZ94GDB8": "<!subteam^SAZ94GDB8>", "@U012AB3CD": "<@U012AB3CD>"}
+    ids |= {"<@UABCDEFGH>": "<@UABCDEFGH>", "@here": "<!here>"}
+    post(Draft("title", owners=[*names, *ids]))
+    assert webhook.texts[0].split("\n")[1].split("  ") == [*names, *ids.values()]
+
+
+def test_a_note_is_cut_only_at_the_limit_and_crowds_out_no_other(webhook):
+    post(Draft("title", notes=["a" * 2990 + "&" * 9, "b" * 3000, "Accept it with: healthlib label"]))
+    assert webhook.texts[0].split("\n")[1:] == ["a" * 2990 + "&amp;…", "b" * 3000, "Accept it with: healthlib label"]
+
+
+def test_each_delivery_is_logged_without_its_url(broken, webhook, caplog):
+    webhook.answers = [(403, {}, "action_prohibited")]
+    with caplog.at_level(logging.DEBUG, "healthlib.notify"):
+        broken.alert(20)
+        broken.alert(20)
+    lines = [each.getMessage() for each in caplog.records if each.name.startswith("healthlib.notify")]
+    assert [line.partition(" (opened, orders)")[0] for line in lines] == [
+        "Not sent to SLACK_WEBHOOK_URL",
+        "Sent to SLACK_WEBHOOK_URL",
+    ]
+    assert SECRET not in "".join(lines)
+
+
+@pytest.mark.parametrize(
+    ("settings", "variables", "beats", "complaint"),
+    [
+        ("", {}, True, "$SLACK_WEBHOOK_URL is not set"),
+        ("", {"SLACK_WEBHOOK_URL": ""}, False, "$SLACK_WEBHOOK_URL is empty"),
+        ("", {"SLACK_WEBHOOK_URL": "xoxb-1"}, True, "does not hold a URL"),
+        ("", {"SLACK_WEBHOOK_URL": "http://127.0.0.1:x/"}, True, "does not hold a valid URL"),
+        ('webhook_env = "TEAM_HOOK"', {}, False, "$TEAM_HOOK is not set"),
+        ('[slack]\nwebhook_env = "TEAM_HOOK"', {"TEAM_HOOK": " "}, True, "$TEAM_HOOK is empty"),
+        ('[slack]\nwebhook_env = "SLACK_WEBHOOK_URL"', {}, False, "$SLACK_WEBHOOK_URL is not set"),
+    ],
+)
+def test_an_unusable_webhook_fails_a_quiet_run(project, monkeypatch, settings, variables, beats, complaint):
+    project.watch(orders([5]), settings)
+    with Webhook() as heartbeat:
+        for name, value in {**variables, **({"HEALTHLIB_HEARTBEAT_URL": heartbeat.url} if beats else {})}.items():
+            monkeypatch.setenv(name, value)
+        outcome = project.alert(0)
+    assert (outcome.code, heartbeat.requests) == (2, [])
+    assert complaint in outcome.err
 
 
 @pytest.mark.parametrize("form", ["closed", "no scheme", "bad port"])

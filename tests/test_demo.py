@@ -13,7 +13,7 @@ from healthlib.days import DAY, DayRange
 from healthlib.errors import ConfigError
 from healthlib.monitor import demo, demo_shop, incident_views, judging, status, triage
 from healthlib.monitor.context import Monitor
-from healthlib.notify.records import Message
+from healthlib.notify.records import Waiting
 from tests.support import Webhook
 
 NOW = datetime(2026, 6, 17, 5, tzinfo=UTC)
@@ -62,7 +62,7 @@ def test_one_incident_is_open_and_lies_in_one_segment(built):
 
 def test_nothing_reaches_the_real_webhook_then_or_later(built, webhook, monkeypatch, tmp_path):
     monitor, during = built
-    assert (during.requests, monitor.history.get(Message)) == ([], [])
+    assert (during.requests, monitor.history.get(Waiting)) == ([], [])
     assert not any(view.incident.told_at for view in incident_views.incidents(monitor))
     monkeypatch.setenv("HEALTHLIB_HEARTBEAT_URL", webhook.url)
     copy = shutil.copytree(monitor.config.folder, tmp_path / "copy")

@@ -39,7 +39,7 @@ def alert(
     from healthlib.config import load
     from healthlib.monitor import alerting
     from healthlib.monitor.context import Monitor
-    from healthlib.notify.slack import url_in
+    from healthlib.notify.routing import is_set_up
 
     if test:
         variables = alerting.send_test(load(config), tables)
@@ -59,19 +59,19 @@ def alert(
     if as_json:
         say_json(_as_json(report))
     else:
-        _print(report, dry_run)
+        _print(report, dry_run, is_set_up(loaded))
     for line in [
         *(f"{each.table}: {remark}" for each in report.profiled for remark in remarks(each)),
         *report.problems,
     ]:
         warn(line)
     variable = loaded.settings.slack.webhook_env
-    if not dry_run and not url_in(variable) and (report.sending.unaddressed or not report.sending.sent):
+    if not dry_run and not is_set_up(loaded):
         (warn if as_json else say)(f"No Slack webhook is set, so nothing was sent. Put its URL in ${variable}.")
     raise typer.Exit(report.exit_code)
 
 
-def _print(report: "AlertReport", dry_run: bool) -> None:
+def _print(report: "AlertReport", dry_run: bool, is_set_up: bool) -> None:
     from healthlib.checks.ranking import distinct
 
     for summary in report.judged.summaries:
@@ -91,16 +91,14 @@ def _print(report: "AlertReport", dry_run: bool) -> None:
     if dry_run:
         say(f"\nA dry run: {phrases.plural(len(report.messages), 'message')} would be sent.")
         for message in report.messages:
-            say(f"\nTo ${message.webhook_env}:\n{indent(message.preview, '  ')}")
+            say(f"\nTo ${message.channel.name}:\n{indent(message.draft.preview, '  ')}")
     elif report.sending.sent:
         say(f"Sent {phrases.plural(len(report.sending.sent), 'message')} to Slack.")
-    elif report.judged.loud and not (report.sending.failed or report.sending.unaddressed):
+    elif report.judged.loud and is_set_up and not report.problems:
         say("Slack has heard of this already.")
 
 
 def _as_json(report: "AlertReport") -> dict[str, object]:
-    sent = {message.key for message in report.sending.sent}
-    messages = {message.key: message for message in (*report.sending.sent, *report.sending.failed, *report.messages)}
     return {
         "findings": report.judged.findings,
         "errors": report.judged.errors,
@@ -109,8 +107,8 @@ def _as_json(report: "AlertReport") -> dict[str, object]:
             for each in report.judged.summaries
         ],
         "messages": [
-            {"news": each.news, "tables": list(each.incidents), "text": each.preview, "sent": key in sent}
-            for key, each in messages.items()
+            {"news": each.news, "tables": each.tables, "text": each.draft.preview, "sent": each in report.sending.sent}
+            for each in report.messages
         ],
         "problems": report.problems,
         "exit_code": report.exit_code,

@@ -33,10 +33,14 @@ def copy_history(
     Example: healthlib copy-history bigquery://my-project/table_health --location EU
     """
     from healthlib.config import load
-    from healthlib.history import copying, open_history, open_store
+    from healthlib.history import copying, open_store
 
     settings = _settings(target, location)
-    original = open_store(_settings(source, None), Path.cwd()) if source else open_history(load(config)).store
+    if source:
+        original = open_store(_settings(source, None), Path.cwd())
+    else:  # with the records of every config that shares it
+        loaded = load(config)
+        original = open_store(loaded.settings.history, loaded.folder)
     copy = open_store(settings, Path.cwd())
     done = copying.copy_history(original, copy)
     before = f" ({done.already_there:,} were there already)" if done.already_there else ""

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from healthlib.config import Config
 from healthlib.config.settings import HistorySettings
+from healthlib.history.owners import OwnedStore
 from healthlib.history.records import History, Records
 from healthlib.history.store import Store
 
@@ -21,4 +22,4 @@ def open_store(settings: HistorySettings, folder: Path) -> Store:
 
 
 def open_history(config: Config) -> History:
-    return History(open_store(config.settings.history, config.folder))
+    return History(OwnedStore(open_store(config.settings.history, config.folder), config))

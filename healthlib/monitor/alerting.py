@@ -10,11 +10,10 @@ from healthlib.errors import DeliveryError, HealthlibError
 from healthlib.monitor import measuring
 from healthlib.monitor.context import Monitor
 from healthlib.monitor.incidents import Judged, judge_tables
-from healthlib.notify import slack
-from healthlib.notify.messages import Draft
-from healthlib.notify.outbox import Sending, send_all
-from healthlib.notify.records import Message, Run
-from healthlib.notify.routing import compose, webhook_of
+from healthlib.notify import outbox, slack, web
+from healthlib.notify.messages import MAX_LINES, Channel, Draft
+from healthlib.notify.records import Run
+from healthlib.notify.routing import Outgoing, channel_of, is_set_up
 
 HEALTHY, FINDING, FAILURE = 0, 1, 2
 
@@ -23,8 +22,8 @@ HEALTHY, FINDING, FAILURE = 0, 1, 2
 class AlertReport:
     judged: Judged
     profiled: list[measuring.Profiled]
-    messages: list[Message]  # written in this run
-    sending: Sending = field(default_factory=Sending)
+    messages: list[Outgoing]  # those that were due
+    sending: outbox.Sending = field(default_factory=outbox.Sending)
     problems: list[str] = field(default_factory=list)  # with delivery or the heartbeat
 
     @property
@@ -39,31 +38,54 @@ def alert(
     progress: measuring.Progress | None = None,
 ) -> AlertReport:
     """With `dry_run`, days are measured and stored, but no incident changes and nothing is sent."""
-    history, settings = monitor.history, monitor.config.settings.slack
-    monitor.config.select(names)
+    history, config = monitor.history, monitor.config
+    tables = [table.name for table in config.select(names)]
     with nullcontext() if dry_run else history.exclusive():
-        monitor = replace(monitor, fixed_time=monitor.now())  # a run that passes midnight keeps to one day
+        now = monitor.now()
+        monitor = replace(monitor, fixed_time=now)  # a run that passes midnight keeps to one day
         budget = monitor.budget()
         profiled = measuring.profile(monitor, names, progress=progress, budget=budget)
-        judged, waiting = judge_tables(monitor, names, budget), history.get(Message)
-        messages = compose(judged.events, monitor.config, monitor.now(), after=waiting[-1].key if waiting else None)
-        report = AlertReport(judged, profiled, messages)
+        judged = judge_tables(monitor, names, budget)
+        plan = outbox.plan(history, config, now, judged.events, judged.loud, judged.open_incidents)
+        report = AlertReport(judged, profiled, plan.messages)
         if dry_run:
             history.write(judged.summaries)
             return report
-        # One write: an incident is never marked as told without its message being stored.
-        history.write([*judged.records, *messages])
-        report.sending = send_all(history, settings, judged.open_incidents, monitor.now())
-        if failed := report.sending.failed:
-            reasons = " ".join(dict.fromkeys(message.error or "" for message in failed))
-            report.problems.append(f"{reasons} What is unsent is stored, and the next run will send it.")
-        elif slack.url_in(settings.heartbeat_env):
-            try:
-                slack.beat(settings.heartbeat_env, settings.timeout)
-            except DeliveryError as error:
-                report.problems.append(str(error))
-        history.write([Run(monitor.now(), report.exit_code)])
+        # One write: an incident is never marked as told without its event being stored.
+        history.write([*judged.records, *plan.put], plan.delete)
+        if is_set_up(config):
+            report.sending = outbox.send(plan.messages, history, now)
+            unsent = report.sending.unsent
+            report.problems += _undelivered(report.sending, tables, config) or _heartbeat(config.settings.slack)
+        else:
+            report.messages = [each for each in plan.messages if not each.about[0].printed]
+            unsent = [replace(each, printed=True, error=None) for one in report.messages for each in one.about]
+        history.write([*unsent, Run(now, report.exit_code)])
     return report
+
+
+def _undelivered(sending: outbox.Sending, tables: Sequence[str], config: Config) -> list[str]:
+    """A channel that cannot be used is a problem on a quiet day too, as the next alert would not arrive."""
+    found = [*(each.error for each in sending.unsent), *(channel.problem for channel in _channels(tables, config))]
+    stored = " What is unsent is stored, and the next run will send it." if sending.unsent else ""
+    return [reasons + stored] if (reasons := " ".join(dict.fromkeys(filter(None, found)))) else []
+
+
+def _heartbeat(settings: SlackSettings) -> list[str]:
+    try:
+        if web.url_in(settings.heartbeat_env):
+            web.beat(settings.heartbeat_env, settings.timeout)
+    except DeliveryError as error:
+        return [str(error)]
+    return []
+
+
+def _channels(tables: Sequence[str], config: Config) -> dict[Channel, list[str]]:
+    """Each with the tables that it serves."""
+    served: dict[Channel, list[str]] = {}
+    for table in tables:
+        served.setdefault(channel_of(table, config), []).append(table)
+    return served or {channel_of("", config): []}
 
 
 def tell_of_failure(error: HealthlibError, config: Config | None) -> bool:
@@ -72,7 +94,7 @@ def tell_of_failure(error: HealthlibError, config: Config | None) -> bool:
     owners = [settings.owner] if settings.owner else []
     draft = Draft("healthlib could not run", "Tables are not being checked.", notes=[str(error)], owners=owners)
     with suppress(DeliveryError):
-        slack.post(settings.webhook_env, draft.payload, settings.timeout)
+        slack.Webhook(settings.webhook_env, settings.timeout).send(draft)
         return True
     return False
 
@@ -80,16 +102,9 @@ def tell_of_failure(error: HealthlibError, config: Config | None) -> bool:
 def send_test(config: Config, names: Sequence[str] | None = None) -> list[str]:
     """Post a test to each webhook in use. Returns their variables."""
     tables = list(config.tables) if not names else [table.name for table in config.select(names)]
-    variables = list(dict.fromkeys(webhook_of(name, config) for name in tables or [""]))
-    for variable in variables:
-        served = [name for name in tables if webhook_of(name, config) == variable]
-        link = config.settings.dashboard_url
-        draft = Draft(
-            "A test from healthlib",
-            "Alerts for these tables will arrive here.",
-            served[:10],
-            len(served[10:]),
-            link=link,
-        )
-        slack.post(variable, draft.payload, config.settings.slack.timeout)
-    return variables
+    channels = _channels(tables, config)
+    for channel, served in channels.items():
+        title, context = "A test from healthlib", "Alerts for these tables will arrive here."
+        shown = served[:MAX_LINES]
+        channel.send(Draft(title, context, shown, len(served) - len(shown), link=config.settings.dashboard_url))
+    return [channel.name for channel in channels]

@@ -1,7 +1,6 @@
 """Hold a config against the world: its sources, the columns that it names, its history and its variables."""
 
 import os
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -20,8 +19,8 @@ from healthlib.model import TIMES, TableState
 from healthlib.monitor.context import Monitor
 from healthlib.monitor.freshness import freshness_column, read_freshness
 from healthlib.monitor.queries import read_days, statement
-from healthlib.notify.routing import webhook_of
-from healthlib.notify.slack import url_in
+from healthlib.notify.routing import channel_of, is_set_up
+from healthlib.notify.web import problem_with, url_in
 from healthlib.profiling.day_sql import rows_of
 from healthlib.profiling.profiler import Profiler
 from healthlib.sources import connect
@@ -150,13 +149,14 @@ def _history(monitor: Monitor) -> Remark:
 
 def _variables(config: Config, tables: Sequence[Table]) -> Iterator[Remark]:
     heartbeat, ai = config.settings.slack.heartbeat_env, config.settings.ai
-    webhooks = dict.fromkeys(webhook_of(table.name, config) for table in tables)
+    webhooks = dict.fromkeys(channel_of(table.name, config).name for table in tables)
     for variable in [*webhooks, *([heartbeat] if url_in(heartbeat) else [])]:
         subject = "slack" if variable in webhooks else "heartbeat"
-        if not (url := url_in(variable)):
-            yield Remark("warning", subject, f"${variable} is not set, so no alert would be sent.")
-        elif not re.fullmatch(r"https?://\S+", url):
-            yield Remark("error", subject, f"${variable} does not hold a URL. Set it to the full address.")
+        if not url_in(variable):
+            outcome = "`healthlib alert` would exit 2" if is_set_up(config) else "no alert would be sent"
+            yield Remark("warning", subject, f"${variable} is not set, so {outcome}.")
+        elif problem := problem_with(variable):
+            yield Remark("error", subject, problem)
         else:
             yield Remark("ok", subject, f"${variable} holds a URL. Nothing was sent to it.")
     if ai and ai.api_key_env and not os.environ.get(ai.api_key_env):

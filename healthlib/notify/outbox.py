@@ -1,64 +1,121 @@
-"""Send the stored messages, in order, and mark each only once Slack has accepted it."""
+"""Keep events until a channel has taken them, and send them in order."""
 
-import time
-from collections.abc import Collection
+import logging
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
+from uuid import uuid4
 
-from healthlib.config.settings import SlackSettings
+from healthlib.config import Config
+from healthlib.days import DayRange, local_day
 from healthlib.errors import DeliveryError
 from healthlib.history import History
-from healthlib.notify import slack
-from healthlib.notify.records import Delivery, Message
+from healthlib.incidents.records import Incident, Mute, Standing
+from healthlib.incidents.transitions import Event
+from healthlib.model import Record, Spend, Verdict
+from healthlib.notify import format1
+from healthlib.notify.holding import obey
+from healthlib.notify.messages import Channel
+from healthlib.notify.records import Delivery, Waiting
+from healthlib.notify.routing import Outgoing, compose
+from healthlib.notify.web import RefusedError
 
-PACE = 1.0  # seconds between messages to one webhook, which is Slack's limit
-# Someone who runs without Slack for months and then connects it should not get those months.
-KEPT_WITHOUT_WEBHOOK = timedelta(days=3)
+KEPT = timedelta(days=366)  # delivered messages and billed bytes
+# Someone who runs without a channel for months and then connects one should not get those months.
+KEPT_WITHOUT_CHANNEL = timedelta(days=3)
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What to send, once the history has been changed."""
+
+    messages: list[Outgoing]
+    put: list[Record]
+    delete: list[Record]
 
 
 @dataclass
 class Sending:
-    sent: list[Message] = field(default_factory=list)
-    failed: list[Message] = field(default_factory=list)
-    unaddressed: list[Message] = field(default_factory=list)  # the default webhook is not set
+    sent: list[Outgoing] = field(default_factory=list)
+    unsent: list[Waiting] = field(default_factory=list)  # each with its error
 
 
-def send_all(history: History, settings: SlackSettings, open_incidents: Collection[str], now: datetime) -> Sending:
-    """The caller holds `history.exclusive()`."""
+def plan(
+    history: History,
+    config: Config,
+    now: datetime,
+    events: Sequence[Event],
+    wrong_now: Sequence[Verdict],
+    open_incidents: Collection[str],
+) -> Plan:
+    """Add a run's events to those that wait. It writes nothing."""
+    long_ago = min(now, datetime.now(UTC)) - KEPT  # a run for a time to come must not prune the present
+    records = history.read([Waiting, Mute, format1.Message, Delivery, Spend], days=DayRange(date.min, long_ago.date()))
+    stored, worded = records.of(Waiting), records.of(format1.Message)
+    known = format1.incidents_in(history.read([Standing, Incident])) if worded else []
+    converted, left = format1.convert(worded, known)
+    waiting = sorted([*converted, *stored], key=lambda each: each.key)
+    start = int(waiting[-1].key.partition("/")[0]) + 1 if waiting else 0  # they follow, whatever the clock says
+    waiting += [Waiting(f"{number:08}/{uuid4().hex}", now, event) for number, event in enumerate(events, start)]
+
+    incidents: dict[tuple[str, str], list[Waiting]] = {}
+    for each in waiting:
+        incidents.setdefault((each.table, each.event.incident.key), []).append(each)
+    kept: list[Waiting] = []
+    for (table, key), group in incidents.items():
+        is_open = key in open_incidents and not any(each.event.incident.closed_at for each in group)
+        if not is_open and _is_stale(group, now):
+            continue
+        today = local_day(now, config.tables.get(table, config).zone)
+        mutes = [mute for mute in records.of(Mute, table) if mute.until >= today]
+        kept += obey(group, mutes, [each for each in wrong_now if is_open and each.table == table], is_open)
+    kept.sort(key=lambda each: each.key)
+
+    ready = [each for each in kept if not each.held]
+    gone = list({each.table for each in ready} - config.tables.keys())
+    deliveries = sorted(history.read([Delivery], gone).of(Delivery), key=lambda each: each.sent_at) if gone else []
+    before, after = {each.key: each for each in stored}, {each.key for each in kept}
+    for each in (each for each in waiting if each.key not in after):
+        log.info("Dropped the message that %s %s, as it is no longer news.", each.table, each.event.news)
+    return Plan(
+        list(compose(ready, config, {each.table: each.channel for each in deliveries})),
+        [*(each for each in kept if before.get(each.key) != each), *(one for one in left if one.created_at > long_ago)],
+        [*(each for each in stored if each.key not in after), *worded, *records.of(Delivery), *records.of(Spend)],
+    )
+
+
+def send(messages: Sequence[Outgoing], history: History, now: datetime) -> Sending:
+    """Each is marked as soon as its channel has taken it. The caller holds `history.exclusive()`."""
     result = Sending()
-    down: dict[str, str] = {}
-    last_sent: dict[str, float] = {}
-    expired: list[Message] = []
-    for message in history.get(Message):
-        variable = message.webhook_env
-        over = not any(key in open_incidents for key in message.incidents.values())
-        if message.printed and over and now - message.created_at > KEPT_WITHOUT_WEBHOOK:
-            expired.append(message)
-            continue
-        if variable == settings.webhook_env and not slack.url_in(variable):
-            result.unaddressed.append(replace(message, printed=not message.attempts))
-            continue
+    # What follows a failure waits too: a closing must not overtake its opening.
+    stuck: dict[Channel | str, str] = {}
+    for message in messages:
+        channel, tables = message.channel, message.tables
+        error = stuck.get(channel) or next((stuck[table] for table in tables if table in stuck), None)
         try:
-            if variable in down:  # a recovery must not overtake the message that it answers
-                raise DeliveryError(down[variable])
-            time.sleep(max(0.0, last_sent.get(variable, -PACE) + PACE - time.monotonic()))
-            _post(message, settings)
-        except DeliveryError as error:
-            if not isinstance(error, slack.RefusedError):
-                down[variable] = str(error)
-            result.failed.append(replace(message, attempts=message.attempts + 1, error=str(error), printed=False))
+            text = "" if error else channel.send(message.draft)
+        except RefusedError as refusal:
+            error = str(refusal)
+        except DeliveryError as failure:
+            error = stuck[channel] = str(failure)
+        if error:
+            log.info("Not sent to %s (%s, %s): %s", channel.name, message.news, ", ".join(tables), error)
+            stuck |= dict.fromkeys(tables, error)
+            result.unsent += [replace(each, error=error, printed=False) for each in message.about]
             continue
-        last_sent[variable] = time.monotonic()
-        delivery = Delivery(message.key, now.date(), now, message.news, message.incidents, message.preview)
-        history.write(put=[delivery], delete=[message])
+        log.info("Sent to %s (%s, %s).", channel.name, message.news, ", ".join(tables))
+        history.write([_delivery(each, text, channel, now) for each in message.about], delete=message.about)
         result.sent.append(message)
-    history.write(put=[*result.failed, *result.unaddressed], delete=expired)
     return result
 
 
-def _post(message: Message, settings: SlackSettings) -> None:
-    try:
-        slack.post(message.webhook_env, message.payload, settings.timeout)
-    except slack.RefusedError:  # the headline alone is better than nothing
-        bare = {key: value for key, value in message.payload.items() if key != "blocks"}
-        slack.post(message.webhook_env, bare, settings.timeout)
+def _is_stale(group: Sequence[Waiting], now: datetime) -> bool:
+    """Whether the events of a closed incident only ever went to the terminal, and began to long ago."""
+    return all(each.printed for each in group) and now - group[0].created_at > KEPT_WITHOUT_CHANNEL
+
+
+def _delivery(waiting: Waiting, text: str, channel: Channel, now: datetime) -> Delivery:
+    table, event = waiting.table, waiting.event
+    return Delivery(waiting.key, now.date(), now, event.news, {table: event.incident.key}, text, table, channel.name)

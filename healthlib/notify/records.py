@@ -2,44 +2,45 @@
 
 from dataclasses import dataclass
 from datetime import date, datetime
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from healthlib.incidents.records import News
+from healthlib.incidents.transitions import Event
 
 
 @dataclass(frozen=True)
-class Message:
-    """A message that Slack has not accepted yet. It names its webhook's variable, never the URL."""
+class Waiting:
+    """An event that people have not heard of yet. It is worded and addressed only when it is sent."""
 
-    KIND: ClassVar[str] = "message"
-    table: ClassVar[str] = ""
+    KIND: ClassVar[str] = "event"
     day: ClassVar[None] = None
 
     key: str  # sorts in the order of sending
     created_at: datetime
-    news: News
-    webhook_env: str
-    incidents: dict[str, str]  # the key of each, by table
-    payload: dict[str, Any]
-    preview: str  # the same as plain text
-    printed: bool = False  # there was no webhook, so it went to the terminal instead
-    attempts: int = 0
+    event: Event
+    held: bool = False  # by a mute, or since one ended, until its findings are seen again
+    printed: bool = False  # no channel was set up, so it went to the terminal instead
     error: str | None = None
+
+    @property
+    def table(self) -> str:
+        return self.event.incident.table
 
 
 @dataclass(frozen=True)
 class Delivery:
-    """A message that Slack accepted."""
+    """A message that a channel took. Each of its tables has a record, where format 1 has one under no table."""
 
     KIND: ClassVar[str] = "delivery"
-    table: ClassVar[str] = ""
 
     key: str
     day: date
     sent_at: datetime
     news: News
-    incidents: dict[str, str]
-    preview: str
+    incidents: dict[str, str]  # the key of each, by table
+    preview: str  # the text that was taken
+    table: str = ""
+    channel: str = ""
 
 
 @dataclass(frozen=True)

@@ -59,8 +59,9 @@ def _incident(visit: Visit, view: IncidentView) -> None:
     with about:
         heading = tag("div", "hl-title", title, badges.pill(tone, state), span)
         st.html(tag("div", "hl-incident", heading, tag("p", "hl-line", text.sentence(lead.message)), _details(view)))
-    for message in view.unsent:
-        reason = message.error or "No webhook is set."
+    if any(each.held for each in view.unsent):
+        text.notice("A mute has held back a message. What is still wrong when the mute ends is told then.")
+    for reason in dict.fromkeys(each.error or "No webhook is set." for each in view.unsent if not each.held):
         text.notice(f"A message is waiting to be sent. {reason} The next `healthlib alert` tries again.", "warning")
     if visit.can_edit and incident.table in visit.config.tables:
         key = f"{incident.table} {incident.key}"

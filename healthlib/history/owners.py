@@ -1,0 +1,183 @@
+"""Several configs in one history, each with its own tables.
+
+The history records which config file owns each table name, and the name "" of what belongs to no table. A name that
+another config owns already is stored as "orders [prod.toml]". Bodies always have the name that the config uses.
+"""
+
+import json
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import asdict, dataclass, replace
+from itertools import chain, count
+from typing import TYPE_CHECKING, cast
+
+from healthlib.config import Config, load
+from healthlib.config.resolved import fingerprint
+from healthlib.days import DayRange
+from healthlib.errors import HealthlibError, HistoryError
+from healthlib.history.store import Entry, Store
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from healthlib.history.bigquery import BigQueryStore
+
+OWNER = "owner"  # the kind of a claim. Its key is the name that the table is stored under
+_MESSAGES = ("message", "delivery")  # format 1 kept those of every config under ""
+
+
+@dataclass(frozen=True)
+class Claim:
+    config: str  # the file's name alone, which is the same after a move, and in each checkout
+    name: str
+    source: str  # a fingerprint of where the config finds the table, by which it is known in another file
+    listed: bool  # when the config last wrote
+
+
+class OwnedStore:
+    """One config's part of a store. Reading claims nothing; the first write claims all the config's tables."""
+
+    def __init__(self, store: Store, config: Config) -> None:
+        self.whole = store
+        self._file = config.path.resolve()
+        self._sources = {
+            name: fingerprint(name, table.address, table.connection and table.connection.model_dump(exclude_unset=True))
+            for name, table in config.tables.items()
+        }
+        self._claims: dict[str, Claim] | None = None  # as last read
+        self._exclusive = False
+
+    @property
+    def place(self) -> str:
+        return self.whole.place
+
+    def read(
+        self, kinds: Sequence[str], tables: Sequence[str] | None, days: DayRange | None, bodies: bool = True
+    ) -> list[Entry]:
+        if tables is not None and not tables:
+            return []
+
+        def fetch(names: Mapping[str, str]) -> list[Entry]:
+            stored = None if tables is None else list({"", *(names[name] for name in tables)})
+            return self.whole.read([*kinds, OWNER] if bodies else kinds, stored, days, bodies)
+
+        # The claims come along with the records. A second trip is needed only when they turn out to be news.
+        guess = self._names((self._claims or {}) if bodies else self._known(), tables or ())
+        entries = fetch(guess)
+        names = self._names(self._learn(entries), tables or ()) if bodies else guess
+        if any(names[name] != guess[name] for name in tables or ()):
+            entries = fetch(names)
+        return [each for each in _own(entries, names) if tables is None or each.table in tables]
+
+    def write(self, entries: Sequence[Entry]) -> None:
+        tables = {entry.table for entry in entries}
+        with nullcontext() if self._exclusive or not self._unclaimed(self._known(), tables) else self.exclusive():
+            # Read again under the lock, as another config may be claiming the same names.
+            claims = self._reload() if self._unclaimed(self._known(), tables) else self._known()
+            new, names = self._unclaimed(claims, tables), self._names(claims, tables)
+            stored = [
+                each if each.kind == OWNER or _is_shared(each) else replace(each, table=names[each.table])
+                for each in entries
+            ]
+            stored += [Entry(OWNER, "", key, None, json.dumps(asdict(claim))) for key, claim in new.items()]
+            self.whole.write(list({(each.kind, each.table, each.key): each for each in stored}.values()))
+            self._claims = claims | new
+
+    def everything(self) -> Iterator[list[Entry]]:
+        names = self._names(self._reload())
+        for batch in self.whole.everything():
+            claims = [each for each in batch if each.kind == OWNER and each.key in names.values()]
+            if own := [*claims, *_own(batch, names)]:
+                yield own
+
+    def frame(self, definitions: Mapping[str, str], days: DayRange | None = None) -> "pd.DataFrame":
+        """That of a history in BigQuery."""
+        names = self._names(self._known(), definitions)
+        return cast("BigQueryStore", self.whole).frame({names[name]: one for name, one in definitions.items()}, days)
+
+    def revision(self) -> Hashable:
+        return self.whole.revision()
+
+    @contextmanager
+    def exclusive(self) -> Iterator[None]:
+        with self.whole.exclusive():
+            before, self._exclusive = self._exclusive, True
+            try:
+                yield
+            finally:
+                self._exclusive = before
+
+    def _known(self) -> dict[str, Claim]:
+        return self._reload() if self._claims is None else self._claims
+
+    def _reload(self) -> dict[str, Claim]:
+        return self._learn(self.whole.read([OWNER], [""], None))
+
+    def _learn(self, entries: Iterable[Entry]) -> dict[str, Claim]:
+        try:
+            claims = {each.key: Claim(**json.loads(each.body or "")) for each in entries if each.kind == OWNER}
+        except (ValueError, TypeError):
+            raise HistoryError(
+                f"The history at {self.place} holds a damaged {OWNER} record. Restore it from a backup."
+            ) from None
+        self._claims = claims
+        return claims
+
+    def _unclaimed(self, claims: Mapping[str, Claim], tables: Iterable[str]) -> dict[str, Claim]:
+        """The claims that a write must add or renew."""
+        wanted = {}
+        for name, key in self._names(claims, tables).items():
+            source = self._sources.get(name, claims[key].source if key in claims else "")
+            wanted[key] = Claim(self._file.name, name, source, name in self._sources)
+        return {key: claim for key, claim in wanted.items() if claims.get(key) != claim}
+
+    def _names(self, claims: Mapping[str, Claim], also: Iterable[str] = ()) -> dict[str, str]:
+        """The stored name of each table that this config lists or once listed, and of those in `also`."""
+        me = self._file.name
+        owner = me if any(claim.config == me for claim in claims.values()) else self._former_name(claims)
+        names = {claim.name: key for key, claim in claims.items() if claim.config == owner}
+        alike = {key: claim for key, claim in claims.items() if claim.name not in names and self._is_alike(claim)}
+        listed = {config: self._listed_by(config) for config in {claim.config for claim in alike.values()}}
+        for key, claim in alike.items():  # a table that moved here from another config brings its history
+            if (tables := listed[claim.config]) is not None and claim.name not in tables:
+                names.setdefault(claim.name, key)
+        taken = {*claims}
+        for name in (each for each in ("", *self._sources, *also) if each not in names):
+            choices = chain([name, f"{name} [{me}]"], (f"{name} [{me} {number}]" for number in count(2)))
+            names[name] = next(each for each in choices if each not in taken)
+            taken.add(names[name])
+        return names
+
+    def _is_alike(self, claim: Claim) -> bool:
+        return self._sources.get(claim.name) == claim.source
+
+    def _former_name(self, claims: Mapping[str, Claim]) -> str | None:
+        """A config that is new to the history was renamed, if it has half the tables of a file that is gone."""
+        listed = Counter(claim.config for claim in claims.values() if claim.listed)
+        alike = Counter(claim.config for claim in claims.values() if claim.listed and self._is_alike(claim))
+        likely = (name for name, number in alike.most_common() if 2 * number >= listed[name])
+        return next((name for name in likely if not self._file.with_name(name).exists()), None)
+
+    def _listed_by(self, config: str) -> Mapping[str, object] | None:
+        """The tables of another config. None if it cannot be read, as a typo must not cost it a table."""
+        path = self._file.with_name(config)
+        try:
+            return load(path).tables if path.exists() else {}
+        except HealthlibError:
+            return None
+
+
+def _is_shared(entry: Entry) -> bool:
+    return entry.kind in _MESSAGES and not entry.table
+
+
+def _own(entries: Iterable[Entry], names: Mapping[str, str]) -> Iterator[Entry]:
+    """The entries that are stored under these names, as the config calls them."""
+    called = {key: name for name, key in names.items()}
+    for entry in entries:
+        if _is_shared(entry):
+            if any(names.get(table) == table for table in json.loads(entry.body or "{}").get("incidents", ())):
+                yield entry
+        elif entry.kind != OWNER and entry.table in called:
+            yield entry if called[entry.table] == entry.table else replace(entry, table=called[entry.table])
