@@ -3,9 +3,15 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+from healthlib.privacy import is_personal, redacted
+
 
 class HealthlibError(Exception):
     """The root: a command prints one of these without a traceback and exits 2."""
+
+    def __init__(self, *parts: object) -> None:
+        # Errors are printed, stored and sent, and may quote an engine, a path or a setting.
+        super().__init__(*(redacted(part) if isinstance(part, str) else part for part in parts))
 
 
 class ConfigError(HealthlibError):
@@ -46,7 +52,7 @@ class DeliveryError(HealthlibError):
 
 def nearest(name: str, known: Iterable[str]) -> str:
     """The sentence that follows an unknown name: the closest known one, or else the first few."""
-    by_fold = {each.casefold(): each for each in known}
+    by_fold = {each.casefold(): each for each in known if not is_personal(each)}
     if close := get_close_matches(name.casefold(), by_fold, n=1):
         return f"Did you mean '{by_fold[close[0]]}'?"
     names = list(by_fold.values())

@@ -24,7 +24,7 @@ def _listed(value: object) -> object:
 def _path(text: str) -> str:
     if re.search(r"[\x00-\x1f]", text):
         raise ValueError("a backslash in the path was read as an escape. Use forward slashes or 'single quotes'")
-    if "://" in text:  # it is not repeated, as it may hold a password
+    if values.is_address(text):
         raise ValueError("must be a path, not an address. A database goes under [sources], as postgres or bigquery")
     return text.replace("\\", "/")
 
@@ -208,6 +208,8 @@ class TableSettings(Section):
 
     @model_validator(mode="after")
     def _one_origin(self) -> Self:
+        if values.is_address(self.table or ""):
+            raise ValueError("table must be a table's name, not an address. A database goes under [sources]")
         if self._one_of("file", "source") == "file" and self.table:
             raise ValueError("table goes with source, not with file")
         return self

@@ -14,6 +14,7 @@ from typing import Any
 from zoneinfo import ZoneInfo, available_timezones
 
 from healthlib.errors import ConfigError, nearest
+from healthlib.privacy import has_password
 
 ANY_ROWS = "any rows"
 SENSITIVITIES = {"low": 0.6, "medium": 1.0, "high": 1.5}
@@ -123,6 +124,11 @@ def parse_sensitivity(value: object) -> float:
     if isinstance(value, int | float) and not isinstance(value, bool) and 0.1 <= value <= 10:
         return float(value)
     raise ValueError(f'\'{value}\' is not a sensitivity. Write "low", "medium", "high" or a number from 0.1 to 10')
+
+
+def is_address(text: str) -> bool:
+    """Such text is no path, and is never repeated, as it may hold a password."""
+    return "://" in text or has_password(text)
 
 
 def expand(text: str, where: str) -> str:

@@ -51,6 +51,7 @@ class BigQueryStore:
             raise ConfigError(f"'{dataset}' is not a BigQuery dataset. Write it like my-project.table_health.")
         self._project, self._dataset = found.groups()
         self._location = location
+        self._formats: dict[int, int] = {}  # of each generation that was listed
         self._held = threading.local()  # the lease, in the thread that holds it
 
     @property
@@ -101,6 +102,18 @@ class BigQueryStore:
         finally:
             self._held.lease = None
             lease.release()
+
+    def version(self) -> int | None:
+        """That of its oldest table, as an upgrade is done only once those are gone."""
+        with self._translated():
+            return min((self._formats[number] for number in self._generations()), default=None)
+
+    def compact(self) -> None:
+        with self._translated():
+            while (old := self._generations()) and not self._create(old[-1] + 1):
+                pass  # a write began a move of its own
+            if old:
+                self._despite_a_move(lambda: self._move([n for n in self._generations() if n <= old[-1]], old[-1] + 1))
 
     def frame(self, definitions: Mapping[str, str], days: DayRange | None = None) -> "pd.DataFrame":
         """The `table_health` rows of some tables, each under one definition. Only these figures are downloaded."""
@@ -176,10 +189,11 @@ class BigQueryStore:
     def _generations(self, names: Sequence[str] | None = None) -> list[int]:
         found = [each for each in map(_GENERATION.fullmatch, self._names() if names is None else names) if each]
         require_known_format(max((int(each[1]) for each in found), default=FORMAT_VERSION), self.place)
+        self._formats |= {int(each[2]): int(each[1]) for each in found}
         return sorted(int(each[2]) for each in found)
 
     def _name(self, generation: int) -> str:
-        return f"healthlib_entries_v{FORMAT_VERSION}_{generation:06}"
+        return f"healthlib_entries_v{self._formats.get(generation, FORMAT_VERSION)}_{generation:06}"
 
     def _path(self, generation: int) -> str:
         return f"{self.place}.{self._name(generation)}"
@@ -227,6 +241,8 @@ class BigQueryStore:
             self._point_view(1)
             return 1
         current = generations[-1]
+        if self._formats[current] < FORMAT_VERSION:  # only `compact` changes the format
+            return current
         if _is_due(self._metadata(current), now, unfinished=len(generations) > 1):
             if self._create(current + 1):
                 self._move(generations, current + 1)

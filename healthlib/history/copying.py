@@ -6,10 +6,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import astuple, dataclass
 from datetime import date
 from itertools import chain
+from typing import cast
 
 from healthlib import phrases
 from healthlib.errors import HistoryError
-from healthlib.history.store import Entry, Store
+from healthlib.history.store import FORMAT_VERSION, Database, Entry, Store
 
 # One write is one load job in BigQuery, which takes 1,500 a day, of up to 4,000 partitions each.
 BATCH_CHARACTERS = 50_000_000
@@ -28,6 +29,11 @@ def copy_history(source: Store, target: Store) -> Copied:
         raise HistoryError(f"{target.place} is the history that would be copied. Name another place.")
     if not any(source.everything()):
         raise HistoryError(f"There is no history at {source.place} to copy. Check the place, or the config.")
+    if (cast(Database, getattr(source, "whole", source)).version() or 0) < FORMAT_VERSION:
+        raise HistoryError(
+            f"The history at {source.place} has an older format, which may hold personal values. Nothing was copied. "
+            "Run `healthlib status` with its config, which upgrades it, and copy again."
+        )
     with source.exclusive(), target.exclusive():
         present = _digests(target)
         if present and (foreign := present - _digests(source)):

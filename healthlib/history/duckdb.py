@@ -4,7 +4,9 @@ DuckDB lets either one process write or several read. Every access here is there
 waits its turn, so that the scheduled job can write while a dashboard is open.
 """
 
+import os
 import random
+import shutil
 import threading
 import time
 from collections import defaultdict
@@ -20,8 +22,11 @@ from healthlib import phrases
 from healthlib.days import DayRange
 from healthlib.errors import HistoryError
 from healthlib.history.store import FORMAT_VERSION, Entry, require_known_format
+from healthlib.sources.base import quoted
 
 RUN_WAIT = timedelta(hours=1)
+
+name_of, text_of = quoted('"'), quoted("'")
 
 # The older storage format lets BI tools that embed DuckDB 1.x open the file.
 _CONFIG: dict[str, str | bool | int | float | list[str]] = {
@@ -63,6 +68,7 @@ FROM (
 );
 """
 
+_VERSION = "SELECT max(version) FROM healthlib_format"
 _INCOMING = (
     "SELECT unnest(?::VARCHAR[]) AS kind, unnest(?::VARCHAR[]) AS table_name, unnest(?::VARCHAR[]) AS key, "
     "unnest(?::DATE[]) AS day, unnest(?::VARCHAR[]) AS body"
@@ -150,6 +156,31 @@ class DuckDBStore:
         finally:
             lock.release()
 
+    def version(self) -> int | None:
+        if not self._path.exists():
+            return None
+        with self._connect(read_only=True) as connection:
+            return int(connection.execute(_VERSION).fetchall()[0][0])
+
+    def compact(self) -> None:
+        """Deleted rows linger in a file's free blocks, so a copy takes its place."""
+        draft = Path(f"{self._path}.new")
+        with self._connect(read_only=False) as connection:
+            for leftover in (draft, Path(f"{draft}.wal")):
+                leftover.unlink(missing_ok=True)
+            [(name,)] = connection.execute("SELECT current_database()").fetchall()
+            connection.execute(
+                f"CHECKPOINT; ATTACH {text_of(str(draft))} AS healthlib_draft (TYPE duckdb);"
+                f"COPY FROM DATABASE {name_of(name)} TO healthlib_draft;"
+                f"UPDATE healthlib_draft.healthlib_format SET version = {FORMAT_VERSION};"
+                "CHECKPOINT healthlib_draft; DETACH healthlib_draft"
+            )
+            shutil.copymode(self._path, draft)
+            # While the old file is open, nobody can write to it what the copy lacks. Windows replaces no open file.
+            if os.name == "nt":
+                connection.close()
+            draft.replace(self._path)
+
     def _create(self) -> None:
         """Build the file under another name, so that a crash leaves no half-made history."""
         draft = Path(f"{self._path}.new")
@@ -173,8 +204,11 @@ class DuckDBStore:
         deadline = time.monotonic() + self._wait.total_seconds()
         while True:
             try:
+                file = self._path.stat()
                 connection = duckdb.connect(self._path, read_only=read_only, config=_CONFIG)
-                break
+                if os.path.samestat(file, self._path.stat()):
+                    break
+                connection.close()  # it was compacted meanwhile, and this may be the old file
             except duckdb.IOException as error:
                 if not any(sign in str(error) for sign in ("Could not set lock", "another process")):
                     raise
@@ -185,7 +219,7 @@ class DuckDBStore:
                     ) from None
                 time.sleep(random.uniform(0.005, 0.06))
         try:
-            [(version,)] = connection.execute("SELECT max(version) FROM healthlib_format").fetchall()
+            [(version,)] = connection.execute(_VERSION).fetchall()
             require_known_format(version, self.place)
         except BaseException as error:
             connection.close()

@@ -9,7 +9,7 @@ from typing import Protocol
 from healthlib.days import DayRange
 from healthlib.errors import HistoryError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +49,16 @@ class Store(Protocol):
 
     def exclusive(self) -> AbstractContextManager[object]:
         """Held by one alert run at a time. It waits for the holder, and frees itself if the holder dies."""
+
+
+class Database(Store, Protocol):
+    """A store as a whole, and what its upkeep needs."""
+
+    def version(self) -> int | None:
+        """Its format. None if it does not exist yet."""
+
+    def compact(self) -> None:
+        """Write it anew in the present format, with no trace of what was replaced. The caller holds `exclusive`."""
 
 
 def require_known_format(version: int, place: str) -> None:

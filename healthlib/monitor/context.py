@@ -4,9 +4,13 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from healthlib.config import Config, load
+from healthlib.checks.readings import query_key
+from healthlib.config import Config, Table, load
 from healthlib.days import parse_moment
 from healthlib.history import History, open_history
+from healthlib.history.migrations import UpToDateStore
+from healthlib.history.scrubbing import Rules
+from healthlib.profiling.privacy import exposed_column, policy_of
 from healthlib.sources.base import Budget
 
 
@@ -20,7 +24,8 @@ class Monitor:
     def open(cls, config: Config | str | Path | None = None, now: datetime | str | None = None) -> "Monitor":
         """`now` replaces the clock. Without an offset it is read in the config's zone."""
         loaded = config if isinstance(config, Config) else load(config)
-        return cls(loaded, open_history(loaded), parse_moment(str(now), loaded.zone) if now else None)
+        history = History(UpToDateStore(open_history(loaded).store, loaded, _rules_of))
+        return cls(loaded, history, parse_moment(str(now), loaded.zone) if now else None)
 
     def now(self) -> datetime:
         return self.fixed_time or datetime.now(UTC)
@@ -28,3 +33,10 @@ class Monitor:
     def budget(self) -> Budget:
         """A new allowance of bytes, for one run."""
         return Budget(int(self.config.settings.max_bytes))
+
+
+def _rules_of(table: Table) -> Rules:
+    queries = [check for check in table.checks if check.sql]
+    refused = [check for check in queries if exposed_column(table, check)]
+    others = ["freshness", *(query_key(table, check) for check in queries if check not in refused)]
+    return Rules(policy_of(table), [check.title for check in refused], others)

@@ -10,9 +10,10 @@ from healthlib.checks.readings import MAX_COUNTED_ROWS, counts_rows, query_key
 from healthlib.config import Check, Table, match_name
 from healthlib.config.queries import bind, vet
 from healthlib.days import DAY, DayRange, instant, local_day
-from healthlib.errors import HealthlibError, QueryError, SourceDownError, nearest
+from healthlib.errors import ConfigError, HealthlibError, QueryError, SourceDownError, nearest
 from healthlib.model import Kind, Reading
 from healthlib.monitor.schedule import BACKTEST_DAYS, RECENT_DAYS
+from healthlib.profiling.privacy import exposed_column
 from healthlib.sources.base import Result, Source
 
 NO_ROW = 'The query returned no row, where one value is expected. If that is healthy, use alert_if = "any rows".'
@@ -53,7 +54,7 @@ def read_days(source: Source, check: Check, days: Sequence[date], now: datetime)
 
 
 def statement(source: Source, check: Check, day: date) -> str:
-    """A check's query for one day, once it is known to only read."""
+    """A check's query for one day, once it is known to only read, and to return nothing private."""
     literal, table = source.dialect.time_literal, source.table
     literals = {
         "day": literal(Kind.DATE, datetime.combine(day, time.min)),
@@ -61,6 +62,11 @@ def statement(source: Source, check: Check, day: date) -> str:
         "day_end": literal(Kind.INSTANT, instant(day + DAY, table.zone)),
     }
     vet(check.sql or "", table.dialect)
+    if column := exposed_column(table, check):
+        raise ConfigError(
+            f"The query returns a figure of {column}, which is private. Count the rows that are wrong instead, "
+            "or give the check a table that has the column in keep_values."
+        )
     return bind(check.sql or "", table.dialect, literals)
 
 

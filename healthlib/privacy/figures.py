@@ -61,12 +61,30 @@ class Policy:
             return BY_NAME
         return BY_VALUES if _holds_personal_text(name, days) or _holds_personal_numbers(name, days) else 0
 
-    def released(self, day: Day, rows: int, mark: int) -> Day:
+    def released(self, day: Day, rows: int, mark: int) -> dict[str, Any]:
         """What may be stored of a day on which the table has so many rows."""
         if mark:
             counts = {key: value for key, value in day.items() if key not in ("min", "max", "values")}
             return counts if day.get("error") else counts | {"metrics": _counts(day, rows) | {MARK: mark}}
-        return day if self.keeps(day["name"]) else _without_strays(day, rows)
+        kept, strays = dict(day), self.strays(day)
+        if strays and day.get("values"):
+            kept["values"] = {value: count for value, count in day["values"].items() if value not in strays}
+        for end in (each for each in ("min", "max") if day.get(each) in strays):
+            if day["kind"] in NUMBERS:  # its size is still a finding
+                kept |= {end: f"{float(f'{float(day[end]):.1e}'):.0f}", "metrics": _counts(day, rows)}
+            else:
+                del kept[end]
+        return kept
+
+    def strays(self, day: Day) -> set[str]:
+        """The personal values that an ordinary column holds by accident, as when columns shift."""
+        values = set() if self.keeps(day["name"]) else {day.get("min"), day.get("max"), *(day.get("values") or ())}
+        if day["kind"] == "text":
+            return {value for value in values if value and is_personal(value)}
+        # Where all numbers are long, one in ten passes for a card's. One that was rounded is no longer any.
+        if day["kind"] in NUMBERS and len(_digits(day.get("min") or "")) < 13:
+            return {value for value in values if value and is_card(_digits(value)) and _digits(value)[2:].strip("0")}
+        return set()
 
     def _lists(self, name: str) -> bool:
         """The fields of a private object are private too."""
@@ -105,25 +123,6 @@ def _counts(day: Day, rows: int) -> dict[str, float]:
         mean = round(mean, 2)
         kept |= {"size_sum": rows * mean, "size_squares": rows * (spread**2 + mean**2)}
     return kept
-
-
-def _without_strays(day: Day, rows: int) -> Day:
-    """An ordinary column can hold a personal value by accident, as when columns shift."""
-    kept = dict(day)
-    if values := day.get("values"):
-        kept["values"] = {value: count for value, count in values.items() if not _is_stray(value, day["kind"])}
-    for end in ("min", "max"):
-        if day.get(end) and _is_stray(day[end], day["kind"]):
-            if day["kind"] not in NUMBERS:
-                del kept[end]
-            elif len(_digits(day["min"])) < 13:  # else all are long, and one in ten passes for a card number
-                kept[end] = str(int(float(f"{float(day[end]):.1e}")))  # its size is still a finding
-                kept["metrics"] = _counts(day, rows)
-    return kept
-
-
-def _is_stray(value: str, kind: str) -> bool:
-    return is_card(_digits(value)) if kind in NUMBERS else kind == "text" and is_personal(value)
 
 
 def _holds_personal_text(name: str, days: Sequence[Day]) -> bool:

@@ -68,6 +68,10 @@ def has_password(text: str) -> bool:
     return bool(_PASSWORD.search(text))
 
 
+def without_passwords(text: str) -> str:
+    return _PASSWORD.sub(lambda found: (found["login"] or found["key"]) + "***", text)
+
+
 def redacted(text: str) -> str:
     """A message without the passwords, tokens and personal values that it quotes."""
 
@@ -76,8 +80,7 @@ def redacted(text: str) -> str:
         is_place = "/" in (found.string[found.start() - 1 : found.start()], found.string[found.end() :][:1])
         return found[0] if "@" in found[0] and (is_place or found[0].endswith(".gserviceaccount.com")) else HIDDEN
 
-    text = _PASSWORD.sub(lambda found: (found["login"] or found["key"]) + "***", text)
-    return re.sub(r"[^\s,'\"]*[^\s,.'\"?]", _without_number, _INSIDE.sub(hide, text))
+    return re.sub(r"[^\s,'\"]*[^\s,.'\"?]", _without_number, _INSIDE.sub(hide, without_passwords(text)))
 
 
 def _without_number(found: re.Match[str]) -> str:

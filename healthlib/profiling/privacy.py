@@ -1,30 +1,79 @@
-"""Which values may be stored: those of categories, and of the columns in `keep_values`."""
+"""Which values may be stored: those of categories that are not private, and of the columns in `keep_values`."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from statistics import median
+from typing import Any
 
+from healthlib.config import Check, Table, fold, match_name
+from healthlib.config.queries import vet
+from healthlib.config.values import ANY_ROWS
+from healthlib.errors import ConfigError
 from healthlib.model import ColumnProfile, Kind
+from healthlib.privacy import Policy
 
 MAX_CATEGORIES = 60
 MAX_CODES = 20  # a column of more whole numbers than this is a quantity
 REPEATS = 3  # a value that no other day has is kept only if this many rows hold it
 
-_PERSONAL = re.compile(r"\b(e?mail|(tele)?phone|mobile n\w*|address|ip|ssn|iban|passw\w*|secret|token)\b")
-_NAME = re.compile(r"(\w*?) ?names?\b")
-# A name is taken to be a person's unless it is plainly a thing's.
-_THINGS = re.compile(
-    "app|brand|browser|campaign|carrier|category|channel|city|class|country|currency|day|department|device|event|"
-    "experiment|feature|group|host|item|job|market|method|metric|model|month|os|page|plan|platform|product|provider|"
-    "region|screen|segment|service|site|source|stage|state|station|status|step|store|table|team|tier|type|warehouse"
-)
-_EMAIL = re.compile(r"\S@\S+\.\w")
+
+def policy_of(table: Table) -> Policy:
+    """The days of the time column are the history's own, so it is private only where it is listed."""
+    clocks = [name for name in (table.time_column, table.freshness_column) if name]
+    return Policy(table.private, (*table.keep_values, *(c for c in clocks if not match_name(c, table.private))))
 
 
-def screened(days: Sequence[ColumnProfile], earlier: Sequence[ColumnProfile]) -> list[ColumnProfile]:
-    """A column's newly measured days without the text that may not be stored. `earlier` are recently stored ones."""
+def released(
+    policy: Policy, days: Sequence[ColumnProfile], rows: Sequence[int], earlier: Sequence[ColumnProfile], if_few: bool
+) -> list[ColumnProfile]:
+    """What may be stored of a column's newly measured days. `earlier` are recently stored ones."""
+    mark = policy.mark([_fields(day) for day in (*days, *earlier)])
+    days = _screened(days, earlier) if if_few and not mark else days
+    return [ColumnProfile(**policy.released(_fields(day), count, mark)) for day, count in zip(days, rows, strict=True)]
+
+
+def exposed_column(table: Table, check: Check) -> str | None:
+    """A private column whose values a check's query may return. It is free to count, compare and filter them."""
+    from sqlglot import exp  # slow to import, and most configs hold no query
+
+    if check.alert_if and check.alert_if.text == ANY_ROWS:
+        return None
+    try:
+        tree = vet(check.sql or "", table.dialect)
+    except ConfigError:
+        return None  # it never runs
+    policy, carried = policy_of(table), dict[str, str]()  # the private column behind each alias
+    harmless = (exp.Count, exp.CountIf, exp.ApproxDistinct, exp.Length, exp.Predicate)
+    clauses = (exp.Where, exp.Join, exp.Group, exp.Having, exp.Qualify, exp.Order, exp.From, exp.With)
+
+    def private(name: str) -> str | None:
+        hidden = policy.hides(name, Kind.DECIMAL) or policy.hides(name, Kind.DATE)
+        return carried.get(fold(name), name if hidden else None)
+
+    def behind(node: exp.Expr) -> str | None:
+        inside = node.walk(prune=lambda each: isinstance(each, (*harmless, *clauses)))
+        return next(filter(None, (private(each.name) for each in inside if isinstance(each, exp.Column))), None)
+
+    aliases = list(tree.find_all(exp.Alias))
+    for alias in aliases * len(aliases):  # in whichever order they build on each other
+        if column := behind(alias):
+            carried[fold(alias.alias)] = column
+    named = [each for each in getattr(tree, "selects", ()) if fold(each.output_name) == fold(check.column or "\0")]
+    if named and isinstance(tree, exp.Select):
+        return behind(named[0])
+    if not tree.is_star:
+        return behind(tree)
+    inner = (behind(each) for each in tree.find_all(exp.Select))
+    return private(check.column) if check.column else next(filter(None, inner), None)
+
+
+def _fields(day: ColumnProfile) -> dict[str, Any]:
+    return {name: getattr(day, name) for name in ColumnProfile.__slots__}
+
+
+def _screened(days: Sequence[ColumnProfile], earlier: Sequence[ColumnProfile]) -> list[ColumnProfile]:
+    """Text is stored only for a category."""
     if not _is_category(days, earlier):
         return [_keeping(day, None) for day in days]
     if days[0].kind is not Kind.TEXT:
@@ -35,8 +84,7 @@ def screened(days: Sequence[ColumnProfile], earlier: Sequence[ColumnProfile]) ->
     familiar.update(value for day in earlier for value in day.values or ())
 
     def kept(values: dict[str, int]) -> dict[str, int]:
-        repeating = {value: rows for value, rows in values.items() if rows >= REPEATS or value in familiar}
-        return {value: rows for value, rows in repeating.items() if not _EMAIL.search(value)}
+        return {value: rows for value, rows in values.items() if rows >= REPEATS or value in familiar}
 
     return [_keeping(day, None if day.values is None else kept(day.values)) for day in days]
 
@@ -49,8 +97,6 @@ def _is_category(days: Sequence[ColumnProfile], earlier: Sequence[ColumnProfile]
     """
     if days[0].kind is Kind.BOOLEAN:
         return True
-    if _sounds_personal(days[0].name):
-        return False
     known = [day for day in earlier if day.metrics.get("cardinality")]
     if known and sum(day.values is not None for day in known) * 2 > len(known):
         return True
@@ -68,12 +114,6 @@ def _is_category(days: Sequence[ColumnProfile], earlier: Sequence[ColumnProfile]
     regular = {value for value, seen in days_seen.items() if seen >= max(2, len(counts) / 4)}
     share = median(sum(values[value] for value in regular & set(values)) / sum(values.values()) for values in counts)
     return repeats >= 2 and share >= 0.8
-
-
-def _sounds_personal(column: str) -> bool:
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_\d]+", " ", column).lower()
-    name = _NAME.search(words)
-    return bool(_PERSONAL.search(words) or (name and not _THINGS.fullmatch(name[1])))
 
 
 def _keeping(day: ColumnProfile, values: dict[str, int] | None) -> ColumnProfile:

@@ -9,9 +9,9 @@ from datetime import datetime
 from healthlib.days import DayRange
 from healthlib.errors import QueryError, TooLargeError
 from healthlib.model import DayProfile
-from healthlib.profiling import privacy
 from healthlib.profiling.day_sql import rows_of
 from healthlib.profiling.plan import column_batches, day_batches, has_few_values, joined
+from healthlib.profiling.privacy import policy_of, released
 from healthlib.profiling.query import Measured, Query
 from healthlib.profiling.tally import Tally, identity
 from healthlib.profiling.targets import (
@@ -62,11 +62,17 @@ class Profiler:
         columns = [target for target in targets if target.role is Role.COLUMN]
         found = Tally(earlier, layout.variety)
         self._run_plan(relation, days, layout, targets, found, progress or (lambda done, total: None))
-        built = {target: [found.column(target, day) for day in days] for target in columns}
-        for target, profiles in built.items():
-            if target.values is Values.IF_FEW:
-                built[target] = privacy.screened(profiles, found.earlier[target.column.name])
-        table = self.table
+        table, policy, rows = self.table, policy_of(self.table), [found.rows.get(day, 0) for day in days]
+        built = {
+            target: released(
+                policy,
+                [found.column(target, day) for day in days],
+                rows,
+                found.earlier[target.column.name],
+                target.values is Values.IF_FEW,
+            )
+            for target in columns
+        }
         profiles_by_day = [
             DayProfile(
                 table.name,

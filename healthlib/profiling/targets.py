@@ -5,9 +5,11 @@ from datetime import date, datetime, time
 from decimal import Decimal, InvalidOperation
 from enum import Enum
 
+from healthlib import phrases
 from healthlib.config import EVERY, Table
 from healthlib.errors import ConfigError, SourceError
 from healthlib.model import NUMBERS, TIMES, Kind
+from healthlib.profiling.privacy import policy_of
 from healthlib.sources.base import Column, Dialect, Relation, find_column
 
 _LABELLED = frozenset({Kind.TEXT, Kind.BOOLEAN, Kind.INTEGER})
@@ -64,7 +66,15 @@ def narrow(relation: Relation, table: Table, dialect: Dialect) -> Relation:
             find_column(columns, table.columns[0], "columns")
         fields = tuple(f"{name}." for name in wanted)
         columns = tuple(c for c in columns if c.name in wanted or (c.nested and c.name.startswith(fields)))
-    return replace(relation, columns=columns, where=_filter(table, dialect))
+    policy, notes = policy_of(table), relation.notes
+    if hidden := {column.name for column in columns if policy.hides_name(column.name)}:
+        count = phrases.plural(len(hidden), "column")
+        columns = tuple(column for column in columns if column.name not in hidden)
+        notes = tuple(note for note in notes if not any(name in note for name in hidden))
+        notes += (f"Left out: {count} named by a personal value, such as an email address.",)
+        if not columns:
+            raise SourceError("Its columns are named by personal values. Check that it has a row of column names.")
+    return replace(relation, columns=columns, where=_filter(table, dialect), notes=notes)
 
 
 def unknown_names(relation: Relation, table: Table) -> dict[str, str]:
@@ -75,6 +85,7 @@ def unknown_names(relation: Relation, table: Table) -> dict[str, str]:
         "columns": table.columns,
         "placeholders": table.placeholders,
         "keep_values": table.keep_values,
+        "private": table.private,
         "approximate": approximate,
     }
     unknown: dict[str, str] = {}
@@ -96,7 +107,7 @@ def column_targets(relation: Relation, table: Table, dialect: Dialect) -> list[T
     if rough and not dialect.approximate_count:
         raise ConfigError(f"tables.{table.name}: this source has no approximate count. Remove approximate.")
     placeholders = {_lookup(relation, name): found for name, found in table.placeholders.items()}
-    targets = []
+    policy, targets = policy_of(table), []
     for column in relation.columns:
         empty = [dialect.string("")] if column.kind is Kind.TEXT else []
         empty += filter(None, (_literal(value, column, dialect, table) for value in table.placeholders.get(EVERY, ())))
@@ -109,6 +120,8 @@ def column_targets(relation: Relation, table: Table, dialect: Dialect) -> list[T
         values = Values.IF_FEW if column.kind in _LABELLED and not approximate else Values.NEVER
         if column in kept and column.kind not in (Kind.OPAQUE, Kind.OTHER):
             values = Values.ALWAYS
+        if policy.hides(column.name, column.kind):
+            values = Values.NEVER
         unless = dialect.is_nan if _nan(dialect) in empty else None
         targets.append(Target(Role.COLUMN, column, tuple(dict.fromkeys(empty)), values, approximate, unless))
     return targets

@@ -7,16 +7,20 @@ import duckdb
 
 from healthlib.errors import QueryError, SourceError, TooLargeError
 
+_ABOUT_THE_STATEMENT = (
+    duckdb.ParserException,
+    duckdb.BinderException,
+    duckdb.CatalogException,
+    duckdb.PermissionException,
+    duckdb.TransactionException,
+)
+
 
 @contextmanager
 def translated() -> Iterator[None]:
     """Turn DuckDB's errors into healthlib's."""
     try:
         yield
-    except (duckdb.DataError, duckdb.InvalidInputException) as error:
-        # These repeat the offending cell, which must reach neither the history nor Slack.
-        kind = first_line(error).partition(":")[0].lower()
-        raise QueryError(f"DuckDB failed on a value ({kind}). Run the query or view in DuckDB to see which.") from None
     except duckdb.OutOfMemoryException:
         raise TooLargeError("DuckDB ran out of memory or of temporary disk space. Measure fewer columns.") from None
     except duckdb.InterruptException:
@@ -24,7 +28,11 @@ def translated() -> Iterator[None]:
     except duckdb.IOException as error:
         raise SourceError(first_line(error)) from None
     except duckdb.Error as error:
-        raise QueryError(first_line(error)) from None
+        if isinstance(error, _ABOUT_THE_STATEMENT) and "JSON path" not in str(error):
+            raise QueryError(first_line(error)) from None
+        # Any other may repeat a cell, which must reach neither the history nor Slack.
+        kind = first_line(error).partition(":")[0].lower()
+        raise QueryError(f"DuckDB failed on a value ({kind}). Run the query or view in DuckDB to see which.") from None
 
 
 def first_line(error: Exception) -> str:

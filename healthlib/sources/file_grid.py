@@ -5,6 +5,8 @@ from collections.abc import Sequence
 
 from healthlib.config import fold
 from healthlib.errors import SourceError
+from healthlib.privacy import is_personal
+from healthlib.privacy.shapes import is_persons_name
 from healthlib.sources.cell_numbers import looks_like_number
 from healthlib.sources.cell_times import looks_like_time
 from healthlib.sources.cell_types import NO_VALUE
@@ -31,9 +33,11 @@ def find_header(rows: Sequence[Cells], header_row: int | None, file: str) -> int
     for position in wide[1:6]:
         if _is_better_header(rows, header, position):
             header = position
-    if any(_is_value(cell) and not re.fullmatch(r"(19|20)\d\d", cell) for cell in _filled(rows[header])):
+    has_value = any(_is_value(cell) and not re.fullmatch(r"(19|20)\d\d", cell) for cell in _filled(rows[header]))
+    if has_value or _is_like_those_below(rows[header], rows[header + 1 :]):
+        found = "a number or a date in it" if has_value else "values like those below it"
         raise SourceError(
-            f"Row {header + 1} of {file} should hold the column names, but has a number or a date in it. "
+            f"Row {header + 1} of {file} should hold the column names, but has {found}. "
             "Add a row of names, or set header_row (--header-row for add) to the row that has them."
         )
     return header
@@ -78,6 +82,17 @@ def is_remark(cells: Cells) -> bool:
     """A short line that can only be a note or a total, where the last lines of a file may have them."""
     filled = _filled(cells)
     return not _is_value(filled[0]) and (len(filled) == 1 or bool(_TOTAL.fullmatch(filled[0])))
+
+
+def _is_like_those_below(row: Cells, below: Sequence[Cells]) -> bool:
+    """Whether an export of text has lost its header, so that its first row would be shown as column names."""
+    others = [other for other in below if _filled(other) != _filled(row)]  # exports that were joined repeat theirs
+    for position, cell in enumerate(row):
+        column = _filled([other[position] for other in others if position < len(other)])
+        is_alike = (is_personal(cell) and any(map(is_personal, column))) or column.count(cell.strip()) > 1
+        if is_alike or (is_persons_name(cell) and sum(map(is_persons_name, column)) * 3 > len(column) > 0):
+            return True
+    return False
 
 
 def _is_footer(row: Cells, body: Sequence[Cells]) -> bool:

@@ -8,6 +8,7 @@ from pathlib import Path
 from healthlib.config import fold
 from healthlib.errors import LimitError, SourceError
 from healthlib.model import Kind
+from healthlib.privacy import is_personal
 from healthlib.sources.base import MAX_NESTING, Column
 from healthlib.sources.cell_types import JSON
 from healthlib.sources.duckdb import text_of
@@ -22,7 +23,7 @@ from healthlib.sources.file_stage import (
     whole_text,
 )
 
-MAX_FIELDS = 500  # an object with more is a map, whose keys are data
+MAX_FIELDS = 500  # an object with more, or with a key such as an email address, is a map, whose keys are data
 
 _RECORDS = "memory.main.records"
 
@@ -109,7 +110,7 @@ def _fields(shape: dict[str, object], prefix: str, pointer: str, depth: int, tak
             yield Column(name, "object" if isinstance(inner, dict) else "array", Kind.OTHER, path, nested=depth > 0)
         else:
             yield Column(name, "", Kind.TEXT, path, nested=depth > 0)
-        if isinstance(inner, dict) and len(inner) <= MAX_FIELDS:
+        if isinstance(inner, dict) and len(inner) <= MAX_FIELDS and not any(map(is_personal, inner)):
             yield from _fields(inner, f"{name}.", path, depth + 1, taken)
 
 

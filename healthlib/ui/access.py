@@ -1,16 +1,24 @@
 """Who is asking, and what they may do. Whatever is in doubt counts as coming from outside."""
 
 import ipaddress
+import re
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import streamlit as st
 
 from healthlib.config.settings import DashboardSettings
+from healthlib.errors import ConfigError
 
 _PROXY_HEADERS = ("forwarded", "x-forwarded-", "x-real-ip", "x-original-", "via", "cf-connecting-ip", "true-client-ip")
+_OPENED = "opened at"
+
+# Streamlit reads who is signed in once, when a tab opens, and signs out only the tab that asks.
+_SIGNED_OUT: dict[str, float] = {}  # when each account last did
 
 
 class Role(Enum):
@@ -41,18 +49,21 @@ class Request:
 
 
 def current_request() -> Request:
-    email = None
-    if st.user.get("is_logged_in") is True:
+    """Raises ConfigError if it cannot be told whether sign-in is set up."""
+    email, opened = None, st.session_state.setdefault(_OPENED, time.monotonic())
+    if st.user.get("is_logged_in") is True and opened > _SIGNED_OUT.get(_account(), float("-inf")):
         unverified = str(st.user.get("email_verified")).lower() == "false"
         email = "" if unverified else str(st.user.get("email") or "")
     headers = {name.lower(): value for name, value in st.context.headers.items()}
-    try:
-        sign_in_ready = "auth" in st.secrets
-    except FileNotFoundError:
-        sign_in_ready = False
     peer = st.context.ip_address  # a mock under AppTest, which has no connection
     peer = peer if isinstance(peer, str) else None
-    return Request(st.get_option("server.address"), peer, headers, sign_in_ready, email)
+    return Request(st.get_option("server.address"), peer, headers, _is_sign_in_ready(), email)
+
+
+def sign_out() -> None:
+    """In every tab that the account has open."""
+    _SIGNED_OUT[_account()] = time.monotonic()
+    st.logout()
 
 
 def uses_sign_in(request: Request, settings: DashboardSettings) -> bool:
@@ -68,6 +79,24 @@ def role_of(request: Request, settings: DashboardSettings) -> Role:
     if settings.public or _is_listed(request.email, settings.viewers):
         return Role.VIEWER
     return Role.ANONYMOUS if request.email is None else Role.UNLISTED
+
+
+def _account() -> str:
+    return str(st.user.get("email") or st.user.get("sub"))
+
+
+def _is_sign_in_ready() -> bool:
+    try:
+        return "auth" in st.secrets
+    except (OSError, ValueError) as error:  # Streamlit raises the same for a file with a typo as for none
+        if not any(Path(file).exists() for file in st.get_option("secrets.files")):
+            return False
+        # The parser's own words could quote a secret.
+        line = re.search(r"line \d+", str(error))
+        raise ConfigError(
+            f"The dashboard is shut, as its secrets.toml cannot be read{f' at {line[0]}' if line else ''}. "
+            "Mend that file, which sets up sign-in."
+        ) from None
 
 
 def _is_listed(email: str | None, entries: Sequence[str]) -> bool:

@@ -73,9 +73,13 @@ def show(title: str, render: Callable[[Visit], None], without_tables: Callable[[
     )
     st.html(_STYLE)
     links.begin(Path(PAGES[title][0]).stem.partition("_")[2])
-    request, path = access.current_request(), config_path()
     try:
-        config = config_at(path)
+        request = access.current_request()
+    except HealthlibError as error:
+        text.notice(str(error), "error")
+        return
+    try:
+        config = config_at(config_path())
     except HealthlibError as error:
         # Without the config nobody is known to be allowed, and its errors name paths and tables.
         trusted = request.is_local and not request.sign_in_ready
@@ -131,7 +135,7 @@ def _sidebar(request: Request, role: Role, settings: DashboardSettings) -> None:
             text.caption("Read-only")
         if request.email is not None:
             text.caption(f"Signed in as {request.email or 'an unverified account'}")
-            st.button("Sign out", on_click=st.logout)
+            st.button("Sign out", on_click=access.sign_out)
         elif access.uses_sign_in(request, settings):
             _sign_in_buttons()
 
@@ -145,7 +149,7 @@ def _turn_away(role: Role) -> None:
         _sign_in_buttons()
     else:
         text.notice("Your account is not on this dashboard's list. Ask its owner to add your verified address.")
-        st.button("Sign out", on_click=st.logout)
+        st.button("Sign out", on_click=access.sign_out)
 
 
 def _sign_in_buttons() -> None:

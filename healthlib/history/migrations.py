@@ -1,0 +1,165 @@
+"""Bring a history up to date before it is used: its format, and which of its columns are private.
+
+Format 2 is format 1 without the values of private columns. Every step can be repeated, and what says that it is done
+is written last, so a run that dies leaves the rest to the next.
+"""
+
+import json
+import threading
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, cast
+
+from healthlib.config import Config, Table, fingerprint
+from healthlib.days import DayRange
+from healthlib.errors import HistoryError
+from healthlib.history.scrubbing import Rules, scrubbed
+from healthlib.history.store import FORMAT_VERSION, Database, Entry, Store
+from healthlib.model import DayProfile, Reading
+from healthlib.privacy.figures import BY_VALUES, MARK
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from healthlib.history.bigquery import BigQueryStore
+
+SCRUBBED = "scrubbed"  # the kind of the record that says what a table's entries were last scrubbed for
+
+
+class UpToDateStore:
+    """A config's store, which shows no private value. It does nothing until it is first read or written."""
+
+    def __init__(self, store: Store, config: Config, rules_of: Callable[[Table], Rules]) -> None:
+        self._store, self._tables, self._rules_of = store, config.tables, rules_of
+        self.whole = cast(Database, getattr(store, "whole", store))  # with the tables of other configs
+        self._done: dict[str, dict[str, Any]] | None = None  # each table's record, once all is up to date
+        self._masks: dict[Entry, Entry] | None = None  # what stands in for entries that could not be replaced
+        self._held = threading.local()
+
+    @property
+    def place(self) -> str:
+        return self._store.place
+
+    def read(
+        self, kinds: Sequence[str], tables: Sequence[str] | None, days: DayRange | None, bodies: bool = True
+    ) -> list[Entry]:
+        self._before_reading()
+        return self._masked(self._store.read(kinds, tables, days, bodies))
+
+    def write(self, entries: Sequence[Entry]) -> None:
+        done = self._update()
+        self._store.write(entries)
+        news = {}
+        for table, columns in _known_by_values(entries).items():
+            if table in self._tables and not columns <= set(known := done.get(table, {}).get("columns", ())):
+                news[table] = _record(self._tables[table], sorted(columns.union(known)))
+        self._scrub(news)
+        done |= news
+
+    def everything(self) -> Iterator[list[Entry]]:
+        self._before_reading()
+        return map(self._masked, self._store.everything())
+
+    def frame(self, definitions: Mapping[str, str], days: DayRange | None = None) -> "pd.DataFrame":
+        """That of a history in BigQuery, which is unpacked there, past any mask."""
+        self._before_reading()
+        frame = cast("BigQueryStore", self._store).frame(definitions, days)
+        if self._masks and not frame.empty:
+            frame.loc[frame["column_name"].isin(_changed_columns(self._masks)), ["min_value", "max_value"]] = None
+            frame = frame[~frame["column_name"].map(Rules().policy.hides_name)]
+        return frame
+
+    def revision(self) -> Hashable:
+        return self._store.revision()
+
+    @contextmanager
+    def exclusive(self) -> Iterator[None]:
+        if getattr(self._held, "lock", False):
+            yield
+            return
+        with self._store.exclusive():
+            self._held.lock = True
+            try:
+                yield
+            finally:
+                self._held.lock = False
+
+    @property
+    def _rules(self) -> dict[str, Rules]:
+        return {name: self._rules_of(table) for name, table in self._tables.items()}
+
+    def _masked(self, entries: list[Entry]) -> list[Entry]:
+        return [self._masks.get(each, each) for each in entries] if self._masks else entries
+
+    def _before_reading(self) -> None:
+        if self._done is None and self._masks is None:
+            version = self.whole.version()  # if this fails, nothing can be read either
+            try:
+                self._update(version)
+            except HistoryError:  # it is read-only, so each reader hides the values anew
+                self._masks = scrubbed(self._store.everything(), self._rules)
+
+    def _update(self, version: int | None = None) -> dict[str, dict[str, Any]]:
+        if self._done is None:
+            version, done = version or self.whole.version(), {}
+            if version and version < FORMAT_VERSION:
+                self._upgrade()
+            if version:
+                done = {each.table: json.loads(each.body or "") for each in self._store.read([SCRUBBED], None, None)}
+                news = {
+                    name: _record(table, [])
+                    for name, table in self._tables.items()
+                    if done.get(name, {}).get("settings", "") != _record(table, [])["settings"]
+                }
+                self._scrub(news, unfinished=any(done.get(name, {}).get("unfinished") for name in news))
+                done |= news
+            self._done, self._masks = done, None
+        return self._done
+
+    def _upgrade(self) -> None:
+        with self.exclusive():
+            if self.whole.version() == FORMAT_VERSION:  # another run was first
+                return
+            # An older healthlib can write without the lock until the format has changed, hence the second look.
+            for is_first in (True, False):
+                if changes := scrubbed(self.whole.everything(), self._rules):
+                    self.whole.write(list(changes.values()))
+                if changes or is_first:
+                    self.whole.compact()
+
+    def _scrub(self, records: Mapping[str, dict[str, Any]], unfinished: bool = False) -> None:
+        """Of tables whose private columns may have changed."""
+        if not records:
+            return
+        rules = self._rules
+        if unfinished or scrubbed([self._store.read([DayProfile.KIND, Reading.KIND], list(records), None)], rules):
+            with self.exclusive():
+                begun = _entries({name: {"settings": None, "unfinished": True} for name in records})
+                self._store.write([*scrubbed(self._store.everything(), rules).values(), *begun])
+                self.whole.compact()
+        self._store.write(_entries(records))
+
+
+def _record(table: Table, columns: list[str]) -> dict[str, Any]:
+    """`columns` are those that are private for what they hold."""
+    settings = [sorted(table.private), sorted(table.keep_values)]
+    return {"settings": fingerprint(settings) if any(settings) else "", "columns": columns}
+
+
+def _entries(records: Mapping[str, dict[str, Any]]) -> list[Entry]:
+    return [Entry(SCRUBBED, table, "", None, json.dumps(record)) for table, record in records.items()]
+
+
+def _known_by_values(entries: Sequence[Entry]) -> dict[str, set[str]]:
+    found: dict[str, set[str]] = {}
+    for entry in entries:
+        if entry.kind == DayProfile.KIND and entry.body and f'"{MARK}":{BY_VALUES}' in entry.body:
+            columns = json.loads(entry.body)["columns"]
+            marked = (each["name"] for each in columns if each.get("metrics", {}).get(MARK) == BY_VALUES)
+            found.setdefault(entry.table, set()).update(marked)
+    return found
+
+
+def _changed_columns(masks: Mapping[Entry, Entry]) -> set[str]:
+    pairs = [[json.loads(e.body or "")["columns"] for e in pair] for pair in masks.items() if pair[0].kind == "profile"]
+    return {column["name"] for old, new in pairs for column in old if column not in new}

@@ -1,0 +1,153 @@
+"""Take the values of private columns out of stored entries.
+
+It works on their JSON, whatever the kind of record, so that a profile or a verdict is found wherever it is nested.
+"""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from healthlib.catalogue import METRICS
+from healthlib.history.store import Entry
+from healthlib.privacy import REVEALING, Policy, redacted
+from healthlib.privacy.shapes import HIDDEN, without_passwords
+
+_USERS_OWN = ("label", "mute")
+_FIGURES = ("value", "low", "high", "expected", "item")
+_LABELS = "|".join(re.escape(METRICS[name].label) for name in sorted(REVEALING))
+
+
+@dataclass(frozen=True)
+class Rules:
+    """What a table's config says of its privacy."""
+
+    policy: Policy = field(default_factory=Policy)
+    refused_checks: Collection[str] = ()  # the titles of the SQL checks that return a private value
+    other_readings: Collection[str] = ()  # the `check` of the readings that are known not to be theirs
+
+
+@dataclass
+class _Secrets:
+    """What must go from one table's records."""
+
+    marks: dict[str, int] = field(default_factory=dict)  # of its private columns
+    names: set[str] = field(default_factory=set)  # of columns, that are values themselves
+    strays: set[str] = field(default_factory=set)  # personal values in other columns
+    checks: set[str] = field(default_factory=set)
+
+    def text(self, text: str) -> str:
+        """A sentence that gives a private figure is cut, to the end of its line."""
+        for value in sorted(self.names | self.strays, key=len, reverse=True):
+            text = text.replace(value, HIDDEN)
+        for name in (each for each in self.marks if each in text):
+            column, plain = re.escape(name), name.replace("\\", "\\\\")
+            telling = rf"In {column}, the (?:{_LABELS}) was|(?<![\w.]){column} (?:was|had no) '"
+            text = re.sub(f"(?:{telling}).*", f"{plain} was unusual. Its values are private.", text)
+            text = re.sub(rf"(\b(?:have|with) {column} = ).*", rf"\1{HIDDEN}.", text)
+        for title in self.checks:
+            text = re.sub(rf"({re.escape(title)}: [^\n;]*? was ).*", rf"\1{HIDDEN}.", text)
+        return text
+
+
+def scrubbed(batches: Iterable[list[Entry]], rules: Mapping[str, Rules]) -> dict[Entry, Entry]:
+    """Each entry that holds something private, with what should replace it."""
+    by_table: dict[str, list[Entry]] = defaultdict(list)
+    for entry in (entry for batch in batches for entry in batch if entry.kind not in _USERS_OWN):
+        by_table[entry.table].append(entry)
+    found: dict[str, _Secrets] = {}
+    changes = {}
+    for table in sorted(by_table, reverse=True):  # last come messages, which belong to no table and quote any
+        own = rules.get(table, Rules())
+        bodies = {entry: body for entry in by_table[table] if isinstance(body := _parsed(entry), dict)}
+        found[table] = _secrets(bodies.values(), own)
+        for entry, body in bodies.items():
+            secrets = found[table] if table else _joined(found, body.get("incidents"))
+            if (clean := _cleaned(body, secrets, own)) != body:
+                changes[entry] = replace(entry, body=json.dumps(clean, ensure_ascii=False, separators=(",", ":")))
+    return changes
+
+
+def _parsed(entry: Entry) -> object:
+    try:
+        return json.loads(entry.body or "")
+    except ValueError:
+        return None  # it is reported as damaged when it is read
+
+
+def _is_profile(node: Mapping[str, Any]) -> bool:
+    return "row_count" in node and isinstance(node.get("columns"), list)
+
+
+def _profiles(node: object) -> Iterator[dict[str, Any]]:
+    if isinstance(node, dict):
+        if _is_profile(node):
+            yield node
+        node = [inner for key, inner in node.items() if key != "columns"]
+    for inner in node if isinstance(node, list) else ():
+        yield from _profiles(inner)
+
+
+def _secrets(bodies: Iterable[dict[str, Any]], rules: Rules) -> _Secrets:
+    days = defaultdict(list)
+    for profile in _profiles(list(bodies)):
+        for column in profile["columns"]:
+            days[column["name"]].append(column)
+    policy, secrets = rules.policy, _Secrets(checks=set(rules.refused_checks))
+    for name, stored in days.items():
+        if policy.hides_name(name):
+            secrets.names.add(name)
+        elif mark := policy.mark(stored):
+            secrets.marks[name] = mark
+        else:
+            secrets.strays.update(value for day in stored for value in policy.strays(day))
+    secrets.strays.update([f"{int(each):,}" for each in secrets.strays if each.isascii() and each.isdigit()])
+    return secrets
+
+
+def _joined(found: Mapping[str, _Secrets], tables: Collection[str] | None) -> _Secrets:
+    joined = _Secrets()
+    for secrets in (each for table, each in found.items() if not tables or table in tables):
+        joined.marks |= secrets.marks
+        joined.names |= secrets.names
+        joined.strays |= secrets.strays
+        joined.checks |= secrets.checks
+    return joined
+
+
+def _cleaned(node: Any, secrets: _Secrets, rules: Rules, key: str = "") -> Any:
+    if isinstance(node, str):
+        # Other text keeps its addresses, as a message may name its owners by theirs.
+        return secrets.text(redacted(node) if key == "error" else node if key == "sql" else without_passwords(node))
+    if isinstance(node, list):
+        return [_cleaned(each, secrets, rules, key) for each in node]
+    if not isinstance(node, dict):
+        return node
+    dropped = (*secrets.names, *_private_fields(node, secrets, rules))
+    clean = {
+        secrets.text(name): _cleaned(inner, secrets, rules, name)
+        for name, inner in node.items()
+        if name not in dropped and not (name == "columns" and _is_profile(node))
+    }
+    if _is_profile(node):
+        clean["columns"] = [
+            rules.policy.released(day, node["row_count"], secrets.marks.get(day["name"], 0))
+            | ({"error": redacted(day["error"])} if day.get("error") else {})
+            for day in node["columns"]
+            if day["name"] not in secrets.names
+        ]
+    return clean
+
+
+def _private_fields(node: Mapping[str, Any], secrets: _Secrets, rules: Rules) -> tuple[str, ...]:
+    """Those of a verdict, or of a query's reading."""
+    if "metric" in node and "message" in node:
+        is_private = node.get("column") in secrets.marks and node["metric"] in REVEALING
+        value = node.get("value")
+        is_stray = isinstance(value, float) and f"{value:.0f}" in secrets.strays
+        return _FIGURES if is_private or is_stray or node.get("check") in secrets.checks else ()
+    if "exact" in node and rules.refused_checks and node.get("check") not in rules.other_readings:
+        return "value", "exact"
+    return ()
