@@ -20,7 +20,7 @@ from healthlib.monitor.api import Project
 from tests.mock_bigquery import millis
 from tests.support import day, morning_after, orders
 
-FIRST, SECOND = "healthlib_entries_v1_000001", "healthlib_entries_v1_000002"
+FIRST, SECOND = "healthlib_entries_v2_000001", "healthlib_entries_v2_000002"
 
 
 def entry(number, body="{}"):

@@ -5,11 +5,14 @@ from unittest.mock import PropertyMock
 
 import pytest
 import streamlit as st
+from streamlit import config
+from streamlit.runtime.secrets import Secrets
 from streamlit.web import cli
 
 from healthlib.bundle import ROOT
 from healthlib.config.settings import DashboardSettings
 from healthlib.model import Label
+from healthlib.ui import access
 from healthlib.ui.access import Request, Role, role_of
 from healthlib.ui.frame import PAGES
 from tests import pages
@@ -144,3 +147,29 @@ def test_the_command_refuses_a_taken_port_and_a_broken_config(project):
     project.configure("timezone = ")
     outcome = project.run("dashboard")
     assert outcome.code == 2 and "not valid TOML" in outcome.err
+
+
+def test_signing_out_holds_in_the_tabs_that_are_open(shop, monkeypatch):
+    monkeypatch.setattr(access, "_SIGNED_OUT", {})
+    shop.configure(before := SHOP + LISTS)
+    first, second = (
+        Page(shop, each, EVERYWHERE, user("editor@example.com"), AUTH) for each in ("Table", "Add a table")
+    )
+    second.set("text_input", "where", str(shop.folder / "raw.parquet")).set("text_input", "name", "another")
+    first.press("Sign out")
+    assert second.press("Add and measure").buttons == ["Sign in"] and shop.path.read_text() == before
+    assert "Save label" in Page(shop, "Table", EVERYWHERE, user("editor@example.com"), AUTH).buttons
+
+
+@pytest.mark.parametrize("written", [b'[auth]\ncookie_secret = hunter2"', b"[auth]\n\xff", b"[auht]\nclient_id = 'id'"])
+def test_a_typo_in_the_secrets_shuts_the_dashboard(shop, monkeypatch, written):
+    (path := shop.folder / "secrets.toml").write_bytes(written)
+    shop.configure(SHOP + LISTS)
+    page, option = Page(shop, "Overview", secrets=AUTH), config.get_option
+    for module in (st, config):
+        monkeypatch.setattr(module, "get_option", lambda key: [str(path)] if key == "secrets.files" else option(key))
+    monkeypatch.setattr(Secrets, "_maybe_install_file_watchers", lambda self: None)
+    monkeypatch.setattr(st, "secrets", Secrets())
+    page.at.secrets = {}
+    assert "secrets.toml" in page.run().text and "hunter2" not in page.text
+    assert "orders" not in page.text and page.buttons == []

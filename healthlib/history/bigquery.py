@@ -113,7 +113,8 @@ class BigQueryStore:
             while (old := self._generations()) and not self._create(old[-1] + 1):
                 pass  # a write began a move of its own
             if old:
-                self._despite_a_move(lambda: self._move([n for n in self._generations() if n <= old[-1]], old[-1] + 1))
+                new = old[-1] + 1
+                self._despite_a_move(lambda: self._move([n for n in self._generations() if n < new], new, self._reload))
 
     def frame(self, definitions: Mapping[str, str], days: DayRange | None = None) -> "pd.DataFrame":
         """The `table_health` rows of some tables, each under one definition. Only these figures are downloaded."""
@@ -245,7 +246,7 @@ class BigQueryStore:
             return current
         if _is_due(self._metadata(current), now, unfinished=len(generations) > 1):
             if self._create(current + 1):
-                self._move(generations, current + 1)
+                self._move(generations, current + 1, self._copy)
             return current + 1
         if VIEW not in names and len(generations) == 1:
             self._point_view(current)
@@ -270,18 +271,21 @@ class BigQueryStore:
         created = self._gateway.call(self._gateway.client.create_table, table, exists_ok=True)
         return bool(created.labels.get("created_by") == mark)
 
-    def _move(self, old: Sequence[int], new: int) -> None:
+    def _copy(self, rows: str, generation: int) -> None:
+        options = {"write_disposition": "WRITE_APPEND", "create_disposition": "CREATE_NEVER"}
+        self._query(rows, destination=self._path(generation), max_rows=0, **options)
+
+    def _reload(self, rows: str, generation: int) -> None:
+        """The same through a load job, so that an upgrade asks no more of a server than any write does."""
+        if data := b"".join(_line(Entry(*row[:5]), row[6], row[7]) for row in map(tuple, self._query(rows))):
+            self._append(data, generation)
+
+    def _move(self, old: Sequence[int], new: int, copy: Callable[[str, int], None]) -> None:
         tables = [self._path(number) for number in old]
         counts = dict(map(tuple, self._query(sql.entries_by_day(tables))))
         for condition in _day_conditions(sorted(filter(None, counts))):
             # Deletions move too, as a write that is repeated late could else bring its entry back.
-            self._query(
-                sql.newest(tables, condition),
-                destination=self._path(new),
-                write_disposition="WRITE_APPEND",
-                create_disposition="CREATE_NEVER",
-                max_rows=0,
-            )
+            copy(sql.newest(tables, condition), new)
         moved = dict(map(tuple, self._query(sql.entries_by_day([self._path(new)]))))
         if any(moved.get(day, 0) < count for day, count in counts.items()):
             raise HistoryError(

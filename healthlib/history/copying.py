@@ -32,7 +32,7 @@ def copy_history(source: Store, target: Store) -> Copied:
     if (cast(Database, getattr(source, "whole", source)).version() or 0) < FORMAT_VERSION:
         raise HistoryError(
             f"The history at {source.place} has an older format, which may hold personal values. Nothing was copied. "
-            "Run `healthlib status` with its config, which upgrades it, and copy again."
+            "Run `healthlib history` with its config, which upgrades it, and copy again."
         )
     with source.exclusive(), target.exclusive():
         present = _digests(target)

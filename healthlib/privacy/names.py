@@ -72,7 +72,7 @@ _ABOUT = re.compile(
     "provider|domain|brand|network|country|region|city|currency|source|channel|method|category|version|model|os|carrier|"
     "campaign|template|event|opt|optin|consent|enabled|required|attempts|resets?|strength|scope|at|time|timestamp|ts"
 )
-_SUMMARY = frozenset({"has", "is", "n", "count", "total", "avg", "average", "mean", "median", "pct", "share"})
+_SUMMARY = re.compile(r"(?:has|is|count|avg|average|mean|median|pct|share) |(?:n|num|total) (?:of )?\w+s$")
 _FIGURE = re.compile(
     "id|key|order|invoice|sku|ean|gtin|upc|isbn|seq|amount|amt|price|cost|value|revenue|sales|balance|cents|cap|gdp|"
     "population|people|count|total|sum|volume|views|bytes|size|time|timestamp|ts|at|epoch|date|ms|us|ns|duration"
@@ -88,7 +88,7 @@ def words_of(name: str) -> str:
 @lru_cache(maxsize=20_000)
 def sounds_personal(name: str, kind: str) -> bool:
     words = words_of(name)
-    if kind == "boolean" or words.partition(" ")[0] in _SUMMARY:
+    if kind == "boolean" or _SUMMARY.match(words):
         return False
     if kind in TIMES:  # password_changed_at is no password
         return bool(_BIRTH.search(words))

@@ -8,7 +8,7 @@ from healthlib.privacy.names import words_of
 
 HIDDEN = "(not shown)"
 
-_EMAIL = r"(?<![\w.+%'-])[\w.+%'-]{1,64}@[\w-]+(?:\.[\w-]+)*\.[^\W\d_]{2,}"
+_EMAIL = r"(?<![\w.+%-])\w[\w.+%'-]{0,63}@[\w-]+(?:\.[\w-]+)*\.[^\W\d_]{2,}"
 _SSN = r"(?<![\w-])\d{3}-\d\d-\d{4}(?![\w-])"
 _TOKEN = (
     r"\b(?:[spr]k[_-](?:live|test|proj|ant)[_-][\w-]+|sk[_-][\w-]{16,}|whsec_\w+|gh[pousr]_\w{8,}|github_pat_\w+|"

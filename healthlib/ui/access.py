@@ -23,6 +23,7 @@ _SIGNED_OUT: dict[str, float] = {}  # when each account last did
 
 class Role(Enum):
     CLOSED = "closed"  # sharing is not set up
+    UNREADY = "unready"  # people are listed, and cannot sign in
     ANONYMOUS = "anonymous"  # must sign in
     UNLISTED = "unlisted"
     VIEWER = "viewer"
@@ -72,6 +73,8 @@ def uses_sign_in(request: Request, settings: DashboardSettings) -> bool:
 
 def role_of(request: Request, settings: DashboardSettings) -> Role:
     # Once sign-in is set up it holds on loopback too, so that a proxy which hides itself opens nothing.
+    if (settings.viewers or settings.editors) and not request.sign_in_ready:  # such as for a typo in [auth]
+        return Role.VIEWER if settings.public else Role.UNREADY
     if not uses_sign_in(request, settings):
         return Role.EDITOR if request.is_local else Role.VIEWER if settings.public else Role.CLOSED
     if _is_listed(request.email, settings.editors):

@@ -31,6 +31,10 @@ PAGES = {
 
 _DONE, _CHANGES = "done", "changes made"
 _STYLE = Path(__file__).with_name("style.css")
+_UNREADY = (
+    "The dashboard is shut: healthlib.toml lists viewers or editors, but no [auth] section was found in "
+    ".streamlit/secrets.toml, so nobody can sign in. Add or correct that section, or remove the lists."
+)
 _CLOSED = (
     "This dashboard is not shared. To share it, either set up Streamlit's sign-in and list viewers and editors "
     "under [dashboard] in healthlib.toml, or set public = true there for a read-only one. "
@@ -144,6 +148,8 @@ def _turn_away(role: Role) -> None:
     st.title("healthlib", anchor=False)
     if role is Role.CLOSED:
         text.notice(_CLOSED, "warning")
+    elif role is Role.UNREADY:
+        text.notice(_UNREADY, "warning")
     elif role is Role.ANONYMOUS:
         text.line("Sign in to see this dashboard.")
         _sign_in_buttons()
