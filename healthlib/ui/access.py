@@ -51,6 +51,7 @@ class Request:
 
 def current_request() -> Request:
     """Raises ConfigError if it cannot be told whether sign-in is set up."""
+    sign_in_ready = _is_sign_in_ready()  # before st.user, which reads the same file
     email, opened = None, st.session_state.setdefault(_OPENED, time.monotonic())
     if st.user.get("is_logged_in") is True and opened > _SIGNED_OUT.get(_account(), float("-inf")):
         unverified = str(st.user.get("email_verified")).lower() == "false"
@@ -58,7 +59,7 @@ def current_request() -> Request:
     headers = {name.lower(): value for name, value in st.context.headers.items()}
     peer = st.context.ip_address  # a mock under AppTest, which has no connection
     peer = peer if isinstance(peer, str) else None
-    return Request(st.get_option("server.address"), peer, headers, _is_sign_in_ready(), email)
+    return Request(st.get_option("server.address"), peer, headers, sign_in_ready, email)
 
 
 def sign_out() -> None:
