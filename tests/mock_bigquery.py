@@ -121,6 +121,8 @@ class MockBigQuery(ThreadingHTTPServer):
             case ["GET", _, "jobs", job]:
                 return 200, self.jobs[job]
             case ["POST", _, "jobs", job, "cancel"]:
+                detail = {"reason": "stopped", "message": "Job execution was cancelled: User requested cancellation"}
+                self.jobs[job]["status"] = {"state": "DONE", "errorResult": detail, "errors": [detail]}
                 return 200, {"job": self.jobs[job]}
             case ["GET", _, "queries", job]:
                 return 200, self._results(request, self.jobs[job])
@@ -154,7 +156,7 @@ class MockBigQuery(ThreadingHTTPServer):
         cells = [{"f": [{"v": _cell(value)} for value in row]} for row in rows]
         about = {"jobReference": job["jobReference"], "schema": {"fields": fields}, "totalRows": str(len(rows))}
         page = {} if request.query.get("maxResults") == "0" else self._page(request, "rows", cells, "pageToken")
-        return {**about, "jobComplete": not self.stuck, **page}
+        return {**about, "jobComplete": job["status"]["state"] == "DONE", **page}
 
     def _page(self, request, key, items, token):
         start = int(request.query.get("pageToken", 0))

@@ -161,6 +161,8 @@ class Statements(list):
     def _fields(self, name):
         if name.endswith(".INFORMATION_SCHEMA.PARTITIONS"):
             return schema_of("table_name STRING, partition_id STRING, total_rows INT64, last_modified_time TIMESTAMP")
+        if name.endswith(".__TABLES__"):
+            return schema_of("table_id STRING, row_count INT64, last_modified_time INT64, type INT64")
         if not (table := self._find_table(name)):
             return None
         pseudo = schema_of("_TABLE_SUFFIX STRING") if name.endswith("*") else []

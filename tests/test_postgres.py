@@ -40,7 +40,7 @@ SAMPLES = {
 
 @pytest.fixture
 def pg(project, postgres, monkeypatch):
-    monkeypatch.setattr(postgres_client, "PAUSES", (0.01, 0.01))
+    monkeypatch.setattr(postgres_client, "FIRST_PAUSE", 0.01)
     return Engine("postgres", project, postgres)
 
 

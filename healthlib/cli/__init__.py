@@ -10,6 +10,7 @@ import typer
 
 from healthlib.cli import drafts, measure, replay, serve, start, tell, triage, upkeep
 from healthlib.cli.output import warn
+from healthlib.cli.signals import stoppable
 from healthlib.errors import HealthlibError
 
 app = typer.Typer(
@@ -29,7 +30,8 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="backslashreplace")  # cron and Windows consoles cannot show every name
     try:
-        app(arguments, prog_name="healthlib")
+        with stoppable():
+            app(arguments, prog_name="healthlib")
     except HealthlibError as error:
         warn(f"Error: {error}")
     except Exception as error:

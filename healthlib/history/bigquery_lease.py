@@ -4,16 +4,15 @@ The lease is an empty table, which only one run can create. Its holder keeps pus
 lease whose time has passed belongs to a run that died. All times are BigQuery's.
 """
 
-import random
 import re
 import threading
-import time
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
 
 from google.cloud import bigquery
+from tenacity import RetryError, Retrying, retry_if_not_result, stop_after_delay, wait_random
 
 from healthlib import phrases
 from healthlib.errors import HealthlibError, HistoryError, MissingTableError
@@ -35,14 +34,17 @@ class Lease:
         self._renewer = threading.Thread(target=self._keep_renewing, daemon=True)
 
     def acquire(self) -> None:
-        deadline = time.monotonic() + WAIT.total_seconds()
-        while not self._try():
-            if time.monotonic() > deadline:
-                raise HistoryError(
-                    f"Another run has held the history at {self._project}.{self._dataset} "
-                    f"for {phrases.duration(WAIT)}. Stop it."
-                )
-            time.sleep(POLL_SECONDS * random.uniform(0.5, 1.5))
+        pause = wait_random(POLL_SECONDS / 2, POLL_SECONDS * 1.5)
+        try:
+            Retrying(retry=retry_if_not_result(bool), stop=stop_after_delay(WAIT), wait=pause)(self._try)
+        except RetryError:
+            raise HistoryError(
+                f"Another run has held the history at {self._project}.{self._dataset} "
+                f"for {phrases.duration(WAIT)}. Stop it."
+            ) from None
+        except KeyboardInterrupt:  # it may have been created already
+            self._give_up()
+            raise
         self._renewer.start()
 
     def confirm(self) -> None:
@@ -53,6 +55,9 @@ class Lease:
     def release(self) -> None:
         self._released.set()
         self._renewer.join()
+        self._give_up()
+
+    def _give_up(self) -> None:
         with suppress(HealthlibError):  # it then frees itself
             self.confirm()
             self._delete(self._number)

@@ -125,8 +125,8 @@ class _Census:
         key = time.sql if time.kind is Kind.DATE and time.sql == self.dialect.quote(time.name) else "1"
         conditions = " AND ".join(filter(None, [condition, relation.everything, relation.where]))
         return self.source.run_cheaply(
-            f"SELECT {second} AS healthlib_second, COUNT(*) AS row_count, COUNT({time.sql}) AS dated, "
-            f"SUM({row}) AS hashes FROM {relation.sql} WHERE {conditions} GROUP BY {key}"
+            f"SELECT {second} AS healthlib_second, COUNT(*), COUNT({time.sql}), SUM({row}) "
+            f"FROM {relation.sql} WHERE {conditions} GROUP BY {key}"
         )
 
     def _hashed(self, column: Column) -> str:

@@ -125,6 +125,7 @@ class Budget:
     def __init__(self, cap: int) -> None:
         self.cap = cap
         self.left = cap
+        self.waited_for: set[str] = set()  # the databases that stayed locked, which the run waits for no more
         self._lock = threading.Lock()
 
     def reserve(self, count: int, spare: int = 0) -> int:

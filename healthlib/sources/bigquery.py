@@ -6,21 +6,33 @@ from collections.abc import Iterable
 from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import NamedTuple
+from zoneinfo import ZoneInfo
 
 from google.cloud import bigquery
 
 from healthlib import phrases
 from healthlib.config import Table
 from healthlib.config.values import expand
-from healthlib.errors import ConfigError, LimitError, MissingTableError, QueryError, SourceError, nearest
-from healthlib.model import TIMES
+from healthlib.errors import (
+    ConfigError,
+    LimitError,
+    MissingTableError,
+    QueryError,
+    SourceDownError,
+    SourceError,
+    nearest,
+)
+from healthlib.model import TIMES, Kind, TableCounts
 from healthlib.sources.base import Budget, Column, Layout, Relation, Result, Row, Source, distinct_names, find_column
 from healthlib.sources.bigquery_client import PROJECT, CapError, DeniedError, Gateway
+from healthlib.sources.bigquery_counts import partition_counts
 from healthlib.sources.bigquery_partitions import INGESTED, SUFFIX, Partitioning, Survey, near, partitioning_of, shards
 from healthlib.sources.bigquery_types import DIALECT, columns_of, name_of, text_of
 
 MIB = 2**20
 MIN_BILLED = 10 * MIB  # for each table that a query reads
+TRIFLE = 3 * MIN_BILLED  # the most that is paid for a look at the whole table
+TRIFLE_SHARE = 0.1  # of what the run has left, so that profiling comes first
 HEADROOM = 0.05  # for rows that arrive between the dry run and the query
 
 _ADDRESS = re.compile(rf"(?:(?P<project>{PROJECT})[.:])?(?P<dataset>\w+)\.(?P<name>[^\x00-\x1f./\\`?#%$@*:]+\*?|\*)")
@@ -47,11 +59,14 @@ class BigQuerySource(Source):
         self._project = _project(settings.bigquery or "", f"{where}.bigquery")
         billing = _project(settings.billing_project or self._project, f"{where}.billing_project")
         label = re.sub(r"[^a-z0-9_-]", "_", table.name.lower())[:63]
-        self._gateway = Gateway(billing, settings.location, {"healthlib_table": label, **settings.labels})
+        labels = {"healthlib_table": label, **settings.labels}
+        self._gateway = Gateway(billing, settings.location, labels, timeout=settings.timeout)
         self._timeout = settings.timeout
         self._estimates: dict[str, int] = {}
         self._set_aside = 0
         self._survey: Survey | None = None
+        self._described: tuple[bigquery.Table, Partitioning | None] | None = None
+        self._unpriced = False  # a query read more than its dry run said, as under row-level security
 
     def describe(self) -> Relation:
         address = queried = self._address()
@@ -66,6 +81,7 @@ class BigQuerySource(Source):
         if not columns:
             raise SourceError(f"{address} has no columns yet. Load some rows into it first.")
         partitioning = partitioning or partitioning_of(table, columns)
+        self._described = table, partitioning
         # Without an alias, a column that is called like its table would mean the whole row.
         relation = Relation(f"{name_of(str(queried))} AS healthlib_row", str(address), columns)
         relation = replace(relation, time=self._time_column(columns, partitioning))
@@ -75,7 +91,55 @@ class BigQuerySource(Source):
         return self._paid(sql, self._timeout).rows
 
     def run_cheaply(self, sql: str) -> list[Row] | None:
+        try:
+            price = self.estimate(sql)
+        except SourceError as error:  # such as a view that needs a partition filter
+            if isinstance(error, SourceDownError) and not isinstance(error, DeniedError):
+                raise
+            return None
+        if self.planning or price > min(TRIFLE, self.budget.left * TRIFLE_SHARE):
+            return None
+        try:
+            return self._capped(sql, self.budget.reserve(price, spare=TRIFLE - price), self._timeout).rows
+        except CapError:
+            self._unpriced = True
+        except (LimitError, DeniedError):
+            pass
         return None
+
+    def stated_counts(self, relation: Relation, now: datetime) -> TableCounts:
+        assert self._described and relation.time
+        (table, partitioning), address = self._described, self._address()
+        if relation.where or self._unpriced or table.table_type != "TABLE":
+            return TableCounts()
+        by_day = partitioning and partitioning.column.name == relation.time.name
+        dataset, total, partitions = f"{address.project}.{address.dataset}", table.num_rows, None
+        if address.name.endswith("*"):  # INFORMATION_SCHEMA.PARTITIONS refuses more than 1,000 tables
+            prefix = address.name[:-1]
+            found = self.run_cheaply(
+                f"SELECT table_id, row_count, last_modified_time FROM {name_of(f'{dataset}.__TABLES__')} "
+                f"WHERE type = 1 AND STARTS_WITH(table_id, {text_of(prefix)})"
+            )
+            named = [
+                (name.removeprefix(prefix), *rest)
+                for name, *rest in found or ()
+                if _family(name, "TABLE") == address.name
+            ]
+            total, partitions = (sum(each[1] for each in named), named) if named else (None, None)
+        elif by_day:
+            partitions = self.run_cheaply(
+                "SELECT partition_id, total_rows, last_modified_time "
+                f"FROM {name_of(f'{dataset}.INFORMATION_SCHEMA.PARTITIONS')} WHERE table_name = {text_of(address.name)}"
+            )
+        buffer = table.streaming_buffer
+        if buffer and total is not None:
+            total += buffer.estimated_rows or 0
+        # No partitions of a table that has rows means that they are hidden.
+        if not by_day or partitions is None or (total and not partitions):
+            return TableCounts(total_rows=total)
+        zone = self.table.zone if relation.time.kind is Kind.INSTANT else ZoneInfo("UTC")
+        since = (buffer.oldest_entry_time or now) if buffer else None
+        return replace(partition_counts(partitions, zone, now, since), total_rows=total)
 
     def run_untrusted(self, sql: str, timeout: timedelta, max_rows: int) -> Result:
         return self._paid(sql, timeout, max_rows)
@@ -149,18 +213,22 @@ class BigQuerySource(Source):
         estimate = self.estimate(sql)
         while True:
             cap = self._reserve(estimate)
-            before = self._gateway.billed
             try:
-                found = self._gateway.query(sql, cap, timeout, max_rows, default_dataset=self._home)
-                with self._gateway.translated():
-                    rows = [tuple(row) for row in found]
-                return Result(tuple(field.name for field in found.schema), rows[:max_rows])
+                return self._capped(sql, cap, timeout, max_rows)
             except CapError as error:
                 # A dry run cannot price external tables or row-level security. The refused job cost nothing.
                 estimate = max(error.needed, cap + 1, min(2 * cap, cap + self.budget.left))
-            finally:
-                self.bytes_billed = self._gateway.billed
-                self.budget.refund(cap - (self.bytes_billed - before))
+
+    def _capped(self, sql: str, cap: int, timeout: timedelta, max_rows: int | None = None) -> Result:
+        before = self._gateway.billed
+        try:
+            found = self._gateway.query(sql, cap, timeout, max_rows, default_dataset=self._home)
+            with self._gateway.translated():
+                rows = [tuple(row) for row in found]
+            return Result(tuple(field.name for field in found.schema), rows[:max_rows])
+        finally:
+            self.bytes_billed = self._gateway.billed
+            self.budget.refund(cap - (self.bytes_billed - before))
 
     def _reserve(self, estimate: int) -> int:
         """The cap for one job, taken from what was set aside, and then from the run's budget."""
@@ -223,6 +291,7 @@ class BigQuerySource(Source):
 
     def _pruned(self, relation: Relation, partitioning: Partitioning) -> Relation:
         time, cut, zone = relation.time, partitioning.column, self.table.zone
+        relation = replace(relation, everything=partitioning.everything)
         if not partitioning.bucket and (cut is not INGESTED or partitioning.unit in ("DAY", "HOUR")):
             relation = replace(relation, partition=cut.name)
         if not time or time.kind not in TIMES:
@@ -235,7 +304,7 @@ class BigQuerySource(Source):
                 raise ConfigError(f"tables.{self.table.name}: {cut.name} is not a time. Remove partition_slack_days.")
             gap = phrases.plural(slack, "day")
             note = f"Rows whose {cut.name} is more than {gap} from their {time.name} are not measured."
-            return replace(relation, prune=near(partitioning, time, zone, slack), notes=(note,))
+            return replace(relation, prune=near(partitioning, time, zone, slack), everything=None, notes=(note,))
         # The table may be described again for its freshness, which must not pay for a second survey.
         survey = self._survey = self._survey or Survey(relation.sql, partitioning, time, zone, self._run_survey)
         note = f"It is cut by {cut.name}, not {time.name}, so each run first reads these two columns in full."

@@ -2,7 +2,6 @@
 
 import os
 import re
-import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import timedelta
@@ -17,13 +16,15 @@ from google.auth import exceptions as auth_exceptions
 from google.auth.credentials import AnonymousCredentials, Credentials
 from google.cloud import bigquery
 from google.cloud.bigquery.table import RowIterator, TableListItem
+from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_exponential
 
-from healthlib import phrases
+from healthlib import phrases, stopping
 from healthlib.errors import HealthlibError, LimitError, MissingTableError, QueryError, SourceDownError, SourceError
 
 FIRST_PAUSE = 1.0  # seconds; each further pause is twice as long
 RETRY_SECONDS = 60.0  # for one request. The client's own default would wait ten minutes for a dead network
 REQUEST_SECONDS = 120.0
+CANCEL_SECONDS = 3.0
 JOB_ATTEMPTS = 4
 PROJECT = r"(?:[a-z0-9-]+\.[a-z0-9.-]+:)?[\w-]+"  # an old one may have a domain in front
 
@@ -77,11 +78,14 @@ class Gateway:
         location: str | None = None,
         labels: Mapping[str, str] | None = None,
         guard_cells: bool = True,
+        timeout: timedelta = timedelta.max,
     ) -> None:
         self.labels = {"tool": "healthlib", **(labels or {})}
         self.billed = 0
         self._guard_cells = guard_cells
-        self._retry = Retry(_may_pass, initial=FIRST_PAUSE, maximum=FIRST_PAUSE * 16, timeout=RETRY_SECONDS)
+        self._request_seconds = min(REQUEST_SECONDS, timeout.total_seconds())
+        self._retry_seconds = min(RETRY_SECONDS, timeout.total_seconds())
+        self._retry = Retry(_may_pass, initial=FIRST_PAUSE, maximum=FIRST_PAUSE * 16, timeout=self._retry_seconds)
         options = None
         if host := os.environ.get("BIGQUERY_EMULATOR_HOST"):
             credentials: Credentials = AnonymousCredentials()  # type: ignore[no-untyped-call]
@@ -102,7 +106,7 @@ class Gateway:
     def call(self, method: Callable[..., T], *arguments: Any, **options: Any) -> T:
         """One of the client's methods, with the retries and the timeout."""
         with self.translated():
-            return method(*arguments, retry=self._retry, timeout=REQUEST_SECONDS, **options)
+            return method(*arguments, retry=self._retry, timeout=self._request_seconds, **options)
 
     def datasets(self, project: str) -> list[str]:
         with self.translated():
@@ -142,14 +146,16 @@ class Gateway:
         return rows
 
     def wait(self, job: Any, timeout: timedelta, **options: Any) -> Any:
-        try:
-            # BigQuery's own limit comes first; this one is for a job that never leaves the queue.
-            return job.result(retry=self._retry, timeout=timeout.total_seconds() + RETRY_SECONDS, **options)
-        except (TimeoutError, KeyboardInterrupt) as stop:
+        def cancel() -> None:
             with suppress(*_FAULTS):
-                job.cancel(retry=None, timeout=10)
-            if isinstance(stop, KeyboardInterrupt):
-                raise
+                job.cancel(retry=None, timeout=CANCEL_SECONDS)
+
+        try:
+            with stopping.cancellable(cancel):
+                # BigQuery's own limit comes first; this one is for a job that never leaves the queue.
+                return job.result(retry=self._retry, timeout=timeout.total_seconds() + self._retry_seconds, **options)
+        except TimeoutError:
+            cancel()
             raise _too_slow(timeout) from None
         except exceptions.RetryError as error:  # asking for the result of a job that failed repeats its error
             raise error.cause if _has_failed(job) else error from None
@@ -163,16 +169,15 @@ class Gateway:
 
         A job whose fate is unknown is not: it may still be running, and would be paid for twice.
         """
-        attempt = 0
-        while True:
-            attempt += 1
-            with self.translated(running=self._guard_cells):
-                try:
-                    return finish(start())
-                except _FAULTS as error:
-                    if attempt == JOB_ATTEMPTS or not (_may_pass(error) or _reason(error) in _PASSING_JOB_REASONS):
-                        raise
-            time.sleep(FIRST_PAUSE * 2**attempt)
+        again = Retrying(
+            retry=retry_if_exception(lambda error: _may_pass(error) or _reason(error) in _PASSING_JOB_REASONS),
+            stop=stop_after_attempt(JOB_ATTEMPTS),
+            wait=wait_exponential(FIRST_PAUSE * 2),
+            before=lambda _: stopping.check(),
+            reraise=True,
+        )
+        with self.translated(running=self._guard_cells):
+            return again(lambda: finish(start()))
 
     @contextmanager
     def translated(self, running: bool = False) -> Iterator[None]:
@@ -204,12 +209,12 @@ def _has_failed(job: Any) -> bool:
     return bool(job.error_result)
 
 
-def _detail(error: Exception) -> Mapping[str, str]:
+def _detail(error: BaseException) -> Mapping[str, str]:
     first = next(iter(getattr(error, "errors", None) or ()), None)
     return first if isinstance(first, dict) else {}
 
 
-def _reason(error: Exception) -> str:
+def _reason(error: BaseException) -> str:
     return _detail(error).get("reason", "")
 
 
@@ -218,7 +223,7 @@ def _said(error: Exception) -> str:
     return phrases.shorten(text.strip().partition("\n")[0].rstrip("."), 400)
 
 
-def _may_pass(error: Exception) -> bool:
+def _may_pass(error: BaseException) -> bool:
     reason = _reason(error)
     return reason in _PASSING_REASONS if reason else isinstance(error, _PASSING_TYPES)
 

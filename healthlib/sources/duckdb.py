@@ -1,5 +1,6 @@
 """A DuckDB database as a source, and the engine that files are read with."""
 
+import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -9,7 +10,9 @@ from pathlib import Path
 
 import duckdb
 from duckdb.sqltypes import DuckDBPyType
+from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_fixed
 
+from healthlib import stopping
 from healthlib.config import Table, match_name
 from healthlib.config.values import expand
 from healthlib.errors import (
@@ -63,6 +66,7 @@ DIALECT = Dialect(
 # Larger work spills to disk. With Python and the results, the process stays under 1 GB.
 MEMORY_LIMIT = "600MB"
 LARGE_ROWS, LARGE_MEMORY_LIMIT = 20_000_000, "1400MB"  # with more rows in one query, under 2 GB
+LOCK_WAIT = timedelta(seconds=30)  # for a program such as dbt to finish writing
 MAX_AT_ONCE = 4
 SAMPLE_ROWS = 20_000
 BLOCK_ROWS = 122_880  # DuckDB skips rows in groups of this many
@@ -87,7 +91,7 @@ class DuckDBSource(Source):
 
     def __init__(self, table: Table, budget: Budget) -> None:
         super().__init__(table, budget)
-        self._scratch = tempfile.TemporaryDirectory(prefix="healthlib-")
+        self._scratch = stopping.scratch_folder()
         self._setup: list[str] = []  # what each new cursor runs first
         self._block: str | None = None  # an expression for a row's block; None if rows are best copied once
         self._described: Relation | None = None
@@ -116,8 +120,9 @@ class DuckDBSource(Source):
                 raise QueryError("The query must be a single statement. Remove the others.")
             engine.execute("BEGIN TRANSACTION READ ONLY")
             try:
-                found = engine.execute(sql)
-                return Result(tuple(each[0] for each in found.description), found.fetchmany(max_rows))
+                with stopping.cancellable(engine.interrupt):
+                    found = engine.execute(sql)
+                    return Result(tuple(each[0] for each in found.description), found.fetchmany(max_rows))
             finally:
                 with suppress(duckdb.TransactionException):  # the statement may have ended it
                     engine.execute("ROLLBACK")
@@ -230,10 +235,20 @@ class DuckDBSource(Source):
         path = self._path
         if not path.is_file():
             raise SourceDownError(f"There is no DuckDB database at {path}. Check sources.{self.table.source}.")
+        assert self.table.connection
+        wait = timedelta() if str(path) in self.budget.waited_for else min(LOCK_WAIT, self.table.connection.timeout)
+        patiently = Retrying(
+            retry=retry_if_exception(_is_locked),
+            stop=stop_after_delay(wait),
+            wait=wait_fixed(0.2),
+            before=lambda _: stopping.check(),
+            reraise=True,
+        )
         try:
-            engine.execute(f"ATTACH {text_of(str(path))} (TYPE duckdb, READ_ONLY)")
+            patiently(engine.execute, f"ATTACH {text_of(str(path))} (TYPE duckdb, READ_ONLY)")
         except duckdb.Error as error:
-            if "lock" in str(error).lower() or "file handle conflict" in str(error):
+            if _is_locked(error) or "file handle conflict" in str(error):  # the latter is this very process
+                self.budget.waited_for.add(str(path))
                 raise SourceDownError(
                     f"{path} is locked by a program that has it open for writing. Close that, or run again later."
                 ) from None
@@ -248,7 +263,7 @@ class DuckDBSource(Source):
 
     @contextmanager
     def _cursor(self) -> Iterator[duckdb.DuckDBPyConnection]:
-        with translated(), self._connection.cursor() as cursor:
+        with translated(), self._connection.cursor() as cursor, stopping.cancellable(cursor.interrupt):
             for statement in self._setup:
                 cursor.execute(statement)
             yield cursor
@@ -299,6 +314,10 @@ class DuckDBSource(Source):
         columns = tuple(copies[column] for column in relation.columns)
         time = copies[relation.time] if relation.time else None
         return replace(relation, sql="memory.main.copied", columns=columns, time=time, where=None, prune=None)
+
+
+def _is_locked(error: BaseException) -> bool:
+    return bool(re.search("Could not set lock|File is already open in", str(error)))  # the latter on Windows
 
 
 def columns_of(name: str, sql: str, type_: DuckDBPyType, depth: int = 0) -> Iterator[Column]:

@@ -1,9 +1,12 @@
 """A read-only connection to Postgres that retries passing faults, and whose errors quote no password or cell."""
 
+import logging
 import os
 import re
-import time
-from collections.abc import Callable
+import socket
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from datetime import UTC, date, datetime, timedelta
 from typing import Any, TypeVar
 
@@ -12,12 +15,15 @@ from psycopg.abc import Buffer
 from psycopg.adapt import Loader
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.pq import Format
+from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_exponential
 
-from healthlib import phrases
+from healthlib import phrases, stopping
 from healthlib.errors import ConfigError, HealthlibError, QueryError, SourceDownError, SourceError
 from healthlib.sources.base import Result, Row
 
-PAUSES = (0.5, 2.0)  # seconds before each further attempt
+ATTEMPTS = 3
+FIRST_PAUSE = 0.5  # seconds; the next is four times as long
+GRACE_SECONDS = 1  # for the server to say that it has stopped a statement at its limit
 CONNECT_SECONDS = 10
 
 T = TypeVar("T")
@@ -49,11 +55,23 @@ _PASSING = ("40001", "40P01", "57P01", "57P02", "57P03")  # conflicts, also on a
 _ABOUT_THE_SERVER = ("25", "0A", "53", "54", "55", "42601")  # these quote no cell
 
 
+# Or Python would print the driver's remarks on a connection that was cut.
+logging.getLogger("psycopg").addHandler(logging.NullHandler())
+
+
+class TooSlowError(SourceError):
+    """The server stopped a statement at its time limit."""
+
+
+class _PassingError(Exception):
+    """Holds the error to show if no attempt is left."""
+
+
 class Session:
     """Every statement runs in a read-only transaction of its own, which is then rolled back."""
 
-    def __init__(self, dsn: str, setting: str) -> None:
-        self._setting = setting
+    def __init__(self, dsn: str, setting: str, timeout: timedelta) -> None:
+        self._setting, self._timeout = setting, timeout
         try:
             given = conninfo_to_dict(dsn)
         except (psycopg.Error, UnicodeError):
@@ -67,18 +85,20 @@ class Session:
             "keepalives_interval": 10,
         }
         if "PGCONNECT_TIMEOUT" not in os.environ:
-            defaults["connect_timeout"] = CONNECT_SECONDS
+            defaults["connect_timeout"] = max(2, min(CONNECT_SECONDS, int(timeout.total_seconds())))
         self._options: dict[str, Any] = defaults | given | {"client_encoding": "UTF8"}
         self._connection: Connection | None = None
 
-    def run(self, sql: str, timeout: timedelta) -> list[Row]:
+    def run(self, sql: str, limit: timedelta = timedelta.max) -> list[Row]:
+        """The server stops the statement at `limit`, if that comes before the source's timeout."""
+
         def fetch(connection: Connection) -> list[Row]:
             # A pipeline uses the extended protocol, in which the server takes one statement only.
             with connection.pipeline():
                 cursor = connection.execute(sql)
             return cursor.fetchall()
 
-        return self._transaction(fetch, timeout)
+        return self._transaction(fetch, min(limit, self._timeout), self._timeout)
 
     def run_untrusted(self, sql: str, timeout: timedelta, max_rows: int) -> Result:
         def fetch(connection: Connection) -> Result:
@@ -88,7 +108,7 @@ class Session:
                 return Result(tuple(each.name for each in cursor.description or ()), cursor.fetchmany(max_rows))
 
         try:
-            return self._transaction(fetch, timeout)
+            return self._transaction(fetch, timeout, timeout)
         except QueryError as error:
             if re.search("syntax error|multiple commands|DECLARE CURSOR", str(error)):
                 raise QueryError(f"{error} The query must be a single SELECT.") from None
@@ -101,21 +121,61 @@ class Session:
             self._connection.close()
             self._connection = None
 
-    def _transaction(self, work: Callable[[Connection], T], timeout: timedelta) -> T:
-        pauses = list(PAUSES)
-        while True:
+    def _transaction(self, work: Callable[[Connection], T], limit: timedelta, deadline: timedelta) -> T:
+        def attempt() -> T:
+            stopping.check()
             try:
                 connection = self._connection = self._connection or self._connect()
-                with connection.transaction(force_rollback=True):
-                    connection.execute(_SETTINGS.format(min(max(1, timeout // timedelta(milliseconds=1)), 2**31 - 1)))
+                with (
+                    self._within(connection, deadline),
+                    stopping.cancellable(lambda: connection.cancel_safe(timeout=2)),
+                    connection.transaction(force_rollback=True),
+                ):
+                    connection.execute(_SETTINGS.format(min(max(1, limit // timedelta(milliseconds=1)), 2**31 - 1)))
                     return work(connection)
             except (psycopg.Error, UnicodeError) as error:
-                failure, passing = self._explain(error, timeout)
-            if passing:
-                self.close()
-            if not (passing and pauses):
+                failure, passing = self._explain(error, limit)
+            if not passing:
                 raise failure
-            time.sleep(pauses.pop(0))
+            self.close()
+            raise _PassingError(failure)
+
+        try:
+            return Retrying(
+                retry=retry_if_exception_type(_PassingError),
+                stop=stop_after_attempt(ATTEMPTS),
+                wait=wait_exponential(FIRST_PAUSE, exp_base=4),
+                reraise=True,
+            )(attempt)
+        except _PassingError as error:
+            raise error.args[0] from None
+
+    @contextmanager
+    def _within(self, connection: Connection, deadline: timedelta) -> Iterator[None]:
+        """Cut the connection at the deadline. A server that is frozen or out of reach enforces no limit of its own."""
+        late = threading.Event()
+
+        def cut() -> None:
+            late.set()
+            with suppress(OSError):
+                line.shutdown(socket.SHUT_RDWR)
+
+        with socket.fromfd(connection.fileno(), socket.AF_INET, socket.SOCK_STREAM) as line:
+            timer = threading.Timer(min(deadline.total_seconds() + GRACE_SECONDS, threading.TIMEOUT_MAX), cut)
+            timer.daemon = True
+            timer.start()
+            try:
+                yield
+            except psycopg.Error:
+                if not late.is_set():
+                    raise
+                self.close()
+                raise SourceDownError(
+                    f"Postgres at {self._setting} did not answer within {phrases.duration(deadline)}. "
+                    "Check the server and the network."
+                ) from None
+            finally:
+                timer.cancel()
 
     def _connect(self) -> Connection:
         connection = psycopg.connect(autocommit=True, prepare_threshold=None, **self._options)
@@ -128,6 +188,7 @@ class Session:
         """The error to show, and whether the fault may pass."""
         if not self._connection:
             reason, passing = next(each[1:] for each in _REFUSALS if re.search(each[0], str(error)))
+            passing = passing and not isinstance(error, psycopg.errors.ConnectionTimeout)  # that was the wait
             return SourceDownError(f"Cannot connect to Postgres at {self._setting}: {reason}."), passing
         if self._connection.closed:
             return SourceError("Postgres dropped the connection during the query. Check the server's log."), True
@@ -138,7 +199,7 @@ class Session:
             return SourceError(f"Postgres gave up on the query: {said}. Run again when it is less busy."), True
         if state == "57014":
             limit = phrases.duration(timeout)
-            return SourceError(f"The query ran past its limit of {limit}. Make it cheaper, or raise timeout."), False
+            return TooSlowError(f"The query ran past its limit of {limit}. Make it cheaper, or raise timeout."), False
         if state == "25006":
             return QueryError("Postgres refused the query, as it or a function that it calls would write."), False
         if state == "42501":
