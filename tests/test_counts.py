@@ -4,6 +4,7 @@ from collections import Counter
 from datetime import UTC, date, datetime, timedelta
 from zoneinfo import ZoneInfo
 
+import pyarrow.parquet
 import pytest
 
 from healthlib.days import DayRange
@@ -98,6 +99,17 @@ def test_a_column_that_cannot_be_read_costs_no_other(database):
     assert before.rows == {day(0): 3, day(1): 3, day(2): 3}
     database.sql("UPDATE raw SET id = 50 WHERE id = 1")
     assert changed(before, counts_of(database.connect())) == {day(1)}
+
+
+def test_a_damaged_column_of_a_file_costs_no_other(project):
+    project.watch(orders([40, 50]))
+    path = project.folder / "orders.parquet"
+    chunk = pyarrow.parquet.read_metadata(path).row_group(0).column(3)
+    with path.open("r+b") as file:
+        file.seek(chunk.dictionary_page_offset)
+        file.write(b"\xff" * chunk.total_compressed_size)
+    found = counts_of(open_source(project))
+    assert (found.rows, set(found.checksums)) == ({day(0): 40, day(1): 50}, {day(0), day(1)})
 
 
 @pytest.mark.parametrize("ending", ["parquet", "csv"])

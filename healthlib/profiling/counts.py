@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 
 from healthlib.days import DAY, DayRange, local_day, runs
-from healthlib.errors import QueryError
+from healthlib.errors import SourceDownError, SourceError
 from healthlib.model import TIMES, Kind, TableCounts
 from healthlib.profiling.day_sql import REAL_DAYS, day_at, last_midnight, within
 from healthlib.sources.base import ALL_DAYS, Column, Relation, Row, Source, Walk, outside
@@ -32,6 +33,10 @@ def count_table(source: Source, relation: Relation, now: datetime, resume_at: da
     if not (walk.by_day and size > COUNTED_ROWS) and (counted := _all_counted(census, walk, resume_at)):
         return counted
     return _some_counted(census, walk, size, today, resume_at) if walk.by_day else stated
+
+
+class _UnreadableError(Exception):
+    """One of the columns may be at fault."""
 
 
 @dataclass
@@ -81,24 +86,34 @@ class _Census:
         return self._sums(condition, [])
 
     def hashed(self, condition: str) -> _Sums | None:
-        try:
-            return self._sums(condition, self.columns)
-        except QueryError:
-            if self.source.metered:  # singling out the column would be paid for
-                return None
-            # If the rows cannot even be counted, the table is at fault, and that error goes up.
-            counts = self.counted(condition)
-            return counts and self._sums(condition, self._readable(condition, self.columns))
+        """With checksums of the columns that can be read."""
+        with suppress(_UnreadableError):
+            return self._try(condition, self.columns)
+        if self.source.metered:  # singling out the column would be paid for
+            return None
+        # If the rows cannot even be counted, the table is at fault, and that error goes up.
+        counts = self.counted(condition)
+        with suppress(_UnreadableError):
+            return (counts and self._try(condition, self._readable(condition, self.columns))) or counts
+        return counts
 
     def _readable(self, condition: str, failed: Sequence[Column]) -> list[Column]:
         middle, found = len(failed) // 2, []
         for half in (failed[:middle], failed[middle:]) if middle else ():
             try:
-                self._sums(condition, half)
+                self._try(condition, half)
                 found += list(half)
-            except QueryError:
+            except _UnreadableError:
                 found += self._readable(condition, half)
         return found
+
+    def _try(self, condition: str, columns: Sequence[Column]) -> _Sums | None:
+        try:
+            return self._sums(condition, columns)
+        except SourceDownError:
+            raise
+        except SourceError:  # a cast that fails, a damaged page of a file, a function that may not be called
+            raise _UnreadableError from None
 
     def _sums(self, condition: str, columns: Sequence[Column]) -> _Sums | None:
         if (rows := self._fetch(condition, columns)) is None:
@@ -148,7 +163,7 @@ def _all_counted(census: _Census, walk: Walk, resume_at: date | None) -> TableCo
     if census.source.metered:  # a few days' checksums may cost as much as all
         return whole.as_counts()
     batches, resume_at = _turn(whole.rows, census.rows_per_statement, resume_at)
-    checksums = {}
+    checksums: dict[date, str] = {}
     for days in batches:
         holding = [piece for piece, sums in pieces.items() if any(day in days for day in sums.rows)]
         if found := _Sums.of(census.hashed(f"{census.within(days)} AND {piece}") for piece in holding):
@@ -166,7 +181,7 @@ def _some_counted(census: _Census, walk: Walk, size: int, today: date, resume_at
     sizes = dict.fromkeys(filled, size // max(len(filled), 1))
     batches, resume_at = _turn(sizes, census.rows_per_statement, resume_at)
     rows: dict[date, int] = {}
-    checksums = {}
+    checksums: dict[date, str] = {}
     for days in batches:
         if found := census.hashed(census.within(days)) or census.counted(census.within(days)):
             rows |= found.rows
