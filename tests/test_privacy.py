@@ -117,12 +117,14 @@ def test_a_typical_size_is_kept_only_of_many_values_and_roughly(project, salarie
         assert metrics["size_sum"] / 90 == pytest.approx(round(sum(map(math.log, salaries)) / 90, 2))
 
 
-def test_a_card_number_that_strays_into_an_amount_is_a_finding_and_is_not_shown(project):
-    frame = orders([200] * DAYS).assign(cents=lambda rows: (rows["amount"] * 100).astype("int64"))
-    frame.loc[len(frame) - 1, "cents"] = CARDS[1]
+@pytest.mark.parametrize(("name", "strays"), [("paid", CARDS[1:2]), ("cents", CARDS[:2] * 100)])
+def test_card_numbers_that_stray_into_an_amount_are_a_finding_and_are_not_shown(project, name, strays):
+    frame = orders([200] * DAYS)
+    frame[name] = (frame["amount"] * 100).astype("int64")
+    frame.loc[len(frame) - len(strays) :, name] = strays
     project.watch(frame)
     outcome = project.alert(DAYS - 1)
-    assert outcome.code == 1 and "cents" in outcome.text
+    assert outcome.code == 1 and f"In {name}, the maximum" in outcome.text
     assert "40128888" not in (outcome.text + stored(project)).replace(",", "")
 
 

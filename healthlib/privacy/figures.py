@@ -82,7 +82,8 @@ class Policy:
         if day["kind"] == "text":
             return {value for value in values if value and is_personal(value)}
         # Where all numbers are long, one in ten passes for a card's. One that was rounded is no longer any.
-        if day["kind"] in NUMBERS and len(_digits(day.get("min") or "")) < 13:
+        low, high = (_digits(day.get(end) or "") for end in ("min", "max"))
+        if day["kind"] in NUMBERS and (len(low) < 13 or (is_card(low) and is_card(high))):
             return {value for value in values if value and is_card(_digits(value)) and _digits(value)[2:].strip("0")}
         return set()
 
@@ -143,7 +144,7 @@ def _holds_personal_numbers(name: str, days: Sequence[Day]) -> bool:
     """Judged by each day's smallest and largest number, which are all that leaves the engine."""
     ends = [(_digits(day["min"]), _digits(day["max"])) for day in days if day["kind"] in NUMBERS and day.get("min")]
     seen = {end for pair in ends for end in pair if len(end) > 6}  # a short one stands in for none, like 0 or -1
-    if not seen:
+    if sum(len(high) > 6 for _, high in ends) * 2 <= len(ends):
         return False
     is_figure = names_a_figure(name)
     if sum(map(is_card, seen)) >= max(0.75 * len(seen), 4 * is_figure):

@@ -19,10 +19,10 @@ _FILLER = (
 )
 
 
-def _terms(anywhere: str, words: str) -> re.Pattern[str]:
+def _terms(anywhere: str, words: str) -> str:
     """Long terms are found inside run-together words too. Short ones are not: there is an ip in zip and in tip."""
     anywhere, words = (each.replace(" ", " ?") for each in (anywhere, words))
-    return re.compile(rf"{anywhere}|\b(?:{_WHOSE})?(?:{words})(?=(?:{_FILLER})*\b)")
+    return rf"{anywhere}|\b(?:{_WHOSE})?(?:{words})(?=(?:{_FILLER})*\b)"  # slow to compile, so that waits for its use
 
 
 _BIRTH = _terms(
@@ -91,10 +91,10 @@ def sounds_personal(name: str, kind: str) -> bool:
     if kind == "boolean" or _SUMMARY.match(words):
         return False
     if kind in TIMES:  # password_changed_at is no password
-        return bool(_BIRTH.search(words))
+        return bool(re.search(_BIRTH, words))
     is_number = kind in NUMBERS
     for terms in (_BIRTH, _SECRET, _CONTACT, *([] if is_number else [_TEXT])):
-        for found in terms.finditer(words):
+        for found in re.finditer(terms, words):
             rest = words[found.end() :]
             if is_number and terms is _CONTACT:
                 is_id = found[0].endswith(("card", "contact", "cell", "token", "pin")) and rest.strip() == "id"

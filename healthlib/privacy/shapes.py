@@ -51,6 +51,7 @@ def is_personal(value: str) -> bool:
     return bool(found) or has_password(value) or is_card(packed) or _is_iban(packed) or _is_ip(value) or _is_key(value)
 
 
+@lru_cache(maxsize=50_000)
 def is_persons_name(value: str) -> bool:
     """One value proves little, as cities and brands have such names too. Most of a column's values do."""
     words = words_of(value).split()
