@@ -6,7 +6,7 @@ is written last, so a run that dies leaves the rest to the next.
 
 import json
 import threading
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, cast
 
@@ -34,6 +34,7 @@ class UpToDateStore:
         self.whole = cast(Database, getattr(store, "whole", store))  # with the tables of other configs
         self._done: dict[str, dict[str, Any]] | None = None  # each table's record, once all is up to date
         self._masks: dict[Entry, Entry] | None = None  # what stands in for entries that could not be replaced
+        self._seen: int | None = None  # its format
         self._held = threading.local()
 
     @property
@@ -43,6 +44,11 @@ class UpToDateStore:
     def read(
         self, kinds: Sequence[str], tables: Sequence[str] | None, days: DayRange | None, bodies: bool = True
     ) -> list[Entry]:
+        if self._done is None and self._masks is None and bodies and self._version == FORMAT_VERSION:
+            # What says that nothing is to be done comes along with the records, which spares a trip.
+            entries = self._store.read([*kinds, SCRUBBED], tables, days)
+            if not self._due(_records(entries), self._tables if tables is None else tables):
+                return [each for each in entries if each.kind != SCRUBBED]
         self._before_reading()
         return self._masked(self._store.read(kinds, tables, days, bodies))
 
@@ -88,12 +94,23 @@ class UpToDateStore:
     def _rules(self) -> dict[str, Rules]:
         return {name: self._rules_of(table) for name, table in self._tables.items()}
 
+    @property
+    def _version(self) -> int | None:
+        if self._seen != FORMAT_VERSION:  # any other may have changed since
+            self._seen = self.whole.version()
+        return self._seen
+
+    def _due(self, done: Mapping[str, dict[str, Any]], names: Iterable[str]) -> dict[str, dict[str, Any]]:
+        """A new record for each of these tables whose settings have changed."""
+        wanted = {name: _record(self._tables[name], []) for name in names if name in self._tables}
+        return {name: new for name, new in wanted.items() if done.get(name, {}).get("settings", "") != new["settings"]}
+
     def _masked(self, entries: list[Entry]) -> list[Entry]:
         return [self._masks.get(each, each) for each in entries] if self._masks else entries
 
     def _before_reading(self) -> None:
         if self._done is None and self._masks is None:
-            version = self.whole.version()  # if this fails, nothing can be read either
+            version = self._version  # if this fails, nothing can be read either
             try:
                 self._update(version)
             except HistoryError:  # it is read-only, so each reader hides the values anew
@@ -101,16 +118,12 @@ class UpToDateStore:
 
     def _update(self, version: int | None = None) -> dict[str, dict[str, Any]]:
         if self._done is None:
-            version, done = version or self.whole.version(), {}
+            version, done = version or self._version, {}
             if version and version < FORMAT_VERSION:
                 self._upgrade()
             if version:
-                done = {each.table: json.loads(each.body or "") for each in self._store.read([SCRUBBED], None, None)}
-                news = {
-                    name: _record(table, [])
-                    for name, table in self._tables.items()
-                    if done.get(name, {}).get("settings", "") != _record(table, [])["settings"]
-                }
+                done = _records(self._store.read([SCRUBBED], None, None))
+                news = self._due(done, self._tables)
                 self._scrub(news, unfinished=any(done.get(name, {}).get("unfinished") for name in news))
                 done |= news
             self._done, self._masks = done, None
@@ -144,6 +157,10 @@ def _record(table: Table, columns: list[str]) -> dict[str, Any]:
     """`columns` are those that are private for what they hold."""
     settings = [sorted(table.private), sorted(table.keep_values)]
     return {"settings": fingerprint(settings) if any(settings) else "", "columns": columns}
+
+
+def _records(entries: Iterable[Entry]) -> dict[str, dict[str, Any]]:
+    return {each.table: json.loads(each.body or "") for each in entries if each.kind == SCRUBBED}
 
 
 def _entries(records: Mapping[str, dict[str, Any]]) -> list[Entry]:
