@@ -35,6 +35,7 @@ class UpToDateStore:
         self._done: dict[str, dict[str, Any]] | None = None  # each table's record, once all is up to date
         self._masks: dict[Entry, Entry] | None = None  # what stands in for entries that could not be replaced
         self._seen: int | None = None  # its format
+        self._clean: set[str] = set()  # tables that a read has shown to be up to date
         self._held = threading.local()
 
     @property
@@ -47,16 +48,17 @@ class UpToDateStore:
         if self._done is None and self._masks is None and bodies and self._version == FORMAT_VERSION:
             # What says that nothing is to be done comes along with the records, which spares a trip.
             entries = self._store.read([*kinds, SCRUBBED], tables, days)
-            if not self._due(_records(entries), self._tables if tables is None else tables):
+            if not self._due(_records(entries), names := self._tables if tables is None else tables):
+                self._clean.update(names)
                 return [each for each in entries if each.kind != SCRUBBED]
         self._before_reading()
         return self._masked(self._store.read(kinds, tables, days, bodies))
 
     def write(self, entries: Sequence[Entry]) -> None:
-        done = self._update()
+        marked, news = _known_by_values(entries), {}
+        done = self._update() if marked or any(each.table not in self._clean for each in entries) else {}
         self._store.write(entries)
-        news = {}
-        for table, columns in _known_by_values(entries).items():
+        for table, columns in marked.items():
             if table in self._tables and not columns <= set(known := done.get(table, {}).get("columns", ())):
                 news[table] = _record(self._tables[table], sorted(columns.union(known)))
         self._scrub(news)
