@@ -12,7 +12,7 @@ from itertools import pairwise
 from statistics import median
 from typing import Any
 
-from healthlib.privacy.names import NUMBERS, names_a_figure, names_a_thing, sounds_personal
+from healthlib.privacy.names import NUMBERS, TIMES, names_a_figure, names_a_thing, sounds_personal
 from healthlib.privacy.shapes import is_card, is_personal, is_persons_name
 
 Day = Mapping[str, Any]  # the fields of a ColumnProfile
@@ -65,7 +65,9 @@ class Policy:
         """What may be stored of a day on which the table has so many rows."""
         if mark:
             counts = {key: value for key, value in day.items() if key not in ("min", "max", "values")}
-            return counts if day.get("error") else counts | {"metrics": _counts(day, rows) | {MARK: mark}}
+            if day.get("error") or (mark == BY_NAME and day["kind"] not in NUMBERS + TIMES):
+                return counts  # it has no other figures whose absence needs explaining
+            return counts | {"metrics": _counts(day, rows) | {MARK: mark}}
         kept, strays = dict(day), self.strays(day)
         if strays and day.get("values"):
             kept["values"] = {value: count for value, count in day["values"].items() if value not in strays}
