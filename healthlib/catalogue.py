@@ -14,7 +14,7 @@ The SQL of a metric aggregates over a column's distinct values on one day. It ma
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from enum import StrEnum
+from enum import Flag, StrEnum
 
 import numpy as np
 from numpy.typing import NDArray
@@ -47,6 +47,15 @@ class Scale(StrEnum):
     SIGNED_LOG = "signed log"  # linear within one `Watch.unit` of zero
 
 
+class Harm(Flag):
+    """The direction in which a change is harm, which never becomes normal by itself."""
+
+    NONE = 0
+    FALL = 1
+    RISE = 2
+    EITHER = 3
+
+
 @dataclass(frozen=True)
 class Watch:
     """How the automatic monitoring sees a metric. `floor` and `noise` are on its scale."""
@@ -63,6 +72,9 @@ class Watch:
     signed: bool = False  # it can be negative
     rises: bool = True
     falls: bool = True
+    harm: Harm = Harm.NONE
+    harm_from: float = 0.0  # a smaller change than this is no harm
+    creeps: bool = False  # a rise is harm however slowly it comes
 
 
 @dataclass(frozen=True)
@@ -138,10 +150,11 @@ _length_spread = _deviation("length_sum", "length_squares", _filled)
 
 _STAND_INS = "'n/a', 'na', 'null', 'none', 'nil', 'nan', 'unknown', 'undefined', 'missing', '#n/a', '-', '--', '?'"
 
-_MISSING = Watch(Scale.SHARE, 0.07, rank=4, drift=2, reach=0.9, ample=0.18)
+_MISSING = Watch(Scale.SHARE, 0.07, rank=4, drift=2, reach=0.9, ample=0.18, harm=Harm.RISE, creeps=True)
 _JUNK = Watch(Scale.SHARE, 0.1, rank=5, falls=False)
+_PLACEHOLDERS = replace(_JUNK, harm=Harm.RISE, creeps=True)
 _FORM = Watch(Scale.SHARE, 0.15, rank=6)
-_EXTREME = Watch(Scale.SIGNED_LOG, 1.5, rank=8, reach=0.85, unit=_magnitude, signed=True)
+_EXTREME = Watch(Scale.SIGNED_LOG, 1.5, rank=8, reach=0.85, unit=_magnitude, signed=True, harm_from=math.log(20))
 _TIMING = Watch(Scale.SIGNED_LOG, 0.11, rank=9, reach=0.9, unit=_constant(1), least=8, signed=True)
 _BREADTH = Watch(Scale.SIGNED_LOG, 0.25, rank=9, reach=0.9, noise=_constant(0.7), unit=_constant(0.2), least=15)
 
@@ -151,9 +164,10 @@ _ENTRIES = [
         "rows",
         Unit.COUNT,
         TABLE,
-        watch=Watch(Scale.LOG, 0.17, rank=3, drift=2, reach=0.7, noise=_constant(1)),
+        watch=Watch(Scale.LOG, 0.17, rank=3, drift=2, reach=0.7, noise=_constant(1), harm=Harm.FALL),
     ),
     Metric("duplicate_keys", "keys that occur more than once", Unit.COUNT, TABLE),
+    Metric("reused_keys", "keys that an earlier day has too", Unit.COUNT, TABLE),
     Metric("null_keys", "rows with an empty key", Unit.COUNT, TABLE),
     Metric("repeated_rows", "rows that repeat another", Unit.COUNT, TABLE),
     _ratio(
@@ -163,7 +177,7 @@ _ENTRIES = [
         TABLE,
         "repeated_rows",
         _rows,
-        Watch(Scale.SHARE, 0.07, rank=2, drift=2, reach=0.7, falls=False),
+        Watch(Scale.SHARE, 0.07, rank=2, drift=2, reach=0.7, falls=False, harm=Harm.RISE, creeps=True),
     ),
     *_share("null", "empty values", ANY, "NOT filled", _MISSING, _rows),
     Metric("density", "density", Unit.SHARE, ANY, derive=lambda s: _filled(s) / _rows(s), of=_rows),
@@ -174,7 +188,7 @@ _ENTRIES = [
         COUNTABLE,
         "COUNT(CASE WHEN filled THEN 1 END)",
         of=_filled,
-        watch=Watch(Scale.SIGNED_LOG, 0.4, rank=8, unit=_constant(6)),
+        watch=Watch(Scale.SIGNED_LOG, 0.4, rank=8, unit=_constant(6), harm=Harm.FALL, harm_from=math.log(2)),
     ),
     _ratio("selectivity", "selectivity", Unit.SHARE, COUNTABLE, "cardinality", _rows),
     Metric(
@@ -200,15 +214,25 @@ _ENTRIES = [
         COUNTABLE,
         "top_count",
         _filled,
-        Watch(Scale.SHARE, 0.2, rank=8, falls=False),
+        Watch(Scale.SHARE, 0.2, rank=8, falls=False, harm=Harm.RISE, harm_from=0.35),
     ),
     # The exact minimum and maximum are stored as text. For numbers, these series are their nearest floats.
-    Metric("min", "minimum", Unit.NUMBER, NUMBERS | TIMES, of=_finite, watch=replace(_EXTREME, rises=False)),
-    Metric("max", "maximum", Unit.NUMBER, NUMBERS | TIMES, of=_finite, watch=replace(_EXTREME, falls=False)),
-    *_share("not_finite", "infinite or NaN values", TIMES | FRACTIONS, "filled AND NOT finite", _JUNK),
-    *_share("zero", "zeros", NUMBERS, "x = 0", replace(_FORM, floor=0.22, falls=False)),
-    *_share("negative", "negative values", NUMBERS, "x < 0", _FORM),
-    *_share("fraction", "values with decimals", FRACTIONS, "x <> FLOOR(x)", replace(_FORM, floor=0.3, rises=False)),
+    Metric(
+        "min", "minimum", Unit.NUMBER, NUMBERS | TIMES, of=_finite, watch=replace(_EXTREME, rises=False, harm=Harm.FALL)
+    ),
+    Metric(
+        "max", "maximum", Unit.NUMBER, NUMBERS | TIMES, of=_finite, watch=replace(_EXTREME, falls=False, harm=Harm.RISE)
+    ),
+    *_share("not_finite", "infinite or NaN values", TIMES | FRACTIONS, "filled AND NOT finite", _PLACEHOLDERS),
+    *_share("zero", "zeros", NUMBERS, "x = 0", replace(_PLACEHOLDERS, floor=0.22, rank=6)),
+    *_share("negative", "negative values", NUMBERS, "x < 0", replace(_FORM, harm=Harm.EITHER)),
+    *_share(
+        "fraction",
+        "values with decimals",
+        FRACTIONS,
+        "x <> FLOOR(x)",
+        replace(_FORM, floor=0.3, rises=False, harm=Harm.FALL),
+    ),
     Metric("sum", "sum", Unit.NUMBER, NUMBERS, "COALESCE(SUM(n * addend), 0)"),
     _ratio("mean", "mean", Unit.NUMBER, NUMBERS, "sum", _finite),
     _sum("size_sum", NUMBERS, "SUM(n * size)"),
@@ -220,9 +244,19 @@ _ENTRIES = [
         NUMBERS,
         derive=_magnitude,
         of=_nonzero,
-        watch=Watch(Scale.LOG, 0.2, rank=7, reach=1.15, noise=_spread, least=8),
+        watch=Watch(
+            Scale.LOG, 0.2, rank=7, reach=1.15, noise=_spread, least=8, harm=Harm.EITHER, harm_from=math.log(1.5)
+        ),
     ),
-    Metric("spread", "spread of sizes", Unit.NUMBER, NUMBERS, derive=_spread, of=_nonzero, watch=_BREADTH),
+    Metric(
+        "spread",
+        "spread of sizes",
+        Unit.NUMBER,
+        NUMBERS,
+        derive=_spread,
+        of=_nonzero,
+        watch=replace(_BREADTH, harm=Harm.RISE, harm_from=0.7),
+    ),
     _sum("offset_sum", TIMES, "SUM(n * x)"),
     _sum("offset_squares", TIMES, "SUM(n * x * x)"),
     _ratio(
@@ -262,7 +296,11 @@ _ENTRIES = [
         watch=replace(_BREADTH, unit=_constant(0.05)),
     ),
     *_share(
-        "stand_in", "stand-ins such as N/A", TEXT, f"LOWER(CASE WHEN octets < 10 THEN t END) IN ({_STAND_INS})", _JUNK
+        "stand_in",
+        "stand-ins such as N/A",
+        TEXT,
+        f"LOWER(CASE WHEN octets < 10 THEN t END) IN ({_STAND_INS})",
+        _PLACEHOLDERS,
     ),
     *_share("padded", "values with a space at either end", TEXT, "t LIKE ' %' OR t LIKE '% '", _JUNK),
     *_share("upper", "values with capitals", TEXT, "(t >= 'A' AND t < '[') OR t <> LOWER(t)", _FORM),
@@ -281,7 +319,15 @@ _ENTRIES = [
         Watch(Scale.LOG, 0.08, rank=8, least=8, noise=lambda s: _length_spread(s) * _filled(s) / s["length_sum"]),
     ),
     # These two are worked out from a category's stored values, with the days before.
-    Metric("value_rate", "share", Unit.SHARE, COUNTABLE, of=_filled, watch=replace(_FORM, rank=7), public=False),
+    Metric(
+        "value_rate",
+        "share",
+        Unit.SHARE,
+        COUNTABLE,
+        of=_filled,
+        watch=replace(_FORM, rank=7, harm=Harm.FALL),
+        public=False,
+    ),
     Metric(
         "new_rate",
         "share of new values",

@@ -1,6 +1,6 @@
 """Days, ranges of days, and where they begin in a time zone."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from zoneinfo import ZoneInfo
@@ -48,6 +48,12 @@ def runs(days: Iterable[date]) -> list[DayRange]:
         else:
             found.append(DayRange(day, day))
     return found
+
+
+def listed(ranges: Sequence[DayRange], most: int = 3) -> str:
+    """Ranges of days in a sentence."""
+    rest = sum(map(len, ranges[most:]))
+    return ", ".join(map(str, ranges[:most])) + (f" and {rest} more {'day' if rest == 1 else 'days'}" if rest else "")
 
 
 def instant(day: date, zone: ZoneInfo, at: time = time.min) -> datetime:

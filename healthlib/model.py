@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from datetime import date, datetime
 from enum import StrEnum
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 from healthlib.days import DayRange
 
@@ -48,6 +48,15 @@ class LabelKind(StrEnum):
     INCIDENT = "incident"
     EXPECTED = "expected"
     NEW_NORMAL = "new_normal"
+
+
+class Subject(NamedTuple):
+    """One check on one series: what stays the same when the same thing is wrong on another day."""
+
+    check: str
+    column: str | None
+    metric: str
+    item: str | None = None
 
 
 class Record(Protocol):
@@ -95,6 +104,8 @@ class DayProfile:
     columns: tuple[ColumnProfile, ...]
     first_look: "DayProfile | None" = None  # the day as it was when first due, if it has changed since
     schemas: tuple[Schema, Schema] | None = None  # `first_schema` and `schema`, where they are not that of `columns`
+    before: "DayProfile | None" = None  # the day as it was until it was damaged
+    listed_under: str | None = None  # a later definition, under which the source no longer had this day
 
     @property
     def first_schema(self) -> Schema:
@@ -108,7 +119,24 @@ class DayProfile:
 
     @property
     def key(self) -> str:
-        return f"{self.definition}/{self.day}"
+        return f"{self.listed_under or self.definition}/{self.day}"
+
+
+@dataclass(frozen=True)
+class Damage:
+    """Harm that a look at the whole table found: rows that are lost or have no time, or past days rewritten."""
+
+    column: str | None
+    metric: str
+    days: tuple[DayRange, ...]  # those that it concerns, where they are known
+    before: float
+    after: float
+    item: str | None = None
+    noticed: date = date.min  # the day that was due then
+
+    @property
+    def subject(self) -> Subject:
+        return Subject("table", self.column, self.metric, self.item)
 
 
 @dataclass(frozen=True)
@@ -132,6 +160,14 @@ class TableState:
     notes: tuple[str, ...] = ()
     sql: str = ""
     error: str | None = None
+    meaning: str = ""  # `Table.meaning`, as it was
+    location: str = ""  # a fingerprint of the database and the table, as the config named them
+    origin: str = ""  # a fingerprint of the real table that they led to
+    path: str | None = None  # of its file, if it has one
+    definitions: dict[str, str] = field(default_factory=dict)  # by "meaning/origin"
+    damage: tuple[Damage, ...] = ()
+    changed: dict[date, datetime] = field(default_factory=dict)  # when each past day was last found to have changed
+    resumed_after: date | None = None  # rows arrived after this `until`
 
 
 @dataclass(frozen=True)
@@ -144,6 +180,29 @@ class TableCounts:
     total_rows: int | None = None
     undated_rows: int | None = None
     resume_at: date | None = None  # where the next look goes on, if the table is looked at a part at a time
+
+
+@dataclass(frozen=True)
+class Inventory:
+    """The whole table as it was last seen, for the next run to compare with."""
+
+    KIND: ClassVar[str] = "inventory"
+    day: ClassVar[None] = None
+
+    table: str
+    key: str  # the definition
+    latest: date  # the last day that was over
+    rows: dict[date, int] = field(default_factory=dict)  # of each day up to `latest`
+    checksums: dict[date, str] = field(default_factory=dict)  # of each day, when it was last profiled
+    peaks: dict[date, int] = field(default_factory=dict)  # the most that a day had, where it has fewer now
+    lost: dict[date, int] = field(default_factory=dict)  # the rows that a day had before it lost them
+    rewritten: tuple[Damage, ...] = ()  # one for each day and series
+    retention: int | None = None  # the age, in days, past which the source has been seen to drop rows
+    total_rows: int | None = None  # as it last was
+    undated_rows: int | None = None
+    good_size: tuple[int, int] | None = None  # those two, when nothing was last wrong with them
+    later_rows: int = 0  # of the days after `latest`
+    resume_at: date | None = None
 
 
 @dataclass(frozen=True)
@@ -174,10 +233,20 @@ class Label:
     kind: LabelKind
     note: str = ""
     author: str = ""
+    # What was open when it was made. A change may take days to roll out, and another fault may have begun since.
+    through: date | None = None  # a new normal accepts the days up to this one too...
+    unaccepted: tuple[Subject, ...] = ()  # ...but not for these
+    damage: tuple[Damage, ...] = ()  # that it accepts
 
     @property
     def key(self) -> str:
         return self.day.isoformat()
+
+    def accepts(self, subject: Subject) -> DayRange | None:
+        """The days on which it says that a series is fine."""
+        if self.kind is LabelKind.INCIDENT:
+            return None
+        return DayRange(self.day, self.through if self.through and subject not in self.unaccepted else self.day)
 
 
 @dataclass(frozen=True)
@@ -230,8 +299,9 @@ class Verdict:
     item: str | None = None  # the category, where the metric is one value's share
     severity: float = 0.0  # the distance from the expected value, where 1 is the edge of the range
     warn_only: bool = False
+    harm: bool = False  # it never becomes normal by itself
+    since: date | None = field(default=None, compare=False)  # the first day of a finding's run
 
     @property
-    def subject(self) -> tuple[str, str | None, str, str | None]:
-        """What stays the same when the same thing is wrong on another day."""
-        return self.check, self.column, self.metric, self.item
+    def subject(self) -> Subject:
+        return Subject(self.check, self.column, self.metric, self.item)

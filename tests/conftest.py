@@ -8,6 +8,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from healthlib.notify import slack
+from tests.shop import Shop
 from tests.support import Project, Webhook
 
 pytest_plugins = ["tests.servers", "tests.engines"]
@@ -48,3 +49,8 @@ def webhook(monkeypatch):
     with Webhook() as server:
         monkeypatch.setenv("SLACK_WEBHOOK_URL", server.url)
         yield server
+
+
+@pytest.fixture
+def shop(project, webhook):
+    return Shop(project, webhook)

@@ -106,7 +106,8 @@ def test_bigquery_metadata_costs_no_job_and_a_denial_is_an_error(project, mock_b
     assert not mock_bigquery.jobs
     mock_bigquery.fail("GET", "/tables/t", 403, "accessDenied")
     outcome = report(project, "2026-03-02T13:00")
-    assert (outcome.code, outcome.json["findings"], outcome.json["errors"][0]["check"]) == (2, [], "freshness")
+    assert (outcome.code, outcome.json["errors"][0]["check"]) == (2, "freshness")
+    assert "3 h ago" in outcome.json["findings"][0]["message"]  # it stays as it was last known
 
 
 def test_bigquery_reads_only_recent_partitions_of_a_fresh_table(project, bigquery):
@@ -165,7 +166,7 @@ def test_an_old_reading_does_not_outlive_its_check(project, feed):
     assert stale(project, "2026-03-02T12:00")
     query = '[[checks]]\nname = "q"\ntable = "feed"\nsql = "select 0"\nalert_if = "> 0"'  # and no freshness
     edits = ['max_age = "3h"', 'max_age = "5h"', query, 'max_age = "2h"\nfreshness_column = "a"']
-    assert [findings(each) for each in edits] == [1, 0, 0, 0]
+    assert [findings(each) for each in edits] == [1, 0, 0, 1]  # the last has not been read, so nothing is known yet
 
 
 def test_data_that_has_ended_is_not_stale(project):

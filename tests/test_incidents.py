@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from healthlib.monitor import status, triage
+from healthlib.monitor import incident_views, status
 from tests.support import Webhook, day, morning_after, orders
 
 NORMAL = [100] * 20
@@ -27,13 +27,13 @@ def test_three_runs_on_the_same_data_send_one_message(project, webhook):
     assert titles(webhook) == ["orders is unwell"]
 
 
-def test_thirty_broken_columns_on_two_days_are_one_opening_and_one_recovery(project, webhook):
+def test_thirty_broken_columns_on_two_days_are_one_opening_and_one_closing(project, webhook):
     names = [f"c{number}" for number in range(30)]
     project.watch(with_nulls(orders([100] * 24).assign(**dict.fromkeys(names, 1.5)), {20: 0.6, 21: 0.7}, names))
     assert [project.alert(number).code for number in range(19, 24)] == [0, 1, 1, 0, 0]
-    assert titles(webhook) == ["orders is unwell", "orders has recovered"]
-    assert f"from {day(20)} to {day(21)}" in webhook.texts[1]
-    [view] = triage.incidents(project.monitor())
+    assert titles(webhook) == ["orders is unwell", "orders has good new days, but its bad ones are not repaired"]
+    assert f"Still wrong: {day(20)} to {day(21)}." in webhook.texts[1]
+    [view] = incident_views.incidents(project.monitor())
     assert (view.incident.day, view.incident.last_day, len(view.deliveries)) == (day(20), day(21), 2)
 
 
@@ -85,8 +85,9 @@ def test_a_recent_day_that_goes_bad_later_is_told(project, webhook):
     project.watch(orders([*NORMAL, 100]))
     project.alert(20)
     project.save(orders([*NORMAL, 10, 100]))
-    project.alert(21)
-    assert titles(webhook) == [f"orders was unwell on {day(20)}"]
+    assert project.alert(21).code == 1
+    assert titles(webhook) == ["orders is unwell"]
+    assert f"Rows were lost from 1 past day ({day(20)}): 10 are left of 100." in webhook.texts[0]
 
 
 def test_a_run_for_another_time_neither_ends_an_incident_nor_silences_later_ones(project, webhook):
@@ -218,7 +219,7 @@ def test_a_table_can_have_its_own_webhook_and_owner(project, webhook, monkeypatc
 def test_a_dry_run_shows_the_message_and_changes_no_incident(project, webhook):
     project.watch(orders([*NORMAL, 0]))
     assert "orders is unwell" in project.alert(20, "--dry-run").out
-    assert (webhook.requests, triage.incidents(project.monitor())) == ([], [])
+    assert (webhook.requests, incident_views.incidents(project.monitor())) == ([], [])
     project.alert(20)
     assert len(webhook.texts) == 1
 
@@ -297,7 +298,7 @@ def test_a_limit_that_is_passed_by_far_more_and_a_second_check_are_told(project,
 def test_a_column_that_stays_empty_is_never_called_a_recovery(project, webhook):
     frame = with_nulls(orders([100] * 42), {30: 0.5})
     project.watch(with_nulls(frame, dict.fromkeys(range(31, 42), 1), ["email"]))
-    assert news(project, webhook, range(30, 42))[-1] == "has settled at a new normal"
+    assert news(project, webhook, range(30, 42)) == ["is unwell", "is unwell, for a new reason"]
 
 
 @pytest.mark.parametrize("days", [(0, 0, 0), (0, 1, 2), (1, 2, 3), (2, 3, 4), (20, 20, 20), (20, 21, 22)])

@@ -33,21 +33,22 @@ def everything_stored(project):
 
 
 def test_a_normal_run_measures_the_missing_days_and_the_last_three(project):
-    project.watch(orders([100] * 10))
+    frame = orders([100] * 8 + [120] * 3)
+    project.watch(frame[frame.day < day(10)].groupby("day").head(100))
     profile(project, 9)
-    project.save(orders([120] * 11))
+    project.save(frame)
     [table] = profile(project, 10).json["tables"]
     assert (table["from"], table["to"]) == (str(day(8)), str(day(10)))
     assert list(stored_rows(project).values()) == [100] * 8 + [120] * 3
     assert len(project.run("history", "--json").json) == 11 * 5
 
 
-def test_days_last_seen_young_are_measured_again_after_a_pause(project):
+def test_every_day_that_has_changed_is_measured_again(project):
     project.watch(orders([100] * 10))
     profile(project, 9)
     project.save(orders([120] * 20))
     profile(project, 19)
-    assert list(stored_rows(project).values()) == [100] * 8 + [120] * 12
+    assert list(stored_rows(project).values()) == [120] * 20
 
 
 def test_today_is_never_stored(project):
@@ -72,7 +73,7 @@ def test_adding_a_key_keeps_days_that_the_source_has_purged(project):
     project.watch(frame)
     profile(project, 19)
     project.watch(frame[frame.day >= day(10)], 'key = ["id"]')
-    assert project.alert(19).code == 0
+    assert [each["metric"] for each in project.alert(19, "--json").json["findings"]] == ["lost_rows"]
     assert list(stored_rows(project).values()) == [50] * 20
 
 
@@ -156,13 +157,13 @@ def test_one_off_text_in_a_category_is_not_stored_but_is_noticed(project):
     assert "Jane" not in everything_stored(project)
 
 
-def test_measuring_purged_days_again_keeps_them_and_emptying_one_does_not(project):
+def test_measuring_purged_or_emptied_days_again_keeps_them(project):
     frame = orders([50] * 20)
     project.watch(frame)
     profile(project, 19)
     project.save(frame[(frame.day >= day(10)) & (frame.day != day(12))])
-    assert "10 stored days" in profile(project, 19, "--from", day(0)).err
-    assert list(stored_rows(project).values()) == [50] * 12 + [0] + [50] * 7
+    assert "11 stored days" in profile(project, 19, "--from", day(0)).err
+    assert list(stored_rows(project).values()) == [50] * 20
 
 
 def test_an_earlier_now_does_not_replace_a_whole_table_s_past(project):

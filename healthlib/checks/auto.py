@@ -7,13 +7,23 @@ from functools import cached_property, partial
 import numpy as np
 
 from healthlib import phrases
-from healthlib.catalogue import METRICS, Array, Scale
+from healthlib.catalogue import METRICS, Array, Harm, Scale
 from healthlib.checks import wording
-from healthlib.checks.bands import LEARNING_DAYS, LEVEL_DAYS, WINDOW, Band, Inputs, bands, count_before
+from healthlib.checks.bands import LEARNING_DAYS, LEVEL_DAYS, WINDOW, Band, Inputs, bands, baseline_days, count_before
+from healthlib.checks.creep import CREEP_FLOORS, reference_levels
 from healthlib.checks.evidence import Evidence
+from healthlib.checks.harm import (
+    CLEAR_SEVERITY,
+    exclusions,
+    follows,
+    harmed_beside,
+    in_order,
+    is_harm,
+    known_exclusions,
+)
 from healthlib.checks.panel import Mask
 from healthlib.checks.ripening import unripe_shifts
-from healthlib.checks.series import Block, watched_blocks
+from healthlib.checks.series import Block, aligned, watched_blocks
 from healthlib.checks.trace import ALERT, LEARNING, SKIPPED, UNKNOWN, Trace, codes
 from healthlib.checks.volume import holidays_in, judge_empty_days
 from healthlib.model import Status, Verdict
@@ -26,6 +36,8 @@ GONE_WOBBLES = 5.0  # it is always there if its share is this many wobbles above
 GONE_ROWS = 7  # of fewer, none may come by chance
 SIGMAS = 4.0  # of sampling noise
 STRAY_ROWS = 2.5  # this few never make a finding; one fewer in a series that never moves
+RECOVERY = 0.6  # after harm, a value must come back within this share of its range, or it would flap into the baseline
+EARLY_WIDENING = 2.0  # a table that is measured whole is compared with its first days, for harm this many ranges out
 
 
 Sensitivity = Callable[[str | None, str], float]  # of a column's metric
@@ -40,6 +52,9 @@ class Ranges:
     expected: Array
     severity: Array
     fired: Mask
+    harm: Mask
+    known: Array  # the earlier days that each range rests on
+    excluded: Mask  # of (series, day)
 
 
 @dataclass(frozen=True)
@@ -49,39 +64,86 @@ class Forecast:
     evidence: Evidence
     block: Block
     band: Band
+    excluded: Mask  # the (series, day) that the band leaves out
     unripe: Array | float = 0.0  # how far a young day usually lies from the ripe ones
 
     def ranges(self, sensitivity: Sensitivity) -> Ranges:
-        block, band, judged = self.block, self.band, self.evidence.judged
-        watch, centre, seen = block.watch, band.centre, block.scaled[:, judged]
-        levels = np.array([[sensitivity(column, block.metric.name)] for column, _ in block.names])
-        widen = np.where(holidays_in(self.evidence)[judged], HOLIDAY_WIDENING, 1) / levels
+        levels = np.array([[sensitivity(column, self.block.metric.name)] for column, _ in self.block.names])
+        widen = np.where(holidays_in(self.evidence)[self.evidence.judged], HOLIDAY_WIDENING, 1) / levels
         with np.errstate(all="ignore"):
-            below, above = self._ordinary_wobble()
-            fall, rise = np.fmax(below, watch.floor), np.fmax(above, watch.floor)
-            # A small change that has held for some days is drift.
-            drift = np.where((-watch.drift * fall < band.recent) & (band.recent < watch.drift * rise), band.recent, 0)
-            centres = np.array([centre, band.also, centre + drift, centre + self.unripe])
-            low, high = np.fmin.reduce(centres) - fall * widen, np.fmax.reduce(centres) + rise * widen
-            if block.metric.name == "value_rate":
-                low, high = self._value_range(low, high, widen)
-            if block.metric.name == "cardinality":  # half the rows have half the ids, which is no second finding
-                change = np.nan_to_num(np.log(block.size[:, judged] / band.size), posinf=0, neginf=0)
-                change *= np.clip(np.nan_to_num(block.unscaled(centre, judged) / band.size), 0, 1)
-                low, high = low + np.minimum(change, 0), high + np.maximum(change, 0)
-            severity = np.where(seen < centre, (centre - seen) / (centre - low), (seen - centre) / (high - centre))
-            if block.metric.name == "value_rate":
-                severity = np.where((seen == 0) & (low > 0), np.fmax(severity, GONE_SEVERITY), severity)
-            low, high = (
-                np.where(block.excused[:, judged], end(bound, seen), bound)
-                for end, bound in ((np.fmin, low), (np.fmax, high))
-            )
-            learnt = band.known >= self._days_needed
-            fired = learnt & (((seen < low) & watch.falls) | ((seen > high) & watch.rises))
-            low, high, expected = (
-                np.where(learnt, block.unscaled(each, judged), np.nan) for each in (low, high, centre)
-            )
-        return Ranges(low, high, expected, severity, fired)
+            return in_order(self.excluded, lambda excluded: self._without(excluded)._ranges(widen))
+
+    def _without(self, excluded: Mask) -> "Forecast":
+        if not len(rows := np.flatnonzero((excluded != self.excluded).any(axis=1))):
+            return self
+        band, inputs = np.array(self.band), _inputs([self.block], [excluded])
+        band[:, rows] = _bands(self.evidence, Inputs(*(each[rows] for each in inputs)))  # type: ignore[arg-type]
+        return replace(self, band=Band(*band), excluded=excluded)
+
+    def _ranges(self, widen: Array) -> Ranges:
+        evidence, block, band, judged = self.evidence, self.block, self.band, self.evidence.judged
+        watch, seen = block.watch, block.scaled[:, judged]
+        learnt = band.known >= self._days_needed
+        early = ~learnt & (band.known > 0) & (not evidence.table.time_column)
+        centre, low, high = self._bounds(np.where(early, EARLY_WIDENING * widen, widen))
+        severity = np.where(seen < centre, (centre - seen) / (centre - low), (seen - centre) / (high - centre))
+        harm = is_harm(watch, seen - centre)
+        if block.metric.name == "value_rate":  # harm is a value that is all but lost: a quarter of its share is left
+            severity = np.where((seen == 0) & (low > 0), np.fmax(severity, GONE_SEVERITY), severity)
+            harm &= seen < centre / 2
+        if self.excluded.any():
+            recovering = self._recovering
+            low = np.where(recovering & (Harm.FALL in watch.harm) & (low != 0), centre - RECOVERY * (centre - low), low)
+            high = np.where(recovering & (Harm.RISE in watch.harm), centre + RECOVERY * (high - centre), high)
+        low, high = (
+            np.where(block.excused[:, judged], end(bound, seen), bound)
+            for end, bound in ((np.fmin, low), (np.fmax, high))
+        )
+        outside = ((seen < low) & watch.falls) | ((seen > high) & watch.rises)
+        fired = outside & (learnt | (early & harm))
+        harm &= fired
+        has_value = ~np.isnan(seen)
+        left_out = harm | (outside & harmed_beside(evidence, block.subjects))
+        excluded = exclusions(evidence, block.subjects, has_value, left_out, early | (severity >= CLEAR_SEVERITY))
+        if early.any():  # an early dip that ends may be the table's rhythm, which it has yet to learn
+            excluded[:, judged] &= ~(early & np.flip(np.logical_or.accumulate(np.flip(has_value & ~outside, 1), 1), 1))
+        low, high, expected = (
+            np.where(learnt | fired, block.unscaled(each, judged), np.nan) for each in (low, high, centre)
+        )
+        return Ranges(
+            low, high, expected, np.where(fired, np.fmax(severity, 1), severity), fired, harm, band.known, excluded
+        )
+
+    def _bounds(self, widen: Array) -> tuple[Array, Array, Array]:
+        """The expected value and the ends of its range, on the metric's scale."""
+        block, band, judged = self.block, self.band, self.evidence.judged
+        watch, centre = block.watch, band.centre
+        below, above = self._ordinary_wobble()
+        fall, rise = np.fmax(below, watch.floor), np.fmax(above, watch.floor)
+        # A small change that has held for some days is drift.
+        drift = np.where((-watch.drift * fall < band.recent) & (band.recent < watch.drift * rise), band.recent, 0)
+        centres = np.array([centre, band.also, centre + drift, centre + self.unripe])
+        low, high = np.fmin.reduce(centres) - fall * widen, np.fmax.reduce(centres) + rise * widen
+        if block.metric.name == "value_rate":
+            low, high = self._value_range(low, high, widen)
+        if block.metric.name == "cardinality":  # half the rows have half the ids, which is no second finding
+            change = np.nan_to_num(np.log(block.size[:, judged] / band.size), posinf=0, neginf=0)
+            change *= np.clip(np.nan_to_num(block.unscaled(centre, judged) / band.size), 0, 1)
+            low, high = low + np.minimum(change, 0), high + np.maximum(change, 0)
+        if watch.creeps and self.evidence.watched_since:
+            allowed = np.fmax(band.above * watch.reach, CREEP_FLOORS * watch.floor) * widen
+            allowed = np.where(self._recovering, RECOVERY * allowed, allowed)
+            if (centre > allowed).any():
+                reference = reference_levels(self.evidence, block)
+                crept = centre > reference + allowed
+                limit = reference + self.unripe + np.fmax(rise * widen, RECOVERY * allowed)
+                low, high = np.where(crept, reference - fall * widen, low), np.where(crept, limit, high)
+                centre = np.where(crept, reference, centre)
+        return centre, low, high
+
+    @cached_property
+    def _recovering(self) -> Mask:
+        return follows(self.excluded, ~np.isnan(self.block.scaled))[:, self.evidence.judged]
 
     @cached_property
     def _days_needed(self) -> Array:
@@ -119,7 +181,7 @@ class Forecast:
     def _value_range(self, low: Array, high: Array, widen: Array) -> tuple[Array, Array]:
         """A value that comes and goes is left to `new_rate`. One that is always there must not go, however rare."""
         band, size = self.band, self.block.size[:, self.evidence.judged]
-        absent = count_before(self.block.value == 0, WINDOW)[:, self.evidence.judged] / band.known
+        absent = (baseline_days(self.block.value, self.excluded, self.evidence.judged) == 0).sum(axis=-1) / band.known
         regular, sampling = absent <= REGULAR, 0.5 / np.sqrt(size)
         # Where its rows come in clumps, it wobbles more than a sample would, and may well miss a day.
         wobble = np.where((band.core < 2 * sampling) & (absent <= REGULAR / 3), np.fmin(band.core, sampling), band.core)
@@ -134,8 +196,8 @@ class Forecast:
         status = codes(
             (np.broadcast_to(np.isnan(evidence.panel.rows[evidence.judged]), value.shape), UNKNOWN),
             (np.isnan(block.scaled[:, evidence.judged]), SKIPPED),
-            (self.band.known < self._days_needed, LEARNING),
             (found.fired, ALERT),
+            (found.known < self._days_needed, LEARNING),
         )
         traces = [
             Trace(
@@ -146,23 +208,25 @@ class Forecast:
                 evidence.days,
                 status[index],
                 value[index],
-                partial(self._explain, index),
+                partial(self._explain, found.known[index]),
                 found.low[index] if watch.falls else None,
                 found.high[index] if watch.rises else None,
                 found.expected[index],
                 found.severity[index],
                 item,
+                harm=found.harm[index],
+                excluded=found.excluded[index, evidence.judged],
             )
             for index, (column, item) in enumerate(block.names)
         ]
         return [judge_empty_days(evidence, traces[0], found.fired[0])] if metric == "row_count" else traces
 
-    def _explain(self, index: int, verdict: Verdict) -> str:
+    def _explain(self, known: Array, verdict: Verdict) -> str:
         if verdict.status is Status.SKIPPED:
             return "Skipped: the day has no value to judge."
         if verdict.status is Status.LEARNING:
             position = (verdict.day - self.evidence.days.first).days
-            return wording.learning(int(self.band.known[index, position]), int(self._days_needed[position]))
+            return wording.learning(int(known[position]), int(self._days_needed[position]))
         sentence = wording.observed(verdict) + wording.usual(verdict)
         if verdict.metric == "new_rate" and verdict.status is Status.ALERT and (new := self._new_values(verdict)):
             sentence += f" New: {', '.join(repr(phrases.shorten(value, 30)) for value in new[:3])}."
@@ -178,26 +242,38 @@ class Forecast:
 def forecasts(evidence: Evidence, blocks: Sequence[Block]) -> list[Forecast]:
     if not blocks:
         return []
-    marks = replace(evidence.marks, usable=evidence.marks.usable & ~holidays_in(evidence))
+    excluded = [known_exclusions(evidence, block.subjects) for block in blocks]
+    with np.errstate(all="ignore"):
+        band = _bands(evidence, _inputs(blocks, excluded))
+    ends = np.cumsum([len(block.names) for block in blocks])
+    return [
+        Forecast(evidence, block, band.rows(end - len(block.names), end), left_out)
+        for block, end, left_out in zip(blocks, ends, excluded, strict=True)
+    ]
+
+
+def _inputs(blocks: Sequence[Block], excluded: Sequence[Mask]) -> Inputs:
     counts = [len(block.names) for block in blocks]
-    inputs = Inputs(
-        np.concatenate([block.scaled for block in blocks]),
+    return Inputs(
+        np.concatenate([block.scaled if block.undamaged is None else block.undamaged for block in blocks]),
         np.concatenate([block.size for block in blocks]),
         np.repeat([block.watch.floor for block in blocks], counts),
         np.repeat([not block.metric.kinds for block in blocks], counts),
+        np.concatenate(excluded),
     )
-    with np.errstate(all="ignore"):
-        band = bands(inputs, marks, evidence.panel.days, evidence.judged)
-    ends = np.cumsum(counts)
-    return [
-        Forecast(evidence, block, band.rows(end - len(block.names), end))
-        for block, end in zip(blocks, ends, strict=True)
-    ]
+
+
+def _bands(evidence: Evidence, inputs: Inputs) -> Band:
+    marks = replace(evidence.marks, usable=evidence.marks.usable & ~holidays_in(evidence))
+    return bands(inputs, marks, evidence.panel.days, evidence.judged)
 
 
 def auto_forecasts(evidence: Evidence, only: tuple[str | None, str] | None = None) -> list[Forecast]:
     with np.errstate(all="ignore"):
-        blocks = list(watched_blocks(evidence.panel, only))
+        blocks = list(watched_blocks(evidence.panel, only, evidence.watched_since))
+        if evidence.undamaged:
+            earlier = aligned(blocks, watched_blocks(evidence.undamaged, only, evidence.watched_since))
+            blocks = [replace(block, undamaged=each) for block, each in zip(blocks, earlier, strict=True)]
         found, shifts = forecasts(evidence, blocks), unripe_shifts(evidence, blocks, only)
     return [replace(each, unripe=shift) for each, shift in zip(found, shifts, strict=True)] if shifts else found
 

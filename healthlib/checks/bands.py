@@ -4,6 +4,7 @@ Everything works on arrays of (series, judged day, earlier day), on scales where
 docs/detection.md gives the method in words.
 """
 
+import math
 from datetime import date
 from functools import cache
 from typing import NamedTuple
@@ -18,7 +19,7 @@ from healthlib.days import DAY, DayRange
 
 WEEKS = 9  # enough to hold two earlier month ends
 WINDOW = 7 * WEEKS
-LEVEL_DAYS = 13  # the recent level is their median, so a lasting change is a finding for a week
+LEVEL_DAYS = 13  # the recent level is their median, so a lasting change that is no harm is a finding for a week
 LOOKBACK = WINDOW + LEVEL_DAYS  # some series, such as the share of new values, look back themselves
 LEARNING_DAYS = 14
 
@@ -55,6 +56,7 @@ class Inputs(NamedTuple):
     sizes: Array  # the rows behind each value
     floors: Array  # each series' smallest change that matters
     capped: Mask  # the series that most faults show in, so that their past may hold many incidents
+    excluded: Mask  # (series, day): harm, which is no part of a baseline
 
 
 class _Fit(NamedTuple):
@@ -78,17 +80,20 @@ def bands(series: Inputs, marks: Marks, days: DayRange, judged: slice) -> Band:
         known,
     )
     # Most series never move, such as the share of nulls in a column that has none, and need no more work.
-    varying = np.flatnonzero((series.values > lowest).any(axis=-1))
+    varying = np.flatnonzero(((series.values > lowest) | series.excluded).any(axis=-1))
     step = max(1, _CHUNK // known.shape[1])
     for some in (varying[start : start + step] for start in range(0, len(varying), step)):
         chunk = Inputs(*(each[some] for each in series))  # type: ignore[arg-type]
-        for whole, part in zip(band, _band(chunk, known[some], marks, days, judged), strict=True):
+        for whole, part in zip(band, _band(chunk, marks, days, judged), strict=True):
             whole[some] = part
     return band
 
 
-def _band(series: Inputs, known: Array, marks: Marks, days: DayRange, judged: slice) -> Band:
-    past = _rebased(before(np.where(marks.usable, series.values, np.nan), WINDOW, judged), marks, judged)
+def _band(series: Inputs, marks: Marks, days: DayRange, judged: slice) -> Band:
+    past = _rebased(
+        baseline_days(np.where(marks.usable, series.values, np.nan), series.excluded, judged), marks, judged
+    )
+    known = np.count_nonzero(~np.isnan(past), axis=-1).astype(float)
     rhythm, doubt = _rhythm(past)
     plain = past - np.tile(rhythm, WEEKS)
     levels = middle(sliding_window_view(plain, LEVEL_DAYS, axis=-1))
@@ -116,7 +121,7 @@ def _fit(errors: Array, level: Array | float, series: Inputs) -> _Fit:
     def strayed(left_out: NDArray[np.intp]) -> Array:
         return np.array([median - _at(ordered, left_out), _at(ordered, count - 1 - left_out) - median])
 
-    outside, trimmed = (np.maximum(1, np.rint(share * count)).astype(int) for share in (CORE, TRIM))
+    outside, trimmed = (np.maximum(count > 1, np.rint(share * count)).astype(int) for share in (CORE, TRIM))
     core = tail = strayed(outside)
     # The tail reaches out from the core, day by day, until a gap. What lies past that was an incident.
     for step in range(1, round((CORE - TRIM) * WINDOW) + 1):
@@ -132,6 +137,23 @@ def before(values: Array, count: int, judged: slice) -> Array:
     """For each judged day, the `count` days before it, oldest first."""
     padded = np.concatenate([np.full((*values.shape[:-1], count), np.nan), values[..., :-1]], axis=-1)
     return sliding_window_view(padded, count, axis=-1)[..., judged, :]
+
+
+def baseline_days(values: Array, excluded: Mask, judged: slice) -> Array:
+    """As `before`, without the excluded days. Whole weeks of them are stepped over, so that weekdays stay in place."""
+    values = np.where(excluded, np.nan, values)
+    past = before(values, WINDOW, judged)
+    for row in np.flatnonzero(excluded.any(axis=-1)):
+        past = past if past.flags.writeable else past.copy()
+        kept, run = [np.nan] * WINDOW, 0
+        for position, (value, out) in enumerate(zip(values[row].tolist(), excluded[row].tolist(), strict=True)):
+            if position >= judged.start:
+                past[row, position - judged.start] = kept[-WINDOW:]
+            kept.append(value)
+            run = run + 1 if out or (run and math.isnan(value)) else 0
+            if run and run % 7 == 0:
+                del kept[-7:]
+    return past
 
 
 def count_before(flags: Mask, count: int) -> Array:

@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 
 from healthlib import phrases
-from healthlib.catalogue import METRICS, Array, Scale, Unit, Watch
+from healthlib.catalogue import METRICS, Array, Harm, Scale, Unit, Watch
 from healthlib.checks import wording
 from healthlib.checks.auto import STRAY_ROWS, forecasts
 from healthlib.checks.bands import WINDOW, before, middle
@@ -26,8 +26,8 @@ from healthlib.model import NUMBERS, Status, Verdict
 
 CHECK = "compare"
 COLUMN_METRICS = ("null_rate", "cardinality", "sum")
-_RATIO = Watch(Scale.LOG, floor=0.03, rank=0, drift=2)
-_DIFFERENCE = Watch(Scale.SIGNED_LOG, floor=0.02, rank=0, drift=2, signed=True)
+_RATIO = Watch(Scale.LOG, floor=0.03, rank=0, drift=2, harm=Harm.EITHER)
+_DIFFERENCE = Watch(Scale.SIGNED_LOG, floor=0.02, rank=0, drift=2, signed=True, harm=Harm.RISE)
 
 
 @dataclass(frozen=True)
@@ -60,12 +60,18 @@ def compare_traces(evidence: Evidence, pair: Compare) -> Iterator[Trace]:
     ]
     with np.errstate(all="ignore"):
         if pair.tolerance is None:
-            blocks = [_relation(each, source.rows) for each in pairings]
+            blocks = [_relation(each, pair.source, source.rows) for each in pairings]
             relations = [each.ranges(evidence.table.sensitivity_of) for each in forecasts(evidence, blocks)]
-            ranges = [(each.low[0], each.high[0], each.expected[0]) for each in relations]
+            traces = [
+                replace(
+                    _trace(evidence, pair, each, found.low[0], found.high[0], found.expected[0]),
+                    excluded=found.excluded[0, evidence.judged],
+                )
+                for each, found in zip(pairings, relations, strict=True)
+            ]
         else:
-            ranges = [_stated(each, pair.tolerance, len(evidence.days)) for each in pairings]
-        traces = [_trace(evidence, pair, each, *bounds) for each, bounds in zip(pairings, ranges, strict=True)]
+            days = len(evidence.days)
+            traces = [_trace(evidence, pair, each, *_stated(each, pair.tolerance, days)) for each in pairings]
     yield from traces
 
 
@@ -82,12 +88,13 @@ def _pairings(target: Panel, source: Panel, pair: Compare) -> Iterator[_Pairing]
                 yield _Pairing(new, metric, *both)
 
 
-def _relation(pairing: _Pairing, rows: Array) -> Block:
+def _relation(pairing: _Pairing, source: str, rows: Array) -> Block:
     """The target over the source; for a rate, the target less the source."""
     value = pairing.target - pairing.source if pairing.is_rate else pairing.target / pairing.source
     metric = replace(METRICS["mean"], name=pairing.metric, watch=_DIFFERENCE if pairing.is_rate else _RATIO)
     value, size = np.where(np.isfinite(value), value, np.nan)[None], rows[None]
-    return Block(metric, [(pairing.column, None)], value, size, np.zeros_like(size), np.ones_like(size), size < 0)
+    names = [(pairing.column, source)]
+    return Block(metric, names, value, size, np.zeros_like(size), np.ones_like(size), size < 0, CHECK)
 
 
 def _stated(pairing: _Pairing, tolerance: float, count: int) -> tuple[Array, Array, Array]:
@@ -122,7 +129,8 @@ def _trace(evidence: Evidence, pair: Compare, pairing: _Pairing, low: Array, hig
     explain = partial(_explain, pair, dict(zip(evidence.days, source, strict=True)))
     about = evidence.table.name, CHECK, pairing.column, pairing.metric, evidence.days
     severity = np.where(np.isfinite(severity), np.fmin(severity, EMPTY_SEVERITY), 1.0)
-    return Trace(*about, status, target, explain, low, high, expected, severity, pair.source, pair.warn_only)
+    harm = (target > expected) | (not pairing.is_rate)
+    return Trace(*about, status, target, explain, low, high, expected, severity, pair.source, pair.warn_only, harm=harm)
 
 
 def _explain(pair: Compare, source_values: dict[object, float], verdict: Verdict) -> str:

@@ -11,7 +11,7 @@ from healthlib.checks.bands import LOOKBACK
 from healthlib.checks.panel import Marks, Mask, Panel
 from healthlib.config import Table
 from healthlib.days import DAY, DayRange
-from healthlib.model import Label, Reading, TableState
+from healthlib.model import Damage, Label, Reading, Subject, TableState, Verdict
 
 NEW_COLUMN_DAYS = 7  # a column that was empty this long before a baseline began is taken not to have existed
 
@@ -21,8 +21,14 @@ def warm_up(table: Table) -> int:
     return max([LOOKBACK, *(check.jump.days + NEW_COLUMN_DAYS for check in table.checks if check.jump)])
 
 
-def with_warm_up(days: DayRange, count: int) -> DayRange:
-    return DayRange(days.first - DAY * count, days.last)
+def with_warm_up(days: DayRange, count: int, excluded: Sequence[DayRange] = ()) -> DayRange:
+    """A baseline reaches back past the days that are kept out of it, however many they are."""
+    first, counted_from = days.first - DAY * count, days.first
+    for each in sorted(excluded, key=lambda each: each.last, reverse=True):
+        if each.last >= first and each.first < counted_from:
+            first -= min(each.last + DAY, counted_from) - each.first
+            counted_from = each.first
+    return DayRange(first, days.last)
 
 
 @dataclass(frozen=True)
@@ -35,6 +41,11 @@ class Evidence:
     readings: Sequence[Reading] = ()
     state: TableState | None = None
     partners: Mapping[str, Panel] = field(default_factory=dict)  # the tables it is compared with, on the same days
+    # What earlier runs of the alert command left behind.
+    watched_since: date | None = None  # a change before this may settle, as nobody was there to be told
+    excluded: Mapping[Subject, Sequence[DayRange]] = field(default_factory=dict)  # harm, kept out of baselines
+    open_findings: Sequence[Verdict] = ()
+    reference: Panel | None = None  # the days that slow harm is measured from, where they lie before the panel
 
     @property
     def judged(self) -> slice:
@@ -52,3 +63,31 @@ class Evidence:
         if self.state and self.state.first_day:
             born |= np.arange(len(born)) >= self.panel.position(self.state.first_day)
         return born
+
+    @cached_property
+    def damage(self) -> list[Damage]:
+        """That which no label accepts."""
+        accepted = {each for label in self.labels for each in label.damage}
+        return [each for each in self.state.damage if each not in accepted] if self.state else []
+
+    @cached_property
+    def undamaged(self) -> Panel | None:
+        """The panel with its damaged days as they were before. None if it has none."""
+        damaged = self.panel.mask(days for each in self.damage for days in each.days)
+        profiles = [
+            each.before if hit and each.before else each
+            for each, hit in zip(self.panel.profiles, damaged, strict=True)
+            if each
+        ]
+        return Panel(self.table, profiles, self.panel.days) if damaged.any() else None
+
+    def accepted(self, subject: Subject) -> Mask:
+        """The days of the panel on which a label says that a series is fine."""
+        rewritten = (
+            days
+            for label in self.labels
+            for each in label.damage
+            if each.column == subject.column
+            for days in each.days
+        )
+        return self.panel.mask([*filter(None, (label.accepts(subject) for label in self.labels)), *rewritten])

@@ -60,14 +60,16 @@ class ColumnDays:
 class Panel:
     def __init__(self, table: Table, profiles: Sequence[DayProfile], days: DayRange) -> None:
         self.days = days
-        by_day = {profile.day: profile for profile in profiles}
+        # A day from before an edit, which the source no longer holds, is there to be read but not to be compared.
+        definition = table.definition
+        by_day = {profile.day: profile for profile in profiles if profile.definition == definition}
         self.profiles = [by_day.get(day) for day in days]
         self.rows = np.array([np.nan if each is None else each.row_count for each in self.profiles], dtype=float)
         whole = ((position, each.metrics) for position, each in enumerate(self.profiles) if each)
         self.figures = _row(_stacked(whole, 1, self.rows), 0)
         scope = table.scope
         other_key = np.array([each is not None and each.scope != scope for each in self.profiles])
-        for name in ("duplicate_keys", "null_keys"):
+        for name in ("duplicate_keys", "reused_keys", "null_keys"):
             self.figures[name] = np.where(other_key, np.nan, self.figures[name])
         by_column: dict[str, list[ColumnProfile | None]] = {}
         for position, profile in reversed(list(enumerate(self.profiles))):
@@ -83,6 +85,12 @@ class Panel:
 
     def position(self, day: date) -> int:
         return (day - self.days.first).days
+
+    def mask(self, ranges: Iterable[DayRange]) -> Mask:
+        found = np.zeros(len(self.days), bool)
+        for each in ranges:
+            found[max(self.position(each.first), 0) : max(self.position(each.last) + 1, 0)] = True
+        return found
 
     def figures_of(self, column: str | None) -> Figures:
         return self.figures if column is None else self.columns[column].figures

@@ -7,6 +7,7 @@ from healthlib.model import Verdict
 
 # What is wrong with the load as a whole explains what is wrong with its rows, and that what is wrong with values.
 _RANKS = {"source": -2, "freshness": -1, "schema": 0, "profile": 0, "duplicate_keys": 1, "null_keys": 1}
+_RANKS |= {"lost_rows": -1, "undated_rows": 0, "reused_keys": 1}
 _WRITTEN_RANK = 4
 _ECHO_RANK = 8
 
@@ -47,6 +48,6 @@ def distinct(findings: Iterable[Verdict]) -> list[Verdict]:
 
 def topic(finding: Verdict) -> str:
     """What a finding is about, for a person: a column, or one trait of the whole table."""
-    if finding.metric not in METRICS and finding.metric != "schema":
+    if finding.metric not in METRICS and finding.check not in ("schema", "table") and finding.metric != "schema":
         return f"check {finding.check}"
     return f"table {finding.metric}" if finding.column is None else f"column {finding.column}"

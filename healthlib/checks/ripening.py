@@ -8,7 +8,7 @@ from healthlib.catalogue import Array
 from healthlib.checks.bands import before, middle
 from healthlib.checks.evidence import Evidence
 from healthlib.checks.panel import Panel
-from healthlib.checks.series import Block, watched_blocks
+from healthlib.checks.series import Block, aligned, watched_blocks
 from healthlib.days import DAY
 
 HABIT_DAYS = 7  # most of these must have changed in the same direction, or it was an incident and no habit
@@ -25,16 +25,10 @@ def unripe_shifts(
     if sum(each.first_look is not None for each in profiles) <= HABIT_DAYS // 2:
         return None
     looks = Panel(table, [each.first_look or each for each in profiles], panel.days)
-    at_first = {
-        (block.metric.name, name): series
-        for block in watched_blocks(looks, only)
-        for name, series in zip(block.names, block.scaled, strict=True)
-    }
     young = np.array([bool(each and each.measured_at < table.due_at(each.day) + YOUNG) for each in panel.profiles])
     shifts = []
-    for block in blocks:
-        pairs = zip(block.names, block.scaled, strict=True)
-        change = np.array([at_first.get((block.metric.name, name), ripe) - ripe for name, ripe in pairs])
+    for block, at_first in zip(blocks, aligned(blocks, watched_blocks(looks, only)), strict=True):
+        change = at_first - block.scaled
         past = before(change, HABIT_DAYS, evidence.judged)
         usual = np.nan_to_num(middle(past))
         furthest = np.where(usual > 0, np.fmax.reduce(past, axis=-1), np.fmin.reduce(past, axis=-1))

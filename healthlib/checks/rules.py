@@ -1,7 +1,7 @@
 """The checks that a user writes: a fixed limit, a drop, a jump, and the table's key."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import date, datetime
 from decimal import Decimal
 
@@ -10,15 +10,18 @@ import numpy as np
 from healthlib import phrases, privacy
 from healthlib.catalogue import METRICS, Array
 from healthlib.checks import wording
+from healthlib.checks.bands import baseline_days
 from healthlib.checks.evidence import NEW_COLUMN_DAYS, Evidence
+from healthlib.checks.harm import exclusions, in_order, known_exclusions
 from healthlib.checks.panel import Mask
-from healthlib.checks.trace import ALERT, ERROR, LEARNING, SKIPPED, UNKNOWN, Codes, Trace, codes
+from healthlib.checks.trace import ALERT, ERROR, LEARNING, OK, SKIPPED, UNKNOWN, Codes, Trace, codes
 from healthlib.config import EVERY, Check, match_name
 from healthlib.config.values import parse_limit
 from healthlib.errors import nearest
-from healthlib.model import TIMES, ColumnProfile, Kind, Status, Verdict
+from healthlib.model import TIMES, ColumnProfile, Kind, Status, Subject, Verdict
 
 JUMP_LEARNING_DAYS = 7
+UNIQUE_DAYS, UNIQUE_SHARE = 3, 0.9  # a key is unique across days once so many, and this share, have shown it
 
 
 def rule_traces(evidence: Evidence, check: Check) -> Iterator[Trace]:
@@ -36,10 +39,11 @@ def rule_traces(evidence: Evidence, check: Check) -> Iterator[Trace]:
 def key_traces(evidence: Evidence) -> Iterator[Trace]:
     if not (key := evidence.table.key):
         return
-    for metric in ("duplicate_keys", "null_keys"):
-        check = Check.model_construct(name="key", metric=metric, alert_if=parse_limit("> 0"))
-        trace = _Rule(evidence, check, None).trace()
-        yield replace(trace, explain=lambda verdict: f"{wording.observed(verdict)} (key: {', '.join(key)}).")
+    for metric in ("duplicate_keys", "reused_keys", "null_keys"):
+        rule = _Rule(evidence, Check.model_construct(name="key", metric=metric, alert_if=parse_limit("> 0")), None)
+        trace = rule.held(rule.unique_so_far) if metric == "reused_keys" else rule.trace()
+        if metric != "reused_keys" or (trace.status <= OK).any():
+            yield replace(trace, explain=lambda verdict: f"{wording.observed(verdict)} (key: {', '.join(key)}).")
 
 
 def _same_rule(one: Check, other: Check) -> bool:
@@ -53,6 +57,12 @@ def _beyond(value: Array, bound: Array) -> Array:
     with np.errstate(all="ignore"):
         times = np.fmax(value / bound, bound / np.where(value == 0, bound / 100, value))
         return np.where(bound == 0, 1 + np.log10(np.fmax(np.abs(value), 1)), np.sqrt(np.fmax(times, 1)))
+
+
+@dataclass(frozen=True)
+class _Round:
+    trace: Trace
+    excluded: Mask
 
 
 class _Rule:
@@ -70,7 +80,30 @@ class _Rule:
         self.profiles = panel.columns[column].days if known and column else [None] * len(panel.days)
 
     def trace(self) -> Trace:
-        return {"limit": self._limit, "drop": self._drop, "jump": self._jump}[self.check.rule]()
+        rule = self.check.rule
+        return self._limit() if rule == "limit" else self.held(self._drop if rule == "drop" else self._jump)
+
+    def held(self, rule: Callable[[Mask], Trace]) -> Trace:
+        """Judge by a rule that looks back, with the days on which it fired kept out of what it looks back on."""
+        evidence, subjects = self.evidence, [Subject(self.check.title, self.column, self.metric.name)]
+
+        def judge(excluded: Mask) -> _Round:
+            trace = rule(excluded[0])
+            seen, fired = np.isin(trace.status, (ALERT, OK))[None], (trace.status == ALERT)[None]
+            return _Round(trace, exclusions(evidence, subjects, seen, fired, fired))
+
+        last = in_order(known_exclusions(evidence, subjects), judge)
+        return replace(last.trace, excluded=last.excluded[0, evidence.judged])
+
+    def unique_so_far(self, excluded: Mask) -> Trace:
+        """A key that many days share, such as a store's id in a daily summary, is unique within a day only."""
+        past = baseline_days(self.value[None], excluded[None], self.evidence.judged)[0]
+        clean = (past == 0).sum(axis=-1)
+        unique = (clean >= UNIQUE_DAYS) & (clean >= UNIQUE_SHARE * (~np.isnan(past)).sum(axis=-1))
+        trace = self._limit()
+        return replace(
+            trace, status=np.where(unique | (trace.status == UNKNOWN), trace.status, SKIPPED).astype(np.int8)
+        )
 
     def _limit(self) -> Trace:
         limit = self.check.alert_if
@@ -94,9 +127,13 @@ class _Rule:
         high = bound if limit.is_ceiling else None
         return self._trace(status, explain, low, high, severity=None if bound is None else _beyond(self.value, bound))
 
-    def _drop(self) -> Trace:
+    def _drop(self, excluded: Mask) -> Trace:
         size, relative = self.check.drop_size
-        before, rows_before = (np.concatenate([[np.nan], each[:-1]]) for each in (self.value, self.rows))
+        ordinary = np.flatnonzero(self.evidence.marks.usable & ~excluded)
+        earlier = np.searchsorted(ordinary, np.arange(len(excluded)))
+        before, rows_before = (np.append(np.nan, each[ordinary])[earlier] for each in (self.value, self.rows))
+        for day in np.flatnonzero(excluded[:-1] & ~np.isnan(before[1:])) + 1:  # coming down from a spike does not last
+            before[day] = min(before[day], np.nanmedian(self.value[ordinary[: earlier[day]][-7:]]))
         low = before - (np.abs(before) * size if relative else size)
         fired = (self.value < before) & ((self.value <= low) | np.isclose(self.value, low, rtol=1e-12, atol=0))
         rows = np.fmax(rows_before, self.rows) if self.metric.name == "row_count" else self.rows
@@ -107,20 +144,23 @@ class _Rule:
             if verdict.expected is None:
                 return "Learning: the day before has no value."
             was = wording.amount(self.metric.name, verdict.expected)
-            return f"{wording.observed(verdict)}, against {was} the day before; the check alerts on a drop of {fall}."
+            when = "the day before" if self.evidence.panel.position(verdict.day) - 1 in ordinary else "before"
+            return f"{wording.observed(verdict)}, against {was} {when}; the check alerts on a drop of {fall}."
 
         with np.errstate(all="ignore"):
             severity = (before - self.value) / (before - low)
         low = np.where(before >= 0, np.maximum(low, 0), low)
         return self._trace(status, explain, low, expected=before, severity=severity)
 
-    def _jump(self) -> Trace:
+    def _jump(self, excluded: Mask) -> Trace:
         jump, marks = self.check.jump, self.evidence.marks
         assert jump
         basis = self.figures.basis(self.metric)
-        counted = marks.usable & ~np.isnan(self.value)
+        counted = marks.usable & ~excluded & ~np.isnan(self.value)
         today = np.arange(len(basis))
-        start = np.maximum(np.maximum(today - jump.days, 0), marks.restart)
+        kept = np.append(0, np.flatnonzero(~excluded))
+        start = kept[np.maximum(np.searchsorted(kept[1:], today) - jump.days + 1, 0)]
+        start = np.maximum(start, marks.restart)
         # A column that was added reads as empty on all earlier days. Those are not its baseline.
         filled = np.flatnonzero(self.rows > self.figures["null_count"]) if self.column else today
         if len(filled):
@@ -129,7 +169,8 @@ class _Rule:
 
         def since_start(amounts: Array | Mask) -> Array:
             totals: Array = np.concatenate([[0.0], np.cumsum(amounts)])
-            return totals[today] - totals[start]
+            within: Array = totals[today] - totals[start]
+            return within
 
         with np.errstate(all="ignore"):
             hits = since_start(np.where(counted, np.rint(self.value * basis), 0))

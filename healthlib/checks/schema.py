@@ -9,11 +9,12 @@ from itertools import pairwise
 import numpy as np
 
 from healthlib.checks.evidence import Evidence
+from healthlib.checks.harm import known_exclusions
 from healthlib.checks.panel import ColumnDays, Panel
 from healthlib.checks.trace import ALERT, ERROR, OK, UNKNOWN, Trace
-from healthlib.model import Schema, Verdict
+from healthlib.model import DayProfile, Schema, Subject, Verdict
 
-USUAL_DAYS = 13  # the usual schema is that of most of these days, so a change is a finding for a week
+USUAL_DAYS = 13  # the usual schema is that of most of these days, so a new type is a finding for a week
 
 
 @dataclass(frozen=True)
@@ -36,24 +37,16 @@ def schema_changes(panel: Panel) -> list[SchemaChange]:
 
 
 def schema_traces(evidence: Evidence) -> Iterator[Trace]:
-    panel, marks = evidence.panel, evidence.marks
-    start = max(0, evidence.judged.start - USUAL_DAYS)
-    recent = {position: each for position, each in enumerate(panel.profiles) if each and position >= start}
+    table, held = evidence.table, any(subject.check == "schema" for subject in evidence.excluded)
+    start = 0 if held else max(0, evidence.judged.start - USUAL_DAYS)
+    recent = {position: each for position, each in enumerate(evidence.panel.profiles) if each and position >= start}
     schemas = [schema for each in recent.values() for schema in (each.first_schema, each.schema)]
     if all(schema == schemas[0] for schema in schemas):
         return
-    days = {}
-    for today, profile in recent.items():
-        since = max(today - USUAL_DAYS, marks.restart[today])
-        earlier = [
-            each.first_schema
-            for position, each in recent.items()
-            if since <= position < today and each.scope == profile.scope and marks.usable[position]
-        ]
-        days[profile.day] = profile.schema, earlier or [profile.first_schema]
     for name in dict.fromkeys(name for schema in schemas for name in schema):
-        if len({schema.get(name) for schema in schemas}) > 1 and not evidence.table.ignores(name, "schema"):
-            yield _schema_trace(evidence, name, days)
+        varies = len({schema.get(name) for schema in schemas}) > 1
+        if varies and table.measures(name) and not table.ignores(name, "schema"):
+            yield _schema_trace(evidence, name, recent)
 
 
 def unmeasured_traces(evidence: Evidence) -> Iterator[Trace]:
@@ -67,11 +60,35 @@ def _alike(one: str | None, other: str | None) -> bool:
     return one == other or (one is not None and other is not None and "empty" in (one, other))
 
 
-def _schema_trace(evidence: Evidence, name: str, days: dict[date, tuple[Schema, list[Schema]]]) -> Trace:
-    judged = {day: _judge(name, *days[day]) if day in days else (UNKNOWN, "") for day in evidence.days}
-    status = np.array([code for code, _ in judged.values()], np.int8)
+def _schema_trace(evidence: Evidence, name: str, profiles: dict[int, DayProfile]) -> Trace:
+    subject, marks, judged = Subject("schema", name, "schema"), evidence.marks, evidence.judged
+    excluded, accepted = known_exclusions(evidence, [subject])[0], evidence.accepted(subject)
+    status, gone = np.full(len(excluded), UNKNOWN, np.int8), np.zeros_like(excluded)
+    sentences: dict[date, str] = {}
+    for today, profile in profiles.items():
+        if today < judged.start:
+            continue
+        gone[today] = name not in profile.schema
+        window = np.flatnonzero(~excluded[: today + 1])
+        earlier = [
+            each.first_schema
+            for position in window[window < today][-USUAL_DAYS:].tolist()
+            if (each := profiles.get(position)) and position >= marks.restart[today] and marks.usable[position]
+            if gone[today] or each.scope == profile.scope  # another way of reading it may give another type
+        ]
+        status[today], sentences[profile.day] = _judge(name, profile.schema, earlier or [profile.first_schema])
+        watched = profile.day >= (evidence.watched_since or date.max) and not accepted[today]
+        # A day that began with the column is evidence that it belongs there.
+        excluded[today] = status[today] == ALERT and name not in profile.first_schema and gone[today] and watched
     about = evidence.table.name, "schema", name, "schema", evidence.days
-    return Trace(*about, status, np.full(len(status), np.nan), lambda verdict: judged[verdict.day][1])
+    return Trace(
+        *about,
+        status[judged],
+        np.full(len(evidence.days), np.nan),
+        lambda verdict: sentences[verdict.day],
+        harm=gone[judged],
+        excluded=excluded[judged],
+    )
 
 
 def _judge(name: str, schema: Schema, earlier: Sequence[Schema]) -> tuple[int, str]:

@@ -1,6 +1,6 @@
 """The series that the automatic monitoring watches, and the scales that it sees them on."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property, lru_cache
@@ -11,7 +11,7 @@ from healthlib.catalogue import METRICS, Array, Metric, Scale, Watch
 from healthlib.checks.bands import LEVEL_DAYS, WINDOW, before, count_before, middle
 from healthlib.checks.panel import ColumnDays, Figures, Mask, Panel
 from healthlib.days import DayRange
-from healthlib.model import Kind
+from healthlib.model import Kind, Subject
 
 REGULAR_DAYS = 7  # a category's value gets a series of its own once it has appeared on this many days
 
@@ -31,6 +31,12 @@ class Block:
     noise: Array  # the standard deviation that one of them contributes, on the scale
     unit: Array
     excused: Mask  # whatever the value, it is in order
+    check: str = "auto"
+    undamaged: Array | None = None  # `scaled` as it was before past days were damaged, which is the baseline then
+
+    @cached_property
+    def subjects(self) -> list[Subject]:
+        return [Subject(self.check, column, self.metric.name, item) for column, item in self.names]
 
     @property
     def watch(self) -> Watch:
@@ -53,12 +59,14 @@ class Block:
         return np.sinh(position if self.watch.signed else np.maximum(position, 0)) * self.unit[:, days]
 
 
-def watched_blocks(panel: Panel, only: tuple[str | None, str] | None = None) -> Iterator[Block]:
+def watched_blocks(
+    panel: Panel, only: tuple[str | None, str] | None = None, watched_since: date | None = None
+) -> Iterator[Block]:
     """All series, or those of one (column, metric)."""
     columns = [column for column in panel.columns.values() if not only or column.name == only[0]]
     whole = Figures({name: values[None] for name, values in panel.figures.items()})
     calendar = _follows_calendar(panel.stacked, panel.days)
-    unborn = _not_yet_filled(panel.stacked)
+    unborn = _not_yet_filled(panel.stacked, panel.position(watched_since or date.max))
     for metric in _WATCHED:
         if only and metric.name != only[1]:
             continue
@@ -75,6 +83,12 @@ def watched_blocks(panel: Panel, only: tuple[str | None, str] | None = None) -> 
         )
 
 
+def aligned(blocks: Sequence[Block], others: Iterable[Block]) -> list[Array]:
+    """For each block, the same series on their scale in another view of the table, or its own where that has none."""
+    found = {subject: series for each in others for subject, series in zip(each.subjects, each.scaled, strict=True)}
+    return [np.array(list(map(found.get, block.subjects, block.scaled))) for block in blocks]
+
+
 def block_of(metric: Metric, names: Sequence[Name], figures: Figures, rows: list[int], value: Array) -> Block:
     """`value` holds the series of the given rows of `figures`."""
     watch = metric.watch
@@ -88,10 +102,12 @@ def block_of(metric: Metric, names: Sequence[Name], figures: Figures, rows: list
     return Block(metric, names, enough, size, noise, unit, np.zeros(size.shape, bool))
 
 
-def _not_yet_filled(figures: Figures) -> Mask:
+def _not_yet_filled(figures: Figures, watched_from: int) -> Mask:
     """A column that was added reads as empty on all earlier days, which are no baseline for it."""
     filled = figures["row_count"] > figures["null_count"]
-    unborn: Mask = ~filled & (count_before(filled, LEVEL_DAYS) == 0)
+    in_use = filled | (count_before(filled, LEVEL_DAYS) > 0)
+    watched = np.arange(filled.shape[-1]) >= watched_from  # a column that goes empty then is not forgotten
+    unborn: Mask = ~in_use & ~np.logical_or.accumulate(in_use & watched, axis=-1)
     return unborn
 
 

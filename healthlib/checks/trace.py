@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from healthlib.catalogue import Array
-from healthlib.days import DayRange
-from healthlib.model import Status, Verdict
+from healthlib.days import DAY, DayRange
+from healthlib.model import Status, Subject, Verdict
 
 Codes = NDArray[np.int8]
 
@@ -36,6 +36,12 @@ class Trace:
     item: str | None = None
     warn_only: bool = False
     live: bool = False  # it judges the present moment, so it is never pending and its latest verdict is the current one
+    harm: NDArray[np.bool_] | None = None  # the days on which a finding is harm; without it, all
+    excluded: NDArray[np.bool_] | None = None  # the days that it keeps out of its baseline
+
+    @property
+    def subject(self) -> Subject:
+        return Subject(self.check, self.column, self.metric, self.item)
 
     def verdict(self, day: date) -> Verdict | None:
         if day not in self.days or self.status[position := (day - self.days.first).days] == UNKNOWN:
@@ -49,7 +55,16 @@ class Trace:
         figures = at(self.value), at(self.low), at(self.high), at(self.expected)
         bare = Verdict(self.table, day, self.column, self.metric, self.check, status, "Not due yet.", *figures)
         bare = replace(bare, item=self.item, severity=severity, warn_only=self.warn_only and status is not Status.ERROR)
+        if status in (Status.ALERT, Status.ERROR):
+            harm = status is Status.ALERT and (self.harm is None or bool(self.harm[position]))
+            bare = replace(bare, harm=harm, since=self._run_start(position))
         return bare if status is Status.PENDING else replace(bare, message=self.explain(bare))
+
+    def _run_start(self, position: int) -> date:
+        """Days that say nothing, such as a closed weekend, do not end a run."""
+        earlier = self.status[: position + 1]
+        after = np.flatnonzero(np.isin(earlier, (OK, LEARNING)))[-1:].sum(initial=0)
+        return self.days.first + DAY * int(after + np.argmax(earlier[after:] == earlier[-1]))
 
     def days_with(self, code: int) -> list[date]:
         first = self.days.first.toordinal()

@@ -10,6 +10,7 @@ from healthlib.catalogue import Array
 from healthlib.checks import wording
 from healthlib.checks.bands import LEARNING_DAYS, LOOKBACK, WEEKS, WINDOW, before, count_before, middle
 from healthlib.checks.evidence import Evidence
+from healthlib.checks.harm import exclusions, known_exclusions
 from healthlib.checks.panel import Mask
 from healthlib.checks.trace import ALERT, LEARNING, UNKNOWN, Trace, codes
 from healthlib.days import DayRange
@@ -38,10 +39,11 @@ def holidays_in(evidence: Evidence) -> Mask:
 def judge_empty_days(evidence: Evidence, rows: Trace, out_of_range: Mask) -> Trace:
     """Complete the row count's trace, whose range rests on the days that had rows."""
     assert rows.low is not None and rows.high is not None and rows.expected is not None and rows.severity is not None
+    assert rows.excluded is not None
     judged = evidence.judged
     holiday, born = holidays_in(evidence)[judged], evidence.born[judged]
     age = count_before(evidence.born & ~np.isnan(evidence.panel.rows), WINDOW)[judged]
-    habits = _habits(evidence, age)
+    habits = _habits(evidence, age, known_exclusions(evidence, [rows.subject])[0])
     closed, typical = habits.closed, np.where(np.isnan(rows.expected), habits.typical, rows.expected)
     may_be_empty = closed | habits.patchy | holiday
     is_empty = rows.value == 0
@@ -53,9 +55,11 @@ def judge_empty_days(evidence: Evidence, rows: Trace, out_of_range: Mask) -> Tra
     status = codes(
         (np.isnan(rows.value), UNKNOWN),
         (is_empty & ~may_be_empty & ~unsure, ALERT),
+        (off & ((age >= LEARNING_DAYS) | (not evidence.table.time_column)), ALERT),
         (~born | (age < LEARNING_DAYS) | unranged, LEARNING),
-        (off, ALERT),
     )
+    missing = is_empty & (status == ALERT)
+    left_out = exclusions(evidence, [rows.subject], is_empty[None], missing[None], missing[None])[0, judged]
     low = np.where(may_be_empty & (is_empty | closed | holiday), 0, np.maximum(rows.low, 0.5))
     expected = np.where(closed, 0, np.where(status == LEARNING, np.nan, typical))
 
@@ -79,12 +83,15 @@ def judge_empty_days(evidence: Evidence, rows: Trace, out_of_range: Mask) -> Tra
         high=np.where(holiday, np.fmax(rows.high, rows.value), rows.high),
         expected=expected,
         severity=np.where(is_empty, EMPTY_SEVERITY * (status == ALERT), rows.severity),
+        harm=np.where(is_empty, True, rows.value < rows.expected),
+        excluded=np.where(is_empty, left_out, rows.excluded),
     )
 
 
-def _habits(evidence: Evidence, age: Array) -> _Habits:
-    judged = evidence.judged
-    counts = np.where(evidence.born & evidence.marks.usable & ~holidays_in(evidence), evidence.panel.rows, np.nan)
+def _habits(evidence: Evidence, age: Array, excluded: Mask) -> _Habits:
+    judged, rows = evidence.judged, evidence.panel.rows
+    usable = evidence.born & evidence.marks.usable & ~holidays_in(evidence) & ~(excluded & (rows == 0))
+    counts = np.where(usable, rows, np.nan)
     past = before(counts, WINDOW, judged)
     # An outage that is still going on must not teach that empty days are usual.
     over = np.flip(np.cumsum(np.flip(past > 0, -1), -1), -1) > 0

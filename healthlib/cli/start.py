@@ -146,6 +146,9 @@ def _say_added(added: "Added", path: Path) -> None:
             lines.append(f"  and {phrases.plural(len(days) - len(worst), 'more day')}")
     else:
         lines.append(f"No check would have fired on the last {phrases.plural(replay.judged_days, 'day')}.")
+    if replay.settled:
+        lines.append("These changes lasted, and are taken as normal. Check that they were intended:")
+        lines += [f"  since {each.day}  {each.message}" for each in replay.settled]
     lines.append(f"Now: {added.summary.health}. {added.summary.reason}")
     say("\n  ".join([f"Added {added.table.name} to {path}.", *lines]))
 
@@ -186,6 +189,7 @@ def _as_json(result: "AddReport") -> dict[str, object]:
         "config": result.config.path,
         "tables": tables,
         "findings": [finding for added in result.added for finding in added.replay.findings],
+        "lasting_changes": [finding for added in result.added for finding in added.replay.settled],
         "failed": result.failed,
         "already_watched": result.already,
         "export": result.exports,

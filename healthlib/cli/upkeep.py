@@ -34,12 +34,15 @@ def copy_history(
     """
     from healthlib.config import load
     from healthlib.history import copying, open_store
+    from healthlib.model import Label
+    from healthlib.monitor.context import Monitor
 
     settings = _settings(target, location)
     if source:
         original = open_store(_settings(source, None), Path.cwd())
     else:  # with the records of every config that shares it
         loaded = load(config)
+        Monitor.open(loaded).history.get(Label)  # which brings an older format up to date
         original = open_store(loaded.settings.history, loaded.folder)
     copy = open_store(settings, Path.cwd())
     done = copying.copy_history(original, copy)

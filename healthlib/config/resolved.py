@@ -45,6 +45,10 @@ class Table(TableSettings):
     checks: tuple[Check, ...] = ()
     compares: tuple[Compare, ...] = ()  # those with this table as the target
     role: str = "target"
+    # These come from the history.
+    stored_as: str | None = None
+    resumed_after: date | None = None  # the `until` that new rows have ended
+    column_names: frozenset[str] = frozenset()  # folded. A bare name means one of these rather than a metric
 
     @property
     def engine(self) -> str:
@@ -60,22 +64,29 @@ class Table(TableSettings):
         return self.file or self.table or self.name
 
     @property
-    def definition(self) -> str:
-        """Names what a day's figures mean. Days measured under another definition are kept, but never used."""
-        reading = [self.date_format, self.decimal, self.delimiter, self.header_row, self.sheet]
+    def meaning(self) -> str:
+        """Names the settings that decide which rows make a day, and what counts as empty."""
         placeholders = {fold(name): sorted(map(str, found)) for name, found in self.placeholders.items()}
-        time_column = fold(self.time_column or "")
-        return fingerprint(self.source, self.address, time_column, self.zone.key, self.where, placeholders, reading)
+        return fingerprint(fold(self.time_column or ""), self.zone.key, self.where, placeholders)
+
+    @property
+    def definition(self) -> str:
+        """Names a meaning and a real table. Days of two definitions never share a baseline."""
+        return self.stored_as or self.meaning
 
     @property
     def scope(self) -> str:
-        """Names which figures a day holds. A day of another scope stays valid until it is measured again."""
+        """Names which figures a day holds, and how they were read. After a change, days are measured again."""
         approximate = sorted(self.approximate) if isinstance(self.approximate, tuple) else self.approximate
-        slack = [] if self.partition_slack_days is None else [self.partition_slack_days]
-        private = [sorted(self.private)] if self.private else []
-        return fingerprint(
-            sorted(self.columns), sorted(self.key), sorted(self.keep_values), approximate, *slack, *private
-        )
+        reading = [self.date_format, self.decimal, self.delimiter, self.header_row]
+        rare = self.partition_slack_days, sorted(self.private) or None, reading if any(reading) else None
+        named = sorted(self.columns), sorted(self.key), sorted(self.keep_values)
+        return fingerprint(*named, approximate, *(each for each in rare if each is not None))
+
+    def measures(self, column: str) -> bool:
+        """Whether the `columns` setting takes in a column, or the struct that it is a field of."""
+        listed = [fold(name) for name in (*self.columns, *self.key)]
+        return not self.columns or any(f"{fold(column)}.".startswith(f"{name}.") for name in listed)
 
     @property
     def freshness_by(self) -> str | None:
@@ -117,23 +128,18 @@ class Table(TableSettings):
         return day
 
     def ignores(self, column: str | None, metric: str) -> bool:
-        return bool(self.ignore) and not self._ignored.isdisjoint(_selectors(column, metric))
+        return bool(self.ignore) and not {*map(fold, self.ignore)}.isdisjoint(self._selectors(column, metric))
 
     def sensitivity_of(self, column: str | None, metric: str) -> float:
         if not self.sensitivity:
             return 1.0
         levels = {fold(name): level for name, level in self.sensitivity.items()}
-        return next((levels[name] for name in _selectors(column, metric) if name in levels), 1.0)
+        return next((levels[name] for name in self._selectors(column, metric) if name in levels), 1.0)
 
-    @property
-    def _ignored(self) -> set[str]:
-        return {fold(name) for name in self.ignore}
-
-
-def _selectors(column: str | None, metric: str) -> list[str]:
-    """The ways in which `ignore` and `sensitivity` can name a series, the most exact first."""
-    own = [] if column is None else [f"{fold(column)}.{metric}", fold(column)]
-    return [*own, f"{EVERY}.{metric}", metric, EVERY]
+    def _selectors(self, column: str | None, metric: str) -> list[str]:
+        """The ways in which `ignore` and `sensitivity` can name a series, the most exact first."""
+        own = [] if column is None else [f"{fold(column)}.{metric}", fold(column)]
+        return [*own, f"{EVERY}.{metric}", *([] if metric in self.column_names else [metric]), EVERY]
 
 
 @dataclass(frozen=True)
@@ -255,5 +261,5 @@ def _require_fit(check: Check, table: TableSettings, where: str) -> None:
         raise ConfigError(f"{where}: '{check.table}' is not in the source '{check.source}'. Remove source or table.")
     if not check.sql and not table.profile:
         raise ConfigError(f"{where}: '{check.table}' has profile = false, so it has no metrics. Remove that line.")
-    if check.metric in ("duplicate_keys", "null_keys") and not table.key:
+    if (check.metric or "").endswith("_keys") and not table.key:
         raise ConfigError(f'{where}: {check.metric} needs a key. Add key = ["..."] to tables.{check.table}.')

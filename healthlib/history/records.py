@@ -11,6 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 from healthlib.config import Table
 from healthlib.days import DayRange
 from healthlib.errors import HistoryError
+from healthlib.history.definitions import bound
 from healthlib.history.store import Entry, Store
 from healthlib.model import DayProfile, Record, TableState
 
@@ -46,14 +47,18 @@ class Records:
     def one(self, kind: type[R], table: str) -> R | None:
         return next(iter(self.of(kind, table)), None)
 
+    def bound(self, table: Table) -> Table:
+        """The table with its stored definition. The read must have included its state, unless it has one already."""
+        return table if table.stored_as else bound(table, self.one(TableState, table.name))
+
     def state(self, table: Table) -> TableState | None:
         """None too if it is of another definition of the table."""
         state = self.one(TableState, table.name)
-        return state if state and state.definition == table.definition else None
+        return state if state and state.definition == bound(table, state).definition else None
 
     def profiles(self, table: Table) -> list[DayProfile]:
-        """The days that were measured under the table's present definition."""
-        return self.of(DayProfile, table.name, f"{table.definition}/")
+        """The days of the table's present definition."""
+        return self.of(DayProfile, table.name, f"{self.bound(table).definition}/")
 
 
 class History:
@@ -78,7 +83,7 @@ class History:
         return Records(entries, self.store.place)
 
     def stored_days(self, tables: Sequence[Table], days: DayRange) -> dict[str, set[date]]:
-        """The days that are stored under each table's present definition, without the cost of reading them."""
+        """The days that are stored under each bound table's definition, without the cost of reading them."""
         prefixes = {table.name: f"{table.definition}/" for table in tables}
         found: dict[str, set[date]] = {name: set() for name in prefixes}
         for entry in self.store.read([DayProfile.KIND], list(prefixes), days, bodies=False):
@@ -90,7 +95,7 @@ class History:
         return self.read([kind], None if table is None else [table], days).of(kind)
 
     def profiles(self, table: Table, days: DayRange | None = None) -> list[DayProfile]:
-        return self.read([DayProfile], [table.name], days).profiles(table)
+        return self.read([DayProfile, TableState], [table.name], days).profiles(table)
 
     def write(self, put: Iterable[Record] = (), delete: Iterable[Record] = ()) -> None:
         """All or nothing."""

@@ -12,6 +12,7 @@ from typing import Any
 
 from healthlib.catalogue import METRICS
 from healthlib.history.store import Entry
+from healthlib.model import Subject
 from healthlib.privacy import REVEALING, Policy, redacted
 from healthlib.privacy.shapes import HIDDEN, without_passwords
 
@@ -122,6 +123,8 @@ def _cleaned(node: Any, secrets: _Secrets, rules: Rules, key: str = "") -> Any:
         # Other text keeps its addresses, as a message may name its owners by theirs.
         return secrets.text(redacted(node) if key == "error" else node if key == "sql" else without_passwords(node))
     if isinstance(node, list):
+        if len(node) == len(Subject._fields) and node[2] == "value_rate" and node[1] in secrets.marks:
+            node = [*node[:-1], None]
         return [_cleaned(each, secrets, rules, key) for each in node]
     if not isinstance(node, dict):
         return node
@@ -142,12 +145,14 @@ def _cleaned(node: Any, secrets: _Secrets, rules: Rules, key: str = "") -> Any:
 
 
 def _private_fields(node: Mapping[str, Any], secrets: _Secrets, rules: Rules) -> tuple[str, ...]:
-    """Those of a verdict, or of a query's reading."""
+    """Those of a verdict, of damage, or of a query's reading."""
     if "metric" in node and "message" in node:
         is_private = node.get("column") in secrets.marks and node["metric"] in REVEALING
         value = node.get("value")
         is_stray = isinstance(value, float) and f"{value:.0f}" in secrets.strays
         return _FIGURES if is_private or is_stray or node.get("check") in secrets.checks else ()
+    if {"before", "after"} <= node.keys():
+        return ("item",) if node.get("column") in secrets.marks else ()
     if "exact" in node and rules.refused_checks and node.get("check") not in rules.other_readings:
         return "value", "exact"
     return ()

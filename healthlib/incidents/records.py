@@ -5,7 +5,8 @@ from datetime import date, datetime
 from enum import StrEnum
 from typing import ClassVar
 
-from healthlib.model import Verdict
+from healthlib.days import DayRange
+from healthlib.model import Subject, Verdict
 
 
 class News(StrEnum):
@@ -18,8 +19,9 @@ class News(StrEnum):
 
 
 class Ending(StrEnum):
-    RECOVERED = "recovered"
-    SETTLED = "settled"  # the change lasted, and is now the baseline
+    RECOVERED = "recovered"  # its days are good now
+    UNREPAIRED = "unrepaired"  # the new days are good, and its own are not
+    SETTLED = "settled"  # the change did no harm and lasted, and is now the baseline
     LABELLED = "labelled"
     UNWATCHED = "unwatched"  # the table or its check left the config
 
@@ -35,12 +37,13 @@ class Incident:
     last_day: date
     opened_at: datetime
     first_findings: tuple[Verdict, ...]  # the leading ones, as they were when it opened
-    findings: tuple[Verdict, ...]  # and as they were last
+    findings: tuple[Verdict, ...]  # and as they were last; all of them while it is open
     finding_count: int
     told: dict[str, dict[str, float]] = field(default_factory=dict)  # severities heard of, by topic and trait
     told_at: datetime | None = None
     closed_at: datetime | None = None
     ending: Ending | None = None
+    bad_days: tuple[DayRange, ...] = ()  # those that were still wrong when it was last judged
 
     @property
     def key(self) -> str:
@@ -59,6 +62,14 @@ class Standing:
     through: date  # the last day judged
     bad_days: tuple[date, ...] = ()  # recent ones that need no further message
     incident: Incident | None = None
+    since: date | None = None  # the first day watched
+    excluded: tuple[tuple[Subject, tuple[DayRange, ...]], ...] = ()  # harm, which stays out of baselines
+    judged_at: datetime | None = None
+
+    @property
+    def watched_since(self) -> date:
+        """Format 1 did not record it."""
+        return self.since or min(self.through, self.incident.day if self.incident else date.max)
 
 
 @dataclass(frozen=True)
@@ -70,10 +81,13 @@ class Mute:
     until: date  # the last day of silence, in the table's zone
     check: str | None = None  # a check's name or kind, or a column; None for the whole table
     note: str = ""
+    is_column: bool = False  # the table has a column of that name, so a metric or a check of that name is not meant
 
     @property
     def key(self) -> str:
         return self.check or ""
 
     def covers(self, finding: Verdict) -> bool:
-        return self.check in (None, finding.check, finding.column, finding.metric)
+        if self.is_column:
+            return self.check == finding.column
+        return self.check in (None, finding.check, finding.column, finding.metric, f"*.{finding.metric}")

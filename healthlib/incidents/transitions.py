@@ -1,19 +1,29 @@
-"""From a table's verdicts to its incident, and to the news that is worth a message. No I/O and no clock."""
+"""From a table's verdicts to its incident: a state machine. No I/O and no clock."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
+from enum import Enum
 
-from healthlib.checks.evaluation import Evaluation
-from healthlib.checks.ranking import topic
-from healthlib.checks.trace import Trace
-from healthlib.days import DAY, DayRange, local_day
+from healthlib.checks.evaluation import Evaluation, Outcome
+from healthlib.checks.evidence import Evidence
+from healthlib.checks.harm import CLEAR_SEVERITY
+from healthlib.checks.lasting import LASTING_DAYS, has_stayed
+from healthlib.days import DAY, DayRange, local_day, runs
+from healthlib.incidents.news import as_told, is_unheard, news_of, without_mended
 from healthlib.incidents.records import Ending, Incident, Mute, News, Standing
-from healthlib.model import LabelKind, Status, Verdict
+from healthlib.model import Status, Verdict
 
-KEPT_FINDINGS = 40
-WORSE_BY = 2.0  # a finding is materially worse at this multiple of the severity that people were told of
-REMEMBERED_DAYS = 14
+KEPT_FINDINGS = 40  # of an incident that is over
+REMEMBERED_DAYS = 400
+
+
+class Knowledge(Enum):
+    """What a run knows of a table."""
+
+    WRONG = "wrong"
+    UNKNOWN = "unknown"  # it could not look, or not at what was wrong
+    FINE = "fine"
 
 
 @dataclass(frozen=True)
@@ -36,6 +46,89 @@ class Step:
     event: Event | None = None
 
 
+@dataclass(frozen=True)
+class _Run:
+    evaluation: Evaluation
+    now: datetime
+    remind_after: timedelta | None
+    problems: list[Verdict]  # open findings and errors
+    loud: list[Verdict]  # those that are not muted
+    missed: tuple[Verdict, ...]
+    bad_days: set[date]
+
+
+Change = tuple[Incident | None, Event | None]
+
+
+def _open(_: None, run: _Run) -> Change:
+    first = min(each.since or each.day for each in run.problems)
+    while first - DAY in run.bad_days:
+        first -= DAY
+    kept = tuple(run.problems[:KEPT_FINDINGS])
+    return _stay_open(Incident(kept[0].table, first, first, run.now, kept, kept, len(run.problems)), run)
+
+
+def _stay_open(incident: Incident, run: _Run) -> Change:
+    incident = replace(
+        incident,
+        last_day=max([incident.last_day, *(each.day for each in run.problems)]),
+        findings=tuple(run.problems),
+        finding_count=len(run.problems),
+        bad_days=tuple(runs(day for day in run.bad_days if day >= incident.day)),
+    )
+    if not (news := news_of(incident, run.loud, run.missed, run.now, run.remind_after)):
+        return without_mended(incident), None
+    # What people have not heard comes first, or a second fault could drown among the lines of the first.
+    findings = sorted(run.loud, key=lambda each: news is News.WORSE and not is_unheard(incident, each))
+    missed = tuple(each for each in run.missed if each.day < incident.day or is_unheard(incident, each))
+    told = replace(as_told(incident, [*run.loud, *run.missed]), told_at=run.now)
+    return without_mended(told), Event(news, incident, tuple(findings), missed)
+
+
+def _close(incident: Incident, run: _Run) -> Change:
+    evaluation = run.evaluation
+    last = incident.last_day
+    while last + DAY in run.bad_days:
+        last += DAY
+    # A table that is measured whole has no past days to repair.
+    bad = runs(day for day in run.bad_days if day >= incident.day and evaluation.evidence.table.time_column)
+    outcomes = {evaluation.outcome(each) for each in incident.findings}
+    seen = (*incident.first_findings, *incident.findings)
+    lasted = len(DayRange(incident.day, last)) >= LASTING_DAYS
+    if Outcome.ACCEPTED in outcomes:
+        ending = Ending.LABELLED
+    elif outcomes == {Outcome.UNWATCHED}:
+        ending = Ending.UNWATCHED
+    elif lasted and any(not each.harm and has_stayed(each, incident.day, evaluation) for each in seen):
+        ending, bad = Ending.SETTLED, []
+    else:
+        ending = Ending.UNREPAIRED if bad else Ending.RECOVERED
+    closed = close(replace(incident, last_day=last, bad_days=tuple(bad)), ending, run.now)
+    news = News.RECOVERED if closed.told_at else News.MISSED if run.missed else None
+    return closed, Event(news, closed, missed=run.missed) if news else None
+
+
+def _stay_closed(_: None, run: _Run) -> Change:
+    """Days that went wrong and right again between two runs are an incident that is over when it is found."""
+    if not (missed := run.missed):
+        return None, None
+    kept, days = missed[:KEPT_FINDINGS], tuple(runs(each.day for each in missed))
+    found = Incident(missed[0].table, days[0].first, days[-1].last, run.now, kept, kept, len(missed), told_at=run.now)
+    closed = close(replace(found, bad_days=days), Ending.UNREPAIRED, run.now)
+    return closed, Event(News.MISSED, closed, missed=missed)
+
+
+# By whether an incident is open, and by what the run knows. Only one of them closes.
+TRANSITIONS: dict[tuple[bool, Knowledge], Callable[..., Change]] = {
+    (False, Knowledge.WRONG): _open,
+    (False, Knowledge.UNKNOWN): _open,
+    (False, Knowledge.FINE): _stay_closed,
+    (True, Knowledge.WRONG): _stay_open,
+    (True, Knowledge.UNKNOWN): _stay_open,
+    (True, Knowledge.FINE): _close,
+}
+
+
 def advance(
     standing: Standing | None,
     evaluation: Evaluation,
@@ -43,161 +136,101 @@ def advance(
     now: datetime,
     remind_after: timedelta | None = None,
 ) -> Step:
-    evidence = evaluation.evidence
+    """The evaluation must be of evidence that has been through `with_standing`."""
+    evidence, current = evaluation.evidence, evaluation.current()
     table, due = evidence.table, evidence.due
-    current = evaluation.current()
-    problems = [each for each in current if not each.warn_only]
-    loud = _loud(current, mutes, evaluation, now)
-    failed = evidence.state and evidence.state.error
-    # A look at the past, or a due time that moved later, is no recovery, and a day already told is no news.
-    if standing and due < standing.through and not failed:
-        later = standing.incident and standing.incident.day > due and not table.until
-        if later or (due in standing.bad_days and not standing.incident):
-            return Step(standing, current, loud)
-    daily = {trace.check for trace in evaluation.traces if not trace.live}
-    past = [each for each in evaluation.findings() if each.check in daily and not each.warn_only]
-    bad_days = {each.day for each in past}
-    # A first run announces what is wrong now, and nothing of the past.
-    known = set(standing.bad_days) if standing else bad_days
-    unheard = [each for each in past if each.day not in known and each not in problems and each.day < due]
-    since = standing.through - DAY * (2 + table.settle_days) if standing else due
-    missed = tuple(_loud([each for each in unheard if each.day >= since], mutes, evaluation, now))
+    today = local_day(now, table.zone)
 
-    incident, closed, event = standing.incident if standing else None, None, None
-    if problems:
-        incident = _extend(incident, problems, bad_days, now)
-        if news := _news(incident, problems, loud, missed, now, remind_after):
-            event = Event(
-                news,
-                incident,
-                tuple(loud),
-                tuple(each for each in missed if each.day < incident.day or _is_worse(incident, each)),
-            )
-            incident = _as_told(replace(incident, told={}) if news is News.CHANGED else incident, [*loud, *missed], now)
-    elif incident:
-        closed, incident = _close(incident, evaluation, bad_days, now), None
-        if missed or closed.told_at:
-            event = Event(News.RECOVERED if closed.told_at else News.MISSED, closed, missed=missed)
-    elif missed:
-        kept = missed[:KEPT_FINDINGS]
-        closed = Incident(
-            table.name, missed[0].day, missed[-1].day, now, kept, kept, len(missed), {}, now, now, Ending.RECOVERED
-        )
-        event = Event(News.MISSED, closed, missed=missed)
+    def loud(findings: Sequence[Verdict]) -> list[Verdict]:
+        return [each for each in findings if not any(mute.until >= today and mute.covers(each) for mute in mutes)]
+
+    problems = [each for each in current if not each.warn_only]
+    if standing and _looks_back(standing, due, now):
+        return Step(standing, current, loud(problems))
+    daily = {trace.subject for trace in evaluation.traces if not trace.live}
+    past = [each for each in evaluation.findings() if each.subject in daily and not each.warn_only]
+    # A column that is back is back on every day.
+    bad_days = {each.day for each in past if each.check != "schema" or each.subject in {x.subject for x in problems}}
+    bad_days |= {day for day in (standing.bad_days if standing else ()) if not evaluation.status(day)}
+    missed = tuple(loud(_unheard(standing, evidence, [each for each in past if each not in problems])))
+    run = _Run(evaluation, now, remind_after, problems, loud(problems), missed, bad_days)
+    incident, event = TRANSITIONS[bool(was := _open_incident(standing)), _knowledge(evaluation, problems)](was, run)
+    incident, closed = (None, incident) if incident and incident.closed_at else (incident, None)
 
     # Days that could not be measured stay to be judged.
     unread = table.profile and evaluation.status(due) is None
     through = max(standing.through, date.min if unread else due) if standing else due - DAY * unread
-    remembered = sorted(day for day in known | bad_days if day > through - DAY * (REMEMBERED_DAYS + table.settle_days))
-    return Step(Standing(table.name, through, tuple(remembered), incident), [*current, *missed], loud, closed, event)
+    oldest = min(through - DAY * REMEMBERED_DAYS, incident.day if incident else date.max)
+    excluded = {subject: [x for x in days if x.last >= oldest] for subject, days in evaluation.excluded.items()}
+    following = Standing(
+        table.name,
+        through,
+        tuple(sorted(day for day in bad_days if day >= oldest)),
+        incident,
+        min(standing.watched_since if standing else due, incident.day if incident else date.max),
+        tuple((subject, tuple(days)) for subject, days in excluded.items() if days),
+        now,
+    )
+    return Step(following, [*current, *missed], run.loud, closed, event)
 
 
-def days_to_judge(standing: Standing | None, due: date, today: date, at_least: int, at_most: int) -> DayRange:
-    """Reach back to before the last run, whose latest days have been measured again since."""
-    first = due - DAY * (at_least - 1)
-    if standing:
-        first = max(min(first, standing.through - 2 * DAY), due - DAY * at_most)
-    return DayRange(first, max(due, today))
+def with_standing(evidence: Evidence, standing: Standing | None, now: datetime) -> Evidence:
+    """The evidence with what earlier runs left behind."""
+    incident = standing.incident if standing and not _looks_back(standing, evidence.due, now) else None
+    return replace(
+        evidence,
+        watched_since=standing.watched_since if standing else None,
+        excluded=dict(standing.excluded) if standing else {},
+        open_findings=incident.findings if incident else (),
+    )
 
 
-def _loud(findings: Sequence[Verdict], mutes: Sequence[Mute], evaluation: Evaluation, now: datetime) -> list[Verdict]:
-    today = local_day(now, evaluation.evidence.table.zone)
-    active = [mute for mute in mutes if mute.until >= today]
-    return [each for each in findings if not each.warn_only and not any(mute.covers(each) for mute in active)]
+def close(incident: Incident, ending: Ending, now: datetime) -> Incident:
+    return replace(incident, findings=incident.findings[:KEPT_FINDINGS], closed_at=now, ending=ending)
 
 
-def _extend(incident: Incident | None, problems: list[Verdict], bad_days: set[date], now: datetime) -> Incident:
-    kept, last = tuple(problems[:KEPT_FINDINGS]), max(each.day for each in problems)
-    if incident:
-        return replace(incident, last_day=max(last, incident.last_day), findings=kept, finding_count=len(problems))
-    first = min(each.day for each in problems)
-    while first - DAY in bad_days:
-        first -= DAY
-    return Incident(problems[0].table, first, last, now, kept, kept, len(problems))
+def days_to_judge(standing: Standing | None, due: date, changed: Sequence[date], at_least: int) -> date:
+    """The first day: before the last run's latest ones, which were measured again, and any that has changed."""
+    starts = [due - DAY * (at_least - 1), *changed, *([standing.through - 2 * DAY] if standing else [])]
+    return max(min(starts), due - DAY * REMEMBERED_DAYS)
 
 
-def _news(
-    incident: Incident,
-    problems: list[Verdict],
-    loud: list[Verdict],
-    missed: Sequence[Verdict],
-    now: datetime,
-    remind_after: timedelta | None,
-) -> News | None:
-    if loud and not incident.told_at:
-        return News.OPENED
-    if loud and not any(topic(each) in incident.told for each in problems):
-        return News.CHANGED
-    if any(_is_worse(incident, each) for each in loud):
-        return News.WORSE
-    if any(each.day < incident.day or _is_worse(incident, each) for each in missed):
-        return News.MISSED
-    if loud and remind_after and incident.told_at and now - incident.told_at >= remind_after:
-        return News.REMINDER
-    return None
+def changed_days(standing: Standing | None, changed: dict[date, datetime]) -> list[date]:
+    """Those that were found to have changed since the last run."""
+    return [day for day, at in changed.items() if standing and standing.judged_at and at >= standing.judged_at]
 
 
-def _is_worse(incident: Incident, finding: Verdict) -> bool:
-    told = incident.told.get(topic(finding), {})
-    if _trait(finding) in told:
-        return finding.status is Status.ALERT and finding.severity >= WORSE_BY * told[_trait(finding)]
-    if finding.check != "auto":  # unless another check has already told of this very figure
-        return not any(trait.startswith(f"{finding.metric} {finding.status} ") for trait in told)
-    # During an incident, other figures drift just out of their range as a side effect. That is no news.
-    return finding.severity >= WORSE_BY * max(told.values(), default=1)
+def _knowledge(evaluation: Evaluation, problems: Sequence[Verdict]) -> Knowledge:
+    if not problems:
+        return Knowledge.FINE
+    seen = any(each.status is Status.ALERT and evaluation.outcome(each) is Outcome.WRONG for each in problems)
+    return Knowledge.WRONG if seen else Knowledge.UNKNOWN
 
 
-def _trait(finding: Verdict) -> str:
-    return f"{finding.metric} {finding.status} {finding.check}"
+def _looks_back(standing: Standing, due: date, now: datetime) -> bool:
+    """A run with an earlier --now shows the past, and changes nothing."""
+    return due < standing.through and (standing.judged_at is None or now < standing.judged_at)
 
 
-def _as_told(incident: Incident, findings: Sequence[Verdict], now: datetime) -> Incident:
-    told = {about: dict(traits) for about, traits in incident.told.items()}
-    for finding in findings:
-        traits = told.setdefault(topic(finding), {})
-        traits[_trait(finding)] = max(traits.get(_trait(finding), 1.0), finding.severity)
-    return replace(incident, told=told, told_at=now)
+def _open_incident(standing: Standing | None) -> Incident | None:
+    if standing and standing.incident and standing.since is None:
+        # Format 1 did not note which of a column's values people had been told of.
+        known = [each for each in standing.incident.findings if each.metric == "value_rate"]
+        return as_told(standing.incident, [replace(each, harm=True) for each in known])
+    return standing.incident if standing else None
 
 
-def _close(incident: Incident, evaluation: Evaluation, bad_days: set[date], now: datetime) -> Incident:
-    last, labels = incident.last_day, evaluation.evidence.labels
-    while last + DAY in bad_days:
-        last += DAY
-    lead = incident.findings[0]
-    if any(label.kind is not LabelKind.INCIDENT and label.day >= incident.day for label in labels):
-        ending = Ending.LABELLED
-    elif (last - incident.day).days >= 2 and any(
-        _still_off(each, incident.day, evaluation) for each in incident.findings
-    ):
-        ending = Ending.SETTLED
-    elif lead.status is Status.ERROR or lead.metric == "schema" or _trace_of(lead, evaluation):
-        ending = Ending.RECOVERED
-    else:
-        ending = Ending.UNWATCHED
-    return replace(incident, last_day=last, closed_at=now, ending=ending)
-
-
-def _trace_of(finding: Verdict, evaluation: Evaluation) -> Trace | None:
-    traces = evaluation.find(finding.column, finding.metric)
-    return next((each for each in traces if (each.check, each.item) == (finding.check, finding.item)), None)
-
-
-def _still_off(finding: Verdict, since: date, evaluation: Evaluation) -> bool:
-    """Whether a check went quiet because the change became usual, rather than because it ended."""
-    panel, due = evaluation.evidence.panel, evaluation.evidence.due
-    if finding.metric == "schema":
-        types = [
-            each.schema.get(finding.column or "") for each in panel.profiles if each and each.day in (finding.day, due)
-        ]
-        return len(types) == 2 and types[0] == types[1]
-    trace = _trace_of(finding, evaluation)
-    latest = trace and trace.verdict(due)
-    if not latest or latest.value is None or finding.value is None or finding.expected is None:
-        return False
-    usual, change = finding.expected, finding.value - finding.expected
-    if finding.metric == "row_count" and usual:  # a quiet Sunday must not pass for the drop of the Tuesday before
-        position = panel.position(due) - 7 * ((due - since).days // 7 + 1)
-        usual = panel.rows[position] if 0 <= position < len(panel.rows) else usual
-        change *= usual / finding.expected
-    # A figure that was barely out of range says little by staying near.
-    return finding.severity > 1.2 and bool(change) and (latest.value - usual) / change > 0.7
+def _unheard(standing: Standing | None, evidence: Evidence, past: Sequence[Verdict]) -> list[Verdict]:
+    """Findings on days that passed, or changed, since the last run. A first run tells nothing of the past."""
+    if not standing:
+        return []
+    recent = standing.through - DAY * (2 + evidence.table.settle_days)
+    changed = changed_days(standing, evidence.state.changed if evidence.state else {})
+    told = {*standing.bad_days, *(day for damage in evidence.damage for days in damage.days for day in days)}
+    return [
+        each
+        for each in past
+        if each.day < evidence.due and each.day not in told and each.check != "schema"
+        # A few erased rows can tip an old day just over the edge of its range.
+        if each.day >= recent or (each.day in changed and (each.check != "auto" or each.severity >= CLEAR_SEVERITY))
+    ]

@@ -14,11 +14,13 @@ from healthlib.config import Config, Table, config_path, fold, parse
 from healthlib.config.editing import Edit, propose, set_keys
 from healthlib.config.reading import read_text
 from healthlib.errors import ConfigError, HealthlibError, QueryError, SourceDownError, SourceError, nearest
-from healthlib.model import TIMES
+from healthlib.incidents.records import Standing
+from healthlib.model import TIMES, TableState
 from healthlib.monitor import adding_survey as survey
 from healthlib.monitor import judging, measuring, status
 from healthlib.monitor.adding_places import Place, locate, plain_name, unused
 from healthlib.monitor.context import Monitor
+from healthlib.monitor.jobs import afresh
 from healthlib.profiling.targets import narrow
 from healthlib.sources import connect
 from healthlib.sources.base import Budget, Relation, find_column
@@ -120,6 +122,7 @@ def add(
         except HealthlibError as error:
             failed[name] = error
     names = list(draft.tables)
+    start.history.write(map(afresh, start.history.read([TableState], names).of(TableState)))
     results = measuring.profile(draft.monitor(draft.tables), names, progress=progress, budget=budget) if names else []
     failed |= {each.table: SourceError(each.state.error) for each in results if each.state.error}
     if not (kept := {name: keys for name, keys in draft.tables.items() if name not in failed}):
@@ -129,11 +132,21 @@ def add(
     edit = draft.edit(kept)
     monitor, names = Monitor.open(edit.config, now), list(kept)
     measured = {each.table: each for each in results}
+    replays = {name: judging.backtest(monitor, [name])[0] for name in names}
+    watched = {each.table for each in monitor.history.read([Standing], names).of(Standing)}
+    monitor.history.write(_start_watching(monitor, replays[name]) for name in names if name not in watched)
     added = [
-        Added(edit.config.table(name), reasons[name], measured[name], judging.backtest(monitor, [name])[0], summary)
+        Added(edit.config.table(name), reasons[name], measured[name], replays[name], summary)
         for name, summary in zip(names, status.refresh(monitor, names), strict=True)
     ]
     return AddReport(edit.save(), added, {name: str(why) for name, why in failed.items()}, already, draft.place.exports)
+
+
+def _start_watching(monitor: Monitor, replay: judging.Replay) -> Standing:
+    """Harm from now on, or that is open now, never settles, even if the first scheduled run is weeks away."""
+    due = monitor.config.table(replay.table).last_due_day(monitor.now())
+    since = min([due, *(each.since or due for each in replay.findings if each.day == due)])
+    return Standing(replay.table, due, tuple(replay.alert_days), since=since, judged_at=monitor.now())
 
 
 def _check(choices: Choices) -> None:

@@ -58,7 +58,8 @@ def audit_frame(
 
     if monitor.config.settings.history.bigquery:
         store = cast("BigQueryStore", monitor.history.store)
-        definitions = {table.name: table.definition for table in monitor.config.select(names)}
+        states = monitor.history.read([TableState], names)
+        definitions = {table.name: states.bound(table).definition for table in monitor.config.select(names)}
         frame = store.frame(definitions, _span(first, last)).reindex(columns=FIELDS).astype(object)
     else:
         frame = pd.DataFrame(audit_rows(monitor, names, first, last), columns=list(FIELDS), dtype=object)

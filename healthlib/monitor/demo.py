@@ -13,10 +13,11 @@ from healthlib.config.reading import read_text
 from healthlib.days import DAY, DayRange
 from healthlib.errors import ConfigError, SourceError
 from healthlib.incidents.records import Incident, Mute, Standing
-from healthlib.incidents.transitions import advance
-from healthlib.model import DayProfile, Label, LabelKind, Reading, Record, TableState
+from healthlib.incidents.transitions import advance, with_standing
+from healthlib.model import DayProfile, Inventory, Label, LabelKind, Reading, Record, TableState
 from healthlib.monitor import demo_shop, judging, measuring, status
 from healthlib.monitor.context import Monitor
+from healthlib.notify.routing import DEMO_WEBHOOK
 
 DEFAULT_FOLDER = "healthlib-demo"
 AUTHOR = "healthlib demo"
@@ -34,7 +35,7 @@ path = "{_DATA}/history.duckdb"
 
 # The demo has variables of its own, so that its alerts never reach a channel that is in real use.
 [slack]
-webhook_env = "HEALTHLIB_DEMO_WEBHOOK_URL"
+webhook_env = "{DEMO_WEBHOOK}"
 heartbeat_env = "HEALTHLIB_DEMO_HEARTBEAT_URL"
 
 [sources.generated_shop]
@@ -137,7 +138,7 @@ def _copy_flights(folder: Path) -> None:
 
 def _forget(monitor: Monitor, names: list[str]) -> None:
     """The planted faults move with the date, so what was learnt of them goes. People's own labels stay."""
-    kinds: list[type[Record]] = [DayProfile, TableState, Reading, Standing, Incident]
+    kinds: list[type[Record]] = [DayProfile, TableState, Inventory, Reading, Standing, Incident]
     records = monitor.history.read([*kinds, Label], names)
     planted = [label for label in records.of(Label) if label.author == AUTHOR]
     monitor.history.write(delete=[*planted, *(record for kind in kinds for record in records.of(kind))])
@@ -162,7 +163,8 @@ def _incidents(monitor: Monitor, table: Table, bad_days: list[date]) -> list[Rec
     for day in sorted({due, *(min(bad + DAY * later, due) for bad in bad_days for later in (0, 1))}):
         then = min(table.due_at(day) + timedelta(hours=7), monitor.now())
         spans = {table.name: DayRange.ending(day, _RUN_DAYS)}
-        evaluation = evaluate(next(judging.gather(replace(monitor, fixed_time=then), spans)))
+        evidence = next(judging.gather(replace(monitor, fixed_time=then), spans))
+        evaluation = evaluate(with_standing(evidence, standing, then))
         step = advance(standing, evaluation, silence, then)
         standing = step.standing
         closed += [step.closed] if step.closed else []

@@ -1,20 +1,24 @@
 """Judge tables from the history, and move their incidents on."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from datetime import datetime
 
-from healthlib.checks.evaluation import CARRY_DAYS, evaluate
-from healthlib.config import Config
-from healthlib.days import instant
+from healthlib.checks.evaluation import CARRY_DAYS, Evaluation, evaluate
+from healthlib.checks.evidence import Evidence
+from healthlib.checks.panel import Panel
+from healthlib.config import Table
+from healthlib.days import DayRange
 from healthlib.errors import HealthlibError
+from healthlib.history import Records
 from healthlib.incidents.records import Ending, Mute, News, Standing
-from healthlib.incidents.transitions import Event, advance, days_to_judge
-from healthlib.model import Record, Status, Verdict
+from healthlib.incidents.transitions import Event, Step, advance, changed_days, close, days_to_judge, with_standing
+from healthlib.model import Record, Status, TableState, Verdict
 from healthlib.monitor.context import Monitor
-from healthlib.monitor.judging import gather
-from healthlib.monitor.schedule import BACKTEST_DAYS, RECENT_DAYS, is_ahead_of_the_clock
+from healthlib.monitor.jobs import AFRESH, afresh
+from healthlib.monitor.judging import loaders, standing_of
+from healthlib.monitor.measuring import crash_message
+from healthlib.monitor.schedule import BACKTEST_DAYS, RECENT_DAYS
 from healthlib.monitor.status import Summary, settings_of, strip_days, summarise
 from healthlib.monitor.why import why
 from healthlib.notify.routing import MAX_SEPARATE
@@ -38,57 +42,78 @@ class Judged:
 
 def judge_tables(monitor: Monitor, names: Sequence[str] | None = None, budget: Budget | None = None) -> Judged:
     """Judge what is stored. It writes nothing. With a budget, the sources are asked why."""
-    config, now, report = monitor.config, monitor.now(), Judged()
-    known = monitor.history.read([Standing, Summary, Mute])
-    standings = {
-        each.table: each
-        for each in known.of(Standing)
-        if not is_ahead_of_the_clock(instant(each.through, config.zone), now)
-    }
-    earlier: dict[str, Summary | None] = {}
-    spans = {}
-    for table in config.select(names):
-        summary, standing = known.one(Summary, table.name), standings.get(table.name)
-        carries_on = (
-            summary and standing and summary.settings == settings_of(table) and summary.judged_day >= standing.through
-        )
-        earlier[table.name] = summary if carries_on else None
-        quiet = carries_on and summary and not summary.finding_count
-        at_least = RECENT_DAYS + table.settle_days if quiet else CARRY_DAYS + 1
-        last = strip_days(table, now).last
-        spans[table.name] = days_to_judge(standing, table.last_due_day(now), last, at_least, BACKTEST_DAYS)
-    events: list[Event] = []
-    for evidence in gather(monitor, spans):
-        name, evaluation = evidence.table.name, evaluate(evidence)
-        step = advance(standings.get(name), evaluation, known.of(Mute, name), now, config.settings.slack.remind_after)
+    config, report = monitor.config, Judged()
+    known = monitor.history.read([Standing, Summary, Mute, TableState])
+    standings = {each.table: each for each in known.of(Standing)}
+    plans = {table.name: _plan(monitor, table, known) for table in config.select(names)}
+    for name, load in loaders(monitor, {name: days for name, (days, _) in plans.items()}):
+        step, summary = _judge(monitor, config.table(name), load, known, *plans[name])
         standings[name] = step.standing
-        events += [step.event] if step.event else []
+        report.events += [step.event] if step.event else []
         report.incident_records += [step.standing, *([step.closed] if step.closed else [])]
-        report.summaries.append(summarise(evaluation, earlier[name]))
+        report.summaries.append(summary)
         report.findings += [each for each in step.findings if each.status is Status.ALERT]
         report.errors += [each for each in step.findings if each.status is Status.ERROR]
         report.loud += step.loud
-    report.incident_records += _abandoned(standings, config, now)
+    for name in sorted(standings.keys() - config.tables.keys()):
+        _leave(standings.pop(name), known, monitor, report)
     report.open_incidents = {each.incident.key for each in standings.values() if each.incident}
-    if budget and len(events) <= MAX_SEPARATE:
-        events = [_explained(monitor, event, budget) for event in events]
-    report.events = events
+    if budget and len(report.events) <= MAX_SEPARATE:
+        report.events = [_explained(monitor, event, budget) for event in report.events]
     return report
 
 
+def _plan(monitor: Monitor, table: Table, known: Records) -> tuple[DayRange, Summary | None]:
+    """The days to judge, and the summary that has the verdicts of earlier ones."""
+    now, table, state = monitor.now(), known.bound(table), known.state(table)
+    summary, standing = known.one(Summary, table.name), standing_of(known, table, now)
+    at_least = CARRY_DAYS + 1
+    if not (summary and standing and summary.settings == settings_of(table) and summary.judged_day >= standing.through):
+        summary, at_least = None, BACKTEST_DAYS
+    elif not summary.finding_count and not standing.incident:
+        at_least = RECENT_DAYS + table.settle_days
+    due, changed = table.last_due_day(now), changed_days(standing, state.changed if state else {})
+    return DayRange(days_to_judge(standing, due, changed, at_least), max(due, strip_days(table, now).last)), summary
+
+
+def _judge(
+    monitor: Monitor,
+    table: Table,
+    load: Callable[[], Evidence],
+    known: Records,
+    days: DayRange,
+    earlier: Summary | None,
+) -> tuple[Step, Summary]:
+    now, standing = monitor.now(), standing_of(known, table, monitor.now())
+
+    def conclude(evaluation: Evaluation) -> tuple[Step, Summary]:
+        remind_after = monitor.config.settings.slack.remind_after
+        step = advance(standing, evaluation, known.of(Mute, table.name), now, remind_after)
+        return step, summarise(evaluation, earlier)
+
+    try:
+        return conclude(evaluate(load()))
+    except Exception as error:  # it costs only this table, of which nothing is known now
+        message = str(error) if isinstance(error, HealthlibError) else crash_message(error)
+    state = TableState(table.name, table.definition, table.address, table.role, now, error=message)
+    nothing = Evidence(table, days, table.last_due_day(now), Panel(table, [], days), state=state)
+    return conclude(Evaluation(with_standing(nothing, standing, now), ()))
+
+
 def _explained(monitor: Monitor, event: Event, budget: Budget) -> Event:
-    if event.news in (News.OPENED, News.WORSE, News.CHANGED) and event.findings[0].status is Status.ALERT:
-        with suppress(HealthlibError):  # the alert matters more than its explanation
-            if (found := why(monitor, event.findings[0], budget)).asked:
+    lead = event.findings[0] if event.news in (News.OPENED, News.WORSE, News.CHANGED) else None
+    if lead and lead.status is Status.ALERT and lead.check != "table":
+        with suppress(Exception):  # the alert matters more than its explanation
+            if (found := why(monitor, lead, budget)).asked:
                 return replace(event, why=found.headline)
     return event
 
 
-def _abandoned(standings: dict[str, Standing], config: Config, now: datetime) -> list[Record]:
-    """Close, without a message, the incidents of tables that have left the config."""
-    records: list[Record] = []
-    for name, standing in standings.items():
-        if standing.incident and name not in config.tables:
-            closed = replace(standing.incident, closed_at=now, ending=Ending.UNWATCHED)
-            records += [replace(standing, incident=None), closed]
-    return records
+def _leave(standing: Standing, known: Records, monitor: Monitor, report: Judged) -> None:
+    """A table has left the config: close its incident, and take it as it is then if it comes back."""
+    if (state := known.one(TableState, standing.table)) and state.scope != AFRESH:
+        report.incident_records.append(afresh(state))
+    if standing.incident:
+        closed = close(replace(standing.incident, bad_days=()), Ending.UNWATCHED, monitor.now())
+        report.incident_records += [replace(standing, incident=None), closed]
+        report.events += [Event(News.RECOVERED, closed)] if closed.told_at else []

@@ -2,55 +2,99 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from datetime import date
+from dataclasses import dataclass, field
+from datetime import date, datetime
+from functools import partial
 
+from healthlib.checks.creep import reference_days
 from healthlib.checks.evaluation import Evaluation, evaluate
 from healthlib.checks.evidence import Evidence, warm_up, with_warm_up
+from healthlib.checks.lasting import settled_changes
 from healthlib.checks.panel import Panel
-from healthlib.config import Table
-from healthlib.days import DayRange, local_day
+from healthlib.config import Table, fold
+from healthlib.days import DayRange, instant, local_day
 from healthlib.errors import HistoryError
 from healthlib.history import Records
+from healthlib.history.definitions import bound
+from healthlib.incidents.records import Standing
+from healthlib.incidents.transitions import with_standing
 from healthlib.model import DayProfile, Label, Reading, Status, TableState, Verdict
 from healthlib.monitor.context import Monitor
-from healthlib.monitor.schedule import BACKTEST_DAYS, within_limit
+from healthlib.monitor.schedule import BACKTEST_DAYS, is_ahead_of_the_clock, within_limit
 
 TABLES_PER_READ = 25
 
 
+Loaders = dict[str, Callable[[], Evidence]]
+
+
 def gather(monitor: Monitor, spans: Mapping[str, DayRange], extra_warm_up: int = 0) -> Iterator[Evidence]:
     """The evidence for judging each named table on its days. It reads the history only."""
-    config, now = monitor.config, monitor.now()
-    everyone = [config.table(name) for name in spans]
-    panels = {each.name: with_warm_up(spans[each.name], max(warm_up(each), extra_warm_up)) for each in everyone}
+    return (load() for _, load in loaders(monitor, spans, extra_warm_up))
+
+
+def loaders(
+    monitor: Monitor, spans: Mapping[str, DayRange], extra_warm_up: int = 0
+) -> Iterator[tuple[str, Callable[[], Evidence]]]:
+    """As `gather`, for a caller that goes on when one table fails."""
+    everyone = [monitor.config.table(name) for name in spans]
     batches = [everyone[start : start + TABLES_PER_READ] for start in range(0, len(everyone), TABLES_PER_READ)]
-
-    def read(tables: list[Table]) -> Records:
-        wanted = {table.name: panels[table.name] for table in tables}
-        for table in tables:
-            for pair in table.compares:
-                both = panels[table.name], wanted.get(pair.source, panels[table.name])
-                wanted[pair.source] = DayRange(min(each.first for each in both), max(each.last for each in both))
-        return monitor.history.read_spans([DayProfile, Label, Reading, TableState], wanted)
-
-    for tables, records in zip(batches, _one_ahead(read, batches), strict=True):
-        for table in tables:
-            days = panels[table.name]
-            partners = [config.table(pair.source) for pair in table.compares]
-            yield Evidence(
-                table,
-                spans[table.name],
-                table.last_due_day(now),
-                Panel(table, records.profiles(table), days),
-                records.of(Label, table.name),
-                records.of(Reading, table.name),
-                records.state(table),
-                {each.name: Panel(each, records.profiles(each), days) for each in partners},
-            )
+    for batch in _one_ahead(partial(_read, monitor, spans, extra_warm_up), batches):
+        yield from batch.items()
 
 
-def _one_ahead(read: Callable[[list[Table]], Records], batches: list[list[Table]]) -> Iterator[Records]:
+def standing_of(known: Records, table: Table, now: datetime) -> Standing | None:
+    standing = known.one(Standing, table.name)
+    return None if standing and is_ahead_of_the_clock(instant(standing.through, table.zone), now) else standing
+
+
+def _read(monitor: Monitor, spans: Mapping[str, DayRange], extra_warm_up: int, tables: list[Table]) -> Loaders:
+    config, history, now = monitor.config, monitor.history, monitor.now()
+    names = {name for table in tables for name in (table.name, *(pair.source for pair in table.compares))}
+    known = history.read([TableState, Standing, Label], sorted(names))
+    panels: dict[str, DayRange] = {}
+    references: dict[str, DayRange] = {}
+    states = {table.name: known.state(table) for table in tables}
+    standings = {table.name: standing_of(known, table, now) for table in tables}
+    for table in tables:
+        standing, state, span = standings[table.name], states[table.name], spans[table.name]
+        excluded = [each for _, ranges in (standing.excluded if standing else ()) for each in ranges]
+        days = panels[table.name] = with_warm_up(span, max(warm_up(table), extra_warm_up), excluded)
+        since, first_day = standing.watched_since if standing else None, state.first_day if state else None
+        older = [
+            x for x in reference_days(since, first_day, known.of(Label, table.name)).values() if x.first < days.first
+        ]
+        references |= {table.name: older[-1]} if older else {}
+    wanted = dict(panels)
+    for table in tables:
+        for pair in table.compares:
+            both = panels[table.name], wanted.get(pair.source, panels[table.name])
+            wanted[pair.source] = DayRange(min(each.first for each in both), max(each.last for each in both))
+    records, earlier = history.read_spans([DayProfile, Reading], wanted), history.read_spans([DayProfile], references)
+
+    def panel(table: Table, days: DayRange, among: Records = records) -> Panel:
+        return Panel(table, among.profiles(table), days)
+
+    def evidence(table: Table) -> Evidence:
+        table, name = known.bound(table), table.name
+        days, own = panels[name], panel(table, panels[name])
+        found = Evidence(
+            table.model_copy(update={"column_names": frozenset(map(fold, own.columns))}),
+            spans[name],
+            table.last_due_day(now),
+            own,
+            known.of(Label, name),
+            records.of(Reading, name),
+            states[name],
+            {pair.source: panel(known.bound(config.table(pair.source)), days) for pair in table.compares},
+            reference=panel(table, references[name], earlier) if name in references else None,
+        )
+        return with_standing(found, standings[name], now)
+
+    return {table.name: partial(evidence, table) for table in tables}
+
+
+def _one_ahead(read: Callable[[list[Table]], Loaders], batches: list[list[Table]]) -> Iterator[Loaders]:
     """The database fetches the next batch while this one is judged."""
     with ThreadPoolExecutor(1) as pool:
         waiting = [pool.submit(read, batch) for batch in batches[:1]]
@@ -66,6 +110,7 @@ def judge(monitor: Monitor, table: str, days: DayRange) -> Evaluation:
 
 def latest_day(monitor: Monitor, table: Table, state: TableState | None) -> date:
     """The day that a view of the table ends on by default: the latest that is stored."""
+    table = bound(table, state)
     if not table.profile:
         return local_day(monitor.now(), table.zone)
     latest = table.last_whole_day(monitor.now())
@@ -95,6 +140,7 @@ class Replay:
     findings: list[Verdict]
     errors: list[Verdict]  # of the last day that was judged
     problem: str | None = None  # why there was nothing to replay
+    settled: list[Verdict] = field(default_factory=list)  # the first finding of each change that became the baseline
 
     @property
     def alert_days(self) -> list[date]:
@@ -117,7 +163,8 @@ def backtest(
             )
         errors = evaluation.errors(due[-1]) if due else []
         learning = sum(evaluation.status(day) is Status.LEARNING for day in judged)
-        replays.append(Replay(name, evidence.days, len(judged), learning, evaluation.findings(), errors, problem))
+        findings, settled = evaluation.findings(), settled_changes(evaluation)
+        replays.append(Replay(name, evidence.days, len(judged), learning, findings, errors, problem, settled))
     if all(replay.problem for replay in replays) and len(replays) > 1:
         raise HistoryError("No table has days stored for this window. Run `healthlib profile` first.")
     return replays

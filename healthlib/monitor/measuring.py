@@ -1,23 +1,25 @@
 """Profile tables into the history. One table's failure never stops another."""
 
+import logging
 import time
+import traceback
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, field, replace
 from datetime import date
+from functools import partial
 
-from healthlib import phrases
-from healthlib.days import DAY, DayRange, local_day
+from healthlib.days import DayRange, local_day
 from healthlib.errors import HealthlibError, HistoryError, LimitError, SourceDownError
-from healthlib.model import DayProfile, Reading, Record, Spend, TableState
-from healthlib.monitor import pricing, schedule
+from healthlib.model import Reading, Record, Spend, TableState
+from healthlib.monitor import pricing, remeasuring
 from healthlib.monitor.context import Monitor
+from healthlib.monitor.identity import follow_renames
 from healthlib.monitor.jobs import Down, Job, batches
 from healthlib.monitor.readings import take_readings
-from healthlib.monitor.remeasuring import carried_over, purged_days
-from healthlib.profiling.profiler import Profiler
+from healthlib.monitor.table_run import Measured, measure
 from healthlib.sources import connect
-from healthlib.sources.base import Budget, Source
+from healthlib.sources.base import Budget
 
 # Results are saved this often: a crash loses little, and BigQuery's daily quota of loads is not used up.
 SAVE_EVERY_SECONDS = 60
@@ -54,6 +56,7 @@ def profile(
 ) -> list[Profiled]:
     """Measure the days from `first` to `last`; by default the missing and the recent ones."""
     tables, allowance = monitor.config.select(names), budget or monitor.budget()
+    follow_renames(monitor, tables)
     down: Down = {}
     results: dict[str, Profiled] = {}
     unsaved: list[Record] = []
@@ -90,9 +93,8 @@ def _run(
     progress: Progress | None,
 ) -> tuple[Profiled, list[Record]]:
     table = job.table
-    state = job.state or TableState(table.name, table.definition, table.address, table.role, job.now)
-    state = replace(state, role=table.role, profiled_at=job.now, error=None)
-    profiles: list[DayProfile] = []
+    job = replace(job, state=replace(job.state, role=table.role, profiled_at=job.now, error=None))
+    found, error = Measured(job.state), None
     readings: list[Reading] = []
     source = None
     try:
@@ -101,22 +103,24 @@ def _run(
         with connect(table, budget) as source:
             try:
                 if refusal:
-                    state = replace(state, error=str(refusal))
-                elif table.profile:
-                    state, profiles = _measure(job, source, state, progress)
-            except SourceDownError:
+                    raise refusal
+                if table.profile:
+                    found = measure(job, source, progress and partial(progress, table.name))
+            except (SourceDownError, HistoryError):
                 raise
-            except HealthlibError as error:  # freshness still has its say on a table that is gone
-                state = replace(state, error=str(error))
-            readings = take_readings(source, job.readings, job.asked, job.now)
+            except HealthlibError as failure:  # freshness still has its say on a table that is gone
+                error = str(failure)
+            doubtful = found.changed | (set() if source.metered else remeasuring.bad_days(job))
+            readings = take_readings(source, [x for x in job.readings if x.day not in doubtful], job.asked, job.now)
     except HistoryError:
         raise
-    except HealthlibError as error:
-        if isinstance(error, SourceDownError) and table.source:
-            down[table.source] = error
-        state = replace(state, error=str(error))
-    except Exception as error:  # a fault of healthlib's own. Its text could hold a cell's value or a password
-        state = replace(state, error=f"healthlib failed on this table with {type(error).__name__}. Please report it.")
+    except HealthlibError as failure:
+        if isinstance(failure, SourceDownError) and table.source:
+            down[table.source] = failure
+        error = str(failure)
+    except Exception as failure:
+        error = crash_message(failure)
+    state, profiles = replace(found.state, error=error or found.state.error), found.profiles
     billed = source.bytes_billed if source else 0
     result = Profiled(
         table.name,
@@ -129,62 +133,10 @@ def _run(
         billed,
     )
     spend = [Spend(table.name, local_day(job.now, table.zone), job.now, billed)] if billed else []
-    return result, [state, *profiles, *readings, *spend]
+    return result, [state, *profiles, *found.others, *readings, *spend]
 
 
-def _measure(
-    job: Job, source: Source, state: TableState, progress: Progress | None
-) -> tuple[TableState, list[DayProfile]]:
-    table, profiler = job.table, Profiler(source)
-    ranges = schedule.as_ranges(job.wanted)
-    if job.is_paid_for:  # it was still described, so a table that is gone shows at once
-        return state, []
-    if not table.time_column and state.last_day and state.last_day > ranges[0].last:
-        return state, []  # its present must not replace what it was on an earlier day
-    if source.metered:  # a backfill is refused whole, before any of it is paid for
-        source.set_aside(query.sql for days in ranges for query in profiler.queries(days))
-    profiles: list[DayProfile] = []
-    undated = 0
-    for days in ranges:
-        found = profiler.measure(
-            days, job.now, job.earlier, progress and (lambda done, total: progress(table.name, done, total))
-        )
-        profiles += [each for each in found.profiles if each.day in job.wanted]
-        undated = found.undated_rows
-    first_day = min(filter(None, [state.first_day, *(each.day for each in profiles if each.row_count)]), default=None)
-    purged = purged_days(profiles, job.stored, schedule.recent_days(table, job.now, job.state))
-    kept = [f"{phrases.plural(len(purged), 'stored day')} that the source no longer has were kept."] if purged else []
-    old, today = {each.day: each for each in job.earlier}, table.last_whole_day(job.now)
-    profiles = [
-        carried_over(table, each, old.get(each.day), each.day == today) for each in profiles if each.day not in purged
-    ]
-    blank = state.blank
-    if profiles and not job.asked:
-        if first_day and profiles[0].day < first_day:
-            blank = DayRange(min(profiles[0].day, blank.first if blank else date.max), first_day - DAY)
-            profiles = [each for each in profiles if each.day >= first_day]
-        elif not first_day and table.time_column:
-            profiles = []  # its data may lie in other years
-    latest = DayRange(ranges[-1].last, ranges[-1].last)
-    return replace(
-        state,
-        full_name=profiler.relation.full_name,
-        scope=state.scope or table.scope if job.asked else table.scope,
-        first_day=first_day,
-        last_day=max(filter(None, [state.last_day, *(each.day for each in profiles)]), default=None),
-        blank=blank,
-        undated_rows=undated,
-        notes=(*profiler.relation.notes, *kept),
-        sql=";\n\n".join(query.sql for query in profiler.queries(latest)),
-        error=" ".join(profiler.unknown_names.values()) or _never_filled(job, first_day, undated),
-    ), profiles
-
-
-def _never_filled(job: Job, first_day: date | None, undated: int) -> str | None:
-    if first_day or job.asked:
-        return None
-    if not job.table.time_column:
-        return "It has no rows, and never had. Check its where setting."
-    window = schedule.usual_window(job.table, job.now)
-    hint = f" {undated:,} rows have no readable time." if undated else ""
-    return f"It has no rows from {window}.{hint} If its data has ended, set until to its last day."
+def crash_message(error: Exception) -> str:
+    """For a fault of healthlib's own. Its text could hold a cell's value or a password."""
+    logging.getLogger(__name__).debug("Failed at %s", traceback.extract_tb(error.__traceback__)[-1])
+    return f"healthlib failed on this table with {type(error).__name__}. Please report it."

@@ -95,6 +95,6 @@ def _price(job: Job, budget: Budget, down: Down) -> _Price:
         down[table.source] = error
     except Exception:  # measuring it meets the same fault, and reports it
         least = 0
-    usual = job.stored if job.state and job.state.scope in ("", table.scope) else set()
+    usual = job.stored if job.state.scope in ("", table.scope) else set()
     is_routine = not job.asked and job.wanted <= usual | set(schedule.recent_days(table, job.now, job.state))
     return _Price(table.name, least, is_backfill=not is_routine)

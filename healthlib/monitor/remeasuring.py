@@ -1,38 +1,106 @@
-"""What a day that is measured again keeps of the record that it replaces."""
+"""Stored days that are measured again: which ones, and what each keeps of the record that it replaces."""
 
-from collections.abc import Collection, Sequence
+import math
+from collections.abc import Collection
 from dataclasses import replace
 from datetime import date, timedelta
-from itertools import takewhile
 
 from healthlib.config import Table
-from healthlib.days import DAY, DayRange
-from healthlib.model import DayProfile
+from healthlib.days import DAY
+from healthlib.model import DayProfile, Inventory, TableCounts
+from healthlib.monitor.jobs import AFRESH, Job
+
+# A rebuild may touch every day on every night, so each run takes a share of them, and later runs take the rest.
+RECHECKED_ROWS, RECHECKED_DAYS, METERED_DAYS = 2_000_000, 14, 3
+SUSPECT_DAYS = 30  # a bad day is looked at for a repair this long after its incident has closed
 
 
-def carried_over(table: Table, new: DayProfile, old: DayProfile | None, is_latest: bool) -> DayProfile:
-    if old is None or old.scope != new.scope:
-        return new
-    # A source shows only its present schema, whichever day is read. That says nothing of the earlier days.
-    first, last = old.first_schema, new.schema if is_latest else old.schema
-    schemas = None if first == last == new.schema else (first, last)
-    return replace(new, first_look=old.first_look or _first_look(table, new, old), schemas=schemas)
+def changed_days(job: Job, inventory: Inventory, counts: TableCounts) -> set[date]:
+    """Days of the history's reach whose rows are not those that were profiled."""
+    first = job.state.first_day or date.max
+    return {
+        day
+        for day, count in counts.rows.items()
+        if first <= day <= min(inventory.latest, job.table.last_whole_day(job.now))
+        and (count != inventory.rows.get(day) or _checksum_differs(inventory, counts, day))
+    }
 
 
-def purged_days(profiles: Sequence[DayProfile], stored: Collection[date], recent: DayRange) -> set[date]:
-    """Stored days that came back empty because the source keeps only its later ones. The history keeps them."""
-    leading = [each.day for each in takewhile(lambda each: not each.row_count, profiles)]
-    if len(leading) == len(profiles) <= len(recent):  # a few days, asked for by name, that are empty now
+def bad_days(job: Job) -> set[date]:
+    """Those that people may be repairing: of the open incident, and recent ones."""
+    if not (standing := job.standing):
         return set()
-    return {day for day in leading if day in stored and day < recent.first}
+    first = min(standing.through - DAY * SUSPECT_DAYS, standing.incident.day if standing.incident else date.max)
+    return {day for day in standing.bad_days if day >= max(first, standing.watched_since)}
+
+
+def days_to_recheck(
+    job: Job, inventory: Inventory, counts: TableCounts, changed: set[date], metered: bool
+) -> set[date]:
+    bad = bad_days(job) | set(inventory.lost) | {each.days[0].first for each in inventory.rewritten}
+    # Where the source cannot say whether a bad day has changed, only measuring it shows a repair.
+    unknown = [day for day in bad - job.wanted if day not in counts.checksums and not _is_empty(counts, day)]
+    others = _in_turn(changed - bad - job.wanted, job)
+    rows, affordable = 0, 0
+    for day in others:
+        rows += counts.rows[day]
+        affordable += rows <= RECHECKED_ROWS
+    share = METERED_DAYS if metered else max(affordable, RECHECKED_DAYS)
+    return (changed & bad) | set(_in_turn(unknown, job)[:RECHECKED_DAYS]) | set(others[:share])
+
+
+def carried_over(job: Job, new: DayProfile, old: DayProfile | None) -> DayProfile:
+    table = job.table
+    if old is None:
+        return new
+    # A source shows only its present columns, whichever day is read. That says nothing of the earlier days.
+    was = {column.name: column for column in old.columns if table.measures(column.name)}
+    columns = [
+        replace(was[each.name], error=each.error) if each.error and each.name in was else each for each in new.columns
+    ]
+    columns += [replace(each, error=None) for name, each in was.items() if name not in new.schema]
+    first, last = old.first_schema, new.schema if new.day == table.last_whole_day(job.now) else old.schema
+    if job.state.scope == AFRESH:
+        first = last = new.schema
+    elif old.scope != new.scope:  # the types are those of the new way of reading it
+        first, last = (each | new.schema if each is first else each for each in (first, last))
+    kept = replace(new, columns=tuple(columns))
+    kept = replace(kept, schemas=None if first == last == kept.schema else (first, last))
+    if old.scope != new.scope:
+        return kept
+    keys = {name: figure for name, figure in old.metrics.items() if name == "reused_keys"}
+    return replace(kept, metrics=keys | new.metrics, first_look=old.first_look or _first_look(table, new, old))
+
+
+def differs(old: DayProfile, new: DayProfile) -> bool:
+    """Sums of floats differ in their last digits from one run to the next."""
+    was = {column.name: column for column in old.columns}
+    return old.row_count != new.row_count or any(
+        (other := was.get(each.name)) is not None
+        and (
+            (each.min, each.max, each.values) != (other.min, other.max, other.values)
+            or any(not math.isclose(x, other.metrics.get(name, x), abs_tol=1e-6) for name, x in each.metrics.items())
+        )
+        for each in new.columns
+    )
+
+
+def _checksum_differs(inventory: Inventory, counts: TableCounts, day: date) -> bool:
+    known = inventory.checksums.get(day)
+    return known == "" or (known is not None and counts.checksums.get(day, known) != known)
+
+
+def _is_empty(counts: TableCounts, day: date) -> bool:
+    return day not in counts.rows and any(day in each for each in counts.covered)
+
+
+def _in_turn(days: Collection[date], job: Job) -> list[date]:
+    """Spread evenly, so that a few of them find a backfill of any month; and others first on each day."""
+    turn = job.now.toordinal()
+    return sorted(days, key=lambda day: (day.toordinal() * 0.618034 + turn * 0.414214) % 1)
 
 
 def _first_look(table: Table, new: DayProfile, old: DayProfile) -> DayProfile | None:
     """How the day looked when it was first due, if it has changed, so that the checks can learn how days ripen."""
-
-    def counts(profile: DayProfile) -> object:  # sums of floats differ from one run to the next
-        columns = ((c.name, c.min, c.max, c.values, c.metrics.get("null_count")) for c in profile.columns)
-        return profile.row_count, *columns
-
     was_first = table.time_column and timedelta() <= old.measured_at - table.due_at(old.day) < DAY
-    return old if was_first and counts(old) != counts(new) else None
+    return replace(old, before=None) if was_first and differs(old, new) else None

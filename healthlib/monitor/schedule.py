@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from datetime import UTC, date, datetime
+from itertools import pairwise
 
 from healthlib.checks.evidence import warm_up
 from healthlib.config import Table
@@ -11,9 +12,9 @@ from healthlib.model import TableState
 
 BACKTEST_DAYS = 90
 RECENT_DAYS = 3  # measured again on every run, for late rows
-INCIDENT_DAYS = 14  # of an open incident are measured again too, as a repair usually loads them anew
+OUTAGE_DAYS = 400  # the most that a run catches up on
 MAX_DAYS = 3660
-MAX_RUNS = 4  # with more gaps than this, one pass over all of them is cheaper
+MAX_RUNS, SHORT_GAP = 4, 7  # with more ranges than this, one pass over the short gaps between them is cheaper
 
 
 def usual_window(table: Table, now: datetime, last: date | None = None) -> DayRange:
@@ -53,17 +54,15 @@ def recent_days(table: Table, now: datetime, state: TableState | None) -> DayRan
     return DayRange(max(min(latest, seen_young) - DAY * (count - 1), usual_window(table, now).first), latest)
 
 
-def due_days(
-    table: Table, now: datetime, state: TableState | None, stored: Collection[date], unwell_since: date | None = None
-) -> set[date]:
-    """The missing days of the usual window, the recent ones, and those of an open incident."""
+def due_days(table: Table, now: datetime, state: TableState, stored: Collection[date]) -> set[date]:
+    """The missing days of the usual window, those since the last run, and the recent ones."""
     window = usual_window(table, now)
-    if state and state.scope not in ("", table.scope):
+    if state.scope not in ("", table.scope):
         stored = ()
-    blank = state.blank if state else None
-    missing = {day for day in window if day not in stored and not (blank and day in blank)}
-    unwell = {day for day in list(window)[-INCIDENT_DAYS:] if unwell_since and day >= unwell_since}
-    return missing | unwell | set(recent_days(table, now, state))
+    if table.time_column and state.last_day and state.last_day < window.first:
+        window = DayRange(max(state.last_day + DAY, window.last - DAY * OUTAGE_DAYS), window.last)
+    missing = {day for day in window if day not in stored and not (state.blank and day in state.blank)}
+    return missing | set(recent_days(table, now, state))
 
 
 def is_ahead_of_the_clock(then: datetime, now: datetime) -> bool:
@@ -74,4 +73,7 @@ def is_ahead_of_the_clock(then: datetime, now: datetime) -> bool:
 
 def as_ranges(days: Collection[date]) -> list[DayRange]:
     found = runs(days)
-    return found if len(found) <= MAX_RUNS else [DayRange(found[0].first, found[-1].last)]
+    if len(found) <= MAX_RUNS:
+        return found
+    gaps = (DayRange(one.last, other.first) for one, other in pairwise(found))
+    return runs([*days, *(day for gap in gaps if len(gap) <= SHORT_GAP + 2 for day in gap)])

@@ -10,9 +10,9 @@ from healthlib import phrases
 from healthlib.checks.evaluation import CARRY_DAYS, Evaluation, evaluate
 from healthlib.checks.trace import UNKNOWN
 from healthlib.config import Table, fingerprint
-from healthlib.days import DAY, DayRange, local_day
+from healthlib.days import DAY, DayRange, listed, local_day, runs
 from healthlib.incidents.records import Mute
-from healthlib.model import Status, Verdict
+from healthlib.model import Status, TableState, Verdict
 from healthlib.monitor.context import Monitor
 from healthlib.monitor.judging import gather
 from healthlib.notify.records import Run
@@ -29,6 +29,7 @@ class Health(StrEnum):
     WARNING = "warning"
     LEARNING = "learning"
     UNCHECKED = "unchecked"  # every check was skipped, or there is none
+    ENDED = "ended"  # its data stops at `until`, so nothing says that it can be used today
     OK = "ok"
 
 
@@ -49,6 +50,7 @@ class Summary:
     freshness: Verdict | None = None
     strip: dict[date, Status] = field(default_factory=dict)
     rows: dict[date, int] = field(default_factory=dict)
+    resumed: bool = False  # rows have arrived after `until`
 
 
 @dataclass(frozen=True)
@@ -69,8 +71,9 @@ class Overview:
 
 
 def settings_of(table: Table) -> str:
-    ignored = {"folder", "owner", "webhook_env", "connection"}
-    return fingerprint({name: repr(value) for name, value in table if name not in ignored})
+    ignored = {"folder", "owner", "webhook_env", "connection", "stored_as", "resumed_after", "column_names"}
+    written = dict(table) | {"until": table.until or table.resumed_after}
+    return fingerprint({name: repr(value) for name, value in written.items() if name not in ignored})
 
 
 def strip_days(table: Table, now: datetime) -> DayRange:
@@ -102,6 +105,7 @@ def summarise(evaluation: Evaluation, earlier: Summary | None = None) -> Summary
         next(filter(None, map(freshness.verdict, reversed(list(evidence.days))))) if freshness else None,
         {day: status for day, status in strip.items() if start <= day <= evidence.days.last},
         {each.day: each.row_count for each in evidence.panel.profiles if each and each.day >= start},
+        bool(table.resumed_after),
     )
 
 
@@ -129,7 +133,8 @@ def overview(monitor: Monitor, names: Sequence[str] | None = None) -> Overview:
 
 
 def _summaries(monitor: Monitor, tables: Sequence[Table]) -> list[Summary]:
-    spans = {table.name: strip_days(table, monitor.now()) for table in tables}
+    states = monitor.history.read([TableState], [table.name for table in tables if table.until])
+    spans = {table.name: strip_days(states.bound(table), monitor.now()) for table in tables}
     return [summarise(evaluate(evidence)) for evidence in gather(monitor, spans)]
 
 
@@ -149,19 +154,36 @@ def _health(evaluation: Evaluation, current: list[Verdict]) -> tuple[Health, str
         return Health.STALE, f"{day} has not been measured under the present settings. Run `healthlib profile`."
     verdicts = (trace.verdict(day) for trace in (*evaluation.find(None, "row_count"), *evaluation.traces))
     lead_verdict = next((each for each in verdicts if each and each.status is status), None)
+    if table.until == day:
+        return Health.ENDED, f"Its data ended on {table.until}."
+    if status is Status.OK and (bad := _unrepaired(evaluation)):
+        return Health.WARNING, f"{day} is good. Still wrong: {listed(bad)}. Repair or label those days."
     if status is Status.OK:
-        ended = f" Its data ended on {table.until}." if table.until == day else ""
-        return Health.OK, (lead_verdict.message if lead_verdict else "Every check passed.") + ended
+        return Health.OK, lead_verdict.message if lead_verdict else "Every check passed."
     if status is Status.LEARNING and lead_verdict:
         return Health.LEARNING, lead_verdict.message
     return Health.UNCHECKED, lead_verdict.message if lead_verdict else "No check applies. Turn auto on, or add a check."
+
+
+def _unrepaired(evaluation: Evaluation) -> list[DayRange]:
+    """The days of the strip that are clearly harmed, and that nobody has labelled."""
+    evidence = evaluation.evidence
+    spoken_for = {day for label in evidence.labels for day in DayRange(label.day, label.through or label.day)}
+    return runs(
+        day
+        for subject, ranges in evaluation.excluded.items()
+        if evidence.table.time_column and subject.check in ("auto", "compare", "key")
+        for each in ranges
+        for day in each
+        if day > evidence.due - DAY * STRIP_DAYS and day not in spoken_for
+    )
 
 
 def _as_of(summary: Summary | None, table: Table, now: datetime) -> tuple[Health, str]:
     """Knowledge that is out of date is never shown as healthy."""
     if summary is None or summary.measured_at is None:
         return Health.STALE, "It has not been measured under the present settings. Run `healthlib profile`."
-    age = now - summary.measured_at
+    age, table = now - summary.measured_at, table.model_copy(update={"until": None}) if summary.resumed else table
     late = summary.judged_day < table.last_due_day(now) or (
         not table.until and age > (table.max_age or 2 * DAY) and age > DAY / 12
     )

@@ -54,8 +54,8 @@ def suggest(monitor: Monitor, names: Sequence[str] | None = None) -> list[Advice
 def measure_new_tables(monitor: Monitor, names: Sequence[str] | None, progress: measuring.Progress) -> None:
     """Profile the tables that have no history to draft from, unless that would be billed."""
     tables = [table for table in monitor.config.select(names) if table.profile and table.engine != "bigquery"]
-    known = {(state.table, state.definition) for state in monitor.history.get(TableState) if state.last_day}
-    if new := [table.name for table in tables if (table.name, table.definition) not in known]:
+    known = monitor.history.read([TableState])
+    if new := [table.name for table in tables if not ((state := known.state(table)) and state.last_day)]:
         measuring.profile(monitor, new, progress=progress)
         status.refresh(monitor, new)
 

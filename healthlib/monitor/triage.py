@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from datetime import date
 
 from healthlib.catalogue import METRICS
+from healthlib.config import Table
 from healthlib.days import DayRange, local_day
 from healthlib.errors import ConfigError, nearest
-from healthlib.incidents.records import Mute
-from healthlib.model import Label, LabelKind
+from healthlib.incidents.accepting import accepting
+from healthlib.incidents.records import Mute, Standing
+from healthlib.model import Label, LabelKind, TableState
 from healthlib.monitor import judging, status
 from healthlib.monitor.context import Monitor
 from healthlib.monitor.schedule import within_limit
@@ -23,7 +25,12 @@ def label(monitor: Monitor, table: str, days: DayRange, kind: str, note: str = "
     if len(note) > MAX_NOTE:
         raise ConfigError(f"The note is over {MAX_NOTE:,} characters. Shorten it.")
     marked = [days.first] if word == LabelKind.NEW_NORMAL else within_limit(days)
-    labels = [Label(name, day, LabelKind(word), note, author) for day in marked]
+    known = monitor.history.read([Standing, TableState, Label], [name])
+    earlier = {each.day: each for each in known.of(Label)}
+    standing, state = known.one(Standing, name), known.one(TableState, name)
+    labels = [
+        accepting(Label(name, day, LabelKind(word), note, author), standing, state, earlier.get(day)) for day in marked
+    ]
     monitor.history.write(labels)
     status.refresh(monitor, [name])
     return labels
@@ -46,19 +53,26 @@ def mute(monitor: Monitor, table: str, until: date, check: str | None = None, no
     watched = monitor.config.table(table)
     if until < local_day(monitor.now(), watched.zone):
         raise ConfigError(f"{until} has passed. Give the last day of the silence.")
-    if check and check not in (known := mutable(monitor, table)):
+    columns = _columns(monitor, table) if check else []
+    if check and check.removeprefix("*.") not in (known := _mutable(watched, columns)):
         raise ConfigError(f"{table} has no check, column or metric '{check}'. {nearest(check, known)}")
-    record = Mute(table, until, check or None, note[:MAX_NOTE])
+    record = Mute(table, until, check or None, note[:MAX_NOTE], is_column=check in columns)
     monitor.history.write([record])
     return record
 
 
 def mutable(monitor: Monitor, table: str) -> list[str]:
     """What a mute can name."""
-    watched = monitor.config.table(table)
-    last = judging.window(monitor, [watched])[table].last
-    columns = next(judging.gather(monitor, {table: DayRange(last, last)})).panel.columns
-    kinds = ["auto", "schema", "key", "freshness", "compare", "source"]
+    return _mutable(monitor.config.table(table), _columns(monitor, table))
+
+
+def _columns(monitor: Monitor, table: str) -> list[str]:
+    last = judging.window(monitor, [monitor.config.table(table)])[table].last
+    return list(next(judging.gather(monitor, {table: DayRange(last, last)})).panel.columns)
+
+
+def _mutable(watched: Table, columns: list[str]) -> list[str]:
+    kinds = ["auto", "schema", "table", "key", "freshness", "compare", "source"]
     metrics = [name for name, metric in METRICS.items() if metric.public or metric.watch]
     return list(dict.fromkeys([*(check.title for check in watched.checks), *kinds, *columns, *metrics]))
 

@@ -95,7 +95,7 @@ def preview(config: Config, tried: Trial, day: date | None = None) -> Draft | No
     days = [finding.day for finding in tried.findings if day in (None, finding.day)]
     if not days:
         return None
-    evidence = replace(tried.evaluation.evidence, due=days[-1], state=None)
+    evidence = replace(tried.evaluation.evidence, due=days[-1], state=None, open_findings=())
     step = advance(None, replace(tried.evaluation, evidence=evidence), (), evidence.table.due_at(days[-1]))
     return draft_of(step.event, config) if step.event else None
 

@@ -1,5 +1,6 @@
 """What a message says about an event."""
 
+import shlex
 from collections.abc import Sequence
 from datetime import date
 from urllib.parse import urlencode
@@ -7,6 +8,7 @@ from urllib.parse import urlencode
 from healthlib import phrases
 from healthlib.checks.ranking import distinct, topic
 from healthlib.config import Config
+from healthlib.days import listed
 from healthlib.incidents.records import Ending, News
 from healthlib.incidents.transitions import Event
 from healthlib.model import Status, Verdict
@@ -14,10 +16,15 @@ from healthlib.notify.messages import MAX_LINE, MAX_LINES, Draft
 
 _ENDINGS = {
     Ending.RECOVERED: ("has recovered", ""),
-    Ending.SETTLED: ("has settled at a new normal", "The change lasted, so it is now the baseline. It was not undone."),
-    Ending.LABELLED: ("is fine again", "A label explains the days in question."),
-    Ending.UNWATCHED: ("has no open finding", "The check that fired no longer applies."),
+    Ending.UNREPAIRED: ("has good new days, but its bad ones are not repaired", ""),
+    Ending.SETTLED: ("has settled at a new normal", "The change did no harm and lasted, so it is now the baseline."),
+    Ending.LABELLED: ("is fine again", "A label accepts the change."),
+    Ending.UNWATCHED: (
+        "is no longer checked for this",
+        "The table or its check left the config.",
+    ),
 }
+_LEARNT = ("auto", "schema", "table", "compare", "jump", "drop")  # a label moves what these expect
 
 
 def draft_of(event: Event, config: Config) -> Draft:
@@ -32,15 +39,18 @@ def draft_of(event: Event, config: Config) -> Draft:
     if event.news is News.RECOVERED:
         verb, note = _ENDINGS[incident.ending or Ending.RECOVERED]
         title, context = f"{name} {verb}", f"It was unwell {_span(incident.day, incident.last_day)}. {note}".strip()
+        if incident.bad_days:
+            notes.append(f"Still wrong: {listed(incident.bad_days)}.")
         notes.append(f"It was: {phrases.shorten(incident.first_findings[0].message, MAX_LINE)}")
     elif event.news is News.MISSED:
         title = f"{name} was unwell {_span(event.missed[0].day, event.missed[-1].day)}"
-        context = "This came to light only now." + (" The latest day is fine." if incident.closed_at else "")
+        context = "This came to light only now." + (" Later days are good." if incident.closed_at else "")
         lead = event.missed[0]
     else:
-        state = "could not be checked" if lead.status is Status.ERROR else "is unwell"
+        state = "could not be checked" if (is_error := lead.status is Status.ERROR) else "is unwell"
+        notes += _how_to_accept(lead, config)
         title = {
-            News.WORSE: f"{name} got worse",
+            News.WORSE: f"{name} {state}, and its findings stay open" if is_error else f"{name} got worse",
             News.CHANGED: f"{name} {state}, for a new reason",
             News.REMINDER: f"Still open: {name} {state}",
         }.get(event.news, f"{name} {state}")
@@ -49,6 +59,14 @@ def draft_of(event: Event, config: Config) -> Draft:
         )
     more = len(distinct([*event.findings, *event.missed])) - len(lines)
     return Draft(title, context, lines, more, notes, link_to(lead, config), _owners([event], config))
+
+
+def _how_to_accept(finding: Verdict, config: Config) -> list[str]:
+    if finding.status is not Status.ALERT or finding.check not in _LEARNT:
+        return []
+    option = "" if config.path.name == "healthlib.toml" else f" --config {shlex.quote(config.path.name)}"
+    command = f"healthlib label new_normal --table {shlex.quote(finding.table)} --day {finding.since or finding.day}"
+    return [f"If this is intended, accept it: {command}{option}"]
 
 
 def link_to(finding: Verdict, config: Config) -> str | None:
@@ -69,13 +87,18 @@ def digest_of(events: Sequence[Event], config: Config) -> Draft:
     news, count = events[0].news, len(events)
     failures = {shared_failure(event) for event in events}
     shared = next(iter(failures)) if len(failures) == 1 else None
-    verb = {News.RECOVERED: "are no longer unwell", News.WORSE: "got worse", News.MISSED: "were unwell on earlier days"}
+    verb = {
+        News.RECOVERED: "have no open incident now",
+        News.WORSE: "got worse",
+        News.MISSED: "were unwell on earlier days",
+    }
     title = f"{count} tables {verb.get(news, 'could not be checked' if shared else 'are unwell')}"
     lines = []
     for event in events[:MAX_LINES]:
         name, lead = event.incident.table, (*event.findings, *event.missed, *event.incident.findings)[0]
         if news is News.RECOVERED:
-            lines.append(f"{name} {_ENDINGS[event.incident.ending or Ending.RECOVERED][0]}")
+            still = f". Still wrong: {listed(days)}" if (days := event.incident.bad_days) else ""
+            lines.append(f"{name} {_ENDINGS[event.incident.ending or Ending.RECOVERED][0]}{still}")
         else:
             lines.append(name if shared else f"{name}, {lead.day}: {lead.message}")
     context = shared if shared and news is not News.RECOVERED else ""

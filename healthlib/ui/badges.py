@@ -14,6 +14,7 @@ _WORDS = {
     "warning": "▲ Warning",
     "learning": "○ Learning",
     "unchecked": "– Unchecked",  # noqa: RUF001
+    "ended": "■ Ended",
     "skipped": "– Skipped",  # noqa: RUF001
     "pending": "… Not due",
     "unknown": "? Not measured",
@@ -49,7 +50,7 @@ def freshness(status: TableStatus) -> tuple[str, str, bool]:
             return ("Was fresh" if status.health is Health.STALE else "Fresh"), age, False
         words = {Status.ALERT: "◆ Late", Status.ERROR: "✕ Unknown"}.get(found.status, "Not due")
         return words, age, found.status in (Status.ALERT, Status.ERROR)
-    if table.until:
+    if table.until and not summary.resumed:
         return "Ended", str(table.until), False
     if not table.time_column or not table.profile:
         return "Not checked", "", False

@@ -68,7 +68,7 @@ def _header(visit: Visit, status: TableStatus) -> None:
     if status.health is Health.OK:
         text.line(f"On {status.summary.judged_day}: {status.reason}" if status.summary else status.reason)
     else:
-        calm = status.health in (Health.LEARNING, Health.UNCHECKED)
+        calm = status.health in (Health.LEARNING, Health.UNCHECKED, Health.ENDED)
         bad = status.health in (Health.ALERT, Health.ERROR)
         advice = " Written checks apply already; `healthlib profile --from DAY` adds earlier days."
         reason = status.reason + advice * (status.health is Health.LEARNING and bool(table.time_column))

@@ -1,0 +1,63 @@
+"""What is worth a message, given what a table's people have heard. No I/O and no clock."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+from healthlib.checks.ranking import topic
+from healthlib.incidents.records import Incident, News
+from healthlib.model import Status, Verdict
+
+WORSE_BY = 2.0  # a finding is materially worse at this multiple of the severity that people were told of
+
+
+def news_of(
+    incident: Incident,
+    loud: Sequence[Verdict],
+    missed: Sequence[Verdict],
+    now: datetime,
+    remind_after: timedelta | None,
+) -> News | None:
+    if loud and not incident.told_at:
+        return News.OPENED
+    if loud and not any(topic(each) in incident.told for each in incident.findings):
+        return News.CHANGED
+    if any(is_unheard(incident, each) for each in loud):
+        return News.WORSE
+    if any(each.day < incident.day or is_unheard(incident, each) for each in missed):
+        return News.MISSED
+    if loud and remind_after and incident.told_at and now - incident.told_at >= remind_after:
+        return News.REMINDER
+    return None
+
+
+def is_unheard(incident: Incident, finding: Verdict) -> bool:
+    """Whether it is a second fault, or a far worse form of the first."""
+    told = incident.told.get(topic(finding), {})
+    if _trait(finding) in told:
+        return finding.status is Status.ALERT and finding.severity >= WORSE_BY * told[_trait(finding)]
+    if finding.check not in ("auto", "table"):  # unless another check has already told of this very figure
+        return not any(trait.startswith(f"{finding.metric} {finding.status} ") for trait in told)
+    # One fault pushes a column's other figures just out of their range too. That is no news.
+    if finding.harm:
+        return not told or finding.severity >= WORSE_BY
+    return finding.severity >= WORSE_BY * max(told.values(), default=0.75)
+
+
+def as_told(incident: Incident, findings: Sequence[Verdict]) -> Incident:
+    told = {about: dict(traits) for about, traits in incident.told.items()}
+    for finding in findings:
+        traits = told.setdefault(topic(finding), {})
+        traits[_trait(finding)] = max(traits.get(_trait(finding), 1.0), finding.severity)
+    return replace(incident, told=told)
+
+
+def without_mended(incident: Incident) -> Incident:
+    """What was mended is forgotten, so that it is told if it comes back while something else is still wrong."""
+    topics = {topic(each) for each in incident.findings}
+    return replace(incident, told={about: traits for about, traits in incident.told.items() if about in topics})
+
+
+def _trait(finding: Verdict) -> str:
+    value = f" {finding.item}" if finding.metric == "value_rate" and finding.harm else ""
+    return f"{finding.metric} {finding.status} {finding.check}{value}"
