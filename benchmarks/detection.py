@@ -18,8 +18,9 @@ from pandas.api.types import is_float_dtype, is_numeric_dtype, is_string_dtype
 
 from healthlib.bundle import ROOT
 from healthlib.config import from_mapping
-from healthlib.monitor import judging, measuring
-from healthlib.monitor.context import Monitor
+from healthlib.tasks import judging
+from healthlib.tasks.context import Monitor
+from healthlib.tasks.measure import measuring
 
 LEARNING_DAYS = 35
 EVERY = 8  # days between faults, so that each baseline holds several, on all weekdays

@@ -10,10 +10,11 @@ from pathlib import Path
 
 import duckdb
 
-from healthlib.days import DAY, DayRange
-from healthlib.model import TableState
-from healthlib.monitor import incidents, measuring
-from healthlib.monitor.context import Monitor
+from healthlib.model.days import DAY, DayRange
+from healthlib.model.tables import TableState
+from healthlib.tasks.alert import incidents
+from healthlib.tasks.context import Monitor
+from healthlib.tasks.measure import measuring
 
 TABLES = 200
 LAST = date(2026, 6, 30)

@@ -20,7 +20,7 @@ from streamlit import config
 from streamlit.testing.v1 import AppTest
 
 from healthlib.bundle import ROOT
-from tests.browser import chromium, server
+from tests.support.browser import chromium, server
 
 DAYS, ROWS_A_DAY, REPEATS = 365, 500, 5
 PAGES = {"Overview": ("app.py", ".hl-key"), "Table": ("pages/1_Table.py", '[data-testid="stDownloadButton"]')}
@@ -43,9 +43,10 @@ def build(folder: Path, count: int) -> list[str]:
     import numpy as np
     import pandas as pd
 
-    from healthlib.model import TableState
-    from healthlib.monitor import measuring, status
-    from healthlib.monitor.context import Monitor
+    from healthlib.model.tables import TableState
+    from healthlib.tasks import status
+    from healthlib.tasks.context import Monitor
+    from healthlib.tasks.measure import measuring
 
     names = [f"table_{number:03}" for number in range(count)]
     yesterday = datetime.now(UTC).date() - timedelta(1)

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.tables import DAYS, build
-from healthlib.days import DAY
+from healthlib.model.days import DAY
 
 HERE = Path(__file__).parent
 HEALTHLIB = [sys.executable, "-m", "healthlib"]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import duckdb
 
-from healthlib.days import DayRange
+from healthlib.model.days import DayRange
 
 DAYS = DayRange.ending(date(2026, 6, 30), 90)
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from healthlib.errors import HealthlibError
 
 if TYPE_CHECKING:
-    from healthlib.monitor.api import Project, open_project, profile
+    from healthlib.api.project import Project, open_project, profile
 
 __all__ = ["HealthlibError", "Project", "open_project", "profile"]
 
@@ -15,7 +15,7 @@ def __getattr__(name: str) -> object:
     """The API needs pandas and Altair, which no command should have to wait for."""
     if name not in __all__:
         raise AttributeError(f"module 'healthlib' has no attribute '{name}'")
-    return getattr(import_module("healthlib.monitor.api"), name)
+    return getattr(import_module("healthlib.api.project"), name)
 
 
 def __dir__() -> list[str]:

@@ -1,5 +1,6 @@
 """A source table against the target that is built from it."""
 
-from healthlib.ui import compare, frame
+from healthlib.ui import frame
+from healthlib.ui.pages import compare
 
 frame.show("Compare", compare.render)

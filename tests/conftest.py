@@ -8,10 +8,10 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from healthlib.notify import slack
-from tests.shop import Shop
-from tests.support import Project, Webhook
+from tests.support.project import Project, Webhook
+from tests.support.shop import Shop
 
-pytest_plugins = ["tests.servers", "tests.engines"]
+pytest_plugins = ["tests.support.servers", "tests.support.engines"]
 
 os.environ["NO_GCE_CHECK"] = "true"
 os.environ["STREAMLIT_BROWSER_GATHER_USAGE_STATS"] = "false"

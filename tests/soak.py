@@ -14,8 +14,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from healthlib.bundle import ROOT
-from healthlib.monitor.context import Monitor
-from tests.support import Webhook, day, morning_after, orders
+from healthlib.tasks.context import Monitor
+from tests.support.project import Webhook, day, morning_after, orders
 
 WARM_UP = 20
 CYCLE = [0, 100, 100, 100, 100, 100, 100, 100, 100, 100, 100]  # eleven days, so that no weekday looks closed

@@ -6,8 +6,8 @@ import pytest
 import typer
 
 from healthlib.bundle import ROOT
-from healthlib.catalogue import PUBLIC
 from healthlib.cli import app
+from healthlib.model.catalogue import PUBLIC
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 

@@ -5,7 +5,7 @@ from typing import Any
 import altair as alt
 import pandas as pd
 
-from healthlib.catalogue import METRICS, Unit
+from healthlib.model.catalogue import METRICS, Unit
 
 BLUE, RED, AMBER, GREEN, VIOLET, GREY = "#3f7fe0", "#e5484d", "#d98e0b", "#2f9e77", "#9a6bdb", "#8590a0"
 INK = "currentColor"  # the page's own text colour

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import date
 from statistics import median
 
-from healthlib.model import Slice
+from healthlib.model.profiles import Slice
 
 STANDS_OUT = 0.6  # of the change
 OVER_ITS_SIZE = 0.25  # and this much more than its share of the rows

@@ -9,11 +9,11 @@ from typing import Protocol, TypeVar
 
 import numpy as np
 
-from healthlib.catalogue import Array, Harm, Watch
-from healthlib.checks.evidence import Evidence
+from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.panel import Mask
-from healthlib.days import DayRange
-from healthlib.model import Subject
+from healthlib.model.catalogue import Array, Harm, Watch
+from healthlib.model.days import DayRange
+from healthlib.model.series import SeriesKey
 
 CLEAR_SEVERITY = 2.0  # a lone day that is less far out may be chance, and the range must learn of those
 
@@ -33,40 +33,40 @@ def is_harm(watch: Watch, change: Array) -> Mask:
     return ((change < -watch.harm_from) & fall) | ((change > watch.harm_from) & rise)
 
 
-def known_exclusions(evidence: Evidence, subjects: Sequence[Subject]) -> Mask:
+def known_exclusions(inputs: CheckInputs, series_keys: Sequence[SeriesKey]) -> Mask:
     """What earlier runs left out, as (series, day), less what has been accepted since."""
-    found = np.zeros((len(subjects), len(evidence.panel.days)), bool)
-    for row, subject in enumerate(subjects if evidence.excluded else ()):
-        if ranges := evidence.excluded.get(subject):
-            found[row] |= evidence.panel.mask(ranges) & ~evidence.accepted(subject)
+    found = np.zeros((len(series_keys), len(inputs.panel.days)), bool)
+    for row, series_key in enumerate(series_keys if inputs.excluded else ()):
+        if ranges := inputs.excluded.get(series_key):
+            found[row] |= inputs.panel.mask(ranges) & ~inputs.accepted(series_key)
     return found
 
 
-def harmed_beside(evidence: Evidence, subjects: Sequence[Subject]) -> Mask:
+def harmed_beside(inputs: CheckInputs, series_keys: Sequence[SeriesKey]) -> Mask:
     """The judged days on which another figure of the same column, or of whole rows, is known to be harmed.
 
     What else is unusual there is its echo. If doubled rows became usual, their repair would look like a loss.
     """
-    found = np.zeros((len(subjects), len(evidence.days)), bool)
-    for harmed, days in evidence.excluded.items():
-        beside = [each != harmed and (each.check, each.column) == (harmed.check, harmed.column) for each in subjects]
+    found = np.zeros((len(series_keys), len(inputs.days)), bool)
+    for harmed, days in inputs.excluded.items():
+        beside = [each != harmed and (each.check, each.column) == (harmed.check, harmed.column) for each in series_keys]
         if any(beside):
-            found[beside] |= evidence.panel.mask(days)[evidence.judged]
+            found[beside] |= inputs.panel.mask(days)[inputs.judged]
     return found
 
 
-def exclusions(evidence: Evidence, subjects: Sequence[Subject], seen: Mask, harm: Mask, clear: Mask) -> Mask:
+def exclusions(inputs: CheckInputs, series_keys: Sequence[SeriesKey], seen: Mask, harm: Mask, clear: Mask) -> Mask:
     """The days to leave out, given the verdicts on the judged days: which have one, are harm, and are clearly so."""
-    found, judged = known_exclusions(evidence, subjects), evidence.judged
-    since = evidence.watched_since
-    if since is None or since > evidence.due or not (harm.any() or found.any()):
+    found, judged = known_exclusions(inputs, series_keys), inputs.judged
+    since = inputs.watched_since
+    if since is None or since > inputs.due or not (harm.any() or found.any()):
         return found
-    watched = evidence.panel.mask([DayRange(since, evidence.due)])
+    watched = inputs.panel.mask([DayRange(since, inputs.due)])
     for row in np.flatnonzero(harm.any(axis=1) | found.any(axis=1)).tolist():
         harmful, had_value = found[row].copy(), np.ones_like(watched)
         harmful[judged], had_value[judged] = harm[row], seen[row]
         lasting = found[row] | follows(harmful, had_value)
-        harmful &= watched & ~evidence.accepted(subjects[row])
+        harmful &= watched & ~inputs.accepted(series_keys[row])
         found[row, judged] = np.where(seen[row], harmful[judged] & (clear[row] | lasting[judged]), found[row, judged])
     return found
 

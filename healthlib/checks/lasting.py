@@ -4,22 +4,22 @@ from datetime import date
 
 from healthlib.checks.evaluation import Evaluation
 from healthlib.checks.ranking import topic
-from healthlib.days import DAY
-from healthlib.model import Verdict
+from healthlib.model.days import DAY
+from healthlib.model.verdicts import Verdict
 
 LASTING_DAYS = 2  # nothing settles sooner
 
 
 def has_stayed(finding: Verdict, since: date, evaluation: Evaluation) -> bool:
     """Whether the day that is due still shows the change which began on `since`."""
-    panel, due = evaluation.evidence.panel, evaluation.evidence.due
+    panel, due = evaluation.inputs.panel, evaluation.inputs.due
     if finding.metric == "schema":
         types = [
             each.schema.get(finding.column or "") for each in panel.profiles if each and each.day in (finding.day, due)
         ]
         return len(types) == 2 and types[0] == types[1]
-    trace = evaluation.trace_of(finding.subject)
-    latest = trace and trace.verdict(due)
+    result = evaluation.result_of(finding.series_key)
+    latest = result and result.verdict(due)
     if not latest or latest.value is None or finding.value is None or finding.expected is None:
         return False
     usual, change = finding.expected, finding.value - finding.expected
@@ -33,15 +33,15 @@ def has_stayed(finding: Verdict, since: date, evaluation: Evaluation) -> bool:
 
 def settled_changes(evaluation: Evaluation) -> list[Verdict]:
     """The first finding of each change that has become the baseline, for each column and day."""
-    findings, still_open = evaluation.findings(), {each.subject for each in evaluation.current()}
+    findings, still_open = evaluation.findings(), {each.series_key for each in evaluation.current()}
     lasted = {
-        (each.subject, each.since)
+        (each.series_key, each.since)
         for each in findings
         if each.day - (each.since or each.day) >= DAY * (LASTING_DAYS - 1)
     }
     first: dict[object, Verdict] = {}
     for each in findings:
-        begins = (each.subject, each.day) in lasted and each.subject not in still_open
+        begins = (each.series_key, each.day) in lasted and each.series_key not in still_open
         if begins and has_stayed(each, each.day, evaluation):
             first.setdefault((topic(each), each.day), each)
     return list(first.values())

@@ -10,10 +10,11 @@ from itertools import chain
 import numpy as np
 from numpy.typing import NDArray
 
-from healthlib.catalogue import METRICS, Array, Metric
 from healthlib.config import Table
-from healthlib.days import DayRange
-from healthlib.model import MAX_VALUES, NUMBERS, ColumnProfile, DayProfile, Kind, Label, LabelKind
+from healthlib.model.catalogue import METRICS, Array, Metric
+from healthlib.model.days import DayRange
+from healthlib.model.profiles import MAX_VALUES, NUMBERS, ColumnProfile, DayProfile, Kind
+from healthlib.model.verdicts import Label, LabelKind
 
 Mask = NDArray[np.bool_]
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
-from healthlib.catalogue import METRICS
-from healthlib.model import Verdict
+from healthlib.model.catalogue import METRICS
+from healthlib.model.verdicts import Verdict
 
 # What is wrong with the load as a whole explains what is wrong with its rows, and that what is wrong with values.
 _RANKS = {"source": -2, "freshness": -1, "schema": 0, "profile": 0, "duplicate_keys": 1, "null_keys": 1}

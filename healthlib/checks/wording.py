@@ -3,8 +3,8 @@
 from datetime import timedelta
 
 from healthlib import phrases
-from healthlib.catalogue import METRICS, Unit
-from healthlib.model import Verdict
+from healthlib.model.catalogue import METRICS, Unit
+from healthlib.model.verdicts import Verdict
 
 
 def amount(metric: str, value: float, digits: int | None = None) -> str:

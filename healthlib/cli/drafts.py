@@ -12,11 +12,11 @@ import typer
 from healthlib import phrases
 from healthlib.cli.options import ConfigFile, Json, Now, Tables
 from healthlib.cli.output import progress, say, say_json, warn
-from healthlib.days import parse_moment
+from healthlib.model.days import parse_moment
 
 if TYPE_CHECKING:
-    from healthlib.monitor.context import Monitor
-    from healthlib.monitor.suggesting import Advice
+    from healthlib.tasks.context import Monitor
+    from healthlib.tasks.suggest.suggesting import Advice
 
 TblmonitFile = Annotated[Path, typer.Argument(metavar="FILE", help="A TOML file in tblmonit's format.")]
 ZoneFile = Annotated[
@@ -50,8 +50,8 @@ def suggest(
 
     Example: healthlib suggest --table orders --accept orders:row_count
     """
-    from healthlib.monitor import ai, suggesting
-    from healthlib.monitor.context import Monitor
+    from healthlib.tasks.context import Monitor
+    from healthlib.tasks.suggest import ai, suggesting
 
     if use_ai and accepted:
         raise typer.BadParameter("A model's drafts are read before they are saved. Run --ai, and then --accept ID.")
@@ -98,7 +98,7 @@ def freshness(
     Example: healthlib freshness tables.toml --detail
     """
     from healthlib.config.reading import read_tblmonit, read_tblmonit_zone
-    from healthlib.monitor.tblmonit import lapses
+    from healthlib.tasks.tblmonit import lapses
 
     zone = read_tblmonit_zone(config)
     found = lapses(read_tblmonit(file, zone), zone, parse_moment(now, zone) if now else datetime.now(UTC))
@@ -122,7 +122,7 @@ def expand(file: TblmonitFile, config: ZoneFile = None, _logging: Logging = Fals
     """
     from healthlib.config.reading import read_tblmonit, read_tblmonit_zone
     from healthlib.config.tblmonit import to_toml
-    from healthlib.monitor import tblmonit
+    from healthlib.tasks import tblmonit
 
     entries, notes = tblmonit.expand(read_tblmonit(file, read_tblmonit_zone(config), patterns=True))
     typer.echo(to_toml(entries).encode())  # TOML is UTF-8, whatever the console's encoding
@@ -138,8 +138,8 @@ def check(config: ConfigFile = None, tables: Tables = None, now: Now = None, as_
 
     Example: healthlib config check
     """
-    from healthlib.monitor.config_check import check_config
-    from healthlib.monitor.context import Monitor
+    from healthlib.tasks.config_check import check_config
+    from healthlib.tasks.context import Monitor
 
     monitor = Monitor.open(config, now)
     remarks = check_config(monitor, tables)
@@ -148,14 +148,14 @@ def check(config: ConfigFile = None, tables: Tables = None, now: Now = None, as_
         say_json({"ok": not errors, "remarks": remarks})
     else:
         for each in remarks:
-            say(f"{each.level.upper():8} {each.subject}: {each.message}")
+            say(f"{each.level.upper():8} {each.series_key}: {each.message}")
         outcome = f"has {phrases.plural(errors, 'problem')}" if errors else "is valid"
         say(f"{monitor.config.path.name} {outcome}.")
     raise typer.Exit(2 if errors else 0)
 
 
 def _accept(monitor: "Monitor", advice: list["Advice"], ids: list[str], dry_run: bool, as_json: bool) -> None:
-    from healthlib.monitor import suggesting
+    from healthlib.tasks.suggest import suggesting
 
     chosen = suggesting.choose(monitor, advice, ids)
     edit, saved = suggesting.accept(monitor.config, chosen), bool(chosen) and not dry_run
@@ -171,7 +171,7 @@ def _accept(monitor: "Monitor", advice: list["Advice"], ids: list[str], dry_run:
 
 
 def _print(advice: list["Advice"], from_model: bool, config: Path | None) -> None:
-    from healthlib.monitor.suggesting import State, as_toml
+    from healthlib.tasks.suggest.suggesting import State, as_toml
 
     for table in (each for each in advice if each.suggestions or each.notes):
         say("\n".join([table.table, *(f"  {note}" for note in table.notes)]))

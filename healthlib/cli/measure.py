@@ -10,7 +10,7 @@ from healthlib.cli.options import ConfigFile, First, Json, Last, Now, Tables
 from healthlib.cli.output import progress, say, say_json, warn
 
 if TYPE_CHECKING:
-    from healthlib.monitor.measuring import Profiled
+    from healthlib.tasks.measure.measuring import Profiled
 
 app = typer.Typer()
 
@@ -31,8 +31,9 @@ def profile(
 
     Example: healthlib profile --table orders --from 2026-01-01
     """
-    from healthlib.monitor import measuring, pricing, status
-    from healthlib.monitor.context import Monitor
+    from healthlib.tasks import status
+    from healthlib.tasks.context import Monitor
+    from healthlib.tasks.measure import measuring, pricing
 
     monitor = Monitor.open(config, now)
     if dry_run:
@@ -71,8 +72,8 @@ def history(
 
     Example: healthlib history --table orders --csv > orders.csv
     """
-    from healthlib.monitor.audit import FIELDS, audit_rows, to_csv
-    from healthlib.monitor.context import Monitor
+    from healthlib.tasks.audit import FIELDS, audit_rows, to_csv
+    from healthlib.tasks.context import Monitor
 
     if as_json and as_csv:
         raise typer.BadParameter("Choose --json or --csv, not both.")

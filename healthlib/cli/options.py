@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from healthlib.days import parse_day
+from healthlib.model.days import parse_day
 
 ConfigFile = Annotated[
     Path | None,

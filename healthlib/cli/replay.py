@@ -10,8 +10,8 @@ from healthlib.cli.options import ConfigFile, First, Json, Last, Now, Tables
 from healthlib.cli.output import say, say_json, warn
 
 if TYPE_CHECKING:
-    from healthlib.checks.tuning import Trial
-    from healthlib.monitor.judging import Replay
+    from healthlib.checks.tuning.trials import Trial
+    from healthlib.tasks.judging import Replay
 
 app = typer.Typer()
 
@@ -37,8 +37,8 @@ def backtest(
 
     Example: healthlib backtest --table orders --column coupon --rule jump
     """
-    from healthlib.monitor import judging, tuning
-    from healthlib.monitor.context import Monitor
+    from healthlib.tasks import judging, tuning
+    from healthlib.tasks.context import Monitor
 
     monitor = Monitor.open(config, now)
     replays = judging.backtest(monitor, tables, first, last)
@@ -46,11 +46,11 @@ def backtest(
     trials: list[Trial] = []
     for replay in replays:
         if not replay.problem and (chosen or monitor.config.table(replay.table).checks):
-            evidence = tuning.load(monitor, replay.table, first, last)
+            inputs = tuning.load(monitor, replay.table, first, last)
             settings = (
-                [tuning.chosen_setting(evidence, column, metric, rule)] if chosen else tuning.written_settings(evidence)
+                [tuning.chosen_setting(inputs, column, metric, rule)] if chosen else tuning.written_settings(inputs)
             )
-            trials += [tuning.trial(evidence, setting) for setting in settings]
+            trials += [tuning.trial(inputs, setting) for setting in settings]
     errors = [each for replay in replays for each in replay.errors]
     if as_json:
         findings = [each for replay in replays for each in replay.findings]
@@ -59,7 +59,7 @@ def backtest(
         for replay in replays:
             _print_replay(replay)
             for tried in trials:
-                if tried.evaluation.evidence.table.name == replay.table:
+                if tried.evaluation.inputs.table.name == replay.table:
                     _print_trial(tried, sweep or chosen)
     problems = [f"{each.table}: {each.problem}" for each in replays if each.problem]
     problems += [f"{each.table}: {each.message}" for each in errors]
@@ -97,7 +97,7 @@ def _print_trial(tried: "Trial", with_sweep: bool) -> None:
 def _as_json(tried: "Trial") -> dict[str, object]:
     setting, best = tried.outcome.setting, tried.recommendation.setting
     return {
-        "table": tried.evaluation.evidence.table.name,
+        "table": tried.evaluation.inputs.table.name,
         "column": setting.column,
         "metric": setting.metric,
         "rule": setting.rule,

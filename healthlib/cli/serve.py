@@ -63,7 +63,7 @@ def serve(config_path: str | Path | None, port: int | None = None, address: str 
 
     # Streamlit has no setting against this: to vet a request from another site, it asks a third party for its own IP.
     setattr(net_util, "get_external_ip", lambda: None)  # noqa: B010
-    import_module("healthlib.monitor.api")  # pandas and Altair load now, and not while the first visitor waits
+    import_module("healthlib.api.project")  # pandas and Altair load now, and not while the first visitor waits
     warn(f"The dashboard is at http://{name}:{port}  (Ctrl+C stops it)")
     flags = [f"--{option}={value}" for option, value in options.items()]
     cli.main(["run", str(ROOT / "app.py"), *flags], prog_name="streamlit", standalone_mode=False)

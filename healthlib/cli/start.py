@@ -11,11 +11,11 @@ from healthlib import phrases
 from healthlib.cli.measure import describe, remarks
 from healthlib.cli.options import ConfigFile, Json, Now
 from healthlib.cli.output import progress, say, say_json, warn
-from healthlib.days import parse_day
 from healthlib.errors import ConfigError
+from healthlib.model.days import parse_day
 
 if TYPE_CHECKING:
-    from healthlib.monitor.adding import Added, AddReport
+    from healthlib.tasks.add.adding import Added, AddReport
 
 SHOWN_DAYS = 5
 
@@ -37,9 +37,9 @@ def demo(
 
     Example: healthlib demo --dir /tmp/demo
     """
-    from healthlib.monitor import status
-    from healthlib.monitor.context import Monitor
-    from healthlib.monitor.demo import build_demo
+    from healthlib.tasks import status
+    from healthlib.tasks.context import Monitor
+    from healthlib.tasks.demo.project import build_demo
 
     if config and config.name != "healthlib.toml":
         raise ConfigError("The demo writes a healthlib.toml of its own. Say where with --dir.")
@@ -90,7 +90,7 @@ def add(
 
     Example: healthlib add shop.duckdb --table orders
     """
-    from healthlib.monitor import adding
+    from healthlib.tasks.add import adding
 
     if context.args:
         raise ConfigError(

@@ -12,7 +12,7 @@ from healthlib.cli.output import progress, say, say_json, warn
 from healthlib.errors import ConfigError, HealthlibError
 
 if TYPE_CHECKING:
-    from healthlib.monitor.alerting import AlertReport
+    from healthlib.tasks.alert.alerting import AlertReport
 
 SHOWN_FINDINGS = 8
 
@@ -37,9 +37,9 @@ def alert(
     Example: healthlib alert --dry-run
     """
     from healthlib.config import load
-    from healthlib.monitor import alerting
-    from healthlib.monitor.context import Monitor
     from healthlib.notify.routing import is_set_up
+    from healthlib.tasks.alert import alerting
+    from healthlib.tasks.context import Monitor
 
     if test:
         variables = alerting.send_test(load(config), tables)
@@ -81,7 +81,7 @@ def _print(report: "AlertReport", dry_run: bool, is_set_up: bool) -> None:
         heading = f"{summary.health.upper():9} {summary.table}, {summary.judged_day}"
         say(heading if summary.lead else f"{heading}: {summary.reason}")
         for each in found[:SHOWN_FINDINGS]:
-            is_quiet = each.day >= summary.judged_day and each not in report.judged.loud
+            is_quiet = each.day >= summary.judged_day and each not in report.judged.notifying
             tags = [str(each.day)] * (each.day != summary.judged_day) + [
                 "warning" if each.warn_only else "muted"
             ] * is_quiet
@@ -94,7 +94,7 @@ def _print(report: "AlertReport", dry_run: bool, is_set_up: bool) -> None:
             say(f"\nTo ${message.channel.name}:\n{indent(message.draft.preview, '  ')}")
     elif report.sending.sent:
         say(f"Sent {phrases.plural(len(report.sending.sent), 'message')} to Slack.")
-    elif report.judged.loud and is_set_up and not report.problems:
+    elif report.judged.notifying and is_set_up and not report.problems:
         say("Slack has heard of this already.")
 
 

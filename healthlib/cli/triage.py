@@ -8,8 +8,8 @@ import typer
 from healthlib import phrases
 from healthlib.cli.options import ConfigFile, First, Json, Last, Now
 from healthlib.cli.output import say, say_json
-from healthlib.days import DayRange, parse_day
 from healthlib.errors import ConfigError
+from healthlib.model.days import DayRange, parse_day
 
 app = typer.Typer()
 
@@ -35,8 +35,8 @@ def label(
 
     Example: healthlib label expected --table orders --day 2026-11-27 --note "Black Friday"
     """
-    from healthlib.monitor import triage
-    from healthlib.monitor.context import Monitor
+    from healthlib.tasks import triage
+    from healthlib.tasks.context import Monitor
 
     monitor, start = Monitor.open(config, now), day or first
     if not kind and not undo:
@@ -74,8 +74,8 @@ def mute(
 
     Example: healthlib mute --table orders --until 2026-03-01 --note "migration"
     """
-    from healthlib.monitor import triage
-    from healthlib.monitor.context import Monitor
+    from healthlib.tasks import triage
+    from healthlib.tasks.context import Monitor
 
     monitor = Monitor.open(config, now)
     if not (table or until or undo):

@@ -34,8 +34,8 @@ def copy_history(
     """
     from healthlib.config import load
     from healthlib.history import copying, open_store
-    from healthlib.model import Label
-    from healthlib.monitor.context import Monitor
+    from healthlib.model.verdicts import Label
+    from healthlib.tasks.context import Monitor
 
     settings = _settings(target, location)
     if source:

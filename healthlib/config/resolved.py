@@ -14,8 +14,8 @@ from healthlib.config.queries import parameters
 from healthlib.config.settings import EVERY, Check, Compare, Settings, SourceSettings, TableSettings
 from healthlib.config.tblmonit import SHARDS, Entry
 from healthlib.config.values import composed
-from healthlib.days import DAY, instant, local_day
 from healthlib.errors import ConfigError, nearest
+from healthlib.model.days import DAY, instant, local_day
 
 DAY_PARAMETER = ":day"  # the time column of the table that a query with this parameter gets for itself
 

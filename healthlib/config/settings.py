@@ -8,10 +8,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ByteSize, ConfigDict, Field, model_validator
 
-from healthlib.catalogue import PUBLIC, Unit
 from healthlib.config import values
 from healthlib.config.values import Limit
 from healthlib.errors import nearest
+from healthlib.model.catalogue import PUBLIC, Unit
 
 EVERY = "*"
 BUILT_IN_CHECKS = ("auto", "freshness")

@@ -13,7 +13,7 @@ __all__ = ["History", "Records", "open_history", "open_store"]
 
 def open_store(settings: HistorySettings, folder: Path) -> Store:
     if settings.bigquery:
-        from healthlib.history.bigquery import BigQueryStore
+        from healthlib.history.bigquery.store import BigQueryStore
 
         return BigQueryStore(settings.bigquery, settings.location)
     from healthlib.history.duckdb import DuckDBStore

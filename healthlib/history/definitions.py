@@ -1,7 +1,7 @@
 """Which of a table's stored days are its own: those of the same meaning, from the same real table."""
 
 from healthlib.config import Table, fingerprint, fold
-from healthlib.model import TableState
+from healthlib.model.tables import TableState
 
 
 def bound(table: Table, state: TableState | None) -> Table:

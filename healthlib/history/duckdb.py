@@ -19,9 +19,9 @@ import duckdb
 from filelock import FileLock, Timeout
 
 from healthlib import phrases
-from healthlib.days import DayRange
 from healthlib.errors import HistoryError
 from healthlib.history.store import FORMAT_VERSION, Entry, require_known_format
+from healthlib.model.days import DayRange
 from healthlib.sources.base import quoted
 
 RUN_WAIT = timedelta(hours=1)

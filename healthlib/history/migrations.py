@@ -11,17 +11,17 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, cast
 
 from healthlib.config import Config, Table, fingerprint
-from healthlib.days import DayRange
 from healthlib.errors import HistoryError
 from healthlib.history.scrubbing import Rules, scrubbed
 from healthlib.history.store import FORMAT_VERSION, Database, Entry, Store
-from healthlib.model import DayProfile, Reading
+from healthlib.model.days import DayRange
+from healthlib.model.profiles import DayProfile, Reading
 from healthlib.privacy.figures import BY_VALUES, MARK
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from healthlib.history.bigquery import BigQueryStore
+    from healthlib.history.bigquery.store import BigQueryStore
 
 SCRUBBED = "scrubbed"  # the kind of the record that says what a table's entries were last scrubbed for
 

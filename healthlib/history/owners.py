@@ -14,14 +14,14 @@ from typing import TYPE_CHECKING, cast
 
 from healthlib.config import Config, load
 from healthlib.config.resolved import fingerprint
-from healthlib.days import DayRange
 from healthlib.errors import HealthlibError, HistoryError
 from healthlib.history.store import Entry, Store
+from healthlib.model.days import DayRange
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from healthlib.history.bigquery import BigQueryStore
+    from healthlib.history.bigquery.store import BigQueryStore
 
 OWNER = "owner"  # the kind of a claim. Its key is the name that the table is stored under
 _MESSAGES = ("message", "delivery")  # format 1 kept those of every config under ""

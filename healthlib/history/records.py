@@ -9,11 +9,13 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from healthlib.config import Table
-from healthlib.days import DayRange
 from healthlib.errors import HistoryError
 from healthlib.history.definitions import bound
 from healthlib.history.store import Entry, Store
-from healthlib.model import DayProfile, Record, TableState
+from healthlib.model.days import DayRange
+from healthlib.model.profiles import DayProfile
+from healthlib.model.records import Record
+from healthlib.model.tables import TableState
 
 R = TypeVar("R", bound=Record)
 

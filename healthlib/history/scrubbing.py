@@ -10,9 +10,9 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from healthlib.catalogue import METRICS
 from healthlib.history.store import Entry
-from healthlib.model import Subject
+from healthlib.model.catalogue import METRICS
+from healthlib.model.series import SeriesKey
 from healthlib.privacy import REVEALING, Policy, redacted
 from healthlib.privacy.shapes import HIDDEN, without_passwords
 
@@ -123,7 +123,7 @@ def _cleaned(node: Any, secrets: _Secrets, rules: Rules, key: str = "") -> Any:
         # Other text keeps its addresses, as a message may name its owners by theirs.
         return secrets.text(redacted(node) if key == "error" else node if key == "sql" else without_passwords(node))
     if isinstance(node, list):
-        if len(node) == len(Subject._fields) and node[2] == "value_rate" and node[1] in secrets.marks:
+        if len(node) == len(SeriesKey._fields) and node[2] == "value_rate" and node[1] in secrets.marks:
             node = [*node[:-1], None]
         return [_cleaned(each, secrets, rules, key) for each in node]
     if not isinstance(node, dict):

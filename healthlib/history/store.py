@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Protocol
 
-from healthlib.days import DayRange
 from healthlib.errors import HistoryError
+from healthlib.model.days import DayRange
 
 FORMAT_VERSION = 2
 
@@ -58,7 +58,7 @@ class Database(Store, Protocol):
         """Its format. None if it does not exist yet."""
 
     def compact(self) -> None:
-        """Write it anew in the present format, with no trace of what was replaced. The caller holds `exclusive`."""
+        """Write it anew in the present format, with no result of what was replaced. The caller holds `exclusive`."""
 
 
 def require_known_format(version: int, place: str) -> None:

@@ -3,12 +3,13 @@
 from dataclasses import replace
 
 from healthlib.checks.ranking import topic
-from healthlib.days import DAY
-from healthlib.incidents.records import Standing
-from healthlib.model import Label, LabelKind, Status, TableState
+from healthlib.incidents.records import AlertState
+from healthlib.model.days import DAY
+from healthlib.model.tables import TableState
+from healthlib.model.verdicts import Label, LabelKind, Status
 
 
-def accepting(label: Label, standing: Standing | None, state: TableState | None, earlier: Label | None) -> Label:
+def accepting(label: Label, alert_state: AlertState | None, state: TableState | None, earlier: Label | None) -> Label:
     """`earlier` is the label that it replaces, whose note may be all that changes."""
     if label.kind is LabelKind.INCIDENT:
         return label
@@ -19,13 +20,15 @@ def accepting(label: Label, standing: Standing | None, state: TableState | None,
         if label.day == each.noticed or (lasting and label.day > each.noticed) or any(label.day in x for x in each.days)
     )
     label = replace(label, damage=damage)
-    incident = standing.incident if standing else None
+    incident = alert_state.incident if alert_state else None
     findings = [each for each in (incident.findings if incident else ()) if each.status is Status.ALERT]
     begun = [each for each in findings if (each.since or each.day) <= label.day]
-    if not (lasting and standing and begun):
+    if not (lasting and alert_state and begun):
         same = earlier and earlier.kind is label.kind
         return replace(label, through=earlier.through, unaccepted=earlier.unaccepted) if earlier and same else label
     # A change that began at noon may show in some of a column's figures only on the next day.
     topics = {topic(each) for each in begun}
     later = [each for each in findings if (each.since or each.day) > label.day + DAY * (topic(each) in topics)]
-    return replace(label, through=max(standing.through, label.day), unaccepted=tuple(each.subject for each in later))
+    return replace(
+        label, through=max(alert_state.through, label.day), unaccepted=tuple(each.series_key for each in later)
+    )

@@ -5,29 +5,29 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 from healthlib.checks.ranking import topic
-from healthlib.incidents.records import Incident, News
-from healthlib.model import Status, Verdict
+from healthlib.incidents.records import Incident, MessageKind
+from healthlib.model.verdicts import Status, Verdict
 
 WORSE_BY = 2.0  # a finding is materially worse at this multiple of the severity that people were told of
 
 
-def news_of(
+def message_kind(
     incident: Incident,
-    loud: Sequence[Verdict],
+    notifying: Sequence[Verdict],
     missed: Sequence[Verdict],
     now: datetime,
     remind_after: timedelta | None,
-) -> News | None:
-    if loud and not incident.told_at:
-        return News.OPENED
-    if loud and not any(topic(each) in incident.told for each in incident.findings):
-        return News.CHANGED
-    if any(is_unheard(incident, each) for each in loud):
-        return News.WORSE
+) -> MessageKind | None:
+    if notifying and not incident.told_at:
+        return MessageKind.OPENED
+    if notifying and not any(topic(each) in incident.told for each in incident.findings):
+        return MessageKind.CHANGED
+    if any(is_unheard(incident, each) for each in notifying):
+        return MessageKind.WORSE
     if any(each.day < incident.day or is_unheard(incident, each) for each in missed):
-        return News.MISSED
-    if loud and remind_after and incident.told_at and now - incident.told_at >= remind_after:
-        return News.REMINDER
+        return MessageKind.MISSED
+    if notifying and remind_after and incident.told_at and now - incident.told_at >= remind_after:
+        return MessageKind.REMINDER
     return None
 
 

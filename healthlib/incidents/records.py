@@ -5,11 +5,12 @@ from datetime import date, datetime
 from enum import StrEnum
 from typing import ClassVar
 
-from healthlib.days import DayRange
-from healthlib.model import Subject, Verdict
+from healthlib.model.days import DayRange
+from healthlib.model.series import SeriesKey
+from healthlib.model.verdicts import Verdict
 
 
-class News(StrEnum):
+class MessageKind(StrEnum):
     OPENED = "opened"
     WORSE = "worse"
     CHANGED = "changed"  # what was told is over, and something else is wrong
@@ -28,7 +29,7 @@ class Ending(StrEnum):
 
 @dataclass(frozen=True)
 class Incident:
-    """A table's findings from the first bad day on. While open it is part of the table's `Standing`."""
+    """A table's findings from the first bad day on. While open it is part of the table's `AlertState`."""
 
     KIND: ClassVar[str] = "incident"
 
@@ -51,7 +52,7 @@ class Incident:
 
 
 @dataclass(frozen=True)
-class Standing:
+class AlertState:
     """Where the alert command left off with a table."""
 
     KIND: ClassVar[str] = "standing"
@@ -63,7 +64,7 @@ class Standing:
     bad_days: tuple[date, ...] = ()  # recent ones that need no further message
     incident: Incident | None = None
     since: date | None = None  # the first day watched
-    excluded: tuple[tuple[Subject, tuple[DayRange, ...]], ...] = ()  # harm, which stays out of baselines
+    excluded: tuple[tuple[SeriesKey, tuple[DayRange, ...]], ...] = ()  # harm, which stays out of baselines
     judged_at: datetime | None = None
 
     @property

@@ -6,13 +6,13 @@ from datetime import date, datetime, timedelta
 from enum import Enum
 
 from healthlib.checks.evaluation import Evaluation, Outcome
-from healthlib.checks.evidence import Evidence
 from healthlib.checks.harm import CLEAR_SEVERITY
+from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.lasting import LASTING_DAYS, has_stayed
-from healthlib.days import DAY, DayRange, local_day, runs
-from healthlib.incidents.news import as_told, is_unheard, news_of, without_mended
-from healthlib.incidents.records import Ending, Incident, Mute, News, Standing
-from healthlib.model import Status, Verdict
+from healthlib.incidents.news import as_told, is_unheard, message_kind, without_mended
+from healthlib.incidents.records import AlertState, Ending, Incident, MessageKind, Mute
+from healthlib.model.days import DAY, DayRange, local_day, runs
+from healthlib.model.verdicts import Status, Verdict
 
 KEPT_FINDINGS = 40  # of an incident that is over
 REMEMBERED_DAYS = 400
@@ -30,7 +30,7 @@ class Knowledge(Enum):
 class Event:
     """Something to tell a table's people."""
 
-    news: News
+    news: MessageKind
     incident: Incident
     findings: tuple[Verdict, ...] = ()  # what is wrong now, the cause first
     missed: tuple[Verdict, ...] = ()  # findings on earlier days that nobody has heard of
@@ -39,9 +39,9 @@ class Event:
 
 @dataclass(frozen=True)
 class Step:
-    standing: Standing
+    alert_state: AlertState
     findings: list[Verdict]  # all that is wrong now, and on the missed days
-    loud: list[Verdict]  # the open ones that are neither muted nor warn-only
+    notifying: list[Verdict]  # the open ones that are neither muted nor warn-only
     closed: Incident | None = None
     event: Event | None = None
 
@@ -52,7 +52,7 @@ class _Run:
     now: datetime
     remind_after: timedelta | None
     problems: list[Verdict]  # open findings and errors
-    loud: list[Verdict]  # those that are not muted
+    notifying: list[Verdict]  # those that are not muted
     missed: tuple[Verdict, ...]
     bad_days: set[date]
 
@@ -76,12 +76,12 @@ def _stay_open(incident: Incident, run: _Run) -> Change:
         finding_count=len(run.problems),
         bad_days=tuple(runs(day for day in run.bad_days if day >= incident.day)),
     )
-    if not (news := news_of(incident, run.loud, run.missed, run.now, run.remind_after)):
+    if not (news := message_kind(incident, run.notifying, run.missed, run.now, run.remind_after)):
         return without_mended(incident), None
     # What people have not heard comes first, or a second fault could drown among the lines of the first.
-    findings = sorted(run.loud, key=lambda each: news is News.WORSE and not is_unheard(incident, each))
+    findings = sorted(run.notifying, key=lambda each: news is MessageKind.WORSE and not is_unheard(incident, each))
     missed = tuple(each for each in run.missed if each.day < incident.day or is_unheard(incident, each))
-    told = replace(as_told(incident, [*run.loud, *run.missed]), told_at=run.now)
+    told = replace(as_told(incident, [*run.notifying, *run.missed]), told_at=run.now)
     return without_mended(told), Event(news, incident, tuple(findings), missed)
 
 
@@ -91,7 +91,7 @@ def _close(incident: Incident, run: _Run) -> Change:
     while last + DAY in run.bad_days:
         last += DAY
     # A table that is measured whole has no past days to repair.
-    bad = runs(day for day in run.bad_days if day >= incident.day and evaluation.evidence.table.time_column)
+    bad = runs(day for day in run.bad_days if day >= incident.day and evaluation.inputs.table.time_column)
     outcomes = {evaluation.outcome(each) for each in incident.findings}
     seen = (*incident.first_findings, *incident.findings)
     lasted = len(DayRange(incident.day, last)) >= LASTING_DAYS
@@ -104,7 +104,7 @@ def _close(incident: Incident, run: _Run) -> Change:
     else:
         ending = Ending.UNREPAIRED if bad else Ending.RECOVERED
     closed = close(replace(incident, last_day=last, bad_days=tuple(bad)), ending, run.now)
-    news = News.RECOVERED if closed.told_at else News.MISSED if run.missed else None
+    news = MessageKind.RECOVERED if closed.told_at else MessageKind.MISSED if run.missed else None
     return closed, Event(news, closed, missed=run.missed) if news else None
 
 
@@ -115,7 +115,7 @@ def _stay_closed(_: None, run: _Run) -> Change:
     kept, days = missed[:KEPT_FINDINGS], tuple(runs(each.day for each in missed))
     found = Incident(missed[0].table, days[0].first, days[-1].last, run.now, kept, kept, len(missed), told_at=run.now)
     closed = close(replace(found, bad_days=days), Ending.UNREPAIRED, run.now)
-    return closed, Event(News.MISSED, closed, missed=missed)
+    return closed, Event(MessageKind.MISSED, closed, missed=missed)
 
 
 # By whether an incident is open, and by what the run knows. Only one of them closes.
@@ -130,57 +130,59 @@ TRANSITIONS: dict[tuple[bool, Knowledge], Callable[..., Change]] = {
 
 
 def advance(
-    standing: Standing | None,
+    alert_state: AlertState | None,
     evaluation: Evaluation,
     mutes: Sequence[Mute],
     now: datetime,
     remind_after: timedelta | None = None,
 ) -> Step:
-    """The evaluation must be of evidence that has been through `with_standing`."""
-    evidence, current = evaluation.evidence, evaluation.current()
-    table, due = evidence.table, evidence.due
+    """The evaluation must be of evidence that has been through `with_alert_state`."""
+    inputs, current = evaluation.inputs, evaluation.current()
+    table, due = inputs.table, inputs.due
     today = local_day(now, table.zone)
 
-    def loud(findings: Sequence[Verdict]) -> list[Verdict]:
+    def notifying(findings: Sequence[Verdict]) -> list[Verdict]:
         return [each for each in findings if not any(mute.until >= today and mute.covers(each) for mute in mutes)]
 
     problems = [each for each in current if not each.warn_only]
-    if standing and _looks_back(standing, due, now):
-        return Step(standing, current, loud(problems))
-    daily = {trace.subject for trace in evaluation.traces if not trace.live}
-    past = [each for each in evaluation.findings() if each.subject in daily and not each.warn_only]
+    if alert_state and _looks_back(alert_state, due, now):
+        return Step(alert_state, current, notifying(problems))
+    daily = {result.series_key for result in evaluation.results if not result.live}
+    past = [each for each in evaluation.findings() if each.series_key in daily and not each.warn_only]
     # A column that is back is back on every day.
-    bad_days = {each.day for each in past if each.check != "schema" or each.subject in {x.subject for x in problems}}
-    bad_days |= {day for day in (standing.bad_days if standing else ()) if not evaluation.status(day)}
-    missed = tuple(loud(_unheard(standing, evidence, [each for each in past if each not in problems])))
-    run = _Run(evaluation, now, remind_after, problems, loud(problems), missed, bad_days)
-    incident, event = TRANSITIONS[bool(was := _open_incident(standing)), _knowledge(evaluation, problems)](was, run)
+    bad_days = {
+        each.day for each in past if each.check != "schema" or each.series_key in {x.series_key for x in problems}
+    }
+    bad_days |= {day for day in (alert_state.bad_days if alert_state else ()) if not evaluation.status(day)}
+    missed = tuple(notifying(_unheard(alert_state, inputs, [each for each in past if each not in problems])))
+    run = _Run(evaluation, now, remind_after, problems, notifying(problems), missed, bad_days)
+    incident, event = TRANSITIONS[bool(was := _open_incident(alert_state)), _knowledge(evaluation, problems)](was, run)
     incident, closed = (None, incident) if incident and incident.closed_at else (incident, None)
 
     # Days that could not be measured stay to be judged.
     unread = table.profile and evaluation.status(due) is None
-    through = max(standing.through, date.min if unread else due) if standing else due - DAY * unread
+    through = max(alert_state.through, date.min if unread else due) if alert_state else due - DAY * unread
     oldest = min(through - DAY * REMEMBERED_DAYS, incident.day if incident else date.max)
-    excluded = {subject: [x for x in days if x.last >= oldest] for subject, days in evaluation.excluded.items()}
-    following = Standing(
+    excluded = {series_key: [x for x in days if x.last >= oldest] for series_key, days in evaluation.excluded.items()}
+    following = AlertState(
         table.name,
         through,
         tuple(sorted(day for day in bad_days if day >= oldest)),
         incident,
-        min(standing.watched_since if standing else due, incident.day if incident else date.max),
-        tuple((subject, tuple(days)) for subject, days in excluded.items() if days),
+        min(alert_state.watched_since if alert_state else due, incident.day if incident else date.max),
+        tuple((series_key, tuple(days)) for series_key, days in excluded.items() if days),
         now,
     )
-    return Step(following, [*current, *missed], run.loud, closed, event)
+    return Step(following, [*current, *missed], run.notifying, closed, event)
 
 
-def with_standing(evidence: Evidence, standing: Standing | None, now: datetime) -> Evidence:
-    """The evidence with what earlier runs left behind."""
-    incident = standing.incident if standing and not _looks_back(standing, evidence.due, now) else None
+def with_alert_state(inputs: CheckInputs, alert_state: AlertState | None, now: datetime) -> CheckInputs:
+    """The inputs with what earlier runs left behind."""
+    incident = alert_state.incident if alert_state and not _looks_back(alert_state, inputs.due, now) else None
     return replace(
-        evidence,
-        watched_since=standing.watched_since if standing else None,
-        excluded=dict(standing.excluded) if standing else {},
+        inputs,
+        watched_since=alert_state.watched_since if alert_state else None,
+        excluded=dict(alert_state.excluded) if alert_state else {},
         open_findings=incident.findings if incident else (),
     )
 
@@ -189,15 +191,15 @@ def close(incident: Incident, ending: Ending, now: datetime) -> Incident:
     return replace(incident, findings=incident.findings[:KEPT_FINDINGS], closed_at=now, ending=ending)
 
 
-def days_to_judge(standing: Standing | None, due: date, changed: Sequence[date], at_least: int) -> date:
+def days_to_judge(alert_state: AlertState | None, due: date, changed: Sequence[date], at_least: int) -> date:
     """The first day: before the last run's latest ones, which were measured again, and any that has changed."""
-    starts = [due - DAY * (at_least - 1), *changed, *([standing.through - 2 * DAY] if standing else [])]
+    starts = [due - DAY * (at_least - 1), *changed, *([alert_state.through - 2 * DAY] if alert_state else [])]
     return max(min(starts), due - DAY * REMEMBERED_DAYS)
 
 
-def changed_days(standing: Standing | None, changed: dict[date, datetime]) -> list[date]:
+def changed_days(alert_state: AlertState | None, changed: dict[date, datetime]) -> list[date]:
     """Those that were found to have changed since the last run."""
-    return [day for day, at in changed.items() if standing and standing.judged_at and at >= standing.judged_at]
+    return [day for day, at in changed.items() if alert_state and alert_state.judged_at and at >= alert_state.judged_at]
 
 
 def _knowledge(evaluation: Evaluation, problems: Sequence[Verdict]) -> Knowledge:
@@ -207,30 +209,30 @@ def _knowledge(evaluation: Evaluation, problems: Sequence[Verdict]) -> Knowledge
     return Knowledge.WRONG if seen else Knowledge.UNKNOWN
 
 
-def _looks_back(standing: Standing, due: date, now: datetime) -> bool:
+def _looks_back(alert_state: AlertState, due: date, now: datetime) -> bool:
     """A run with an earlier --now shows the past, and changes nothing."""
-    return due < standing.through and (standing.judged_at is None or now < standing.judged_at)
+    return due < alert_state.through and (alert_state.judged_at is None or now < alert_state.judged_at)
 
 
-def _open_incident(standing: Standing | None) -> Incident | None:
-    if standing and standing.incident and standing.since is None:
+def _open_incident(alert_state: AlertState | None) -> Incident | None:
+    if alert_state and alert_state.incident and alert_state.since is None:
         # Format 1 did not note which of a column's values people had been told of.
-        known = [each for each in standing.incident.findings if each.metric == "value_rate"]
-        return as_told(standing.incident, [replace(each, harm=True) for each in known])
-    return standing.incident if standing else None
+        known = [each for each in alert_state.incident.findings if each.metric == "value_rate"]
+        return as_told(alert_state.incident, [replace(each, harm=True) for each in known])
+    return alert_state.incident if alert_state else None
 
 
-def _unheard(standing: Standing | None, evidence: Evidence, past: Sequence[Verdict]) -> list[Verdict]:
+def _unheard(alert_state: AlertState | None, inputs: CheckInputs, past: Sequence[Verdict]) -> list[Verdict]:
     """Findings on days that passed, or changed, since the last run. A first run tells nothing of the past."""
-    if not standing:
+    if not alert_state:
         return []
-    recent = standing.through - DAY * (2 + evidence.table.settle_days)
-    changed = changed_days(standing, evidence.state.changed if evidence.state else {})
-    told = {*standing.bad_days, *(day for damage in evidence.damage for days in damage.days for day in days)}
+    recent = alert_state.through - DAY * (2 + inputs.table.settle_days)
+    changed = changed_days(alert_state, inputs.state.changed if inputs.state else {})
+    told = {*alert_state.bad_days, *(day for damage in inputs.damage for days in damage.days for day in days)}
     return [
         each
         for each in past
-        if each.day < evidence.due and each.day not in told and each.check != "schema"
+        if each.day < inputs.due and each.day not in told and each.check != "schema"
         # A few erased rows can tip an old day just over the edge of its range.
         if each.day >= recent or (each.day in changed and (each.check != "auto" or each.severity >= CLEAR_SEVERITY))
     ]

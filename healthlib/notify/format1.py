@@ -7,21 +7,21 @@ from datetime import date, datetime
 from typing import ClassVar
 
 from healthlib.history import Records
-from healthlib.incidents.records import Incident, News, Standing
+from healthlib.incidents.records import AlertState, Incident, MessageKind
 from healthlib.incidents.transitions import Event
-from healthlib.model import Status, Verdict
+from healthlib.model.verdicts import Status, Verdict
 from healthlib.notify.records import Waiting
 
 
 @dataclass(frozen=True)
-class Message:
+class WordedMessage:
     KIND: ClassVar[str] = "message"
     table: ClassVar[str] = ""
     day: ClassVar[None] = None
 
     key: str
     created_at: datetime
-    news: News
+    news: MessageKind
     incidents: dict[str, str]  # the key of each, by table
     preview: str
     printed: bool = False
@@ -29,10 +29,12 @@ class Message:
 
 
 def incidents_in(records: Records) -> list[Incident]:
-    return [*(each.incident for each in records.of(Standing) if each.incident), *records.of(Incident)]
+    return [*(each.incident for each in records.of(AlertState) if each.incident), *records.of(Incident)]
 
 
-def convert(messages: Sequence[Message], incidents: Iterable[Incident]) -> tuple[list[Waiting], list[Message]]:
+def convert(
+    messages: Sequence[WordedMessage], incidents: Iterable[Incident]
+) -> tuple[list[Waiting], list[WordedMessage]]:
     """The events, and what is left of messages that are also about the tables of another config."""
     known = {(each.table, each.key): each for each in incidents}
     waiting, left = [], []
@@ -45,10 +47,10 @@ def convert(messages: Sequence[Message], incidents: Iterable[Incident]) -> tuple
     return waiting, left
 
 
-def _event(message: Message, incident: Incident) -> Event:
+def _event(message: WordedMessage, incident: Incident) -> Event:
     # Only the text has the reason, and the findings of earlier days.
     why = re.search(r"^Why: (.+)", message.preview, re.MULTILINE)
-    in_digest = f"|{re.escape(incident.table)}, " if message.news is News.MISSED else ""
+    in_digest = f"|{re.escape(incident.table)}, " if message.news is MessageKind.MISSED else ""
     earlier = rf"^• (?:On {in_digest})(\d{{4}}-\d\d-\d\d): (.+)"
     missed = tuple(
         next(
@@ -57,9 +59,9 @@ def _event(message: Message, incident: Incident) -> Event:
         )
         for day, text in re.findall(earlier, message.preview, re.MULTILINE)
     )
-    if message.news is News.MISSED:
+    if message.news is MessageKind.MISSED:
         return Event(message.news, incident, missed=missed or incident.first_findings)
-    if message.news is News.RECOVERED:
+    if message.news is MessageKind.RECOVERED:
         return Event(message.news, incident, missed=missed)
-    findings = incident.first_findings if message.news is News.OPENED else incident.findings
+    findings = incident.first_findings if message.news is MessageKind.OPENED else incident.findings
     return Event(message.news, incident, findings, missed, why[1] if why else None)

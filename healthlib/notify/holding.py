@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from uuid import uuid4
 
-from healthlib.incidents.records import Mute, News
+from healthlib.incidents.records import MessageKind, Mute
 from healthlib.incidents.transitions import Event
-from healthlib.model import Verdict
+from healthlib.model.verdicts import Verdict
 from healthlib.notify.records import Waiting
 
 
@@ -22,40 +22,44 @@ def obey(
     def unmuted(findings: Sequence[Verdict]) -> tuple[Verdict, ...]:
         return tuple(each for each in findings if not any(mute.covers(each) for mute in mutes))
 
-    unheard = any(each.event.news is News.OPENED for each in waiting)
+    unheard = any(each.event.news is MessageKind.OPENED for each in waiting)
     ready: list[Waiting] = []
     held: list[Waiting] = []
     for position, each in enumerate(waiting):
         event, missed = each.event, unmuted(each.event.missed)
-        if event.news is News.REMINDER and position and not waiting[position - 1].held:
+        if event.news is MessageKind.REMINDER and position and not waiting[position - 1].held:
             continue
         if each.held:
-            later = {found.subject for other in waiting[position + 1 :] for found in other.event.findings}
-            own = {found.subject for found in event.findings}
-            loud = tuple(one for one in wrong_now if one.subject not in later and (unheard or one.subject in own))
-            settled = later | {found.subject for found in loud}
-            quiet = tuple(found for found in event.findings if found.subject not in settled)
-            last_day = max([event.incident.last_day, *(found.day for found in loud)])
+            later = {found.series_key for other in waiting[position + 1 :] for found in other.event.findings}
+            own = {found.series_key for found in event.findings}
+            notifying = tuple(
+                one for one in wrong_now if one.series_key not in later and (unheard or one.series_key in own)
+            )
+            settled = later | {found.series_key for found in notifying}
+            quiet = tuple(found for found in event.findings if found.series_key not in settled)
+            last_day = max([event.incident.last_day, *(found.day for found in notifying)])
             event = replace(event, incident=replace(event.incident, last_day=last_day))
         else:
-            loud = unmuted(event.findings)
-            quiet = tuple(found for found in event.findings if found not in loud)
-        further = News.WORSE if event.news is News.OPENED else event.news
+            notifying = unmuted(event.findings)
+            quiet = tuple(found for found in event.findings if found not in notifying)
+        further = MessageKind.WORSE if event.news is MessageKind.OPENED else event.news
         told: Event | None = None
-        if loud:
-            why = event.why if loud[:1] == event.findings[:1] else None
-            told = replace(event, news=News.OPENED if unheard else further, findings=loud, missed=missed, why=why)
+        if notifying:
+            why = event.why if notifying[:1] == event.findings[:1] else None
+            told = replace(
+                event, news=MessageKind.OPENED if unheard else further, findings=notifying, missed=missed, why=why
+            )
             unheard = False
-        elif not unheard and (event.news is News.RECOVERED or not (event.findings or event.missed)):
+        elif not unheard and (event.news is MessageKind.RECOVERED or not (event.findings or event.missed)):
             told = replace(event, missed=missed)  # those who heard of an incident hear of its end, muted or not
         elif missed:
-            told = replace(event, news=News.MISSED, findings=(), missed=missed, why=None)
+            told = replace(event, news=MessageKind.MISSED, findings=(), missed=missed, why=None)
         if told:
             ready.append(replace(each, event=told, held=False))
-        if quiet and is_open and event.news is not News.REMINDER:
+        if quiet and is_open and event.news is not MessageKind.REMINDER:
             key = f"{each.key.partition('/')[0]}/{uuid4().hex}" if told else each.key
             rest = replace(event, news=further, findings=quiet, missed=(), why=None)
             held.append(replace(each, key=key, event=rest, held=True, printed=False, error=None))
     if unheard and held:
-        held[0] = replace(held[0], event=replace(held[0].event, news=News.OPENED))
+        held[0] = replace(held[0], event=replace(held[0].event, news=MessageKind.OPENED))
     return [*ready, *held]

@@ -11,7 +11,7 @@ MAX_LINE = 280
 
 
 @dataclass(frozen=True)
-class Draft:
+class Message:
     """A message's parts, as plain text."""
 
     title: str
@@ -51,5 +51,5 @@ class Channel(Protocol):
     def problem(self) -> str | None:
         """Why nothing can be sent, as far as that shows without trying."""
 
-    def send(self, draft: Draft) -> str:
+    def send(self, draft: Message) -> str:
         """Returns the text that was taken. Raises RefusedError if others may still be, and else DeliveryError."""

@@ -7,12 +7,14 @@ from datetime import UTC, date, datetime, timedelta
 from uuid import uuid4
 
 from healthlib.config import Config
-from healthlib.days import DayRange, local_day
 from healthlib.errors import DeliveryError
 from healthlib.history import History
-from healthlib.incidents.records import Incident, Mute, Standing
+from healthlib.incidents.records import AlertState, Incident, Mute
 from healthlib.incidents.transitions import Event
-from healthlib.model import Record, Spend, Verdict
+from healthlib.model.days import DayRange, local_day
+from healthlib.model.records import Record
+from healthlib.model.tables import Spend
+from healthlib.model.verdicts import Verdict
 from healthlib.notify import format1
 from healthlib.notify.holding import obey
 from healthlib.notify.messages import Channel
@@ -52,9 +54,11 @@ def plan(
 ) -> Plan:
     """Add a run's events to those that wait. It writes nothing."""
     long_ago = min(now, datetime.now(UTC)) - KEPT  # a run for a time to come must not prune the present
-    records = history.read([Waiting, Mute, format1.Message, Delivery, Spend], days=DayRange(date.min, long_ago.date()))
-    stored, worded = records.of(Waiting), records.of(format1.Message)
-    known = format1.incidents_in(history.read([Standing, Incident])) if worded else []
+    records = history.read(
+        [Waiting, Mute, format1.WordedMessage, Delivery, Spend], days=DayRange(date.min, long_ago.date())
+    )
+    stored, worded = records.of(Waiting), records.of(format1.WordedMessage)
+    known = format1.incidents_in(history.read([AlertState, Incident])) if worded else []
     converted, left = format1.convert(worded, known)
     waiting = sorted([*converted, *stored], key=lambda each: each.key)
     start = int(waiting[-1].key.partition("/")[0]) + 1 if waiting else 0  # they follow, whatever the clock says

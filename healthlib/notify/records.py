@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import date, datetime
 from typing import ClassVar
 
-from healthlib.incidents.records import News
+from healthlib.incidents.records import MessageKind
 from healthlib.incidents.transitions import Event
 
 
@@ -36,7 +36,7 @@ class Delivery:
     key: str
     day: date
     sent_at: datetime
-    news: News
+    news: MessageKind
     incidents: dict[str, str]  # the key of each, by table
     preview: str  # the text that was taken
     table: str = ""

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from healthlib.config import Config
-from healthlib.incidents.records import News
-from healthlib.notify.messages import Channel, Draft
+from healthlib.incidents.records import MessageKind
+from healthlib.notify.messages import Channel, Message
 from healthlib.notify.records import Waiting
 from healthlib.notify.slack import Webhook
 from healthlib.notify.web import url_in
-from healthlib.notify.wording import digest_of, draft_of, shared_failure
+from healthlib.notify.wording import digest_of, message_of, shared_failure
 
 MAX_SEPARATE = 8  # with more news of one kind for one channel, a single message lists the tables
 DEMO_WEBHOOK = "HEALTHLIB_DEMO_WEBHOOK_URL"  # the demo names it to stay out of real channels, not to be heard
@@ -23,11 +23,11 @@ class Outgoing:
     """A message with its address, and the events that it tells of."""
 
     channel: Channel
-    draft: Draft
+    draft: Message
     about: Sequence[Waiting]
 
     @property
-    def news(self) -> News:
+    def news(self) -> MessageKind:
         return self.about[0].event.news
 
     @property
@@ -57,7 +57,7 @@ def is_set_up(config: Config) -> bool:
 def compose(waiting: Sequence[Waiting], config: Config, last_used: Mapping[str, str]) -> Iterator[Outgoing]:
     """A message for each event, except that tables which share a failure share a message."""
     for together in _rounds(waiting):
-        channels: dict[tuple[Channel, News], dict[object, list[Waiting]]] = {}
+        channels: dict[tuple[Channel, MessageKind], dict[object, list[Waiting]]] = {}
         for each in together:
             channel = channel_of(each.table, config, last_used.get(each.table, ""))
             groups = channels.setdefault((channel, each.event.news), {})
@@ -66,7 +66,7 @@ def compose(waiting: Sequence[Waiting], config: Config, last_used: Mapping[str, 
             merged = [[each for group in groups.values() for each in group]]
             for group in merged if len(groups) > MAX_SEPARATE else groups.values():
                 events = [each.event for each in group]
-                draft = draft_of(events[0], config) if len(events) == 1 else digest_of(events, config)
+                draft = message_of(events[0], config) if len(events) == 1 else digest_of(events, config)
                 yield Outgoing(channel, draft, group)
 
 

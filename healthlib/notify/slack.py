@@ -13,7 +13,7 @@ import tenacity
 from healthlib import phrases
 from healthlib.errors import DeliveryError
 from healthlib.notify import web
-from healthlib.notify.messages import MAX_LINES, Draft
+from healthlib.notify.messages import MAX_LINES, Message
 
 ATTEMPTS = 3
 FIRST_PAUSE = 0.5  # seconds; it doubles
@@ -38,7 +38,7 @@ class Webhook:
     def problem(self) -> str | None:
         return web.problem_with(self.name)
 
-    def send(self, draft: Draft) -> str:
+    def send(self, draft: Message) -> str:
         if problem := self.problem:
             raise DeliveryError(problem)
         if urlsplit(web.url_in(self.name)).path.startswith(("/triggers/", "/workflows/")):
@@ -82,7 +82,7 @@ def _pause(state: tenacity.RetryCallState) -> float:
     return asked or tenacity.wait_exponential(FIRST_PAUSE)(state)
 
 
-def _blocks(draft: Draft) -> list[dict[str, Any]]:
+def _blocks(draft: Message) -> list[dict[str, Any]]:
     # Only the link and the mentions are markup. All that comes from a table goes into plain_text.
     link = [f"<{_escape(draft.link)}|Open in healthlib>"] if draft.link else []
     markup = "  ".join([*map(_mention, draft.owners[:MAX_MENTIONS]), *link])

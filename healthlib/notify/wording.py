@@ -8,11 +8,11 @@ from urllib.parse import urlencode
 from healthlib import phrases
 from healthlib.checks.ranking import distinct, topic
 from healthlib.config import Config
-from healthlib.days import listed
-from healthlib.incidents.records import Ending, News
+from healthlib.incidents.records import Ending, MessageKind
 from healthlib.incidents.transitions import Event
-from healthlib.model import Status, Verdict
-from healthlib.notify.messages import MAX_LINE, MAX_LINES, Draft
+from healthlib.model.days import listed
+from healthlib.model.verdicts import Status, Verdict
+from healthlib.notify.messages import MAX_LINE, MAX_LINES, Message
 
 _ENDINGS = {
     Ending.RECOVERED: ("has recovered", ""),
@@ -27,7 +27,7 @@ _ENDINGS = {
 _LEARNT = ("auto", "schema", "table", "compare", "jump", "drop")  # a label moves what these expect
 
 
-def draft_of(event: Event, config: Config) -> Draft:
+def message_of(event: Event, config: Config) -> Message:
     incident = event.incident
     name, shown = incident.table, _leading(event.findings)
     lines = [each.message for each in shown]
@@ -36,13 +36,13 @@ def draft_of(event: Event, config: Config) -> Draft:
     notes = [f"Why: {event.why}"] if event.why else []
     lead = (*event.findings, *event.missed, *incident.findings)[0]
     days = (incident.last_day - incident.day).days + 1
-    if event.news is News.RECOVERED:
+    if event.news is MessageKind.RECOVERED:
         verb, note = _ENDINGS[incident.ending or Ending.RECOVERED]
         title, context = f"{name} {verb}", f"It was unwell {_span(incident.day, incident.last_day)}. {note}".strip()
         if incident.bad_days:
             notes.append(f"Still wrong: {listed(incident.bad_days)}.")
         notes.append(f"It was: {phrases.shorten(incident.first_findings[0].message, MAX_LINE)}")
-    elif event.news is News.MISSED:
+    elif event.news is MessageKind.MISSED:
         title = f"{name} was unwell {_span(event.missed[0].day, event.missed[-1].day)}"
         context = "This came to light only now." + (" Later days are good." if incident.closed_at else "")
         lead = event.missed[0]
@@ -50,15 +50,15 @@ def draft_of(event: Event, config: Config) -> Draft:
         state = "could not be checked" if (is_error := lead.status is Status.ERROR) else "is unwell"
         notes += _how_to_accept(lead, config)
         title = {
-            News.WORSE: f"{name} {state}, and its findings stay open" if is_error else f"{name} got worse",
-            News.CHANGED: f"{name} {state}, for a new reason",
-            News.REMINDER: f"Still open: {name} {state}",
+            MessageKind.WORSE: f"{name} {state}, and its findings stay open" if is_error else f"{name} got worse",
+            MessageKind.CHANGED: f"{name} {state}, for a new reason",
+            MessageKind.REMINDER: f"Still open: {name} {state}",
         }.get(event.news, f"{name} {state}")
         context = f"{lead.day:%a} {lead.day}, " + (
             f"since {incident.day} ({days} days)." if days > 1 else "the first bad day."
         )
     more = len(distinct([*event.findings, *event.missed])) - len(lines)
-    return Draft(title, context, lines, more, notes, link_to(lead, config), _owners([event], config))
+    return Message(title, context, lines, more, notes, link_to(lead, config), _owners([event], config))
 
 
 def _how_to_accept(finding: Verdict, config: Config) -> list[str]:
@@ -83,26 +83,28 @@ def shared_failure(event: Event) -> str | None:
     return lead.message if lead.status is Status.ERROR and not event.missed else None
 
 
-def digest_of(events: Sequence[Event], config: Config) -> Draft:
+def digest_of(events: Sequence[Event], config: Config) -> Message:
     news, count = events[0].news, len(events)
     failures = {shared_failure(event) for event in events}
     shared = next(iter(failures)) if len(failures) == 1 else None
     verb = {
-        News.RECOVERED: "have no open incident now",
-        News.WORSE: "got worse",
-        News.MISSED: "were unwell on earlier days",
+        MessageKind.RECOVERED: "have no open incident now",
+        MessageKind.WORSE: "got worse",
+        MessageKind.MISSED: "were unwell on earlier days",
     }
     title = f"{count} tables {verb.get(news, 'could not be checked' if shared else 'are unwell')}"
     lines = []
     for event in events[:MAX_LINES]:
         name, lead = event.incident.table, (*event.findings, *event.missed, *event.incident.findings)[0]
-        if news is News.RECOVERED:
+        if news is MessageKind.RECOVERED:
             still = f". Still wrong: {listed(days)}" if (days := event.incident.bad_days) else ""
             lines.append(f"{name} {_ENDINGS[event.incident.ending or Ending.RECOVERED][0]}{still}")
         else:
             lines.append(name if shared else f"{name}, {lead.day}: {lead.message}")
-    context = shared if shared and news is not News.RECOVERED else ""
-    return Draft(title, context, lines, count - len(lines), (), config.settings.dashboard_url, _owners(events, config))
+    context = shared if shared and news is not MessageKind.RECOVERED else ""
+    return Message(
+        title, context, lines, count - len(lines), (), config.settings.dashboard_url, _owners(events, config)
+    )
 
 
 def _leading(findings: Sequence[Verdict], by_day: bool = False) -> list[Verdict]:
@@ -115,7 +117,7 @@ def _leading(findings: Sequence[Verdict], by_day: bool = False) -> list[Verdict]
 
 
 def _owners(events: Sequence[Event], config: Config) -> list[str]:
-    tables = [config.tables.get(event.incident.table) for event in events if event.news is not News.RECOVERED]
+    tables = [config.tables.get(event.incident.table) for event in events if event.news is not MessageKind.RECOVERED]
     return list(
         dict.fromkeys(filter(None, ((table and table.owner) or config.settings.slack.owner for table in tables)))
     )

@@ -6,9 +6,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 
-from healthlib.days import DAY, DayRange, local_day, runs
 from healthlib.errors import SourceDownError, SourceError
-from healthlib.model import TIMES, Kind, TableCounts
+from healthlib.model.days import DAY, DayRange, local_day, runs
+from healthlib.model.profiles import TIMES, Kind
+from healthlib.model.tables import TableCounts
 from healthlib.profiling.day_sql import REAL_DAYS, day_at, last_midnight, within
 from healthlib.sources.base import ALL_DAYS, Column, Relation, Row, Source, Walk, outside
 

@@ -5,8 +5,8 @@ from functools import cache
 from itertools import pairwise
 from zoneinfo import ZoneInfo
 
-from healthlib.days import DAY, EPOCH, DayRange, instant, local_day
-from healthlib.model import Kind
+from healthlib.model.days import DAY, EPOCH, DayRange, instant, local_day
+from healthlib.model.profiles import Kind
 from healthlib.sources.base import Column, Dialect, Relation
 
 REAL_DAYS = DayRange(date(1000, 1, 1), date(8999, 12, 31))  # any other time stands for "never" or "always"

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 from datetime import date
 
-from healthlib.days import DAY, EPOCH, DayRange, runs
 from healthlib.errors import LimitError
+from healthlib.model.days import DAY, EPOCH, DayRange, runs
 from healthlib.profiling.day_sql import REAL_DAYS, day_number, rows_of
 from healthlib.profiling.targets import column_targets, key_target
 from healthlib.sources.base import Relation, Source

@@ -6,7 +6,7 @@ cache. Where they are scattered, each takes all days of a few columns, so that n
 
 from collections.abc import Sequence
 
-from healthlib.days import DAY, DayRange
+from healthlib.model.days import DAY, DayRange
 from healthlib.profiling.targets import Role, Target
 from healthlib.sources.base import Dialect, Layout, Order
 

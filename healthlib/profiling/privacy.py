@@ -10,7 +10,7 @@ from healthlib.config import Check, Table, fold, match_name
 from healthlib.config.queries import vet
 from healthlib.config.values import ANY_ROWS
 from healthlib.errors import ConfigError
-from healthlib.model import ColumnProfile, Kind
+from healthlib.model.profiles import ColumnProfile, Kind
 from healthlib.privacy import Policy
 
 MAX_CATEGORIES = 60

@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from healthlib.days import DayRange
 from healthlib.errors import QueryError, TooLargeError
-from healthlib.model import DayProfile
+from healthlib.model.days import DayRange
+from healthlib.model.profiles import DayProfile
 from healthlib.profiling.day_sql import rows_of
 from healthlib.profiling.plan import column_batches, day_batches, has_few_values, joined
 from healthlib.profiling.privacy import policy_of, released

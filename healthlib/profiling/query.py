@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from datetime import date
 from zoneinfo import ZoneInfo
 
-from healthlib.catalogue import METRICS, Metric
-from healthlib.days import DAY, EPOCH, DayRange
-from healthlib.model import MAX_VALUES, NUMBERS, TIMES, Kind
+from healthlib.model.catalogue import METRICS, Metric
+from healthlib.model.days import DAY, EPOCH, DayRange
+from healthlib.model.profiles import MAX_VALUES, NUMBERS, TIMES, Kind
 from healthlib.profiling.day_sql import day_number, rows_of, utc_offset
 from healthlib.profiling.targets import Role, Target, Values
 from healthlib.sources.base import Dialect, Relation, Row

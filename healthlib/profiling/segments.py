@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
-from healthlib.catalogue import METRICS, Metric
-from healthlib.days import DAY, EPOCH, DayRange
-from healthlib.model import NUMBERS, Kind, Slice
+from healthlib.model.catalogue import METRICS, Metric
+from healthlib.model.days import DAY, EPOCH, DayRange
+from healthlib.model.profiles import NUMBERS, Kind, Slice
 from healthlib.profiling.day_sql import day_number, rows_of
 from healthlib.profiling.profiler import Profiler
 from healthlib.profiling.targets import Target, column_targets

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import date
 
-from healthlib.catalogue import METRICS, Unit
-from healthlib.model import MAX_VALUES, ColumnProfile, DayProfile
+from healthlib.model.catalogue import METRICS, Unit
+from healthlib.model.profiles import MAX_VALUES, ColumnProfile, DayProfile
 from healthlib.profiling.query import Measured
 from healthlib.profiling.targets import Role, Target, Values
 

@@ -8,7 +8,7 @@ from enum import Enum
 from healthlib import phrases
 from healthlib.config import EVERY, Table
 from healthlib.errors import ConfigError, SourceError
-from healthlib.model import NUMBERS, TIMES, Kind
+from healthlib.model.profiles import NUMBERS, TIMES, Kind
 from healthlib.profiling.privacy import policy_of
 from healthlib.sources.base import Column, Dialect, Relation, find_column
 

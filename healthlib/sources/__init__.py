@@ -1,4 +1,4 @@
-"""One file per engine. A driver is imported only when its engine is used."""
+"""One folder per engine. A driver is imported only when its engine is used."""
 
 from importlib import import_module
 
@@ -20,5 +20,5 @@ def connect(table: Table, budget: Budget) -> Source:
     if table.connection and table.connection.duckdb and is_address(expand(table.connection.duckdb, setting)):
         raise ConfigError(f"{setting}: duckdb must be a path, but its variable holds an address. Correct it.")
     module, name = _ENGINES[table.engine]
-    source: type[Source] = getattr(import_module(f"{__name__}.{module}"), name)
+    source: type[Source] = getattr(import_module(f"{__name__}.{module}.source"), name)
     return source(table, budget)

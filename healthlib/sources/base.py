@@ -10,9 +10,10 @@ from typing import Any, Self
 
 from healthlib import phrases
 from healthlib.config import Table, match_name
-from healthlib.days import DAY, DayRange
 from healthlib.errors import LimitError, SourceError, nearest
-from healthlib.model import Kind, TableCounts
+from healthlib.model.days import DAY, DayRange
+from healthlib.model.profiles import Kind
+from healthlib.model.tables import TableCounts
 
 MAX_COLUMNS = 5000
 MAX_NESTING = 15

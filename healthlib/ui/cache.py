@@ -7,13 +7,13 @@ from functools import lru_cache
 from pathlib import Path
 
 from healthlib.checks.evaluation import Evaluation
-from healthlib.checks.evidence import Evidence
+from healthlib.checks.inputs import CheckInputs
 from healthlib.config import Config, from_mapping, parse
 from healthlib.config.reading import read_text
-from healthlib.days import DayRange
-from healthlib.model import Spend, TableState
-from healthlib.monitor import judging, status, tuning
-from healthlib.monitor.context import Monitor
+from healthlib.model.days import DayRange
+from healthlib.model.tables import Spend, TableState
+from healthlib.tasks import judging, status, tuning
+from healthlib.tasks.context import Monitor
 
 
 @dataclass(frozen=True)
@@ -40,9 +40,9 @@ class Known:
     def evaluation(self, table: str, days: DayRange) -> Evaluation:
         return _evaluation(self, table, days, self._due(table))
 
-    def evidence(self, table: str, days: DayRange) -> Evidence:
+    def inputs(self, table: str, days: DayRange) -> CheckInputs:
         """With the long warm-up that trying any rule needs."""
-        return _evidence(self, table, days, self._due(table))
+        return _inputs(self, table, days, self._due(table))
 
     def _due(self, table: str) -> date:
         return self.monitor.config.table(table).last_due_day(self.monitor.now())
@@ -74,7 +74,7 @@ def _evaluation(known: Known, table: str, days: DayRange, _due: date) -> Evaluat
 
 
 @lru_cache(maxsize=4)
-def _evidence(known: Known, table: str, days: DayRange, _due: date) -> Evidence:
+def _inputs(known: Known, table: str, days: DayRange, _due: date) -> CheckInputs:
     return tuning.load(known.monitor, table, days.first, days.last)
 
 

@@ -11,11 +11,12 @@ import streamlit as st
 from healthlib.config import Config, config_path
 from healthlib.config.settings import DashboardSettings
 from healthlib.errors import HealthlibError
-from healthlib.monitor.context import Monitor
-from healthlib.monitor.demo import DEFAULT_FOLDER
-from healthlib.ui import access, links, text
+from healthlib.tasks.context import Monitor
+from healthlib.tasks.demo.project import DEFAULT_FOLDER
+from healthlib.ui import access
 from healthlib.ui.access import Request, Role
 from healthlib.ui.cache import Known, config_at
+from healthlib.ui.parts import links, text
 
 # Each page's file, its icon, and whether it keeps the table that was being looked at.
 PAGES = {

@@ -1,0 +1,256 @@
+"""The API for notebooks: a project's history, verdicts and charts, from the same code as the pages'."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import date, datetime
+from pathlib import Path
+from typing import TypedDict, Unpack
+
+import altair as alt
+import pandas as pd
+
+from healthlib.api.scratch import scratch_monitor
+from healthlib.charts import look
+from healthlib.charts.grids import heat_map_chart, mix_chart
+from healthlib.charts.lines import series_chart, sides_chart
+from healthlib.charts.radar import radar_chart
+from healthlib.charts.sweep import sweep_chart
+from healthlib.checks.evaluation import Evaluation
+from healthlib.errors import ConfigError, SourceError, nearest
+from healthlib.frames import radar as frames_radar
+from healthlib.frames import series as frames
+from healthlib.frames import sweep
+from healthlib.model.days import parse_day
+from healthlib.tasks import audit, judging, status, tuning
+from healthlib.tasks.add import adding
+from healthlib.tasks.context import Monitor
+from healthlib.tasks.measure import measuring
+
+Day = date | str
+
+
+class Knobs(TypedDict, total=False):
+    """What a trial may change of the setting that is in force."""
+
+    multiplier: float
+    margin: float
+    days: int
+    drop: str
+    alert_if: str
+    min_rows: int
+    sensitivity: float
+
+
+class Project:
+    """Tables and their history. `table` may be left out where there is only one. Days are inclusive.
+
+    Unless `first` and `last` say otherwise, whatever judges looks at the last 90 days that are stored.
+    """
+
+    def __init__(self, monitor: Monitor) -> None:
+        self.monitor = monitor
+
+    def __repr__(self) -> str:
+        return f"<healthlib project of {', '.join(self.tables) or 'no tables'}>"
+
+    @property
+    def tables(self) -> list[str]:
+        return list(self.monitor.config.tables)
+
+    def profile(self, table: str | None = None, *, first: Day | None = None, last: Day | None = None) -> pd.DataFrame:
+        """Measure days into the history; by default the missing and the recent ones. This alone reads a source."""
+        names = [table] if table else None
+        results = measuring.profile(self.monitor, names, _day(first), _day(last))
+        status.refresh(self.monitor, names)
+        if errors := [f"{each.table}: {error}" for each in results for error in each.errors]:
+            raise SourceError("\n".join([*errors, "All that could be measured is stored."]))
+        return pd.DataFrame({"table": each.table, "days": each.day_count, "rows": each.rows} for each in results)
+
+    def status(self) -> pd.DataFrame:
+        """The overview: each table's health and the reason, worst first."""
+        found = status.overview(self.monitor).tables
+        return pd.DataFrame({"table": x.table.name, "health": str(x.health), "reason": x.reason} for x in found)
+
+    def history(self, table: str | None = None, *, first: Day | None = None, last: Day | None = None) -> pd.DataFrame:
+        """The rows of the `table_health` view, for all stored days."""
+        return audit.audit_frame(self.monitor, [table] if table else None, _day(first), _day(last))
+
+    def backtest(self, table: str | None = None, *, first: Day | None = None, last: Day | None = None) -> pd.DataFrame:
+        """Every finding that the checks would have had, and the errors of the last day."""
+        replays = judging.backtest(self.monitor, [table] if table else None, _day(first), _day(last))
+        if problems := [f"{each.table}: {each.problem}" for each in replays if each.problem]:
+            raise ConfigError("\n".join(problems))
+        return frames.verdicts(verdict for each in replays for verdict in (*each.findings, *each.errors))
+
+    def series(
+        self,
+        table: str | None = None,
+        column: str | None = None,
+        metric: str | None = None,
+        *,
+        check: str | None = None,
+        first: Day | None = None,
+        last: Day | None = None,
+    ) -> pd.DataFrame:
+        """A metric by day, with a check's range and verdicts. By default the null rate, or the row count."""
+        evaluation = self._judge(table, first, last)
+        if column and not any(result.column == column for result in evaluation.results):
+            column = frames.column_named(evaluation.inputs.panel, column).name
+        metric = _metric(column, metric)
+        results = frames.results_of(evaluation, column, metric)
+        if check and check not in results:
+            raise ConfigError(f"No check '{check}' watches {metric} here. {nearest(check, results)}")
+        return frames.series(evaluation.inputs, column, metric, results.get(check or next(iter(results), "")))
+
+    def trial(
+        self,
+        table: str | None = None,
+        column: str | None = None,
+        metric: str | None = None,
+        *,
+        rule: tuning.Rule | None = None,
+        first: Day | None = None,
+        last: Day | None = None,
+        **knobs: Unpack[Knobs],
+    ) -> "Trial":
+        """Try a rule on one series, as the backtest page does. Nothing is saved."""
+        if unknown := [name for name in knobs if name not in Knobs.__annotations__]:
+            raise ConfigError(f"A rule has no setting '{unknown[0]}'. {nearest(unknown[0], Knobs.__annotations__)}")
+        inputs = tuning.load(self.monitor, self._name(table), _day(first), _day(last))
+        setting = tuning.chosen_setting(inputs, column, metric, rule or _rule_of(knobs))
+        setting = replace(setting, **knobs)
+        return Trial(tuning.trial(inputs, replace(setting, drop=str(setting.drop))))
+
+    def chart(
+        self,
+        table: str | None = None,
+        column: str | None = None,
+        metric: str | None = None,
+        *,
+        check: str | None = None,
+        first: Day | None = None,
+        last: Day | None = None,
+    ) -> alt.LayerChart:
+        """`series`, drawn."""
+        found, metric = self.series(table, column, metric, check=check, first=first, last=last), _metric(column, metric)
+        title = f"{frames.metric_title(metric)} of {column or self._name(table)}"
+        return look.standalone(series_chart(found, metric, title=title))
+
+    def heat_map(
+        self, table: str | None = None, *, first: Day | None = None, last: Day | None = None
+    ) -> alt.LayerChart:
+        return look.standalone(heat_map_chart(frames.heat_map(self._judge(table, first, last))))
+
+    def mix(
+        self, table: str | None, column: str, *, first: Day | None = None, last: Day | None = None
+    ) -> alt.LayerChart:
+        """The share of each of a category's values by day."""
+        if (found := frames.mix(self._judge(table, first, last).inputs, column)).empty:
+            raise ConfigError(f"The values of '{column}' are not kept, as it is no category. List it in keep_values.")
+        return look.standalone(mix_chart(found))
+
+    def radar(self, *tables: str, day: Day | None = None) -> alt.LayerChart:
+        """One table over its healthy shape, or several over each other; by default on the latest day."""
+        return look.standalone(radar_chart(self.shape(*tables, day=day)))
+
+    def shape(self, *tables: str, day: Day | None = None) -> pd.DataFrame:
+        """The radar's scores."""
+        shapes = []
+        for table in self.monitor.config.select(tables or [self._name(None)]):
+            latest = judging.window(self.monitor, [table])[table.name].last
+            chosen = _day(day) or min(latest, table.last_due_day(self.monitor.now()))
+            evaluation = judging.judge(self.monitor, table.name, frames_radar.radar_days(chosen))
+            shapes.append(frames_radar.radar(evaluation, chosen))
+        return pd.concat(shapes, ignore_index=True)
+
+    def compare(
+        self,
+        source: str,
+        target: str,
+        column: str | None = None,
+        metric: str | None = None,
+        *,
+        first: Day | None = None,
+        last: Day | None = None,
+    ) -> alt.LayerChart:
+        """A metric of both tables of a `[[compare]]`. `column` is the name in the target."""
+        inputs, metric = self._judge(target, first, last).inputs, _metric(column, metric)
+        found = frames.compared(inputs, source, column, metric)
+        return look.standalone(sides_chart(found, metric, title=frames.metric_title(metric)))
+
+    def _name(self, table: str | None) -> str:
+        tables = self.monitor.config.select([table] if table else None)
+        if len(tables) > 1:
+            raise ConfigError(f"Say which table. {nearest('', self.tables)}")
+        return tables[0].name
+
+    def _judge(self, table: str | None, first: Day | None, last: Day | None) -> Evaluation:
+        watched = self.monitor.config.table(self._name(table))
+        days = judging.window(self.monitor, [watched], _day(first), _day(last))[watched.name]
+        return judging.judge(self.monitor, watched.name, days)
+
+
+class Trial:
+    """What one setting would have done, and what others would."""
+
+    def __init__(self, tried: tuning.Trial) -> None:
+        self._tried = tried
+        self.findings: pd.DataFrame = frames.verdicts(tried.findings)
+        self.sweep: pd.DataFrame = sweep.sweep(tried)
+        self.recommendation: pd.DataFrame = sweep.recommendation(tried)
+        self.power: str = tried.power.sentence
+
+    def __repr__(self) -> str:
+        outcome = self._tried.outcome
+        return f"<{outcome.setting.knob} {outcome.value}: {len(outcome.alert_days)} alert days. {self.power}>"
+
+    def chart(self) -> alt.LayerChart:
+        """The series, the threshold, and the days that would have fired."""
+        setting, result = self._tried.outcome.setting, next(iter(sweep.by_trouble(self._tried)), None)
+        found = frames.series(self._tried.evaluation.inputs, setting.column, setting.metric, result)
+        return look.standalone(series_chart(found, setting.metric))
+
+    def sweep_chart(self) -> alt.LayerChart:
+        return look.standalone(sweep_chart(self.sweep))
+
+
+def open_project(config: str | Path | None = None, *, now: datetime | str | None = None) -> Project:
+    """By default `$HEALTHLIB_CONFIG`, then ./healthlib.toml. A folder stands for the healthlib.toml in it."""
+    path = Path(config).expanduser() if config else None
+    return Project(Monitor.open(path / "healthlib.toml" if path and path.is_dir() else path, now))
+
+
+def profile(
+    data: pd.DataFrame | str | Path,
+    time_column: str | None = None,
+    *,
+    whole: bool = False,
+    table: str | None = None,
+    name: str | None = None,
+    key: str | Sequence[str] | None = None,
+    timezone: str | None = None,
+    date_format: str | None = None,
+    first: Day | None = None,
+    now: datetime | str | None = None,
+) -> Project:
+    """Profile a DataFrame, or whatever `healthlib add` takes, with no config. The history lasts as long as the result.
+
+    A DataFrame is measured on all of its days, and any other table on those that a backtest needs, or from `first`.
+    """
+    keys = None if key is None else (key,) if isinstance(key, str) else tuple(key)
+    choices = adding.Choices(table, name, time_column, whole, keys, timezone=timezone, date_format=date_format)
+    return Project(scratch_monitor(data, choices, _day(first), now))
+
+
+def _day(given: Day | None) -> date | None:
+    return given.date() if isinstance(given, datetime) else parse_day(given) if isinstance(given, str) else given
+
+
+def _metric(column: str | None, metric: str | None) -> str:
+    return metric or ("null_rate" if column else "row_count")
+
+
+def _rule_of(knobs: Knobs) -> str | None:
+    """The rule that the given settings belong to."""
+    rules = {"multiplier": "jump", "margin": "jump", "days": "jump", "drop": "drop", "alert_if": "limit"}
+    return next((rules[name] for name in knobs if name in rules), None)

@@ -1,0 +1,260 @@
+"""The one rule of the automatic monitoring: from a series' past, the range in which its next value should lie.
+
+Everything works on arrays of (series, judged day, earlier day), on scales where ordinary variation is about even.
+docs/detection.md gives the method in words.
+"""
+
+import math
+from datetime import date
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from healthlib.checks.panel import Marks, Mask
+from healthlib.model.catalogue import Array
+from healthlib.model.days import DAY, DayRange
+
+WEEKS = 9  # enough to hold two earlier month ends
+WINDOW = 7 * WEEKS
+LEVEL_DAYS = 13  # the recent level is their median, so a lasting change that is no harm is a finding for a week
+LOOKBACK = WINDOW + LEVEL_DAYS  # some series, such as the share of new values, look back themselves
+LEARNING_DAYS = 14
+
+QUANTILE = 0.15  # of the days at each end lie outside the core of a series
+TRIM = 0.03  # and this share may be earlier incidents
+FREQUENT = 0.05  # what happens on more than CORE less this share of days is no incident, however far out
+GAP = 3.0  # a day this many times further out than the one before it
+TAIL_CAP = 2.5  # where incidents may be many, the tail counts up to this many cores
+REACH = 1.6  # a value may stray this many times the core and the tail together
+RECENT_DAYS = 3
+
+_CHUNK = 8_000  # series times days at once, which bounds the memory
+
+
+class Band(NamedTuple):
+    """Arrays of (series, judged day). A value is ordinary from `centre - below` to `centre + above`."""
+
+    centre: Array
+    below: Array
+    above: Array
+    quantile: Array  # how far most days fell below the centre
+    peak: Array  # how far above it the tail reached
+    also: Array  # a second centre: the level before a recent change, or this day in earlier months; else NaN
+    recent: Array  # how far all of the last few days lay to one side of the centre; else 0
+    size: Array  # the usual number of rows behind a value
+    known: Array  # the earlier days that it rests on
+
+    def rows(self, start: int, end: int) -> "Band":
+        return Band(*(each[start:end] for each in self))
+
+
+class BandInputs(NamedTuple):
+    values: Array  # (series, day)
+    sizes: Array  # the rows behind each value
+    floors: Array  # each series' smallest change that matters
+    capped: Mask  # the series that most faults show in, so that their past may hold many incidents
+    excluded: Mask  # (series, day): harm, which is no part of a baseline
+
+
+class _Fit(NamedTuple):
+    """A way to predict, and how far the earlier days strayed from it."""
+
+    centre: Array
+    below: Array
+    above: Array
+    quantile: Array
+    peak: Array
+
+
+def bands(series: BandInputs, marks: Marks, days: DayRange, judged: slice) -> Band:
+    known = count_before(~np.isnan(series.values) & marks.usable, WINDOW)[:, judged]
+    lowest = np.fmin.reduce(series.values, axis=-1, keepdims=True)
+    band = Band(*np.zeros((len(Band._fields), *known.shape)))
+    band.centre[:], band.also[:], band.size[:], band.known[:] = (
+        np.where(known > 0, lowest, np.nan),
+        np.nan,
+        np.nan,
+        known,
+    )
+    # Most series never move, such as the share of nulls in a column that has none, and need no more work.
+    varying = np.flatnonzero(((series.values > lowest) | series.excluded).any(axis=-1))
+    step = max(1, _CHUNK // known.shape[1])
+    for some in (varying[start : start + step] for start in range(0, len(varying), step)):
+        chunk = BandInputs(*(each[some] for each in series))  # type: ignore[arg-type]
+        for whole, part in zip(band, _band(chunk, marks, days, judged), strict=True):
+            whole[some] = part
+    return band
+
+
+def _band(series: BandInputs, marks: Marks, days: DayRange, judged: slice) -> Band:
+    past = _rebased(
+        baseline_days(np.where(marks.usable, series.values, np.nan), series.excluded, judged), marks, judged
+    )
+    known = np.count_nonzero(~np.isnan(past), axis=-1).astype(float)
+    rhythm, doubt = _rhythm(past)
+    plain = past - np.tile(rhythm, WEEKS)
+    levels = middle(sliding_window_view(plain, LEVEL_DAYS, axis=-1))
+    steady = _fit(plain, 0.0, series)
+    moving = _fit(plain[..., LEVEL_DAYS:] - levels[..., :-1], levels[..., -1], series)
+    moved = np.abs(levels[..., -1] - steady.centre) > np.maximum(steady.below, steady.above) / 2
+    moves = ((moving.below + moving.above < 0.8 * (steady.below + steady.above)) | moved) & ~np.isnan(moving.centre)
+    fit = _Fit(*np.where(moves, moving, steady))
+    # After a step, as opposed to a trend, a return to the old level is a recovery and no finding.
+    stepped = moves & (np.abs(fit.centre - steady.centre) > 10 * middle(np.abs(plain - steady.centre[..., None])))
+    around = np.clip(np.arange(WINDOW) - LEVEL_DAYS // 2, 0, WINDOW - LEVEL_DAYS)
+    also = np.where(stepped, steady.centre, fit.centre + _monthly(plain - levels[..., around], days, judged))
+    latest = plain[..., -RECENT_DAYS:] - fit.centre[..., None]
+    recent = np.fmax(latest.min(axis=-1), 0) + np.fmin(latest.max(axis=-1), 0)
+    size = middle(before(np.where(series.sizes > 0, series.sizes, np.nan), WINDOW, judged))
+    doubt *= 1 + 8 / np.maximum(known, 1)  # a short past has not shown its whole range yet
+    below, above, quantile, peak = (
+        REACH * doubt * fit.below,
+        REACH * doubt * fit.above,
+        doubt * fit.quantile,
+        doubt * fit.peak,
+    )
+    return Band(fit.centre + rhythm[..., 0], below, above, quantile, peak, also + rhythm[..., 0], recent, size, known)
+
+
+def _fit(errors: Array, level: Array | float, series: BandInputs) -> _Fit:
+    ordered, count = _sorted(errors)
+    median = _median(ordered, count)
+
+    def strayed(left_out: NDArray[np.intp]) -> Array:
+        return np.array([median - _at(ordered, left_out), _at(ordered, count - 1 - left_out) - median])
+
+    outside, trimmed = (np.maximum(count > 1, np.rint(share * count)).astype(int) for share in (QUANTILE, TRIM))
+    quantile = tail = strayed(outside)
+    # The tail reaches out from the core, day by day, until a gap. What lies past that was an incident.
+    for step in range(1, round((QUANTILE - TRIM) * WINDOW) + 1):
+        further = strayed(np.maximum(outside - step, trimmed))
+        joined = (step <= FREQUENT * count) | (further <= GAP * np.fmax(tail, series.floors[:, None]))
+        tail = np.where(joined, further, tail)
+    tail = np.where(series.capped[:, None], np.minimum(tail, TAIL_CAP * quantile.mean(axis=0)), tail)
+    below, above = quantile + tail
+    return _Fit(level + median, np.maximum(below, 0.4 * above), np.maximum(above, 0.4 * below), quantile[0], tail[1])
+
+
+def before(values: Array, count: int, judged: slice) -> Array:
+    """For each judged day, the `count` days before it, oldest first."""
+    padded = np.concatenate([np.full((*values.shape[:-1], count), np.nan), values[..., :-1]], axis=-1)
+    return sliding_window_view(padded, count, axis=-1)[..., judged, :]
+
+
+def baseline_days(values: Array, excluded: Mask, judged: slice) -> Array:
+    """As `before`, without the excluded days. Whole weeks of them are stepped over, so that weekdays stay in place."""
+    values = np.where(excluded, np.nan, values)
+    past = before(values, WINDOW, judged)
+    for row in np.flatnonzero(excluded.any(axis=-1)):
+        past = past if past.flags.writeable else past.copy()
+        kept, run = [np.nan] * WINDOW, 0
+        for position, (value, out) in enumerate(zip(values[row].tolist(), excluded[row].tolist(), strict=True)):
+            if position >= judged.start:
+                past[row, position - judged.start] = kept[-WINDOW:]
+            kept.append(value)
+            run = run + 1 if out or (run and math.isnan(value)) else 0
+            if run and run % 7 == 0:
+                del kept[-7:]
+    return past
+
+
+def count_before(flags: Mask, count: int) -> Array:
+    """For each day, on how many of the `count` days before it the flag was set."""
+    totals: Array = np.cumsum(flags, axis=-1, dtype=float) - flags
+    totals[..., count:] -= totals[..., :-count].copy()
+    return totals
+
+
+def middle(values: Array) -> Array:
+    """The median along the last axis, of the values that are known."""
+    return _median(*_sorted(values))
+
+
+def _sorted(values: Array) -> tuple[Array, NDArray[np.intp]]:
+    """Along the last axis, with the unknown ones last; and how many are known."""
+    ordered = np.array(values, order="C")
+    ordered.sort(axis=-1)
+    count = np.full(ordered.shape[:-1], ordered.shape[-1])
+    gappy = np.isnan(ordered[..., -1])
+    count[gappy] -= np.isnan(ordered[gappy]).sum(axis=-1)
+    return ordered, count
+
+
+def _median(ordered: Array, count: NDArray[np.intp]) -> Array:
+    return (_at(ordered, (count - 1) // 2) + _at(ordered, count // 2)) / 2
+
+
+def _at(ordered: Array, positions: NDArray[np.intp]) -> Array:
+    width = ordered.shape[-1]
+    starts = np.arange(0, ordered.size, width).reshape(positions.shape)
+    found: Array = ordered.reshape(-1)[starts + np.minimum(np.maximum(positions, 0), width - 1)]
+    return found
+
+
+def _rhythm(past: Array) -> tuple[Array, Array]:
+    """Each weekday's offset, the judged weekday first, where that explains much; and the doubt in that estimate."""
+    weeks = past.reshape(*past.shape[:-1], WEEKS, 7)
+    plain = weeks - middle(weeks)[..., None]
+    offsets = np.nan_to_num(middle(np.swapaxes(plain, -1, -2)))
+    times = np.count_nonzero(~np.isnan(plain), axis=(-1, -2)) / np.maximum((~np.isnan(plain)).any(-2).sum(-1), 1)
+    doubt = np.sqrt((times + 1) / np.maximum(times - 1, 0.5))
+
+    def scatter(errors: Array) -> Array:
+        ordered, count = _sorted(np.abs(errors.reshape(*errors.shape[:-2], WINDOW)))
+        return _at(ordered, (count * 0.9).astype(int))
+
+    weekly = (times > 1.8) & (scatter(plain - offsets[..., None, :]) * doubt < 0.8 * scatter(plain))
+    return offsets * weekly[..., None], np.where(weekly, doubt, 1.0)
+
+
+def _rebased(past: Array, marks: Marks, judged: slice) -> Array:
+    """Move the days before a new normal to its level, so that their rhythm and variation still count."""
+    ages = np.arange(judged.start, len(marks.restart)) - marks.restart[judged]
+    for day in np.flatnonzero((marks.restart[judged] >= 0) & (ages > 0) & (ages < WINDOW)):
+        past = past if past.flags.writeable else past.copy()
+        old, new = past[:, day, : -ages[day]], past[:, day, -ages[day] :]
+        # Each new day is compared with the same weekday of the last old weeks.
+        weekdays = np.concatenate([np.full((len(old), 21), np.nan), old], axis=-1)[:, -21:].reshape(-1, 3, 7)
+        usual = middle(np.swapaxes(weekdays, -1, -2))
+        shift = middle(new - usual[:, np.arange(new.shape[-1]) % 7])
+        variation = np.nan_to_num(middle(np.abs(old[:, 7:] - old[:, :-7]))) if old.shape[-1] > 7 else 0
+        old += np.where(np.abs(shift) > 3 * variation, shift, 0)[:, None]
+    return past
+
+
+def _monthly(errors: Array, days: DayRange, judged: slice) -> Array:
+    """How far the same day of earlier months lay from its prediction, where they agree."""
+    found = np.full(errors.shape[:-1], np.nan)
+    for offset, day in enumerate(list(days)[judged]):
+        for first, second, alone in _counterparts(day):
+            last, earlier = errors[:, offset, -first], errors[:, offset, -second]
+            agreed = np.where(last * earlier > 0, np.where(np.abs(last) < np.abs(earlier), last, earlier), np.nan)
+            if alone:
+                agreed = np.where(np.isnan(earlier), last, agreed)
+            found[:, offset] = np.where(
+                np.abs(agreed) > np.nan_to_num(np.abs(found[:, offset])), agreed, found[:, offset]
+            )
+    return found
+
+
+@cache
+def _counterparts(day: date) -> list[tuple[int, int, bool]]:
+    """How many days back the like days of the last two months are, and whether one of them is proof enough."""
+
+    def roles(each: date) -> set[tuple[str, int]]:
+        found = {("day", each.day)}
+        left = ((each.replace(day=28) + 4 * DAY).replace(day=1) - each).days
+        if left <= 3:
+            found.add(("from the end", left))
+        if each.weekday() < 5 and (left == 1 or (each.weekday() == 4 and left <= 3)):
+            found.add(("last working day", 1))
+        if each.weekday() < 5 and (each.day == 1 or (each.weekday() == 0 and each.day <= 3)):
+            found.add(("first working day", 1))
+        return found
+
+    earlier = {back: roles(day - DAY * back) for back in (*range(26, 36), *range(56, WINDOW + 1))}
+    matches = {role: [back for back, theirs in earlier.items() if role in theirs] for role in sorted(roles(day))}
+    return [(backs[0], backs[-1], role[1] == 1) for role, backs in matches.items() if len(backs) == 2]

@@ -1,0 +1,55 @@
+"""The level that slow harm is measured from. A baseline follows a trend, so it alone would never see one."""
+
+from collections.abc import Sequence
+from datetime import date
+
+import numpy as np
+
+from healthlib.checks.auto.bands import LEARNING_DAYS, WINDOW, before, middle
+from healthlib.checks.auto.series import Block
+from healthlib.checks.inputs import CheckInputs
+from healthlib.checks.panel import Panel
+from healthlib.model.catalogue import Array
+from healthlib.model.days import DAY, DayRange
+from healthlib.model.verdicts import Label, LabelKind
+
+CREEP_FLOORS = 2.0  # the level may move from the reference by one range, or this many of the least change that matters
+
+
+def reference_days(since: date | None, first_day: date | None, labels: Sequence[Label]) -> dict[date, DayRange]:
+    """By the day from which each applies: the last two weeks before the watch, and two weeks of each new normal."""
+    if since is None:
+        return {}
+    first = max(since - DAY * LEARNING_DAYS, first_day or date.min)
+    starts = {since: first} | {
+        label.day: label.through or label.day
+        for label in labels
+        if label.kind is LabelKind.NEW_NORMAL and (label.through or label.day) > first
+    }
+    return {day: DayRange(starts[day], starts[day] + DAY * (LEARNING_DAYS - 1)) for day in sorted(starts)}
+
+
+def reference_levels(inputs: CheckInputs, block: Block) -> Array:
+    """An array of (series, judged day) on the metric's scale, with NaN where there is no reference yet."""
+    panel, days = inputs.panel, inputs.days
+    found = np.full((len(block.names), len(days)), np.nan)
+    first_day = inputs.state.first_day if inputs.state else None
+    for start, reference in reference_days(inputs.watched_since, first_day, inputs.labels).items():
+        found[:, max((start - days.first).days, 0) :] = np.nan
+        holding = panel if reference.first >= panel.days.first else inputs.reference
+        if holding and reference.first in holding.days and reference.last < days.last:
+            level = _level(holding, block, reference)[:, None]
+            if np.isnan(level).any():  # a column that came later has only its own past to go by
+                level = np.where(np.isnan(level), middle(before(block.scaled, WINDOW, inputs.judged)[..., :14]), level)
+            later = np.array([day > reference.last and day >= start for day in days])
+            found = np.where(later, level, found)
+    return found
+
+
+def _level(panel: Panel, block: Block, days: DayRange) -> Array:
+    wanted = panel.mask([days])
+    shares = np.full((len(block.names), wanted.sum()), np.nan)
+    for row, (column, _) in enumerate(block.names):
+        if column is None or column in panel.columns:
+            shares[row] = panel.figures_of(column).series(block.metric.name)[wanted]
+    return middle(np.arcsin(np.sqrt(np.where(shares < 1, shares, np.nan))))

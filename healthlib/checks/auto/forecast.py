@@ -1,0 +1,297 @@
+"""The automatic monitoring: every series of a table compared with its own past."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from healthlib import phrases
+from healthlib.checks import wording
+from healthlib.checks.auto.bands import (
+    LEARNING_DAYS,
+    LEVEL_DAYS,
+    WINDOW,
+    Band,
+    BandInputs,
+    bands,
+    baseline_days,
+    count_before,
+)
+from healthlib.checks.auto.creep import CREEP_FLOORS, reference_levels
+from healthlib.checks.auto.late_data import late_shifts
+from healthlib.checks.auto.series import Block, aligned, watched_blocks
+from healthlib.checks.auto.volume import holidays_in, judge_empty_days
+from healthlib.checks.harm import (
+    CLEAR_SEVERITY,
+    exclusions,
+    follows,
+    harmed_beside,
+    in_order,
+    is_harm,
+    known_exclusions,
+)
+from healthlib.checks.inputs import CheckInputs
+from healthlib.checks.panel import Mask
+from healthlib.checks.results import ALERT, LEARNING, SKIPPED, UNKNOWN, CheckResult, codes
+from healthlib.model.catalogue import METRICS, Array, Harm, Scale
+from healthlib.model.verdicts import Status, Verdict
+
+FEWEST_DAYS = 5
+HOLIDAY_WIDENING = 2.0
+GONE_SEVERITY = 4.0
+REGULAR = 0.1  # a value is regular if it is absent on no more than this share of days
+GONE_VARIATIONS = 5.0  # it is always there if its share is this many varies above nothing
+GONE_ROWS = 7  # of fewer, none may come by chance
+SIGMAS = 4.0  # of sampling noise
+STRAY_ROWS = 2.5  # this few never make a finding; one fewer in a series that never moves
+RECOVERY = 0.6  # after harm, a value must come back within this share of its range, or it would flap into the baseline
+EARLY_WIDENING = 2.0  # a table that is measured whole is compared with its first days, for harm this many ranges out
+
+
+Sensitivity = Callable[[str | None, str], float]  # of a column's metric
+
+
+@dataclass(frozen=True)
+class Ranges:
+    """Arrays of (series, judged day), in the metric's own units. They are NaN while it is learning."""
+
+    low: Array
+    high: Array
+    expected: Array
+    severity: Array
+    fired: Mask
+    harm: Mask
+    known: Array  # the earlier days that each range rests on
+    excluded: Mask  # of (series, day)
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """What a block's series should have been, before sensitivity is applied."""
+
+    inputs: CheckInputs
+    block: Block
+    band: Band
+    excluded: Mask  # the (series, day) that the band leaves out
+    late_shift: Array | float = 0.0  # how far a young day usually lies from the settled ones
+
+    def ranges(self, sensitivity: Sensitivity) -> Ranges:
+        levels = np.array([[sensitivity(column, self.block.metric.name)] for column, _ in self.block.names])
+        widen = np.where(holidays_in(self.inputs)[self.inputs.judged], HOLIDAY_WIDENING, 1) / levels
+        with np.errstate(all="ignore"):
+            return in_order(self.excluded, lambda excluded: self._without(excluded)._ranges(widen))
+
+    def _without(self, excluded: Mask) -> "Forecast":
+        if not len(rows := np.flatnonzero((excluded != self.excluded).any(axis=1))):
+            return self
+        band, series = np.array(self.band), _band_inputs([self.block], [excluded])
+        band[:, rows] = _bands(self.inputs, BandInputs(*(each[rows] for each in series)))  # type: ignore[arg-type]
+        return replace(self, band=Band(*band), excluded=excluded)
+
+    def _ranges(self, widen: Array) -> Ranges:
+        inputs, block, band, judged = self.inputs, self.block, self.band, self.inputs.judged
+        watch, seen = block.watch, block.scaled[:, judged]
+        learnt = band.known >= self._days_needed
+        early = ~learnt & (band.known > 0) & (not inputs.table.time_column)
+        centre, low, high = self._bounds(np.where(early, EARLY_WIDENING * widen, widen))
+        severity = np.where(seen < centre, (centre - seen) / (centre - low), (seen - centre) / (high - centre))
+        harm = is_harm(watch, seen - centre)
+        if block.metric.name == "value_rate":  # harm is a value that is all but lost: a quarter of its share is left
+            severity = np.where((seen == 0) & (low > 0), np.fmax(severity, GONE_SEVERITY), severity)
+            harm &= seen < centre / 2
+        if self.excluded.any():
+            recovering = self._recovering
+            low = np.where(recovering & (Harm.FALL in watch.harm) & (low != 0), centre - RECOVERY * (centre - low), low)
+            high = np.where(recovering & (Harm.RISE in watch.harm), centre + RECOVERY * (high - centre), high)
+        low, high = (
+            np.where(block.excused[:, judged], end(bound, seen), bound)
+            for end, bound in ((np.fmin, low), (np.fmax, high))
+        )
+        outside = ((seen < low) & watch.falls) | ((seen > high) & watch.rises)
+        fired = outside & (learnt | (early & harm))
+        harm &= fired
+        has_value = ~np.isnan(seen)
+        left_out = harm | (outside & harmed_beside(inputs, block.series_keys))
+        excluded = exclusions(inputs, block.series_keys, has_value, left_out, early | (severity >= CLEAR_SEVERITY))
+        if early.any():  # an early dip that ends may be the table's rhythm, which it has yet to learn
+            excluded[:, judged] &= ~(early & np.flip(np.logical_or.accumulate(np.flip(has_value & ~outside, 1), 1), 1))
+        low, high, expected = (
+            np.where(learnt | fired, block.unscaled(each, judged), np.nan) for each in (low, high, centre)
+        )
+        return Ranges(
+            low, high, expected, np.where(fired, np.fmax(severity, 1), severity), fired, harm, band.known, excluded
+        )
+
+    def _bounds(self, widen: Array) -> tuple[Array, Array, Array]:
+        """The expected value and the ends of its range, on the metric's scale."""
+        block, band, judged = self.block, self.band, self.inputs.judged
+        watch, centre = block.watch, band.centre
+        below, above = self._ordinary_variation()
+        fall, rise = np.fmax(below, watch.floor), np.fmax(above, watch.floor)
+        # A small change that has held for some days is drift.
+        drift = np.where((-watch.drift * fall < band.recent) & (band.recent < watch.drift * rise), band.recent, 0)
+        centres = np.array([centre, band.also, centre + drift, centre + self.late_shift])
+        low, high = np.fmin.reduce(centres) - fall * widen, np.fmax.reduce(centres) + rise * widen
+        if block.metric.name == "value_rate":
+            low, high = self._value_range(low, high, widen)
+        if block.metric.name == "cardinality":  # half the rows have half the ids, which is no second finding
+            change = np.nan_to_num(np.log(block.size[:, judged] / band.size), posinf=0, neginf=0)
+            change *= np.clip(np.nan_to_num(block.unscaled(centre, judged) / band.size), 0, 1)
+            low, high = low + np.minimum(change, 0), high + np.maximum(change, 0)
+        if watch.creeps and self.inputs.watched_since:
+            allowed = np.fmax(band.above * watch.reach, CREEP_FLOORS * watch.floor) * widen
+            allowed = np.where(self._recovering, RECOVERY * allowed, allowed)
+            if (centre > allowed).any():
+                reference = reference_levels(self.inputs, block)
+                crept = centre > reference + allowed
+                limit = reference + self.late_shift + np.fmax(rise * widen, RECOVERY * allowed)
+                low, high = np.where(crept, reference - fall * widen, low), np.where(crept, limit, high)
+                centre = np.where(crept, reference, centre)
+        return centre, low, high
+
+    @cached_property
+    def _recovering(self) -> Mask:
+        return follows(self.excluded, ~np.isnan(self.block.scaled))[:, self.inputs.judged]
+
+    @cached_property
+    def _days_needed(self) -> Array:
+        """Once a table is two weeks old, fewer days must do if it has rows on few days, or for a new column's nulls."""
+        inputs = self.inputs
+        usable = inputs.marks.usable & (inputs.panel.rows > 0)
+        filled, age = (count_before(each, WINDOW)[inputs.judged] for each in (usable, inputs.born))
+        fewer = np.clip(
+            np.ceil(0.8 * filled), FEWEST_DAYS, FEWEST_DAYS if self.block.metric.name == "null_rate" else LEARNING_DAYS
+        )
+        return np.where(age < LEARNING_DAYS, LEARNING_DAYS, fewer)
+
+    def _ordinary_variation(self) -> tuple[Array, Array]:
+        """How far down and up a value may be by chance, given its past and the size of its day."""
+        block, band, judged = self.block, self.band, self.inputs.judged
+        is_count = block.metric is METRICS["row_count"]
+        size = np.exp(band.centre) if is_count else block.size[:, judged]
+        smaller = 1 if is_count else np.sqrt(np.fmax(band.size / size, 1))
+        if block.metric.name in ("min_offset", "max_offset"):  # a few dozen rows are enough to span a day
+            smaller = np.where(size < 50, smaller, 1)
+        below = band.below * block.watch.reach * smaller
+        above = np.fmin(band.above * block.watch.reach, band.peak + block.watch.ample) * smaller
+        # Rows need not be a random sample: a table with one row for each state varies far less than one would.
+        # So sampling noise counts only as far as the past shows some.
+        noise = np.fmin(SIGMAS * block.noise[:, judged] / np.sqrt(size), below + above)
+        below, above = np.fmax(below, noise), np.fmax(above, noise)
+        few = np.where(below + above > 0, STRAY_ROWS, STRAY_ROWS - 1) / size
+        if block.watch.scale is Scale.SHARE:
+            share = np.sin(np.clip(band.centre, 0, np.pi / 2)) ** 2
+            down, up = (np.arcsin(np.sqrt(np.clip(each, 0, 1))) for each in (share - few, share + few))
+            return np.fmax(below, band.centre - down + 1e-9), np.fmax(above, up - band.centre + 1e-9)
+        least = block.noise[:, judged] * few
+        return np.fmax(below, least), np.fmax(above, least)
+
+    def _value_range(self, low: Array, high: Array, widen: Array) -> tuple[Array, Array]:
+        """A value that comes and goes is left to `new_rate`. One that is always there must not go, however rare."""
+        band, size = self.band, self.block.size[:, self.inputs.judged]
+        absent = (baseline_days(self.block.value, self.excluded, self.inputs.judged) == 0).sum(axis=-1) / band.known
+        regular, sampling = absent <= REGULAR, 0.5 / np.sqrt(size)
+        # Where its rows come in clumps, it varies more than a sample would, and may well miss a day.
+        variation = np.where(
+            (band.quantile < 2 * sampling) & (absent <= REGULAR / 3), np.fmin(band.quantile, sampling), band.quantile
+        )
+        always = np.fmin(band.centre + np.fmin(self.late_shift, 0), band.also) > GONE_VARIATIONS * variation * widen
+        low = np.where(always, np.fmax(low, np.arcsin(np.sqrt(0.5 / size))), low)
+        enough = size * np.sin(band.centre) ** 2 >= GONE_ROWS
+        return np.where(regular & enough, low, 0), np.where(regular, high, np.pi / 2)
+
+    def results(self, sensitivity: Sensitivity) -> list[CheckResult]:
+        inputs, block, found = self.inputs, self.block, self.ranges(sensitivity)
+        metric, watch, value = block.metric.name, block.watch, block.value[:, inputs.judged]
+        status = codes(
+            (np.broadcast_to(np.isnan(inputs.panel.rows[inputs.judged]), value.shape), UNKNOWN),
+            (np.isnan(block.scaled[:, inputs.judged]), SKIPPED),
+            (found.fired, ALERT),
+            (found.known < self._days_needed, LEARNING),
+        )
+        results = [
+            CheckResult(
+                inputs.table.name,
+                "auto",
+                column,
+                metric,
+                inputs.days,
+                status[index],
+                value[index],
+                partial(self._explain, found.known[index]),
+                found.low[index] if watch.falls else None,
+                found.high[index] if watch.rises else None,
+                found.expected[index],
+                found.severity[index],
+                item,
+                harm=found.harm[index],
+                excluded=found.excluded[index, inputs.judged],
+            )
+            for index, (column, item) in enumerate(block.names)
+        ]
+        return [judge_empty_days(inputs, results[0], found.fired[0])] if metric == "row_count" else results
+
+    def _explain(self, known: Array, verdict: Verdict) -> str:
+        if verdict.status is Status.SKIPPED:
+            return "Skipped: the day has no value to judge."
+        if verdict.status is Status.LEARNING:
+            position = (verdict.day - self.inputs.days.first).days
+            return wording.learning(int(known[position]), int(self._days_needed[position]))
+        sentence = wording.observed(verdict) + wording.usual(verdict)
+        if verdict.metric == "new_rate" and verdict.status is Status.ALERT and (new := self._new_values(verdict)):
+            sentence += f" New: {', '.join(repr(phrases.shorten(value, 30)) for value in new[:3])}."
+        return sentence
+
+    def _new_values(self, verdict: Verdict) -> list[str]:
+        days = self.inputs.panel.columns[verdict.column or ""].days
+        today = self.inputs.panel.position(verdict.day)
+        seen = {value for day in days[max(0, today - LEVEL_DAYS) : today] if day for value in day.values or ()}
+        return [value for value in getattr(days[today], "values", None) or () if value not in seen]
+
+
+def forecasts(inputs: CheckInputs, blocks: Sequence[Block]) -> list[Forecast]:
+    if not blocks:
+        return []
+    excluded = [known_exclusions(inputs, block.series_keys) for block in blocks]
+    with np.errstate(all="ignore"):
+        band = _bands(inputs, _band_inputs(blocks, excluded))
+    ends = np.cumsum([len(block.names) for block in blocks])
+    return [
+        Forecast(inputs, block, band.rows(end - len(block.names), end), left_out)
+        for block, end, left_out in zip(blocks, ends, excluded, strict=True)
+    ]
+
+
+def _band_inputs(blocks: Sequence[Block], excluded: Sequence[Mask]) -> BandInputs:
+    counts = [len(block.names) for block in blocks]
+    return BandInputs(
+        np.concatenate([block.scaled if block.undamaged is None else block.undamaged for block in blocks]),
+        np.concatenate([block.size for block in blocks]),
+        np.repeat([block.watch.floor for block in blocks], counts),
+        np.repeat([not block.metric.kinds for block in blocks], counts),
+        np.concatenate(excluded),
+    )
+
+
+def _bands(inputs: CheckInputs, series: BandInputs) -> Band:
+    marks = replace(inputs.marks, usable=inputs.marks.usable & ~holidays_in(inputs))
+    return bands(series, marks, inputs.panel.days, inputs.judged)
+
+
+def auto_forecasts(inputs: CheckInputs, only: tuple[str | None, str] | None = None) -> list[Forecast]:
+    with np.errstate(all="ignore"):
+        blocks = list(watched_blocks(inputs.panel, only, inputs.watched_since))
+        if inputs.undamaged:
+            earlier = aligned(blocks, watched_blocks(inputs.undamaged, only, inputs.watched_since))
+            blocks = [replace(block, undamaged=each) for block, each in zip(blocks, earlier, strict=True)]
+        found, shifts = forecasts(inputs, blocks), late_shifts(inputs, blocks, only)
+    return [replace(each, late_shift=shift) for each, shift in zip(found, shifts, strict=True)] if shifts else found
+
+
+def auto_results(inputs: CheckInputs) -> Iterator[CheckResult]:
+    table = inputs.table
+    for forecast in auto_forecasts(inputs):
+        yield from (
+            each for each in forecast.results(table.sensitivity_of) if not table.ignores(each.column, each.metric)
+        )

@@ -1,0 +1,165 @@
+"""The series that the automatic monitoring watches, and the scales that it sees them on."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from healthlib.checks.auto.bands import LEVEL_DAYS, WINDOW, before, count_before, middle
+from healthlib.checks.panel import ColumnDays, Figures, Mask, Panel
+from healthlib.model.catalogue import METRICS, Array, Metric, Scale, Watch
+from healthlib.model.days import DayRange
+from healthlib.model.profiles import Kind
+from healthlib.model.series import SeriesKey
+
+REGULAR_DAYS = 7  # a category's value gets a series of its own once it has appeared on this many days
+
+_WATCHED = [metric for metric in METRICS.values() if metric.watch and metric.public]
+
+Name = tuple[str | None, str | None]  # a column, and for one value's share that value
+
+
+@dataclass(frozen=True)
+class Block:
+    """Series of one metric, as arrays of (series, day)."""
+
+    metric: Metric
+    names: Sequence[Name]
+    value: Array
+    size: Array  # how many values each figure rests on
+    noise: Array  # the standard deviation that one of them contributes, on the scale
+    unit: Array
+    excused: Mask  # whatever the value, it is in order
+    check: str = "auto"
+    undamaged: Array | None = None  # `scaled` as it was before past days were damaged, which is the baseline then
+
+    @cached_property
+    def series_keys(self) -> list[SeriesKey]:
+        return [SeriesKey(self.check, column, self.metric.name, item) for column, item in self.names]
+
+    @property
+    def watch(self) -> Watch:
+        assert self.metric.watch
+        return self.metric.watch
+
+    @cached_property
+    def scaled(self) -> Array:
+        with np.errstate(all="ignore"):
+            if self.watch.scale is Scale.SHARE:
+                return np.arcsin(np.sqrt(self.value))
+            scaled = np.log(self.value) if self.watch.scale is Scale.LOG else np.arcsinh(self.value / self.unit)
+        return np.where(np.isfinite(scaled), scaled, np.nan)
+
+    def unscaled(self, position: Array, days: slice) -> Array:
+        if self.watch.scale is Scale.SHARE:
+            return np.sin(np.clip(position, 0, np.pi / 2)) ** 2
+        if self.watch.scale is Scale.LOG:
+            return np.exp(position)
+        return np.sinh(position if self.watch.signed else np.maximum(position, 0)) * self.unit[:, days]
+
+
+def watched_blocks(
+    panel: Panel, only: tuple[str | None, str] | None = None, watched_since: date | None = None
+) -> Iterator[Block]:
+    """All series, or those of one (column, metric)."""
+    columns = [column for column in panel.columns.values() if not only or column.name == only[0]]
+    whole = Figures({name: values[None] for name, values in panel.figures.items()})
+    calendar = _follows_calendar(panel.stacked, panel.days)
+    unborn = _not_yet_filled(panel.stacked, panel.position(watched_since or date.max))
+    for metric in _WATCHED:
+        if only and metric.name != only[1]:
+            continue
+        if not metric.kinds and not (only and only[0]):
+            yield block_of(metric, [(None, None)], whole, [0], whole.series(metric.name))
+        elif fitting := [column for column in columns if metric.kinds & column.kinds]:
+            rows = [column.index for column in fitting]
+            value = np.where(unborn, np.nan, panel.stacked.series(metric.name))[rows]
+            block = block_of(metric, [(column.name, None) for column in fitting], panel.stacked, rows, value)
+            yield block if metric.name == "null_rate" else replace(block, excused=calendar[rows])
+    if not only or only[1] in ("value_rate", "new_rate"):
+        yield from (
+            each for each in _category_blocks(panel, columns, calendar) if not only or each.metric.name == only[1]
+        )
+
+
+def aligned(blocks: Sequence[Block], others: Iterable[Block]) -> list[Array]:
+    """For each block, the same series on their scale in another view of the table, or its own where that has none."""
+    found = {
+        series_key: series for each in others for series_key, series in zip(each.series_keys, each.scaled, strict=True)
+    }
+    return [np.array(list(map(found.get, block.series_keys, block.scaled))) for block in blocks]
+
+
+def block_of(metric: Metric, names: Sequence[Name], figures: Figures, rows: list[int], value: Array) -> Block:
+    """`value` holds the series of the given rows of `figures`."""
+    watch = metric.watch
+    assert watch
+    size = figures.basis(metric)[rows]
+    noise = watch.noise(figures)[rows] if watch.noise else np.full(size.shape, 0.5 * (watch.scale is Scale.SHARE))
+    enough = np.where(size >= watch.least, value, np.nan) if metric.of else value
+    unit = watch.unit(figures)[rows] if watch.unit else size
+    if watch.unit and (unit != unit.flat[0]).any():  # a maximum does not grow extreme because other values shrank
+        unit = np.fmax(unit, middle(before(unit, LEVEL_DAYS, slice(0, None))))
+    return Block(metric, names, enough, size, noise, unit, np.zeros(size.shape, bool))
+
+
+def _not_yet_filled(figures: Figures, watched_from: int) -> Mask:
+    """A column that was added reads as empty on all earlier days, which are no baseline for it."""
+    filled = figures["row_count"] > figures["null_count"]
+    in_use = filled | (count_before(filled, LEVEL_DAYS) > 0)
+    watched = np.arange(filled.shape[-1]) >= watched_from  # a column that goes empty then is not forgotten
+    unborn: Mask = ~in_use & ~np.logical_or.accumulate(in_use & watched, axis=-1)
+    return unborn
+
+
+def _follows_calendar(figures: Figures, days: DayRange) -> Mask:
+    """Days on which a column is just a part of the date, such as its month. Its value must change, then."""
+    constant = np.where(figures["min"] == figures["max"], figures["min"], np.nan)
+    equal = constant[:, None, :] == np.array([_parts(day) for day in days]).T
+    filled = count_before(~np.isnan(figures["min"]), LEVEL_DAYS)[:, None, :]
+    found: Mask = (equal & (count_before(equal, LEVEL_DAYS) > filled / 2)).any(axis=1)
+    return found
+
+
+@lru_cache(maxsize=4096)
+def _parts(day: date) -> tuple[int, ...]:
+    weekdays = day.weekday(), day.isoweekday(), day.isoweekday() % 7, day.isoweekday() % 7 + 1
+    periods = day.isocalendar().week, (day.month + 2) // 3, day.year * 100 + day.month
+    return day.year, day.month, day.day, day.timetuple().tm_yday, *weekdays, *periods
+
+
+def _category_blocks(panel: Panel, columns: list[ColumnDays], calendar: Mask) -> Iterator[Block]:
+    """The share of each regular value, and the share of values that the last days did not have."""
+    filled = panel.stacked.basis(METRICS["value_rate"])
+    found: dict[str, list[tuple[Name, int, Array, Mask]]] = {"value_rate": [], "new_rate": []}
+    for column in columns:
+        values, counts = column.values
+        if not values:
+            continue
+        share = counts / filled[column.index]
+        kept = ~np.isnan(share).all(axis=0)
+        excused = calendar[column.index] | _names_the_batch(column, counts)
+        for index in np.flatnonzero(np.count_nonzero(share > 0, axis=1) >= REGULAR_DAYS):
+            found["value_rate"].append(((column.name, values[index]), column.index, share[index], excused))
+        if Kind.TEXT in column.kinds:
+            unseen = count_before((counts != 0) & kept, LEVEL_DAYS) == 0
+            known = kept & (count_before(kept, LEVEL_DAYS) >= 3)
+            novel = np.where(known, 1 - np.nansum(counts * ~unseen, axis=0) / filled[column.index], np.nan)
+            found["new_rate"].append(((column.name, None), column.index, novel, excused))
+    for metric, series in found.items():
+        if series:
+            names, rows, shares, excuses = zip(*series, strict=True)
+            block = block_of(METRICS[metric], names, panel.stacked, list(rows), np.array(shares))
+            yield replace(block, excused=np.array(excuses))
+
+
+def _names_the_batch(column: ColumnDays, counts: Array) -> Mask:
+    """Days on which a column has its one value of the day, which has changed before: a month's name, a load's id."""
+    single = column.figures["cardinality"] == 1
+    mostly = count_before(single, WINDOW) > 0.8 * count_before(column.figures["cardinality"] > 0, WINDOW)
+    # A value that was there on just a day or two was a fault, unless all are as short-lived.
+    days_held = count_before((counts > 0) & single, WINDOW)
+    batch: Mask = single & mostly & (days_held.max(axis=0) <= 0.9 * days_held.sum(axis=0))
+    return batch

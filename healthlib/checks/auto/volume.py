@@ -1,0 +1,138 @@
+"""Days with no rows: ordinary on closed days and holidays, and otherwise a finding however long they last."""
+
+from dataclasses import replace
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from healthlib.checks import wording
+from healthlib.checks.auto.bands import LEARNING_DAYS, LOOKBACK, WEEKS, WINDOW, before, count_before, middle
+from healthlib.checks.harm import exclusions, known_exclusions
+from healthlib.checks.inputs import CheckInputs
+from healthlib.checks.panel import Mask
+from healthlib.checks.results import ALERT, LEARNING, UNKNOWN, CheckResult, codes
+from healthlib.model.catalogue import Array
+from healthlib.model.days import DayRange
+from healthlib.model.verdicts import Status, Verdict
+
+EMPTY_SEVERITY = 100.0
+PATCHY_GAPS = 8  # with this many separate gaps in the window, a table simply has no rows on some days
+LONGEST_WAIT = 35  # days with no rows that no habit explains
+FEW_ROWS = 7  # of fewer than this a day, none may come by chance
+
+
+class _Habits(NamedTuple):
+    """What the weeks before each judged day say of empty days."""
+
+    closed: Mask  # its weekday usually has no rows
+    patchy: Mask  # any day may have none
+    weekday_seen: Mask
+    loaded_once: Mask  # its first and only rows came within the last five weeks
+    typical: Array  # rows on a day that has some
+
+
+def holidays_in(inputs: CheckInputs) -> Mask:
+    return _holidays(inputs.table.holidays, inputs.panel.days)
+
+
+def judge_empty_days(inputs: CheckInputs, rows: CheckResult, out_of_range: Mask) -> CheckResult:
+    """Complete the row count's result, whose range rests on the days that had rows."""
+    assert rows.low is not None and rows.high is not None and rows.expected is not None and rows.severity is not None
+    assert rows.excluded is not None
+    judged = inputs.judged
+    holiday, born = holidays_in(inputs)[judged], inputs.born[judged]
+    age = count_before(inputs.born & ~np.isnan(inputs.panel.rows), WINDOW)[judged]
+    habits = _habits(inputs, age, known_exclusions(inputs, [rows.series_key])[0])
+    closed, typical = habits.closed, np.where(np.isnan(rows.expected), habits.typical, rows.expected)
+    may_be_empty = closed | habits.patchy | holiday
+    is_empty = rows.value == 0
+    # An empty day is a finding after one week, where its weekday has been seen with rows.
+    young = (age < 7) | (~habits.weekday_seen & (age < LEARNING_DAYS)) | habits.loaded_once
+    unsure = ~born | (young & bool(inputs.table.time_column))
+    unranged = np.where(is_empty, unsure, np.isnan(rows.expected))
+    off = out_of_range & ~is_empty & ~holiday & ~(closed & (rows.value < rows.low))
+    status = codes(
+        (np.isnan(rows.value), UNKNOWN),
+        (is_empty & ~may_be_empty & ~unsure, ALERT),
+        (off & ((age >= LEARNING_DAYS) | (not inputs.table.time_column)), ALERT),
+        (~born | (age < LEARNING_DAYS) | unranged, LEARNING),
+    )
+    missing = is_empty & (status == ALERT)
+    left_out = exclusions(inputs, [rows.series_key], is_empty[None], missing[None], missing[None])[0, judged]
+    low = np.where(may_be_empty & (is_empty | closed | holiday), 0, np.maximum(rows.low, 0.5))
+    expected = np.where(closed, 0, np.where(status == LEARNING, np.nan, typical))
+
+    def explain(verdict: Verdict) -> str:
+        offset = (verdict.day - inputs.days.first).days
+        if verdict.status is Status.LEARNING and age[offset] < LEARNING_DAYS:
+            return wording.learning(int(age[offset]), LEARNING_DAYS)
+        if verdict.status is Status.LEARNING:
+            return "Learning how often it is loaded." if is_empty[offset] else rows.explain(verdict)
+        if holiday[offset]:
+            return f"{wording.observed(verdict)} on a holiday."
+        if verdict.value == 0 and may_be_empty[offset]:
+            return f"{wording.observed(verdict)}, as on other {f'{verdict.day:%A}s' if closed[offset] else 'days'}."
+        return wording.observed(verdict) + wording.usual(verdict)
+
+    return replace(
+        rows,
+        status=status,
+        explain=explain,
+        low=np.where(status == LEARNING, np.nan, low),
+        high=np.where(holiday, np.fmax(rows.high, rows.value), rows.high),
+        expected=expected,
+        severity=np.where(is_empty, EMPTY_SEVERITY * (status == ALERT), rows.severity),
+        harm=np.where(is_empty, True, rows.value < rows.expected),
+        excluded=np.where(is_empty, left_out, rows.excluded),
+    )
+
+
+def _habits(inputs: CheckInputs, age: Array, excluded: Mask) -> _Habits:
+    judged, rows = inputs.judged, inputs.panel.rows
+    usable = inputs.born & inputs.marks.usable & ~holidays_in(inputs) & ~(excluded & (rows == 0))
+    counts = np.where(usable, rows, np.nan)
+    past = before(counts, WINDOW, judged)
+    # An outage that is still going on must not teach that empty days are usual.
+    over = np.flip(np.cumsum(np.flip(past > 0, -1), -1), -1) > 0
+    weeks = np.where(over, past, np.nan).reshape(-1, WEEKS, 7)
+    empty, known = (weeks == 0).sum(axis=1), (~np.isnan(weeks)).sum(axis=1)
+    closed_on = (empty > 0) & (empty >= known / 2)
+    gaps = (past == 0) & over & ~np.tile(closed_on, WEEKS)
+    often = (gaps[:, 1:] & ~gaps[:, :-1]).sum(axis=-1) >= np.maximum(3, PATCHY_GAPS * age / WINDOW)
+    typical = middle(np.where(past > 0, past, np.nan))
+    by_chance = (typical < FEW_ROWS) & (over & (np.abs(past - typical[:, None]) > 0)).any(axis=-1)
+    # After a new normal, the weekdays that have been empty since are closed; all are, if every day has been.
+    positions = np.arange(-WINDOW, 0) + np.arange(judged.start, len(counts))[:, None]
+    restart = inputs.marks.restart[judged, None]
+    since = np.where((restart >= 0) & (positions >= restart), past, np.nan)
+    declared = (middle(since[:, ::7]) == 0) | ((since == 0).any(axis=-1) & ~(since > 0).any(axis=-1))
+    waited = (~over).sum(axis=-1) + 1  # days since the last rows
+    pause = _usual_pause(counts, judged)
+    rare, in_time = pause > 7, waited < np.where(pause > 27, 32, pause)
+    closed = np.where(rare, False, closed_on[:, 0] & (waited <= LONGEST_WAIT)) | declared
+    patchy = np.where(rare, in_time, (often | (by_chance & over[:, -7])) & (waited <= LONGEST_WAIT))
+    once = ((past > 0).sum(axis=-1) == 1) & (age <= LONGEST_WAIT) & (age == waited)
+    return _Habits(closed, patchy, known[:, 0] > 0, once, typical)
+
+
+def _usual_pause(counts: Array, judged: slice) -> Array:
+    """The days from one load to the next: the longest such pause, if the typical one is over a week, and else 0."""
+    loads, pauses = np.flatnonzero(counts > 0), np.zeros(len(counts) - judged.start)
+    if len(loads) > 1 and np.diff(loads).max() > 7:
+        for offset, today in enumerate(range(judged.start, len(counts))):
+            between = np.diff(loads[(loads < today) & (loads >= today - LOOKBACK)])
+            if len(between) and np.median(between) > 7:
+                pauses[offset] = between.max()
+    return pauses
+
+
+@lru_cache(maxsize=256)
+def _holidays(code: str | None, days: DayRange) -> Mask:
+    if not code:
+        return np.zeros(len(days), bool)
+    import holidays  # slow to import, and few tables set it
+
+    country, _, region = code.partition("-")
+    calendar = holidays.country_holidays(country, subdiv=region or None)
+    return np.array([day in calendar for day in days])

@@ -1,0 +1,96 @@
+"""All that is known of a table when it is judged."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date
+from functools import cached_property
+
+import numpy as np
+
+from healthlib.checks.auto.bands import LOOKBACK
+from healthlib.checks.panel import Marks, Mask, Panel
+from healthlib.config import Table
+from healthlib.model.days import DAY, DayRange
+from healthlib.model.profiles import Reading
+from healthlib.model.series import SeriesKey
+from healthlib.model.tables import Damage, TableState
+from healthlib.model.verdicts import Label, Verdict
+
+NEW_COLUMN_DAYS = 7  # a column that was empty this long before a baseline began is taken not to have existed
+
+
+def warm_up(table: Table) -> int:
+    """How many earlier days a verdict can depend on."""
+    return max([LOOKBACK, *(check.jump.days + NEW_COLUMN_DAYS for check in table.checks if check.jump)])
+
+
+def with_warm_up(days: DayRange, count: int, excluded: Sequence[DayRange] = ()) -> DayRange:
+    """A baseline reaches back past the days that are kept out of it, however many they are."""
+    first, counted_from = days.first - DAY * count, days.first
+    for each in sorted(excluded, key=lambda each: each.last, reverse=True):
+        if each.last >= first and each.first < counted_from:
+            first -= min(each.last + DAY, counted_from) - each.first
+            counted_from = each.first
+    return DayRange(first, days.last)
+
+
+@dataclass(frozen=True)
+class CheckInputs:
+    table: Table
+    days: DayRange  # to be judged
+    due: date  # later days are pending
+    panel: Panel  # ends with `days`, and begins a warm-up earlier
+    labels: Sequence[Label] = ()
+    readings: Sequence[Reading] = ()
+    state: TableState | None = None
+    partners: Mapping[str, Panel] = field(default_factory=dict)  # the tables it is compared with, on the same days
+    # What earlier runs of the alert command left behind.
+    watched_since: date | None = None  # a change before this may settle, as nobody was there to be told
+    excluded: Mapping[SeriesKey, Sequence[DayRange]] = field(default_factory=dict)  # harm, kept out of baselines
+    open_findings: Sequence[Verdict] = ()
+    reference: Panel | None = None  # the days that slow harm is measured from, where they lie before the panel
+
+    @property
+    def judged(self) -> slice:
+        """The part of the panel's arrays that is judged."""
+        return slice(self.panel.position(self.days.first), None)
+
+    @cached_property
+    def marks(self) -> Marks:
+        return Marks.of(self.labels, self.panel.days)
+
+    @cached_property
+    def born(self) -> Mask:
+        """The days from the table's first row on. Empty days before that are not history."""
+        born = np.cumsum(self.panel.rows > 0) > 0
+        if self.state and self.state.first_day:
+            born |= np.arange(len(born)) >= self.panel.position(self.state.first_day)
+        return born
+
+    @cached_property
+    def damage(self) -> list[Damage]:
+        """That which no label accepts."""
+        accepted = {each for label in self.labels for each in label.damage}
+        return [each for each in self.state.damage if each not in accepted] if self.state else []
+
+    @cached_property
+    def undamaged(self) -> Panel | None:
+        """The panel with its damaged days as they were before. None if it has none."""
+        damaged = self.panel.mask(days for each in self.damage for days in each.days)
+        profiles = [
+            each.before if hit and each.before else each
+            for each, hit in zip(self.panel.profiles, damaged, strict=True)
+            if each
+        ]
+        return Panel(self.table, profiles, self.panel.days) if damaged.any() else None
+
+    def accepted(self, series_key: SeriesKey) -> Mask:
+        """The days of the panel on which a label says that a series is fine."""
+        rewritten = (
+            days
+            for label in self.labels
+            for each in label.damage
+            if each.column == series_key.column
+            for days in each.days
+        )
+        return self.panel.mask([*filter(None, (label.accepts(series_key) for label in self.labels)), *rewritten])

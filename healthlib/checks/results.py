@@ -1,0 +1,80 @@
+"""One check's verdicts on one series, as arrays. Sentences are written only for the days that are asked about."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from datetime import date
+
+import numpy as np
+from numpy.typing import NDArray
+
+from healthlib.model.catalogue import Array
+from healthlib.model.days import DAY, DayRange
+from healthlib.model.series import SeriesKey
+from healthlib.model.verdicts import Status, Verdict
+
+Codes = NDArray[np.int8]
+
+STATUSES = tuple(Status)
+ALERT, ERROR, OK, LEARNING, SKIPPED, PENDING = range(len(STATUSES))
+UNKNOWN = len(STATUSES)  # no verdict: the day was not measured
+
+
+@dataclass(frozen=True, slots=True)
+class CheckResult:
+    table: str
+    check: str
+    column: str | None
+    metric: str
+    days: DayRange
+    status: Codes
+    value: Array
+    explain: Callable[[Verdict], str]  # the sentence for a verdict that has none yet
+    low: Array | None = None
+    high: Array | None = None
+    expected: Array | None = None
+    severity: Array | None = None  # without it, every finding has severity 1
+    item: str | None = None
+    warn_only: bool = False
+    live: bool = False  # it judges the present moment, so it is never pending and its latest verdict is the current one
+    harm: NDArray[np.bool_] | None = None  # the days on which a finding is harm; without it, all
+    excluded: NDArray[np.bool_] | None = None  # the days that it keeps out of its baseline
+
+    @property
+    def series_key(self) -> SeriesKey:
+        return SeriesKey(self.check, self.column, self.metric, self.item)
+
+    def verdict(self, day: date) -> Verdict | None:
+        if day not in self.days or self.status[position := (day - self.days.first).days] == UNKNOWN:
+            return None
+
+        def at(series: Array | None) -> float | None:
+            return None if series is None or not math.isfinite(series[position]) else float(series[position])
+
+        status = STATUSES[self.status[position]]
+        severity = min(at(self.severity) or float(status is Status.ALERT), 1000.0)
+        figures = at(self.value), at(self.low), at(self.high), at(self.expected)
+        bare = Verdict(self.table, day, self.column, self.metric, self.check, status, "Not due yet.", *figures)
+        bare = replace(bare, item=self.item, severity=severity, warn_only=self.warn_only and status is not Status.ERROR)
+        if status in (Status.ALERT, Status.ERROR):
+            harm = status is Status.ALERT and (self.harm is None or bool(self.harm[position]))
+            bare = replace(bare, harm=harm, since=self._run_start(position))
+        return bare if status is Status.PENDING else replace(bare, message=self.explain(bare))
+
+    def _run_start(self, position: int) -> date:
+        """Days that say nothing, such as a closed weekend, do not end a run."""
+        earlier = self.status[: position + 1]
+        after = np.flatnonzero(np.isin(earlier, (OK, LEARNING)))[-1:].sum(initial=0)
+        return self.days.first + DAY * int(after + np.argmax(earlier[after:] == earlier[-1]))
+
+    def days_with(self, code: int) -> list[date]:
+        first = self.days.first.toordinal()
+        return [date.fromordinal(first + int(position)) for position in np.flatnonzero(self.status == code)]
+
+
+def codes(*cases: tuple[NDArray[np.bool_], int], default: int = OK) -> Codes:
+    """For each day, the code of the first case that holds."""
+    found = np.full(cases[0][0].shape, default, np.int8)
+    for holds, code in reversed(cases):
+        found[holds] = code
+    return found

@@ -1,0 +1,167 @@
+"""Whether a table is fresh: by its age, by a time of day that it is due, or by both."""
+
+from collections.abc import Iterator
+from datetime import date, datetime, timedelta
+
+import numpy as np
+
+from healthlib import phrases
+from healthlib.checks.auto.forecast import auto_forecasts
+from healthlib.checks.inputs import CheckInputs
+from healthlib.checks.panel import Mask
+from healthlib.checks.results import ALERT, ERROR, OK, PENDING, SKIPPED, UNKNOWN, CheckResult
+from healthlib.checks.rules.metrics import rule_results
+from healthlib.config import Table, fingerprint
+from healthlib.model.days import DAY, instant, local_day
+from healthlib.model.profiles import Reading
+from healthlib.model.verdicts import Verdict
+
+FRESHNESS = "freshness"
+MISSING = "missing"  # a reading's `exact` where the table is not there; None is a table without rows
+HOUR = timedelta(hours=1)
+CLOSED_WEEKS = 4  # how far back a weekday is looked up, to tell whether it is always empty
+
+_MODIFIED = {"file": "file", "duckdb": "database file"}
+
+
+def reading_key(table: Table) -> str:
+    """Names what is read. The limits are no part of it, so stored readings are judged again when they change."""
+    return f"{FRESHNESS} {fingerprint(table.definition, table.freshness_by, table.freshness_column, table.shard)}"
+
+
+def is_watched(table: Table, due: date) -> bool:
+    """Whether the source is asked for freshness, `due` being the table's latest due day."""
+    return table.freshness_by in ("column", "modified") and not (table.until and due >= table.until)
+
+
+def is_due(table: Table, now: datetime) -> bool:
+    return table.due is None or now >= instant(local_day(now, table.zone), table.zone, table.due)
+
+
+def newest_of(table: Table, exact: str | None) -> datetime | None:
+    """The instant that a reading found. A date covers its whole day."""
+    if exact is None or exact == MISSING:
+        return None
+    if "T" not in exact:
+        return instant(date.fromisoformat(exact) + DAY, table.zone)
+    return datetime.fromisoformat(exact)
+
+
+def is_stale(table: Table, exact: str | None, moment: datetime) -> bool:
+    """Whether what a reading found is too old at `moment`, were the table due by then."""
+    if (newest := newest_of(table, exact)) is None:
+        return True
+    if table.max_age:
+        return moment - newest > table.max_age
+    if table.due is None:
+        return False
+    today = local_day(moment, table.zone)
+    if _by_time_column(table):  # the rows that are due are yesterday's
+        start = instant(today - DAY * (1 + table.settle_days), table.zone)
+        return newest < start if "T" in (exact or "") else newest <= start
+    return newest < instant(today, table.zone)
+
+
+def describe(table: Table, reading: Reading, stale: bool) -> str:
+    """The sentence for a reading that did not fail."""
+    column = table.freshness_column or table.time_column
+    if reading.exact == MISSING:
+        shard = table.shard_day(reading.day) if is_due(table, reading.at) else None
+        what = f"The shard for {shard}" if shard else f"The {'file' if table.file else 'table'}"
+        return f"{what} does not exist."
+    if reading.exact is None or (newest := newest_of(table, reading.exact)) is None:
+        return f"There is no recent value of {column}. Times in the future do not count."
+    when = f"{newest.astimezone(table.zone):%Y-%m-%d %H:%M %Z}" if "T" in reading.exact else reading.exact
+    if table.freshness_by == "column":
+        seen = f"The newest {column} is {when}"
+    else:
+        seen = f"The {_MODIFIED.get(table.engine, 'table')} last changed {when}"
+    if reading.at > newest:
+        seen += f", {phrases.duration(reading.at - newest)} ago"
+    if table.max_age:
+        return f"{seen}; the limit is {phrases.duration(table.max_age)}."
+    if stale and table.due:
+        return f"{seen}; new data is due by {table.due:%H:%M} each day."
+    return f"{seen}."
+
+
+def freshness_results(inputs: CheckInputs) -> Iterator[CheckResult]:
+    if inputs.table.freshness_by == "rows":
+        yield _arrival_result(inputs)
+    elif is_watched(inputs.table, inputs.due):
+        yield _age_result(inputs)
+
+
+def _by_time_column(table: Table) -> bool:
+    return table.freshness_by == "column" and table.freshness_column in (None, table.time_column)
+
+
+def _age_result(inputs: CheckInputs) -> CheckResult:
+    table, days, key = inputs.table, inputs.days, reading_key(inputs.table)
+    readings = {reading.day: reading for reading in inputs.readings if reading.check == key}
+    status = [_status(table, readings.get(day), readings.get(day - DAY)) for day in days]
+    hours = np.array([readings[day].value if day in readings else None for day in days], dtype=float)
+
+    def explain(verdict: Verdict) -> str:
+        reading = readings[verdict.day]
+        if reading.error:
+            return reading.error
+        return describe(table, reading, status[(verdict.day - days.first).days] == ALERT)
+
+    high = np.full(len(days), table.max_age / HOUR) if table.max_age else None
+    about = table.name, FRESHNESS, None, FRESHNESS, days
+    return CheckResult(*about, np.array(status, np.int8), hours, explain, high=high, live=True)
+
+
+def _status(table: Table, reading: Reading | None, yesterday: Reading | None) -> int:
+    if reading is None or reading.error:
+        return UNKNOWN if reading is None else ERROR
+    if not is_stale(table, reading.exact, reading.at):
+        return OK
+    if table.due is None or is_due(table, reading.at):
+        return ALERT
+    # Today's load is not due yet, but midnight is no recovery for a table that missed yesterday's.
+    if newest_of(table, reading.exact) is None:
+        return ALERT if yesterday and not yesterday.error and yesterday.exact == reading.exact else PENDING
+    last_due = instant(reading.day - DAY, table.zone, table.due)
+    return ALERT if is_stale(table, reading.exact, max(last_due, yesterday.at if yesterday else last_due)) else PENDING
+
+
+def _arrival_result(inputs: CheckInputs) -> CheckResult:
+    """`due` alone on a profiled table: a day must have rows by then, unless another check judges its volume."""
+    table, panel, days = inputs.table, inputs.panel, inputs.days
+    rows, born = panel.rows, inputs.born
+    watched = _volume_is_judged(inputs)
+    status, hours, notes = np.full(len(days), UNKNOWN, np.int8), np.full(len(days), np.nan), {}
+    for index, day in enumerate(days):
+        position = panel.position(day)
+        if np.isnan(rows[position]) or not born[position]:
+            continue
+        if len(filled := np.flatnonzero(rows[: position + 1] > 0)):
+            end = instant(panel.days.first + DAY * (int(filled[-1]) + 1), table.zone)
+            hours[index] = (table.due_at(day) - end) / HOUR
+        weeks = [each for each in range(position - 7, -1, -7)[:CLOSED_WEEKS] if born[each] and rows[each] >= 0]
+        if rows[position]:
+            status[index], notes[day] = OK, f"The rows of {day} have arrived."
+        elif watched[index]:
+            status[index], notes[day] = SKIPPED, f"{day} has no rows, which the check of row_count judges."
+        elif weeks and not rows[weeks].any():
+            status[index], notes[day] = SKIPPED, f"{day} has no rows, like the {day:%A}s before it."
+        else:
+            status[index], notes[day] = ALERT, f"{day} has no rows; they were due by {table.due:%H:%M}."
+    return CheckResult(table.name, FRESHNESS, None, FRESHNESS, days, status, hours, lambda verdict: notes[verdict.day])
+
+
+def _volume_is_judged(inputs: CheckInputs) -> Mask:
+    table, judged = inputs.table, np.zeros(len(inputs.days), bool)
+    if not (inputs.panel.rows[inputs.judged] == 0).any():
+        return judged
+    results = [
+        result for check in table.checks if check.metric == "row_count" for result in rule_results(inputs, check)
+    ]
+    for result in results:
+        judged |= (result.status == ALERT) & (not result.warn_only)
+    if table.auto and not table.ignores(None, "row_count"):
+        for forecast in auto_forecasts(inputs, (None, "row_count")):
+            judged |= np.isin(forecast.results(table.sensitivity_of)[0].status, (ALERT, OK))
+    return judged

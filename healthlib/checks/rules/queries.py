@@ -1,0 +1,98 @@
+"""Verdicts from readings: freshness and custom queries."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from decimal import Decimal
+
+import numpy as np
+
+from healthlib import phrases
+from healthlib.checks.inputs import CheckInputs
+from healthlib.checks.results import ALERT, ERROR, OK, UNKNOWN, CheckResult
+from healthlib.checks.rules.freshness import freshness_results
+from healthlib.config import Check, Table, fingerprint
+from healthlib.config.values import ANY_ROWS, Limit
+from healthlib.model.profiles import Reading
+
+SQL = "sql"  # the metric of every custom query
+MAX_COUNTED_ROWS = 1000  # "any rows" fetches no more than this
+
+
+def reading_results(inputs: CheckInputs) -> Iterator[CheckResult]:
+    yield from freshness_results(inputs)
+    for check in inputs.table.checks:
+        if check.sql:
+            yield _query_result(inputs, check)
+
+
+def counts_rows(check: Check) -> bool:
+    return check.alert_if is not None and check.alert_if.text == ANY_ROWS
+
+
+def query_key(table: Table, check: Check) -> str:
+    """Names what a query reads. Its limit is no part of it, so stored values are judged again when that changes."""
+    return fingerprint(table.definition, check.sql, check.column, counts_rows(check))
+
+
+def judge_query(table: Table, check: Check, reading: Reading | None) -> tuple[int, str]:
+    """A reading's status and its sentence."""
+    if reading and reading.error:
+        return ERROR, f"{check.title}: {reading.error}"
+    if reading is None or reading.exact is None:
+        return UNKNOWN, ""
+    limit = check.alert_if
+    assert limit
+    is_time = reading.value is None
+    if is_time != isinstance(limit.bound, datetime):
+        found, wanted = ("a time", "a number") if is_time else ("a number", "a time")
+        return ERROR, f"{check.title}: The query returns {found}, and alert_if holds {wanted}. Change one of them."
+    limit = limit.in_zone(table.zone)
+    value = datetime.fromisoformat(reading.exact) if is_time else Decimal(reading.exact)
+    status = ALERT if limit.holds(value) else OK
+    if counts_rows(check):
+        count = reading.value or 0
+        rows = f"{'at least ' * (count >= MAX_COUNTED_ROWS)}{phrases.plural(count, 'row')}"
+        return status, f"{check.title}: the query returned {rows if count else 'no rows'}."
+    shown = _number(value, limit) if isinstance(value, Decimal) else reading.exact
+    return status, f"{check.title}: {check.column or 'the value'} was {shown}; the check alerts if it is {limit.text}."
+
+
+def _number(value: Decimal, limit: Limit) -> str:
+    """Rounded, unless that would put it on the limit or on its other side."""
+    is_share = limit.text.endswith("%")
+    scale = 100 if is_share else 1
+    shown = phrases.number(float(value * scale))
+    rounded = Decimal(shown.replace(",", "")) / scale
+    if rounded != value and (rounded == limit.bound or limit.holds(rounded) != limit.holds(value)):
+        shown = f"{value.scaleb(2) if is_share else value:,f}"
+    return shown + "%" * is_share
+
+
+def _query_result(inputs: CheckInputs, check: Check) -> CheckResult:
+    table, days, key = inputs.table, inputs.days, query_key(inputs.table, check)
+    readings = {reading.day: reading for reading in inputs.readings if reading.check == key}
+    by_table_days = table.is_daily(check) and bool(table.time_column)
+    if by_table_days and table.profile and inputs.born.any():  # days before the first row are not history
+        readings = {
+            day: readings[day]
+            for day, born in zip(inputs.panel.days, inputs.born, strict=True)
+            if born and day in readings
+        }
+    judged = {day: judge_query(table, check, readings.get(day)) for day in days}
+    limit = check.alert_if
+    assert limit
+    bound = np.full(len(days), float(limit.bound)) if isinstance(limit.bound, Decimal) else None
+    return CheckResult(
+        table.name,
+        check.title,
+        check.column,
+        SQL,
+        days,
+        np.array([status for status, _ in judged.values()], np.int8),
+        np.array([readings[day].value if day in readings else None for day in days], dtype=float),
+        lambda verdict: judged[verdict.day][1],
+        low=bound if limit.is_floor else None,
+        high=bound if limit.is_ceiling else None,
+        warn_only=check.warn_only,
+        live=not by_table_days,
+    )

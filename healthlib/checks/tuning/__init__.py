@@ -1,0 +1,1 @@
+"""Trying thresholds on the history, and drafting checks from it."""

@@ -1,0 +1,277 @@
+"""Draft checks from a table's stored days, each with what it would have done on them."""
+
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from datetime import date, datetime, timedelta
+from enum import StrEnum
+from typing import Any
+
+import numpy as np
+
+from healthlib import phrases
+from healthlib.checks.auto.forecast import forecasts
+from healthlib.checks.auto.series import watched_blocks
+from healthlib.checks.inputs import CheckInputs
+from healthlib.checks.panel import ColumnDays, Mask
+from healthlib.checks.results import ALERT, OK
+from healthlib.checks.rules.freshness import HOUR
+from healthlib.checks.rules.metrics import rule_results
+from healthlib.checks.tuning.trials import Setting, trial
+from healthlib.config import EVERY, Check, Table, fold
+from healthlib.model.days import DAY, instant
+from healthlib.model.profiles import TIMES, ColumnProfile, Kind
+from healthlib.model.verdicts import LabelKind
+
+# A draft leaves room beyond the worst ordinary day, as the days to come will hold a worse one.
+ROW_FLOOR = 0.8
+NULL_FACTOR, NULL_MARGIN = 1.5, 0.02
+LOAD_SLACK = timedelta(hours=12)
+MOSTLY_EMPTY = 0.8
+KEY_DAYS = 0.9  # a key is unique on at least this share of days
+KEY_ROWS = 100  # on smaller days, a column that is not named like a key may be unique by chance
+
+_KEY_NAME = re.compile(r"(^|[_. ])(?i:id|key|uuid|guid|pk)$|[a-z](Id|ID|Key)$")
+
+
+class State(StrEnum):
+    SUGGESTED = "suggested"
+    COVERED = "covered"  # the config has such a check
+    SKIPPED = "skipped"  # no sound check could be drafted
+
+
+@dataclass(frozen=True)
+class Suggestion:
+    id: str
+    table: str
+    kind: str  # freshness, row_count, null_rate, duplicate_keys or ai
+    column: str | None
+    state: State
+    title: str
+    evidence: str
+    settings: dict[str, Any] = field(default_factory=dict)  # keys for the table's own section
+    check: dict[str, Any] = field(default_factory=dict)  # or the keys of a [[checks]] entry
+    alert_days: tuple[date, ...] = ()
+
+
+def draft(inputs: CheckInputs) -> list[Suggestion]:
+    ordinary = _ordinary_days(inputs)
+    rows, key = ordinary[None], _key(inputs)
+    return [_freshness(inputs, rows), _row_count(inputs, rows), key, *_null_rates(inputs, ordinary, key)]
+
+
+def automatic_cover(table: Table) -> str:
+    if not table.auto:
+        return "Automatic monitoring is off, so only written checks watch this table."
+    but = ", except what ignore names" if table.ignore else ""
+    return (
+        f"Automatic monitoring covers changes in its rows, columns, null rates and values{but}. "
+        "A draft adds a fixed limit, which also holds against a slow drift."
+    )
+
+
+def backtested(inputs: CheckInputs, setting: Setting, power: str | None = None) -> tuple[str, tuple[date, ...]]:
+    """A rule's evidence, and the days on which it would have fired. Working out its `power` is slow."""
+    results = list(rule_results(inputs, setting.check(inputs.table.name)))
+    fired, passed = (
+        {day for result in results for day in result.days_with(code) if day <= inputs.due} for code in (ALERT, OK)
+    )
+    days = tuple(sorted(fired))
+    return f"{_record(days, len(fired | passed))} {power or trial(inputs, setting).power.sentence}", days
+
+
+def _record(fired: tuple[date, ...], days: int) -> str:
+    listed = f" ({', '.join(map(str, fired[-3:]))}{' and earlier' * (len(fired) > 3)})" if fired else ""
+    return f"It would have fired on {len(fired)} of the last {phrases.plural(days, 'day')}{listed}."
+
+
+def _blank(table: Table, kind: str, title: str, column: str | None = None) -> Suggestion:
+    name = ":".join([table.name, kind, *([] if column is None else [column])])
+    return Suggestion(name, table.name, kind, column, State.SKIPPED, title, "")
+
+
+def _covered(blank: Suggestion, by: str) -> Suggestion:
+    return replace(blank, state=State.COVERED, evidence=f"Covered by {by}.")
+
+
+def _written(table: Table, metrics: tuple[str, ...], column: str | None = None) -> Check | None:
+    columns = (EVERY, fold(column or ""))
+    return next(
+        (c for c in table.checks if c.metric in metrics and (not column or fold(c.column or "") in columns)), None
+    )
+
+
+def _named(check: Check) -> str:
+    rule = check.alert_if.text if check.alert_if else check.rule
+    return f"the check '{check.name}'" if check.name else f"the check {check.metric} {rule}"
+
+
+def _with_limit(
+    inputs: CheckInputs, blank: Suggestion, title: str, alert_if: str, power: str | None = None
+) -> Suggestion:
+    setting = Setting(blank.column, blank.kind, "limit", alert_if=alert_if)
+    sentence, fired = backtested(inputs, setting, power)
+    keys = {key: value for key, value in setting.keys(blank.table).items() if value is not None}
+    return replace(blank, state=State.SUGGESTED, title=title, evidence=sentence, check=keys, alert_days=fired)
+
+
+def _ordinary_days(inputs: CheckInputs) -> dict[str | None, Mask]:
+    """The judged days that a limit must let pass, for the rows (under None) and for each column's null rate."""
+    days, judged = inputs.days, inputs.judged
+    labels = {label.day: label.kind for label in inputs.labels}
+    usable = inputs.born[judged] & ~np.isnan(inputs.panel.rows[judged])
+    usable &= np.arange(len(inputs.panel.days))[judged] >= inputs.marks.restart[-1]
+    usable &= np.array([day <= inputs.due and labels.get(day) is not LabelKind.INCIDENT for day in days])
+    excused = np.array([day in labels for day in days])
+    with np.errstate(all="ignore"):
+        blocks = [each for each in watched_blocks(inputs.panel) if each.metric.name in ("row_count", "null_rate")]
+    results = (result for each in forecasts(inputs, blocks) for result in each.results(inputs.table.sensitivity_of))
+    return {result.column: usable & (excused | (result.status != ALERT)) for result in results}
+
+
+def _row_count(inputs: CheckInputs, ordinary: Mask) -> Suggestion:
+    blank = _blank(inputs.table, "row_count", "Row count")
+    if check := _written(inputs.table, ("row_count",)):
+        return _covered(blank, _named(check))
+    rows = inputs.panel.rows[inputs.judged][ordinary]
+    if not len(rows) or not rows.min():
+        return replace(blank, evidence="Some ordinary days have no rows, so any fixed floor would fire on them.")
+    floor = max(1, int(rows.min() * ROW_FLOOR))
+    floor -= floor % 10 ** max(0, len(str(floor)) - 2)
+    return _with_limit(inputs, blank, f"At least {phrases.plural(floor, 'row')} a day", f"< {floor}")
+
+
+def _null_rates(inputs: CheckInputs, ordinary: dict[str | None, Mask], key: Suggestion) -> Iterator[Suggestion]:
+    table = inputs.table
+    for column in _latest_columns(inputs):
+        name = column.name
+        blank = _blank(table, "null_rate", f"Empty values in {name}", name)
+        if fold(name) == fold(table.time_column or "") or name in key.settings.get("key", ()):
+            continue  # a day's rows all have a time, and the drafted key counts its own empty values
+        if check := _written(table, ("null_rate", "null_count", "density"), name):
+            yield _covered(blank, _named(check))
+        elif fold(name) in map(fold, table.key):
+            yield _covered(blank, "the table's key")
+        else:
+            yield _null_rate(inputs, blank, column, ordinary[None] & ordinary.get(name, True))
+
+
+def _null_rate(inputs: CheckInputs, blank: Suggestion, column: ColumnDays, ordinary: Mask) -> Suggestion:
+    rates = column.figures.series("null_rate")[inputs.judged]
+    # A column that was added reads as empty on the days before.
+    usable = ordinary & (np.cumsum(rates < 1) > 0) & (rates >= 0)
+    if not usable.any() or (worst := float(rates[usable].max())) >= MOSTLY_EMPTY:
+        return replace(blank, evidence="On some ordinary days most of it is empty, so a limit would catch little.")
+    if not worst:
+        return _with_limit(inputs, blank, f"{column.name} is never empty", "> 0", "It catches a single empty value.")
+    limit = math.ceil(100 * min(worst * NULL_FACTOR + NULL_MARGIN, (1 + worst) / 2))
+    power = f"It catches a rise from the usual {phrases.percent(float(np.median(rates[usable])))} to over {limit}%."
+    return _with_limit(inputs, blank, f"{column.name} is at most {limit}% empty", f"> {limit}%", power)
+
+
+def _key(inputs: CheckInputs) -> Suggestion:
+    table, judged = inputs.table, inputs.judged
+    blank = _blank(table, "duplicate_keys", "Duplicate keys")
+    if table.key:
+        return _covered(blank, f"the table's key ({', '.join(table.key)})")
+    if check := _written(table, ("duplicate_values",)):
+        return _covered(blank, _named(check))
+    rows = inputs.panel.rows[judged]
+    due = np.array([day <= inputs.due for day in inputs.days])
+    candidates = []
+    for position, column in enumerate(_latest_columns(inputs)):
+        faults = (column.figures["duplicate_values"] + column.figures["null_count"])[judged]
+        known = due & (rows > 0) & ~np.isnan(faults)
+        if not known.any() or (faults[known] == 0).mean() < KEY_DAYS:
+            continue
+        is_named = bool(_KEY_NAME.search(column.name))
+        could_be = column.kinds <= {Kind.INTEGER, Kind.TEXT, Kind.OPAQUE} and np.median(rows[known]) >= KEY_ROWS
+        if is_named or could_be:
+            fired = tuple(day for day, bad in zip(inputs.days, known & (faults > 0), strict=True) if bad)
+            candidates.append((not is_named, len(fired), position, column.name, fired, int(known.sum())))
+    if not candidates:
+        return replace(blank, evidence="No single column is plainly a key. If several are one together, set key.")
+    *_, name, fired, days = min(candidates)
+    return replace(
+        blank,
+        column=name,
+        state=State.SUGGESTED,
+        title=f"{name} is a key: never empty, and unique{' within a day' if table.time_column else ''}",
+        evidence=f"{_record(fired, days)} It catches a single duplicate.",
+        settings={"key": [name]},
+        alert_days=fired,
+    )
+
+
+def _freshness(inputs: CheckInputs, ordinary: Mask) -> Suggestion:
+    table = inputs.table
+    blank = _blank(table, "freshness", "Freshness")
+    if table.max_age or (table.due is not None and table.freshness_by):
+        return _covered(blank, f"the table's {'max_age' if table.max_age else 'due time'}")
+    if table.until:
+        return replace(blank, evidence=f"Its data ends on {table.until}.")
+    if table.freshness or table.shard:
+        return _covered(blank, f"the table's {'shard' if table.shard else 'freshness'} setting")
+    column, ages = _ages_by_day(inputs) if table.time_column else _ages_when_measured(inputs)
+    usual = [age for day, fine in zip(inputs.days, ordinary, strict=True) if fine and (age := ages.get(day))]
+    if not usual:
+        return replace(blank, evidence="Nothing stored shows how often it is loaded. If you know, set max_age.")
+    # An outage makes the first ordinary day after it look slow too.
+    longest = sorted(usual)[math.ceil(0.95 * len(usual)) - 1]
+    hours = 6 * math.ceil((longest + LOAD_SLACK) / (6 * HOUR))
+    fired = tuple(day for day, age in ages.items() if age > hours * HOUR)
+    return replace(
+        blank,
+        column=column,
+        state=State.SUGGESTED,
+        title=f"The newest {column} is at most {hours} hours old",
+        evidence=f"{_record(fired, len(ages))} That goes by the times in the rows, were they loaded once a day.",
+        settings={"max_age": f"{hours}h", **({} if table.time_column else {"freshness_column": column})},
+        alert_days=fired,
+    )
+
+
+def _ages_by_day(inputs: CheckInputs) -> tuple[str | None, dict[date, timedelta]]:
+    """How old the table was at the end of each day, had that day's rows not come yet."""
+    table, ages, newest = inputs.table, {}, None
+    for day, profile in zip(inputs.panel.days, inputs.panel.profiles, strict=True):
+        end = instant(day + DAY, table.zone)
+        if profile and newest and day in inputs.days and day <= inputs.due:
+            ages[day] = end - newest
+        if profile is None:
+            newest = None
+        elif profile.row_count:
+            times = (each for each in profile.columns if fold(each.name) == fold(table.time_column or ""))
+            newest = _newest(next(times, None), table) or end
+    return table.time_column, ages
+
+
+def _ages_when_measured(inputs: CheckInputs) -> tuple[str | None, dict[date, timedelta]]:
+    """For a table that is measured whole: the column that kept closest to the present, and how old it could get."""
+    found = []
+    for column in _latest_columns(inputs):
+        ages = {}
+        for profile, figures in zip(inputs.panel.profiles[inputs.judged], column.days[inputs.judged], strict=True):
+            if profile and (newest := _newest(figures, inputs.table)) and newest <= profile.measured_at + DAY:
+                ages[profile.day] = max(profile.measured_at - newest, timedelta()) + DAY
+        if ages and min(ages.values()) <= 2 * DAY:
+            found.append((column.name, ages))
+    return min(found, key=lambda each: max(each[1].values()), default=(None, {}))
+
+
+def _newest(column: ColumnProfile | None, table: Table) -> datetime | None:
+    if column is None or column.kind not in TIMES or not column.max:
+        return None
+    try:
+        moment = datetime.fromisoformat(column.max)
+        if column.kind is Kind.DATE:
+            return instant(moment.date() + DAY, table.zone)
+    except (ValueError, OverflowError):  # before the year 1 or after 9999
+        return None
+    return moment if moment.tzinfo else moment.replace(tzinfo=table.zone)
+
+
+def _latest_columns(inputs: CheckInputs) -> list[ColumnDays]:
+    latest = next((profile for profile in reversed(inputs.panel.profiles) if profile), None)
+    return [inputs.panel.columns[each.name] for each in latest.columns if not each.error] if latest else []

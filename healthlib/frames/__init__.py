@@ -1,0 +1,1 @@
+"""Judged tables as DataFrames, for charts and notebooks."""

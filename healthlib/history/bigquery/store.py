@@ -1,0 +1,342 @@
+"""The history in a BigQuery dataset, with no DML, so that it works in a sandbox project.
+
+A write is one load job that appends rows, and the latest row of an entry wins. Now and then the latest rows move on to
+a table of the next generation, which keeps reads cheap and outruns a dataset's expiry of tables. Rows keep their time
+when they move, so writing one twice is harmless, and no step needs a lock.
+"""
+
+import io
+import json
+import re
+import threading
+import uuid
+import warnings
+import weakref
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from datetime import UTC, date, datetime, timedelta
+from functools import cached_property
+from itertools import islice, pairwise
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from google.cloud import bigquery
+
+from healthlib import phrases
+from healthlib.errors import ConfigError, HealthlibError, HistoryError, MissingTableError, SourceError
+from healthlib.history.bigquery import sql
+from healthlib.history.bigquery.lease import Lease
+from healthlib.history.store import FORMAT_VERSION, Entry, require_known_format
+from healthlib.model.days import DAY, DayRange
+from healthlib.sources.bigquery.client import PROJECT, REQUEST_SECONDS, CapError, Gateway
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+VIEW = "table_health"
+MAX_BYTES = 100 * 10**9  # for one job
+TIMEOUT = timedelta(minutes=10)
+DAYS_PER_JOB = 3900  # BigQuery lets one job write 4,000 partitions
+BATCH_ENTRIES = 5000
+LARGE_BYTES = 100 * 10**6  # past this, a table is compacted once a day
+MOVE_TIME = timedelta(hours=1)  # a move that is older and unfinished was interrupted
+
+T = TypeVar("T")
+
+_GENERATION = re.compile(r"healthlib_entries_v(\d+)_(\d+)")  # the format, and the generation
+
+
+class BigQueryStore:
+    def __init__(self, dataset: str, location: str | None = None) -> None:
+        if not (found := re.fullmatch(rf"({PROJECT})[.:/](\w+)", dataset.strip("` "), re.ASCII)):
+            raise ConfigError(f"'{dataset}' is not a BigQuery dataset. Write it like my-project.table_health.")
+        self._project, self._dataset = found.groups()
+        self._location = location
+        self._formats: dict[int, int] = {}  # of each generation that was listed
+        self._held = threading.local()  # the lease, in the thread that holds it
+
+    @property
+    def place(self) -> str:
+        return f"{self._project}.{self._dataset}"
+
+    def read(
+        self, kinds: Sequence[str], tables: Sequence[str] | None, days: DayRange | None, bodies: bool = True
+    ) -> list[Entry]:
+        if not kinds or (tables is not None and not tables):
+            return []
+        with self._translated():
+            return [Entry(*row) for row in self._live(sql.wanted(kinds, tables, days), bodies)]
+
+    def write(self, entries: Sequence[Entry]) -> None:
+        with self._translated():
+            if lease := getattr(self._held, "lease", None):
+                lease.confirm()
+            micros, write_id = self._micros(), uuid.uuid4().hex
+            data = b"".join(_line(entry, micros, write_id) for entry in entries)
+            now = datetime.fromtimestamp(micros / 1e6, UTC)
+            self._despite_a_move(lambda: self._append(data, self._prepare(now)))
+
+    def everything(self) -> Iterator[list[Entry]]:
+        with self._translated():
+            entries = (Entry(*row) for row in self._live("TRUE"))
+            while batch := list(islice(entries, BATCH_ENTRIES)):
+                yield batch
+
+    def revision(self) -> Hashable:
+        def stamps() -> Hashable:
+            tables = [self._metadata(number) for number in self._generations()]
+            return tuple((table.table_id, table.modified, table.num_rows) for table in tables)
+
+        with self._translated():
+            return self._despite_a_move(stamps)
+
+    @contextmanager
+    def exclusive(self) -> Iterator[None]:
+        with self._translated():
+            if not self._generations():  # which also refuses a newer format, before anything is touched
+                self._ensure_dataset()
+            lease = Lease(self._gateway, self._project, self._dataset, lambda: self._micros() / 1e6)
+            lease.acquire()
+        self._held.lease = lease
+        try:
+            yield
+        finally:
+            self._held.lease = None
+            lease.release()
+
+    def version(self) -> int | None:
+        """That of its oldest table, as an upgrade is done only once those are gone."""
+        with self._translated():
+            return min((self._formats[number] for number in self._generations()), default=None)
+
+    def compact(self) -> None:
+        with self._translated():
+            while (old := self._generations()) and not self._create(old[-1] + 1):
+                pass  # a write began a move of its own
+            if old:
+                new = old[-1] + 1
+                self._despite_a_move(lambda: self._move([n for n in self._generations() if n < new], new, self._reload))
+
+    def frame(self, definitions: Mapping[str, str], days: DayRange | None = None) -> "pd.DataFrame":
+        """The `table_health` rows of some tables, each under one definition. Only these figures are downloaded."""
+        import pandas as pd
+        import pandas_gbq
+
+        with self._translated(), warnings.catch_warnings():
+            # The client tells pandas-gbq itself to use pandas-gbq.
+            warnings.filterwarnings("ignore", "Retrieving DataFrames via", PendingDeprecationWarning)
+            if not (tables := [self._path(number) for number in self._generations()]):
+                return pd.DataFrame()
+            try:
+                frame: pd.DataFrame = pandas_gbq.read_gbq(
+                    f"{sql.table_health(tables, sql.defined(definitions, days))} "
+                    "ORDER BY table_full_name, partition_date, column_name",
+                    bigquery_client=self._gateway.client,  # without one, it may start a browser login
+                    location=self._location,
+                    configuration={"query": {"maximumBytesBilled": str(MAX_BYTES)}, "labels": self._gateway.labels},
+                    progress_bar_type=None,
+                )
+            except ValueError as error:  # the base of its own errors
+                raise HistoryError(f"Cannot read the history at {self.place}: {error}") from None
+        return frame
+
+    @cached_property
+    def _gateway(self) -> Gateway:
+        gateway = Gateway(self._project, self._location, guard_cells=False)
+        weakref.finalize(self, gateway.close)
+        return gateway
+
+    @contextmanager
+    def _translated(self) -> Iterator[None]:
+        try:
+            with self._gateway.translated():
+                yield
+        except HistoryError:
+            raise
+        except CapError:
+            raise HistoryError(
+                f"One query of the history at {self.place} would read over {phrases.size(MAX_BYTES)}. Ask for less."
+            ) from None
+        except HealthlibError as error:
+            raise HistoryError(f"Cannot use the history at {self.place}. {error}") from None
+
+    def _query(self, statement: str, **options: Any) -> Iterator[Any]:
+        rows: Iterable[Any] = self._gateway.query(statement, MAX_BYTES, TIMEOUT, **options)
+        return iter(rows)
+
+    def _micros(self) -> int:
+        """The time by BigQuery's clock. By their own, a machine that runs fast would outrank all later writers."""
+        [(micros,)] = self._query(sql.CLOCK, use_query_cache=False)
+        return int(micros)
+
+    def _live(self, condition: str, bodies: bool = True) -> Iterator[Any]:
+        def rows() -> Iterator[Any]:
+            tables = [self._path(number) for number in self._generations()]
+            return self._query(sql.live(tables, condition, bodies)) if tables else iter(())
+
+        return self._despite_a_move(rows)
+
+    def _despite_a_move(self, work: Callable[[], T]) -> T:
+        """Another process may drop a generation between its being listed and its being used."""
+        with suppress(MissingTableError):
+            return work()
+        return work()
+
+    def _names(self) -> list[str]:
+        try:
+            return [each.table_id for each in self._gateway.tables(self._project, self._dataset)]
+        except MissingTableError:
+            return []
+
+    def _generations(self, names: Sequence[str] | None = None) -> list[int]:
+        found = [each for each in map(_GENERATION.fullmatch, self._names() if names is None else names) if each]
+        require_known_format(max((int(each[1]) for each in found), default=FORMAT_VERSION), self.place)
+        self._formats |= {int(each[2]): int(each[1]) for each in found}
+        return sorted(int(each[2]) for each in found)
+
+    def _name(self, generation: int) -> str:
+        return f"healthlib_entries_v{self._formats.get(generation, FORMAT_VERSION)}_{generation:06}"
+
+    def _path(self, generation: int) -> str:
+        return f"{self.place}.{self._name(generation)}"
+
+    def _metadata(self, generation: int) -> bigquery.Table:
+        return self._gateway.table(self._project, self._dataset, self._name(generation))
+
+    def _append(self, data: bytes, generation: int) -> None:
+        client, destination = self._gateway.client, self._path(generation)
+        config = bigquery.LoadJobConfig(
+            schema=sql.SCHEMA,
+            source_format="NEWLINE_DELIMITED_JSON",
+            write_disposition="WRITE_APPEND",
+            create_disposition="CREATE_NEVER",
+            labels=self._gateway.labels,
+        )
+        try:
+            self._gateway.run_job(
+                lambda: client.load_table_from_file(
+                    io.BytesIO(data), destination, job_config=config, timeout=REQUEST_SECONDS
+                ),
+                lambda job: self._gateway.wait(job, TIMEOUT),
+            )
+        except SourceError:
+            if not self._exists(generation + 1):  # else the table was dropped under it
+                raise
+        # If there is no next generation yet, its move starts later and takes these rows along.
+        if self._exists(generation + 1):
+            self._append(data, generation + 1)
+
+    def _exists(self, generation: int) -> bool:
+        try:
+            self._metadata(generation)
+        except MissingTableError:
+            return False
+        return True
+
+    def _prepare(self, now: datetime) -> int:
+        """Create or compact what needs it. Returns the generation to write to."""
+        names = self._names()
+        generations = self._generations(names)
+        if not generations:
+            self._own_view()
+            self._create(1)
+            self._point_view(1)
+            return 1
+        current = generations[-1]
+        if self._formats[current] < FORMAT_VERSION:  # only `compact` changes the format
+            return current
+        if _is_due(self._metadata(current), now, unfinished=len(generations) > 1):
+            if self._create(current + 1):
+                self._move(generations, current + 1, self._copy)
+            return current + 1
+        if VIEW not in names and len(generations) == 1:
+            self._point_view(current)
+        return current
+
+    def _ensure_dataset(self) -> bigquery.Dataset:
+        client = self._gateway.client
+        try:
+            return self._gateway.call(client.get_dataset, self.place)
+        except MissingTableError:
+            return self._gateway.call(client.create_dataset, self.place, exists_ok=True)
+
+    def _create(self, generation: int) -> bool:
+        """Returns False if another process was first."""
+        dataset, mark = self._ensure_dataset(), uuid.uuid4().hex
+        table = bigquery.Table(self._path(generation), sql.SCHEMA)
+        table.labels = {"tool": "healthlib", "created_by": mark}
+        table.clustering_fields = ["kind", "table_name", "day"]
+        # Where partitions expire, as in a sandbox after 60 days, older days would vanish as soon as they are written.
+        if not (dataset.default_partition_expiration_ms or dataset.default_table_expiration_ms):
+            table.time_partitioning = bigquery.TimePartitioning(field="day")
+        created = self._gateway.call(self._gateway.client.create_table, table, exists_ok=True)
+        return bool(created.labels.get("created_by") == mark)
+
+    def _copy(self, rows: str, generation: int) -> None:
+        options = {"write_disposition": "WRITE_APPEND", "create_disposition": "CREATE_NEVER"}
+        self._query(rows, destination=self._path(generation), max_rows=0, **options)
+
+    def _reload(self, rows: str, generation: int) -> None:
+        """The same through a load job, so that an upgrade asks no more of a server than any write does."""
+        if data := b"".join(_line(Entry(*row[:5]), row[6], row[7]) for row in map(tuple, self._query(rows))):
+            self._append(data, generation)
+
+    def _move(self, old: Sequence[int], new: int, copy: Callable[[str, int], None]) -> None:
+        tables = [self._path(number) for number in old]
+        counts = dict(map(tuple, self._query(sql.entries_by_day(tables))))
+        for condition in _day_conditions(sorted(filter(None, counts))):
+            # Deletions move too, as a write that is repeated late could else bring its entry back.
+            copy(sql.newest(tables, condition), new)
+        moved = dict(map(tuple, self._query(sql.entries_by_day([self._path(new)]))))
+        if any(moved.get(day, 0) < count for day, count in counts.items()):
+            raise HistoryError(
+                f"Not all rows reached {self._path(new)}, so the older tables were kept and nothing is lost. "
+                "Check that its partitions do not expire."
+            )
+        self._point_view(new)
+        for table in tables:
+            self._gateway.call(self._gateway.client.delete_table, table, not_found_ok=True)
+
+    def _own_view(self) -> bool:
+        """Whether the view exists. Something else of that name is not healthlib's to replace."""
+        try:
+            found = self._gateway.table(self._project, self._dataset, VIEW)
+        except MissingTableError:
+            return False
+        if found.labels.get("tool") != "healthlib":
+            raise HistoryError(
+                f"{self.place} already has a {VIEW} that healthlib did not make. Rename it, or use another dataset."
+            )
+        return True
+
+    def _point_view(self, generation: int) -> None:
+        client, view = self._gateway.client, bigquery.Table(f"{self.place}.{VIEW}")
+        view.view_query = sql.table_health([self._path(generation)])
+        view.labels = {"tool": "healthlib"}
+        if self._own_view():  # an update would leave its expiry as it was
+            self._gateway.call(client.delete_table, view, not_found_ok=True)
+        self._gateway.call(client.create_table, view, exists_ok=True)
+
+
+def _is_due(table: bigquery.Table, now: datetime, unfinished: bool) -> bool:
+    """Whether it is time for the next generation."""
+    created = table.created or now
+    if table.expires and now - created > (table.expires - created) / 4:
+        return True
+    if unfinished:
+        return now - created > MOVE_TIME
+    return now - created > DAY and (table.num_bytes or 0) > LARGE_BYTES
+
+
+def _day_conditions(days: Sequence[date]) -> list[str]:
+    """Conditions that between them cover every row, each for as many days as one job may write."""
+    cuts = [f"DATE '{day}'" for day in days[DAYS_PER_JOB::DAYS_PER_JOB]]
+    if not cuts:
+        return ["TRUE"]
+    middle = [f"day >= {first} AND day < {end}" for first, end in pairwise(cuts)]
+    return [f"(day IS NULL OR day < {cuts[0]})", *middle, f"day >= {cuts[-1]}"]
+
+
+def _line(entry: Entry, micros: int, write_id: str) -> bytes:
+    values = entry.kind, entry.table, entry.key, entry.day, entry.body, entry.body is None, micros, write_id
+    row = {field.name: value for field, value in zip(sql.SCHEMA, values, strict=True)}
+    return json.dumps(row, default=str).encode() + b"\n"

@@ -1,0 +1,1 @@
+"""The plain records that pass between measuring, storing, judging and telling."""

@@ -1,0 +1,343 @@
+"""Every metric: how the engine counts it, how it is derived from what is stored, and how it is watched.
+
+The SQL of a metric aggregates over a column's distinct values on one day. It may use:
+
+    n        rows that hold the value
+    filled   whether the value is not empty
+    finite   whether a number or time is finite
+    x        a finite number, or a time as days since the start of the row's day
+    addend   the same number, unless a sum of it could overflow
+    size     the logarithm of a number's magnitude, NULL for 0
+    t        text, with `chars` and `octets` as its lengths
+"""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from enum import Flag, StrEnum
+
+import numpy as np
+from numpy.typing import NDArray
+
+from healthlib.model.profiles import NUMBERS, TIMES, Kind
+
+Array = NDArray[np.float64]
+Stored = Mapping[str, Array]  # one column's stored figures by day, with `row_count`; NaN where unknown
+Formula = Callable[[Stored], Array]
+
+TABLE: frozenset[Kind] = frozenset()
+ANY = frozenset(Kind)
+COUNTABLE = ANY - {Kind.OTHER}
+TEXT = frozenset({Kind.TEXT})
+FRACTIONS = frozenset({Kind.DECIMAL, Kind.FLOAT})
+
+
+class Unit(StrEnum):
+    COUNT = "count"
+    SHARE = "share"
+    NUMBER = "number"
+    DAYS = "days"
+
+
+class Scale(StrEnum):
+    """The scale on which a metric's ordinary variation is about even, so that one rule can judge all metrics."""
+
+    SHARE = "share"  # the arcsine of the square root
+    LOG = "log"
+    SIGNED_LOG = "signed log"  # linear within one `Watch.unit` of zero
+
+
+class Harm(Flag):
+    """The direction in which a change is harm, which never becomes normal by itself."""
+
+    NONE = 0
+    FALL = 1
+    RISE = 2
+    EITHER = 3
+
+
+@dataclass(frozen=True)
+class Watch:
+    """How the automatic monitoring sees a metric. `floor` and `noise` are on its scale."""
+
+    scale: Scale
+    floor: float  # the smallest change that matters
+    rank: int  # of findings on one day, those of lower rank are the likelier cause
+    noise: Formula | None = None  # the standard deviation that one value contributes; 0.5 for a share
+    unit: Formula | None = None
+    reach: float = 1.0  # below 1 for the few metrics that most faults show in, above for wild ones
+    ample: float = math.inf  # a rise this far past the usual peaks is a finding, however wild the series
+    drift: float = 4.0  # a lasting change of less than this many ranges is drift; less where it means lost data
+    least: int = 1  # with fewer values than this, a day's figure says nothing
+    signed: bool = False  # it can be negative
+    rises: bool = True
+    falls: bool = True
+    harm: Harm = Harm.NONE
+    harm_from: float = 0.0  # a smaller change than this is no harm
+    creeps: bool = False  # a rise is harm however slowly it comes
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    label: str
+    unit: Unit
+    kinds: frozenset[Kind]  # the columns that have it; TABLE for a metric of whole rows
+    sql: str | None = None  # stored under the metric's name
+    derive: Formula | None = None
+    of: Formula | None = None  # the number of values that a share or an average rests on
+    needs_counts: bool = False  # it cannot be had where cardinality is approximate
+    watch: Watch | None = None
+    condition: str | None = None  # of the rows that a share counts
+    public: bool = True  # whether a written check may name it
+
+    def series(self, stored: Stored) -> Array:
+        with np.errstate(all="ignore"):
+            values = self.derive(stored) if self.derive else stored[self.name]
+        return np.where(np.isfinite(values), values, np.nan)
+
+
+def _rows(stored: Stored) -> Array:
+    return stored["row_count"]
+
+
+def _filled(stored: Stored) -> Array:
+    return stored["row_count"] - stored["null_count"]
+
+
+def _finite(stored: Stored) -> Array:
+    return _filled(stored) - np.nan_to_num(stored["not_finite_count"])
+
+
+def _nonzero(stored: Stored) -> Array:
+    return _finite(stored) - stored["zero_count"]
+
+
+def _ratio(
+    name: str, label: str, unit: Unit, kinds: frozenset[Kind], top: str, of: Formula, watch: Watch | None = None
+) -> Metric:
+    return Metric(name, label, unit, kinds, derive=lambda stored: stored[top] / of(stored), of=of, watch=watch)
+
+
+def _share(
+    stem: str, words: str, kinds: frozenset[Kind], condition: str, watch: Watch, of: Formula = _filled
+) -> list[Metric]:
+    """A stored count of the rows that meet a condition, and the rate derived from it."""
+    count = Metric(f"{stem}_count", words, Unit.COUNT, kinds, f"SUM(CASE WHEN {condition} THEN n ELSE 0 END)")
+    rate = _ratio(f"{stem}_rate", f"share of {words}", Unit.SHARE, kinds, count.name, of, watch)
+    return [replace(count, condition=condition), replace(rate, condition=condition)]
+
+
+def _sum(name: str, kinds: frozenset[Kind], sql: str) -> Metric:
+    return Metric(name, name, Unit.NUMBER, kinds, sql, public=False)
+
+
+def _deviation(total: str, squares: str, of: Formula) -> Formula:
+    return lambda s: np.sqrt(np.maximum(s[squares] / of(s) - (s[total] / of(s)) ** 2, 0))
+
+
+def _magnitude(stored: Stored) -> Array:
+    return np.exp(stored["size_sum"] / _nonzero(stored))
+
+
+def _constant(value: float) -> Formula:
+    return lambda stored: np.full_like(stored["row_count"], value)
+
+
+_spread = _deviation("size_sum", "size_squares", _nonzero)
+_offset_spread = _deviation("offset_sum", "offset_squares", _finite)
+_length_spread = _deviation("length_sum", "length_squares", _filled)
+
+_STAND_INS = "'n/a', 'na', 'null', 'none', 'nil', 'nan', 'unknown', 'undefined', 'missing', '#n/a', '-', '--', '?'"
+
+_MISSING = Watch(Scale.SHARE, 0.07, rank=4, drift=2, reach=0.9, ample=0.18, harm=Harm.RISE, creeps=True)
+_JUNK = Watch(Scale.SHARE, 0.1, rank=5, falls=False)
+_PLACEHOLDERS = replace(_JUNK, harm=Harm.RISE, creeps=True)
+_FORM = Watch(Scale.SHARE, 0.15, rank=6)
+_EXTREME = Watch(Scale.SIGNED_LOG, 1.5, rank=8, reach=0.85, unit=_magnitude, signed=True, harm_from=math.log(20))
+_TIMING = Watch(Scale.SIGNED_LOG, 0.11, rank=9, reach=0.9, unit=_constant(1), least=8, signed=True)
+_BREADTH = Watch(Scale.SIGNED_LOG, 0.25, rank=9, reach=0.9, noise=_constant(0.7), unit=_constant(0.2), least=15)
+
+_ENTRIES = [
+    Metric(
+        "row_count",
+        "rows",
+        Unit.COUNT,
+        TABLE,
+        watch=Watch(Scale.LOG, 0.17, rank=3, drift=2, reach=0.7, noise=_constant(1), harm=Harm.FALL),
+    ),
+    Metric("duplicate_keys", "keys that occur more than once", Unit.COUNT, TABLE),
+    Metric("reused_keys", "keys that an earlier day has too", Unit.COUNT, TABLE),
+    Metric("null_keys", "rows with an empty key", Unit.COUNT, TABLE),
+    Metric("repeated_rows", "rows that repeat another", Unit.COUNT, TABLE),
+    _ratio(
+        "repeated_rate",
+        "share of rows that repeat another",
+        Unit.SHARE,
+        TABLE,
+        "repeated_rows",
+        _rows,
+        Watch(Scale.SHARE, 0.07, rank=2, drift=2, reach=0.7, falls=False, harm=Harm.RISE, creeps=True),
+    ),
+    *_share("null", "empty values", ANY, "NOT filled", _MISSING, _rows),
+    Metric("density", "density", Unit.SHARE, ANY, derive=lambda s: _filled(s) / _rows(s), of=_rows),
+    Metric(
+        "cardinality",
+        "distinct values",
+        Unit.COUNT,
+        COUNTABLE,
+        "COUNT(CASE WHEN filled THEN 1 END)",
+        of=_filled,
+        watch=Watch(Scale.SIGNED_LOG, 0.4, rank=8, unit=_constant(6), harm=Harm.FALL, harm_from=math.log(2)),
+    ),
+    _ratio("selectivity", "selectivity", Unit.SHARE, COUNTABLE, "cardinality", _rows),
+    Metric(
+        "duplicate_values",
+        "values that occur more than once",
+        Unit.COUNT,
+        COUNTABLE,
+        "COUNT(CASE WHEN filled AND n > 1 THEN 1 END)",
+        needs_counts=True,
+    ),
+    Metric(
+        "top_count",
+        "rows with the most common value",
+        Unit.COUNT,
+        COUNTABLE,
+        "MAX(CASE WHEN filled THEN n ELSE 0 END)",
+        needs_counts=True,
+    ),
+    _ratio(
+        "top_rate",
+        "share of the most common value",
+        Unit.SHARE,
+        COUNTABLE,
+        "top_count",
+        _filled,
+        Watch(Scale.SHARE, 0.2, rank=8, falls=False, harm=Harm.RISE, harm_from=0.35),
+    ),
+    # The exact minimum and maximum are stored as text. For numbers, these series are their nearest floats.
+    Metric(
+        "min", "minimum", Unit.NUMBER, NUMBERS | TIMES, of=_finite, watch=replace(_EXTREME, rises=False, harm=Harm.FALL)
+    ),
+    Metric(
+        "max", "maximum", Unit.NUMBER, NUMBERS | TIMES, of=_finite, watch=replace(_EXTREME, falls=False, harm=Harm.RISE)
+    ),
+    *_share("not_finite", "infinite or NaN values", TIMES | FRACTIONS, "filled AND NOT finite", _PLACEHOLDERS),
+    *_share("zero", "zeros", NUMBERS, "x = 0", replace(_PLACEHOLDERS, floor=0.22, rank=6)),
+    *_share("negative", "negative values", NUMBERS, "x < 0", replace(_FORM, harm=Harm.EITHER)),
+    *_share(
+        "fraction",
+        "values with decimals",
+        FRACTIONS,
+        "x <> FLOOR(x)",
+        replace(_FORM, floor=0.3, rises=False, harm=Harm.FALL),
+    ),
+    Metric("sum", "sum", Unit.NUMBER, NUMBERS, "COALESCE(SUM(n * addend), 0)"),
+    _ratio("mean", "mean", Unit.NUMBER, NUMBERS, "sum", _finite),
+    _sum("size_sum", NUMBERS, "SUM(n * size)"),
+    _sum("size_squares", NUMBERS, "SUM(n * size * size)"),
+    Metric(
+        "magnitude",
+        "typical size",
+        Unit.NUMBER,
+        NUMBERS,
+        derive=_magnitude,
+        of=_nonzero,
+        watch=Watch(
+            Scale.LOG, 0.2, rank=7, reach=1.15, noise=_spread, least=8, harm=Harm.EITHER, harm_from=math.log(1.5)
+        ),
+    ),
+    Metric(
+        "spread",
+        "spread of sizes",
+        Unit.NUMBER,
+        NUMBERS,
+        derive=_spread,
+        of=_nonzero,
+        watch=replace(_BREADTH, harm=Harm.RISE, harm_from=0.7),
+    ),
+    _sum("offset_sum", TIMES, "SUM(n * x)"),
+    _sum("offset_squares", TIMES, "SUM(n * x * x)"),
+    _ratio(
+        "mean_offset",
+        "average time",
+        Unit.DAYS,
+        TIMES,
+        "offset_sum",
+        _finite,
+        replace(_TIMING, floor=0.05, noise=lambda s: _offset_spread(s) / np.hypot(1, s["offset_sum"] / _finite(s))),
+    ),
+    Metric(
+        "min_offset",
+        "earliest time",
+        Unit.DAYS,
+        TIMES,
+        "MIN(x)",
+        of=_finite,
+        watch=_TIMING,
+    ),
+    Metric(
+        "max_offset",
+        "latest time",
+        Unit.DAYS,
+        TIMES,
+        "MAX(x)",
+        of=_finite,
+        watch=_TIMING,
+    ),
+    Metric(
+        "offset_spread",
+        "spread of times",
+        Unit.DAYS,
+        TIMES,
+        derive=_offset_spread,
+        of=_finite,
+        watch=replace(_BREADTH, unit=_constant(0.05)),
+    ),
+    *_share(
+        "stand_in",
+        "stand-ins such as N/A",
+        TEXT,
+        f"LOWER(CASE WHEN octets < 10 THEN t END) IN ({_STAND_INS})",
+        _PLACEHOLDERS,
+    ),
+    *_share("padded", "values with a space at either end", TEXT, "t LIKE ' %' OR t LIKE '% '", _JUNK),
+    *_share("upper", "values with capitals", TEXT, "(t >= 'A' AND t < '[') OR t <> LOWER(t)", _FORM),
+    *_share("lower", "values with small letters", TEXT, "(t >= 'a' AND t < '{') OR t <> UPPER(t)", _FORM),
+    *_share("digit", "values that start with a digit", TEXT, "t >= '0' AND t < ':'", _FORM),
+    *_share("non_ascii", "values with non-ASCII characters", TEXT, "octets > chars", _FORM),
+    _sum("length_sum", TEXT, "SUM(n * chars)"),
+    _sum("length_squares", TEXT, "SUM(n * chars * chars)"),
+    _ratio(
+        "mean_length",
+        "average length",
+        Unit.NUMBER,
+        TEXT,
+        "length_sum",
+        _filled,
+        Watch(Scale.LOG, 0.08, rank=8, least=8, noise=lambda s: _length_spread(s) * _filled(s) / s["length_sum"]),
+    ),
+    # These two are worked out from a category's stored values, with the days before.
+    Metric(
+        "value_rate",
+        "share",
+        Unit.SHARE,
+        COUNTABLE,
+        of=_filled,
+        watch=replace(_FORM, rank=7, harm=Harm.FALL),
+        public=False,
+    ),
+    Metric(
+        "new_rate",
+        "share of new values",
+        Unit.SHARE,
+        COUNTABLE,
+        of=_filled,
+        watch=replace(_JUNK, floor=0.2),
+        public=False,
+    ),
+]
+
+METRICS = {metric.name: metric for metric in _ENTRIES}
+PUBLIC = {name: metric for name, metric in METRICS.items() if metric.public}

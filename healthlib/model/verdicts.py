@@ -1,0 +1,80 @@
+"""What checks and people say of a day."""
+
+from dataclasses import dataclass, field
+from datetime import date
+from enum import StrEnum
+from typing import ClassVar
+
+from healthlib.model.days import DayRange
+from healthlib.model.series import SeriesKey
+from healthlib.model.tables import Damage
+
+
+class Status(StrEnum):
+    """A verdict's outcome, worst first."""
+
+    ALERT = "alert"
+    ERROR = "error"
+    OK = "ok"
+    LEARNING = "learning"
+    SKIPPED = "skipped"
+    PENDING = "pending"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What one check says of one metric on one day. One whose status is `alert` is a finding."""
+
+    table: str
+    day: date
+    column: str | None
+    metric: str
+    check: str
+    status: Status
+    message: str
+    value: float | None = None
+    low: float | None = None
+    high: float | None = None
+    expected: float | None = None
+    item: str | None = None  # the category, where the metric is one value's share
+    severity: float = 0.0  # the distance from the expected value, where 1 is the edge of the range
+    warn_only: bool = False
+    harm: bool = False  # it never becomes normal by itself
+    since: date | None = field(default=None, compare=False)  # the first day of a finding's run
+
+    @property
+    def series_key(self) -> SeriesKey:
+        return SeriesKey(self.check, self.column, self.metric, self.item)
+
+
+class LabelKind(StrEnum):
+    INCIDENT = "incident"
+    EXPECTED = "expected"
+    NEW_NORMAL = "new_normal"
+
+
+@dataclass(frozen=True)
+class Label:
+    """A user's word on one day of one table."""
+
+    KIND: ClassVar[str] = "label"
+
+    table: str
+    day: date
+    kind: LabelKind
+    note: str = ""
+    author: str = ""
+    # What was open when it was made. A change may take days to roll out, and another fault may have begun since.
+    through: date | None = None  # a new normal accepts the days up to this one too...
+    unaccepted: tuple[SeriesKey, ...] = ()  # ...but not for these
+    damage: tuple[Damage, ...] = ()  # that it accepts
+
+    @property
+    def key(self) -> str:
+        return self.day.isoformat()
+
+    def accepts(self, series_key: SeriesKey) -> DayRange | None:
+        """The days on which it says that a series is fine."""
+        if self.kind is LabelKind.INCIDENT:
+            return None
+        return DayRange(self.day, self.through if self.through and series_key not in self.unaccepted else self.day)

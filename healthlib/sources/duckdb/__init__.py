@@ -1,0 +1,1 @@
+"""DuckDB: a database as a source, and the engine that files are read with."""

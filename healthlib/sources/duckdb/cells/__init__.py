@@ -1,0 +1,1 @@
+"""Text to numbers and times, in DuckDB's SQL."""

@@ -1,0 +1,338 @@
+"""A DuckDB database as a source, and the engine that files are read with."""
+
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import duckdb
+from duckdb.sqltypes import DuckDBPyType
+from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_fixed
+
+from healthlib import stopping
+from healthlib.config import Table, match_name
+from healthlib.config.values import expand
+from healthlib.errors import (
+    LimitError,
+    MissingTableError,
+    QueryError,
+    SourceDownError,
+    nearest,
+)
+from healthlib.model.profiles import NUMBERS, TIMES, Kind
+from healthlib.sources.base import (
+    MAX_NESTING,
+    Budget,
+    Column,
+    Dialect,
+    Layout,
+    Order,
+    Relation,
+    Result,
+    Row,
+    Source,
+    distinct_names,
+    find_column,
+    quoted,
+)
+from healthlib.sources.duckdb.cells.times import clock_names, time_column
+from healthlib.sources.duckdb.errors import first_line, translated
+
+name_of, text_of = quoted('"'), quoted("'")
+
+DIALECT = Dialect(
+    name="duckdb",
+    quote=name_of,
+    string=text_of,
+    float_type="DOUBLE",
+    text_type="VARCHAR",
+    time_types={Kind.DATE: "DATE", Kind.DATETIME: "TIMESTAMP", Kind.INSTANT: "TIMESTAMPTZ"},
+    epoch={Kind.DATE: "epoch({0})", Kind.DATETIME: "epoch({0})", Kind.INSTANT: "(epoch_us({0}) / 1e6)"},
+    finite=dict.fromkeys([Kind.FLOAT, *TIMES], "isfinite({0})"),
+    octets="strlen({0})",
+    series="generate_series(0, {0}) AS k(c)",
+    row="row({0})",
+    row_hash="hash({0})",
+    approximate_count="approx_count_distinct({0})",
+    top="list_transform(min((-n, label), {limit}) FILTER (label IS NOT NULL), lambda e: concat(-e[1], ':', e[2]))",
+    columnar=True,
+    columns_per_query=60,
+    rows_per_query=340_000,  # a few more, and a hash table doubles and falls out of the cache
+)
+
+# Larger work spills to disk. With Python and the results, the process stays under 1 GB.
+MEMORY_LIMIT = "600MB"
+LARGE_ROWS, LARGE_MEMORY_LIMIT = 20_000_000, "1400MB"  # with more rows in one query, under 2 GB
+LOCK_WAIT = timedelta(seconds=30)  # for a program such as dbt to finish writing
+MAX_AT_ONCE = 4
+SAMPLE_ROWS = 20_000
+BLOCK_ROWS = 122_880  # DuckDB skips rows in groups of this many
+
+_KINDS = {
+    **dict.fromkeys(["tinyint", "smallint", "integer", "bigint", "hugeint"], Kind.INTEGER),
+    **dict.fromkeys(["utinyint", "usmallint", "uinteger", "ubigint", "uhugeint"], Kind.INTEGER),
+    **dict.fromkeys(["timestamp", "timestamp_s", "timestamp_ms", "timestamp_ns"], Kind.DATETIME),
+    **dict.fromkeys(["timestamp with time zone", "timestamptz_ns"], Kind.INSTANT),
+    **dict.fromkeys(["time", "time_ns", "time with time zone"], Kind.CLOCK),
+    **dict.fromkeys(["varchar", "enum"], Kind.TEXT),
+    **dict.fromkeys(["uuid", "blob", "bit", "interval", "bignum"], Kind.OPAQUE),
+    **dict.fromkeys(["float", "double"], Kind.FLOAT),
+    "decimal": Kind.DECIMAL,
+    "boolean": Kind.BOOLEAN,
+    "date": Kind.DATE,
+}
+
+
+class DuckDBSource(Source):
+    dialect = DIALECT
+
+    def __init__(self, table: Table, budget: Budget) -> None:
+        super().__init__(table, budget)
+        self._scratch = stopping.scratch_folder()
+        self._setup: list[str] = []  # what each new cursor runs first
+        self._block: str | None = None  # an expression for a row's block; None if rows are best copied once
+        self._described: Relation | None = None
+        self._locked: dict[timedelta, duckdb.DuckDBPyConnection] = {}
+        try:
+            self._connection = self._open()
+        except BaseException:
+            self._scratch.cleanup()
+            raise
+
+    def describe(self) -> Relation:
+        self._described = self._described or self._describe()
+        return self._described
+
+    def run(self, sql: str) -> list[Row]:
+        with self._cursor() as cursor:
+            return cursor.execute(sql).fetchall()
+
+    def run_cheaply(self, sql: str) -> list[Row]:
+        return self.run(f"RESET threads; {sql}")  # a profile may have left one thread to each query
+
+    def run_untrusted(self, sql: str, timeout: timedelta, max_rows: int) -> Result:
+        with translated():
+            engine = self._locked_engine(timeout)
+            if len(engine.extract_statements(sql)) != 1:
+                raise QueryError("The query must be a single statement. Remove the others.")
+            engine.execute("BEGIN TRANSACTION READ ONLY")
+            try:
+                with stopping.cancellable(engine.interrupt):
+                    found = engine.execute(sql)
+                    return Result(tuple(each[0] for each in found.description), found.fetchmany(max_rows))
+            finally:
+                with suppress(duckdb.TransactionException):  # the statement may have ended it
+                    engine.execute("ROLLBACK")
+
+    def close(self) -> None:
+        for engine in (*self._locked.values(), self._connection):
+            engine.close()
+        self._scratch.cleanup()
+
+    def list_tables(self, container: str | None) -> list[str]:
+        found = [(schema, name) for schema, name, _ in self._catalogue() if container in (None, schema)]
+        return [name if schema == "main" else f"{schema}.{name}" for schema, name in found]
+
+    def last_modified(self) -> datetime:
+        self._find_table()
+        files = [self._path, Path(f"{self._path}.wal")]
+        return datetime.fromtimestamp(max(file.stat().st_mtime for file in files if file.exists()), UTC)
+
+    def layout(self, relation: Relation, condition: str) -> tuple[Relation, Layout]:
+        block = self._block
+        if block is None or any(column.name.lower() == "rowid" for column in relation.columns):
+            try:
+                relation, condition, block = self._copy(relation, condition), "true", f"rowid // {BLOCK_ROWS}"
+            except QueryError:
+                return relation, Layout()  # one column may be at fault, which the profiler will single out
+        if not relation.time:
+            [(rows,)] = self.run(f"SELECT count(*) FROM {relation.sql} WHERE {condition}")
+            self._make_room(rows)
+            return relation, Layout(Order.UNKNOWN, rows, 0)
+        time, seconds = relation.time.sql, DIALECT.epoch[relation.time.kind].format
+        [(rows, undated, days_in_block, days)] = self.run(
+            "SELECT sum(dated), sum(total - dated), sum(dated * (high - low)) / sum(dated), max(high) - min(low) "
+            f"FROM (SELECT count(*) AS total, count({time}) AS dated, {seconds(f'min({time})')} / 86400 AS low, "
+            f"{seconds(f'max({time})')} / 86400 AS high FROM {relation.sql} WHERE {condition} GROUP BY {block})"
+        )
+        if not rows:
+            return relation, Layout(Order.UNKNOWN, 0, undated or 0)
+        queries = rows / self.dialect.rows_per_query
+        is_scattered = days_in_block > max(1.5, (days + 1) / queries)
+        self._make_room(rows if is_scattered else MAX_AT_ONCE * rows / (days + 1))
+        if is_scattered:
+            return relation, Layout(Order.SCATTERED, rows, undated)
+        if queries <= 2 or days < 1:
+            return relation, Layout(Order.BY_DAY, rows, undated)
+        return relation, Layout(Order.BY_DAY, rows, undated, self._share_cores(), self._variety(relation, condition))
+
+    def _share_cores(self) -> int:
+        """Prepare for many short queries. Returns how many to run side by side."""
+        [(cores,)] = self.run("RESET threads; SELECT current_setting('threads')")
+        if cores <= MAX_AT_ONCE:  # queries with a thread each need not merge hash tables, a seventh of the work
+            self.run("SET threads = 1")
+        self.run("SET disabled_optimizers = 'common_subplan'")  # no two branches share one, and looking takes time
+        return min(int(cores), MAX_AT_ONCE)
+
+    def _variety(self, relation: Relation, condition: str) -> dict[str, int]:
+        columns = [column for column in relation.columns if column.kind is not Kind.OTHER]
+        sample = f"SELECT {', '.join(f'{c.sql} AS c{n}' for n, c in enumerate(columns))} FROM {relation.sql}"
+        try:
+            [counts] = self.run(
+                f"SELECT approx_count_distinct(COLUMNS(*)) FROM ({sample} WHERE {condition} LIMIT {SAMPLE_ROWS})"
+            )
+        except QueryError:
+            return {}  # the profiler will single out the column at fault
+        return {column.name: count for column, count in zip(columns, counts, strict=True)}
+
+    @property
+    def _path(self) -> Path:
+        assert self.table.connection
+        written = expand(self.table.connection.duckdb or "", f"sources.{self.table.source}")
+        return self.table.folder / Path(written).expanduser()
+
+    def _describe(self) -> Relation:
+        schema, name, is_view = self._find_table()
+        self._block = None if is_view else f"rowid // {BLOCK_ROWS}"
+        return self._relation(f"{name_of(schema)}.{name_of(name)}", f"{self._path.stem}.{schema}.{name}")
+
+    def _locked_engine(self, timeout: timedelta) -> duckdb.DuckDBPyConnection:
+        """Read-only allows COPY TO. The settings that stop it cannot be undone, so they get an engine of their own."""
+        if timeout not in self._locked:
+            with ExitStack() as on_failure:
+                engine = on_failure.enter_context(self._open())
+                self._expose(engine)
+                engine.execute(
+                    f"SET max_execution_time = {max(1, int(timeout.total_seconds() * 1000))};"
+                    "SET enable_external_access = false; SET lock_configuration = true"
+                )
+                on_failure.pop_all()
+            self._locked[timeout] = engine
+        return self._locked[timeout]
+
+    def _open(self) -> duckdb.DuckDBPyConnection:
+        engine = duckdb.connect(
+            config={
+                "autoinstall_known_extensions": False,
+                "enable_external_file_cache": False,
+                "memory_limit": MEMORY_LIMIT,
+                "python_enable_replacements": False,
+                "temp_directory": tempfile.mkdtemp(dir=self._scratch.name),
+            }
+        )
+        try:
+            engine.execute("SET GLOBAL TimeZone = 'UTC'; SET GLOBAL parquet_metadata_cache = true")
+            self._attach(engine)
+        except BaseException:
+            engine.close()
+            raise
+        return engine
+
+    def _attach(self, engine: duckdb.DuckDBPyConnection) -> None:
+        path = self._path
+        if not path.is_file():
+            raise SourceDownError(f"There is no DuckDB database at {path}. Check sources.{self.table.source}.")
+        assert self.table.connection
+        wait = timedelta() if str(path) in self.budget.waited_for else min(LOCK_WAIT, self.table.connection.timeout)
+        patiently = Retrying(
+            retry=retry_if_exception(_is_locked),
+            stop=stop_after_delay(wait),
+            wait=wait_fixed(0.2),
+            before=lambda _: stopping.check(),
+            reraise=True,
+        )
+        try:
+            patiently(engine.execute, f"ATTACH {text_of(str(path))} (TYPE duckdb, READ_ONLY)")
+        except duckdb.Error as error:
+            if _is_locked(error) or "file handle conflict" in str(error):  # the latter is this very process
+                self.budget.waited_for.add(str(path))
+                raise SourceDownError(
+                    f"{path} is locked by a program that has it open for writing. Close that, or run again later."
+                ) from None
+            raise SourceDownError(f"Cannot open {path} as a DuckDB database: {first_line(error)}") from None
+        [(name,)] = engine.execute("SELECT database_name FROM duckdb_databases() WHERE path IS NOT NULL").fetchall()
+        self._setup = [f"USE {name_of(name)}", f"SET file_search_path = {text_of(str(path.parent))}"]
+
+    def _expose(self, engine: duckdb.DuckDBPyConnection) -> None:
+        """Make ready, on a new engine, the tables that a user's query may read."""
+        for statement in self._setup:
+            engine.execute(statement)
+
+    @contextmanager
+    def _cursor(self) -> Iterator[duckdb.DuckDBPyConnection]:
+        with translated(), self._connection.cursor() as cursor, stopping.cancellable(cursor.interrupt):
+            for statement in self._setup:
+                cursor.execute(statement)
+            yield cursor
+
+    def _catalogue(self) -> list[Row]:
+        return self.run(
+            "SELECT table_schema, table_name, table_type = 'VIEW' FROM information_schema.tables "
+            "WHERE table_catalog = current_database() ORDER BY ALL"
+        )
+
+    def _find_table(self) -> Row:
+        spellings: dict[str, Row] = {}
+        for found in self._catalogue():
+            schema, name, _ = found
+            spellings |= {f"{schema}.{name}": found, f"{self._path.stem}.{schema}.{name}": found}
+            if schema == "main":
+                spellings[name] = found
+        if (spelling := match_name(self.table.address, spellings)) is None:
+            hint = nearest(self.table.address, self.list_tables(None))
+            raise MissingTableError(f"{self._path.name} has no table '{self.table.address}'. {hint}")
+        return spellings[spelling]
+
+    def _relation(self, sql: str, full_name: str) -> Relation:
+        with self._cursor() as cursor:
+            shape = cursor.sql(f"SELECT * FROM {sql}")
+            pairs = list(zip(shape.columns, shape.types, strict=True))
+        columns = distinct_names([column for name, kind in pairs for column in columns_of(name, name_of(name), kind)])
+        notes = []
+        clocks = clock_names(self.table, columns)
+        for column in [c for c in columns if c.name in clocks and (c.kind is Kind.TEXT or c.kind in NUMBERS)]:
+            value = f"nullif(trim(CAST({column.sql} AS VARCHAR)), '')"
+            times = time_column(self.run, sql, value, column.name, self.table)
+            columns = tuple(replace(c, kind=times.kind, sql=times.sql) if c is column else c for c in columns)
+            notes += [times.note] if times.note else []
+        time = find_column(columns, self.table.time_column, "time_column") if self.table.time_column else None
+        return Relation(sql, full_name, columns, time, notes=tuple(notes))
+
+    def _make_room(self, rows: float) -> None:
+        if rows > LARGE_ROWS:
+            self.run(f"SET memory_limit = '{LARGE_MEMORY_LIMIT}'")
+
+    def _copy(self, relation: Relation, condition: str) -> Relation:
+        """Read a view or a text file once, however many queries follow."""
+        wanted = dict.fromkeys([*relation.columns, *([relation.time] if relation.time else [])])
+        copies = {column: replace(column, sql=f"c{number}") for number, column in enumerate(wanted)}
+        select = ", ".join(f"{column.sql} AS {copy.sql}" for column, copy in copies.items())
+        self.run(f"CREATE OR REPLACE TABLE memory.main.copied AS SELECT {select} FROM {relation.sql} WHERE {condition}")
+        columns = tuple(copies[column] for column in relation.columns)
+        time = copies[relation.time] if relation.time else None
+        return replace(relation, sql="memory.main.copied", columns=columns, time=time, where=None, prune=None)
+
+
+def _is_locked(error: BaseException) -> bool:
+    return bool(re.search("Could not set lock|File is already open in", str(error)))  # the latter on Windows
+
+
+def columns_of(name: str, sql: str, type_: DuckDBPyType, depth: int = 0) -> Iterator[Column]:
+    """A column and, for a struct, its fields."""
+    if depth > MAX_NESTING:
+        raise LimitError(f"'{name}' is nested more than {MAX_NESTING} levels deep. Watch a flatter view.")
+    kind = Kind.OTHER if str(type_) == "JSON" else _KINDS.get(type_.id, Kind.OTHER)
+    if type_.id == "struct":
+        # Its fields are compared one by one, so a new field is not a change of the parent's type.
+        yield Column(name, "STRUCT", kind, sql, nested=depth > 0)
+        for field, inner in type_.children:
+            assert isinstance(inner, DuckDBPyType)
+            yield from columns_of(f"{name}.{field}", f"struct_extract({sql}, {text_of(field)})", inner, depth + 1)
+    elif type_.id == "enum":
+        yield Column(name, "ENUM", kind, f"CAST({sql} AS VARCHAR)", nested=depth > 0)
+    else:
+        # A collation such as NOCASE would count 'a' and 'A' as one value.
+        yield Column(name, str(type_), kind, f'({sql} COLLATE "C")' if kind is Kind.TEXT else sql, nested=depth > 0)

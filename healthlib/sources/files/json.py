@@ -1,0 +1,118 @@
+"""JSON Lines files, and JSON files that hold one array of records. Nested objects become `parent.child` columns."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from healthlib.config import fold
+from healthlib.errors import LimitError, SourceError
+from healthlib.model.profiles import Kind
+from healthlib.privacy import is_personal
+from healthlib.sources.base import MAX_NESTING, Column
+from healthlib.sources.duckdb.cells.types import JSON
+from healthlib.sources.duckdb.source import text_of
+from healthlib.sources.files.stage import (
+    ROWS,
+    NotCleanError,
+    Stage,
+    compression,
+    is_packed,
+    paths_sql,
+    read_bytes,
+    whole_text,
+)
+
+MAX_FIELDS = 500  # an object with more, or with a key such as an email address, is a map, whose keys are data
+
+_RECORDS = "memory.main.records"
+
+
+def load(stage: Stage, files: Sequence[Path]) -> None:
+    stage.run(f"CREATE OR REPLACE TABLE {_RECORDS} (json JSON)")
+    for packed in (False, True):
+        if group := [file for file in files if is_packed(file) is packed]:
+            _load_records(stage, group)
+    [(structure,)] = stage.run(f"SELECT json_group_structure(json) FROM {_RECORDS}")
+    try:
+        shape = json.loads(structure or "{}")
+    except RecursionError:
+        raise _too_deep() from None
+    if fields := list(_fields(shape if isinstance(shape, dict) else {}, "", "", 0, set())):
+        slots = stage.slots(fields)
+        cells = ", ".join(f"cells[{number + 1}]" for number in range(len(fields)))
+        pointers = ", ".join(text_of(field.sql) for field in fields)
+        stage.run(
+            f"INSERT INTO {ROWS} ({', '.join(slots)}) SELECT {cells} "
+            f"FROM (SELECT json_extract_string(json, [{pointers}]) AS cells FROM {_RECORDS})"
+        )
+    stage.run(f"DROP TABLE {_RECORDS}")
+    stage.habits.add(JSON)
+
+
+def _load_records(stage: Stage, files: list[Path]) -> None:
+    try:
+        _insert(stage, files, "array" if read_bytes(files[0], 100).lstrip().startswith(b"[") else "newline_delimited")
+    except NotCleanError as error:
+        if len(files) == 1:
+            _mend(stage, files[0], str(error))
+            return
+        for half in (files[: len(files) // 2], files[len(files) // 2 :]):
+            _load_records(stage, half)
+
+
+def _insert(stage: Stage, files: list[Path], layout: str) -> None:
+    options = f"format = '{layout}', {compression(files[0])}, hive_partitioning = false"
+    stage.insert(
+        f"{_RECORDS} SELECT CASE WHEN prefix(json, '{{') THEN json ELSE error('no record') END "
+        f"FROM read_json_objects({paths_sql(files)}, {options})"
+    )
+
+
+def _mend(stage: Stage, file: Path, fault: str) -> None:
+    """Rewrite a file in another encoding or with other line ends, or say which line is at fault."""
+    text = whole_text(file, fault)
+    array = bool(re.match(r"\s*\[\s*[{\]]", text))
+    lines = [text] if array else re.split(r"\r\n|\r|\n", text)
+    with stage.draft(file) as (path, stream):
+        for number, line in enumerate(lines, 1):
+            if line.strip():
+                _require_records(line, number, file, array)
+                stream.write(line.strip() + "\n")
+    _insert(stage, [path], "array" if array else "newline_delimited")
+    path.unlink()
+
+
+def _require_records(text: str, line: int, file: Path, array: bool) -> None:
+    remedy = 'Write one record a line, such as {"id": 1}, or one array of records.'
+    try:
+        parsed = json.loads(text, parse_int=str)
+    except json.JSONDecodeError as error:
+        place = f"Line {line + error.lineno - 1:,} of {file.name}"
+        raise SourceError(f"{place} is not valid JSON ({error.msg}: character {error.colno}). {remedy}") from None
+    except RecursionError:
+        raise _too_deep() from None
+    if not all(isinstance(record, dict) for record in (parsed if array else [parsed])):
+        raise SourceError(f"Line {line:,} of {file.name} holds something other than a record. {remedy}")
+
+
+def _fields(shape: dict[str, object], prefix: str, pointer: str, depth: int, taken: set[str]) -> Iterator[Column]:
+    """A column for each key, whose `sql` is the JSON pointer to it."""
+    if depth > MAX_NESTING:
+        raise _too_deep()
+    for key, inner in shape.items():
+        name = prefix + (key.strip() or "(no name)")
+        while fold(name) in taken:
+            name += " (again)"
+        taken.add(fold(name))
+        path = f"{pointer}/{key.replace('~', '~0').replace('/', '~1')}"
+        if isinstance(inner, dict | list):
+            yield Column(name, "object" if isinstance(inner, dict) else "array", Kind.OTHER, path, nested=depth > 0)
+        else:
+            yield Column(name, "", Kind.TEXT, path, nested=depth > 0)
+        if isinstance(inner, dict) and len(inner) <= MAX_FIELDS and not any(map(is_personal, inner)):
+            yield from _fields(inner, f"{name}.", path, depth + 1, taken)
+
+
+def _too_deep() -> LimitError:
+    return LimitError(f"Its records are nested more than {MAX_NESTING} levels deep. Export flatter ones.")

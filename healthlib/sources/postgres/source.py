@@ -1,0 +1,196 @@
+"""A Postgres database as a source."""
+
+import math
+from datetime import timedelta
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+from healthlib import phrases
+from healthlib.config import Table, match_name
+from healthlib.config.values import expand
+from healthlib.errors import MissingTableError, QueryError, SourceError, nearest
+from healthlib.model.profiles import TIMES
+from healthlib.sources.base import (
+    Budget,
+    Layout,
+    Order,
+    Relation,
+    Result,
+    Row,
+    Source,
+    Walk,
+    distinct_names,
+    find_column,
+)
+from healthlib.sources.postgres.client import Session, TooSlowError
+from healthlib.sources.postgres.types import ATTRIBUTES, COLLATION, DIALECT, Attribute, columns_of, name_of
+
+BRIEFLY = timedelta(seconds=10)
+PAGES_PER_STATEMENT = 32_768  # 256 MB
+INDEXED = 20  # a plan this many times cheaper than reading everything has found a short cut
+
+_TABLES = """
+SELECT c.oid, current_database(), nspname, relname, pg_table_is_visible(c.oid), relispartition
+FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
+WHERE relkind IN ('r', 'p', 'v', 'm', 'f') AND nspname !~ '^pg_' AND nspname <> 'information_schema' ORDER BY 3, 4
+"""
+
+# Whether the schema may be used, whether policies hide rows, the partition key, and the columns that lead an index.
+_ACCESS = """
+SELECT has_schema_privilege(relnamespace, 'USAGE'), row_security_active(c.oid),
+    (SELECT attname FROM pg_catalog.pg_partitioned_table JOIN pg_catalog.pg_attribute
+        ON attrelid = partrelid AND attnum = partattrs[0] WHERE partrelid = c.oid AND partstrat = 'r'),
+    ARRAY(SELECT attname FROM pg_catalog.pg_index JOIN pg_catalog.pg_attribute
+        ON attrelid = indrelid AND attnum = indkey[0] WHERE indrelid = c.oid AND indisvalid AND indpred IS NULL)
+FROM pg_catalog.pg_class c WHERE c.oid = {0}
+"""
+
+# The pages of the table, or of each of its partitions. A view has none.
+_PAGES = """
+SELECT pg_relation_size(oid) / current_setting('block_size')::int FROM pg_catalog.pg_class
+WHERE oid IN (SELECT {0}::oid UNION SELECT relid FROM pg_partition_tree({0}::oid))
+"""
+
+# Hop along the index. All rows between the two ends of a hop are on the day of one end, as no day is that short.
+_HOPS = """
+WITH RECURSIVE hops(healthlib_start) AS (
+    SELECT MIN({time}) FROM {table} WHERE {time} >= '1000-01-02'
+    UNION ALL
+    SELECT (SELECT MIN({time}) FROM {table} WHERE {time} >= healthlib_start + INTERVAL '20 hours')
+    FROM hops WHERE healthlib_start < '8999-12-30'
+)
+SELECT {start}, (SELECT {end} FROM {table} WHERE {time} < healthlib_start + INTERVAL '20 hours')
+FROM hops WHERE healthlib_start < '8999-12-30'
+"""
+
+
+class _Listed(NamedTuple):
+    oid: int
+    database: str
+    schema: str
+    name: str
+    on_search_path: bool
+    is_partition: bool
+
+
+class PostgresSource(Source):
+    dialect = DIALECT
+
+    def __init__(self, table: Table, budget: Budget) -> None:
+        super().__init__(table, budget)
+        assert table.connection
+        setting = f"sources.{table.source}"
+        self._session = Session(expand(table.connection.postgres or "", setting), setting, table.connection.timeout)
+        self._indexed: set[str] = set()
+        self._required: set[str] = set()
+        # This also connects, so that a server that is down is reported before any table is.
+        [(self._collation,)] = self.run(COLLATION)
+
+    def describe(self) -> Relation:
+        found = self._find_table()
+        [(usable, policies, partition_key, indexed)] = self.run(_ACCESS.format(found.oid))
+        attributes = self._attributes(found.oid)
+        readable = [each for each in attributes if each.readable]
+        if not usable or not readable:
+            raise SourceError(
+                f"Permission denied for {found.schema}.{found.name}. "
+                "Grant the user USAGE on the schema and SELECT on the table."
+            )
+        self._indexed = {*indexed, partition_key}
+        self._required = {each.name for each in attributes if each.required}
+        columns = distinct_names([c for each in readable for c in columns_of(each, self._collation, self._attributes)])
+        notes = ["Row-level security applies: only the rows that this user may see are measured."] if policies else []
+        if hidden := len(attributes) - len(readable):
+            notes.append(f"Left out: {phrases.plural(hidden, 'column')} that this user may not read.")
+        return Relation(
+            f"{name_of(found.schema)}.{name_of(found.name)}",
+            f"{found.database}.{found.schema}.{found.name}",
+            columns,
+            find_column(columns, self.table.time_column, "time_column") if self.table.time_column else None,
+            notes=tuple(notes),
+            partition=next((c.name for c in columns if c.name == partition_key and c.kind in TIMES), None),
+        )
+
+    def run(self, sql: str) -> list[Row]:
+        return self._session.run(sql)
+
+    def run_cheaply(self, sql: str) -> list[Row] | None:
+        try:
+            return self._session.run(sql, BRIEFLY)
+        except TooSlowError:
+            return None
+
+    def run_untrusted(self, sql: str, timeout: timedelta, max_rows: int) -> Result:
+        return self._session.run_untrusted(sql, timeout, max_rows)
+
+    def close(self) -> None:
+        self._session.close()
+
+    def list_tables(self, container: str | None) -> list[str]:
+        tables = [each for each in self._catalogue() if not each.is_partition]
+        if container is not None:
+            schema = match_name(container, {each.schema for each in tables})
+            tables = [each for each in tables if each.schema == schema]
+        return [f"{each.schema}.{each.name}" for each in tables]
+
+    def layout(self, relation: Relation, condition: str) -> tuple[Relation, Layout]:
+        """An index on the time column lets a long backfill go a few days at a time, in short transactions."""
+        name = relation.time.name if relation.time else None
+        undated = 0 if name is None or name in self._required else None
+        if name is None or name not in self._indexed:
+            return relation, Layout(undated=undated)
+        try:
+            rows = self.expected_rows(relation, condition)
+        except QueryError:
+            return relation, Layout(undated=undated)  # the first query will say what is wrong
+        # An estimate of no rows is no proof of none.
+        return relation, Layout(Order.BY_DAY, max(1, rows), undated)
+
+    def expected_rows(self, relation: Relation, condition: str) -> int:
+        return int(self._plan(f"SELECT FROM {relation.sql} WHERE {condition}")["Plan Rows"])
+
+    def walk(self, relation: Relation, day: str) -> Walk:
+        """The planner knows best what can be skipped: by any kind of index, by partitions, and through a view."""
+        assert relation.time
+        time, seconds = relation.time.sql, DIALECT.epoch[relation.time.kind].format
+        everything, one_day, earliest = (
+            self._plan(f"SELECT {what} FROM {relation.sql} WHERE {condition}")["Total Cost"]
+            for what, condition in (("", "TRUE"), ("", day), (f"MIN({time})", "TRUE"))
+        )
+        times = None
+        if earliest * INDEXED < everything:
+            ends = {"start": seconds("healthlib_start"), "end": seconds(f"MAX({time})")}
+            if (hops := self.run_cheaply(_HOPS.format(time=time, table=relation.sql, **ends))) is not None:
+                times = [second for hop in hops for second in hop]
+        return Walk(times is not None or one_day * INDEXED < everything, times, self._pieces())
+
+    def _pieces(self) -> list[str]:
+        """Ranges of pages, which need no index. Each takes its share of every partition."""
+        pages = [count or 0 for (count,) in self.run(_PAGES.format(self._find_table().oid))]
+        if (count := math.ceil(sum(pages) / PAGES_PER_STATEMENT)) < 2:
+            return ["TRUE"]
+        edges = [*range(0, max(pages), math.ceil(max(pages) / count)), 2**32 - 1]
+        return [f"ctid >= '({first},0)' AND ctid < '({end},0)'" for first, end in pairwise(edges)]
+
+    def _plan(self, sql: str) -> Any:
+        [([plan],)] = self.run(f"EXPLAIN (FORMAT JSON) {sql}")
+        return plan["Plan"]
+
+    def _catalogue(self) -> list[_Listed]:
+        return [_Listed(*row) for row in self.run(_TABLES)]
+
+    def _attributes(self, oid: int) -> list[Attribute]:
+        return [Attribute(*row) for row in self.run(ATTRIBUTES.format(oid))]
+
+    def _find_table(self) -> _Listed:
+        spellings: dict[str, _Listed] = {}
+        for found in self._catalogue():
+            for name in (found.name, name_of(found.name)):
+                schemas = found.schema, name_of(found.schema), f"{found.database}.{found.schema}"
+                spellings |= {f"{schema}.{name}": found for schema in schemas}
+                if found.on_search_path:
+                    spellings[name] = found
+        if (spelling := match_name(self.table.address, spellings)) is None:
+            hint = nearest(self.table.address, [name for name in spellings if '"' not in name])
+            raise MissingTableError(f"The database has no table '{self.table.address}'. {hint}")
+        return spellings[spelling]

@@ -1,0 +1,1 @@
+"""Start watching a table."""

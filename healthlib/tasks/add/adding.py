@@ -1,0 +1,305 @@
+"""Start watching tables: work out their settings, backfill them, and only then write the config."""
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from datetime import date, datetime
+from fnmatch import fnmatchcase
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from healthlib import phrases
+from healthlib.config import Config, Table, config_path, fold, parse
+from healthlib.config.editing import Edit, propose, set_keys
+from healthlib.config.reading import read_text
+from healthlib.errors import ConfigError, HealthlibError, QueryError, SourceDownError, SourceError, nearest
+from healthlib.incidents.records import AlertState
+from healthlib.model.profiles import TIMES
+from healthlib.model.tables import TableState
+from healthlib.profiling.targets import narrow
+from healthlib.sources import connect
+from healthlib.sources.base import Budget, Relation, find_column
+from healthlib.tasks import judging, status
+from healthlib.tasks.add import survey
+from healthlib.tasks.add.places import Place, locate, plain_name, unused
+from healthlib.tasks.context import Monitor
+from healthlib.tasks.measure import measuring
+from healthlib.tasks.measure.jobs import afresh
+
+Keys = dict[str, Any]  # of one `[tables.NAME]`; None is left out
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What the user has decided. The rest is worked out from the data."""
+
+    table: str | None = None  # a name, or a pattern such as `orders_*`
+    name: str | None = None
+    time_column: str | None = None
+    whole: bool = False  # no time column: all rows are measured once a day
+    key: tuple[str, ...] | None = None  # () for none
+    until: date | None = None
+    live: bool = False  # the data has not ended, however old it is
+    timezone: str | None = None
+    date_format: str | None = None
+    decimal: str | None = None
+    delimiter: str | None = None
+    header_row: int | None = None
+    sheet: str | None = None
+    location: str | None = None
+    billing_project: str | None = None
+
+
+@dataclass(frozen=True)
+class Added:
+    table: Table
+    reasons: list[str]  # a sentence on each setting that was worked out
+    profiled: measuring.Profiled
+    replay: judging.Replay
+    summary: status.Summary
+
+
+@dataclass(frozen=True)
+class AddReport:
+    config: Config
+    added: list[Added]
+    failed: dict[str, str]  # why, for each table of a pattern that was not added
+    already: list[str]  # the tables of a pattern that were being watched
+    exports: tuple[str, ...]  # the environment variables to put the password in
+
+
+@dataclass
+class _Draft:
+    """The config as it is being extended."""
+
+    config: Config  # as it is on disk
+    place: Place
+    now: datetime | str | None
+    tables: dict[str, Keys] = field(default_factory=dict)
+
+    def edit(self, tables: Mapping[str, Keys]) -> Edit:
+        place = self.place
+        source = [set_keys("sources", place.source, place.keys)] if place.source and place.keys else []
+        changes = [set_keys("tables", name, keys) for name, keys in tables.items()]
+        return propose(self.config.path, self.config.text, *source, *changes)
+
+    def monitor(self, tables: Mapping[str, Keys]) -> Monitor:
+        """On the config as it would be, with the password that the saved one will read from the environment."""
+        config = self.edit(tables).config
+        ready = dict(config.tables)
+        for name in tables:
+            if self.place.secret and (connection := ready[name].connection):
+                connection = connection.model_copy(update={"postgres": self.place.secret})
+                ready[name] = ready[name].model_copy(update={"connection": connection})
+        return Monitor.open(replace(config, tables=ready), self.now)
+
+    def table(self, name: str, keys: Keys) -> Table:
+        return self.monitor({name: keys}).config.table(name)
+
+
+def add(
+    where: str,
+    choices: Choices | None = None,
+    config: str | Path | None = None,
+    now: datetime | str | None = None,
+    progress: measuring.Progress | None = None,
+) -> AddReport:
+    """Watch a file, a glob, or tables of a database. If none can be added it raises, and the config is unchanged."""
+    choices, path = choices or Choices(), config_path(config)
+    _check(choices)
+    before = parse(read_text(path) if path.exists() else "", path)
+    source_keys = {key: value for key in ("location", "billing_project") if (value := getattr(choices, key))}
+    draft = _Draft(before, locate(where, before, source_keys), now)
+    start = draft.monitor({})
+    moment, budget = start.now(), start.budget()
+    wanted, already = _name_tables(draft, choices, budget)
+    reasons: dict[str, list[str]] = {}
+    failed: dict[str, HealthlibError] = {}
+    for name, keys in wanted.items():
+        try:
+            draft.tables[name], reasons[name] = _work_out(draft, name, keys, choices, budget, moment)
+        except SourceDownError:
+            raise
+        except HealthlibError as error:
+            failed[name] = error
+    names = list(draft.tables)
+    start.history.write(map(afresh, start.history.read([TableState], names).of(TableState)))
+    results = measuring.profile(draft.monitor(draft.tables), names, progress=progress, budget=budget) if names else []
+    failed |= {each.table: SourceError(each.state.error) for each in results if each.state.error}
+    if not (kept := {name: keys for name, keys in draft.tables.items() if name not in failed}):
+        if len(failed) == 1:
+            raise next(iter(failed.values()))
+        raise SourceError("\n".join(["No table was added.", *(f"{name}: {why}" for name, why in failed.items())]))
+    edit = draft.edit(kept)
+    monitor, names = Monitor.open(edit.config, now), list(kept)
+    measured = {each.table: each for each in results}
+    replays = {name: judging.backtest(monitor, [name])[0] for name in names}
+    watched = {each.table for each in monitor.history.read([AlertState], names).of(AlertState)}
+    monitor.history.write(_start_watching(monitor, replays[name]) for name in names if name not in watched)
+    added = [
+        Added(edit.config.table(name), reasons[name], measured[name], replays[name], summary)
+        for name, summary in zip(names, status.refresh(monitor, names), strict=True)
+    ]
+    return AddReport(edit.save(), added, {name: str(why) for name, why in failed.items()}, already, draft.place.exports)
+
+
+def _start_watching(monitor: Monitor, replay: judging.Replay) -> AlertState:
+    """Harm from now on, or that is open now, never settles, even if the first scheduled run is weeks away."""
+    due = monitor.config.table(replay.table).last_due_day(monitor.now())
+    since = min([due, *(each.since or due for each in replay.findings if each.day == due)])
+    return AlertState(replay.table, due, tuple(replay.alert_days), since=since, judged_at=monitor.now())
+
+
+def _check(choices: Choices) -> None:
+    if choices.whole and (choices.time_column or choices.until):
+        raise ConfigError("--whole measures all rows as they are today, so it takes no --time-column or --until.")
+    if choices.live and choices.until:
+        raise ConfigError("Choose --until or --live, not both.")
+
+
+def _name_tables(draft: _Draft, choices: Choices, budget: Budget) -> tuple[dict[str, Keys], list[str]]:
+    """The new tables with the keys that need no look at the data, and the names of those already watched."""
+    place, known = draft.place, draft.config.tables
+    given = ("timezone", "date_format", "decimal", "delimiter", "header_row", "sheet")
+    common: Keys = {"time_column": choices.time_column, "key": None, "until": choices.until}
+    common |= {key: getattr(choices, key) for key in given}
+    name = choices.name
+    if place.file and PurePosixPath(place.file).suffix.lower().startswith((".xls", ".ods")):
+        common["sheet"] = choices.sheet or choices.table
+    elif place.file:
+        name = name or choices.table
+    addresses = [place.file] if place.file else _matching(draft, choices, budget)
+    if name and len(addresses) > 1:
+        raise ConfigError(f"--name is for one table, and the pattern matches {len(addresses)}. Leave it out.")
+    if name in known:
+        raise ConfigError(f"{draft.config.path.name} already has a table '{name}'. Pass another --name.")
+    wanted: dict[str, Keys] = {}
+    already = []
+    for address in addresses:
+        identity = place.source, address, common["sheet"]
+        if not name and (same := [t.name for t in known.values() if (t.source, t.address, t.sheet) == identity]):
+            already.append(same[0])
+            continue
+        stem = common["sheet"] or _file_name(address) if place.file else address.rpartition(".")[2]
+        origin = {"file": address} if place.file else {"source": place.source, "table": address}
+        wanted[name or unused(plain_name(stem, "table"), {*known, *wanted})] = origin | common
+    if not wanted:
+        raise ConfigError(
+            f"That is already watched, as {', '.join(already)}. Change its settings in {draft.config.path.name}, "
+            "or pass --name to watch it a second time."
+        )
+    return wanted, already
+
+
+def _file_name(file: str) -> str:
+    """`orders` for orders.csv.gz, orders_2026-*.csv and orders/*.parquet."""
+    for part in reversed(PurePosixPath(file).parts):
+        stem = re.sub(r"(\.[A-Za-z]\w*)?(\.gz)?$", "", part)
+        if stem := re.sub(r"[\W\d_]*[*?].*", "", stem):
+            return stem
+    return ""
+
+
+def _matching(draft: _Draft, choices: Choices, budget: Budget) -> list[str]:
+    place = draft.place
+    if place.table and choices.table:
+        raise ConfigError("The address names a table already. Leave out --table.")
+    pattern = place.table or choices.table
+    prefix = f"{place.container}." if place.container and not (pattern or "").startswith(f"{place.container}.") else ""
+    if pattern and not re.search(r"[*?]", pattern):
+        return [prefix + pattern]
+    probe = unused("new", set(draft.config.tables))
+    container = place.container
+    if not container and pattern and "." in pattern and not re.search(r"[*?]", pattern.rpartition(".")[0]):
+        container = pattern.rpartition(".")[0]
+    with connect(draft.table(probe, {"source": place.source}), budget) as source:
+        listed = source.list_tables(container)
+    if not pattern:
+        if len(listed) == 1:
+            return listed
+        if not listed:
+            raise SourceError("It has no tables that can be read. Check the address and the permissions.")
+        shown = phrases.shorten(", ".join(listed), 600)
+        raise ConfigError(f"It has {len(listed)} tables: {shown}. Pass --table with one, or a pattern such as '*'.")
+    last_part = fold(pattern.rpartition(".")[2] if container else pattern).replace("[", "[[]")
+    whole_name = "." in last_part
+    found = [each for each in listed if fnmatchcase(fold(each if whole_name else each.rpartition(".")[2]), last_part)]
+    if not found:
+        raise SourceError(f"No table matches '{pattern}'. {nearest(pattern, listed)}")
+    return found
+
+
+def _work_out(
+    draft: _Draft, name: str, keys: Keys, choices: Choices, budget: Budget, now: datetime
+) -> tuple[Keys, list[str]]:
+    keys, reasons = dict(keys), []
+    if not choices.time_column and not choices.whole:
+        keys["time_column"], reason = _pick_time(draft, name, keys, budget)
+        reasons.append(reason)
+    if choices.until and not keys["time_column"]:
+        raise ConfigError("--until needs a time column, and none was found. Pass --time-column.")
+    table = draft.table(name, keys)
+    with connect(table, budget) as source:
+        relation = narrow(source.describe(), table, source.dialect)
+        last_day = table.last_whole_day(now)
+        if table.time_column:
+            if not (extent := survey.find_extent(source, relation, now)):
+                raise SourceError(
+                    f"No row has a {table.time_column} on or before {last_day}, so there is no day to measure. "
+                    "Pass another --time-column, or --whole, or add it once it holds a full day."
+                )
+            last_day = extent.last_day
+            if not choices.until and not choices.live:
+                keys["until"] = last_day if extent.ended else None
+                reasons += _about_the_end(extent, table.last_whole_day(now))
+        if choices.key is not None:
+            keys["key"] = [find_column(relation.columns, part, "--key").name for part in choices.key] or None
+        elif key := survey.find_key(source, relation, last_day):
+            keys["key"] = [key]
+            reasons.append(f"Key: {key}. A duplicate or an empty value in it will alert.")
+        else:
+            reasons.append("Key: none is plain to see. If there is one, set key in the config to catch duplicates.")
+    return keys, reasons
+
+
+def _pick_time(draft: _Draft, name: str, keys: Keys, budget: Budget) -> tuple[str | None, str]:
+    table = draft.table(name, keys)
+    with connect(table, budget) as source:
+        relation = source.describe()
+    candidates = survey.time_candidates(relation, table) or _convertible(draft, table, keys, relation, budget)
+    if len(candidates) > 1:
+        raise ConfigError(
+            f"Several columns could say which day a row belongs to: {', '.join(candidates)}. "
+            "Pass --time-column with one of them, or --whole to measure all rows once a day."
+        )
+    if not candidates:
+        return None, "Time column: none was found, so all rows are measured once a day, from today on."
+    return candidates[0], f"Time column: {candidates[0]}."
+
+
+def _convertible(draft: _Draft, table: Table, keys: Keys, relation: Relation, budget: Budget) -> list[str]:
+    """The likeliest column of text or numbers that the source can read as times. One that it cannot is asked about."""
+    named = survey.named_like_times(relation, table)
+    for column in named[:3]:
+        trial = draft.table(table.name, keys | {"time_column": column})
+        with suppress(QueryError), connect(trial, budget) as source:
+            if (time := source.describe().time) and time.kind in TIMES:
+                return [column]
+    if named:
+        remedy = "--date-format" if table.engine in ("file", "duckdb") else "a view that converts it"
+        raise ConfigError(
+            f"'{named[0]}' is named like a time, but its values cannot be read as dates. Pass {remedy}, "
+            "or another --time-column, or --whole to measure all rows once a day."
+        )
+    return []
+
+
+def _about_the_end(extent: survey.Extent, yesterday: date) -> list[str]:
+    if extent.ended:
+        return [
+            f"Its data ended on {extent.last_day}, so until is set to that day. Remove that if it should be loading."
+        ]
+    if (yesterday - extent.last_day).days >= 2:
+        return [f"It has no rows after {extent.last_day}. If no more are to come, set until = {extent.last_day}."]
+    return []

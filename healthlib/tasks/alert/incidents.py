@@ -1,0 +1,123 @@
+"""Judge tables from the history, and move their incidents on."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+from healthlib.checks.evaluation import CARRY_DAYS, Evaluation, evaluate
+from healthlib.checks.inputs import CheckInputs
+from healthlib.checks.panel import Panel
+from healthlib.config import Table
+from healthlib.errors import HealthlibError
+from healthlib.history import Records
+from healthlib.incidents.records import AlertState, Ending, MessageKind, Mute
+from healthlib.incidents.transitions import Event, Step, advance, changed_days, close, days_to_judge, with_alert_state
+from healthlib.model.days import DayRange
+from healthlib.model.records import Record
+from healthlib.model.tables import TableState
+from healthlib.model.verdicts import Status, Verdict
+from healthlib.notify.routing import MAX_SEPARATE
+from healthlib.sources.base import Budget
+from healthlib.tasks.context import Monitor
+from healthlib.tasks.judging import alert_state_of, loaders
+from healthlib.tasks.measure.jobs import AFRESH, afresh
+from healthlib.tasks.measure.measuring import crash_message
+from healthlib.tasks.measure.schedule import BACKTEST_DAYS, RECENT_DAYS
+from healthlib.tasks.status import Summary, settings_of, strip_days, summarise
+from healthlib.tasks.why import why
+
+
+@dataclass
+class Judged:
+    summaries: list[Summary] = field(default_factory=list)
+    findings: list[Verdict] = field(default_factory=list)  # the open ones, and those of days missed since the last run
+    errors: list[Verdict] = field(default_factory=list)
+    notifying: list[Verdict] = field(default_factory=list)  # open, and neither muted nor warn-only
+    events: list[Event] = field(default_factory=list)  # what people are to be told
+    incident_records: list[Record] = field(default_factory=list)
+    open_incidents: set[str] = field(default_factory=set)
+
+    @property
+    def records(self) -> list[Record]:
+        return [*self.summaries, *self.incident_records]
+
+
+def judge_tables(monitor: Monitor, names: Sequence[str] | None = None, budget: Budget | None = None) -> Judged:
+    """Judge what is stored. It writes nothing. With a budget, the sources are asked why."""
+    config, report = monitor.config, Judged()
+    known = monitor.history.read([AlertState, Summary, Mute, TableState])
+    alert_states = {each.table: each for each in known.of(AlertState)}
+    plans = {table.name: _plan(monitor, table, known) for table in config.select(names)}
+    for name, load in loaders(monitor, {name: days for name, (days, _) in plans.items()}):
+        step, summary = _judge(monitor, config.table(name), load, known, *plans[name])
+        alert_states[name] = step.alert_state
+        report.events += [step.event] if step.event else []
+        report.incident_records += [step.alert_state, *([step.closed] if step.closed else [])]
+        report.summaries.append(summary)
+        report.findings += [each for each in step.findings if each.status is Status.ALERT]
+        report.errors += [each for each in step.findings if each.status is Status.ERROR]
+        report.notifying += step.notifying
+    for name in sorted(alert_states.keys() - config.tables.keys()):
+        _leave(alert_states.pop(name), known, monitor, report)
+    report.open_incidents = {each.incident.key for each in alert_states.values() if each.incident}
+    if budget and len(report.events) <= MAX_SEPARATE:
+        report.events = [_explained(monitor, event, budget) for event in report.events]
+    return report
+
+
+def _plan(monitor: Monitor, table: Table, known: Records) -> tuple[DayRange, Summary | None]:
+    """The days to judge, and the summary that has the verdicts of earlier ones."""
+    now, table, state = monitor.now(), known.bound(table), known.state(table)
+    summary, alert_state = known.one(Summary, table.name), alert_state_of(known, table, now)
+    at_least = CARRY_DAYS + 1
+    if not (
+        summary and alert_state and summary.settings == settings_of(table) and summary.judged_day >= alert_state.through
+    ):
+        summary, at_least = None, BACKTEST_DAYS
+    elif not summary.finding_count and not alert_state.incident:
+        at_least = RECENT_DAYS + table.settle_days
+    due, changed = table.last_due_day(now), changed_days(alert_state, state.changed if state else {})
+    return DayRange(days_to_judge(alert_state, due, changed, at_least), max(due, strip_days(table, now).last)), summary
+
+
+def _judge(
+    monitor: Monitor,
+    table: Table,
+    load: Callable[[], CheckInputs],
+    known: Records,
+    days: DayRange,
+    earlier: Summary | None,
+) -> tuple[Step, Summary]:
+    now, alert_state = monitor.now(), alert_state_of(known, table, monitor.now())
+
+    def conclude(evaluation: Evaluation) -> tuple[Step, Summary]:
+        remind_after = monitor.config.settings.slack.remind_after
+        step = advance(alert_state, evaluation, known.of(Mute, table.name), now, remind_after)
+        return step, summarise(evaluation, earlier)
+
+    try:
+        return conclude(evaluate(load()))
+    except Exception as error:  # it costs only this table, of which nothing is known now
+        message = str(error) if isinstance(error, HealthlibError) else crash_message(error)
+    state = TableState(table.name, table.definition, table.address, table.role, now, error=message)
+    nothing = CheckInputs(table, days, table.last_due_day(now), Panel(table, [], days), state=state)
+    return conclude(Evaluation(with_alert_state(nothing, alert_state, now), ()))
+
+
+def _explained(monitor: Monitor, event: Event, budget: Budget) -> Event:
+    lead = event.findings[0] if event.news in (MessageKind.OPENED, MessageKind.WORSE, MessageKind.CHANGED) else None
+    if lead and lead.status is Status.ALERT and lead.check != "table":
+        with suppress(Exception):  # the alert matters more than its explanation
+            if (found := why(monitor, lead, budget)).asked:
+                return replace(event, why=found.headline)
+    return event
+
+
+def _leave(alert_state: AlertState, known: Records, monitor: Monitor, report: Judged) -> None:
+    """A table has left the config: close its incident, and take it as it is then if it comes back."""
+    if (state := known.one(TableState, alert_state.table)) and state.scope != AFRESH:
+        report.incident_records.append(afresh(state))
+    if alert_state.incident:
+        closed = close(replace(alert_state.incident, bad_days=()), Ending.UNWATCHED, monitor.now())
+        report.incident_records += [replace(alert_state, incident=None), closed]
+        report.events += [Event(MessageKind.RECOVERED, closed)] if closed.told_at else []

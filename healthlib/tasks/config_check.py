@@ -1,0 +1,164 @@
+"""Hold a config against the world: its sources, the columns that it names, its history and its variables."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Literal
+
+from healthlib import phrases
+from healthlib.checks.results import ERROR
+from healthlib.checks.rules.freshness import MISSING
+from healthlib.checks.rules.queries import judge_query
+from healthlib.config import EVERY, Check, Config, Table, fold, match_name
+from healthlib.errors import HealthlibError, SourceDownError, nearest
+from healthlib.model.catalogue import METRICS
+from healthlib.model.days import DAY, DayRange
+from healthlib.model.profiles import TIMES
+from healthlib.model.tables import TableState
+from healthlib.notify.routing import channel_of, is_set_up
+from healthlib.notify.web import problem_with, url_in
+from healthlib.profiling.day_sql import rows_of
+from healthlib.profiling.profiler import Profiler
+from healthlib.sources import connect
+from healthlib.sources.base import Column, Source
+from healthlib.tasks.context import Monitor
+from healthlib.tasks.measure.freshness import freshness_column, read_freshness
+from healthlib.tasks.measure.queries import read_days, statement
+
+_SELECTABLE = (*METRICS, "schema")
+
+
+@dataclass(frozen=True)
+class Remark:
+    level: Literal["ok", "warning", "error"]
+    series_key: str
+    message: str
+
+
+def check_config(monitor: Monitor, names: Sequence[str] | None = None) -> list[Remark]:
+    """It stores and sends nothing, and scans no table where that is billed."""
+    config, now = monitor.config, monitor.now()
+    tables, budget = config.select(names), monitor.budget()
+    remarks = [_history(monitor)]
+    columns: dict[str, Sequence[Column]] = {}
+    down: set[str | None] = set()
+    for table in (each for each in tables if each.source is None or each.source not in down):
+        found: list[Remark] = []
+        try:
+            with connect(table, budget) as source:
+                found.extend(_table(source, now, columns))
+        except SourceDownError as error:
+            down.add(table.source)
+            found.append(Remark("error", f"source {table.source}" if table.source else table.name, str(error)))
+        except HealthlibError as error:
+            found.append(Remark("error", table.name, str(error)))
+        count = f" It has {phrases.plural(len(columns[table.name]), 'column')}." if table.name in columns else ""
+        remarks += found or [Remark("ok", table.name, f"It can be checked.{count}")]
+    return [*remarks, *_comparisons(tables, columns), *_variables(config, tables)]
+
+
+def misfit(check: Check, columns: Sequence[Column]) -> str | None:
+    """Why a check of a metric cannot apply to the column that it names."""
+    if check.column is None or check.column == EVERY:
+        return None
+    by_name = {column.name: column for column in columns}
+    if (name := match_name(check.column, by_name)) is None:
+        return f"A check names the column '{check.column}', which is not measured. {nearest(check.column, by_name)}"
+    column, wants_time = by_name[name], bool(check.alert_if and isinstance(check.alert_if.bound, datetime))
+    is_end = check.metric in ("min", "max")
+    if column.kind not in METRICS[check.metric or ""].kinds or (is_end and wants_time != (column.kind in TIMES)):
+        return f"The {check.metric} check does not fit {name}, which holds {column.type}. Change it."
+    return None
+
+
+def _table(source: Source, now: datetime, columns: dict[str, Sequence[Column]]) -> Iterator[Remark]:
+    table, problems = source.table, []
+    if table.profile:
+        source.planning = True
+        profiler, day = Profiler(source), table.last_whole_day(now)
+        relation, days = profiler.relation, DayRange(day, day)
+        columns[table.name] = relation.columns
+        problems += [*profiler.unknown_names.values(), *_selectors(table, relation.columns)]
+        problems += filter(None, (misfit(check, relation.columns) for check in table.checks if not check.sql))
+        yield from (Remark("error", table.name, problem) for problem in problems)
+        profiler.queries(days)  # planning them checks the placeholders and the key
+        probe = f"SELECT 1 FROM {relation.sql} WHERE {rows_of(relation, days, table.zone, source.dialect)} LIMIT 0"
+        (source.estimate if source.metered else source.run)(probe)
+        source.planning = False
+    if table.freshness_by == "column" and source.metered and not table.shard:
+        freshness_column(source.describe(), table)
+    elif table.freshness_by == "modified" or (table.freshness_by == "column" and not source.metered):
+        reading = read_freshness(source, now)
+        if reading.error:
+            yield Remark("error", table.name, reading.error)
+        elif reading.exact == MISSING:
+            yield Remark("warning", table.name, "It does not exist now, which counts as stale.")
+    for check in (each for each in table.checks if each.sql):
+        if problem := _query(source, check, now):
+            yield Remark("error", table.name, problem)
+
+
+def _query(source: Source, check: Check, now: datetime) -> str | None:
+    table = source.table
+    day = table.last_due_day(now) - DAY * (not table.time_column)
+    if not source.metered:
+        status, message = judge_query(table, check, read_days(source, check, [day], now)[0])
+        return message if status == ERROR else None
+    try:
+        source.estimate(statement(source, check, day))
+    except HealthlibError as error:
+        return f"{check.title}: {error}"
+    return None
+
+
+def _selectors(table: Table, columns: Sequence[Column]) -> Iterator[str]:
+    names = [EVERY, *(column.name for column in columns)]
+    folded = {fold(name) for name in names}
+    for setting, selectors in (("ignore", table.ignore), ("sensitivity", tuple(table.sensitivity))):
+        for selector in selectors:
+            column, _, metric = fold(selector).rpartition(".")
+            if fold(selector) in folded or (metric in _SELECTABLE and (not column or column in folded)):
+                continue
+            hint = nearest(metric, _SELECTABLE) if column in folded else nearest(column or metric, [*names, *METRICS])
+            yield f"{setting} names '{selector}', which is no column, metric or column.metric. {hint}"
+
+
+def _comparisons(tables: Sequence[Table], columns: dict[str, Sequence[Column]]) -> Iterator[Remark]:
+    for pair in (pair for table in tables for pair in table.compares):
+        for side, wanted in ((pair.source, pair.columns.keys()), (pair.target, pair.columns.values())):
+            known = [column.name for column in columns.get(side, ())]
+            for name in (each for each in wanted if known and match_name(each, known) is None):
+                message = f"compare names the column '{name}', which {side} lacks. {nearest(name, known)}"
+                yield Remark("error", pair.target, message)
+
+
+def _history(monitor: Monitor) -> Remark:
+    settings = monitor.config.settings.history
+    try:
+        monitor.history.read([TableState])
+    except HealthlibError as error:
+        return Remark("error", "history", str(error))
+    if not settings.bigquery:
+        path = monitor.config.folder / Path(settings.path).expanduser()
+        existing = next(each for each in (path, *path.parents) if each.exists())
+        if not os.access(existing, os.W_OK) or existing.is_dir() == (existing == path):
+            return Remark("error", "history", f"{path} cannot be written. Check history.path and its permissions.")
+    return Remark("ok", "history", f"It is kept at {monitor.history.store.place}.")
+
+
+def _variables(config: Config, tables: Sequence[Table]) -> Iterator[Remark]:
+    heartbeat, ai = config.settings.slack.heartbeat_env, config.settings.ai
+    webhooks = dict.fromkeys(channel_of(table.name, config).name for table in tables)
+    for variable in [*webhooks, *([heartbeat] if url_in(heartbeat) else [])]:
+        series_key = "slack" if variable in webhooks else "heartbeat"
+        if not url_in(variable):
+            outcome = "`healthlib alert` would exit 2" if is_set_up(config) else "no alert would be sent"
+            yield Remark("warning", series_key, f"${variable} is not set, so {outcome}.")
+        elif problem := problem_with(variable):
+            yield Remark("error", series_key, problem)
+        else:
+            yield Remark("ok", series_key, f"${variable} holds a URL. Nothing was sent to it.")
+    if ai and ai.api_key_env and not os.environ.get(ai.api_key_env):
+        yield Remark("warning", "ai", f"${ai.api_key_env} is not set, so `healthlib suggest --ai` would fail.")

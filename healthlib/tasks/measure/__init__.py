@@ -1,0 +1,1 @@
+"""Measure days into the history."""

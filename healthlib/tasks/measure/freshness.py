@@ -1,0 +1,113 @@
+"""Ask a source when its table was last written: by a column's newest value, or by its last-modified time."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import UTC, date, datetime, timedelta
+
+from healthlib.checks.rules.freshness import HOUR, MISSING, is_due, newest_of, reading_key
+from healthlib.config import Table
+from healthlib.errors import HealthlibError, MissingTableError, SourceDownError, SourceError
+from healthlib.model.days import DAY, DayRange, local_day
+from healthlib.model.profiles import TIMES, Kind, Reading
+from healthlib.profiling.day_sql import rows_of
+from healthlib.profiling.targets import narrow
+from healthlib.sources import connect
+from healthlib.sources.base import Column, Relation, Source, find_column
+
+CLOCK_SKEW = timedelta(hours=1)  # a time further ahead than this is a mistake, and says nothing of loading
+METERED_DAYS = 90  # how far back the newest row is sought where scanning costs money
+ALL_DAYS = 36_600
+
+
+def read_freshness(source: Source, now: datetime) -> Reading:
+    table = source.table
+    today = local_day(now, table.zone)
+    blank = Reading(table.name, today, reading_key(table), now)
+    try:
+        exact = _of_shard(source, today, now) if table.shard else _newest(source, now)
+        if table.shard and exact == MISSING and not is_due(table, now):
+            exact = _of_shard(source, today - DAY, now)  # the last one that was due
+    except SourceDownError:
+        raise
+    except HealthlibError as error:
+        return replace(blank, error=str(error))
+    newest = newest_of(table, exact)
+    return replace(blank, exact=exact, value=None if newest is None else max(0.0, (now - newest) / HOUR))
+
+
+def shards(table: Table, today: date) -> Iterator[Table]:
+    """The table under each name that today's shard may have."""
+    day = table.shard_day(today)
+    if table.file:
+        stem, _, ending = table.file.rpartition("*")
+        for stamp in (f"{day:%Y%m%d}", f"{day:%Y-%m-%d}"):
+            yield table.model_copy(update={"file": f"{stem}{stamp}{ending}"})
+    else:
+        yield table.model_copy(update={"table": f"{table.address.removesuffix('*')}{day:%Y%m%d}"})
+
+
+def freshness_column(relation: Relation, table: Table) -> Column:
+    named = table.freshness_column
+    if relation.time and named in (None, table.time_column):
+        return relation.time
+    column = find_column(relation.columns, named or table.time_column or "", "freshness_column")
+    if column.kind not in TIMES:
+        others = ", ".join(each.name for each in relation.columns if each.kind in TIMES)
+        hint = f"Set freshness_column to one of: {others}." if others else "Convert it in a view."
+        raise SourceError(f"The freshness column '{column.name}' holds {column.type}, not dates or times. {hint}")
+    return column
+
+
+def _of_shard(source: Source, today: date, now: datetime) -> str | None:
+    found = (_newest_as(table, source, now) for table in shards(source.table, today))
+    return next((exact for exact in found if exact != MISSING), MISSING)
+
+
+def _newest_as(table: Table, source: Source, now: datetime) -> str | None:
+    """Read a variant of the source's table, at the source's expense."""
+    with connect(table, source.budget) as other:
+        try:
+            return _newest(other, now)
+        finally:
+            source.bytes_billed += other.bytes_billed
+
+
+def _newest(source: Source, now: datetime) -> str | None:
+    try:
+        if source.table.freshness_by == "modified":
+            return source.last_modified().astimezone(UTC).isoformat()
+        return _newest_value(source, now)
+    except MissingTableError:
+        return MISSING
+
+
+def _newest_value(source: Source, now: datetime) -> str | None:
+    """The recent days are read first, which for a table that is loading is all that it takes."""
+    table, described = source.table, source.describe()
+    column = freshness_column(described, table)
+    if column != described.time:
+        if source.metered:  # the source knows how to skip partitions for its time column alone
+            return _newest_as(table.model_copy(update={"time_column": table.freshness_column}), source, now)
+        described = replace(described, time=column, prune=None)
+    relation = narrow(described, table, source.dialect)
+    last = local_day(now + CLOCK_SKEW, table.zone)
+    recent = DayRange.ending(last, (table.max_age or DAY).days + table.settle_days + 3)
+    earlier = DayRange.ending(recent.first - DAY, METERED_DAYS if source.metered else ALL_DAYS)
+    return _maximum(source, relation, recent, now) or _maximum(source, relation, earlier, now)
+
+
+def _maximum(source: Source, relation: Relation, days: DayRange, now: datetime) -> str | None:
+    dialect, zone, column = source.dialect, source.table.zone, relation.time
+    assert column
+    limit = (now if column.kind is Kind.DATE else now + CLOCK_SKEW).astimezone(zone)
+    condition = (
+        f"{rows_of(relation, days, zone, dialect)} AND {column.sql} <= {dialect.time_literal(column.kind, limit)}"
+    )
+    newest = dialect.epoch[column.kind].format(f"MAX({column.sql})")
+    [(seconds,)] = source.run(f"SELECT {newest} FROM {relation.sql} WHERE {condition}")
+    if seconds is None:
+        return None
+    moment = datetime.fromtimestamp(0, UTC) + timedelta(seconds=float(seconds))
+    if column.kind is Kind.DATE:
+        return moment.date().isoformat()
+    return (moment if column.kind is Kind.INSTANT else moment.replace(tzinfo=zone).astimezone(UTC)).isoformat()

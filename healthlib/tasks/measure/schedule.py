@@ -1,0 +1,79 @@
+"""Which days of a table to measure."""
+
+from collections.abc import Collection
+from datetime import UTC, date, datetime
+from itertools import pairwise
+
+from healthlib.checks.inputs import warm_up
+from healthlib.config import Table
+from healthlib.errors import ConfigError, LimitError
+from healthlib.model.days import DAY, DayRange, runs
+from healthlib.model.tables import TableState
+
+BACKTEST_DAYS = 90
+RECENT_DAYS = 3  # measured again on every run, for late rows
+OUTAGE_DAYS = 400  # the most that a run catches up on
+MAX_DAYS = 3660
+MAX_RUNS, SHORT_GAP = 4, 7  # with more ranges than this, one pass over the short gaps between them is cheaper
+
+
+def usual_window(table: Table, now: datetime, last: date | None = None) -> DayRange:
+    """The days that a table's history should cover: those of a backtest, and its warm-up."""
+    count = BACKTEST_DAYS + warm_up(table) + table.settle_days if table.time_column else 1
+    return DayRange.ending(last or table.last_whole_day(now), count)
+
+
+def within_limit(days: DayRange) -> DayRange:
+    if len(days) > MAX_DAYS:
+        raise LimitError(f"{days} is {len(days):,} days, and one run takes up to {MAX_DAYS:,}. Ask for fewer.")
+    return days
+
+
+def asked_days(table: Table, now: datetime, first: date | None, last: date | None) -> DayRange | None:
+    """--from and --to, cut to the days that are over. None if neither was given."""
+    if not first and not last:
+        return None
+    if first and last:
+        within_limit(DayRange(first, last))
+    latest = table.last_whole_day(now)
+    if not table.time_column:
+        return DayRange(latest, latest)  # only its present can be measured
+    if first and first > latest:
+        reason = "until is set to" if table.until == latest else "a day is measured once it is over, and the latest is"
+        raise ConfigError(f"There is nothing to measure from {first} on: {reason} {latest}.")
+    end = min(last or latest, latest)
+    return within_limit(DayRange(first, end) if first else usual_window(table, now, end))
+
+
+def recent_days(table: Table, now: datetime, state: TableState | None) -> DayRange:
+    """The days that may have had late rows since they were last measured."""
+    latest, count = table.last_whole_day(now), RECENT_DAYS + table.settle_days
+    if not table.time_column:
+        return DayRange(latest, latest)
+    seen_young = state.last_day + DAY if state and state.last_day else latest
+    return DayRange(max(min(latest, seen_young) - DAY * (count - 1), usual_window(table, now).first), latest)
+
+
+def due_days(table: Table, now: datetime, state: TableState, stored: Collection[date]) -> set[date]:
+    """The missing days of the usual window, those since the last run, and the recent ones."""
+    window = usual_window(table, now)
+    if state.scope not in ("", table.scope):
+        stored = ()
+    if table.time_column and state.last_day and state.last_day < window.first:
+        window = DayRange(max(state.last_day + DAY, window.last - DAY * OUTAGE_DAYS), window.last)
+    missing = {day for day in window if day not in stored and not (state.blank and day in state.blank)}
+    return missing | set(recent_days(table, now, state))
+
+
+def is_ahead_of_the_clock(then: datetime, now: datetime) -> bool:
+    """Whether a record was made by a trial with a later --now, which must not mislead the real runs."""
+    clock = datetime.now(UTC)
+    return now <= clock < then - DAY
+
+
+def as_ranges(days: Collection[date]) -> list[DayRange]:
+    found = runs(days)
+    if len(found) <= MAX_RUNS:
+        return found
+    gaps = (DayRange(one.last, other.first) for one, other in pairwise(found))
+    return runs([*days, *(day for gap in gaps if len(gap) <= SHORT_GAP + 2 for day in gap)])

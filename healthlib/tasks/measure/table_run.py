@@ -1,0 +1,217 @@
+"""One table's part of a run: look at it whole, measure the days that need it, and work out what to store."""
+
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from datetime import date
+
+from healthlib import phrases
+from healthlib.checks.whole_table import inventory as whole
+from healthlib.checks.whole_table.rewrites import rewrites
+from healthlib.errors import LimitError, QueryError
+from healthlib.model.days import DAY, DayRange, runs
+from healthlib.model.profiles import DayProfile
+from healthlib.model.records import Record
+from healthlib.model.tables import Inventory, TableCounts, TableState
+from healthlib.profiling.counts import count_table
+from healthlib.profiling.keys import reused_keys
+from healthlib.profiling.profiler import Profiler
+from healthlib.sources.base import Source
+from healthlib.tasks.measure import remeasuring, schedule
+from healthlib.tasks.measure.identity import earlier_days, identified
+from healthlib.tasks.measure.jobs import AFRESH, Job, replanned
+
+KEY_DAYS = 14  # of a backfill, the latest ones have their keys sought in earlier days
+CHANGES_KEPT = 30 * DAY
+
+
+@dataclass(frozen=True)
+class Measured:
+    state: TableState
+    profiles: list[DayProfile] = field(default_factory=list)
+    others: list[Record] = field(default_factory=list)
+    changed: set[date] = field(default_factory=set)  # stored days whose rows are not what they were
+
+
+def measure(job: Job, source: Source, progress: Callable[[int, int], None] | None) -> Measured:
+    profiler = Profiler(source)
+    if source.metered and not job.is_paid_for:  # a backfill is refused whole, before any of it is paid for
+        source.set_aside(query.sql for days in schedule.as_ranges(job.wanted) for query in profiler.queries(days))
+    counts = TableCounts()
+    if job.table.time_column:
+        counts = count_table(source, profiler.relation, job.now, job.inventory.resume_at if job.inventory else None)
+    state = identified(job, job.state, profiler, counts)
+    if job.table.until and job.inventory and job.inventory.latest == job.table.until:
+        state = replace(state, resumed_after=job.table.until) if whole.has_resumed(job.inventory, counts) else state
+    if (state.definition, state.resumed_after) != (job.state.definition, job.state.resumed_after):
+        job = replanned(job, state)
+        source.table = profiler.table = job.table
+    else:
+        job = replace(job, state=state)
+    # A whole table's present must not replace what it was on an earlier day.
+    if job.is_paid_for or (not job.table.time_column and (job.state.last_day or date.min) > max(job.wanted)):
+        return Measured(job.state)
+    return _TableRun(job, profiler, counts, progress).run()
+
+
+class _TableRun:
+    def __init__(
+        self, job: Job, profiler: Profiler, counts: TableCounts, progress: Callable[[int, int], None] | None
+    ) -> None:
+        self.job, self.table, self.profiler, self.counts, self.progress = job, job.table, profiler, counts, progress
+        self.latest, self.due = job.table.last_whole_day(job.now), job.table.last_due_day(job.now)
+        blank = Inventory(job.table.name, job.table.definition, self.latest)
+        self.before = whole.accept(job.inventory or blank, job.accepted.intersection(job.state.damage))
+        self.known_bad = set(job.alert_state.bad_days if job.alert_state else ())
+        self.undated = counts.undated_rows
+
+    def run(self) -> Measured:
+        job, state = self.job, self.job.state
+        changed = remeasuring.changed_days(job, self.before, self.counts) if job.inventory else set()
+        profiles = self._with_reused_keys(self._profiles(job.wanted))
+        if self.table.time_column and not job.asked:
+            metered = self.profiler.source.metered
+            with suppress(LimitError):  # they stay marked as changed, for a run that can afford them
+                profiles += self._profiles(remeasuring.days_to_recheck(job, self.before, self.counts, changed, metered))
+        profiles.sort(key=lambda each: each.day)
+        old = self._stored([each.day for each in profiles])
+        inventory = self._inventory(profiles, changed)
+        filled = [each.day for each in profiles if each.row_count]
+        first_day = min([*filled, *filter(None, [state.first_day])], default=None)
+        kept, blank = self._worth_storing(profiles, old, inventory, first_day)
+        altered = {each.day for each in kept if each.day in old and remeasuring.differs(old[each.day], each)}
+        kept = [remeasuring.carried_over(job, each, old.get(each.day)) for each in kept]
+        kept, inventory = self._compared(kept, old, altered, inventory)
+        dropped = sum(not each.row_count and bool(old.get(each.day, each).row_count) for each in profiles)
+        notes = [f"{phrases.plural(dropped, 'stored day')} that the source no longer has were kept."] * bool(dropped)
+        if after := self.table.resumed_after:
+            notes.append(f"Rows have arrived after {after}, so it is watched again. Remove until from its settings.")
+        others: list[Record] = [inventory] if self.table.time_column and inventory != job.inventory else []
+        if state.last_day is None and first_day:
+            others += earlier_days(job, state, DayRange(date.min, min(filled, default=first_day) - DAY))
+        recent = {day: at for day, at in state.changed.items() if job.now - at < CHANGES_KEPT}
+        last = DayRange(max(job.wanted), max(job.wanted))
+        state = replace(
+            state,
+            scope=state.scope or self.table.scope if job.asked else self.table.scope,
+            first_day=first_day,
+            last_day=max([*(each.day for each in kept), *filter(None, [state.last_day])], default=None),
+            blank=blank,
+            undated_rows=self.undated or 0,
+            notes=(*self.profiler.relation.notes, *notes),
+            sql=";\n\n".join(query.sql for query in self.profiler.queries(last)),
+            error=" ".join(self.profiler.unknown_names.values()) or self._never_filled(first_day),
+            damage=whole.damage_in(inventory, set(state.damage) - job.accepted, self.due),
+            changed=recent | dict.fromkeys(altered, job.now),
+        )
+        return Measured(state, kept, others, altered)
+
+    def _profiles(self, days: Collection[date]) -> list[DayProfile]:
+        profiles = []
+        for each in schedule.as_ranges(days):
+            found = self.profiler.measure(each, self.job.now, self.job.earlier, self.progress)
+            profiles += [profile for profile in found.profiles if profile.day in days]
+            if self.undated is None:
+                self.undated = found.undated_rows
+        return profiles
+
+    def _with_reused_keys(self, profiles: list[DayProfile]) -> list[DayProfile]:
+        days = [each.day for each in profiles if each.row_count][-KEY_DAYS:]
+        reused: dict[date, int] = {}
+        with suppress(QueryError):  # the key's own column reports why
+            reused = reused_keys(self.profiler.source, self.profiler.relation, days)
+        return [
+            replace(each, metrics=each.metrics | {"reused_keys": reused[each.day]}) if each.day in reused else each
+            for each in profiles
+        ]
+
+    def _stored(self, days: list[date]) -> dict[date, DayProfile]:
+        """The records that these days replace, with others around them that show what is usual."""
+        job, stored = self.job, self.job.earlier
+        first = min(schedule.usual_window(self.table, job.now).first, days[0])
+        read = {each.day for each in stored}
+        if any(day not in read and (day in job.stored or day <= (job.state.last_day or date.min)) for day in days):
+            stored = job.history.profiles(self.table, DayRange(first, self.latest))
+        return {each.day: each for each in stored}
+
+    def _inventory(self, profiles: list[DayProfile], changed: set[date]) -> Inventory:
+        """A day that was just measured has been counted too, whatever else the source can tell."""
+        if not self.table.time_column:
+            return self.before
+        counts, measured = self.counts, {each.day: each.row_count for each in profiles}
+        seen = replace(
+            counts,
+            rows={day: count for day, count in (counts.rows | measured).items() if count},
+            covered=(*counts.covered, *runs(measured)),
+        )
+        inventory = whole.update(self.before, seen, self.latest, self.due, self.known_bad)
+        # An empty checksum marks a day that has changed and is still to be measured again.
+        checksums = counts.checksums | inventory.checksums | dict.fromkeys(changed, "")
+        checksums = {day: each for day, each in checksums.items() if day not in measured}
+        checksums |= {day: each for day, each in counts.checksums.items() if day in measured}
+        first = self.job.state.first_day or min(measured)
+        return replace(
+            inventory, checksums={day: x for day, x in checksums.items() if first <= day <= inventory.latest}
+        )
+
+    def _worth_storing(
+        self, profiles: list[DayProfile], old: dict[date, DayProfile], inventory: Inventory, first_day: date | None
+    ) -> tuple[list[DayProfile], DayRange | None]:
+        """A day that the source has dropped, wholly or in part, keeps its figures. One never seen stays unknown."""
+        job, blank = self.job, self.job.state.blank
+        if not self.table.time_column:
+            return profiles, blank
+        begins = whole.first_day(inventory.rows) or date.min
+
+        wrong = {*inventory.lost, *self.known_bad, *(each.days[0].first for each in inventory.rewritten)}
+
+        def has_expired(each: DayProfile) -> bool:
+            if each.day in old and old[each.day].row_count:
+                is_cut = each.day <= begins and each.day < self.due and each.day not in wrong
+                return not each.row_count or (
+                    is_cut and job.state.scope != AFRESH and each.row_count < old[each.day].row_count
+                )
+            return not each.row_count and (job.state.first_day or date.max) <= each.day < min(begins, self.due)
+
+        profiles = [each for each in profiles if not has_expired(each)]
+        if profiles and not job.asked:
+            if not first_day:
+                return [], blank  # its data may lie in other years
+            if profiles[0].day < first_day:
+                blank = DayRange(min(profiles[0].day, blank.first if blank else date.max), first_day - DAY)
+                profiles = [each for each in profiles if each.day >= first_day]
+        return profiles, blank
+
+    def _compared(
+        self, profiles: list[DayProfile], old: dict[date, DayProfile], altered: set[date], inventory: Inventory
+    ) -> tuple[list[DayProfile], Inventory]:
+        """Compare past days with what they were. One that was damaged keeps its earlier figures beside the new."""
+        damaged = {each.days[0].first for each in self.before.rewritten} | set(self.before.lost)
+        good = {day: (day in damaged and each.before) or each for day, each in old.items()}
+        settled = {day for day in altered - self.known_bad if day < self.due}
+        comparable = [
+            each
+            for each in profiles
+            if each.day in good and each.day not in inventory.lost and self.job.state.scope != AFRESH
+            if each.day in damaged or (each.day in settled and each.scope == good[each.day].scope)
+        ]
+        found = list(rewrites(self.table, list(good.values()), comparable)) if comparable else []
+        again = {each.day for each in profiles}
+        rewritten = (*(each for each in inventory.rewritten if each.days[0].first not in again), *found)
+        still = {each.days[0].first for each in found} | set(inventory.lost)
+
+        def earlier(day: date) -> DayProfile | None:
+            if day in still and day in good:
+                return replace(good[day], before=None, first_look=None)
+            return old[day].before if day in old and day not in damaged else None
+
+        return [replace(each, before=earlier(each.day)) for each in profiles], replace(inventory, rewritten=rewritten)
+
+    def _never_filled(self, first_day: date | None) -> str | None:
+        if first_day or self.job.asked:
+            return None
+        if not self.table.time_column:
+            return "It has no rows, and never had. Check its where setting."
+        window = schedule.usual_window(self.table, self.job.now)
+        hint = f" {self.undated:,} rows have no readable time." if self.undated else ""
+        return f"It has no rows from {window}.{hint} If its data has ended, set until to its last day."

@@ -1,0 +1,196 @@
+"""Each table's status in brief. It is stored whenever the table is judged, so that an overview is one quick read."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import date, datetime
+from enum import StrEnum
+from typing import ClassVar
+
+from healthlib import phrases
+from healthlib.checks.evaluation import CARRY_DAYS, Evaluation, evaluate
+from healthlib.checks.results import UNKNOWN
+from healthlib.config import Table, fingerprint
+from healthlib.incidents.records import Mute
+from healthlib.model.days import DAY, DayRange, listed, local_day, runs
+from healthlib.model.tables import TableState
+from healthlib.model.verdicts import Status, Verdict
+from healthlib.notify.records import Run
+from healthlib.tasks.context import Monitor
+from healthlib.tasks.judging import gather
+
+STRIP_DAYS = 30
+
+
+class Health(StrEnum):
+    """Worst first."""
+
+    ALERT = "alert"
+    ERROR = "error"
+    STALE = "stale"  # the last verdict is out of date, or there is none
+    WARNING = "warning"
+    LEARNING = "learning"
+    UNCHECKED = "unchecked"  # every check was skipped, or there is none
+    ENDED = "ended"  # its data stops at `until`, so nothing says that it can be used today
+    OK = "ok"
+
+
+@dataclass(frozen=True)
+class Summary:
+    KIND: ClassVar[str] = "summary"
+    key: ClassVar[str] = ""
+    day: ClassVar[None] = None
+
+    table: str
+    settings: str  # a fingerprint of the settings that it was judged under
+    measured_at: datetime | None
+    judged_day: date
+    health: Health
+    reason: str
+    lead: Verdict | None = None
+    finding_count: int = 0
+    freshness: Verdict | None = None
+    strip: dict[date, Status] = field(default_factory=dict)
+    rows: dict[date, int] = field(default_factory=dict)
+    resumed: bool = False  # rows have arrived after `until`
+
+
+@dataclass(frozen=True)
+class TableStatus:
+    """A summary as it stands now. `health` and `reason` differ from the summary's once that is out of date."""
+
+    table: Table
+    health: Health
+    reason: str
+    summary: Summary | None
+    mutes: tuple[Mute, ...]
+
+
+@dataclass(frozen=True)
+class Overview:
+    tables: list[TableStatus]  # worst first
+    last_run: Run | None
+
+
+def settings_of(table: Table) -> str:
+    ignored = {"folder", "owner", "webhook_env", "connection", "stored_as", "resumed_after", "column_names"}
+    written = dict(table) | {"until": table.until or table.resumed_after}
+    return fingerprint({name: repr(value) for name, value in written.items() if name not in ignored})
+
+
+def strip_days(table: Table, now: datetime) -> DayRange:
+    """The days that a finding may be open from, the pending ones, and today if a check judges the present."""
+    due = table.last_due_day(now)
+    live = table.freshness_by or any(check.sql for check in table.checks)
+    last = local_day(now, table.zone) if live and not table.until else table.last_whole_day(now)
+    return DayRange(due - DAY * CARRY_DAYS, last)
+
+
+def summarise(evaluation: Evaluation, earlier: Summary | None = None) -> Summary:
+    """`earlier` supplies the days of the strip that were not judged again."""
+    inputs = evaluation.inputs
+    table, due, current = inputs.table, inputs.due, evaluation.current()
+    start = due - DAY * (STRIP_DAYS - 1)
+    strip = {day: status for day, status in (earlier.strip if earlier else {}).items() if day < inputs.days.first}
+    strip |= {day: status for day in inputs.days if (status := evaluation.status(day))}
+    freshness = next((t for t in evaluation.find(None, "freshness") if (t.status != UNKNOWN).any()), None)
+    health, reason = _health(evaluation, current)
+    return Summary(
+        table.name,
+        settings_of(table),
+        inputs.state.profiled_at if inputs.state else None,
+        due,
+        health,
+        reason,
+        current[0] if current else None,
+        len(current),
+        next(filter(None, map(freshness.verdict, reversed(list(inputs.days))))) if freshness else None,
+        {day: status for day, status in strip.items() if start <= day <= inputs.days.last},
+        {each.day: each.row_count for each in inputs.panel.profiles if each and each.day >= start},
+        bool(table.resumed_after),
+    )
+
+
+def refresh(monitor: Monitor, names: Sequence[str] | None = None) -> list[Summary]:
+    """Judge tables from the history, and store their summaries. It opens no incident."""
+    summaries = _summaries(monitor, monitor.config.select(names))
+    monitor.history.write(summaries)
+    return summaries
+
+
+def overview(monitor: Monitor, names: Sequence[str] | None = None) -> Overview:
+    """It writes nothing. A table whose settings have changed since it was judged is judged again."""
+    now, tables = monitor.now(), monitor.config.select(names)
+    records = monitor.history.read([Summary, Mute, Run], [*names, Run.table] if names else None)
+    stored = {table.name: records.one(Summary, table.name) for table in tables}
+    changed = [table for table in tables if (found := stored[table.name]) and found.settings != settings_of(table)]
+    stored |= {summary.table: summary for summary in _summaries(monitor, changed)}
+    statuses = []
+    for table in tables:
+        mutes = tuple(mute for mute in records.of(Mute, table.name) if mute.until >= local_day(now, table.zone))
+        statuses.append(TableStatus(table, *_as_of(stored[table.name], table, now), stored[table.name], mutes))
+    order = list(Health)
+    statuses.sort(key=lambda status: (order.index(status.health), status.table.name.casefold()))
+    return Overview(statuses, records.one(Run, Run.table))
+
+
+def _summaries(monitor: Monitor, tables: Sequence[Table]) -> list[Summary]:
+    states = monitor.history.read([TableState], [table.name for table in tables if table.until])
+    spans = {table.name: strip_days(states.bound(table), monitor.now()) for table in tables}
+    return [summarise(evaluate(inputs)) for inputs in gather(monitor, spans)]
+
+
+def _health(evaluation: Evaluation, current: list[Verdict]) -> tuple[Health, str]:
+    inputs = evaluation.inputs
+    if current:
+        lead = current[0]
+        health = Health.WARNING if lead.warn_only and lead.status is Status.ALERT else Health(lead.status.value)
+        return health, lead.message
+    table, day = inputs.table, inputs.due
+    if not table.profile:
+        day = next((each for each in reversed(list(inputs.days)) if evaluation.status(each)), day)
+    status = evaluation.status(day)
+    if status is None or (table.profile and not inputs.panel.profiles[inputs.panel.position(day)]):
+        if not table.time_column and evaluation.status(day + DAY) is Status.PENDING:
+            return Health.LEARNING, "Its first day is not due yet."
+        return Health.STALE, f"{day} has not been measured under the present settings. Run `healthlib profile`."
+    verdicts = (result.verdict(day) for result in (*evaluation.find(None, "row_count"), *evaluation.results))
+    lead_verdict = next((each for each in verdicts if each and each.status is status), None)
+    if table.until == day:
+        return Health.ENDED, f"Its data ended on {table.until}."
+    if status is Status.OK and (bad := _unrepaired(evaluation)):
+        return Health.WARNING, f"{day} is good. Still wrong: {listed(bad)}. Repair or label those days."
+    if status is Status.OK:
+        return Health.OK, lead_verdict.message if lead_verdict else "Every check passed."
+    if status is Status.LEARNING and lead_verdict:
+        return Health.LEARNING, lead_verdict.message
+    return Health.UNCHECKED, lead_verdict.message if lead_verdict else "No check applies. Turn auto on, or add a check."
+
+
+def _unrepaired(evaluation: Evaluation) -> list[DayRange]:
+    """The days of the strip that are clearly harmed, and that nobody has labelled."""
+    inputs = evaluation.inputs
+    spoken_for = {day for label in inputs.labels for day in DayRange(label.day, label.through or label.day)}
+    return runs(
+        day
+        for series_key, ranges in evaluation.excluded.items()
+        if inputs.table.time_column and series_key.check in ("auto", "compare", "key")
+        for each in ranges
+        for day in each
+        if day > inputs.due - DAY * STRIP_DAYS and day not in spoken_for
+    )
+
+
+def _as_of(summary: Summary | None, table: Table, now: datetime) -> tuple[Health, str]:
+    """Knowledge that is out of date is never shown as healthy."""
+    if summary is None or summary.measured_at is None:
+        return Health.STALE, "It has not been measured under the present settings. Run `healthlib profile`."
+    age, table = now - summary.measured_at, table.model_copy(update={"until": None}) if summary.resumed else table
+    late = summary.judged_day < table.last_due_day(now) or (
+        not table.until and age > (table.max_age or 2 * DAY) and age > DAY / 12
+    )
+    if not late or summary.health is Health.STALE:
+        return summary.health, summary.reason
+    ago = f"Last checked {phrases.duration(age)} ago"
+    if summary.health in (Health.ALERT, Health.ERROR):
+        return summary.health, f"{summary.reason} ({ago}.)"
+    return Health.STALE, f"{ago}, for {summary.judged_day}. Run `healthlib alert`, or check its schedule."

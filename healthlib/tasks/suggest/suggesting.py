@@ -1,0 +1,114 @@
+"""Suggest checks for tables, and write the accepted ones to the config."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import ClassVar
+
+import tomlkit
+
+from healthlib.checks.inputs import CheckInputs
+from healthlib.checks.tuning.drafts import State, Suggestion, automatic_cover, draft
+from healthlib.config import Config
+from healthlib.config.editing import Change, Edit, propose, put_check, set_keys
+from healthlib.errors import ConfigError, nearest
+from healthlib.model.tables import TableState
+from healthlib.tasks import judging, status
+from healthlib.tasks.context import Monitor
+from healthlib.tasks.measure import measuring
+
+__all__ = ["State", "Suggestion"]
+
+ALL = "all"
+
+
+@dataclass(frozen=True)
+class Advice:
+    """What there is to say of one table."""
+
+    table: str
+    suggestions: list[Suggestion] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    problem: str | None = None  # why nothing could be drafted
+
+    def having(self, state: State) -> list[Suggestion]:
+        return [each for each in self.suggestions if each.state is state]
+
+
+@dataclass(frozen=True)
+class Shown:
+    """A model's latest drafts for a table. It answers differently each time, so what is accepted is looked up here."""
+
+    KIND: ClassVar[str] = "shown"
+    key: ClassVar[str] = ""
+    day: ClassVar[None] = None
+
+    table: str
+    suggestions: list[Suggestion]
+
+
+def suggest(monitor: Monitor, names: Sequence[str] | None = None) -> list[Advice]:
+    """Drafts from the last 90 stored days. It reads the history only."""
+    spans = judging.window(monitor, monitor.config.select(names))
+    return [_advice(inputs) for inputs in judging.gather(monitor, spans)]
+
+
+def measure_new_tables(monitor: Monitor, names: Sequence[str] | None, progress: measuring.Progress) -> None:
+    """Profile the tables that have no history to draft from, unless that would be billed."""
+    tables = [table for table in monitor.config.select(names) if table.profile and table.engine != "bigquery"]
+    known = monitor.history.read([TableState])
+    if new := [table.name for table in tables if not ((state := known.state(table)) and state.last_day)]:
+        measuring.profile(monitor, new, progress=progress)
+        status.refresh(monitor, new)
+
+
+def choose(monitor: Monitor, advice: Iterable[Advice], ids: Sequence[str]) -> list[Suggestion]:
+    """The drafts with these ids. `all` leaves out a model's, which are to be read and accepted one by one."""
+    drafts = {each.id: each for table in advice for each in table.suggestions}
+    chosen = {each.id: each for each in drafts.values() if ALL in ids and each.state is State.SUGGESTED}
+    drafts |= {each.id: each for shown in monitor.history.get(Shown) for each in shown.suggestions}
+    for wanted in (each for each in ids if each != ALL):
+        if wanted not in drafts:
+            hint = nearest(wanted, [each.id for each in drafts.values() if each.state is State.SUGGESTED])
+            raise ConfigError(f"There is no suggestion '{wanted}', so nothing was saved. {hint}")
+        if drafts[wanted].state is State.SKIPPED:
+            raise ConfigError(f"'{wanted}' has no draft, so nothing was saved. {drafts[wanted].evidence}")
+        if as_of(monitor.config, drafts[wanted]).state is State.SUGGESTED:
+            chosen[wanted] = drafts[wanted]
+    return list(chosen.values())
+
+
+def as_of(config: Config, suggestion: Suggestion) -> Suggestion:
+    """A model's draft, which is covered if the table has its query or limit under any name."""
+    wanted = tuple(suggestion.check.get(key) for key in ("sql", "metric", "column", "alert_if"))
+    checks = config.table(suggestion.table).checks
+    if any(wanted == (each.sql, each.metric, each.column, each.alert_if.text) for each in checks if each.alert_if):
+        return replace(suggestion, state=State.COVERED, evidence="The config has this check.")
+    return suggestion
+
+
+def accept(config: Config, suggestions: Iterable[Suggestion]) -> Edit:
+    """The change that puts drafts in force. Its `diff` shows it, and its `save` writes it."""
+    return propose(config.path, config.text, *map(_change, suggestions))
+
+
+def as_toml(suggestion: Suggestion) -> str:
+    """What accepting a draft adds to the config."""
+    document = tomlkit.document()
+    _change(suggestion)(document)
+    return tomlkit.dumps(document).strip()
+
+
+def _change(suggestion: Suggestion) -> Change:
+    return (
+        put_check(suggestion.check) if suggestion.check else set_keys("tables", suggestion.table, suggestion.settings)
+    )
+
+
+def _advice(inputs: CheckInputs) -> Advice:
+    table = inputs.table
+    if not table.profile:
+        return Advice(table.name, notes=["It is not profiled, so there is no history to draft from."])
+    if not (inputs.panel.rows[inputs.judged] > 0).any():
+        error = inputs.state and inputs.state.error
+        return Advice(table.name, problem=error or "No recent rows of it are stored. Run `healthlib profile` first.")
+    return Advice(table.name, draft(inputs), [automatic_cover(table)])

@@ -1,0 +1,232 @@
+"""The backtest page: try a rule on the stored history, and save it."""
+
+from dataclasses import replace
+from datetime import date
+from typing import cast
+
+import streamlit as st
+
+from healthlib.charts.lines import series_chart
+from healthlib.checks.inputs import CheckInputs
+from healthlib.config import EVERY
+from healthlib.config.editing import Edit
+from healthlib.errors import ConfigError
+from healthlib.frames import series as frames
+from healthlib.frames import sweep as frames_tuning
+from healthlib.tasks import tuning
+from healthlib.tasks.tuning import Rule, Setting, Trial
+from healthlib.ui import frame
+from healthlib.ui.frame import Visit
+from healthlib.ui.parts import labelling, links, pickers, text
+from healthlib.ui.parts.text import Html, tag
+
+LISTED_DAYS = 100
+
+_RULES = {"auto": "Automatic", "jump": "Jump", "drop": "Drop", "limit": "Limit"}
+_FORMULAS = {
+    "auto": "Fires outside the range learnt from earlier days. A higher sensitivity narrows it.",
+    "jump": "Fires when the rate is above multiplier times baseline, plus margin.",
+    "drop": "Fires on a fall since the day before.",
+    "limit": "Fires when the condition holds.",
+}
+_KNOBS = {"sensitivity": "Sensitivity", "multiplier": "Multiplier", "drop": "Drop", "alert_if": "Alert if"}
+_SHOWN = "edit that was shown"
+
+
+def render(visit: Visit) -> None:
+    bar = pickers.bar()
+    with bar:
+        text.heading("Backtest", 1)
+        table = pickers.table(visit)
+        days = pickers.window(visit, table)
+    if not table.profile:
+        text.notice(f"{table.name} has only freshness or custom queries. See them on the Table page, or pick another.")
+        return
+    inputs = visit.known.inputs(table.name, days)
+    if not any(inputs.panel.profiles[inputs.judged]):
+        text.notice(f"Nothing is stored for {days}. Choose other days, or run `healthlib profile`.")
+        return
+    left, right = st.columns([1, 3])
+    with left.container(border=True, height="stretch"):
+        setting = _knobs(_pick_rule(inputs))
+    with right:
+        tried = tuning.trial(inputs, setting)
+        with st.container(border=True):
+            day = _replay(visit, tried)
+        _advice(tried)
+    sweep, rest = st.columns(2)
+    with sweep.container(border=True, height="stretch"):
+        _sweep(tried)
+    with rest.container(border=True):
+        _save(visit, table.name, setting)
+    with rest.container(border=True):
+        _preview(visit, tried, day)
+    with rest.container(border=True, height="stretch"):
+        _fired(tried)
+    with bar:
+        links.share()
+
+
+def _pick_rule(inputs: CheckInputs) -> Setting:
+    """The saved setting of the series and rule that are chosen. By default, the table's first written rule."""
+    columns = inputs.panel.columns
+    written = [each for each in tuning.written_settings(inputs) if each.column in (None, EVERY, *columns)]
+    first = next((each.column for each in written if each.column != EVERY), None)
+    column = pickers.column(list(columns), None if links.get("metric") else first)
+    options = tuning.choices(inputs, column)
+    own = [each for each in written if each.column in (column, column and EVERY) and each.metric in options]
+    usual = own[0].metric if own else next(iter(options))
+    metric = links.choice("Metric", "metric", list(options), usual, frames.metric_title, pickers.SETTINGS)
+    rules = [*(each.rule for each in own if each.metric == metric), *options[metric]]
+    knobs = [each for each in pickers.SETTINGS if each != "rule"]
+    rule = links.choice("Rule", "rule", options[metric], rules[0], lambda each: _RULES[each], knobs)
+    return tuning.saved_setting(inputs, column, metric, cast("Rule", rule))
+
+
+def _knobs(saved: Setting) -> Setting:
+    text.caption(_FORMULAS[saved.rule])
+    if saved.rule == "auto":
+        return replace(saved, sensitivity=links.slider("Sensitivity", "sensitivity", saved.sensitivity, 0.25, 3, 0.05))
+    if saved.rule == "jump":
+        setting = replace(
+            saved,
+            multiplier=links.slider("Multiplier", "multiplier", saved.multiplier, 1, 20, 0.25, format="%g"),
+            margin=links.slider("Margin", "margin", saved.margin, 0, 0.25, 0.005, format="percent"),
+            days=links.count("Baseline days", "days", saved.days),
+        )
+    elif saved.rule == "drop":
+        setting = replace(
+            saved, drop=links.words("Drop", "drop", saved.drop, help="A share such as 30%, or an amount.")
+        )
+    else:
+        hint = "One of `> >= < <= = !=` and a number, such as `< 4` or `> 5%`."
+        setting = replace(saved, alert_if=links.words("Alert if", "alert_if", saved.alert_if, help=hint))
+    return replace(setting, min_rows=links.count("Minimum rows", "min_rows", saved.min_rows))
+
+
+def _replay(visit: Visit, tried: Trial) -> date | None:
+    """Returns the day that is picked."""
+    inputs, outcome, setting = tried.evaluation.inputs, tried.outcome, tried.outcome.setting
+    labelled = outcome.caught + outcome.missed
+    figures = [
+        ("Alert days", f"{len(outcome.alert_days)} of {len(inputs.days)}"),
+        ("Slack messages", str(outcome.messages)),
+        ("On days taken to be fine", str(outcome.false_alarms)),
+        ("Labelled incidents caught", f"{outcome.caught} of {labelled}" if labelled else "none labelled"),
+    ]
+    text.facts(figures, large=True)
+    if not (results := {each.item or "": each for each in frames_tuning.by_trouble(tried)}):
+        text.notice("There is no series to replay yet. Choose another metric.")
+        return None
+    item = next(iter(results))
+    if len(results) > 1:
+        item = links.choice("Value", "check", sorted(results), item)
+    day = links.get_day("day")
+    day = day if day and day in inputs.days else None
+    links.hold("day", str(day) if day else None)
+    series = frames.series(inputs, setting.column, setting.metric, results[item])
+    pickers.chart(series_chart(series, setting.metric, day, 310), "replay")
+    if day:
+        verdict = results[item].verdict(day)
+        text.line(f"{day:%a} {day}: {verdict.message if verdict else 'Not measured.'}")
+        labelling.controls(visit, inputs, day)
+    else:
+        text.caption("Shaded: where it stays quiet. ◆ It would have fired. ⚑ ✓ Labels. Click a day to label it.")
+    return day
+
+
+def _sweep(tried: Trial) -> None:
+    rows = frames_tuning.sweep(tried).to_dict("records")
+    most = max(1, *(max(row["alert_days"], row["messages"]) for row in rows))
+    labelled = bool(tried.outcome.caught + tried.outcome.missed)
+    knob = _KNOBS[tried.outcome.setting.knob]
+
+    def bar(count: int) -> Html:
+        return tag("div", "hl-bar", tag("span", "", str(count)), tag("i", style=f"width:{70 * count / most:.0f}%"))
+
+    cells = []
+    for row in rows:
+        value = _shown(row["value"]) + " ★" * row["recommended"]
+        scores = (str(row["caught"]), tag("span", "hl-late" * bool(row["missed"]), str(row["missed"]))) * labelled
+        name = tag("b", "hl-current", value) if row["current"] else value
+        cells.append((name, bar(row["alert_days"]), bar(row["messages"]), str(row["false_alarms"]), *scores))
+    text.heading("Other values")
+    text.grid((knob, "Alert days", "Slack messages", "On fine days", *("Caught", "Missed") * labelled), cells)
+    text.caption(
+        "★ Recommended. "
+        + (
+            "Caught and missed count labelled incidents."
+            if labelled
+            else "Label past incidents to see which each value catches."
+        )
+    )
+
+
+def _advice(tried: Trial) -> None:
+    setting, best = tried.outcome.setting, tried.recommendation.setting
+    knob, value = _KNOBS[setting.knob].lower(), _shown(getattr(best, best.knob)) if best else ""
+    recommendation, power = st.columns([3, 2], border=True)
+    with recommendation:
+        text.heading(f"★ Recommended: {knob} {value}" if best else "No value can be recommended")
+        text.line(tried.recommendation.reason)
+        if best and best != setting:
+            st.button("Use it", key="use", on_click=lambda: links.go((), **{setting.knob: value}))
+    with power:
+        text.heading(f"Power of {knob} {_shown(tried.outcome.value)}")
+        text.line(tried.power.sentence)
+        text.caption("Found by planting faults of growing size in the stored days.")
+
+
+def _preview(visit: Visit, tried: Trial, day: date | None) -> None:
+    text.heading("Slack preview")
+    if not (draft := tuning.preview(visit.config, tried, day if day in tried.outcome.alert_days else None)):
+        text.caption("This setting never fires on these days, so Slack would have heard nothing.")
+        return
+    title, _, rest = draft.preview.partition("\n")
+    st.html(tag("div", "hl-slack", tag("b", "", title), tag("p", "hl-line", rest)))
+
+
+def _fired(tried: Trial) -> None:
+    text.heading("Days that would have fired")
+    labels = {each.day: labelling.NAMES[each.kind] for each in tried.evaluation.inputs.labels}
+    entries = [
+        tag("li", "", tag("b", "", f"{each.day} "), each.message, " ", tag("small", "", labels.get(each.day)))
+        for each in tried.findings[::-1][:LISTED_DAYS]
+    ]
+    st.html(tag("ul", "hl-list", *entries) if entries else tag("p", "hl-line hl-quiet", "None. See its power above."))
+
+
+def _save(visit: Visit, table: str, setting: Setting) -> None:
+    """What is saved is the change that was on the screen when the button was pressed, or nothing."""
+    shown: Edit | None = st.session_state.pop(_SHOWN, None)
+    header = st.container(horizontal=True, vertical_alignment="center")
+    with header:
+        text.heading("Save")
+    if not visit.can_edit:
+        text.caption("Only editors can save. Send one the link to this view.")
+        return
+    alone = tuning.also_automatic(visit.config.table(table), setting) and links.toggle(
+        "Stop the automatic check of this metric, so that this rule alone decides", "alone"
+    )
+    try:
+        edit = st.session_state[_SHOWN] = tuning.propose_setting(visit.config, table, setting, alone)
+    except ConfigError as error:
+        text.notice(str(error), "warning")
+        return
+    with header:
+        pressed = visit.button("Save to the config", "save", primary=True, disabled=not edit.diff)
+    if pressed and shown and shown.before != edit.before:
+        text.notice("The config was changed meanwhile, so nothing was saved. Check the change again.", "warning")
+    elif pressed and (not shown or shown.diff != edit.diff):
+        text.notice("The setting moved as you pressed Save, so nothing was saved. Check the change again.", "warning")
+    elif pressed:
+        edit.save()
+        frame.redraw("Saved. The next alert run enforces it.")
+    if edit.diff:
+        st.code(edit.diff, language="diff", wrap_lines=True)
+    else:
+        text.caption(f"This is what {visit.config.path.name} holds, and what the alert command enforces.")
+
+
+def _shown(value: float | str) -> str:
+    return value if isinstance(value, str) else f"{value:.12g}"

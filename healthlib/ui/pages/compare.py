@@ -1,0 +1,124 @@
+"""The compare page: a source table against the target that is built from it."""
+
+from datetime import date
+
+import streamlit as st
+
+from healthlib import phrases
+from healthlib.charts.lines import series_chart, sides_chart
+from healthlib.charts.look import RATIO
+from healthlib.checks.evaluation import Evaluation
+from healthlib.checks.results import ALERT, CheckResult
+from healthlib.checks.rules.compare import CHECK
+from healthlib.config import Compare
+from healthlib.frames import series as frames
+from healthlib.model.catalogue import METRICS, Unit
+from healthlib.model.verdicts import Status
+from healthlib.ui.frame import Visit
+from healthlib.ui.pages import radar
+from healthlib.ui.pages.table_details import in_grid
+from healthlib.ui.parts import badges, links, pickers, text
+from healthlib.ui.parts.text import tag
+
+_METRICS = ("null_rate", "cardinality", "selectivity", "density", "sum", "mean", "min", "max")
+_EXAMPLE = """[[compare]]
+source = "orders_raw"
+target = "orders"
+# columns = { order_total = "amount" }  # where names differ
+# tolerance = "1%"                      # left out, their usual relation is learnt"""
+
+
+def render(visit: Visit) -> None:
+    text.heading("Compare", 1)
+    if not (pairs := visit.config.settings.compare):
+        text.notice("No tables are compared yet. Watch a staging table and the table built from it, then add:")
+        st.code(_EXAMPLE, language="toml")
+        return
+    bar = pickers.bar()
+    with bar:
+        sources = list(dict.fromkeys(each.source for each in pairs))
+        wanted = next((each for each in pairs if each.target == links.get("target")), pairs[0])
+        clears = ["column", "day", "from", "to"]
+        source = links.choice("Source", "source", sources, wanted.source, clears=["target", *clears])
+        targets = {each.target: each for each in pairs if each.source == source}
+        pair = targets[links.choice("Target", "target", list(targets), next(iter(targets)), clears=clears)]
+        table = visit.config.table(pair.target)
+        days = pickers.window(visit, table)
+        day = pickers.day_in(days, pickers.latest_day(visit, table))
+    evaluation = visit.known.evaluation(table.name, days)
+    if not any(evaluation.inputs.partners[source].profiles) or not any(map(evaluation.status, days)):
+        text.notice(f"Both tables must be measured for {days}. Run `healthlib profile`, or choose other days.")
+        return
+    results = [each for each in evaluation.results if each.check == CHECK and each.item in (source, None)]
+    _verdict(evaluation, pair, results, day)
+    text.heading("Rows", 2)
+    _metrics(evaluation, pair, results, None, ["row_count"], day)
+    _columns(evaluation, pair, results, day)
+    text.heading(f"Shapes on {day}", 2)
+    with st.container(border=True):
+        radar.together([radar.shape(visit, name, day) for name in (pair.target, pair.source)])
+    with bar:
+        links.share()
+
+
+def _verdict(evaluation: Evaluation, pair: Compare, results: list[CheckResult], day: date) -> None:
+    verdicts = [verdict for result in results if (verdict := result.verdict(day))]
+    problems = [each for each in frames.problems(evaluation, day) if each in verdicts]
+    worst = min((each.status for each in verdicts), key=list(Status).index, default=None)
+    relation = "its usual relation to" if pair.tolerance is None else f"within {phrases.percent(pair.tolerance, 4)} of"
+    for problem in problems[:5]:
+        text.notice(f"{day}: {problem.message}", "error")
+    if worst is Status.OK:
+        text.notice(f"On {day}, {pair.target} kept {relation} {pair.source}.", "good")
+    elif not problems:
+        text.notice(f"{day}: {verdicts[0].message}" if verdicts else f"{day} is not measured. Choose another day.")
+    if bad_days := sorted({each for result in results for each in result.days_with(ALERT)}, reverse=True):
+        view = {name: value for name, value in links.view().items() if name != "day"}
+        found = (tag("a", "hl-link", str(each), href=links.url("Compare", **view, day=each)) for each in bad_days[:10])
+        st.html(tag("p", "hl-line hl-quiet hl-days", f"They parted on {phrases.plural(len(bad_days), 'day')}:", *found))
+
+
+def _columns(evaluation: Evaluation, pair: Compare, results: list[CheckResult], day: date) -> None:
+    inputs = evaluation.inputs
+    paired = frames.paired_columns(inputs, pair.source)
+    if not paired:
+        text.notice('The tables share no column name. Pair some with columns = { old = "new" } under [[compare]].')
+        return
+    titles = {new: new if old == new else f"{old} → {new}" for old, new in paired.items()}
+    troubled = [each.column for each in frames.problems(evaluation, day) if each.check == CHECK]
+    plain = [name for name in titles if name != inputs.table.time_column]
+    default = next(name for name in (*troubled, *plain, *titles) if name in titles)
+    with pickers.bar():
+        text.heading("Columns", 2)
+        column = links.choice("Column", "column", list(titles), default, lambda each: titles[each], width=300)
+    kinds = inputs.panel.columns[column].kinds
+    _metrics(evaluation, pair, results, column, [each for each in _METRICS if kinds & METRICS[each].kinds], day)
+    for table, names in (
+        (pair.source, set(inputs.partners[pair.source].columns) - set(paired)),
+        (pair.target, set(inputs.panel.columns) - set(titles)),
+    ):
+        if names:
+            text.caption(f"Only in {table}: {phrases.shorten(', '.join(sorted(names)), 400)}")
+
+
+def _metrics(
+    evaluation: Evaluation, pair: Compare, results: list[CheckResult], column: str | None, metrics: list[str], day: date
+) -> None:
+    """Each metric of both tables. One that is checked has its check beside it, and comes first."""
+    inputs = evaluation.inputs
+    checks = {each.metric: each for each in results if each.column == column}
+    boxes: list[tuple[str, CheckResult | None]] = []
+    fired = {metric for metric, result in checks.items() if day in result.days_with(ALERT)}
+    for metric in sorted(metrics, key=lambda each: (each not in fired, each not in checks)):
+        boxes += [(metric, None), *([(metric, checks[metric])] if metric in checks else [])]
+    for metric, result in in_grid(boxes, 2):
+        if result:
+            verdict = result.verdict(day)
+            how = "less" if METRICS[metric].unit is Unit.SHARE else "over"
+            title = tag("h4", "hl-heading", f"{frames.metric_title(metric)}: target {how} source")
+            st.html(tag("div", "hl-title", title, badges.verdict(verdict.status if verdict else None)))
+            drawing = series_chart(frames.relation(inputs, result), RATIO, day, 200)
+        else:
+            text.heading(frames.metric_title(metric), 4)
+            drawing = sides_chart(frames.compared(inputs, pair.source, column, metric), metric, day, 200)
+        pickers.chart(drawing, f"{column} {metric} {bool(result)}")

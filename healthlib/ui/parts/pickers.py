@@ -1,0 +1,85 @@
+"""The controls that several pages share: the table, the days, and a click on a chart."""
+
+from datetime import date
+from typing import Any
+
+import altair as alt
+import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
+
+from healthlib.charts.look import PICK
+from healthlib.config import Table
+from healthlib.errors import ConfigError
+from healthlib.frames.series import WHOLE_TABLE
+from healthlib.model.days import DAY, DayRange
+from healthlib.tasks import judging, status
+from healthlib.tasks.measure.schedule import BACKTEST_DAYS, within_limit
+from healthlib.ui.frame import Visit
+from healthlib.ui.parts import links
+
+SETTINGS = ("rule", "multiplier", "margin", "days", "drop", "alert_if", "min_rows", "sensitivity", "alone")
+SERIES = ("metric", "check", *SETTINGS)
+DAYS_AFTER = 14  # that a window shows after a linked day which lies outside the usual one
+
+
+def bar() -> DeltaGenerator:
+    """A row of controls."""
+    return st.container(horizontal=True, vertical_alignment="bottom")
+
+
+def table(visit: Visit) -> Table:
+    """By default, the one that is worst off."""
+    default = links.get("table") or visit.known.overview().tables[0].table.name
+    names = sorted(visit.config.tables, key=str.casefold)
+    clears = ("column", "day", "from", "to", *SERIES)
+    return visit.config.table(links.choice("Table", "table", names, default, clears=clears))
+
+
+def column(names: list[str], default: str | None) -> str | None:
+    """None for the whole table."""
+    titles = {"": WHOLE_TABLE}
+    return links.choice("Column", "column", ["", *names], default or "", lambda x: titles.get(x, x), SERIES) or None
+
+
+def latest_day(visit: Visit, watched: Table) -> date:
+    """The latest day that is stored and due."""
+    stored = judging.latest_day(visit.monitor, watched, visit.known.state(watched.name))
+    return min(stored, watched.last_due_day(visit.monitor.now())) if watched.profile else stored
+
+
+def window(visit: Visit, watched: Table, readings: bool = False) -> DayRange:
+    """Controls for the first and the last day. By default they span 90 days, and reach the link's `day`."""
+    end = judging.latest_day(visit.monitor, watched, visit.known.state(watched.name))
+    if readings and (watched.freshness_by or any(check.sql for check in watched.checks)):
+        end = max(end, status.strip_days(watched, visit.monitor.now()).last)  # they judge today too
+    first, last, day = links.get_day("from"), links.get_day("to"), links.get_day("day")
+    if day and not (first or last) and day not in DayRange.ending(end, BACKTEST_DAYS):
+        end = max(day, min(end, day + DAY * DAYS_AFTER))
+    last = last or max(end, first or end)
+    first = first or last - DAY * (BACKTEST_DAYS - 1)
+    links.day("From", "from", first, width=130)
+    links.day("To", "to", last, width=130)
+    if first > last:
+        raise ConfigError(f"From, {first}, is after To, {last}. Change one of them.")
+    return within_limit(DayRange(first, last))
+
+
+def day_in(days: DayRange, default: date) -> date:
+    """A control for one of the window's days. Choosing a day outside moves the window there."""
+    day = min(max(links.get_day("day") or default, days.first), days.last)
+    links.day("Day", "day", day, clears=lambda new: () if new in days else ("from", "to"), width=130)
+    return day
+
+
+def chart(drawing: alt.LayerChart, key: str, **series: str | None) -> None:
+    """Show a chart on which a click picks the day and, if given, the `series`."""
+    # A new key for each view, or a second click on the spot that was clicked last would go unnoticed.
+    key = f"{key} {[links.get(name) for name in ('table', 'day', 'column', 'metric')]}"
+
+    def picked() -> None:
+        points: list[dict[str, Any]] = st.session_state[key]["selection"].get(PICK) or []
+        for point in points[:1]:
+            chosen = series | {name: point[name] for name in ("column", "metric") if name in point}
+            links.go(("check",) if chosen else (), day=point["date"], **chosen)
+
+    st.altair_chart(drawing, width="stretch", key=key, on_select=picked)

@@ -1,0 +1,180 @@
+"""What both histories must get right, on DuckDB and on the BigQuery emulator, and copying between them."""
+
+import threading
+from dataclasses import replace
+from datetime import date, timedelta
+
+import duckdb
+import pytest
+
+from healthlib.errors import HistoryError
+from healthlib.history import copying
+from healthlib.history.bigquery import lease
+from healthlib.history.bigquery.store import BigQueryStore
+from healthlib.history.duckdb import DuckDBStore
+from healthlib.history.store import Entry
+from healthlib.model.days import DayRange
+from tests.support.project import day, morning_after, orders
+
+ODD = 'it\'s "odd" \\ `é`\n日本'
+ENTRIES = [
+    Entry("profile", "orders", "a/1", day(0), '{"n": 1}'),
+    Entry("profile", "orders", "a/2", day(1), '{"n": 2}'),
+    Entry("profile", ODD, ODD, date(1999, 1, 1), f'{{"text": "{ODD}"}}'),
+    Entry("run", "", "", None, "{}"),
+]
+
+
+class Place:
+    """Where a history can be kept. Each `open` stands for another machine."""
+
+    def __init__(self, folder, emulator):
+        self.path, self.emulator = folder / "kept.duckdb", emulator
+        self.dataset = emulator and f"{emulator.project}.health"
+        self.settings = f'[history]\nbigquery = "{self.dataset}"' if emulator else '[history]\npath = "kept.duckdb"'
+
+    def open(self):
+        return BigQueryStore(self.dataset) if self.emulator else DuckDBStore(self.path, timedelta(seconds=20))
+
+    def view(self):
+        if self.emulator:
+            found = self.emulator.client.query_and_wait(f"SELECT * FROM `{self.dataset}.table_health`")
+            return [dict(row) for row in found]
+        with duckdb.connect(self.path, read_only=True) as connection:
+            return connection.sql("SELECT * FROM table_health").to_arrow_table().to_pylist()
+
+    def pretend_newer_format(self):
+        if self.emulator:
+            self.emulator.client.create_table(f"{self.dataset}.healthlib_entries_v99_000002")
+        else:
+            with duckdb.connect(self.path) as connection:
+                connection.execute("UPDATE healthlib_format SET version = 99")
+
+
+@pytest.fixture(params=["duckdb", "bigquery"])
+def place(request, tmp_path, monkeypatch):
+    monkeypatch.setattr(lease, "POLL_SECONDS", 0.05)
+    return Place(tmp_path, request.getfixturevalue("bigquery") if request.param == "bigquery" else None)
+
+
+def held(store):
+    return {entry for batch in store.everything() for entry in batch}
+
+
+def test_a_history_that_does_not_exist_reads_as_empty(place):
+    assert place.open().read(["profile"], None, None) == []
+    assert held(place.open()) == set()
+
+
+def test_reads_are_narrowed_by_kind_table_and_day(place):
+    first, second, odd, run = ENTRIES
+    place.open().write(ENTRIES)
+    store = place.open()
+    assert held(store) == set(ENTRIES)
+    assert store.read(["profile"], [ODD], None) == [odd]
+    assert store.read(["profile"], [], None) == []
+    assert set(store.read(["profile", "run"], None, DayRange(day(1), date.max))) == {second, run}
+    keys = store.read(["profile"], ["orders"], DayRange(date.min, day(0)), bodies=False)
+    assert keys == [replace(first, body="")]
+
+
+def test_the_latest_write_wins_and_changes_the_revision(place):
+    first, second = ENTRIES[:2]
+    revisions = [place.open().revision()]
+    for entries in ([first, second], [replace(first, body="{}"), replace(second, body=None)]):
+        place.open().write(entries)
+        revisions.append(place.open().revision())
+    assert held(place.open()) == {replace(first, body="{}")}
+    assert len(set(revisions)) == 3
+    place.open().write([second])
+    assert second in held(place.open())
+
+
+def test_a_write_that_fails_leaves_nothing(place):
+    place.open().write(ENTRIES[:1])
+    with pytest.raises(HistoryError):
+        place.open().write([ENTRIES[1], replace(ENTRIES[2], day="not a day")])
+    assert held(place.open()) == {ENTRIES[0]}
+
+
+def test_a_newer_format_is_refused(place):
+    place.open().write(ENTRIES)
+    place.pretend_newer_format()
+    for use in (held, lambda store: store.write(ENTRIES)):
+        with pytest.raises(HistoryError, match=r"has format 99.*Upgrade healthlib"):
+            use(place.open())
+
+
+def test_one_run_at_a_time(place):
+    events, waiting = [], threading.Event()
+
+    def second_run():
+        waiting.set()
+        with place.open().exclusive():
+            events.append("second")
+
+    other = threading.Thread(target=second_run)
+    with place.open().exclusive():
+        other.start()
+        waiting.wait()
+        other.join(0.7)
+        events.append("first")
+    other.join()
+    assert events == ["first", "second"]
+
+
+def test_runs_on_other_machines_share_incidents_and_the_view(place, project, webhook):
+    frame = orders([30, 30, 2])
+    limit = '[[checks]]\ntable = "orders"\nmetric = "row_count"\nalert_if = "< 5"\n'
+    project.watch(frame, f"{limit}{place.settings}")
+    assert [project.alert(2).code, project.alert(2).code] == [1, 1]
+    assert len(webhook.accepted) == 1
+    viewed = [{**row, "partition_date": str(row["partition_date"])} for row in place.view()]
+    printed = project.run("history", "--json").json
+    assert len(viewed) == 3 * len(frame.columns)
+    assert sorted(viewed, key=lambda row: repr(sorted(row.items()))) == sorted(
+        printed, key=lambda row: repr(sorted(row.items()))
+    )
+    assert list(viewed[0]) == list(printed[0])
+    amount = next(row for row in viewed if row["column_name"] == "amount" and row["partition_date"] == str(day(0)))
+    assert (amount["num_rows"], float(amount["max_value"])) == (30, frame["amount"][:30].max())
+
+
+def test_a_history_is_copied_to_bigquery_and_back(bigquery, project):
+    project.watch(orders([20, 20]))
+    project.run("profile", "--now", morning_after(1))
+    original = project.monitor().history.store
+    original.write(ENTRIES[2:])
+    there, back = f"bigquery://{bigquery.project}/health", project.folder / "back.duckdb"
+    copied = project.run("copy-history", there)
+    assert copied.code == 0 and f'bigquery = "{bigquery.project}.health"' in copied.out
+    assert project.run("copy-history", back, "--source", there).code == 0
+    assert held(DuckDBStore(back, timedelta(seconds=5))) == held(original) >= set(ENTRIES[2:])
+
+
+def test_an_interrupted_copy_resumes_but_other_histories_are_refused(place, tmp_path, monkeypatch):
+    monkeypatch.setattr(copying, "BATCH_DAYS", 2)
+    source = DuckDBStore(tmp_path / "source.duckdb", timedelta(seconds=5))
+    source.write(ENTRIES)
+    place.open().write(ENTRIES[:1])
+    assert copying.copy_history(source, place.open()) == copying.Copied(4, 1)
+    source.write([replace(ENTRIES[0], body="{}"), Entry("label", "orders", "x", day(5), "{}")])
+    with pytest.raises(HistoryError, match=r"holds 1 record .* cannot be mixed"):
+        copying.copy_history(source, place.open())
+    assert held(place.open()) == set(ENTRIES)
+
+
+@pytest.mark.parametrize(
+    ("target", "message"),
+    [
+        ("my-project.table_health", "bigquery://PROJECT/DATASET"),
+        ("bigquery://my-project", "not a BigQuery dataset"),
+        ("{folder}/new.duckdb", "There is no history at"),
+        ("{folder}/data/history.duckdb", "Name another place"),
+    ],
+)
+def test_copying_names_a_wrong_place(project, target, message):
+    project.watch(orders([1]))
+    outcome = project.run("copy-history", target.format(folder=project.folder))
+    assert outcome.code == 2 and message in outcome.err
+    assert not list(project.folder.rglob("*.duckdb"))

@@ -1,0 +1,301 @@
+"""Files as people save them give what the clean file gives, or a message that names the cause."""
+
+import gzip
+import json
+from datetime import date, datetime, timedelta
+
+import openpyxl
+import pandas as pd
+import pytest
+
+from healthlib.errors import ConfigError, LimitError, MissingTableError, SourceError
+from healthlib.sources.duckdb.source import DuckDBSource
+from healthlib.sources.files import stage
+from tests.support.files import read, source_of
+from tests.support.project import day, morning_after, orders
+
+HEADER = "day,city,amount\n"
+BODY = '2026-02-24,München,1234.5\n2026-02-25,"Köln, Süd",7.25\n2026-02-26,Orléans €,\n'
+CLEAN = HEADER + BODY
+VALUES = {
+    "day": ["2026-02-24", "2026-02-25", "2026-02-26"],
+    "city": ["München", "Köln, Süd", "Orléans €"],
+    "amount": [1234.5, 7.25, None],
+}
+RECORDS = [dict(zip(VALUES, row, strict=True)) for row in zip(*VALUES.values(), strict=True)]
+LINES = "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in RECORDS)
+
+SAVED = {
+    "clean": CLEAN,
+    "german": "day;city;amount\n24.02.2026;München;1.234,50\n25.02.2026;Köln, Süd;7,25\n26.02.2026;Orléans €;\n",
+    "tabs": CLEAN.replace(",", "\t").replace("Köln\t", "Köln,"),
+    "hint for Excel": "sep=|\r\n" + CLEAN.replace(",", "|").replace("Köln|", "Köln,"),
+    "Windows-1252": CLEAN.encode("cp1252"),
+    "UTF-16": CLEAN.encode("utf-16"),
+    "UTF-16 big-endian": ("\ufeff" + CLEAN).encode("utf-16-be"),
+    "byte-order mark": CLEAN.encode("utf-8-sig"),
+    "byte-order mark and quotes": CLEAN.replace("day", '"day"').encode("utf-8-sig"),
+    "CRLF": CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "mixed line ends": CLEAN.replace("\n", "\r\n", 2),
+    "decomposed accents": CLEAN.replace("ü", "u\u0308"),
+    "spaces": CLEAN.replace(",", ", ").replace(",  ", ",\u00a0").replace("5\n", "5 \n"),
+    "padded title": "Sales report,,\n,,\n" + CLEAN,
+    "bare title": "Sales report\n\n" + CLEAN,
+    "details of the export": "Exported:,2026-03-01\nBy:,Finance\n" + CLEAN,
+    "names of groups": "Order,,Money\n" + CLEAN,
+    "comment": "# made today, by hand, sorry\n" + CLEAN,
+    "units": HEADER + ",,EUR\n" + BODY,
+    "blank rows": CLEAN.replace("\n", "\n\n,,\n  \n"),
+    "bare footer": CLEAN + "\n(3 rows)\n",
+    "padded footer": CLEAN + "Confidential,,\n",
+    "totals": CLEAN + "Total,,1241.75\nPrinted on Monday,,\n",
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "joined files": CLEAN.replace("2026-02-26", HEADER + "2026-02-26"),
+}
+
+
+@pytest.mark.parametrize("content", SAVED.values(), ids=SAVED)
+def test_csv_as_people_save_it(tmp_path, content):
+    assert read(tmp_path, content, time_column="day").values == VALUES
+
+
+@pytest.mark.parametrize(
+    ("file", "content"),
+    [
+        ("t.CSV.gz", gzip.compress(CLEAN.encode())),
+        ("t.csv.gz", gzip.compress(("Title\n" + CLEAN).encode("cp1252"))),
+        ("it's [1] *?.csv", CLEAN),
+        ("t.jsonl", LINES),
+        ("t.jsonl", LINES.replace("\n", "\r\n\r\n").encode("utf-8-sig")),
+        ("t.ndjson", LINES.encode("utf-16")),
+        ("t.jsonl", LINES.encode("cp1252")),
+        ("t.jsonl.gz", gzip.compress(LINES.encode())),
+        ("t.json", json.dumps(RECORDS, indent=2)),
+        ("t.json", json.dumps(RECORDS, indent=2).encode("utf-16")),
+    ],
+    ids=lambda value: value if isinstance(value, str) and len(value) < 20 else "",
+)
+def test_formats_and_names(tmp_path, file, content):
+    (tmp_path / "it's 1 ab.csv").write_text("other\n1\n")
+    assert read(tmp_path, content, file).values == VALUES
+
+
+def test_what_is_left_out_is_told(tmp_path):
+    assert "2 rows of totals or notes" in read(tmp_path, SAVED["totals"]).notes
+    assert "taken from row 3" in read(tmp_path, SAVED["padded title"]).notes
+    assert "1 value has a space" in read(tmp_path, CLEAN.replace("München", "München ")).notes
+    assert read(tmp_path, CLEAN).notes == ""
+
+
+@pytest.mark.parametrize(
+    ("content", "last"),
+    [
+        ("name,amount\nAnn,1\nJohn Smith,\n", "John Smith"),
+        ("kind,amount\nweb,1\nTotal,5\n", "Total"),
+        ("day,a,b\n2026-02-24,1,2\n2026-02-25,,\n", "2026-02-25"),
+        ("name\nAnn\nJohn Smith\n", "John Smith"),
+        ("name,city\nAnn,Rome\n\nBob,Oslo\n", "Bob"),
+        ("name,amount\nAnn,N/A\nBob,1\n", "Bob"),
+    ],
+)
+def test_rows_that_only_look_like_furniture_are_data(tmp_path, content, last):
+    first_column = next(iter(read(tmp_path, content).values.values()))
+    assert (len(first_column), first_column[-1]) == (2, last)
+
+
+def test_a_caption_as_wide_as_the_table(tmp_path):
+    assert read(tmp_path, "Report,Sales\nday,n\n2026-02-25,1\n").values == {"day": ["2026-02-25"], "n": [1]}
+
+
+def test_json_numbers_have_a_point_whatever_the_setting(tmp_path):
+    found = read(tmp_path, '{"a": 1.234, "b": "1,234"}\n{"a": 2}', "t.jsonl", decimal=",")
+    assert found.values == {"a": [1.234, 2], "b": [1.234, None]}
+
+
+def test_odd_names_are_kept_apart(tmp_path):
+    found = read(tmp_path, ',a,A,"say ""x""",file,rowid\n0,1,2,3,4,5\n').values
+    assert found == {"(column 1)": [0], "a": [1], "A (2)": [2], 'say "x"': [3], "file": [4], "rowid": [5]}
+
+
+def test_settings_overrule_the_guesses(tmp_path):
+    found = read(tmp_path, "a b\n1 2\n7:8\n3:4\n", header_row=3, delimiter=":")
+    assert found.values == {"7": [3], "8": [4]}
+    with pytest.raises(ConfigError, match="one character"):
+        read(tmp_path, CLEAN, delimiter="||")
+
+
+@pytest.mark.parametrize(
+    ("file", "content", "message"),
+    [
+        ("t.csv", CLEAN + "2026-02-27,Köln, Nord,1\n", "Line 5 of t.csv has 4 cells, and the header has 3"),
+        ("t.csv", CLEAN + "2026-02-27,1\n", "Line 5 of t.csv has 2 cells"),
+        ("t.csv", HEADER + "stray\n" + BODY, "Line 2 of t.csv has 1 cell,"),
+        ("t.csv", CLEAN + '2026-02-27,"Bonn,1\n2026-02-28,Ulm,2\n', "Line 5 of t.csv has a quote"),
+        ("t.csv", BODY, "should hold the column names"),
+        ("t.csv", "", "is empty"),
+        ("t.csv", "a,b\n1,x\n".encode("utf-16-le"), "is not text"),
+        ("t.csv", bytes(range(256)) * 4, "is not text"),
+        ("t.csv.gz", gzip.compress(CLEAN.encode())[:-20], "cut short"),
+        ("t.jsonl", LINES + '{"day": \n', "Line 4 of t.jsonl is not valid JSON"),
+        ("t.jsonl", LINES + "[1]\n", "Line 4 of t.jsonl holds something other"),
+        ("t.xlsx", CLEAN, "as a workbook"),
+        ("t.parquet", CLEAN, "t.parquet is not a whole Parquet file"),
+        ("t.pdf", CLEAN, "Cannot tell the format"),
+    ],
+    ids=lambda value: value if isinstance(value, str) and "\n" not in value else "",
+)
+def test_refusals_name_the_cause(tmp_path, file, content, message):
+    with pytest.raises(SourceError, match=message):
+        read(tmp_path, content, file)
+
+
+@pytest.mark.parametrize(("file", "line"), [("t.csv.gz", "{0},x{0}\n"), ("t.jsonl.gz", '{{"n": {0}}}\n')])
+def test_a_long_gzip_file_that_is_cut_short_is_refused(tmp_path, file, line):
+    text = "n,x\n" * ("csv" in file) + "".join(map(line.format, range(100_000)))
+    packed = gzip.compress(text.encode(), compresslevel=1)
+    for cut in (4, 8, len(packed) // 5):
+        with pytest.raises(SourceError, match="cut short"):
+            read(tmp_path, packed[:-cut], file)
+
+
+def test_an_accent_far_down_a_windows_file(tmp_path):
+    text = "n,city\n" + "1,Bonn\n" * 60_000 + "2,Köln\n"
+    assert read(tmp_path, text.encode("cp1252")).values["city"][-2:] == ["Bonn", "Köln"]
+
+
+def test_limits(tmp_path, monkeypatch):
+    with pytest.raises(LimitError, match="5,000 columns"):
+        read(tmp_path, ",".join(f"c{number}" for number in range(5001)) + "\n")
+    for depth in (20, 5000):
+        with pytest.raises(LimitError, match="15 levels"):
+            read(tmp_path, '{"a":' * depth + "1" + "}" * depth, "t.jsonl")
+    monkeypatch.setattr(stage, "MAX_MENDED_BYTES", 50)
+    assert read(tmp_path, CLEAN).values == VALUES
+    with pytest.raises(LimitError, match="plain UTF-8"):
+        read(tmp_path, CLEAN.encode("utf-16"))
+
+
+def test_a_glob_joins_files_by_column_name(tmp_path):
+    folder = tmp_path / "daily [2026]"
+    folder.mkdir()
+    (folder / "1.csv").write_text("day,id\n2026-02-24,1\nTotal,1\n")
+    (folder / "2.csv").write_text("day,id\n2026-02-25,2\n")
+    (folder / "3.csv").write_text("ID ;coupon;Day\n3;X;2026-02-26\n")
+    (folder / "4.csv").write_text("")
+    (folder / "~$3.csv").write_text("a lock file")
+    expected = {"day": VALUES["day"], "id": [1, 2, 3], "coupon": [None, None, "X"]}
+    for pattern in ("daily [2026]/*.csv", f"{folder}/*.csv", "**/?.csv", "daily [2026]"):
+        assert read(tmp_path, file=pattern).values == expected
+    assert read(folder, file="*.csv").values == expected
+    with pytest.raises(MissingTableError):
+        read(tmp_path, file="weekly/*.csv")
+
+
+def test_parquet_folders_give_their_day(tmp_path):
+    for number in (1, 2):
+        (folder := tmp_path / f"t/day=2026-02-0{number}").mkdir(parents=True)
+        pd.DataFrame({f"x{number}": [number]}).to_parquet(folder / "part [0].parquet")
+    found = read(tmp_path, file="t/**/*.parquet", time_column="day").values
+    assert found == {"x1": [1, None], "x2": [None, 2], "day": ["2026-02-01", "2026-02-02"]}
+
+
+def test_json_objects_arrays_and_long_numbers(tmp_path):
+    lines = [{"id": 2**70, "user": {"city": "A", "a/b": 1}, "tags": [1]}, {"id": 1, "user": {"city": None}}, {"ID": 2}]
+    found = read(tmp_path, "\n".join(map(json.dumps, lines)), "t.jsonl")
+    assert found.values["id"] == [2**70, 1, None]
+    assert found.values["user.city"] == ["A", None, None]
+    assert found.values["user.a/b"] == [1, None, None]
+    assert (found.types["user"], found.types["tags"]) == ("object", "array")
+
+
+def test_a_workbook(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.title = "Notes"
+    book.active.append(["Figures are provisional"])
+    sheet = book.create_sheet("Sales")
+    rows = [
+        ["Sales"],
+        [],
+        ["day", "at", "zip", "rate", "paid"],
+        [date(2026, 2, 24), datetime(2026, 2, 24, 10, 30), "01234", 1.234, True],
+        ["25.02.2026", datetime(2026, 2, 25), "10115", 950, False],
+        ["Total", None, None, 951.234],
+    ]
+    for row in rows:
+        sheet.append([None, *row])
+    book.save(tmp_path / "t.xlsx")
+    expected = {
+        "day": ["2026-02-24", "2026-02-25"],
+        "at": ["2026-02-24 10:30:00", "2026-02-25 00:00:00"],
+        "zip": ["01234", "10115"],
+        "rate": [1.234, 950],
+        "paid": [True, False],
+    }
+    assert read(tmp_path, file="t.xlsx").values == expected
+    assert read(tmp_path, file="t.xlsx", sheet="sales", decimal=",").values == expected
+    with pytest.raises(SourceError, match="Did you mean 'Sales'"):
+        read(tmp_path, file="t.xlsx", sheet="Sale")
+
+
+def test_a_query_reads_the_file_by_its_name_and_no_other(tmp_path):
+    (tmp_path / "t.csv").write_text(SAVED["german"], encoding="utf-8")
+    with source_of(tmp_path, "t.csv") as source:
+
+        def ask(sql):
+            return source.run_untrusted(sql, timedelta(seconds=20), 5).rows
+
+        assert ask("select sum(amount) from t") == [(1241.75,)]
+        for sql in (f"copy t to '{tmp_path}/t.csv'", f"from '{tmp_path}/t.csv'", "drop view t", "from nothing"):
+            with pytest.raises(SourceError):
+                ask(sql)
+        assert ask("select count(*) from t where day > date '2026-02-24'") == [(2,)]
+    assert (tmp_path / "t.csv").read_text(encoding="utf-8") == SAVED["german"]
+
+
+def history(project, file, extra=""):
+    project.configure(f'[tables.t]\nfile = "{file}"\ntime_column = "day"\n{extra}')
+    outcome = project.run("profile", "--now", morning_after(3))
+    assert outcome.code == 0, outcome.text
+    return [row | {"table_full_name": ""} for row in project.run("history", "--json").json], outcome.err
+
+
+def test_every_format_gives_the_history_of_parquet(project):
+    frame = orders([30, 0, 25, 40])
+    project.save(frame)
+    frame.to_csv(project.folder / "a.csv", index=False, sep=";", decimal=",", encoding="utf-16")
+    frame.astype({"day": str}).to_json(project.folder / "a.jsonl", orient="records", lines=True)
+    frame.to_excel(project.folder / "a.xlsx", index=False)
+    expected, _ = history(project, "orders.parquet", "where = 'amount > 12'")
+    assert len(expected) == 4 * 5
+    for file in ("a.csv", "a.jsonl", "a.xlsx"):
+        assert history(project, file, "where = 'amount > 12'")[0] == expected
+
+
+def test_rows_without_a_readable_time_are_counted(project):
+    days = [day(0), day(0), day(1), day(1), day(1), "", "soon", "2026-02-30"]
+    (project.folder / "a.csv").write_text("id,Day \n" + "".join(f"{n},{each}\n" for n, each in enumerate(days)))
+    rows, remarks = history(project, "a.csv")
+    assert [row["num_rows"] for row in rows if row["column_name"] == "id"] == [2, 3, 0, 0]
+    assert "3 rows have an empty or unreadable time" in remarks
+
+
+def test_late_surprises_in_a_column_are_no_schema_finding(project):
+    text = "day,n,sparse\n" + "".join(f"{day(number)},{count},\n" for number in range(8) for count in range(200))
+    project.configure('[tables.t]\nfile = "a.csv"\ntime_column = "day"')
+    for last, more in [(7, ""), (8, f"{day(8)},1.6,5\n{day(8)},N/A,\n{day(8)},oops,\n")]:
+        (project.folder / "a.csv").write_text(text + more)
+        outcome = project.alert(last, "--json")
+        assert (outcome.code, outcome.json["findings"]) == (0, [])
+
+
+def test_a_clean_csv_is_read_once(project, monkeypatch):
+    statements, run = [], DuckDBSource.run
+    monkeypatch.setattr(DuckDBSource, "run", lambda self, sql: statements.append(sql) or run(self, sql))
+    orders([30] * 4).to_csv(project.folder / "a.csv", index=False)
+    history(
+        project,
+        "a.csv",
+        'max_age = "2d"\n[[checks]]\nname = "q"\ntable = "t"\nsql = "select count(*) from t"\nalert_if = "< 1"',
+    )
+    assert [sql.count("a.csv") for sql in statements if "read_csv" in sql] == [1]
