@@ -4,14 +4,33 @@ import os
 import sys
 import traceback
 from collections.abc import Sequence
+from importlib import import_module
 from typing import NoReturn
 
 import typer
 
-from healthlib.cli import drafts, measure, replay, serve, start, tell, triage, upkeep
 from healthlib.cli.output import warn
 from healthlib.cli.signals import stoppable
 from healthlib.errors import HealthlibError
+
+# In the order of --help. Each is a file in commands/, with "_" for a space or a hyphen.
+COMMANDS = (
+    "demo",
+    "add",
+    "profile",
+    "history",
+    "backtest",
+    "alert",
+    "dashboard",
+    "label",
+    "mute",
+    "suggest",
+    "freshness",
+    "config expand",
+    "config check",
+    "copy-history",
+)
+GROUPS = {"config": "Check the config, or expand a tblmonit file's patterns."}
 
 app = typer.Typer(
     help="Can I trust this table today? Start with `healthlib demo`, or `healthlib add FILE`.",
@@ -21,8 +40,24 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
-for commands in (start, measure, replay, tell, serve, triage, drafts, upkeep):
-    app.add_typer(commands.app)
+
+
+def _register() -> None:
+    groups: dict[str, typer.Typer] = {}
+    for command in COMMANDS:
+        name, file = command.split()[0], command.replace(" ", "_").replace("-", "_")
+        if name not in groups:  # Typer lists commands before groups, so each command gets a group with no name
+            groups[name] = (
+                typer.Typer(name=name, help=GROUPS[name], no_args_is_help=True) if name in GROUPS else typer.Typer()
+            )
+            app.add_typer(groups[name])
+        module = import_module(f"healthlib.cli.commands.{file}")
+        groups[name].command(command.split()[-1], context_settings=getattr(module, "CONTEXT", None))(
+            getattr(module, file)
+        )
+
+
+_register()
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:

@@ -2,7 +2,7 @@
 
 from datetime import date
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -17,3 +17,17 @@ First = Annotated[date | None, typer.Option("--from", metavar="DAY", parser=pars
 Last = Annotated[date | None, typer.Option("--to", metavar="DAY", parser=parse_day, help="The last day, included.")]
 Now = Annotated[str | None, typer.Option("--now", metavar="TIME", help="An ISO time that replaces the clock.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on standard output.")]
+Table = Annotated[str | None, typer.Option("--table", metavar="NAME", help="The table's name in the config.")]
+Note = Annotated[str, typer.Option("--note", metavar="TEXT", help="Why, for whoever looks later.")]
+Undo = Annotated[bool, typer.Option("--undo", help="Remove instead of adding.")]
+TblmonitFile = Annotated[Path, typer.Argument(metavar="FILE", help="A TOML file in tblmonit's format.")]
+ZoneFile = Annotated[
+    Path | None,
+    typer.Option("--config", metavar="FILE", help="tblmonit's time-zone YAML. Default: ~/.tblmonit.yaml."),
+]
+# tblmonit's other logging flags, accepted so that its command lines run unchanged.
+Debug = Annotated[bool, typer.Option("--verbose", "-v", "--debug", hidden=True)]
+
+
+def option(flag: str, metavar: str, text: str, **more: Any) -> Any:
+    return typer.Option(flag, metavar=metavar, help=text, **more)

@@ -1,43 +1,17 @@
-"""`dashboard`."""
+"""Start Streamlit on the pages, for `dashboard` and `demo`."""
 
 import errno
 import os
 import socket
 from importlib import import_module
 from pathlib import Path
-from typing import Annotated
-
-import typer
 
 from healthlib.bundle import ROOT
-from healthlib.cli.options import ConfigFile
 from healthlib.cli.output import warn
 from healthlib.errors import ConfigError
 
-app = typer.Typer()
-
 LOOPBACK = "127.0.0.1"
 USUAL_PORTS = range(8501, 8601)
-
-
-@app.command()
-def dashboard(
-    config: ConfigFile = None,
-    port: Annotated[
-        int | None, typer.Option("--port", metavar="N", min=1, max=65535, help="Default: the first free from 8501.")
-    ] = None,
-    address: Annotated[
-        str | None,
-        typer.Option(
-            "--address", metavar="HOST", help="Default: 127.0.0.1. Any other needs [dashboard] in the config."
-        ),
-    ] = None,
-) -> None:
-    """Serve the pages, until Ctrl+C.
-
-    Example: healthlib dashboard --port 8600
-    """
-    serve(config, port, address)
 
 
 def serve(config_path: str | Path | None, port: int | None = None, address: str | None = None) -> None:

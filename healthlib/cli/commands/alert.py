@@ -1,4 +1,4 @@
-"""`alert`."""
+"""`healthlib alert`."""
 
 from textwrap import indent
 from typing import TYPE_CHECKING, Annotated
@@ -6,9 +6,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from healthlib import phrases
-from healthlib.cli.measure import remarks
-from healthlib.cli.options import ConfigFile, Json, Now, Tables
-from healthlib.cli.output import progress, say, say_json, warn
+from healthlib.cli.options import (
+    ConfigFile,
+    Json,
+    Now,
+    Tables,
+)
+from healthlib.cli.output import progress, remarks, say, say_json, warn
 from healthlib.errors import ConfigError, HealthlibError
 
 if TYPE_CHECKING:
@@ -16,10 +20,7 @@ if TYPE_CHECKING:
 
 SHOWN_FINDINGS = 8
 
-app = typer.Typer()
 
-
-@app.command()
 def alert(
     config: ConfigFile = None,
     tables: Tables = None,

@@ -1,16 +1,19 @@
-"""`add` and `demo`."""
+"""`healthlib add`."""
 
-import shlex
 from datetime import date
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from healthlib import phrases
-from healthlib.cli.measure import describe, remarks
-from healthlib.cli.options import ConfigFile, Json, Now
-from healthlib.cli.output import progress, say, say_json, warn
+from healthlib.cli.options import (
+    ConfigFile,
+    Json,
+    Now,
+    option,
+)
+from healthlib.cli.output import describe, progress, remarks, say, say_json, say_next_steps, warn
 from healthlib.errors import ConfigError
 from healthlib.model.days import parse_day
 
@@ -18,44 +21,9 @@ if TYPE_CHECKING:
     from healthlib.tasks.add.adding import Added, AddReport
 
 SHOWN_DAYS = 5
-
-app = typer.Typer()
-
-
-def _option(flag: str, metavar: str, text: str, **more: Any) -> Any:
-    return typer.Option(flag, metavar=metavar, help=text, **more)
+CONTEXT = {"allow_extra_args": True}  # to explain a pattern that the shell has expanded
 
 
-@app.command()
-def demo(
-    folder: Annotated[Path, _option("--dir", "D", "Where to build it.")] = Path("healthlib-demo"),
-    no_serve: Annotated[bool, typer.Option("--no-serve", help="Build it, and do not open the dashboard.")] = False,
-    port: Annotated[int, _option("--port", "PORT", "The dashboard's port.", min=1, max=65535)] = 8501,
-    config: Annotated[Path | None, typer.Option("--config", hidden=True)] = None,
-) -> None:
-    """Build an example project, and open the dashboard on it.
-
-    Example: healthlib demo --dir /tmp/demo
-    """
-    from healthlib.tasks import status
-    from healthlib.tasks.context import Monitor
-    from healthlib.tasks.demo.project import build_demo
-
-    if config and config.name != "healthlib.toml":
-        raise ConfigError("The demo writes a healthlib.toml of its own. Say where with --dir.")
-    warn("Building the demo: New York's flights of 2013, and a generated shop.")
-    with progress() as report:
-        built = build_demo(config.parent if config and folder == Path("healthlib-demo") else folder, progress=report)
-    for each in status.overview(Monitor.open(built)).tables:
-        say(f"{each.table.name}: {each.health}. {each.reason}")
-    _say_next_steps(built.path, ["dashboard"] * no_serve + ["backtest", "alert --dry-run"])
-    if not no_serve:
-        from healthlib.cli.serve import serve
-
-        serve(built.path, port, "127.0.0.1")
-
-
-@app.command(context_settings={"allow_extra_args": True})
 def add(
     context: typer.Context,
     where: Annotated[
@@ -66,22 +34,22 @@ def add(
             "bigquery://project/dataset/table, or a source of the config.",
         ),
     ],
-    table: Annotated[str | None, _option("--table", "T", "The table, or a pattern such as 'orders_*'.")] = None,
-    time_column: Annotated[str | None, _option("--time-column", "C", "The column that gives a row its day.")] = None,
-    name: Annotated[str | None, _option("--name", "N", "The table's name in the config.")] = None,
+    table: Annotated[str | None, option("--table", "T", "The table, or a pattern such as 'orders_*'.")] = None,
+    time_column: Annotated[str | None, option("--time-column", "C", "The column that gives a row its day.")] = None,
+    name: Annotated[str | None, option("--name", "N", "The table's name in the config.")] = None,
     whole: Annotated[bool, typer.Option("--whole", help="No time column: measure all rows once a day.")] = False,
-    key: Annotated[list[str] | None, _option("--key", "C", "A column of the key; may be repeated.")] = None,
+    key: Annotated[list[str] | None, option("--key", "C", "A column of the key; may be repeated.")] = None,
     no_key: Annotated[bool, typer.Option("--no-key", help="Do not look for a key.")] = False,
-    until: Annotated[date | None, _option("--until", "DAY", "The last day of ended data.", parser=parse_day)] = None,
+    until: Annotated[date | None, option("--until", "DAY", "The last day of ended data.", parser=parse_day)] = None,
     live: Annotated[bool, typer.Option("--live", help="Never take the data to have ended.")] = False,
-    timezone: Annotated[str | None, _option("--timezone", "ZONE", "Where its days begin: Europe/Berlin.")] = None,
-    date_format: Annotated[str | None, _option("--date-format", "F", "How dates are written: %d/%m/%Y.")] = None,
-    decimal: Annotated[str | None, _option("--decimal", "MARK", "A file's decimal mark: . or ,")] = None,
-    delimiter: Annotated[str | None, _option("--delimiter", "MARK", "What parts a file's cells: ; or tab.")] = None,
-    header_row: Annotated[int | None, _option("--header-row", "N", "The row with a file's column names.")] = None,
-    sheet: Annotated[str | None, _option("--sheet", "NAME", "The sheet of a workbook.")] = None,
-    location: Annotated[str | None, _option("--location", "L", "BigQuery's location, such as EU.")] = None,
-    billing_project: Annotated[str | None, _option("--billing-project", "P", "The project that pays.")] = None,
+    timezone: Annotated[str | None, option("--timezone", "ZONE", "Where its days begin: Europe/Berlin.")] = None,
+    date_format: Annotated[str | None, option("--date-format", "F", "How dates are written: %d/%m/%Y.")] = None,
+    decimal: Annotated[str | None, option("--decimal", "MARK", "A file's decimal mark: . or ,")] = None,
+    delimiter: Annotated[str | None, option("--delimiter", "MARK", "What parts a file's cells: ; or tab.")] = None,
+    header_row: Annotated[int | None, option("--header-row", "N", "The row with a file's column names.")] = None,
+    sheet: Annotated[str | None, option("--sheet", "NAME", "The sheet of a workbook.")] = None,
+    location: Annotated[str | None, option("--location", "L", "BigQuery's location, such as EU.")] = None,
+    billing_project: Annotated[str | None, option("--billing-project", "P", "The project that pays.")] = None,
     config: ConfigFile = None,
     now: Now = None,
     as_json: Json = False,
@@ -124,7 +92,7 @@ def add(
             _say_added(added, result.config.path)
         if result.already:
             say(f"Already watched: {', '.join(result.already)}.")
-        _say_next_steps(result.config.path, ["dashboard", "backtest", "suggest", "alert"])
+        say_next_steps(result.config.path, ["dashboard", "backtest", "suggest", "alert"])
     for variable in result.exports:
         warn(f"The password was not saved. Before the next run, export {variable} with it, spelt as in the address.")
     problems = [f"{name} was not added: {why}" for name, why in result.failed.items()]
@@ -151,22 +119,6 @@ def _say_added(added: "Added", path: Path) -> None:
         lines += [f"  since {each.day}  {each.message}" for each in replay.settled]
     lines.append(f"Now: {added.summary.health}. {added.summary.reason}")
     say("\n  ".join([f"Added {added.table.name} to {path}.", *lines]))
-
-
-def _say_next_steps(path: Path, commands: list[str]) -> None:
-    from healthlib.config import config_path
-
-    purposes = {
-        "dashboard": "see it",
-        "backtest": "list every finding",
-        "suggest": "draft further checks",
-        "alert": "run this daily, to hear of faults in Slack",
-        "alert --dry-run": "show what Slack would be told",
-    }
-    shown = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
-    option = "" if path == config_path() else f" --config {shlex.quote(str(shown))}"
-    width = max(map(len, commands)) + len(option)
-    say("\n  ".join(["\nNext:", *(f"healthlib {each + option:<{width}}  # {purposes[each]}" for each in commands)]))
 
 
 def _as_json(result: "AddReport") -> dict[str, object]:

@@ -1,4 +1,4 @@
-"""`copy-history`."""
+"""`healthlib copy-history`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -6,7 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from healthlib import phrases
-from healthlib.cli.options import ConfigFile
+from healthlib.cli.options import (
+    ConfigFile,
+    option,
+)
 from healthlib.cli.output import say
 
 if TYPE_CHECKING:
@@ -14,17 +17,12 @@ if TYPE_CHECKING:
 
 BIGQUERY = "bigquery://"
 
-app = typer.Typer()
 
-
-@app.command("copy-history")
 def copy_history(
     target: Annotated[str, typer.Argument(metavar="TARGET", help="bigquery://PROJECT/DATASET, or a .duckdb file.")],
-    source: Annotated[
-        str | None, typer.Option("--source", metavar="PLACE", help="The history to copy. Default: the config's.")
-    ] = None,
+    source: Annotated[str | None, option("--source", "PLACE", "The history to copy. Default: the config's.")] = None,
     location: Annotated[
-        str | None, typer.Option("--location", metavar="NAME", help="Where a new BigQuery dataset is made, such as EU.")
+        str | None, option("--location", "NAME", "Where a new BigQuery dataset is made, such as EU.")
     ] = None,
     config: ConfigFile = None,
 ) -> None:

@@ -1,8 +1,7 @@
-"""`suggest`, `freshness` and `config`."""
+"""`healthlib suggest`."""
 
 import shlex
 from dataclasses import asdict
-from datetime import UTC, datetime
 from pathlib import Path
 from textwrap import indent
 from typing import TYPE_CHECKING, Annotated
@@ -10,34 +9,26 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from healthlib import phrases
-from healthlib.cli.options import ConfigFile, Json, Now, Tables
+from healthlib.cli.options import (
+    ConfigFile,
+    Json,
+    Now,
+    Tables,
+    option,
+)
 from healthlib.cli.output import progress, say, say_json, warn
-from healthlib.model.days import parse_moment
 
 if TYPE_CHECKING:
     from healthlib.tasks.context import Monitor
     from healthlib.tasks.suggest.suggesting import Advice
 
-TblmonitFile = Annotated[Path, typer.Argument(metavar="FILE", help="A TOML file in tblmonit's format.")]
-ZoneFile = Annotated[
-    Path | None,
-    typer.Option("--config", metavar="FILE", help="tblmonit's time-zone YAML. Default: ~/.tblmonit.yaml."),
-]
-# tblmonit's logging flags, accepted so that its command lines run unchanged.
-Logging = Annotated[bool, typer.Option("--verbose", "-v", "--debug", hidden=True)]
 
-app = typer.Typer()
-config_app = typer.Typer(help="Check the config, or expand a tblmonit file's patterns.", no_args_is_help=True)
-app.add_typer(config_app, name="config")
-
-
-@app.command()
 def suggest(
     config: ConfigFile = None,
     tables: Tables = None,
     accepted: Annotated[
         list[str] | None,
-        typer.Option("--accept", metavar="ID", help="Write this draft to the config; may be repeated, or be 'all'."),
+        option("--accept", "ID", "Write this draft to the config; may be repeated, or be 'all'."),
     ] = None,
     use_ai: Annotated[bool, typer.Option("--ai", help="Ask the model under [ai], which sees names and types.")] = False,
     dry_run: Annotated[
@@ -79,79 +70,6 @@ def suggest(
     for each in problems:
         warn(f"{each.table}: {each.problem}")
     raise typer.Exit(2 if problems else 0)
-
-
-@app.command()
-def freshness(
-    file: TblmonitFile,
-    detail: Annotated[bool, typer.Option("--detail", "-d", help="Say why each table is stale.")] = False,
-    fail_on_stale: Annotated[bool, typer.Option("--fail-on-stale", help="Exit 1 if any table is stale.")] = False,
-    config: ZoneFile = None,
-    now: Now = None,
-    as_json: Json = False,
-    _logging: Logging = False,
-) -> None:
-    """Print the stale BigQuery tables of a tblmonit file, one a line. It needs no healthlib.toml.
-
-    Exits 0 whether or not any is stale, and 2 if a table could not be checked.
-
-    Example: healthlib freshness tables.toml --detail
-    """
-    from healthlib.config.reading import read_tblmonit, read_tblmonit_zone
-    from healthlib.tasks.tblmonit import lapses
-
-    zone = read_tblmonit_zone(config)
-    found = lapses(read_tblmonit(file, zone), zone, parse_moment(now, zone) if now else datetime.now(UTC))
-    stale, errors = ([each for each in found if each.is_error is kind] for kind in (False, True))
-    if as_json:
-        groups = {"stale": stale, "errors": errors}
-        say_json({key: [{"table": each.table, "reason": each.reason} for each in groups[key]] for key in groups})
-    else:
-        for line in dict.fromkeys(each.table + f" ({each.reason.rstrip('.')})" * detail for each in stale):
-            say(line)
-    for each in errors:
-        warn(f"Error: {each.table} could not be checked. {each.reason}")
-    raise typer.Exit(2 if errors else 1 if stale and fail_on_stale else 0)
-
-
-@config_app.command()
-def expand(file: TblmonitFile, config: ZoneFile = None, _logging: Logging = False) -> None:
-    """Match a tblmonit file's patterns against BigQuery, and print a file that `freshness` accepts.
-
-    Example: healthlib config expand patterns.toml > tables.toml
-    """
-    from healthlib.config.reading import read_tblmonit, read_tblmonit_zone
-    from healthlib.config.tblmonit import to_toml
-    from healthlib.tasks import tblmonit
-
-    entries, notes = tblmonit.expand(read_tblmonit(file, read_tblmonit_zone(config), patterns=True))
-    typer.echo(to_toml(entries).encode())  # TOML is UTF-8, whatever the console's encoding
-    for note in notes:
-        warn(note)
-
-
-@config_app.command()
-def check(config: ConfigFile = None, tables: Tables = None, now: Now = None, as_json: Json = False) -> None:
-    """Validate the config, its connections, the columns and queries in it, the history and the webhook variable.
-
-    Exits 0, or 2 if anything is wrong. It stores and sends nothing.
-
-    Example: healthlib config check
-    """
-    from healthlib.tasks.config_check import check_config
-    from healthlib.tasks.context import Monitor
-
-    monitor = Monitor.open(config, now)
-    remarks = check_config(monitor, tables)
-    errors = sum(each.level == "error" for each in remarks)
-    if as_json:
-        say_json({"ok": not errors, "remarks": remarks})
-    else:
-        for each in remarks:
-            say(f"{each.level.upper():8} {each.series_key}: {each.message}")
-        outcome = f"has {phrases.plural(errors, 'problem')}" if errors else "is valid"
-        say(f"{monitor.config.path.name} {outcome}.")
-    raise typer.Exit(2 if errors else 0)
 
 
 def _accept(monitor: "Monitor", advice: list["Advice"], ids: list[str], dry_run: bool, as_json: bool) -> None:

@@ -1,4 +1,4 @@
-"""`backtest`."""
+"""`healthlib backtest`."""
 
 from itertools import groupby
 from typing import TYPE_CHECKING, Annotated
@@ -6,17 +6,22 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from healthlib import phrases
-from healthlib.cli.options import ConfigFile, First, Json, Last, Now, Tables
+from healthlib.cli.options import (
+    ConfigFile,
+    First,
+    Json,
+    Last,
+    Now,
+    Tables,
+    option,
+)
 from healthlib.cli.output import say, say_json, warn
 
 if TYPE_CHECKING:
     from healthlib.checks.tuning.trials import Trial
     from healthlib.tasks.judging import Replay
 
-app = typer.Typer()
 
-
-@app.command()
 def backtest(
     config: ConfigFile = None,
     tables: Tables = None,
@@ -25,9 +30,9 @@ def backtest(
     sweep: Annotated[
         bool, typer.Option("--sweep", help="Show what other values of each written check would do.")
     ] = False,
-    column: Annotated[str | None, typer.Option("--column", metavar="NAME", help="Sweep a rule on this column.")] = None,
-    metric: Annotated[str | None, typer.Option("--metric", metavar="NAME", help="Sweep a rule on this metric.")] = None,
-    rule: Annotated[str | None, typer.Option("--rule", metavar="RULE", help="auto, jump, drop or limit.")] = None,
+    column: Annotated[str | None, option("--column", "NAME", "Sweep a rule on this column.")] = None,
+    metric: Annotated[str | None, option("--metric", "NAME", "Sweep a rule on this metric.")] = None,
+    rule: Annotated[str | None, option("--rule", "RULE", "auto, jump, drop or limit.")] = None,
     now: Now = None,
     as_json: Json = False,
 ) -> None:

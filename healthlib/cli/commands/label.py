@@ -1,0 +1,58 @@
+"""`healthlib label`."""
+
+from datetime import date
+from typing import Annotated
+
+import typer
+
+from healthlib import phrases
+from healthlib.cli.options import (
+    ConfigFile,
+    First,
+    Json,
+    Last,
+    Note,
+    Now,
+    Table,
+    Undo,
+    option,
+)
+from healthlib.cli.output import say, say_json
+from healthlib.errors import ConfigError
+from healthlib.model.days import DayRange, parse_day
+
+
+def label(
+    kind: Annotated[str | None, typer.Argument(help="incident, expected or new_normal. Leave out to list.")] = None,
+    table: Table = None,
+    day: Annotated[date | None, option("--day", "DAY", "A single day.", parser=parse_day)] = None,
+    first: First = None,
+    last: Last = None,
+    note: Note = "",
+    undo: Undo = False,
+    config: ConfigFile = None,
+    now: Now = None,
+    as_json: Json = False,
+) -> None:
+    """Mark days as an incident, as expected or as a new normal; or list or undo labels.
+
+    Example: healthlib label expected --table orders --day 2026-11-27 --note "Black Friday"
+    """
+    from healthlib.tasks import triage
+    from healthlib.tasks.context import Monitor
+
+    monitor, start = Monitor.open(config, now), day or first
+    if not kind and not undo:
+        found, heading = triage.labels(monitor, [table] if table else None), "There {} {}."
+    elif not table or not start or (day and (first or last)):
+        raise ConfigError("Say which days: give --table, and either --day or --from and --to.")
+    elif kind and not undo:
+        found, heading = triage.label(monitor, table, DayRange(start, last or start), kind, note), "Saved {1}."
+    else:
+        found, heading = triage.unlabel(monitor, table, DayRange(start, last or start)), "Removed {1}."
+    if as_json:
+        return say_json({"labels": found})
+    say(heading.format("is" if len(found) == 1 else "are", phrases.plural(len(found), "label")))
+    for each in found:
+        say(f"  {each.table}  {each.day}  {each.kind}  {each.note}".rstrip())
+    return None
