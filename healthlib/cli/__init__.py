@@ -11,6 +11,7 @@ import typer
 
 from healthlib.cli.output import warn
 from healthlib.cli.signals import stoppable
+from healthlib.cli.verbose import with_verbose
 from healthlib.errors import HealthlibError
 
 # In the order of --help. Each is a file in commands/, with "_" for a space or a hyphen.
@@ -43,18 +44,17 @@ app = typer.Typer(
 
 
 def _register() -> None:
-    groups: dict[str, typer.Typer] = {}
+    groups = {name: typer.Typer(name=name, help=text, no_args_is_help=True) for name, text in GROUPS.items()}
+    parents = []
     for command in COMMANDS:
-        name, file = command.split()[0], command.replace(" ", "_").replace("-", "_")
-        if name not in groups:  # Typer lists commands before groups, so each command gets a group with no name
-            groups[name] = (
-                typer.Typer(name=name, help=GROUPS[name], no_args_is_help=True) if name in GROUPS else typer.Typer()
-            )
-            app.add_typer(groups[name])
+        group, _, name = command.rpartition(" ")
+        file = command.replace(" ", "_").replace("-", "_")
         module = import_module(f"healthlib.cli.commands.{file}")
-        groups[name].command(command.split()[-1], context_settings=getattr(module, "CONTEXT", None))(
-            getattr(module, file)
-        )
+        # Typer lists groups last. A group with no name keeps a command in its place.
+        parents.append(parent := groups[group] if group else typer.Typer())
+        parent.command(name, context_settings=getattr(module, "CONTEXT", None))(with_verbose(getattr(module, file)))
+    for parent in dict.fromkeys(parents):
+        app.add_typer(parent)
 
 
 _register()

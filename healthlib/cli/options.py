@@ -25,8 +25,8 @@ ZoneFile = Annotated[
     Path | None,
     typer.Option("--config", metavar="FILE", help="tblmonit's time-zone YAML. Default: ~/.tblmonit.yaml."),
 ]
-# tblmonit's other logging flags, accepted so that its command lines run unchanged.
-Debug = Annotated[bool, typer.Option("--verbose", "-v", "--debug", hidden=True)]
+# tblmonit's other logging flag, accepted so that its command lines run unchanged.
+Debug = Annotated[bool, typer.Option("--debug", hidden=True)]
 
 
 def option(flag: str, metavar: str, text: str, **more: Any) -> Any:

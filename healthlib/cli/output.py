@@ -81,8 +81,8 @@ def say_next_steps(path: Path, commands: list[str]) -> None:
         "dashboard": "see it",
         "backtest": "list every finding",
         "suggest": "draft further checks",
-        "alert": "run this daily, to hear of faults in Slack",
-        "alert --dry-run": "show what Slack would be told",
+        "alert": "run this daily, to get alerts in Slack",
+        "alert --dry-run": "show what would be sent to Slack",
     }
     shown = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
     option = "" if path == config_path() else f" --config {shlex.quote(str(shown))}"

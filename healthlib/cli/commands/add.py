@@ -45,7 +45,7 @@ def add(
     timezone: Annotated[str | None, option("--timezone", "ZONE", "Where its days begin: Europe/Berlin.")] = None,
     date_format: Annotated[str | None, option("--date-format", "F", "How dates are written: %d/%m/%Y.")] = None,
     decimal: Annotated[str | None, option("--decimal", "MARK", "A file's decimal mark: . or ,")] = None,
-    delimiter: Annotated[str | None, option("--delimiter", "MARK", "What parts a file's cells: ; or tab.")] = None,
+    delimiter: Annotated[str | None, option("--delimiter", "MARK", "A file's separator: ; or tab.")] = None,
     header_row: Annotated[int | None, option("--header-row", "N", "The row with a file's column names.")] = None,
     sheet: Annotated[str | None, option("--sheet", "NAME", "The sheet of a workbook.")] = None,
     location: Annotated[str | None, option("--location", "L", "BigQuery's location, such as EU.")] = None,

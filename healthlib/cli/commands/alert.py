@@ -55,7 +55,7 @@ def alert(
     except HealthlibError as error:
         mistyped = loaded and loaded.tables and isinstance(error, ConfigError)  # an argument, so someone is watching
         if not dry_run and not mistyped and alerting.tell_of_failure(error, loaded):
-            warn("Slack was told of this failure:")
+            warn("This failure was sent to Slack:")
         raise
     if as_json:
         say_json(_as_json(report))
@@ -96,7 +96,7 @@ def _print(report: "AlertReport", dry_run: bool, is_set_up: bool) -> None:
     elif report.sending.sent:
         say(f"Sent {phrases.plural(len(report.sending.sent), 'message')} to Slack.")
     elif report.judged.notifying and is_set_up and not report.problems:
-        say("Slack has heard of this already.")
+        say("This was already sent to Slack.")
 
 
 def _as_json(report: "AlertReport") -> dict[str, object]:
