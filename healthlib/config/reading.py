@@ -111,7 +111,7 @@ def _explain(problem: ErrorDetails, model: type[Section]) -> str:
     place, known = _locate(problem["loc"], model)
     if problem["type"] == "extra_forbidden":
         key = str(problem["loc"][-1])
-        hint = nearest(key, known.model_fields)
+        hint = nearest(key, known.known_keys())
         if key in model.model_fields and not isinstance(problem["input"], dict):
             hint = "It belongs at the top of the file, before the first [section]."
         elif isinstance(problem["input"], dict) and len(problem["loc"]) == 3 and not hint.startswith("Did"):
@@ -149,9 +149,9 @@ def _locate(steps: tuple[int | str, ...], model: type[Section]) -> tuple[str, ty
     for step in steps:
         if isinstance(step, int):
             place += f" (entry {step + 1})"
-        elif named or step in model.model_fields:
+        elif named or step in model.known_keys():
             place += f".{step}"
-            annotation = None if named else model.model_fields[step].annotation
+            annotation = None if named else getattr(model.model_fields.get(step), "annotation", None)
             inner = [each for each in (annotation, *get_args(annotation)) if isinstance(each, type)]
             model = next((each for each in inner if issubclass(each, Section)), model)
             named = getattr(annotation, "__origin__", None) is dict

@@ -10,6 +10,7 @@ from itertools import chain, count
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
+from healthlib.config.engines import Engine, engine
 from healthlib.config.queries import parameters
 from healthlib.config.settings import EVERY, Check, Compare, Settings, SourceSettings, TableSettings
 from healthlib.config.tblmonit import SHARDS, Entry
@@ -51,12 +52,12 @@ class Table(TableSettings):
     column_names: frozenset[str] = frozenset()  # folded. A bare name means one of these rather than a metric
 
     @property
-    def engine(self) -> str:
-        return self.connection.engine if self.connection else "file"
+    def engine(self) -> Engine:
+        return self.connection.engine if self.connection else engine("file")
 
     @property
     def dialect(self) -> str:
-        return "duckdb" if self.engine == "file" else self.engine
+        return self.engine.dialect
 
     @property
     def address(self) -> str:
@@ -94,11 +95,11 @@ class Table(TableSettings):
         asked = self.max_age or self.freshness or self.freshness_column or self.shard
         if not asked and self.due is None:
             return None
-        if not asked and self.profile and (self.time_column or self.engine == "postgres"):
+        if not asked and self.profile and (self.time_column or not self.engine.modified):
             return "rows" if self.time_column else None
         if self.freshness:
             return self.freshness
-        by_time = self.time_column and (not self.shard or self.engine == "postgres")
+        by_time = self.time_column and (not self.shard or not self.engine.modified)
         return "column" if self.freshness_column or by_time else "modified"
 
     def shard_day(self, today: date) -> date | None:
@@ -183,7 +184,7 @@ def resolve(settings: Settings, path: Path, text: str = "", included: Sequence[E
         elif check.title in declared:
             raise ConfigError(f"{where}: the name '{check.title}' is taken by a table or another check. Rename it.")
         else:
-            is_daily = parameters(check.sql or "", settings.sources[check.source or ""].engine)
+            is_daily = parameters(check.sql or "", settings.sources[check.source or ""].engine.dialect)
             time_column = DAY_PARAMETER if is_daily else None
             declared[check.title] = TableSettings(source=check.source, profile=False, time_column=time_column)
         siblings = checks.setdefault(check.table or check.title, [])
@@ -221,10 +222,13 @@ def resolve(settings: Settings, path: Path, text: str = "", included: Sequence[E
 
 def _include(entry: Entry, sources: dict[str, SourceSettings], tables: dict[str, TableSettings]) -> None:
     """Add a table of a tblmonit file. It uses the config's source for its project, if there is one."""
-    source = next((name for name, each in sources.items() if each.bigquery == entry.project), None)
+    own = SourceSettings.model_validate(entry.source)
+    source = next(
+        (name for name, each in sources.items() if (each.engine, each.address) == (own.engine, own.address)), None
+    )
     if source is None:
         source = _unused(entry.project, sources)
-        sources[source] = SourceSettings(bigquery=entry.project)
+        sources[source] = own
     table = TableSettings(source=source, table=f"{entry.dataset}.{entry.table}", profile=False, freshness="modified")
     thresholds = {"due": entry.due, "max_age": entry.max_age, "shard": SHARDS.get(entry.shard)}
     tables[_unused(composed(f"{entry.project}.{table.table}"), tables)] = table.model_copy(update=thresholds)
@@ -245,8 +249,9 @@ def _require_freshness(table: Table) -> None:
         raise ConfigError(f'{where}: freshness needs a limit. Add max_age = "24h", or due = "09:00".')
     if by == "modified" and table.freshness_column:
         raise ConfigError(f'{where}: freshness = "modified" reads no column. Remove it, or freshness_column.')
-    if by == "modified" and table.engine == "postgres":
-        raise ConfigError(f"{where}: Postgres keeps no last-modified time. For freshness, set freshness_column.")
+    if by == "modified" and not table.engine.modified:
+        title = table.engine.title
+        raise ConfigError(f"{where}: {title} keeps no last-modified time. For freshness, set freshness_column.")
     if table.shard and table.file and "*" not in table.file:
         raise ConfigError(f"{where}: with shard, file needs a * where the day goes, as in orders_*.csv.")
 

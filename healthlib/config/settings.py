@@ -1,6 +1,7 @@
 """The keys of healthlib.toml, as they are written."""
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -9,6 +10,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ByteSize, ConfigDict, Field, model_validator
 
 from healthlib.config import values
+from healthlib.config.engines import Engine, engines
 from healthlib.config.values import Limit
 from healthlib.errors import nearest
 from healthlib.model.catalogue import PUBLIC, Unit
@@ -25,7 +27,8 @@ def _path(text: str) -> str:
     if re.search(r"[\x00-\x1f]", text):
         raise ValueError("a backslash in the path was read as an escape. Use forward slashes or 'single quotes'")
     if values.is_address(text):
-        raise ValueError("must be a path, not an address. A database goes under [sources], as postgres or bigquery")
+        remote = " or ".join(each.name for each in engines() if not each.local)
+        raise ValueError(f"must be a path, not an address. A database goes under [sources], as {remote}")
     return text.replace("\\", "/")
 
 
@@ -106,6 +109,10 @@ Placeholders = Annotated[tuple[bool | int | float | str | datetime | date, ...],
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, allow_inf_nan=False)
 
+    @classmethod
+    def known_keys(cls) -> list[str]:
+        return list(cls.model_fields)
+
     def _one_of(self, *names: str) -> str:
         given = [name for name in names if getattr(self, name) is not None]
         if len(given) != 1:
@@ -148,24 +155,36 @@ class AiSettings(Section):
 
 
 class SourceSettings(Section):
-    duckdb: FilePath | None = None
-    postgres: Name | None = Field(default=None, repr=False)
-    bigquery: Name | None = None
-    billing_project: Name | None = None
-    location: Name | None = None
-    labels: dict[str, str] = Field(default_factory=dict)
+    """Each engine's subclass adds its keys. The one that bears the engine's name holds the address."""
+
     timeout: Duration = timedelta(minutes=30)
 
     @property
-    def engine(self) -> str:
-        return self._one_of("duckdb", "postgres", "bigquery")
+    def engine(self) -> Engine:
+        return next(each for each in engines() if each.settings is type(self))
 
-    @model_validator(mode="after")
-    def _one_engine(self) -> Self:
-        stray = self.model_fields_set & {"billing_project", "location", "labels"}
-        if self.engine != "bigquery" and stray:
-            raise ValueError(f"{min(stray)} is only for a BigQuery source")
-        return self
+    @property
+    def address(self) -> str:
+        return str(getattr(self, self.engine.name))
+
+    @classmethod
+    def known_keys(cls) -> list[str]:
+        return list(dict.fromkeys(key for each in engines() if each.settings for key in each.settings.model_fields))
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _of_its_engine(cls, raw: Any, validate: Callable[[Any], "SourceSettings"]) -> "SourceSettings":
+        if cls is not SourceSettings or not isinstance(raw, dict):
+            return validate(raw)
+        known = cls.known_keys()
+        validate({key: value for key, value in raw.items() if key not in known})  # refuses each
+        kinds = {each.name: each.settings for each in engines() if each.settings}
+        if len(named := [kind for name, kind in kinds.items() if name in raw]) != 1:
+            raise ValueError(f"set exactly one of {', '.join(kinds)}")
+        if stray := min(raw.keys() - named[0].model_fields.keys(), default=None):
+            owners = [each.title for each in engines() if each.settings and stray in each.settings.model_fields]
+            raise ValueError(f"{stray} is only for a {' or '.join(owners)} source")
+        return named[0].model_validate(raw)
 
 
 class TableSettings(Section):

@@ -47,6 +47,11 @@ class Entry:
     def max_age(self) -> timedelta | None:
         return values.parse_duration(self.duration) if self.duration else None
 
+    @property
+    def source(self) -> dict[str, str]:
+        """As a section of [sources]."""
+        return {"bigquery": self.project}
+
 
 def entries_of(raw: Mapping[str, Any], zone: ZoneInfo) -> list[Entry]:
     """The entries of a parsed file, of either form."""

@@ -1,24 +1,17 @@
-"""One folder per engine. A driver is imported only when its engine is used."""
+"""One folder per engine, each listed in config/engines.py. A driver is imported only when its engine is used."""
 
 from importlib import import_module
 
 from healthlib.config import Table
+from healthlib.config.engines import REGISTRY
 from healthlib.config.values import expand, is_address
 from healthlib.errors import ConfigError
 from healthlib.sources.base import Budget, Source
 
-_ENGINES = {
-    "duckdb": ("duckdb", "DuckDBSource"),
-    "file": ("files", "FileSource"),
-    "postgres": ("postgres", "PostgresSource"),
-    "bigquery": ("bigquery", "BigQuerySource"),
-}
-
 
 def connect(table: Table, budget: Budget) -> Source:
-    setting = f"sources.{table.source}"
-    if table.connection and table.connection.duckdb and is_address(expand(table.connection.duckdb, setting)):
-        raise ConfigError(f"{setting}: duckdb must be a path, but its variable holds an address. Correct it.")
-    module, name = _ENGINES[table.engine]
-    source: type[Source] = getattr(import_module(f"{__name__}.{module}.source"), name)
+    engine, setting = table.engine, f"sources.{table.source}"
+    if table.connection and engine.local and is_address(expand(table.connection.address, setting)):
+        raise ConfigError(f"{setting}: {engine.name} must be a path, but its variable holds an address. Correct it.")
+    source: type[Source] = getattr(import_module(f"{REGISTRY[engine.name]}.source"), engine.source)
     return source(table, budget)

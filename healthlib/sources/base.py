@@ -150,13 +150,13 @@ class Source(ABC):
     """A read-only connection on behalf of one table. It raises only healthlib's own errors."""
 
     dialect: Dialect
-    metered = False  # queries cost money
     bytes_billed = 0
     planning = False  # set by a dry run: nothing that costs money may be sent
 
     def __init__(self, table: Table, budget: Budget) -> None:
         self.table = table
         self.budget = budget
+        self.metered = table.engine.metered
 
     @abstractmethod
     def describe(self) -> Relation:

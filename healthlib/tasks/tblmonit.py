@@ -43,7 +43,7 @@ def lapses(entries: Sequence[Entry], zone: ZoneInfo, now: datetime) -> list[Laps
     def check(table: Table) -> Lapse | None:
         assert table.connection
         dated = next(shards(table, local_day(now, zone))) if table.shard else table
-        name = f"{table.connection.bigquery}.{dated.address}"
+        name = f"{table.connection.address}.{dated.address}"
         if table.source not in down:  # else each of its tables would wait for it in turn
             try:
                 with connect(table, Budget(Settings().max_bytes)) as source:
@@ -51,7 +51,7 @@ def lapses(entries: Sequence[Entry], zone: ZoneInfo, now: datetime) -> list[Laps
             except SourceDownError as error:
                 down[table.source] = str(error)
         if table.source in down:
-            return Lapse(table.connection.bigquery or "", down[table.source], is_error=True)
+            return Lapse(table.connection.address, down[table.source], is_error=True)
         if reading.error:
             return Lapse(name, reading.error, is_error=True)
         return Lapse(name, describe(table, reading, True)) if is_stale(table, reading.exact, now) else None

@@ -239,7 +239,7 @@ def test_the_reference_lists_every_key_under_its_section(section):
     [part] = [each for each in REFERENCE.split("\n## ")[1:] if heading in each.partition("\n")[0]]
     listed = set(re.findall(r"`(?:jump\.)?(\w+)`", " ".join(re.findall(r"^\| ([^|]+)", part, re.MULTILINE))))
     wanted = {
-        key for key in section.model_fields if section is not settings.Settings or key not in map(holders.get, SECTIONS)
+        key for key in section.known_keys() if section is not settings.Settings or key not in map(holders.get, SECTIONS)
     }
     assert wanted <= listed
 

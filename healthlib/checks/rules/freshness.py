@@ -21,8 +21,6 @@ MISSING = "missing"  # a reading's `exact` where the table is not there; None is
 HOUR = timedelta(hours=1)
 CLOSED_WEEKS = 4  # how far back a weekday is looked up, to tell whether it is always empty
 
-_MODIFIED = {"file": "file", "duckdb": "database file"}
-
 
 def reading_key(table: Table) -> str:
     """Names what is read. The limits are no part of it, so stored readings are judged again when they change."""
@@ -75,7 +73,7 @@ def describe(table: Table, reading: Reading, stale: bool) -> str:
     if table.freshness_by == "column":
         seen = f"The newest {column} is {when}"
     else:
-        seen = f"The {_MODIFIED.get(table.engine, 'table')} last changed {when}"
+        seen = f"The {table.engine.modified} last changed {when}"
     if reading.at > newest:
         seen += f", {phrases.duration(reading.at - newest)} ago"
     if table.max_age:

@@ -25,6 +25,7 @@ from healthlib.errors import (
 from healthlib.model.profiles import TIMES, Kind
 from healthlib.model.tables import TableCounts
 from healthlib.sources.base import Budget, Column, Layout, Relation, Result, Row, Source, distinct_names, find_column
+from healthlib.sources.bigquery import Settings
 from healthlib.sources.bigquery.client import PROJECT, CapError, DeniedError, Gateway
 from healthlib.sources.bigquery.counts import partition_counts
 from healthlib.sources.bigquery.partitions import INGESTED, SUFFIX, Partitioning, Survey, near, partitioning_of, shards
@@ -51,13 +52,12 @@ class Address(NamedTuple):
 
 class BigQuerySource(Source):
     dialect = DIALECT
-    metered = True
 
     def __init__(self, table: Table, budget: Budget) -> None:
         super().__init__(table, budget)
-        assert table.connection
+        assert isinstance(table.connection, Settings)
         settings, where = table.connection, f"sources.{table.source}"
-        self._project = _project(settings.bigquery or "", f"{where}.bigquery")
+        self._project = _project(settings.bigquery, f"{where}.bigquery")
         billing = _project(settings.billing_project or self._project, f"{where}.billing_project")
         label = re.sub(r"[^a-z0-9_-]", "_", table.name.lower())[:63]
         labels = {"healthlib_table": label, **settings.labels}

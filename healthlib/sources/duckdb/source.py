@@ -191,7 +191,7 @@ class DuckDBSource(Source):
     @property
     def _path(self) -> Path:
         assert self.table.connection
-        written = expand(self.table.connection.duckdb or "", f"sources.{self.table.source}")
+        written = expand(self.table.connection.address, f"sources.{self.table.source}")
         return self.table.folder / Path(written).expanduser()
 
     def _describe(self) -> Relation:

@@ -80,7 +80,7 @@ class PostgresSource(Source):
         super().__init__(table, budget)
         assert table.connection
         setting = f"sources.{table.source}"
-        self._session = Session(expand(table.connection.postgres or "", setting), setting, table.connection.timeout)
+        self._session = Session(expand(table.connection.address, setting), setting, table.connection.timeout)
         self._indexed: set[str] = set()
         self._required: set[str] = set()
         # This also connects, so that a server that is down is reported before any table is.

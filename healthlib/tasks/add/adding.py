@@ -90,7 +90,7 @@ class _Draft:
         ready = dict(config.tables)
         for name in tables:
             if self.place.secret and (connection := ready[name].connection):
-                connection = connection.model_copy(update={"postgres": self.place.secret})
+                connection = connection.model_copy(update={connection.engine.name: self.place.secret})
                 ready[name] = ready[name].model_copy(update={"connection": connection})
         return Monitor.open(replace(config, tables=ready), self.now)
 
@@ -287,7 +287,7 @@ def _convertible(draft: _Draft, table: Table, keys: Keys, relation: Relation, bu
             if (time := source.describe().time) and time.kind in TIMES:
                 return [column]
     if named:
-        remedy = "--date-format" if table.engine in ("file", "duckdb") else "a view that converts it"
+        remedy = "--date-format" if table.engine.reads_date_format else "a view that converts it"
         raise ConfigError(
             f"'{named[0]}' is named like a time, but its values cannot be read as dates. Pass {remedy}, "
             "or another --time-column, or --whole to measure all rows once a day."

@@ -2,22 +2,14 @@
 
 import os
 import re
-from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from urllib.parse import unquote
 
-from healthlib.config import Config, SourceSettings
+from healthlib.config import Config
+from healthlib.config.engines import Address, Engine, engines, examples
 from healthlib.config.values import expand
 from healthlib.errors import ConfigError
 
-_POSTGRES_URL = re.compile(r"postgres(?:ql)?(?:\+\w+)?://(.*)", re.IGNORECASE | re.DOTALL)
-_POSTGRES_PAIRS = re.compile(r"(?:^|\s)(?:host|hostaddr|dbname|service|user|password)\s*=")
-_PASSWORD_IN_QUERY = re.compile(r"[?&](?P<key>(?:ssl)?password)=(?P<value>[^&]+)", re.IGNORECASE)
-_PASSWORD_IN_LOGIN = re.compile(r"^[^:]+://[^:/@?]*:(?P<key>)(?P<value>[^@/]+)@")
-_PASSWORD_IN_PAIRS = re.compile(
-    r"(?P<key>(?:ssl)?password)\s*=\s*(?P<mark>')?(?P<value>(?(mark)(?:\\.|[^'\\])+|(?:\\.|[^\s'])\S*))", re.IGNORECASE
-)
 _REFERENCE = re.compile(r"\$\{\w+\}")
 
 
@@ -33,26 +25,28 @@ class Place:
 
 
 def locate(where: str, config: Config, source_keys: dict[str, str]) -> Place:
-    """`source_keys` are further settings of a BigQuery source. No message repeats a connection string."""
+    """`source_keys` are further settings of the source. No message repeats a connection string."""
     where = where.strip()
-    if where.lower().startswith("bigquery://"):
-        return _bigquery(where[len("bigquery://") :], config, source_keys)
-    if source_keys:
-        raise ConfigError("--location and --billing-project are for a bigquery:// table. Leave them out.")
-    if _REFERENCE.fullmatch(where):
-        return _source(config, "postgres", where, _database(expand(where, "The connection")))
-    if _POSTGRES_URL.fullmatch(where) or (_POSTGRES_PAIRS.search(where) and not re.search(r"\.\w+$|[/\\]\*", where)):
-        return _postgres(where, config)
-    if "://" in where or not where or (re.search(r":.*@|password\s*=", where) and not os.path.lexists(where)):
-        raise ConfigError(
-            "healthlib cannot read that kind of address. Give a local file or glob, a DuckDB file, "
-            "postgresql://user@host/database or bigquery://project/dataset/table."
-        )
+    is_variable = bool(_REFERENCE.fullmatch(where))
+    engine, address = _claimed(expand(where, "The connection") if is_variable else where, local=False)
+    able = [each for each in engines() if each.settings and source_keys.keys() <= each.settings.model_fields.keys()]
+    if source_keys and engine not in able:
+        raise ConfigError(f"--location and --billing-project are for a {able[0].name}:// table. Leave them out.")
+    if is_variable:  # if no engine knows its value, the first that connects says what is wrong with it
+        engine = engine or next(each for each in engines() if not each.local)
+        address = Address(where, address.name if address else engine.name)
+    if engine and address:
+        return _source(config, engine, address, source_keys)
+    is_secret = re.search(r":.*@|password\s*=", where) and not os.path.lexists(where)
+    if "://" in where or not where or is_secret:
+        *some, last = "a local file or glob", *examples()
+        raise ConfigError(f"healthlib cannot read that kind of address. Give {', '.join(some)} or {last}.")
     path = Path(os.path.normpath(Path(where).expanduser().absolute()))
     if where in config.settings.sources and not os.path.isfile(path):  # noqa: PTH113 (it never raises)
         return Place(source=where)
     written = (path.relative_to(config.folder) if path.is_relative_to(config.folder) else path).as_posix()
-    return _source(config, "duckdb", written, path.stem) if _is_duckdb(path) else Place(file=written)
+    engine, address = _claimed(str(path), local=True)
+    return _source(config, engine, replace(address, text=written), {}) if engine and address else Place(file=written)
 
 
 def plain_name(text: str, otherwise: str) -> str:
@@ -64,75 +58,37 @@ def unused(name: str, taken: set[str]) -> str:
     return next(each for each in (name, *(f"{name}_{n}" for n in range(2, len(taken) + 3))) if each not in taken)
 
 
-def _is_duckdb(path: Path) -> bool:
-    with suppress(OSError), path.open("rb") as file:
-        if file.read(12)[8:] == b"DUCK" and path.suffix.lower() not in (".csv", ".tsv", ".txt"):
-            return True
-    return path.suffix.lower() in (".duckdb", ".ddb", ".db")
+def _claimed(where: str, local: bool) -> tuple[Engine, Address] | tuple[None, None]:
+    claims = ((each, address) for each in engines() if each.local == local and (address := each.parse(where)))
+    return next(claims, (None, None))
 
 
-def _bigquery(address: str, config: Config, source_keys: dict[str, str]) -> Place:
-    parts = address.strip("/").split("/") if "/" in address.strip("/") else address.strip("/").rsplit(".", 2)
-    if len(parts) == 2 and "." in parts[1]:
-        parts[1:] = parts[1].split(".", 1)
-    if len(parts) not in (2, 3) or not all(parts):
-        raise ConfigError("Write a BigQuery table as bigquery://project/dataset/table. The table may be a pattern.")
-    found = _source(config, "bigquery", parts[0], parts[0], source_keys)
-    return Place(source=found.source, keys=found.keys, container=parts[1], table=parts[2] if parts[2:] else None)
+def _source(config: Config, engine: Engine, address: Address, more: dict[str, str]) -> Place:
+    """The source of the config that has this address, or else a new one. No password goes into the config."""
+    sources, place = config.settings.sources, Place(container=address.container, table=address.table)
+    passwords = [each for each in address.passwords if not _REFERENCE.fullmatch(each["value"])]
+    holders = sorted(variable for variable, value in os.environ.items() if value == address.text and variable != "_")
 
+    def same(name: str, keys: dict[str, str]) -> bool:
+        return all(getattr(sources[name], key, None) == value for key, value in keys.items())
 
-def _postgres(given: str, config: Config) -> Place:
-    dsn, table, patterns = given, None, [_PASSWORD_IN_PAIRS]
-    if url := _POSTGRES_URL.fullmatch(given):
-        login, at, _ = _PASSWORD_IN_QUERY.sub("", url[1]).rpartition("@")
-        if ":" in login and re.search("[/@]", login):
-            raise ConfigError("The URL has a / or an @ before its host. In a user or a password, write %2F and %40.")
-        address, mark, query = url[1][len(login + at) :].partition("?")
-        parts = address.split("/", 2)
-        table = unquote(parts.pop()).replace("/", ".") or None if len(parts) == 3 else None
-        dsn = f"postgresql://{login}{at}{'/'.join(parts)}{mark}{query}"
-        patterns = [_PASSWORD_IN_LOGIN, _PASSWORD_IN_QUERY]
-    passwords = [found for each in patterns for found in each.finditer(dsn) if not _REFERENCE.fullmatch(found["value"])]
-    name = _database(_without(dsn, passwords, ["x"] * len(passwords)))
-    holders = sorted(variable for variable, value in os.environ.items() if value == dsn and variable != "_")
     if holders or not passwords:  # `healthlib add "$DATABASE_URL"` keeps reading that variable
-        found = _source(config, "postgres", f"${{{holders[0]}}}" if holders and passwords else dsn, name)
-        return Place(source=found.source, keys=found.keys, table=table)
+        keys = {engine.name: f"${{{holders[0]}}}" if passwords else address.text, **more}
+        if known := [name for name in sources if same(name, keys)]:
+            return replace(place, source=known[0])
+        return replace(place, source=unused(plain_name(address.name, engine.name), set(sources)), keys=keys)
     # Two servers can have a database of one name, and each needs its own variable.
     taken: set[str] = set()
     while True:
-        source = unused(name, taken)
+        source = unused(address.name, taken)
         prefix = re.sub(r"^(?=\d)|\W", "_", source.upper(), flags=re.ASCII)
         variables = [f"{prefix}_{(each['key'] or 'password').upper()}" for each in passwords]
-        written = _without(dsn, passwords, [f"${{{variable}}}" for variable in variables])
-        known = config.settings.sources.get(source)
+        keys = {engine.name: replace(address, passwords=passwords).without([f"${{{v}}}" for v in variables]), **more}
         free = all(
             os.environ.get(v, each["value"]) == each["value"] for v, each in zip(variables, passwords, strict=True)
         )
-        if known.postgres == written if known else free:
+        if same(source, keys) if source in sources else free:
             exports = tuple(dict.fromkeys(variable for variable in variables if variable not in os.environ))
-            return Place(None, source, {} if known else {"postgres": written}, None, table, exports, dsn)
+            new = {} if source in sources else keys
+            return replace(place, source=source, keys=new, exports=exports, secret=address.text)
         taken.add(source)
-
-
-def _without(dsn: str, passwords: list[re.Match[str]], stand_ins: list[str]) -> str:
-    for found, stand_in in sorted(zip(passwords, stand_ins, strict=True), key=lambda pair: -pair[0].start()):
-        dsn = dsn[: found.start("value")] + stand_in + dsn[found.end("value") :]
-    return dsn
-
-
-def _database(dsn: str) -> str:
-    found = re.search(r"\bdbname\s*=\s*'?(\w+)|://[^/]*/([\w-]+)(?:\?|$)", dsn)
-    return found[1] or found[2] if found else "postgres"
-
-
-def _source(config: Config, engine: str, address: str, name: str, more: dict[str, str] | None = None) -> Place:
-    """The source of the config that has this address, or else a new one."""
-    keys = {engine: address, **(more or {})}
-
-    def same(settings: SourceSettings) -> bool:
-        return all(getattr(settings, key) == value for key, value in keys.items())
-
-    if known := [each for each, settings in config.settings.sources.items() if same(settings)]:
-        return Place(source=known[0])
-    return Place(source=unused(plain_name(name, engine), set(config.settings.sources)), keys=keys)

@@ -100,7 +100,7 @@ def build_demo(
     monitor = Monitor.open(config, now or datetime.now(UTC))
     # Someone may have added tables to the demo, or pointed its names at other data. Those are left alone.
     flights = [table for table in config.tables.values() if table.file == _FLIGHTS]
-    shop = [table for table in config.tables.values() if table.connection and table.connection.duckdb == _SHOP]
+    shop = [table for table in config.tables.values() if table.connection and table.connection.address == _SHOP]
     if not (names := [table.name for table in (*flights, *shop)]):
         return config
     yesterday = monitor.now().astimezone(config.zone).date() - DAY

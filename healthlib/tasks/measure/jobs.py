@@ -42,7 +42,7 @@ class Job:
     def is_paid_for(self) -> bool:
         """A whole table is paid for once a day."""
         table, state = self.table, self.state
-        if table.engine != "bigquery" or table.time_column or self.asked:
+        if not table.engine.metered or table.time_column or self.asked:
             return False
         return state.last_day == max(self.wanted) and state.scope == table.scope and not state.error
 

@@ -68,7 +68,7 @@ def profile(
         try:
             refused = pricing.refusals(monitor, tables, first, last, allowance, down, remote)
             for jobs in batches(monitor, tables, first, last):
-                pools = [local if job.table.engine in ("file", "duckdb") else remote for job in jobs]
+                pools = [local if job.table.engine.local else remote for job in jobs]
                 running = (
                     pool.submit(_run, job, allowance, down, refused.get(job.table.name), progress)
                     for pool, job in zip(pools, jobs, strict=True)

@@ -64,7 +64,7 @@ def refusals(
 
     Backfills are refused first, so that new tables do not stop the watch on the others.
     """
-    paid = [table for table in tables if table.profile and table.engine == "bigquery"]
+    paid = [table for table in tables if table.profile and table.engine.metered]
     if len(paid) < 2:  # one table is priced whole when its turn comes
         return {}
     jobs = batches(monitor, paid, first, last)

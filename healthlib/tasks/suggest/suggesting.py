@@ -54,7 +54,7 @@ def suggest(monitor: Monitor, names: Sequence[str] | None = None) -> list[Advice
 
 def measure_new_tables(monitor: Monitor, names: Sequence[str] | None, progress: measuring.Progress) -> None:
     """Profile the tables that have no history to draft from, unless that would be billed."""
-    tables = [table for table in monitor.config.select(names) if table.profile and table.engine != "bigquery"]
+    tables = [table for table in monitor.config.select(names) if table.profile and not table.engine.metered]
     known = monitor.history.read([TableState])
     if new := [table.name for table in tables if not ((state := known.state(table)) and state.last_day)]:
         measuring.profile(monitor, new, progress=progress)

@@ -79,7 +79,7 @@ def _header(visit: Visit, status: TableStatus) -> None:
         text.notice(reason, "info" if calm else "error" if bad else "warning")
     words, remark, _ = badges.freshness(status)
     facts = [
-        f"{table.engine} {state.full_name if state else table.address}",
+        f"{table.engine.name} {state.full_name if state else table.address}",
         (f"days by {table.time_column}, {table.zone.key}" if table.time_column else "measured whole") * table.profile,
         f"key {', '.join(table.key)}" if table.key else "",
         f"freshness: {words}{f' ({remark})' if remark else ''}" if table.freshness_by else "",

@@ -4,6 +4,7 @@ import streamlit as st
 
 from healthlib import phrases
 from healthlib.config import config_path
+from healthlib.config.engines import engines
 from healthlib.errors import HealthlibError
 from healthlib.tasks.add import adding
 from healthlib.tasks.demo import project as demo
@@ -13,7 +14,9 @@ from healthlib.ui.parts import badges, text
 from healthlib.ui.parts.text import tag
 
 _REPORT = "what was added"
-_PLACES = "orders.csv, data/*.parquet, shop.duckdb, postgresql://host/db, bigquery://project/dataset/table"
+_PLACES = ", ".join(
+    ["orders.csv", "data/*.parquet", "shop.duckdb", *(each.example for each in engines() if not each.local)]
+)
 
 
 def render(visit: Visit) -> None:
