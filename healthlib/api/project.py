@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import date, datetime
+from datetime import datetime
 from pathlib import Path
 from typing import TypedDict, Unpack
 
 import altair as alt
 import pandas as pd
 
+from healthlib.api.arguments import Day, as_config, as_day, as_key, in_python_terms
 from healthlib.api.scratch import scratch_monitor
 from healthlib.charts import look
 from healthlib.charts.grids import heat_map_chart, mix_chart
@@ -20,13 +21,10 @@ from healthlib.errors import ConfigError, SourceError, nearest
 from healthlib.frames import radar as frames_radar
 from healthlib.frames import series as frames
 from healthlib.frames import sweep
-from healthlib.model.days import parse_day
 from healthlib.tasks import audit, judging, status, tuning
 from healthlib.tasks.add import adding
 from healthlib.tasks.context import Monitor
 from healthlib.tasks.measure import measuring
-
-Day = date | str
 
 
 class Knobs(TypedDict, total=False):
@@ -60,7 +58,7 @@ class Project:
     def profile(self, table: str | None = None, *, first: Day | None = None, last: Day | None = None) -> pd.DataFrame:
         """Measure days into the history; by default the missing and the recent ones. This alone reads a source."""
         names = [table] if table else None
-        results = measuring.profile(self.monitor, names, _day(first), _day(last))
+        results = measuring.profile(self.monitor, names, as_day(first), as_day(last))
         status.refresh(self.monitor, names)
         if errors := [f"{each.table}: {error}" for each in results for error in each.errors]:
             raise SourceError("\n".join([*errors, "All that could be measured is stored."]))
@@ -73,11 +71,11 @@ class Project:
 
     def history(self, table: str | None = None, *, first: Day | None = None, last: Day | None = None) -> pd.DataFrame:
         """The rows of the `table_health` view, for all stored days."""
-        return audit.audit_frame(self.monitor, [table] if table else None, _day(first), _day(last))
+        return audit.audit_frame(self.monitor, [table] if table else None, as_day(first), as_day(last))
 
     def backtest(self, table: str | None = None, *, first: Day | None = None, last: Day | None = None) -> pd.DataFrame:
         """Every finding that the checks would have had, and the errors of the last day."""
-        replays = judging.backtest(self.monitor, [table] if table else None, _day(first), _day(last))
+        replays = judging.backtest(self.monitor, [table] if table else None, as_day(first), as_day(last))
         if problems := [f"{each.table}: {each.problem}" for each in replays if each.problem]:
             raise ConfigError("\n".join(problems))
         return frames.verdicts(verdict for each in replays for verdict in (*each.findings, *each.errors))
@@ -116,7 +114,7 @@ class Project:
         """Try a rule on one series, as the backtest page does. Nothing is saved."""
         if unknown := [name for name in knobs if name not in Knobs.__annotations__]:
             raise ConfigError(f"A rule has no setting '{unknown[0]}'. {nearest(unknown[0], Knobs.__annotations__)}")
-        inputs = tuning.load(self.monitor, self._name(table), _day(first), _day(last))
+        inputs = tuning.load(self.monitor, self._name(table), as_day(first), as_day(last))
         setting = tuning.chosen_setting(inputs, column, metric, rule or _rule_of(knobs))
         setting = replace(setting, **knobs)
         return Trial(tuning.trial(inputs, replace(setting, drop=str(setting.drop))))
@@ -158,7 +156,7 @@ class Project:
         shapes = []
         for table in self.monitor.config.select(tables or [self._name(None)]):
             latest = judging.window(self.monitor, [table])[table.name].last
-            chosen = _day(day) or min(latest, table.last_due_day(self.monitor.now()))
+            chosen = as_day(day) or min(latest, table.last_due_day(self.monitor.now()))
             evaluation = judging.judge(self.monitor, table.name, frames_radar.radar_days(chosen))
             shapes.append(frames_radar.radar(evaluation, chosen))
         return pd.concat(shapes, ignore_index=True)
@@ -186,7 +184,7 @@ class Project:
 
     def _judge(self, table: str | None, first: Day | None, last: Day | None) -> Evaluation:
         watched = self.monitor.config.table(self._name(table))
-        days = judging.window(self.monitor, [watched], _day(first), _day(last))[watched.name]
+        days = judging.window(self.monitor, [watched], as_day(first), as_day(last))[watched.name]
         return judging.judge(self.monitor, watched.name, days)
 
 
@@ -216,8 +214,7 @@ class Trial:
 
 def open_project(config: str | Path | None = None, *, now: datetime | str | None = None) -> Project:
     """By default `$HEALTHLIB_CONFIG`, then ./healthlib.toml. A folder stands for the healthlib.toml in it."""
-    path = Path(config).expanduser() if config else None
-    return Project(Monitor.open(path / "healthlib.toml" if path and path.is_dir() else path, now))
+    return Project(Monitor.open(as_config(config), now))
 
 
 def profile(
@@ -237,13 +234,9 @@ def profile(
 
     A DataFrame is measured on all of its days, and any other table on those that a backtest needs, or from `first`.
     """
-    keys = None if key is None else (key,) if isinstance(key, str) else tuple(key)
-    choices = adding.Choices(table, name, time_column, whole, keys, timezone=timezone, date_format=date_format)
-    return Project(scratch_monitor(data, choices, _day(first), now))
-
-
-def _day(given: Day | None) -> date | None:
-    return given.date() if isinstance(given, datetime) else parse_day(given) if isinstance(given, str) else given
+    choices = adding.Choices(table, name, time_column, whole, as_key(key), timezone=timezone, date_format=date_format)
+    with in_python_terms():
+        return Project(scratch_monitor(data, choices, as_day(first), now))
 
 
 def _metric(column: str | None, metric: str | None) -> str:

@@ -1,6 +1,5 @@
 """Profile a DataFrame or a table without a config of the user's: in a temporary project."""
 
-import re
 import shutil
 import tempfile
 import weakref
@@ -12,15 +11,13 @@ import pandas as pd
 
 from healthlib.config import match_name
 from healthlib.config.editing import propose, set_keys
-from healthlib.errors import ConfigError, HealthlibError, SourceError
+from healthlib.errors import ConfigError, SourceError
 from healthlib.model.days import DAY
 from healthlib.tasks import status
 from healthlib.tasks.add import adding
 from healthlib.tasks.context import Monitor
 from healthlib.tasks.measure import measuring
 from healthlib.tasks.measure.schedule import MAX_DAYS
-
-_FLAGS = re.compile(r"--(time-column|table|name|key|timezone|date-format|whole)\b")
 
 
 def scratch_monitor(
@@ -30,10 +27,8 @@ def scratch_monitor(
     folder = Path(tempfile.mkdtemp(prefix="healthlib-"))
     try:
         monitor = _build(_flat(data) if isinstance(data, pd.DataFrame) else data, choices, first, now, folder)
-    except BaseException as error:
+    except BaseException:
         shutil.rmtree(folder, ignore_errors=True)
-        if isinstance(error, HealthlibError):  # `add` speaks of its flags, which are arguments here
-            raise type(error)(_FLAGS.sub(lambda flag: f"{flag[1].replace('-', '_')}=", str(error))) from None
         raise
     weakref.finalize(monitor.history, shutil.rmtree, folder, ignore_errors=True)
     return monitor

@@ -36,7 +36,7 @@ def test_a_dataframe_is_measured_on_all_its_days():
     assert found["num_empty_values"].tolist() == (by_day.size() - by_day.count()).tolist()
     assert found["density"].tolist() == (by_day.count() / by_day.size()).tolist()
     assert found["max_value"].astype(float).tolist() == by_day.max().tolist()
-    assert project.status()["health"].tolist() == ["ok"]  # the days since it ended are no outage
+    assert project.status()["health"].tolist() == ["ended"]  # the days since it ended are no outage
 
 
 def test_a_profile_without_a_config_leaves_nothing_behind():
