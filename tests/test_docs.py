@@ -31,3 +31,9 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings], anchor
+
+
+def test_the_files_named_for_developers_exist():
+    named = re.findall(r"`(\w+/[\w/.-]*)`", (ROOT / "docs" / "development.md").read_text(encoding="utf-8"))
+    assert len(named) > 30
+    assert [path for path in named if not ((ROOT / path).exists() or (ROOT / "healthlib" / path).exists())] == []
