@@ -157,7 +157,7 @@ class Project:
         for table in self.monitor.config.select(tables or [self._name(None)]):
             latest = judging.window(self.monitor, [table])[table.name].last
             chosen = as_day(day) or min(latest, table.last_due_day(self.monitor.now()))
-            evaluation = judging.judge(self.monitor, table.name, frames_radar.radar_days(chosen))
+            evaluation = judging.judge(self.monitor, table.name, frames_radar.radar_days(chosen, table.step))
             shapes.append(frames_radar.radar(evaluation, chosen))
         return pd.concat(shapes, ignore_index=True)
 

@@ -10,7 +10,7 @@ from healthlib.charts import look
 from healthlib.charts.look import BLUE, RED, VIOLET
 
 _AXIS_HEIGHT = 45
-_HALF_CELL = pd.Timedelta(hours=10.5)  # under half a day, which leaves a gap between cells
+_HALF_CELL = 0.44  # of a period, which leaves a gap between cells
 
 
 def heat_map_chart(frame: pd.DataFrame, day: date | None = None) -> alt.LayerChart:
@@ -64,7 +64,9 @@ def mix_chart(frame: pd.DataFrame, day: date | None = None) -> alt.LayerChart:
 
 
 def _as_cells(frame: pd.DataFrame) -> pd.DataFrame:
-    return look.with_dates(frame).assign(start=frame["day"] - _HALF_CELL, end=frame["day"] + _HALF_CELL)
+    steps = frame["day"].drop_duplicates().sort_values().diff().dropna()
+    half = _HALF_CELL * (steps.min() if len(steps) else pd.Timedelta(days=1))
+    return look.with_dates(frame).assign(start=frame["day"] - half, end=frame["day"] + half)
 
 
 def _cell_axis(cells: pd.DataFrame) -> alt.X:

@@ -5,7 +5,7 @@ from typing import Any
 import altair as alt
 import pandas as pd
 
-from healthlib.model.catalogue import METRICS, Unit
+from healthlib.model.catalogue import Unit, metric_of
 
 BLUE, RED, AMBER, GREEN, VIOLET, GREY = "#3f7fe0", "#e5484d", "#d98e0b", "#2f9e77", "#9a6bdb", "#8590a0"
 INK = "currentColor"  # the page's own text colour
@@ -66,7 +66,7 @@ def day_axis(frame: pd.DataFrame) -> alt.X:
 
 
 def value_axis(metric: str) -> alt.Y:
-    unit = METRICS[metric].unit if metric in METRICS else Unit.NUMBER
+    unit = metric_of(metric).unit
     label = "abs(datum.value) >= 1e4 && abs(datum.value) < 1e15 ? replace(format(datum.value, '~s'), 'G', 'B') : "
     label += "format(datum.value, ',.8~g')"
     if unit is Unit.SHARE or metric == RATIO:
@@ -82,7 +82,7 @@ def value_axis(metric: str) -> alt.Y:
         "labelFlush": False,
         **({"tickMinStep": 1} if unit is Unit.COUNT else {}),
     }
-    return alt.Y("value:Q", title=None, axis=axis, scale={"zero": metric not in ("min", "max", RATIO)})
+    return alt.Y("value:Q", title=None, axis=axis, scale={"zero": not metric_of(metric).exact and metric != RATIO})
 
 
 def day_picker(frame: pd.DataFrame, tooltip: dict[str, str]) -> alt.Chart:

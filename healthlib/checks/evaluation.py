@@ -19,16 +19,19 @@ from healthlib.checks.rules.compare import compare_results
 from healthlib.checks.rules.metrics import key_results, rule_results
 from healthlib.checks.rules.queries import reading_results
 from healthlib.checks.whole_table.damage import damage_results
+from healthlib.checks.within import within_results
 from healthlib.config import EVERY, Table, fold
 from healthlib.model.catalogue import METRICS
-from healthlib.model.days import DAY, DayRange, runs
+from healthlib.model.days import DayRange, runs
 from healthlib.model.series import SeriesKey
 from healthlib.model.verdicts import Label, LabelKind, Status, Verdict
 
 # A finding stays open over days with no rows, such as a closed weekend or the wait for a monthly load...
 CARRY_DAYS = 35
 CARRY_SKIPPED_DAYS = 4  # ...and over a few on which its check is skipped.
+AUTOMATIC = ("auto", "schema", "table")  # the checks that `auto` and `ignore` switch off
 ARCHIVED_AFTER = timedelta(days=7)
+SETTLED_AFTER = timedelta(days=7)
 
 
 class Outcome(Enum):
@@ -59,7 +62,7 @@ class Evaluation:
 
     def status(self, day: date) -> Status | None:
         """A day's worst verdict, or None if nothing judged it. Warn-only checks do not count."""
-        code = self._day_codes[(day - self.inputs.days.first).days] if day in self.inputs.days else UNKNOWN
+        code = self._day_codes[self.inputs.days.index(day)] if day in self.inputs.days else UNKNOWN
         return None if code == UNKNOWN else STATUSES[code]
 
     def current(self) -> list[Verdict]:
@@ -100,7 +103,7 @@ class Evaluation:
                 earlier = {day for day in found.get(result.series_key, ()) if day not in inputs.days}
                 found[result.series_key] = earlier | set(compress(inputs.days, result.excluded))
         return {
-            series_key: runs(days)
+            series_key: runs(days, inputs.days.period)
             for series_key, days in found.items()
             if days and _is_watched(inputs.table, series_key)
         }
@@ -126,21 +129,31 @@ class Evaluation:
         if series_key.metric == "row_count" and holidays_in(inputs)[due]:
             return False  # any number of rows passes on a holiday
         # A table that is measured whole is compared with its first days while it learns.
-        compared = not inputs.table.time_column and (inputs.panel.rows[:due] > 0).any()
+        compared = inputs.table.is_judged_early and (inputs.panel.rows[:due] > 0).any()
         return bool(result.status[position] == OK or (result.status[position] == LEARNING and compared))
 
     @cached_property
     def _seen(self) -> list[Verdict]:
-        inputs, first = self.inputs, self.inputs.days.first
+        inputs = self.inputs
         fired = [self.results[index] for index in np.flatnonzero((self._codes <= ERROR).any(axis=1))]
         latest = [(result, self._latest_word(result)) for result in fired]
         found = [
-            result.verdict(first + DAY * at) for result, at in latest if at is not None and result.status[at] <= ERROR
+            result.verdict(inputs.days.at(at)) for result, at in latest if at is not None and result.status[at] <= ERROR
         ]
         until, state = inputs.table.until, inputs.state
         if until and state and state.profiled_at.date() > until + ARCHIVED_AFTER:
             # An export often stops in the middle of its last day. That is worth seeing, and nothing to act on.
             found = [replace(each, warn_only=True) if each and each.check == "auto" else each for each in found]
+        if (
+            state
+            and inputs.table.period != "day"
+            and state.profiled_at > inputs.table.due_at(inputs.due) + SETTLED_AFTER
+        ):
+            # A busy month is not worth a month of failing runs.
+            found = [
+                replace(each, warn_only=True) if each and each.check == "auto" and not each.harm else each
+                for each in found
+            ]
         if inputs.state and (error := inputs.state.error):
             found.append(Verdict(inputs.table.name, inputs.due, None, "source", "source", Status.ERROR, error))
         return list(filter(None, found))
@@ -152,7 +165,7 @@ class Evaluation:
         inputs = self.inputs
         rows, due = (
             inputs.panel.rows[inputs.judged],
-            (min(inputs.due, inputs.days.last) - inputs.days.first).days,
+            inputs.days.index(min(inputs.due, inputs.days.last)),
         )
         fine = inputs.accepted(result.series_key)[inputs.judged]
         for position in range(due, max(due - CARRY_DAYS, 0) - 1, -1):
@@ -214,14 +227,14 @@ def settled(inputs: CheckInputs, results: Iterable[CheckResult]) -> tuple[CheckR
 
 def _is_watched(table: Table, series_key: SeriesKey) -> bool:
     """Whether the config still has the check."""
-    check, column, metric, item = series_key
+    check, column, metric, item, _ = series_key
     if check == "freshness":
         return bool(table.freshness_by) and not table.until
     if any(each.title == check and each.sql for each in table.checks):
         return True
     if not table.profile or (column is not None and not table.measures(column)):
         return False
-    if check in ("auto", "schema", "table"):
+    if check in AUTOMATIC:
         return table.auto and not table.ignores(column, metric)
     if check == "compare":
         return any(pair.source == item for pair in table.compares) and not table.ignores(column, metric)
@@ -252,3 +265,4 @@ def _results(inputs: CheckInputs) -> Iterator[CheckResult]:
         yield from damage_results(inputs)
         yield from schema_results(inputs)
         yield from auto_results(inputs)
+        yield from within_results(inputs)

@@ -33,31 +33,31 @@ def is_harm(watch: Watch, change: Array) -> Mask:
     return ((change < -watch.harm_from) & fall) | ((change > watch.harm_from) & rise)
 
 
-def known_exclusions(inputs: CheckInputs, series_keys: Sequence[SeriesKey]) -> Mask:
+def known_exclusions(inputs: CheckInputs, keys: Sequence[SeriesKey]) -> Mask:
     """What earlier runs left out, as (series, day), less what has been accepted since."""
-    found = np.zeros((len(series_keys), len(inputs.panel.days)), bool)
-    for row, series_key in enumerate(series_keys if inputs.excluded else ()):
-        if ranges := inputs.excluded.get(series_key):
-            found[row] |= inputs.panel.mask(ranges) & ~inputs.accepted(series_key)
+    found = np.zeros((len(keys), len(inputs.panel.days)), bool)
+    for row, key in enumerate(keys if inputs.excluded else ()):
+        if ranges := inputs.excluded.get(key):
+            found[row] |= inputs.panel.mask(ranges) & ~inputs.accepted(key)
     return found
 
 
-def harmed_beside(inputs: CheckInputs, series_keys: Sequence[SeriesKey]) -> Mask:
+def harmed_beside(inputs: CheckInputs, keys: Sequence[SeriesKey]) -> Mask:
     """The judged days on which another figure of the same column, or of whole rows, is known to be harmed.
 
     What else is unusual there is its echo. If doubled rows became usual, their repair would look like a loss.
     """
-    found = np.zeros((len(series_keys), len(inputs.days)), bool)
+    found = np.zeros((len(keys), len(inputs.days)), bool)
     for harmed, days in inputs.excluded.items():
-        beside = [each != harmed and (each.check, each.column) == (harmed.check, harmed.column) for each in series_keys]
+        beside = [each != harmed and (each.check, each.column) == (harmed.check, harmed.column) for each in keys]
         if any(beside):
             found[beside] |= inputs.panel.mask(days)[inputs.judged]
     return found
 
 
-def exclusions(inputs: CheckInputs, series_keys: Sequence[SeriesKey], seen: Mask, harm: Mask, clear: Mask) -> Mask:
+def exclusions(inputs: CheckInputs, keys: Sequence[SeriesKey], seen: Mask, harm: Mask, clear: Mask) -> Mask:
     """The days to leave out, given the verdicts on the judged days: which have one, are harm, and are clearly so."""
-    found, judged = known_exclusions(inputs, series_keys), inputs.judged
+    found, judged = known_exclusions(inputs, keys), inputs.judged
     since = inputs.watched_since
     if since is None or since > inputs.due or not (harm.any() or found.any()):
         return found
@@ -66,7 +66,7 @@ def exclusions(inputs: CheckInputs, series_keys: Sequence[SeriesKey], seen: Mask
         harmful, had_value = found[row].copy(), np.ones_like(watched)
         harmful[judged], had_value[judged] = harm[row], seen[row]
         lasting = found[row] | follows(harmful, had_value)
-        harmful &= watched & ~inputs.accepted(series_keys[row])
+        harmful &= watched & ~inputs.accepted(keys[row])
         found[row, judged] = np.where(seen[row], harmful[judged] & (clear[row] | lasting[judged]), found[row, judged])
     return found
 

@@ -10,7 +10,7 @@ import numpy as np
 from healthlib.checks.auto.bands import LOOKBACK
 from healthlib.checks.panel import Marks, Mask, Panel
 from healthlib.config import Table
-from healthlib.model.days import DAY, DayRange
+from healthlib.model.days import DayRange
 from healthlib.model.profiles import Reading
 from healthlib.model.series import SeriesKey
 from healthlib.model.tables import Damage, TableState
@@ -26,12 +26,13 @@ def warm_up(table: Table) -> int:
 
 def with_warm_up(days: DayRange, count: int, excluded: Sequence[DayRange] = ()) -> DayRange:
     """A baseline reaches back past the days that are kept out of it, however many they are."""
-    first, counted_from = days.first - DAY * count, days.first
+    period = days.period
+    first, counted_from = days.first - period * count, days.first
     for each in sorted(excluded, key=lambda each: each.last, reverse=True):
         if each.last >= first and each.first < counted_from:
-            first -= min(each.last + DAY, counted_from) - each.first
+            first -= period * period.between(each.first, min(each.last + period, counted_from))
             counted_from = each.first
-    return DayRange(first, days.last)
+    return DayRange(first, days.last, period)
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from datetime import date
 
 from healthlib.checks.evaluation import Evaluation
 from healthlib.checks.ranking import topic
-from healthlib.model.days import DAY
+from healthlib.model.days import DAILY, DAY
 from healthlib.model.verdicts import Verdict
 
 LASTING_DAYS = 2  # nothing settles sooner
@@ -23,7 +23,9 @@ def has_stayed(finding: Verdict, since: date, evaluation: Evaluation) -> bool:
     if not latest or latest.value is None or finding.value is None or finding.expected is None:
         return False
     usual, change = finding.expected, finding.value - finding.expected
-    if finding.metric == "row_count" and usual:  # a quiet Sunday must not pass for the drop of the Tuesday before
+    if (
+        finding.metric == "row_count" and usual and panel.days.period == DAILY
+    ):  # a quiet Sunday must not pass for the drop of the Tuesday before
         position = panel.position(due) - 7 * ((due - since).days // 7 + 1)
         usual = panel.rows[position] if 0 <= position < len(panel.rows) else usual
         change *= usual / finding.expected

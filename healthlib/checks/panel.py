@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from healthlib.config import Table
-from healthlib.model.catalogue import METRICS, Array, Metric
+from healthlib.model.catalogue import EXACT, METRICS, OF_KEY, Array, Metric
 from healthlib.model.days import DayRange
 from healthlib.model.profiles import MAX_VALUES, NUMBERS, ColumnProfile, DayProfile, Kind
 from healthlib.model.verdicts import Label, LabelKind
@@ -70,7 +70,7 @@ class Panel:
         self.figures = _row(_stacked(whole, 1, self.rows), 0)
         scope = table.scope
         other_key = np.array([each is not None and each.scope != scope for each in self.profiles])
-        for name in ("duplicate_keys", "reused_keys", "null_keys"):
+        for name in OF_KEY:
             self.figures[name] = np.where(other_key, np.nan, self.figures[name])
         by_column: dict[str, list[ColumnProfile | None]] = {}
         for position, profile in reversed(list(enumerate(self.profiles))):
@@ -85,12 +85,12 @@ class Panel:
         }
 
     def position(self, day: date) -> int:
-        return (day - self.days.first).days
+        return self.days.index(day)
 
     def mask(self, ranges: Iterable[DayRange]) -> Mask:
         found = np.zeros(len(self.days), bool)
         for each in ranges:
-            found[max(self.position(each.first), 0) : max(self.position(each.last) + 1, 0)] = True
+            found[max(self.position(each.first), 0) : max(self.position(each.whole_days.last) + 1, 0)] = True
         return found
 
     def figures_of(self, column: str | None) -> Figures:
@@ -109,7 +109,7 @@ class Marks:
         usable, restart = np.ones(len(days), bool), np.full(len(days), -1)
         for label in sorted(labels, key=lambda label: label.day):
             if label.day in days:
-                position = (label.day - days.first).days
+                position = days.index(label.day)
                 if label.kind is LabelKind.NEW_NORMAL:
                     restart[position:] = position
                 else:
@@ -142,6 +142,6 @@ def _column_figures(columns: list[list[ColumnProfile | None]], rows: Array) -> F
     cells = list(chain.from_iterable(columns))
     figures = _stacked(((place, cell.metrics) for place, cell in enumerate(cells) if cell), len(columns), rows)
     numeric = [place for place, cell in enumerate(cells) if cell and cell.min and cell.kind in NUMBERS]
-    for end in ("min", "max"):
+    for end in EXACT:
         figures.setdefault(end, figures[end]).flat[numeric] = [float(getattr(cells[place], end)) for place in numeric]
     return figures

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from healthlib.model.catalogue import METRICS
+from healthlib.model.catalogue import METRICS, metric_of
 from healthlib.model.verdicts import Verdict
 
 # What is wrong with the load as a whole explains what is wrong with its rows, and that what is wrong with values.
@@ -20,14 +20,14 @@ def ranked(findings: Iterable[Verdict], columns: Sequence[str] = ()) -> list[Ver
     order = {name: position for position, name in enumerate(columns)}
 
     def likelihood(finding: Verdict) -> tuple[bool, int, bool, int, int]:
-        watch = METRICS[finding.metric].watch if finding.metric in METRICS else None
+        watch = metric_of(finding.metric).watch
         rank = _RANKS.get(finding.metric, watch.rank if watch else _WRITTEN_RANK)
         if finding.metric == "repeated_rate" and not swollen:
             rank = _ECHO_RANK
         if finding.check != "auto":
             rank = min(rank, _WRITTEN_RANK)
         # Columns that broke together are about equally severe, and then read best in the table's order.
-        size = int(finding.severity).bit_length() + 10 * (finding.value == 0 and finding.metric == "value_rate")
+        size = int(finding.severity).bit_length() + 10 * (finding.value == 0 and metric_of(finding.metric).per_value)
         return finding.warn_only, rank, finding.check == "auto", -size, order.get(finding.column or "", -1)
 
     leads: dict[object, Verdict] = {}

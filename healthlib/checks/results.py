@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from healthlib.model.catalogue import Array
-from healthlib.model.days import DAY, DayRange
+from healthlib.model.days import DayRange
 from healthlib.model.series import SeriesKey
 from healthlib.model.verdicts import Status, Verdict
 
@@ -37,15 +37,16 @@ class CheckResult:
     item: str | None = None
     warn_only: bool = False
     live: bool = False  # it judges the present moment, so it is never pending and its latest verdict is the current one
+    segment: tuple[str, str] | None = None
     harm: NDArray[np.bool_] | None = None  # the days on which a finding is harm; without it, all
     excluded: NDArray[np.bool_] | None = None  # the days that it keeps out of its baseline
 
     @property
     def series_key(self) -> SeriesKey:
-        return SeriesKey(self.check, self.column, self.metric, self.item)
+        return SeriesKey(self.check, self.column, self.metric, self.item, self.segment)
 
     def verdict(self, day: date) -> Verdict | None:
-        if day not in self.days or self.status[position := (day - self.days.first).days] == UNKNOWN:
+        if day not in self.days or self.status[position := self.days.index(day)] == UNKNOWN:
             return None
 
         def at(series: Array | None) -> float | None:
@@ -56,6 +57,7 @@ class CheckResult:
         figures = at(self.value), at(self.low), at(self.high), at(self.expected)
         bare = Verdict(self.table, day, self.column, self.metric, self.check, status, "Not due yet.", *figures)
         bare = replace(bare, item=self.item, severity=severity, warn_only=self.warn_only and status is not Status.ERROR)
+        bare = replace(bare, segment=dict([self.segment])) if self.segment else bare
         if status in (Status.ALERT, Status.ERROR):
             harm = status is Status.ALERT and (self.harm is None or bool(self.harm[position]))
             bare = replace(bare, harm=harm, since=self._run_start(position))
@@ -65,11 +67,10 @@ class CheckResult:
         """Days that say nothing, such as a closed weekend, do not end a run."""
         earlier = self.status[: position + 1]
         after = np.flatnonzero(np.isin(earlier, (OK, LEARNING)))[-1:].sum(initial=0)
-        return self.days.first + DAY * int(after + np.argmax(earlier[after:] == earlier[-1]))
+        return self.days.at(int(after + np.argmax(earlier[after:] == earlier[-1])))
 
     def days_with(self, code: int) -> list[date]:
-        first = self.days.first.toordinal()
-        return [date.fromordinal(first + int(position)) for position in np.flatnonzero(self.status == code)]
+        return list(map(self.days.at, np.flatnonzero(self.status == code).tolist()))
 
 
 def codes(*cases: tuple[NDArray[np.bool_], int], default: int = OK) -> Codes:

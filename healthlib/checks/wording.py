@@ -3,17 +3,17 @@
 from datetime import timedelta
 
 from healthlib import phrases
-from healthlib.model.catalogue import METRICS, Unit
+from healthlib.model.catalogue import METRICS, Unit, metric_of
 from healthlib.model.verdicts import Verdict
 
 
 def amount(metric: str, value: float, digits: int | None = None) -> str:
     """A value of a metric in human units."""
-    unit = METRICS[metric].unit if metric in METRICS else Unit.NUMBER
+    unit = metric_of(metric).unit
     if unit is Unit.SHARE:
         return phrases.percent(value, digits or 2)
     if unit is Unit.DAYS:
-        return _after_midnight(value) if metric.endswith("_offset") else phrases.duration(timedelta(min(value, 9e8)))
+        return _after_midnight(value) if METRICS[metric].clock else phrases.duration(timedelta(min(value, 9e8)))
     return phrases.number(round(value) if unit is Unit.COUNT else value, digits or 4)
 
 
@@ -23,13 +23,8 @@ def observed(verdict: Verdict) -> str:
     if verdict.value is None:
         return f"{column or 'The table'} had no {metric.label}"
     value = amount(metric.name, verdict.value, _digits(verdict))
-    if metric.name == "row_count":
-        return f"The table had {phrases.plural(verdict.value, 'row') if verdict.value else 'no rows'}"
-    if metric.name == "null_rate":
-        return f"{column} was {value} empty"
-    if metric.name == "value_rate":
-        item = phrases.shorten(verdict.item or "", 60)
-        return f"{column} was '{item}' in {value} of rows" if verdict.value else f"{column} had no '{item}'"
+    if sentence := (None if verdict.value else metric.when_zero) or metric.sentence:
+        return sentence.format(column=column, item=phrases.shorten(verdict.item or "", 60), value=value)
     if metric.unit is Unit.COUNT:
         return f"{column or 'The table'} had {value} {metric.label if verdict.value != 1 else _singular(metric.label)}"
     return f"The {metric.label} was {value}" if column is None else f"In {column}, the {metric.label} was {value}"
@@ -47,8 +42,8 @@ def usual(verdict: Verdict) -> str:
     )
 
 
-def learning(have: int, need: int) -> str:
-    return f"Learning, {have} of {need} days."
+def learning(have: int, need: int, period: str) -> str:
+    return f"Learning, {have} of {need} {period}s."
 
 
 def _after_midnight(days: float) -> str:

@@ -8,15 +8,17 @@ from datetime import date, datetime, time
 from functools import cached_property
 from itertools import chain, count
 from pathlib import Path
+from typing import get_args
 from zoneinfo import ZoneInfo
 
 from healthlib.config.engines import Engine, engine
 from healthlib.config.queries import parameters
-from healthlib.config.settings import EVERY, Check, Compare, Settings, SourceSettings, TableSettings
+from healthlib.config.settings import EVERY, Check, Compare, Settings, SourceSettings, TableSettings, Weekday
 from healthlib.config.tblmonit import SHARDS, Entry
 from healthlib.config.values import composed
 from healthlib.errors import ConfigError, nearest
-from healthlib.model.days import DAY, instant, local_day
+from healthlib.model.catalogue import OF_KEY
+from healthlib.model.days import DAILY, DAY, Period, instant, local_day
 
 DAY_PARAMETER = ":day"  # the time column of the table that a query with this parameter gets for itself
 
@@ -65,10 +67,21 @@ class Table(TableSettings):
         return self.file or self.table or self.name
 
     @property
+    def step(self) -> Period:
+        """What a "day" of this table is: the period that it is measured and judged by."""
+        return DAILY if self.period == "day" else Period(self.period, get_args(Weekday).index(self.week_start))
+
+    @property
+    def is_judged_early(self) -> bool:
+        """Whether harm is a finding from the second day on. Its days have no weekly rhythm to learn first."""
+        return not self.time_column or self.period != "day"
+
+    @property
     def meaning(self) -> str:
         """Names the settings that decide which rows make a day, and what counts as empty."""
         placeholders = {fold(name): sorted(map(str, found)) for name, found in self.placeholders.items()}
-        return fingerprint(fold(self.time_column or ""), self.zone.key, self.where, placeholders)
+        period = [] if self.period == "day" else [self.period, self.week_start]
+        return fingerprint(fold(self.time_column or ""), self.zone.key, self.where, placeholders, *period)
 
     @property
     def definition(self) -> str:
@@ -80,7 +93,7 @@ class Table(TableSettings):
         """Names which figures a day holds, and how they were read. After a change, days are measured again."""
         approximate = sorted(self.approximate) if isinstance(self.approximate, tuple) else self.approximate
         reading = [self.date_format, self.decimal, self.delimiter, self.header_row]
-        rare = self.partition_slack_days, sorted(self.private) or None, reading if any(reading) else None
+        rare = self.partition_slack_days, sorted(self.private) or None, reading if any(reading) else None, self.segments
         named = sorted(self.columns), sorted(self.key), sorted(self.keep_values)
         return fingerprint(*named, approximate, *(each for each in rare if each is not None))
 
@@ -113,19 +126,24 @@ class Table(TableSettings):
 
     def last_whole_day(self, now: datetime) -> date:
         """The latest day to measure: yesterday, or today for a table that is measured whole."""
-        day = local_day(now, self.zone) - (DAY if self.time_column else 0 * DAY)
-        return min(day, self.until) if self.until else day
+        day = local_day(now, self.zone) - self.step * bool(self.time_column)
+        return min(day, self.last_period or day)
+
+    @property
+    def last_period(self) -> date | None:
+        return self.until and self.step.start(self.until)
 
     def due_at(self, day: date) -> datetime:
         """When a day's rows should all be there."""
-        wait = 1 + self.settle_days if self.time_column else 0
-        return instant(day + DAY * wait, self.zone, self.due or time.min)
+        return instant(
+            day + self.step + DAY * self.settle_days if self.time_column else day, self.zone, self.due or time.min
+        )
 
     def last_due_day(self, now: datetime) -> date:
         """The latest day to judge. Later ones are pending."""
         day = self.last_whole_day(now)
         while self.due_at(day) > now:
-            day -= DAY
+            day -= self.step
         return day
 
     def ignores(self, column: str | None, metric: str) -> bool:
@@ -196,6 +214,8 @@ def resolve(settings: Settings, path: Path, text: str = "", included: Sequence[E
             _require(
                 name, [each for each, table in settings.tables.items() if table.profile], "table", f"compare {number}"
             )
+        if settings.tables[pair.source].period != settings.tables[pair.target].period:
+            raise ConfigError(f"compare {number}: the two tables have different periods. Give both the same one.")
         if pair.source == pair.target:
             raise ConfigError(f"compare {number}: source and target are the same table. Name two tables.")
     sources = dict(settings.sources)
@@ -266,5 +286,5 @@ def _require_fit(check: Check, table: TableSettings, where: str) -> None:
         raise ConfigError(f"{where}: '{check.table}' is not in the source '{check.source}'. Remove source or table.")
     if not check.sql and not table.profile:
         raise ConfigError(f"{where}: '{check.table}' has profile = false, so it has no metrics. Remove that line.")
-    if (check.metric or "").endswith("_keys") and not table.key:
+    if check.metric in OF_KEY and not table.key:
         raise ConfigError(f'{where}: {check.metric} needs a key. Add key = ["..."] to tables.{check.table}.')

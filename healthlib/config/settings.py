@@ -13,7 +13,7 @@ from healthlib.config import values
 from healthlib.config.engines import Engine, engines
 from healthlib.config.values import Limit
 from healthlib.errors import nearest
-from healthlib.model.catalogue import PUBLIC, Unit
+from healthlib.model.catalogue import EXACT, PUBLIC, Unit
 
 EVERY = "*"
 BUILT_IN_CHECKS = ("auto", "freshness")
@@ -94,6 +94,7 @@ def _lower(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
 
 
+Weekday = Literal["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
 Name = Annotated[str, Field(min_length=1)]
 Reference = Annotated[Name, AfterValidator(values.composed)]  # the name of a source or a table in this file
 Names = Annotated[tuple[Name, ...], BeforeValidator(_listed)]
@@ -192,10 +193,13 @@ class TableSettings(Section):
     source: Reference | None = None
     table: Name | None = None
     time_column: Name | None = None
+    period: Annotated[Literal["day", "week", "month"], BeforeValidator(_lower)] = "day"
+    week_start: Annotated[Weekday, BeforeValidator(_lower)] = "monday"
     timezone: Zone | None = None
     where: Name | None = None
     columns: Names = ()
     key: Names = ()
+    segments: Names | None = None  # by default, chosen among the categories
     placeholders: dict[str, Placeholders] = Field(default_factory=dict)
     keep_values: Names = ()
     private: Names = ()
@@ -231,6 +235,10 @@ class TableSettings(Section):
             raise ValueError("table must be a table's name, not an address. A database goes under [sources]")
         if self._one_of("file", "source") == "file" and self.table:
             raise ValueError("table goes with source, not with file")
+        if self.period != "day" and not self.time_column:
+            raise ValueError(f'period = "{self.period}" needs a time_column')
+        if self.week_start != "monday" and self.period != "week":
+            raise ValueError('week_start goes with period = "week"')
         return self
 
 
@@ -322,7 +330,7 @@ class Check(Section):
             if limit.text == values.ANY_ROWS:
                 raise ValueError('alert_if = "any rows" goes with sql')
             if not isinstance(limit.bound, Decimal):
-                if metric.name not in ("min", "max"):
+                if metric.name not in EXACT:
                     raise ValueError(f"{metric.name} is a number and cannot be compared with a date")
             elif metric.unit is Unit.SHARE and not 0 <= limit.bound <= 1:
                 raise ValueError(f'{metric.name} runs from 0 to 1. For a percentage, write "{limit.text}%"')

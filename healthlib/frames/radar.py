@@ -13,7 +13,7 @@ from healthlib.checks.evaluation import Evaluation, evaluate
 from healthlib.checks.results import ALERT, OK, CheckResult
 from healthlib.config import match_name
 from healthlib.model.catalogue import Array
-from healthlib.model.days import DayRange
+from healthlib.model.days import DayRange, Period
 from healthlib.model.verdicts import LabelKind, Status
 
 HEALTHY_DAYS = 28  # the healthy shape is the median of the days without a finding among these earlier ones
@@ -37,18 +37,19 @@ class _Score:
     detail: Callable[[int], str]
 
 
-def radar_days(day: date) -> DayRange:
+def radar_days(day: date, period: Period) -> DayRange:
     """The days that must be judged for one day's radar."""
-    return DayRange.ending(day, HEALTHY_DAYS + 1)
+    return DayRange.ending(day, HEALTHY_DAYS + 1, period)
 
 
 def radar(evaluation: Evaluation, day: date) -> pd.DataFrame:
     """A row for each axis: the day's score, the healthy `target`, and whether a check on that axis fired."""
     inputs = evaluation.inputs
-    position, fired = (day - inputs.days.first).days, evaluation.findings(day)
+    day = inputs.days.period.start(day)
+    position, fired = inputs.days.index(day), evaluation.findings(day)
     incidents = {label.day for label in inputs.labels if label.kind is LabelKind.INCIDENT}
-    earlier = [each for each in radar_days(day) if each < day and each not in incidents]
-    healthy = [(each - inputs.days.first).days for each in earlier if evaluation.status(each) is Status.OK]
+    earlier = [each for each in radar_days(day, inputs.days.period) if each < day and each not in incidents]
+    healthy = [inputs.days.index(each) for each in earlier if evaluation.status(each) is Status.OK]
     if not inputs.table.auto:  # its usual values are needed all the same
         evaluation = evaluate(replace(inputs, table=inputs.table.model_copy(update={"auto": True})))
     scorers = _volume, _freshness, _density, _uniqueness, _cardinality, _value_range

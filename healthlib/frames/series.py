@@ -15,7 +15,7 @@ from healthlib.checks.results import ALERT, ERROR, LEARNING, OK, STATUSES, UNKNO
 from healthlib.checks.rules.compare import column_pairs
 from healthlib.config import match_name
 from healthlib.errors import ConfigError, nearest
-from healthlib.model.catalogue import METRICS, PUBLIC, Array, Unit
+from healthlib.model.catalogue import EXACT, METRICS, PUBLIC, Array, Unit
 from healthlib.model.days import DayRange
 from healthlib.model.profiles import NUMBERS, TIMES
 from healthlib.model.verdicts import Verdict
@@ -29,7 +29,7 @@ _STATUS_NAMES = np.array([*map(str, STATUSES), NOT_MEASURED])
 
 
 def calendar(days: DayRange) -> pd.DatetimeIndex:
-    return pd.date_range(days.first, periods=len(days), unit="us")
+    return pd.DatetimeIndex(list(days), dtype="datetime64[us]")
 
 
 def column_named(panel: Panel, name: str) -> ColumnDays:
@@ -125,7 +125,7 @@ def side(panel: Panel, days: DayRange, column: str | None, metric: str, name: st
     judged = slice(panel.position(days.first), panel.position(days.last) + 1)
     value = stored(panel, column, metric)[judged]
     frame = pd.DataFrame({"day": calendar(days), "side": name, "value": value, "text": _texts(metric, value)})
-    if column is not None and metric in ("min", "max"):
+    if column is not None and metric in EXACT:
         found = column_named(panel, column)
         frame["text"] = [(day and getattr(day, metric)) or "none" for day in found.days[judged]]
         if found.kinds & TIMES and not found.kinds & NUMBERS:

@@ -8,7 +8,7 @@ def bound(table: Table, state: TableState | None) -> Table:
     """The table with what only the history knows of it. That needs no connection, and so no secret."""
     if state is None or table.stored_as:
         return table
-    if not state.origin and state.definition == _in_format_1(table):
+    if not state.origin and table.period == "day" and state.definition == _in_format_1(table):
         definition = state.definition
     else:
         definition = state.definitions.get(f"{table.meaning}/{state.origin}") or unused(table, state, state.origin)

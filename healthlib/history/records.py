@@ -80,7 +80,9 @@ class History:
             groups.setdefault((days.last.year, days.last.month), {})[name] = days
         entries = []
         for group in groups.values():
-            days = DayRange(min(each.first for each in group.values()), max(each.last for each in group.values()))
+            days = DayRange(
+                min(each.first for each in group.values()), max(each.whole_days.last for each in group.values())
+            )
             entries += self.store.read([kind.KIND for kind in kinds], list(group), days)
         return Records(entries, self.store.place)
 

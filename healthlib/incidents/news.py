@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 
 from healthlib.checks.ranking import topic
 from healthlib.incidents.records import Incident, MessageKind
+from healthlib.model.catalogue import metric_of
 from healthlib.model.verdicts import Status, Verdict
 
 WORSE_BY = 2.0  # a finding is materially worse at this multiple of the severity that people were told of
@@ -59,5 +60,5 @@ def without_mended(incident: Incident) -> Incident:
 
 
 def _trait(finding: Verdict) -> str:
-    value = f" {finding.item}" if finding.metric == "value_rate" and finding.harm else ""
+    value = f" {finding.item}" if metric_of(finding.metric).per_value and finding.harm else ""
     return f"{finding.metric} {finding.status} {finding.check}{value}"

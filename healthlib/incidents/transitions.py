@@ -11,7 +11,8 @@ from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.lasting import LASTING_DAYS, has_stayed
 from healthlib.incidents.news import as_told, is_unheard, message_kind, without_mended
 from healthlib.incidents.records import AlertState, Ending, Incident, MessageKind, Mute
-from healthlib.model.days import DAY, DayRange, local_day, runs
+from healthlib.model.catalogue import metric_of
+from healthlib.model.days import DayRange, Period, local_day, runs
 from healthlib.model.verdicts import Status, Verdict
 
 KEPT_FINDINGS = 40  # of an incident that is over
@@ -56,14 +57,18 @@ class _Run:
     missed: tuple[Verdict, ...]
     bad_days: set[date]
 
+    @property
+    def period(self) -> Period:
+        return self.evaluation.inputs.days.period
+
 
 Change = tuple[Incident | None, Event | None]
 
 
 def _open(_: None, run: _Run) -> Change:
     first = min(each.since or each.day for each in run.problems)
-    while first - DAY in run.bad_days:
-        first -= DAY
+    while first - run.period in run.bad_days:
+        first -= run.period
     kept = tuple(run.problems[:KEPT_FINDINGS])
     return _stay_open(Incident(kept[0].table, first, first, run.now, kept, kept, len(run.problems)), run)
 
@@ -74,7 +79,7 @@ def _stay_open(incident: Incident, run: _Run) -> Change:
         last_day=max([incident.last_day, *(each.day for each in run.problems)]),
         findings=tuple(run.problems),
         finding_count=len(run.problems),
-        bad_days=tuple(runs(day for day in run.bad_days if day >= incident.day)),
+        bad_days=tuple(runs((day for day in run.bad_days if day >= incident.day), run.period)),
     )
     if not (news := message_kind(incident, run.notifying, run.missed, run.now, run.remind_after)):
         return without_mended(incident), None
@@ -88,18 +93,20 @@ def _stay_open(incident: Incident, run: _Run) -> Change:
 def _close(incident: Incident, run: _Run) -> Change:
     evaluation = run.evaluation
     last = incident.last_day
-    while last + DAY in run.bad_days:
-        last += DAY
+    while last + run.period in run.bad_days:
+        last += run.period
     # A table that is measured whole has no past days to repair.
-    bad = runs(day for day in run.bad_days if day >= incident.day and evaluation.inputs.table.time_column)
+    bad = runs((day for day in run.bad_days if day >= incident.day and evaluation.inputs.table.time_column), run.period)
     outcomes = {evaluation.outcome(each) for each in incident.findings}
     seen = (*incident.first_findings, *incident.findings)
-    lasted = len(DayRange(incident.day, last)) >= LASTING_DAYS
+    lasted = len(DayRange(incident.day, last, run.period)) >= LASTING_DAYS
     if Outcome.ACCEPTED in outcomes:
         ending = Ending.LABELLED
     elif outcomes == {Outcome.UNWATCHED}:
         ending = Ending.UNWATCHED
-    elif lasted and any(not each.harm and has_stayed(each, incident.day, evaluation) for each in seen):
+    elif Outcome.WRONG in outcomes or (
+        lasted and any(not each.harm and has_stayed(each, incident.day, evaluation) for each in seen)
+    ):  # it is shown still, and no longer worth a failing run
         ending, bad = Ending.SETTLED, []
     else:
         ending = Ending.UNREPAIRED if bad else Ending.RECOVERED
@@ -112,7 +119,7 @@ def _stay_closed(_: None, run: _Run) -> Change:
     """Days that went wrong and right again between two runs are an incident that is over when it is found."""
     if not (missed := run.missed):
         return None, None
-    kept, days = missed[:KEPT_FINDINGS], tuple(runs(each.day for each in missed))
+    kept, days = missed[:KEPT_FINDINGS], tuple(runs((each.day for each in missed), run.period))
     found = Incident(missed[0].table, days[0].first, days[-1].last, run.now, kept, kept, len(missed), told_at=run.now)
     closed = close(replace(found, bad_days=days), Ending.UNREPAIRED, run.now)
     return closed, Event(MessageKind.MISSED, closed, missed=missed)
@@ -161,8 +168,8 @@ def advance(
 
     # Days that could not be measured stay to be judged.
     unread = table.profile and evaluation.status(due) is None
-    through = max(alert_state.through, date.min if unread else due) if alert_state else due - DAY * unread
-    oldest = min(through - DAY * REMEMBERED_DAYS, incident.day if incident else date.max)
+    through = max(alert_state.through, date.min if unread else due) if alert_state else due - table.step * unread
+    oldest = min(through - table.step * REMEMBERED_DAYS, incident.day if incident else date.max)
     excluded = {series_key: [x for x in days if x.last >= oldest] for series_key, days in evaluation.excluded.items()}
     following = AlertState(
         table.name,
@@ -191,10 +198,12 @@ def close(incident: Incident, ending: Ending, now: datetime) -> Incident:
     return replace(incident, findings=incident.findings[:KEPT_FINDINGS], closed_at=now, ending=ending)
 
 
-def days_to_judge(alert_state: AlertState | None, due: date, changed: Sequence[date], at_least: int) -> date:
+def days_to_judge(
+    alert_state: AlertState | None, due: date, changed: Sequence[date], at_least: int, period: Period
+) -> date:
     """The first day: before the last run's latest ones, which were measured again, and any that has changed."""
-    starts = [due - DAY * (at_least - 1), *changed, *([alert_state.through - 2 * DAY] if alert_state else [])]
-    return max(min(starts), due - DAY * REMEMBERED_DAYS)
+    starts = [due - period * (at_least - 1), *changed, *([alert_state.through - period * 2] if alert_state else [])]
+    return max(min(starts), due - period * REMEMBERED_DAYS)
 
 
 def changed_days(alert_state: AlertState | None, changed: dict[date, datetime]) -> list[date]:
@@ -217,7 +226,7 @@ def _looks_back(alert_state: AlertState, due: date, now: datetime) -> bool:
 def _open_incident(alert_state: AlertState | None) -> Incident | None:
     if alert_state and alert_state.incident and alert_state.since is None:
         # Format 1 did not note which of a column's values people had been told of.
-        known = [each for each in alert_state.incident.findings if each.metric == "value_rate"]
+        known = [each for each in alert_state.incident.findings if metric_of(each.metric).per_value]
         return as_told(alert_state.incident, [replace(each, harm=True) for each in known])
     return alert_state.incident if alert_state else None
 
@@ -226,7 +235,7 @@ def _unheard(alert_state: AlertState | None, inputs: CheckInputs, past: Sequence
     """Findings on days that passed, or changed, since the last run. A first run tells nothing of the past."""
     if not alert_state:
         return []
-    recent = alert_state.through - DAY * (2 + inputs.table.settle_days)
+    recent = alert_state.through - inputs.table.step * (2 + inputs.table.settle_days)
     changed = changed_days(alert_state, inputs.state.changed if inputs.state else {})
     told = {*alert_state.bad_days, *(day for damage in inputs.damage for days in damage.days for day in days)}
     return [

@@ -15,6 +15,7 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from enum import Flag, StrEnum
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -75,6 +76,12 @@ class Watch:
     harm: Harm = Harm.NONE
     harm_from: float = 0.0  # a smaller change than this is no harm
     creeps: bool = False  # a rise is harm however slowly it comes
+    rewritten_from: float | None = (
+        None  # a past day that changes by this much was rewritten; by default, harm past the floor
+    )
+    follows_rows: bool = False  # it moves with the day's rows, which is no second finding
+    saturates: int | None = None  # with this many rows, a day's figure is as steady as a large day's
+    at_once: bool = False  # it matters from a column's first days on, and whatever the column holds
 
 
 @dataclass(frozen=True)
@@ -90,6 +97,21 @@ class Metric:
     watch: Watch | None = None
     condition: str | None = None  # of the rows that a share counts
     public: bool = True  # whether a written check may name it
+    exact: bool = False  # it is stored as text, to the digit, and may be a time
+    of_key: bool = False  # it needs the table's key
+    per_value: bool = False  # a category has a series of it for each value
+    clock: bool = False  # a time since the start of the row's day, and not a length of time
+    sentence: str | None = None  # how a value is told, with {column}, {item} and {value}; by default by its label
+    when_zero: str | None = None  # the same for a value of 0
+    noun: str | None = None  # what a share counts
+
+    @property
+    def is_whole(self) -> bool:
+        return self.unit is Unit.COUNT
+
+    @property
+    def counted(self) -> str:
+        return self.noun or self.label.removeprefix("share of ")
 
     def series(self, stored: Stored) -> Array:
         with np.errstate(all="ignore"):
@@ -120,12 +142,15 @@ def _ratio(
 
 
 def _share(
-    stem: str, words: str, kinds: frozenset[Kind], condition: str, watch: Watch, of: Formula = _filled
+    stem: str, words: str, kinds: frozenset[Kind], condition: str, watch: Watch, of: Formula = _filled, **telling: Any
 ) -> list[Metric]:
     """A stored count of the rows that meet a condition, and the rate derived from it."""
     count = Metric(f"{stem}_count", words, Unit.COUNT, kinds, f"SUM(CASE WHEN {condition} THEN n ELSE 0 END)")
     rate = _ratio(f"{stem}_rate", f"share of {words}", Unit.SHARE, kinds, count.name, of, watch)
-    return [replace(count, condition=condition), replace(rate, condition=condition)]
+    return [
+        replace(count, condition=condition, noun=telling.get("noun")),
+        replace(rate, condition=condition, **telling),
+    ]
 
 
 def _sum(name: str, kinds: frozenset[Kind], sql: str) -> Metric:
@@ -150,11 +175,20 @@ _length_spread = _deviation("length_sum", "length_squares", _filled)
 
 _STAND_INS = "'n/a', 'na', 'null', 'none', 'nil', 'nan', 'unknown', 'undefined', 'missing', '#n/a', '-', '--', '?'"
 
-_MISSING = Watch(Scale.SHARE, 0.07, rank=4, drift=2, reach=0.9, ample=0.18, harm=Harm.RISE, creeps=True)
+_MISSING = Watch(Scale.SHARE, 0.07, rank=4, drift=2, reach=0.9, ample=0.18, at_once=True, harm=Harm.RISE, creeps=True)
 _JUNK = Watch(Scale.SHARE, 0.1, rank=5, falls=False)
 _PLACEHOLDERS = replace(_JUNK, harm=Harm.RISE, creeps=True)
 _FORM = Watch(Scale.SHARE, 0.15, rank=6)
-_EXTREME = Watch(Scale.SIGNED_LOG, 1.5, rank=8, reach=0.85, unit=_magnitude, signed=True, harm_from=math.log(20))
+_EXTREME = Watch(
+    Scale.SIGNED_LOG,
+    1.5,
+    rank=8,
+    reach=0.85,
+    unit=_magnitude,
+    signed=True,
+    harm_from=math.log(20),
+    rewritten_from=math.inf,
+)
 _TIMING = Watch(Scale.SIGNED_LOG, 0.11, rank=9, reach=0.9, unit=_constant(1), least=8, signed=True)
 _BREADTH = Watch(Scale.SIGNED_LOG, 0.25, rank=9, reach=0.9, noise=_constant(0.7), unit=_constant(0.2), least=15)
 
@@ -164,11 +198,14 @@ _ENTRIES = [
         "rows",
         Unit.COUNT,
         TABLE,
-        watch=Watch(Scale.LOG, 0.17, rank=3, drift=2, reach=0.7, noise=_constant(1), harm=Harm.FALL),
+        watch=Watch(
+            Scale.LOG, 0.17, rank=3, drift=2, reach=0.7, noise=_constant(1), harm=Harm.FALL, rewritten_from=math.inf
+        ),
+        when_zero="The table had no rows",
     ),
-    Metric("duplicate_keys", "keys that occur more than once", Unit.COUNT, TABLE),
-    Metric("reused_keys", "keys that an earlier day has too", Unit.COUNT, TABLE),
-    Metric("null_keys", "rows with an empty key", Unit.COUNT, TABLE),
+    Metric("duplicate_keys", "keys that occur more than once", Unit.COUNT, TABLE, of_key=True),
+    Metric("reused_keys", "keys that an earlier day has too", Unit.COUNT, TABLE, of_key=True),
+    Metric("null_keys", "rows with an empty key", Unit.COUNT, TABLE, of_key=True),
     Metric("repeated_rows", "rows that repeat another", Unit.COUNT, TABLE),
     _ratio(
         "repeated_rate",
@@ -179,7 +216,9 @@ _ENTRIES = [
         _rows,
         Watch(Scale.SHARE, 0.07, rank=2, drift=2, reach=0.7, falls=False, harm=Harm.RISE, creeps=True),
     ),
-    *_share("null", "empty values", ANY, "NOT filled", _MISSING, _rows),
+    *_share(
+        "null", "empty values", ANY, "NOT filled", _MISSING, _rows, noun="nulls", sentence="{column} was {value} empty"
+    ),
     Metric("density", "density", Unit.SHARE, ANY, derive=lambda s: _filled(s) / _rows(s), of=_rows),
     Metric(
         "cardinality",
@@ -188,7 +227,9 @@ _ENTRIES = [
         COUNTABLE,
         "COUNT(CASE WHEN filled THEN 1 END)",
         of=_filled,
-        watch=Watch(Scale.SIGNED_LOG, 0.4, rank=8, unit=_constant(6), harm=Harm.FALL, harm_from=math.log(2)),
+        watch=Watch(
+            Scale.SIGNED_LOG, 0.4, rank=8, unit=_constant(6), harm=Harm.FALL, harm_from=math.log(2), follows_rows=True
+        ),
     ),
     _ratio("selectivity", "selectivity", Unit.SHARE, COUNTABLE, "cardinality", _rows),
     Metric(
@@ -218,10 +259,22 @@ _ENTRIES = [
     ),
     # The exact minimum and maximum are stored as text. For numbers, these series are their nearest floats.
     Metric(
-        "min", "minimum", Unit.NUMBER, NUMBERS | TIMES, of=_finite, watch=replace(_EXTREME, rises=False, harm=Harm.FALL)
+        "min",
+        "minimum",
+        Unit.NUMBER,
+        NUMBERS | TIMES,
+        of=_finite,
+        watch=replace(_EXTREME, rises=False, harm=Harm.FALL),
+        exact=True,
     ),
     Metric(
-        "max", "maximum", Unit.NUMBER, NUMBERS | TIMES, of=_finite, watch=replace(_EXTREME, falls=False, harm=Harm.RISE)
+        "max",
+        "maximum",
+        Unit.NUMBER,
+        NUMBERS | TIMES,
+        of=_finite,
+        watch=replace(_EXTREME, falls=False, harm=Harm.RISE),
+        exact=True,
     ),
     *_share("not_finite", "infinite or NaN values", TIMES | FRACTIONS, "filled AND NOT finite", _PLACEHOLDERS),
     *_share("zero", "zeros", NUMBERS, "x = 0", replace(_PLACEHOLDERS, floor=0.22, rank=6)),
@@ -245,7 +298,15 @@ _ENTRIES = [
         derive=_magnitude,
         of=_nonzero,
         watch=Watch(
-            Scale.LOG, 0.2, rank=7, reach=1.15, noise=_spread, least=8, harm=Harm.EITHER, harm_from=math.log(1.5)
+            Scale.LOG,
+            0.2,
+            rank=7,
+            reach=1.15,
+            noise=_spread,
+            least=8,
+            harm=Harm.EITHER,
+            harm_from=math.log(1.5),
+            rewritten_from=0.08,
         ),
     ),
     Metric(
@@ -255,18 +316,21 @@ _ENTRIES = [
         NUMBERS,
         derive=_spread,
         of=_nonzero,
-        watch=replace(_BREADTH, harm=Harm.RISE, harm_from=0.7),
+        watch=replace(_BREADTH, harm=Harm.RISE, harm_from=0.7, rewritten_from=math.inf),
     ),
     _sum("offset_sum", TIMES, "SUM(n * x)"),
     _sum("offset_squares", TIMES, "SUM(n * x * x)"),
-    _ratio(
-        "mean_offset",
-        "average time",
-        Unit.DAYS,
-        TIMES,
-        "offset_sum",
-        _finite,
-        replace(_TIMING, floor=0.05, noise=lambda s: _offset_spread(s) / np.hypot(1, s["offset_sum"] / _finite(s))),
+    replace(
+        _ratio(
+            "mean_offset",
+            "average time",
+            Unit.DAYS,
+            TIMES,
+            "offset_sum",
+            _finite,
+            replace(_TIMING, floor=0.05, noise=lambda s: _offset_spread(s) / np.hypot(1, s["offset_sum"] / _finite(s))),
+        ),
+        clock=True,
     ),
     Metric(
         "min_offset",
@@ -275,7 +339,8 @@ _ENTRIES = [
         TIMES,
         "MIN(x)",
         of=_finite,
-        watch=_TIMING,
+        watch=replace(_TIMING, saturates=50),
+        clock=True,
     ),
     Metric(
         "max_offset",
@@ -284,7 +349,8 @@ _ENTRIES = [
         TIMES,
         "MAX(x)",
         of=_finite,
-        watch=_TIMING,
+        watch=replace(_TIMING, saturates=50),
+        clock=True,
     ),
     Metric(
         "offset_spread",
@@ -326,6 +392,9 @@ _ENTRIES = [
         COUNTABLE,
         of=_filled,
         watch=replace(_FORM, rank=7, harm=Harm.FALL),
+        per_value=True,
+        sentence="{column} was '{item}' in {value} of rows",
+        when_zero="{column} had no '{item}'",
         public=False,
     ),
     Metric(
@@ -341,3 +410,11 @@ _ENTRIES = [
 
 METRICS = {metric.name: metric for metric in _ENTRIES}
 PUBLIC = {name: metric for name, metric in METRICS.items() if metric.public}
+ROWS = METRICS["row_count"]
+EXACT = tuple(name for name, metric in METRICS.items() if metric.exact)
+OF_KEY = tuple(name for name, metric in METRICS.items() if metric.of_key)
+
+
+def metric_of(name: str) -> Metric:
+    """A verdict may also be about something that is not measured from a column, such as the schema."""
+    return METRICS.get(name) or Metric(name, name.replace("_", " "), Unit.NUMBER, TABLE, public=False)

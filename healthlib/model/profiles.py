@@ -5,6 +5,8 @@ from datetime import date, datetime
 from enum import StrEnum
 from typing import Any, ClassVar
 
+from healthlib.model.details import Details
+
 
 class Kind(StrEnum):
     """What can be measured of a column, whatever its engine calls the type."""
@@ -64,6 +66,8 @@ class DayProfile:
     columns: tuple[ColumnProfile, ...]
     first_look: "DayProfile | None" = None  # the day as it was when first due, if it has changed since
     schemas: tuple[Schema, Schema] | None = None  # `first_schema` and `schema`, where they are not that of `columns`
+    hours: tuple[int, ...] | None = None  # its rows in each hour of the local clock, where its times have one
+    details: Details | None = None
     before: "DayProfile | None" = None  # the day as it was until it was damaged
     listed_under: str | None = None  # a later definition, under which the source no longer had this day
 

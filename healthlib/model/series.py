@@ -9,4 +9,5 @@ class SeriesKey(NamedTuple):
     check: str
     column: str | None
     metric: str
-    item: str | None = None
+    item: str | None = None  # the value whose share it is, or the table or column that it is compared with
+    segment: tuple[str, str] | None = None  # a category and one of its values, where only those rows count

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from datetime import date, datetime
 from typing import ClassVar
 
-from healthlib.model.days import DayRange
+from healthlib.model.days import DAILY, DayRange, Period
 from healthlib.model.series import SeriesKey
 
 
@@ -78,6 +78,7 @@ class Inventory:
     table: str
     key: str  # the definition
     latest: date  # the last day that was over
+    period: Period = DAILY
     rows: dict[date, int] = field(default_factory=dict)  # of each day up to `latest`
     checksums: dict[date, str] = field(default_factory=dict)  # of each day, when it was last profiled
     peaks: dict[date, int] = field(default_factory=dict)  # the most that a day had, where it has fewer now

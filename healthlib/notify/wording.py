@@ -10,7 +10,8 @@ from healthlib.checks.ranking import distinct, topic
 from healthlib.config import Config
 from healthlib.incidents.records import Ending, MessageKind
 from healthlib.incidents.transitions import Event
-from healthlib.model.days import listed
+from healthlib.model.catalogue import metric_of
+from healthlib.model.days import DAILY, DayRange, Period, listed
 from healthlib.model.verdicts import Status, Verdict
 from healthlib.notify.messages import MAX_LINE, MAX_LINES, Message
 
@@ -35,15 +36,19 @@ def message_of(event: Event, config: Config) -> Message:
     lines += [f"On {each.day}: {each.message}" for each in earlier]
     notes = [f"Why: {event.why}"] if event.why else []
     lead = (*event.findings, *event.missed, *incident.findings)[0]
-    days = (incident.last_day - incident.day).days + 1
+    period = config.tables[name].step if name in config.tables else DAILY
+    days = period.between(incident.day, incident.last_day) + 1
     if event.news is MessageKind.RECOVERED:
         verb, note = _ENDINGS[incident.ending or Ending.RECOVERED]
-        title, context = f"{name} {verb}", f"It was unwell {_span(incident.day, incident.last_day)}. {note}".strip()
+        title, context = (
+            f"{name} {verb}",
+            f"It was unwell {_span(incident.day, incident.last_day, period)}. {note}".strip(),
+        )
         if incident.bad_days:
             notes.append(f"Still wrong: {listed(incident.bad_days)}.")
         notes.append(f"It was: {phrases.shorten(incident.first_findings[0].message, MAX_LINE)}")
     elif event.news is MessageKind.MISSED:
-        title = f"{name} was unwell {_span(event.missed[0].day, event.missed[-1].day)}"
+        title = f"{name} was unwell {_span(event.missed[0].day, event.missed[-1].day, period)}"
         context = "This came to light only now." + (" Later days are good." if incident.closed_at else "")
         lead = event.missed[0]
     else:
@@ -54,9 +59,9 @@ def message_of(event: Event, config: Config) -> Message:
             MessageKind.CHANGED: f"{name} {state}, for a new reason",
             MessageKind.REMINDER: f"Still open: {name} {state}",
         }.get(event.news, f"{name} {state}")
-        context = f"{lead.day:%a} {lead.day}, " + (
-            f"since {incident.day} ({days} days)." if days > 1 else "the first bad day."
-        )
+        when = f"{lead.day:%a} {lead.day}" if period == DAILY else period.title(lead.day).capitalize()
+        since = f"since {period.title(incident.day)} ({days} {period.name}s)"
+        context = f"{when}, {since if days > 1 else f'the first bad {period.name}'}."
     more = len(distinct([*event.findings, *event.missed])) - len(lines)
     return Message(title, context, lines, more, notes, link_to(lead, config), _owners([event], config))
 
@@ -111,7 +116,7 @@ def _leading(findings: Sequence[Verdict], by_day: bool = False) -> list[Verdict]
     """One finding for each column, trait or value that is gone; or one for each day."""
     leads: dict[object, Verdict] = {}
     for finding in findings:
-        gone = finding.item if finding.metric == "value_rate" and not finding.value else None
+        gone = finding.item if metric_of(finding.metric).per_value and not finding.value else None
         leads.setdefault(finding.day if by_day else (topic(finding), gone), finding)
     return list(leads.values())[:MAX_LINES]
 
@@ -123,5 +128,7 @@ def _owners(events: Sequence[Event], config: Config) -> list[str]:
     )
 
 
-def _span(first: date, last: date) -> str:
-    return f"on {first}" if first >= last else f"from {first} to {last}"
+def _span(first: date, last: date, period: Period) -> str:
+    if first >= last:
+        return f"{'on' if period == DAILY else 'in'} {period.title(first)}"
+    return f"from {DayRange(first, last, period)}"

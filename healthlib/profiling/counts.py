@@ -1,13 +1,14 @@
 """Count the rows of every day of a table, with a checksum that tells which days have changed."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from datetime import date, datetime
+from datetime import MAXYEAR, date, datetime
 
+from healthlib.config import fingerprint
 from healthlib.errors import SourceDownError, SourceError
-from healthlib.model.days import DAY, DayRange, local_day, runs
+from healthlib.model.days import DAILY, DAY, DayRange, Period, local_day, runs
 from healthlib.model.profiles import TIMES, Kind
 from healthlib.model.tables import TableCounts
 from healthlib.profiling.day_sql import REAL_DAYS, day_at, last_midnight, within
@@ -38,6 +39,25 @@ def count_table(source: Source, relation: Relation, now: datetime, resume_at: da
 
 class _UnreadableError(Exception):
     """One of the columns may be at fault."""
+
+
+def by_period(counts: TableCounts, period: Period) -> TableCounts:
+    """Weeks or months in place of days. One that was looked at only in part is unknown."""
+    if period == DAILY:
+        return counts
+    rows: Counter[date] = Counter()
+    checksums: defaultdict[date, list[str | None]] = defaultdict(list)
+    for day in sorted({*counts.rows, *counts.checksums}):
+        rows[period.start(day)] += counts.rows.get(day, 0)
+        checksums[period.start(day)].append(counts.checksums.get(day))
+    unseen = [DayRange(each.first, each.last, period) for each in outside(counts.covered)]
+    known = [start for start in rows if not any(start in each for each in unseen)]
+    return replace(
+        counts,
+        rows={start: rows[start] for start in known if rows[start]},
+        checksums={start: fingerprint(checksums[start]) for start in known if all(checksums[start])},
+        covered=tuple(outside(DayRange(x.first, date.max) if x.last.year == MAXYEAR else x.whole_days for x in unseen)),
+    )
 
 
 @dataclass

@@ -5,7 +5,7 @@ from functools import cache
 from itertools import pairwise
 from zoneinfo import ZoneInfo
 
-from healthlib.model.days import DAY, EPOCH, DayRange, instant, local_day
+from healthlib.model.days import DAILY, DAY, EPOCH, DayRange, instant, local_day
 from healthlib.model.profiles import Kind
 from healthlib.sources.base import Column, Dialect, Relation
 
@@ -22,7 +22,7 @@ def rows_of(relation: Relation, days: DayRange, zone: ZoneInfo, dialect: Dialect
         dated = within(column, days, zone, dialect)
         conditions.append(f"({dated} OR {column.sql} IS NULL)" if undated else dated)
     if relation.prune:
-        conditions.append(relation.prune(days))
+        conditions.append(relation.prune(days.whole_days))
     if relation.where:
         conditions.append(relation.where)
     return " AND ".join(conditions) or "TRUE"
@@ -31,7 +31,7 @@ def rows_of(relation: Relation, days: DayRange, zone: ZoneInfo, dialect: Dialect
 def within(column: Column, days: DayRange, zone: ZoneInfo, dialect: Dialect) -> str:
     start, end = (
         dialect.time_literal(column.kind, datetime.combine(day, time.min, zone))
-        for day in (days.first, days.last + DAY)
+        for day in (days.first, days.last + days.period)
     )
     return f"{column.sql} >= {start} AND {column.sql} < {end}"
 
@@ -43,6 +43,13 @@ def day_number(column: Column, days: DayRange, zone: ZoneInfo, dialect: Dialect)
     and every engine then agrees with the bounds in `rows_of`.
     """
     seconds = dialect.epoch[column.kind].format(column.sql)
+    if days.period != DAILY:  # a week or a month is known by its first day
+        ends = {
+            day: dialect.time_literal(column.kind, datetime.combine(day + days.period, time.min, zone)) for day in days
+        }
+        return (
+            f"CASE {' '.join(f'WHEN {column.sql} < {end} THEN {(day - EPOCH).days}' for day, end in ends.items())} END"
+        )
     if column.kind is not Kind.INSTANT:
         return f"FLOOR({seconds} / 86400)"
     # A day that is not 24 hours long gets a branch of its own, so the moment of the change does not matter.

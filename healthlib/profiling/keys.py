@@ -23,7 +23,7 @@ def reused_keys(source: Source, relation: Relation, days: Iterable[date]) -> dic
 
     def keys(ranges: list[DayRange], told: list[date]) -> str:
         # Days before `told` may be numbered roughly, as long as they come before it.
-        day = day_number(time, DayRange(told[0] - DAY, told[-1]), table.zone, dialect)
+        day = day_number(time, DayRange(told[0] - table.step, told[-1], table.step), table.zone, dialect)
         rows = " OR ".join(f"({rows_of(relation, each, table.zone, dialect)})" for each in ranges)
         filled = key.is_filled(key.column.sql)
         return f"{day} AS d, {key.column.sql} AS k FROM {relation.sql} WHERE ({rows}) AND {filled}"
@@ -33,7 +33,7 @@ def reused_keys(source: Source, relation: Relation, days: Iterable[date]) -> dic
             break
         sql = (
             f"SELECT later.d, COUNT(DISTINCT later.k) AS reused FROM (SELECT {keys(searched, told)}) AS earlier\n"
-            f"JOIN (SELECT DISTINCT {keys(runs(told), told)}) AS later\n"
+            f"JOIN (SELECT DISTINCT {keys(runs(told, table.step), told)}) AS later\n"
             "ON earlier.k = later.k AND earlier.d < later.d GROUP BY 1"
         )
         try:
@@ -48,9 +48,9 @@ def reused_keys(source: Source, relation: Relation, days: Iterable[date]) -> dic
 def _searches(source: Source, relation: Relation, wanted: list[date]) -> Iterator[list[DayRange]]:
     """The days that can be searched, the longest reach first."""
     if source.metered:
-        yield runs(wanted)
+        yield runs(wanted, source.table.step)
         return
-    last = wanted[-1]
+    last = wanted[-1] + source.table.step - DAY
     for days in (DayRange(REAL_DAYS.first, last), *(DayRange.ending(last, 2**power) for power in range(10, 0, -1))):
         if source.expected_rows(relation, rows_of(relation, days, source.table.zone, source.dialect)) <= JOINED_ROWS:
             yield [days]

@@ -5,8 +5,9 @@ cache. Where they are scattered, each takes all days of a few columns, so that n
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
-from healthlib.model.days import DAY, DayRange
+from healthlib.model.days import DayRange
 from healthlib.profiling.targets import Role, Target
 from healthlib.sources.base import Dialect, Layout, Order
 
@@ -19,7 +20,10 @@ def day_batches(days: DayRange, layout: Layout, dialect: Dialect) -> list[DayRan
     if layout.order is not Order.BY_DAY or not layout.rows:
         return [days]
     step = min(len(days), max(1, dialect.rows_per_query * len(days) // layout.rows))
-    return [DayRange(first, min(first + DAY * (step - 1), days.last)) for first in list(days)[::step]]
+    return [
+        replace(days, first=first, last=min(first + days.period * (step - 1), days.last))
+        for first in list(days)[::step]
+    ]
 
 
 def has_few_values(target: Target, layout: Layout) -> bool:
@@ -29,7 +33,7 @@ def has_few_values(target: Target, layout: Layout) -> bool:
 def joined(batches: Sequence[DayRange]) -> list[DayRange]:
     """Longer batches, for columns of few values: there, planning a query costs as much as running it."""
     groups = (batches[start : start + JOINED] for start in range(0, len(batches), JOINED))
-    return [DayRange(group[0].first, group[-1].last) for group in groups]
+    return [replace(group[0], last=group[-1].last) for group in groups]
 
 
 def column_batches(targets: Sequence[Target], rows: int | None, dialect: Dialect) -> list[tuple[Target, ...]]:

@@ -164,7 +164,10 @@ class Profiler:
         if middle := len(targets) // 2:
             parts = [replace(query, targets=half) for half in (targets[:middle], targets[middle:])]
         elif isinstance(error, TooLargeError) and (middle := len(days) // 2):
-            parts = [replace(query, days=DayRange(half[0], half[-1])) for half in (days[:middle], days[middle:])]
+            parts = [
+                replace(query, days=replace(query.days, first=half[0], last=half[-1]))
+                for half in (days[:middle], days[middle:])
+            ]
         else:
             found.errors.update({(identity(targets[0]), day): str(error) for day in days})
             return

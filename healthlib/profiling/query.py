@@ -11,7 +11,7 @@ from datetime import date
 from zoneinfo import ZoneInfo
 
 from healthlib.model.catalogue import METRICS, Metric
-from healthlib.model.days import DAY, EPOCH, DayRange
+from healthlib.model.days import DAILY, DAY, EPOCH, DayRange
 from healthlib.model.profiles import MAX_VALUES, NUMBERS, TIMES, Kind
 from healthlib.profiling.day_sql import day_number, rows_of, utc_offset
 from healthlib.profiling.targets import Role, Target, Values
@@ -23,7 +23,6 @@ _CASE_WIDTH = 16
 _COUNTED = [metric for metric in METRICS.values() if metric.sql]
 _LARGEST_ADDEND = 1e286  # most engines raise on overflow, so a day with a larger number has no sum
 _ORDERED = NUMBERS | TIMES | {Kind.CLOCK}
-_SUMS = frozenset({"sum", "size_sum", "size_squares", "offset_sum", "offset_squares", "min_offset", "max_offset"})
 
 Numbered = Sequence[tuple[int, Target]]
 
@@ -66,7 +65,7 @@ class Query:
         if self.dialect.columnar:
             figures, counted = figures[0], [metric for metric in _COUNTED if _applies(metric, target)]
         metrics = {
-            metric.name: float(figure) if metric.name in _SUMS else int(figure)
+            metric.name: int(figure) if metric.is_whole else float(figure)
             for metric, figure in zip(counted, figures, strict=True)
             if figure is not None and _applies(metric, target)
         }
@@ -105,7 +104,7 @@ class Query:
             counts = f"SELECT {self._day} AS d, {value} AS v0, 1 AS n {self._source}"
         elif self._one_day:
             counts = f"SELECT {self._day} AS d, {value} AS v0, COUNT(*) AS n {self._source} GROUP BY 2"
-        elif time and time.kind is Kind.DATE:
+        elif time and time.kind is Kind.DATE and self.days.period == DAILY:
             # Grouping by the date itself spares numbering every row's day.
             day = f"{time.sql} - DATE '{EPOCH}'"
             counts = f"SELECT {day} AS d, {value} AS v0, COUNT(*) AS n {self._source} GROUP BY {time.sql}, 2"

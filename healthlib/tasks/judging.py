@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 from functools import partial
 
@@ -52,6 +52,7 @@ def alert_state_of(known: Records, table: Table, now: datetime) -> AlertState | 
 
 def _read(monitor: Monitor, spans: Mapping[str, DayRange], extra_warm_up: int, tables: list[Table]) -> Loaders:
     config, history, now = monitor.config, monitor.history, monitor.now()
+    spans = {table.name: replace(spans[table.name], period=table.step) for table in tables}
     names = {name for table in tables for name in (table.name, *(pair.source for pair in table.compares))}
     known = history.read([TableState, AlertState, Label], sorted(names))
     panels: dict[str, DayRange] = {}
@@ -64,14 +65,16 @@ def _read(monitor: Monitor, spans: Mapping[str, DayRange], extra_warm_up: int, t
         days = panels[table.name] = with_warm_up(span, max(warm_up(table), extra_warm_up), excluded)
         since, first_day = alert_state.watched_since if alert_state else None, state.first_day if state else None
         older = [
-            x for x in reference_days(since, first_day, known.of(Label, table.name)).values() if x.first < days.first
+            x
+            for x in reference_days(since, first_day, known.of(Label, table.name), table.step).values()
+            if x.first < days.first
         ]
         references |= {table.name: older[-1]} if older else {}
     wanted = dict(panels)
     for table in tables:
         for pair in table.compares:
             both = panels[table.name], wanted.get(pair.source, panels[table.name])
-            wanted[pair.source] = DayRange(min(each.first for each in both), max(each.last for each in both))
+            wanted[pair.source] = DayRange(min(each.first for each in both), max(each.whole_days.last for each in both))
     records, earlier = history.read_spans([DayProfile, Reading], wanted), history.read_spans([DayProfile], references)
 
     def panel(table: Table, days: DayRange, among: Records = records) -> Panel:
@@ -127,7 +130,9 @@ def window(
     spans = {}
     for table in tables:
         end = last or max(latest_day(monitor, table, states.one(TableState, table.name)), first or date.min)
-        spans[table.name] = within_limit(DayRange(first, end) if first else DayRange.ending(end, BACKTEST_DAYS))
+        spans[table.name] = within_limit(
+            DayRange(first, end, table.step) if first else DayRange.ending(end, BACKTEST_DAYS, table.step)
+        )
     return spans
 
 

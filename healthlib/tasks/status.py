@@ -82,14 +82,14 @@ def strip_days(table: Table, now: datetime) -> DayRange:
     due = table.last_due_day(now)
     live = table.freshness_by or any(check.sql for check in table.checks)
     last = local_day(now, table.zone) if live and not table.until else table.last_whole_day(now)
-    return DayRange(due - DAY * CARRY_DAYS, last)
+    return DayRange(due - table.step * CARRY_DAYS, last, table.step)
 
 
 def summarise(evaluation: Evaluation, earlier: Summary | None = None) -> Summary:
     """`earlier` supplies the days of the strip that were not judged again."""
     inputs = evaluation.inputs
     table, due, current = inputs.table, inputs.due, evaluation.current()
-    start = due - DAY * (STRIP_DAYS - 1)
+    start = due - table.step * (STRIP_DAYS - 1)
     strip = {day: status for day, status in (earlier.strip if earlier else {}).items() if day < inputs.days.first}
     strip |= {day: status for day in inputs.days if (status := evaluation.status(day))}
     freshness = next((t for t in evaluation.find(None, "freshness") if (t.status != UNKNOWN).any()), None)
@@ -155,10 +155,13 @@ def _health(evaluation: Evaluation, current: list[Verdict]) -> tuple[Health, str
         return Health.STALE, f"{day} has not been measured under the present settings. Run `healthlib profile`."
     verdicts = (result.verdict(day) for result in (*evaluation.find(None, "row_count"), *evaluation.results))
     lead_verdict = next((each for each in verdicts if each and each.status is status), None)
-    if table.until == day:
+    if table.last_period == day:
         return Health.ENDED, f"Its data ended on {table.until}."
     if status is Status.OK and (bad := _unrepaired(evaluation)):
-        return Health.WARNING, f"{day} is good. Still wrong: {listed(bad)}. Repair or label those days."
+        return (
+            Health.WARNING,
+            f"{table.step.title(day).capitalize()} is good. Still wrong: {listed(bad)}. Repair or label those days.",
+        )
     if status is Status.OK:
         return Health.OK, lead_verdict.message if lead_verdict else "Every check passed."
     if status is Status.LEARNING and lead_verdict:
@@ -171,12 +174,15 @@ def _unrepaired(evaluation: Evaluation) -> list[DayRange]:
     inputs = evaluation.inputs
     spoken_for = {day for label in inputs.labels for day in DayRange(label.day, label.through or label.day)}
     return runs(
-        day
-        for series_key, ranges in evaluation.excluded.items()
-        if inputs.table.time_column and series_key.check in ("auto", "compare", "key")
-        for each in ranges
-        for day in each
-        if day > inputs.due - DAY * STRIP_DAYS and day not in spoken_for
+        (
+            day
+            for series_key, ranges in evaluation.excluded.items()
+            if inputs.table.time_column and series_key.check in ("auto", "compare", "key")
+            for each in ranges
+            for day in each
+            if day > min(inputs.due - DAY * STRIP_DAYS, inputs.due - inputs.table.step * 2) and day not in spoken_for
+        ),
+        inputs.table.step,
     )
 
 

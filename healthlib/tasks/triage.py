@@ -1,6 +1,7 @@
 """What people do about findings: label days and mute tables."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import date
 
 from healthlib.config import Table
@@ -20,7 +21,7 @@ MAX_NOTE = 2000
 
 def label(monitor: Monitor, table: str, days: DayRange, kind: str, note: str = "", author: str = "") -> list[Label]:
     """Label each of the days. A new normal is one day: the first."""
-    name = monitor.config.table(table).name
+    name, days = monitor.config.table(table).name, replace(days, period=monitor.config.table(table).step)
     if (word := kind.strip().lower().replace("-", "_").replace(" ", "_")) not in tuple(LabelKind):
         raise ConfigError(f"'{kind}' is not a label. {nearest(kind, LabelKind)}")
     if len(note) > MAX_NOTE:
@@ -40,7 +41,8 @@ def label(monitor: Monitor, table: str, days: DayRange, kind: str, note: str = "
 
 def unlabel(monitor: Monitor, table: str, days: DayRange) -> list[Label]:
     """Returns the labels that were removed."""
-    found = monitor.history.get(Label, monitor.config.table(table).name, days)
+    watched = monitor.config.table(table)
+    found = monitor.history.get(Label, watched.name, replace(days, period=watched.step))
     monitor.history.write(delete=found)
     status.refresh(monitor, [table])
     return found

@@ -10,7 +10,7 @@ from healthlib.config import EVERY, Check, Config, Table, fold, match_name
 from healthlib.config.editing import Change, Edit, propose, put_check, set_keys
 from healthlib.errors import ConfigError, nearest
 from healthlib.incidents.transitions import advance
-from healthlib.model.catalogue import METRICS, Unit
+from healthlib.model.catalogue import EXACT, METRICS, ROWS, Unit
 from healthlib.model.profiles import TIMES
 from healthlib.notify.messages import Message
 from healthlib.notify.wording import message_of
@@ -36,9 +36,9 @@ def choices(inputs: CheckInputs, column: str | None) -> dict[str, list[Rule]]:
     found: dict[str, list[Rule]] = {}
     for name, metric in METRICS.items():
         fits = bool(metric.kinds & days.kinds) if days else not metric.kinds
-        if not fits or (name.endswith("_keys") and not inputs.table.key):
+        if not fits or (metric.of_key and not inputs.table.key):
             continue
-        if days and ((name in ("min", "max") and days.kinds & TIMES) or not (metric.public or days.values[0])):
+        if days and ((name in EXACT and days.kinds & TIMES) or not (metric.public or days.values[0])):
             continue
         rules: list[Rule] = ["auto"] if metric.watch else []
         if metric.public:
@@ -56,7 +56,8 @@ def saved_setting(inputs: CheckInputs, column: str | None, metric: str, rule: Ru
     everywhere = [each for each in table.checks if _is_about(each, replace(start, column=EVERY))]
     if check := next(iter(written or everywhere), None):
         return setting_of(check, replace(start, alert_if=Setting.alert_if))
-    start = replace(start, alert_if="> 0" if metric.endswith(("_rate", "_keys", "_rows")) else "< 1")
+    rises = METRICS[metric].unit is Unit.SHARE or (not METRICS[metric].kinds and metric != ROWS.name)
+    start = replace(start, alert_if="> 0" if rises else "< 1")
     if rule == "limit":
         return trial(inputs, start).recommendation.setting or start
     return start

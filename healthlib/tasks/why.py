@@ -49,8 +49,8 @@ def why(monitor: Monitor, finding: Verdict, budget: Budget | None = None) -> Why
         )
     if of_rows and not finding.value:
         return Why("The day has no rows in any segment.")
-    evaluation = judge(monitor, table.name, DayRange.ending(day, 7 * BASELINE_WEEKS + 1))
-    baseline = _baseline(evaluation, day, of_rows)
+    evaluation = judge(monitor, table.name, DayRange.ending(day, 7 * BASELINE_WEEKS + 1, table.step))
+    baseline = _baseline(evaluation, day, of_rows and table.period == "day")
     by = _categories(evaluation, finding, baseline)
     if not baseline or not by:
         return Why(
@@ -59,7 +59,7 @@ def why(monitor: Monitor, finding: Verdict, budget: Budget | None = None) -> Why
             else "There is no recent ordinary day to hold it against."
         )
     with connect(table, budget or monitor.budget()) as source:
-        found = slices(Profiler(source), finding.column, finding.metric, by, DayRange(min(baseline), day))
+        found = slices(Profiler(source), finding.column, finding.metric, by, DayRange(min(baseline), day, table.step))
     if source.bytes_billed:
         now = monitor.now()
         monitor.history.write([Spend(table.name, local_day(now, table.zone), now, source.bytes_billed, "why")])
@@ -108,6 +108,5 @@ def _headline(finding: Verdict, lead: Contribution, segment: Segment) -> str:
     if metric.name == "row_count":
         return f"{share} of the {'extra' if lead.change > 0 else 'missing'} rows have {where} {size}."
     if metric.condition and lead.change > 0:
-        noun = "nulls" if metric.name.startswith("null") else metric.label.removeprefix("share of ")
-        return f"{share} of the new {noun} have {where} {size}."
+        return f"{share} of the new {metric.counted} have {where} {size}."
     return f"{share} of the change is in rows with {where} {size}."

@@ -15,13 +15,14 @@ from numpy.typing import NDArray
 
 from healthlib.checks.panel import Marks, Mask
 from healthlib.model.catalogue import Array
-from healthlib.model.days import DAY, DayRange
+from healthlib.model.days import DAILY, DAY, DayRange
 
 WEEKS = 9  # enough to hold two earlier month ends
 WINDOW = 7 * WEEKS
 LEVEL_DAYS = 13  # the recent level is their median, so a lasting change that is no harm is a finding for a week
 LOOKBACK = WINDOW + LEVEL_DAYS  # some series, such as the share of new values, look back themselves
 LEARNING_DAYS = 14
+LEARNING_PERIODS = {"day": LEARNING_DAYS, "week": 8, "month": 6}
 
 QUANTILE = 0.15  # of the days at each end lie outside the core of a series
 TRIM = 0.03  # and this share may be earlier incidents
@@ -31,6 +32,8 @@ TAIL_CAP = 2.5  # where incidents may be many, the tail counts up to this many c
 REACH = 1.6  # a value may stray this many times the core and the tail together
 RECENT_DAYS = 3
 
+# A month is like the same month of earlier years, and a week like those around it a year before.
+_LAST_YEAR = {"month": [(12, 24, True)], "week": [(back, back, True) for back in (51, 52, 53)]}
 _CHUNK = 8_000  # series times days at once, which bounds the memory
 
 
@@ -94,7 +97,7 @@ def _band(series: BandInputs, marks: Marks, days: DayRange, judged: slice) -> Ba
         baseline_days(np.where(marks.usable, series.values, np.nan), series.excluded, judged), marks, judged
     )
     known = np.count_nonzero(~np.isnan(past), axis=-1).astype(float)
-    rhythm, doubt = _rhythm(past)
+    rhythm, doubt = _rhythm(past, days.period == DAILY)
     plain = past - np.tile(rhythm, WEEKS)
     levels = middle(sliding_window_view(plain, LEVEL_DAYS, axis=-1))
     steady = _fit(plain, 0.0, series)
@@ -194,7 +197,7 @@ def _at(ordered: Array, positions: NDArray[np.intp]) -> Array:
     return found
 
 
-def _rhythm(past: Array) -> tuple[Array, Array]:
+def _rhythm(past: Array, by_weekday: bool) -> tuple[Array, Array]:
     """Each weekday's offset, the judged weekday first, where that explains much; and the doubt in that estimate."""
     weeks = past.reshape(*past.shape[:-1], WEEKS, 7)
     plain = weeks - middle(weeks)[..., None]
@@ -206,7 +209,7 @@ def _rhythm(past: Array) -> tuple[Array, Array]:
         ordered, count = _sorted(np.abs(errors.reshape(*errors.shape[:-2], WINDOW)))
         return _at(ordered, (count * 0.9).astype(int))
 
-    weekly = (times > 1.8) & (scatter(plain - offsets[..., None, :]) * doubt < 0.8 * scatter(plain))
+    weekly = by_weekday & (times > 1.8) & (scatter(plain - offsets[..., None, :]) * doubt < 0.8 * scatter(plain))
     return offsets * weekly[..., None], np.where(weekly, doubt, 1.0)
 
 
@@ -226,10 +229,11 @@ def _rebased(past: Array, marks: Marks, judged: slice) -> Array:
 
 
 def _monthly(errors: Array, days: DayRange, judged: slice) -> Array:
-    """How far the same day of earlier months lay from its prediction, where they agree."""
+    """How far the same day of earlier months, or the same period of earlier years, lay
+    from its prediction, where they agree."""
     found = np.full(errors.shape[:-1], np.nan)
     for offset, day in enumerate(list(days)[judged]):
-        for first, second, alone in _counterparts(day):
+        for first, second, alone in _LAST_YEAR.get(days.period.name) or _counterparts(day):
             last, earlier = errors[:, offset, -first], errors[:, offset, -second]
             agreed = np.where(last * earlier > 0, np.where(np.abs(last) < np.abs(earlier), last, earlier), np.nan)
             if alone:

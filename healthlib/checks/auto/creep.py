@@ -10,32 +10,34 @@ from healthlib.checks.auto.series import Block
 from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.panel import Panel
 from healthlib.model.catalogue import Array
-from healthlib.model.days import DAY, DayRange
+from healthlib.model.days import DayRange, Period
 from healthlib.model.verdicts import Label, LabelKind
 
 CREEP_FLOORS = 2.0  # the level may move from the reference by one range, or this many of the least change that matters
 
 
-def reference_days(since: date | None, first_day: date | None, labels: Sequence[Label]) -> dict[date, DayRange]:
+def reference_days(
+    since: date | None, first_day: date | None, labels: Sequence[Label], period: Period
+) -> dict[date, DayRange]:
     """By the day from which each applies: the last two weeks before the watch, and two weeks of each new normal."""
     if since is None:
         return {}
-    first = max(since - DAY * LEARNING_DAYS, first_day or date.min)
+    first = max(since - period * LEARNING_DAYS, first_day or date.min)
     starts = {since: first} | {
         label.day: label.through or label.day
         for label in labels
         if label.kind is LabelKind.NEW_NORMAL and (label.through or label.day) > first
     }
-    return {day: DayRange(starts[day], starts[day] + DAY * (LEARNING_DAYS - 1)) for day in sorted(starts)}
+    return {day: DayRange(starts[day], starts[day] + period * (LEARNING_DAYS - 1), period) for day in sorted(starts)}
 
 
 def reference_levels(inputs: CheckInputs, block: Block) -> Array:
     """An array of (series, judged day) on the metric's scale, with NaN where there is no reference yet."""
     panel, days = inputs.panel, inputs.days
-    found = np.full((len(block.names), len(days)), np.nan)
+    found = np.full((len(block.keys), len(days)), np.nan)
     first_day = inputs.state.first_day if inputs.state else None
-    for start, reference in reference_days(inputs.watched_since, first_day, inputs.labels).items():
-        found[:, max((start - days.first).days, 0) :] = np.nan
+    for start, reference in reference_days(inputs.watched_since, first_day, inputs.labels, days.period).items():
+        found[:, max(days.index(start), 0) :] = np.nan
         holding = panel if reference.first >= panel.days.first else inputs.reference
         if holding and reference.first in holding.days and reference.last < days.last:
             level = _level(holding, block, reference)[:, None]
@@ -48,8 +50,8 @@ def reference_levels(inputs: CheckInputs, block: Block) -> Array:
 
 def _level(panel: Panel, block: Block, days: DayRange) -> Array:
     wanted = panel.mask([days])
-    shares = np.full((len(block.names), wanted.sum()), np.nan)
-    for row, (column, _) in enumerate(block.names):
+    shares = np.full((len(block.keys), wanted.sum()), np.nan)
+    for row, column in enumerate(key.column for key in block.keys):
         if column is None or column in panel.columns:
             shares[row] = panel.figures_of(column).series(block.metric.name)[wanted]
     return middle(np.arcsin(np.sqrt(np.where(shares < 1, shares, np.nan))))

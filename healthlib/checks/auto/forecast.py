@@ -9,7 +9,7 @@ import numpy as np
 from healthlib import phrases
 from healthlib.checks import wording
 from healthlib.checks.auto.bands import (
-    LEARNING_DAYS,
+    LEARNING_PERIODS,
     LEVEL_DAYS,
     WINDOW,
     Band,
@@ -34,11 +34,13 @@ from healthlib.checks.harm import (
 from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.panel import Mask
 from healthlib.checks.results import ALERT, LEARNING, SKIPPED, UNKNOWN, CheckResult, codes
-from healthlib.model.catalogue import METRICS, Array, Harm, Scale
+from healthlib.model.catalogue import ROWS, Array, Harm, Scale
+from healthlib.model.series import SeriesKey
 from healthlib.model.verdicts import Status, Verdict
 
 FEWEST_DAYS = 5
 HOLIDAY_WIDENING = 2.0
+MONTH_FLOOR = 0.15  # for times within a month, as months differ in length
 GONE_SEVERITY = 4.0
 REGULAR = 0.1  # a value is regular if it is absent on no more than this share of days
 GONE_VARIATIONS = 5.0  # it is always there if its share is this many varies above nothing
@@ -77,7 +79,7 @@ class Forecast:
     late_shift: Array | float = 0.0  # how far a young day usually lies from the settled ones
 
     def ranges(self, sensitivity: Sensitivity) -> Ranges:
-        levels = np.array([[sensitivity(column, self.block.metric.name)] for column, _ in self.block.names])
+        levels = np.array([[sensitivity(key.column, key.metric)] for key in self.block.keys])
         widen = np.where(holidays_in(self.inputs)[self.inputs.judged], HOLIDAY_WIDENING, 1) / levels
         with np.errstate(all="ignore"):
             return in_order(self.excluded, lambda excluded: self._without(excluded)._ranges(widen))
@@ -93,11 +95,11 @@ class Forecast:
         inputs, block, band, judged = self.inputs, self.block, self.band, self.inputs.judged
         watch, seen = block.watch, block.scaled[:, judged]
         learnt = band.known >= self._days_needed
-        early = ~learnt & (band.known > 0) & (not inputs.table.time_column)
+        early = ~learnt & (band.known > 0) & inputs.table.is_judged_early
         centre, low, high = self._bounds(np.where(early, EARLY_WIDENING * widen, widen))
         severity = np.where(seen < centre, (centre - seen) / (centre - low), (seen - centre) / (high - centre))
         harm = is_harm(watch, seen - centre)
-        if block.metric.name == "value_rate":  # harm is a value that is all but lost: a quarter of its share is left
+        if block.metric.per_value:  # harm is a value that is all but lost: a quarter of its share is left
             severity = np.where((seen == 0) & (low > 0), np.fmax(severity, GONE_SEVERITY), severity)
             harm &= seen < centre / 2
         if self.excluded.any():
@@ -112,8 +114,8 @@ class Forecast:
         fired = outside & (learnt | (early & harm))
         harm &= fired
         has_value = ~np.isnan(seen)
-        left_out = harm | (outside & harmed_beside(inputs, block.series_keys))
-        excluded = exclusions(inputs, block.series_keys, has_value, left_out, early | (severity >= CLEAR_SEVERITY))
+        left_out = harm | (outside & harmed_beside(inputs, block.keys))
+        excluded = exclusions(inputs, block.keys, has_value, left_out, early | (severity >= CLEAR_SEVERITY))
         if early.any():  # an early dip that ends may be the table's rhythm, which it has yet to learn
             excluded[:, judged] &= ~(early & np.flip(np.logical_or.accumulate(np.flip(has_value & ~outside, 1), 1), 1))
         low, high, expected = (
@@ -128,14 +130,15 @@ class Forecast:
         block, band, judged = self.block, self.band, self.inputs.judged
         watch, centre = block.watch, band.centre
         below, above = self._ordinary_variation()
-        fall, rise = np.fmax(below, watch.floor), np.fmax(above, watch.floor)
+        floor = max(watch.floor, MONTH_FLOOR * (block.metric.clock and self.inputs.table.period == "month"))
+        fall, rise = np.fmax(below, floor), np.fmax(above, floor)
         # A small change that has held for some days is drift.
         drift = np.where((-watch.drift * fall < band.recent) & (band.recent < watch.drift * rise), band.recent, 0)
         centres = np.array([centre, band.also, centre + drift, centre + self.late_shift])
         low, high = np.fmin.reduce(centres) - fall * widen, np.fmax.reduce(centres) + rise * widen
-        if block.metric.name == "value_rate":
+        if block.metric.per_value:
             low, high = self._value_range(low, high, widen)
-        if block.metric.name == "cardinality":  # half the rows have half the ids, which is no second finding
+        if watch.follows_rows:  # half the rows have half the ids, which is no second finding
             change = np.nan_to_num(np.log(block.size[:, judged] / band.size), posinf=0, neginf=0)
             change *= np.clip(np.nan_to_num(block.unscaled(centre, judged) / band.size), 0, 1)
             low, high = low + np.minimum(change, 0), high + np.maximum(change, 0)
@@ -160,19 +163,18 @@ class Forecast:
         inputs = self.inputs
         usable = inputs.marks.usable & (inputs.panel.rows > 0)
         filled, age = (count_before(each, WINDOW)[inputs.judged] for each in (usable, inputs.born))
-        fewer = np.clip(
-            np.ceil(0.8 * filled), FEWEST_DAYS, FEWEST_DAYS if self.block.metric.name == "null_rate" else LEARNING_DAYS
-        )
-        return np.where(age < LEARNING_DAYS, LEARNING_DAYS, fewer)
+        needed = LEARNING_PERIODS[inputs.table.period]
+        fewer = np.clip(np.ceil(0.8 * filled), FEWEST_DAYS, FEWEST_DAYS if self.block.watch.at_once else needed)
+        return np.where(age < needed, needed, fewer)
 
     def _ordinary_variation(self) -> tuple[Array, Array]:
         """How far down and up a value may be by chance, given its past and the size of its day."""
         block, band, judged = self.block, self.band, self.inputs.judged
-        is_count = block.metric is METRICS["row_count"]
+        is_count = block.metric is ROWS
         size = np.exp(band.centre) if is_count else block.size[:, judged]
         smaller = 1 if is_count else np.sqrt(np.fmax(band.size / size, 1))
-        if block.metric.name in ("min_offset", "max_offset"):  # a few dozen rows are enough to span a day
-            smaller = np.where(size < 50, smaller, 1)
+        if block.watch.saturates:
+            smaller = np.where(size < block.watch.saturates, smaller, 1)
         below = band.below * block.watch.reach * smaller
         above = np.fmin(band.above * block.watch.reach, band.peak + block.watch.ample) * smaller
         # Rows need not be a random sample: a table with one row for each state varies far less than one would.
@@ -225,19 +227,20 @@ class Forecast:
                 found.expected[index],
                 found.severity[index],
                 item,
+                segment=segment,
                 harm=found.harm[index],
                 excluded=found.excluded[index, inputs.judged],
             )
-            for index, (column, item) in enumerate(block.names)
+            for index, (_, column, _, item, segment) in enumerate(block.keys)
         ]
-        return [judge_empty_days(inputs, results[0], found.fired[0])] if metric == "row_count" else results
+        return [judge_empty_days(inputs, results[0], found.fired[0])] if block.metric is ROWS else results
 
     def _explain(self, known: Array, verdict: Verdict) -> str:
         if verdict.status is Status.SKIPPED:
             return "Skipped: the day has no value to judge."
         if verdict.status is Status.LEARNING:
-            position = (verdict.day - self.inputs.days.first).days
-            return wording.learning(int(known[position]), int(self._days_needed[position]))
+            position = self.inputs.days.index(verdict.day)
+            return wording.learning(int(known[position]), int(self._days_needed[position]), self.inputs.table.period)
         sentence = wording.observed(verdict) + wording.usual(verdict)
         if verdict.metric == "new_rate" and verdict.status is Status.ALERT and (new := self._new_values(verdict)):
             sentence += f" New: {', '.join(repr(phrases.shorten(value, 30)) for value in new[:3])}."
@@ -253,18 +256,18 @@ class Forecast:
 def forecasts(inputs: CheckInputs, blocks: Sequence[Block]) -> list[Forecast]:
     if not blocks:
         return []
-    excluded = [known_exclusions(inputs, block.series_keys) for block in blocks]
+    excluded = [known_exclusions(inputs, block.keys) for block in blocks]
     with np.errstate(all="ignore"):
         band = _bands(inputs, _band_inputs(blocks, excluded))
-    ends = np.cumsum([len(block.names) for block in blocks])
+    ends = np.cumsum([len(block.keys) for block in blocks])
     return [
-        Forecast(inputs, block, band.rows(end - len(block.names), end), left_out)
+        Forecast(inputs, block, band.rows(end - len(block.keys), end), left_out)
         for block, end, left_out in zip(blocks, ends, excluded, strict=True)
     ]
 
 
 def _band_inputs(blocks: Sequence[Block], excluded: Sequence[Mask]) -> BandInputs:
-    counts = [len(block.names) for block in blocks]
+    counts = [len(block.keys) for block in blocks]
     return BandInputs(
         np.concatenate([block.scaled if block.undamaged is None else block.undamaged for block in blocks]),
         np.concatenate([block.size for block in blocks]),
@@ -279,7 +282,7 @@ def _bands(inputs: CheckInputs, series: BandInputs) -> Band:
     return bands(series, marks, inputs.panel.days, inputs.judged)
 
 
-def auto_forecasts(inputs: CheckInputs, only: tuple[str | None, str] | None = None) -> list[Forecast]:
+def auto_forecasts(inputs: CheckInputs, only: SeriesKey | None = None) -> list[Forecast]:
     with np.errstate(all="ignore"):
         blocks = list(watched_blocks(inputs.panel, only, inputs.watched_since))
         if inputs.undamaged:

@@ -10,15 +10,14 @@ from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.panel import Panel
 from healthlib.model.catalogue import Array
 from healthlib.model.days import DAY
+from healthlib.model.series import SeriesKey
 
 HABIT_DAYS = 7  # most of these must have changed in the same direction, or it was an incident and no habit
 YOUNG = 2 * DAY  # a day is measured for the last time once it has been due this long
 MARGIN = 1.15
 
 
-def late_shifts(
-    inputs: CheckInputs, blocks: Sequence[Block], only: tuple[str | None, str] | None
-) -> list[Array] | None:
+def late_shifts(inputs: CheckInputs, blocks: Sequence[Block], only: SeriesKey | None) -> list[Array] | None:
     """For each block, how far a day that is still young may lie from the settled ones, as (series, judged day)."""
     panel, table = inputs.panel, inputs.table
     profiles = [each for each in panel.profiles if each]

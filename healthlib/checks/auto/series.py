@@ -14,11 +14,10 @@ from healthlib.model.days import DayRange
 from healthlib.model.profiles import Kind
 from healthlib.model.series import SeriesKey
 
+AUTO = "auto"
 REGULAR_DAYS = 7  # a category's value gets a series of its own once it has appeared on this many days
 
 _WATCHED = [metric for metric in METRICS.values() if metric.watch and metric.public]
-
-Name = tuple[str | None, str | None]  # a column, and for one value's share that value
 
 
 @dataclass(frozen=True)
@@ -26,18 +25,13 @@ class Block:
     """Series of one metric, as arrays of (series, day)."""
 
     metric: Metric
-    names: Sequence[Name]
+    keys: Sequence[SeriesKey]
     value: Array
     size: Array  # how many values each figure rests on
     noise: Array  # the standard deviation that one of them contributes, on the scale
     unit: Array
     excused: Mask  # whatever the value, it is in order
-    check: str = "auto"
     undamaged: Array | None = None  # `scaled` as it was before past days were damaged, which is the baseline then
-
-    @cached_property
-    def series_keys(self) -> list[SeriesKey]:
-        return [SeriesKey(self.check, column, self.metric.name, item) for column, item in self.names]
 
     @property
     def watch(self) -> Watch:
@@ -60,39 +54,37 @@ class Block:
         return np.sinh(position if self.watch.signed else np.maximum(position, 0)) * self.unit[:, days]
 
 
-def watched_blocks(
-    panel: Panel, only: tuple[str | None, str] | None = None, watched_since: date | None = None
-) -> Iterator[Block]:
-    """All series, or those of one (column, metric)."""
-    columns = [column for column in panel.columns.values() if not only or column.name == only[0]]
+def watched_blocks(panel: Panel, only: SeriesKey | None = None, watched_since: date | None = None) -> Iterator[Block]:
+    """All series, or those of one key's column and metric."""
+    columns = [column for column in panel.columns.values() if not only or column.name == only.column]
     whole = Figures({name: values[None] for name, values in panel.figures.items()})
     calendar = _follows_calendar(panel.stacked, panel.days)
     unborn = _not_yet_filled(panel.stacked, panel.position(watched_since or date.max))
     for metric in _WATCHED:
-        if only and metric.name != only[1]:
+        if only and metric.name != only.metric:
             continue
-        if not metric.kinds and not (only and only[0]):
-            yield block_of(metric, [(None, None)], whole, [0], whole.series(metric.name))
+        if not metric.kinds and not (only and only.column):
+            yield block_of(metric, [SeriesKey(AUTO, None, metric.name)], whole, [0], whole.series(metric.name))
         elif fitting := [column for column in columns if metric.kinds & column.kinds]:
             rows = [column.index for column in fitting]
             value = np.where(unborn, np.nan, panel.stacked.series(metric.name))[rows]
-            block = block_of(metric, [(column.name, None) for column in fitting], panel.stacked, rows, value)
-            yield block if metric.name == "null_rate" else replace(block, excused=calendar[rows])
-    if not only or only[1] in ("value_rate", "new_rate"):
+            block = block_of(
+                metric, [SeriesKey(AUTO, column.name, metric.name) for column in fitting], panel.stacked, rows, value
+            )
+            yield block if block.watch.at_once else replace(block, excused=calendar[rows])
+    if not only or only.metric in ("value_rate", "new_rate"):
         yield from (
-            each for each in _category_blocks(panel, columns, calendar) if not only or each.metric.name == only[1]
+            each for each in _category_blocks(panel, columns, calendar) if not only or each.metric.name == only.metric
         )
 
 
 def aligned(blocks: Sequence[Block], others: Iterable[Block]) -> list[Array]:
     """For each block, the same series on their scale in another view of the table, or its own where that has none."""
-    found = {
-        series_key: series for each in others for series_key, series in zip(each.series_keys, each.scaled, strict=True)
-    }
-    return [np.array(list(map(found.get, block.series_keys, block.scaled))) for block in blocks]
+    found = {series_key: series for each in others for series_key, series in zip(each.keys, each.scaled, strict=True)}
+    return [np.array(list(map(found.get, block.keys, block.scaled))) for block in blocks]
 
 
-def block_of(metric: Metric, names: Sequence[Name], figures: Figures, rows: list[int], value: Array) -> Block:
+def block_of(metric: Metric, keys: Sequence[SeriesKey], figures: Figures, rows: list[int], value: Array) -> Block:
     """`value` holds the series of the given rows of `figures`."""
     watch = metric.watch
     assert watch
@@ -102,7 +94,7 @@ def block_of(metric: Metric, names: Sequence[Name], figures: Figures, rows: list
     unit = watch.unit(figures)[rows] if watch.unit else size
     if watch.unit and (unit != unit.flat[0]).any():  # a maximum does not grow extreme because other values shrank
         unit = np.fmax(unit, middle(before(unit, LEVEL_DAYS, slice(0, None))))
-    return Block(metric, names, enough, size, noise, unit, np.zeros(size.shape, bool))
+    return Block(metric, keys, enough, size, noise, unit, np.zeros(size.shape, bool))
 
 
 def _not_yet_filled(figures: Figures, watched_from: int) -> Mask:
@@ -133,7 +125,7 @@ def _parts(day: date) -> tuple[int, ...]:
 def _category_blocks(panel: Panel, columns: list[ColumnDays], calendar: Mask) -> Iterator[Block]:
     """The share of each regular value, and the share of values that the last days did not have."""
     filled = panel.stacked.basis(METRICS["value_rate"])
-    found: dict[str, list[tuple[Name, int, Array, Mask]]] = {"value_rate": [], "new_rate": []}
+    found: dict[str, list[tuple[SeriesKey, int, Array, Mask]]] = {"value_rate": [], "new_rate": []}
     for column in columns:
         values, counts = column.values
         if not values:
@@ -142,16 +134,18 @@ def _category_blocks(panel: Panel, columns: list[ColumnDays], calendar: Mask) ->
         kept = ~np.isnan(share).all(axis=0)
         excused = calendar[column.index] | _names_the_batch(column, counts)
         for index in np.flatnonzero(np.count_nonzero(share > 0, axis=1) >= REGULAR_DAYS):
-            found["value_rate"].append(((column.name, values[index]), column.index, share[index], excused))
+            found["value_rate"].append(
+                (SeriesKey(AUTO, column.name, "value_rate", values[index]), column.index, share[index], excused)
+            )
         if Kind.TEXT in column.kinds:
             unseen = count_before((counts != 0) & kept, LEVEL_DAYS) == 0
             known = kept & (count_before(kept, LEVEL_DAYS) >= 3)
             novel = np.where(known, 1 - np.nansum(counts * ~unseen, axis=0) / filled[column.index], np.nan)
-            found["new_rate"].append(((column.name, None), column.index, novel, excused))
+            found["new_rate"].append((SeriesKey(AUTO, column.name, "new_rate"), column.index, novel, excused))
     for metric, series in found.items():
         if series:
-            names, rows, shares, excuses = zip(*series, strict=True)
-            block = block_of(METRICS[metric], names, panel.stacked, list(rows), np.array(shares))
+            keys, rows, shares, excuses = zip(*series, strict=True)
+            block = block_of(METRICS[metric], keys, panel.stacked, list(rows), np.array(shares))
             yield replace(block, excused=np.array(excuses))
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from healthlib.checks import wording
-from healthlib.checks.auto.bands import LEARNING_DAYS, LOOKBACK, WEEKS, WINDOW, before, count_before, middle
+from healthlib.checks.auto.bands import LEARNING_PERIODS, LOOKBACK, WEEKS, WINDOW, before, count_before, middle
 from healthlib.checks.harm import exclusions, known_exclusions
 from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.panel import Mask
@@ -33,14 +33,15 @@ class _Habits(NamedTuple):
 
 
 def holidays_in(inputs: CheckInputs) -> Mask:
-    return _holidays(inputs.table.holidays, inputs.panel.days)
+    return _holidays(inputs.table.holidays if inputs.table.period == "day" else None, inputs.panel.days)
 
 
 def judge_empty_days(inputs: CheckInputs, rows: CheckResult, out_of_range: Mask) -> CheckResult:
     """Complete the row count's result, whose range rests on the days that had rows."""
     assert rows.low is not None and rows.high is not None and rows.expected is not None and rows.severity is not None
     assert rows.excluded is not None
-    judged = inputs.judged
+    judged, table = inputs.judged, inputs.table
+    needed = LEARNING_PERIODS[table.period]
     holiday, born = holidays_in(inputs)[judged], inputs.born[judged]
     age = count_before(inputs.born & ~np.isnan(inputs.panel.rows), WINDOW)[judged]
     habits = _habits(inputs, age, known_exclusions(inputs, [rows.series_key])[0])
@@ -48,15 +49,15 @@ def judge_empty_days(inputs: CheckInputs, rows: CheckResult, out_of_range: Mask)
     may_be_empty = closed | habits.patchy | holiday
     is_empty = rows.value == 0
     # An empty day is a finding after one week, where its weekday has been seen with rows.
-    young = (age < 7) | (~habits.weekday_seen & (age < LEARNING_DAYS)) | habits.loaded_once
-    unsure = ~born | (young & bool(inputs.table.time_column))
+    young = (age < 7) | (~habits.weekday_seen & (age < needed)) | habits.loaded_once
+    unsure = ~born | (young & (not table.is_judged_early))
     unranged = np.where(is_empty, unsure, np.isnan(rows.expected))
     off = out_of_range & ~is_empty & ~holiday & ~(closed & (rows.value < rows.low))
     status = codes(
         (np.isnan(rows.value), UNKNOWN),
         (is_empty & ~may_be_empty & ~unsure, ALERT),
-        (off & ((age >= LEARNING_DAYS) | (not inputs.table.time_column)), ALERT),
-        (~born | (age < LEARNING_DAYS) | unranged, LEARNING),
+        (off & ((age >= needed) | table.is_judged_early), ALERT),
+        (~born | (age < needed) | unranged, LEARNING),
     )
     missing = is_empty & (status == ALERT)
     left_out = exclusions(inputs, [rows.series_key], is_empty[None], missing[None], missing[None])[0, judged]
@@ -64,9 +65,9 @@ def judge_empty_days(inputs: CheckInputs, rows: CheckResult, out_of_range: Mask)
     expected = np.where(closed, 0, np.where(status == LEARNING, np.nan, typical))
 
     def explain(verdict: Verdict) -> str:
-        offset = (verdict.day - inputs.days.first).days
-        if verdict.status is Status.LEARNING and age[offset] < LEARNING_DAYS:
-            return wording.learning(int(age[offset]), LEARNING_DAYS)
+        offset = inputs.days.index(verdict.day)
+        if verdict.status is Status.LEARNING and age[offset] < needed:
+            return wording.learning(int(age[offset]), needed, table.period)
         if verdict.status is Status.LEARNING:
             return "Learning how often it is loaded." if is_empty[offset] else rows.explain(verdict)
         if holiday[offset]:

@@ -23,6 +23,7 @@ from healthlib.config import Compare, match_name
 from healthlib.errors import nearest
 from healthlib.model.catalogue import METRICS, Array, Harm, Scale, Unit, Watch
 from healthlib.model.profiles import NUMBERS
+from healthlib.model.series import SeriesKey
 from healthlib.model.verdicts import Status, Verdict
 
 CHECK = "compare"
@@ -94,8 +95,8 @@ def _relation(pairing: _Pairing, source: str, rows: Array) -> Block:
     value = pairing.target - pairing.source if pairing.is_rate else pairing.target / pairing.source
     metric = replace(METRICS["mean"], name=pairing.metric, watch=_DIFFERENCE if pairing.is_rate else _RATIO)
     value, size = np.where(np.isfinite(value), value, np.nan)[None], rows[None]
-    names = [(pairing.column, source)]
-    return Block(metric, names, value, size, np.zeros_like(size), np.ones_like(size), size < 0, CHECK)
+    keys = [SeriesKey(CHECK, pairing.column, pairing.metric, source)]
+    return Block(metric, keys, value, size, np.zeros_like(size), np.ones_like(size), size < 0)
 
 
 def _stated(pairing: _Pairing, tolerance: float, count: int) -> tuple[Array, Array, Array]:

@@ -14,6 +14,7 @@ from healthlib.checks.rules.metrics import rule_results
 from healthlib.config import Table, fingerprint
 from healthlib.model.days import DAY, instant, local_day
 from healthlib.model.profiles import Reading
+from healthlib.model.series import SeriesKey
 from healthlib.model.verdicts import Verdict
 
 FRESHNESS = "freshness"
@@ -55,7 +56,7 @@ def is_stale(table: Table, exact: str | None, moment: datetime) -> bool:
         return False
     today = local_day(moment, table.zone)
     if _by_time_column(table):  # the rows that are due are yesterday's
-        start = instant(today - DAY * (1 + table.settle_days), table.zone)
+        start = instant(today - DAY * table.settle_days - table.step, table.zone)
         return newest < start if "T" in (exact or "") else newest <= start
     return newest < instant(today, table.zone)
 
@@ -96,15 +97,16 @@ def _by_time_column(table: Table) -> bool:
 
 def _age_result(inputs: CheckInputs) -> CheckResult:
     table, days, key = inputs.table, inputs.days, reading_key(inputs.table)
-    readings = {reading.day: reading for reading in inputs.readings if reading.check == key}
-    status = [_status(table, readings.get(day), readings.get(day - DAY)) for day in days]
+    by_day = {reading.day: reading for reading in inputs.readings if reading.check == key}
+    readings = {days.period.start(day): reading for day, reading in by_day.items()}  # the latest of each
+    status = [_status(table, each, each and by_day.get(each.day - DAY)) for each in map(readings.get, days)]
     hours = np.array([readings[day].value if day in readings else None for day in days], dtype=float)
 
     def explain(verdict: Verdict) -> str:
         reading = readings[verdict.day]
         if reading.error:
             return reading.error
-        return describe(table, reading, status[(verdict.day - days.first).days] == ALERT)
+        return describe(table, reading, status[days.index(verdict.day)] == ALERT)
 
     high = np.full(len(days), table.max_age / HOUR) if table.max_age else None
     about = table.name, FRESHNESS, None, FRESHNESS, days
@@ -136,7 +138,7 @@ def _arrival_result(inputs: CheckInputs) -> CheckResult:
         if np.isnan(rows[position]) or not born[position]:
             continue
         if len(filled := np.flatnonzero(rows[: position + 1] > 0)):
-            end = instant(panel.days.first + DAY * (int(filled[-1]) + 1), table.zone)
+            end = instant(panel.days.at(int(filled[-1]) + 1), table.zone)
             hours[index] = (table.due_at(day) - end) / HOUR
         weeks = [each for each in range(position - 7, -1, -7)[:CLOSED_WEEKS] if born[each] and rows[each] >= 0]
         if rows[position]:
@@ -160,6 +162,6 @@ def _volume_is_judged(inputs: CheckInputs) -> Mask:
     for result in results:
         judged |= (result.status == ALERT) & (not result.warn_only)
     if table.auto and not table.ignores(None, "row_count"):
-        for forecast in auto_forecasts(inputs, (None, "row_count")):
+        for forecast in auto_forecasts(inputs, SeriesKey("auto", None, "row_count")):
             judged |= np.isin(forecast.results(table.sensitivity_of)[0].status, (ALERT, OK))
     return judged

@@ -17,7 +17,7 @@ from healthlib.checks.results import ALERT, ERROR, LEARNING, OK, SKIPPED, UNKNOW
 from healthlib.config import EVERY, Check, match_name
 from healthlib.config.values import parse_limit
 from healthlib.errors import nearest
-from healthlib.model.catalogue import METRICS, Array
+from healthlib.model.catalogue import EXACT, METRICS, OF_KEY, ROWS, Array
 from healthlib.model.profiles import TIMES, ColumnProfile, Kind
 from healthlib.model.series import SeriesKey
 from healthlib.model.verdicts import Status, Verdict
@@ -41,7 +41,7 @@ def rule_results(inputs: CheckInputs, check: Check) -> Iterator[CheckResult]:
 def key_results(inputs: CheckInputs) -> Iterator[CheckResult]:
     if not (key := inputs.table.key):
         return
-    for metric in ("duplicate_keys", "reused_keys", "null_keys"):
+    for metric in OF_KEY:
         rule = _Rule(inputs, Check.model_construct(name="key", metric=metric, alert_if=parse_limit("> 0")), None)
         result = rule.held(rule.unique_so_far) if metric == "reused_keys" else rule.result()
         if metric != "reused_keys" or (result.status <= OK).any():
@@ -115,12 +115,12 @@ class _Rule:
         fired = np.array([type(each) is type(limit.bound) and limit.holds(each) for each in exact])
         bound = np.full(len(fired), float(limit.bound)) if isinstance(limit.bound, Decimal) else None
         # The fewer the rows, the more a limit on the rows has to say.
-        rows = np.full(len(fired), np.inf) if self.metric.name == "row_count" else self.rows
+        rows = np.full(len(fired), np.inf) if self.metric is ROWS else self.rows
         status = self._status(fired, rows, np.array([each is None for each in exact]))
 
         def explain(verdict: Verdict) -> str:
             seen = wording.observed(verdict)
-            if self.metric.name in ("min", "max"):
+            if self.metric.name in EXACT:
                 text = getattr(self.profiles[self.inputs.panel.position(verdict.day)], self.metric.name)
                 seen = f"In {self.column}, the {self.metric.label} was {text}"
             return f"{seen}; the check alerts if it is {limit.text}."
@@ -138,7 +138,7 @@ class _Rule:
             before[day] = min(before[day], np.nanmedian(self.value[ordinary[: earlier[day]][-7:]]))
         low = before - (np.abs(before) * size if relative else size)
         fired = (self.value < before) & ((self.value <= low) | np.isclose(self.value, low, rtol=1e-12, atol=0))
-        rows = np.fmax(rows_before, self.rows) if self.metric.name == "row_count" else self.rows
+        rows = np.fmax(rows_before, self.rows) if self.metric is ROWS else self.rows
         status = self._status(fired, rows, np.isnan(self.value), learning=np.isnan(before))
         fall = phrases.percent(size, 4) if relative else wording.amount(self.metric.name, size)
 
@@ -188,14 +188,16 @@ class _Rule:
             if verdict.status is not Status.LEARNING:
                 return wording.observed(verdict) + wording.usual(verdict)
             position = self.inputs.panel.position(verdict.day)
-            return wording.learning(min(int(have[position]), int(need[position]) - 1), int(need[position]))
+            return wording.learning(
+                min(int(have[position]), int(need[position]) - 1), int(need[position]), self.inputs.table.period
+            )
 
         high, baseline = (np.where(learning, np.nan, each) for each in (np.minimum(high, 1), baseline))
         return self._result(status, explain, high=high, expected=baseline, severity=severity)
 
     def _exact(self, position: int) -> Decimal | datetime | None:
         """A day's value without the rounding of a float, which matters for large ids."""
-        if self.metric.name not in ("min", "max"):
+        if self.metric.name not in EXACT:
             return None if np.isnan(value := self.value[position]) else Decimal(repr(float(value)))
         profile = self.profiles[position]
         if profile is None or profile.kind not in self.metric.kinds or not (text := getattr(profile, self.metric.name)):
@@ -221,7 +223,7 @@ class _Rule:
             return f"{self.column} could not be measured: {profile.error}"
         limit = self.check.alert_if
         wants_time = limit is not None and isinstance(limit.bound, datetime)
-        is_end = self.metric.name in ("min", "max")
+        is_end = self.metric.name in EXACT
         if profile.kind not in self.metric.kinds or (is_end and wants_time != (profile.kind in TIMES)):
             return f"This {self.metric.name} check does not fit {self.column}, which holds {profile.type}. Change it."
         if privacy.is_withheld(self.metric.name, profile.metrics):

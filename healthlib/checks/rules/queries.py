@@ -70,7 +70,7 @@ def _number(value: Decimal, limit: Limit) -> str:
 
 def _query_result(inputs: CheckInputs, check: Check) -> CheckResult:
     table, days, key = inputs.table, inputs.days, query_key(inputs.table, check)
-    readings = {reading.day: reading for reading in inputs.readings if reading.check == key}
+    readings = {days.period.start(reading.day): reading for reading in inputs.readings if reading.check == key}
     by_table_days = table.is_daily(check) and bool(table.time_column)
     if by_table_days and table.profile and inputs.born.any():  # days before the first row are not history
         readings = {

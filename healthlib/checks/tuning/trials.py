@@ -22,6 +22,7 @@ from healthlib.config.values import parse_limit
 from healthlib.errors import ConfigError
 from healthlib.model.catalogue import METRICS, Array, Unit
 from healthlib.model.days import runs
+from healthlib.model.series import SeriesKey
 from healthlib.model.verdicts import LabelKind, Verdict
 
 Rule = Literal["auto", "jump", "drop", "limit"]
@@ -47,6 +48,11 @@ class Setting:
     alert_if: str = "> 0"
     min_rows: int = 0
     sensitivity: float = 1.0
+
+    @property
+    def key(self) -> SeriesKey:
+        """Of the automatic monitoring on its series."""
+        return SeriesKey("auto", self.column, self.metric)
 
     @property
     def knob(self) -> str:
@@ -151,7 +157,7 @@ def trial(inputs: CheckInputs, setting: Setting) -> Trial:
 
 def _suspect_days(inputs: CheckInputs, setting: Setting) -> set[date]:
     """Days so far from usual that they cannot be taken to be fine just because nobody labelled them."""
-    series = {(setting.column, setting.metric), (None, "row_count"), (setting.column, "null_rate")}
+    series = {setting.key, SeriesKey("auto", None, "row_count"), setting.key._replace(metric="null_rate")}
     level = SUSPECT_SENSITIVITY if setting.rule == "auto" else 1.0  # the automatic rule cannot be its own judge
     found = (
         auto_forecasts(inputs)
@@ -167,7 +173,7 @@ def _replayer(inputs: CheckInputs, setting: Setting) -> Callable[[Setting], list
         return cache(lambda each: list(rule_results(inputs, each.check(inputs.table.name))))
     if not 0.1 <= setting.sensitivity <= 10:
         raise ConfigError("A sensitivity runs from 0.1 to 10.")
-    if not (found := auto_forecasts(inputs, (setting.column, setting.metric))):
+    if not (found := auto_forecasts(inputs, setting.key)):
         raise ConfigError(
             f"The automatic monitoring does not watch {setting.metric} here. Choose another metric or rule."
         )
@@ -217,7 +223,7 @@ def _outcome(inputs: CheckInputs, setting: Setting, results: Sequence[CheckResul
     judged = sorted(fired | {day for result in results for day in result.days_with(OK) if day <= inputs.due})
     changes = sum((day in fired) != (before in fired) for before, day in zip([None, *judged], judged, strict=False))
     labelled = (label.day for label in inputs.labels if label.kind is LabelKind.INCIDENT and label.day in inputs.days)
-    incidents = runs(labelled)
+    incidents = runs(labelled, inputs.days.period)
     caught = sum(not fired.isdisjoint(incident) for incident in incidents)
     return Outcome(setting, sorted(fired), changes, caught, len(incidents) - caught, len(fired & fine))
 
@@ -276,7 +282,7 @@ def _power(setting: Setting, results: Sequence[CheckResult], fine: Sequence[bool
     rise = smallest("high", shares if is_rate else np.concatenate([shares, np.geomspace(1.1, 1e4, 100)]), 1)
     faults = []
     if is_rate:
-        noun = "nulls" if metric.name == "null_rate" else metric.label.removeprefix("share of ")
+        noun = metric.counted
         countable = metric.condition is not None
         faults += (
             [f"{phrases.percent(rise)} more {noun}" if countable else f"a rise of {100 * rise:g} points"]

@@ -9,6 +9,7 @@ from healthlib import phrases
 from healthlib.checks import wording
 from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.results import ALERT, UNKNOWN, CheckResult, codes
+from healthlib.config import Table
 from healthlib.model.days import listed
 from healthlib.model.tables import Damage
 from healthlib.model.verdicts import Status, Verdict
@@ -38,7 +39,7 @@ def damage_results(inputs: CheckInputs) -> Iterator[CheckResult]:
             days,
             status,
             after,
-            partial(_sentence, damage, table.time_column),
+            partial(_sentence, damage, table),
             expected=before,
             severity=np.full(len(days), 1 + extent**0.25),
             item=damage.item,
@@ -46,11 +47,11 @@ def damage_results(inputs: CheckInputs) -> Iterator[CheckResult]:
         )
 
 
-def _sentence(damage: Damage, time_column: str | None, _: Verdict) -> str:
+def _sentence(damage: Damage, table: Table, _: Verdict) -> str:
     before, after = phrases.number(damage.before), phrases.number(damage.after)
-    count = phrases.plural(sum(map(len, damage.days)), "past day")
+    count = phrases.plural(sum(map(len, damage.days)), f"past {table.period}")
     if damage.metric == UNDATED_ROWS:
-        return f"{after} rows have no {time_column}, against {before} before. They belong to no day."
+        return f"{after} rows have no {table.time_column}, against {before} before. They belong to no day."
     if damage.metric == LOST_ROWS and not damage.days:
         return f"The table shrank from {before} rows to {after}."
     if damage.metric == LOST_ROWS:

@@ -30,7 +30,7 @@ def update(old: Inventory, counts: TableCounts, latest: date, due: date, bad_day
     expired, retention = _expired(old, rows, latest)
     # A window of so many hours cuts into its oldest day. The latest days are for the daily checks to judge.
     oldest = first_day({day: count for day, count in had.items() if day not in expired}, _typical(had))
-    if oldest and rows.get(oldest + DAY, 0) < (1 - TABLE_LOSS) * had.get(oldest + DAY, 0):
+    if oldest and rows.get(oldest + old.period, 0) < (1 - TABLE_LOSS) * had.get(oldest + old.period, 0):
         oldest = None
     wrong = {*bad_days, *(each.days[0].first for each in old.rewritten)}
     excused = {day for day in rows if day == oldest or day >= due or day in wrong} - set(old.lost)
@@ -54,7 +54,7 @@ def update(old: Inventory, counts: TableCounts, latest: date, due: date, bad_day
     if new.good_size:  # what expired, or is told as lost, is not missing a second time
         gone = sum(old.rows.get(day, 0) - rows.get(day, 0) for day in {*expired, *excused, *peaks} if day in old.rows)
         new = replace(new, good_size=(new.good_size[0] - max(gone, 0), new.good_size[1]))
-    return new if any(_size_damage(new, (latest - old.latest).days)) else _with_good_size(new)
+    return new if any(_size_damage(new, old.period.between(old.latest, latest))) else _with_good_size(new)
 
 
 def accept(inventory: Inventory, damage: Iterable[Damage]) -> Inventory:
@@ -78,14 +78,16 @@ def damage_in(inventory: Inventory, earlier: Iterable[Damage], due: date) -> tup
     found = _size_damage(inventory) if inventory.good_size != _with_good_size(inventory).good_size else []
     if lost := inventory.lost:
         left = sum(inventory.rows.get(day, 0) for day in lost)
-        found = [Damage(None, LOST_ROWS, tuple(runs(lost)), sum(lost.values()), left)] + [
+        found = [Damage(None, LOST_ROWS, tuple(runs(lost, inventory.period)), sum(lost.values()), left)] + [
             each for each in found if each.metric != LOST_ROWS
         ]
     for series_key in dict.fromkeys(each.series_key for each in inventory.rewritten):
         days = sorted(
             (each for each in inventory.rewritten if each.series_key == series_key), key=lambda each: each.after
         )
-        found.append(replace(days[len(days) // 2], days=tuple(runs(each.days[0].first for each in days))))
+        found.append(
+            replace(days[len(days) // 2], days=tuple(runs((each.days[0].first for each in days), inventory.period)))
+        )
     noticed = {each.series_key: each.noticed for each in earlier}
     return tuple(replace(each, noticed=noticed.get(each.series_key, due)) for each in found)
 
@@ -114,7 +116,9 @@ def _expired(old: Inventory, rows: Mapping[date, int], latest: date) -> tuple[se
         count, span = sum(day >= began for day in gone), (begins - began).days
         if began.day == begins.day == 1 and span <= 31:  # a month's partition, or an export of the month to date
             return gone, retention
-        if count <= max(1, (latest - old.latest).days) or span <= min(PURGE_DAYS, PURGE_SHARE * (latest - began).days):
+        if count <= max(1, old.period.between(old.latest, latest)) or span <= min(
+            PURGE_DAYS, PURGE_SHARE * (latest - began).days
+        ):
             return gone, (latest - begins).days
     if retention is not None and begins and (latest - begins).days > retention + PURGE_DAYS:
         retention = None  # it has outgrown that

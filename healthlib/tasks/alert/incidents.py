@@ -77,7 +77,9 @@ def _plan(monitor: Monitor, table: Table, known: Records) -> tuple[DayRange, Sum
     elif not summary.finding_count and not alert_state.incident:
         at_least = RECENT_DAYS + table.settle_days
     due, changed = table.last_due_day(now), changed_days(alert_state, state.changed if state else {})
-    return DayRange(days_to_judge(alert_state, due, changed, at_least), max(due, strip_days(table, now).last)), summary
+    return DayRange(
+        days_to_judge(alert_state, due, changed, at_least, table.step), max(due, strip_days(table, now).last)
+    ), summary
 
 
 def _judge(

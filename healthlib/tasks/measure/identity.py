@@ -80,6 +80,6 @@ def _has_moved(job: Job, state: TableState, profiler: Profiler, counts: TableCou
     before, now = [each.row_count for each in job.earlier if each.row_count], list(counts.rows.values())
     if before and not now:
         latest = max(each.day for each in job.earlier if each.row_count)
-        rows = rows_of(relation, DayRange(latest, latest), table.zone, profiler.dialect)
+        rows = rows_of(relation, DayRange(latest, latest, table.step), table.zone, profiler.dialect)
         now = [count for (count,) in profiler.source.run(f"SELECT COUNT(*) FROM {relation.sql} WHERE {rows}")]
     return bool(before) and 1 / ALIKE < median(now) / median(before) < ALIKE

@@ -82,7 +82,8 @@ def _jobs(
     tables = [bound(table, states[table.name]) for table in tables]
     stored = history.stored_days(tables, span)
     inputs = history.read_spans(
-        [DayProfile], {table.name: DayRange.ending(table.last_whole_day(now), EARLIER_DAYS) for table in tables}
+        [DayProfile],
+        {table.name: DayRange.ending(table.last_whole_day(now), EARLIER_DAYS, table.step) for table in tables},
     )
     jobs = []
     for table in tables:

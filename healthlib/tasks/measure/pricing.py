@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 
 from healthlib import phrases
@@ -43,9 +43,9 @@ def plan(
         for job in (each for each in jobs if not each.is_paid_for):
             with connect(job.table, monitor.budget()) as source:
                 source.planning = True
-                profiler, ranges = Profiler(source), schedule.as_ranges(job.wanted)
+                profiler, ranges = Profiler(source), schedule.as_ranges(job.wanted, job.table.step)
                 for sql in source.preparations():
-                    yield Planned(job.table.name, DayRange(ranges[0].first, ranges[-1].last), sql, source.estimate(sql))
+                    yield Planned(job.table.name, replace(ranges[0], last=ranges[-1].last), sql, source.estimate(sql))
                 for days in ranges:
                     for query in profiler.queries(days):
                         yield Planned(job.table.name, days, query.sql, source.estimate(query.sql))
@@ -87,7 +87,7 @@ def _price(job: Job, budget: Budget, down: Down) -> _Price:
         if table.source not in down and not job.is_paid_for:
             with connect(table, budget) as source:
                 source.planning = True
-                profiler, ranges = Profiler(source), schedule.as_ranges(job.wanted)
+                profiler, ranges = Profiler(source), schedule.as_ranges(job.wanted, job.table.step)
                 # What follows a survey of the partitions has no price until that has run.
                 statements = source.preparations() or [query.sql for days in ranges for query in profiler.queries(days)]
                 least = sum(source.estimate(sql) or 0 for sql in statements)

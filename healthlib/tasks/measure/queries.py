@@ -59,7 +59,7 @@ def statement(source: Source, check: Check, day: date) -> str:
     literals = {
         "day": literal(Kind.DATE, datetime.combine(day, time.min)),
         "day_start": literal(Kind.INSTANT, instant(day, table.zone)),
-        "day_end": literal(Kind.INSTANT, instant(day + DAY, table.zone)),
+        "day_end": literal(Kind.INSTANT, instant(day + table.step, table.zone)),
     }
     vet(check.sql or "", table.dialect)
     if column := exposed_column(table, check):
@@ -74,15 +74,15 @@ def _due_days(source: Source, known: dict[date, Reading], now: datetime) -> list
     """The recent days, for late rows, and the missing ones. Where each costs money, only --from goes further back."""
     table = source.table
     last = table.last_whole_day(now) if table.time_column else table.last_due_day(now) - DAY
-    recent = DayRange.ending(last, RECENT_DAYS + table.settle_days)
-    first = last - DAY * (BACKTEST_DAYS - 1)
+    recent = DayRange.ending(last, RECENT_DAYS + table.settle_days, table.step)
+    first = last - table.step * (BACKTEST_DAYS - 1)
     if source.metered:
         first = max(first, min([recent.first, *known]))
     # A day is read again until it was read once after its late rows could have come.
-    settling = DAY * len(recent)
+    settling = table.step * len(recent)
     return [
         day
-        for day in DayRange(min(first, recent.first), last)
+        for day in DayRange(min(first, recent.first), last, table.step)
         if day in recent or day not in known or local_day(known[day].at, table.zone) < day + settling
     ]
 

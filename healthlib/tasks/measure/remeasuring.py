@@ -32,7 +32,8 @@ def bad_days(job: Job) -> set[date]:
     if not (alert_state := job.alert_state):
         return set()
     first = min(
-        alert_state.through - DAY * SUSPECT_DAYS, alert_state.incident.day if alert_state.incident else date.max
+        alert_state.through - job.table.step * SUSPECT_DAYS,
+        alert_state.incident.day if alert_state.incident else date.max,
     )
     return {day for day in alert_state.bad_days if day >= max(first, alert_state.watched_since)}
 

@@ -1,13 +1,14 @@
 """Which days of a table to measure."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from datetime import UTC, date, datetime
 from itertools import pairwise
 
 from healthlib.checks.inputs import warm_up
 from healthlib.config import Table
 from healthlib.errors import ConfigError, LimitError
-from healthlib.model.days import DAY, DayRange, runs
+from healthlib.model.days import DAY, DayRange, Period, runs
 from healthlib.model.tables import TableState
 
 BACKTEST_DAYS = 90
@@ -20,7 +21,7 @@ MAX_RUNS, SHORT_GAP = 4, 7  # with more ranges than this, one pass over the shor
 def usual_window(table: Table, now: datetime, last: date | None = None) -> DayRange:
     """The days that a table's history should cover: those of a backtest, and its warm-up."""
     count = BACKTEST_DAYS + warm_up(table) + table.settle_days if table.time_column else 1
-    return DayRange.ending(last or table.last_whole_day(now), count)
+    return DayRange.ending(last or table.last_whole_day(now), count, table.step)
 
 
 def within_limit(days: DayRange) -> DayRange:
@@ -38,20 +39,24 @@ def asked_days(table: Table, now: datetime, first: date | None, last: date | Non
     latest = table.last_whole_day(now)
     if not table.time_column:
         return DayRange(latest, latest)  # only its present can be measured
-    if first and first > latest:
-        reason = "until is set to" if table.until == latest else "a day is measured once it is over, and the latest is"
+    if first and table.step.start(first) > latest:
+        reason = (
+            "until is set to" if table.last_period == latest else "a day is measured once it is over, and the latest is"
+        )
         raise ConfigError(f"There is nothing to measure from {first} on: {reason} {latest}.")
-    end = min(last or latest, latest)
-    return within_limit(DayRange(first, end) if first else usual_window(table, now, end))
+    first, end = first and table.step.start(first), min(last or latest, latest)
+    return within_limit(DayRange(first, end, table.step) if first else usual_window(table, now, end))
 
 
 def recent_days(table: Table, now: datetime, state: TableState | None) -> DayRange:
     """The days that may have had late rows since they were last measured."""
-    latest, count = table.last_whole_day(now), RECENT_DAYS + table.settle_days
+    latest, count = table.last_whole_day(now), RECENT_DAYS + table.settle_days * (table.period == "day")
     if not table.time_column:
         return DayRange(latest, latest)
-    seen_young = state.last_day + DAY if state and state.last_day else latest
-    return DayRange(max(min(latest, seen_young) - DAY * (count - 1), usual_window(table, now).first), latest)
+    seen_young = state.last_day + table.step if state and state.last_day else latest
+    return DayRange(
+        max(min(latest, seen_young) - table.step * (count - 1), usual_window(table, now).first), latest, table.step
+    )
 
 
 def due_days(table: Table, now: datetime, state: TableState, stored: Collection[date]) -> set[date]:
@@ -60,7 +65,7 @@ def due_days(table: Table, now: datetime, state: TableState, stored: Collection[
     if state.scope not in ("", table.scope):
         stored = ()
     if table.time_column and state.last_day and state.last_day < window.first:
-        window = DayRange(max(state.last_day + DAY, window.last - DAY * OUTAGE_DAYS), window.last)
+        window = replace(window, first=max(state.last_day + table.step, window.last - table.step * OUTAGE_DAYS))
     missing = {day for day in window if day not in stored and not (state.blank and day in state.blank)}
     return missing | set(recent_days(table, now, state))
 
@@ -71,9 +76,9 @@ def is_ahead_of_the_clock(then: datetime, now: datetime) -> bool:
     return now <= clock < then - DAY
 
 
-def as_ranges(days: Collection[date]) -> list[DayRange]:
-    found = runs(days)
+def as_ranges(days: Collection[date], period: Period) -> list[DayRange]:
+    found = runs(days, period)
     if len(found) <= MAX_RUNS:
         return found
-    gaps = (DayRange(one.last, other.first) for one, other in pairwise(found))
-    return runs([*days, *(day for gap in gaps if len(gap) <= SHORT_GAP + 2 for day in gap)])
+    gaps = (DayRange(one.last, other.first, period) for one, other in pairwise(found))
+    return runs([*days, *(day for gap in gaps if len(gap) <= SHORT_GAP + 2 for day in gap)], period)

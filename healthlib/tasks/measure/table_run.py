@@ -13,7 +13,7 @@ from healthlib.model.days import DAY, DayRange, runs
 from healthlib.model.profiles import DayProfile
 from healthlib.model.records import Record
 from healthlib.model.tables import Inventory, TableCounts, TableState
-from healthlib.profiling.counts import count_table
+from healthlib.profiling.counts import by_period, count_table
 from healthlib.profiling.keys import reused_keys
 from healthlib.profiling.profiler import Profiler
 from healthlib.sources.base import Source
@@ -36,12 +36,15 @@ class Measured:
 def measure(job: Job, source: Source, progress: Callable[[int, int], None] | None) -> Measured:
     profiler = Profiler(source)
     if source.metered and not job.is_paid_for:  # a backfill is refused whole, before any of it is paid for
-        source.set_aside(query.sql for days in schedule.as_ranges(job.wanted) for query in profiler.queries(days))
+        source.set_aside(
+            query.sql for days in schedule.as_ranges(job.wanted, job.table.step) for query in profiler.queries(days)
+        )
     counts = TableCounts()
     if job.table.time_column:
         counts = count_table(source, profiler.relation, job.now, job.inventory.resume_at if job.inventory else None)
+        counts = by_period(counts, job.table.step)
     state = identified(job, job.state, profiler, counts)
-    if job.table.until and job.inventory and job.inventory.latest == job.table.until:
+    if job.table.until and job.inventory and job.inventory.latest == job.table.last_period:
         state = replace(state, resumed_after=job.table.until) if whole.has_resumed(job.inventory, counts) else state
     if (state.definition, state.resumed_after) != (job.state.definition, job.state.resumed_after):
         job = replanned(job, state)
@@ -60,7 +63,7 @@ class _TableRun:
     ) -> None:
         self.job, self.table, self.profiler, self.counts, self.progress = job, job.table, profiler, counts, progress
         self.latest, self.due = job.table.last_whole_day(job.now), job.table.last_due_day(job.now)
-        blank = Inventory(job.table.name, job.table.definition, self.latest)
+        blank = Inventory(job.table.name, job.table.definition, self.latest, job.table.step)
         self.before = whole.accept(job.inventory or blank, job.accepted.intersection(job.state.damage))
         self.known_bad = set(job.alert_state.bad_days if job.alert_state else ())
         self.undated = counts.undated_rows
@@ -90,7 +93,7 @@ class _TableRun:
         if state.last_day is None and first_day:
             others += earlier_days(job, state, DayRange(date.min, min(filled, default=first_day) - DAY))
         recent = {day: at for day, at in state.changed.items() if job.now - at < CHANGES_KEPT}
-        last = DayRange(max(job.wanted), max(job.wanted))
+        last = DayRange(max(job.wanted), max(job.wanted), self.table.step)
         state = replace(
             state,
             scope=state.scope or self.table.scope if job.asked else self.table.scope,
@@ -108,7 +111,7 @@ class _TableRun:
 
     def _profiles(self, days: Collection[date]) -> list[DayProfile]:
         profiles = []
-        for each in schedule.as_ranges(days):
+        for each in schedule.as_ranges(days, self.table.step):
             found = self.profiler.measure(each, self.job.now, self.job.earlier, self.progress)
             profiles += [profile for profile in found.profiles if profile.day in days]
             if self.undated is None:
@@ -142,7 +145,7 @@ class _TableRun:
         seen = replace(
             counts,
             rows={day: count for day, count in (counts.rows | measured).items() if count},
-            covered=(*counts.covered, *runs(measured)),
+            covered=(*counts.covered, *runs(measured, self.table.step)),
         )
         inventory = whole.update(self.before, seen, self.latest, self.due, self.known_bad)
         # An empty checksum marks a day that has changed and is still to be measured again.

@@ -108,7 +108,7 @@ def _row(status: TableStatus, now: datetime) -> Html:
     cells = [tag("div", "", badges.pill(status.health)), about, fresh]
     if summary:
         # The strip ends on the day that is due, so that days which nobody judged show as a gap.
-        days = DayRange.ending(max([status.table.last_due_day(now), *summary.strip]), STRIP_DAYS)
+        days = DayRange.ending(max([status.table.last_due_day(now), *summary.strip]), STRIP_DAYS, status.table.step)
         cells += [_sparkline(summary.rows), _strip(summary, days)]
     return tag("div", "hl-row", *cells)
 

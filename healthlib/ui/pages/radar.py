@@ -47,7 +47,7 @@ def render(visit: Visit) -> None:
 
 
 def shape(visit: Visit, table: str, day: date) -> pd.DataFrame:
-    return radar(visit.known.evaluation(table, radar_days(day)), day)
+    return radar(visit.known.evaluation(table, radar_days(day, visit.config.table(table).step)), day)
 
 
 def together(shapes: list[pd.DataFrame]) -> None:
@@ -60,7 +60,7 @@ def together(shapes: list[pd.DataFrame]) -> None:
 
 
 def _one(visit: Visit, table: str, day: date, found: pd.DataFrame) -> None:
-    status = visit.known.evaluation(table, radar_days(day)).status(day)
+    status = visit.known.evaluation(table, radar_days(day, visit.config.table(table).step)).status(day)
     link = tag("a", "hl-link", table, href=links.url("Table", table=table, day=day))
     st.html(tag("div", "hl-title", tag("h3", "hl-heading", link), f"{day:%A} {day}", badges.verdict(status)))
     if status is None:

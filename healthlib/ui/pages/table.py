@@ -10,6 +10,7 @@ from healthlib.checks.evaluation import Evaluation
 from healthlib.checks.results import CheckResult
 from healthlib.errors import HealthlibError
 from healthlib.frames import series as frames
+from healthlib.model.catalogue import EXACT
 from healthlib.model.profiles import TIMES
 from healthlib.model.verdicts import Status, Verdict
 from healthlib.profiling.segments import can_split
@@ -80,7 +81,8 @@ def _header(visit: Visit, status: TableStatus) -> None:
     words, remark, _ = badges.freshness(status)
     facts = [
         f"{table.engine.name} {state.full_name if state else table.address}",
-        (f"days by {table.time_column}, {table.zone.key}" if table.time_column else "measured whole") * table.profile,
+        (f"{table.period}s by {table.time_column}, {table.zone.key}" if table.time_column else "measured whole")
+        * table.profile,
         f"key {', '.join(table.key)}" if table.key else "",
         f"freshness: {words}{f' ({remark})' if remark else ''}" if table.freshness_by else "",
         f"owner {table.owner}" if table.owner else "",
@@ -122,12 +124,12 @@ def _series(evaluation: Evaluation, column: str | None, metric: str, result: Che
         if inputs.table.profile:
             table_details.row_count(evaluation, day, "focus")
         return
-    if known and metric in ("min", "max") and known.kinds & TIMES:
+    if known and metric in EXACT and known.kinds & TIMES:
         pickers.chart(sides_chart(frames.extremes(inputs, known.name), metric, day, _HEIGHT), "focus")
         return
     series = frames.series(inputs, column, metric, result)
     if not result:
-        reading = series["message"].iloc[(day - inputs.days.first).days]
+        reading = series["message"].iloc[inputs.days.index(day)]
         text.line(f"{frames.metric_title(metric)} on {day}: {reading}. No check watches this metric.")
     pickers.chart(series_chart(series, metric, day, _HEIGHT), "focus")
     with st.container(horizontal=True, vertical_alignment="center"):
@@ -144,7 +146,11 @@ def _series(evaluation: Evaluation, column: str | None, metric: str, result: Che
 def _day(visit: Visit, evaluation: Evaluation, day: date, result: CheckResult | None) -> None:
     inputs, problems = evaluation.inputs, frames.problems(evaluation, day)
     focused = result.verdict(day) if result else None
-    title = tag("h3", "hl-heading", f"{day:%A} {day}")
+    title = tag(
+        "h3",
+        "hl-heading",
+        f"{day:%A} {day}" if inputs.table.period == "day" else inputs.days.period.title(day).capitalize(),
+    )
     st.html(tag("div", "hl-title", title, badges.verdict(evaluation.status(day))))
     if problems:
         entries = [_entry(evaluation, each, each == focused) for each in problems[:LISTED_FINDINGS]]

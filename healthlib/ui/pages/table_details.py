@@ -16,8 +16,8 @@ from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.results import CheckResult
 from healthlib.checks.rules.queries import SQL
 from healthlib.frames import series as frames
-from healthlib.model.catalogue import METRICS
-from healthlib.model.days import DAY, DayRange
+from healthlib.model.catalogue import EXACT, METRICS
+from healthlib.model.days import DayRange
 from healthlib.tasks import audit
 from healthlib.ui.frame import Visit
 from healthlib.ui.parts import badges, labelling, links, pickers, text
@@ -72,12 +72,12 @@ def _readings(evaluation: Evaluation, day: date, focus: CheckResult | None) -> N
 def _heat_map(evaluation: Evaluation, day: date) -> None:
     inputs = evaluation.inputs
     with pickers.bar():
-        text.heading("Columns by day", 2)
+        text.heading(f"Columns by {inputs.table.period}", 2)
         style = {"label_visibility": "collapsed", "width": 210}
         shade = links.choice("Shade", "shade", list(_SHADES), "", lambda each: _SHADES[each], (), **style)
     cells = frames.heat_map(evaluation, shade or None, HEAT_MAP_COLUMNS)
-    last = min(inputs.days.last, max(day + DAY * (HEAT_MAP_DAYS // 2), inputs.days.first + DAY * HEAT_MAP_DAYS))
-    cells = cells[cells["day"].isin(frames.calendar(DayRange.ending(last, HEAT_MAP_DAYS + 1)))]
+    last = min(inputs.days.last, inputs.days.at(max(inputs.days.index(day) + HEAT_MAP_DAYS // 2, HEAT_MAP_DAYS)))
+    cells = cells[cells["day"].isin(frames.calendar(DayRange.ending(last, HEAT_MAP_DAYS + 1, inputs.days.period)))]
     pickers.chart(heat_map_chart(cells, day), "heat map")
     stronger = f"a higher {_SHADES[shade].lower()}" if shade else "nearer the edge of the expected range"
     notes = [f"◆ A finding. ✕ An error. Stronger blue: {stronger}. Blank: not judged. Click a cell to look at it."]
@@ -98,7 +98,7 @@ def _column(evaluation: Evaluation, name: str | None, day: date) -> None:
         text.caption("Choose another column above, or click its row in the heat map.")
     if profile:
         figures = [(metric, frames.value_text(inputs, column.name, metric, day)) for metric in _COLUMN_METRICS]
-        ends = [(end, phrases.shorten(value, 60)) for end in ("min", "max") if (value := getattr(profile, end))]
+        ends = [(end, phrases.shorten(value, 60)) for end in EXACT if (value := getattr(profile, end))]
         text.facts([(f"Type on {day}", profile.type), *((frames.metric_title(m), v) for m, v in (*figures, *ends))])
     metrics = [metric for metric in _COLUMN_METRICS if column.kinds & METRICS[metric].kinds]
     for metric in in_grid(metrics, 2):

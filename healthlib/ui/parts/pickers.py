@@ -11,7 +11,7 @@ from healthlib.charts.look import PICK
 from healthlib.config import Table
 from healthlib.errors import ConfigError
 from healthlib.frames.series import WHOLE_TABLE
-from healthlib.model.days import DAY, DayRange
+from healthlib.model.days import DayRange
 from healthlib.tasks import judging, status
 from healthlib.tasks.measure.schedule import BACKTEST_DAYS, within_limit
 from healthlib.ui.frame import Visit
@@ -53,21 +53,24 @@ def window(visit: Visit, watched: Table, readings: bool = False) -> DayRange:
     if readings and (watched.freshness_by or any(check.sql for check in watched.checks)):
         end = max(end, status.strip_days(watched, visit.monitor.now()).last)  # they judge today too
     first, last, day = links.get_day("from"), links.get_day("to"), links.get_day("day")
-    if day and not (first or last) and day not in DayRange.ending(end, BACKTEST_DAYS):
-        end = max(day, min(end, day + DAY * DAYS_AFTER))
+    if day and not (first or last) and day not in DayRange.ending(end, BACKTEST_DAYS, watched.step):
+        end = max(day, min(end, day + watched.step * DAYS_AFTER))
     last = last or max(end, first or end)
-    first = first or last - DAY * (BACKTEST_DAYS - 1)
+    born = state.first_day if watched.period != "day" and (state := visit.known.state(watched.name)) else None
+    first = first or max(last - watched.step * (BACKTEST_DAYS - 1), min(born or date.min, last))
     links.day("From", "from", first, width=130)
     links.day("To", "to", last, width=130)
     if first > last:
         raise ConfigError(f"From, {first}, is after To, {last}. Change one of them.")
-    return within_limit(DayRange(first, last))
+    return within_limit(DayRange(first, last, watched.step))
 
 
 def day_in(days: DayRange, default: date) -> date:
     """A control for one of the window's days. Choosing a day outside moves the window there."""
-    day = min(max(links.get_day("day") or default, days.first), days.last)
-    links.day("Day", "day", day, clears=lambda new: () if new in days else ("from", "to"), width=130)
+    day = min(max(days.period.start(links.get_day("day") or default), days.first), days.last)
+    links.day(
+        days.period.name.capitalize(), "day", day, clears=lambda new: () if new in days else ("from", "to"), width=130
+    )
     return day
 
 
