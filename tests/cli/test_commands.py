@@ -62,3 +62,9 @@ def test_logging_ends_with_the_command(broken, webhook):
     assert "s3cr3t" not in failed.text
     assert LOG_LINE.findall(broken.alert(19).text) == []
     assert logging.getLogger("healthlib").level == logging.NOTSET
+
+
+def test_config_check_keeps_its_json_keys(broken):
+    remarks = broken.run("config", "check", "--json").json["remarks"]
+    assert {tuple(each) for each in remarks} == {("level", "subject", "message")}
+    assert "orders" in [each["subject"] for each in remarks]

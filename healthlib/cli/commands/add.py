@@ -14,7 +14,6 @@ from healthlib.cli.options import (
     option,
 )
 from healthlib.cli.output import describe, progress, remarks, say, say_json, say_next_steps, warn
-from healthlib.config.engines import examples
 from healthlib.errors import ConfigError
 from healthlib.model.days import parse_day
 
@@ -31,7 +30,8 @@ def add(
         str,
         typer.Argument(
             metavar="WHERE",
-            help=f"A file, a quoted glob, {', '.join(examples())}, or a source of the config.",
+            help="A file, a quoted glob, a DuckDB file, postgresql://user@host/database, "
+            "bigquery://project/dataset/table, or a source of the config.",
         ),
     ],
     table: Annotated[str | None, option("--table", "T", "The table, or a pattern such as 'orders_*'.")] = None,

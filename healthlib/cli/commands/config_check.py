@@ -21,7 +21,8 @@ def config_check(config: ConfigFile = None, tables: Tables = None, now: Now = No
     remarks = check_config(monitor, tables)
     errors = sum(each.level == "error" for each in remarks)
     if as_json:
-        say_json({"ok": not errors, "remarks": remarks})
+        shown = [{"level": each.level, "subject": each.series_key, "message": each.message} for each in remarks]
+        say_json({"ok": not errors, "remarks": shown})
     else:
         for each in remarks:
             say(f"{each.level.upper():8} {each.series_key}: {each.message}")
