@@ -1,5 +1,6 @@
 """SQL that says which day a row belongs to, and that picks the rows of some days."""
 
+from bisect import bisect_left
 from datetime import UTC, date, datetime, time, timedelta
 from functools import cache
 from itertools import pairwise
@@ -63,6 +64,26 @@ def day_number(column: Column, days: DayRange, zone: ZoneInfo, dialect: Dialect)
             shift = (number + 1) * 86400 - end
     last = f"FLOOR(({seconds} + {shift}) / 86400)"
     return f"CASE {' '.join(branches)} ELSE {last} END" if branches else last
+
+
+def local_hour(column: Column, days: DayRange, zone: ZoneInfo, dialect: Dialect) -> str:
+    """The hour that the local clock showed, from 0 to 23."""
+    seconds = dialect.epoch[column.kind].format(column.sql)
+
+    def offset(second: int) -> int:
+        moment = datetime.fromtimestamp(0, UTC) + timedelta(seconds=second)
+        return int((moment.astimezone(zone).utcoffset() or timedelta()).total_seconds())
+
+    def change(start: int, end: int) -> int:
+        return start + bisect_left(range(start, end), True, key=lambda second: offset(second) != offset(start))
+
+    if column.kind is Kind.INSTANT:
+        starts = [int(instant(day, zone).timestamp()) for day in DayRange(days.first, days.last + DAY)]
+        changes = [change(start, end) for start, end in pairwise(starts) if offset(start) != offset(end)]
+        branches = " ".join(f"WHEN {seconds} < {second} THEN {offset(second - 1)}" for second in changes)
+        last = offset(starts[-1])
+        seconds = f"({seconds} + CASE {branches} ELSE {last} END)" if changes else f"({seconds} + {last})"
+    return f"(FLOOR({seconds} / 3600) - 24 * FLOOR({seconds} / 86400))"
 
 
 def utc_offset(day_sql: str, days: DayRange, zone: ZoneInfo) -> str:

@@ -27,6 +27,8 @@ def day_batches(days: DayRange, layout: Layout, dialect: Dialect) -> list[DayRan
 
 
 def has_few_values(target: Target, layout: Layout) -> bool:
+    if target.role is Role.HOUR:
+        return bool(layout.variety)
     return target.role is Role.COLUMN and layout.variety.get(target.column.name, FEW_VALUES) < FEW_VALUES
 
 

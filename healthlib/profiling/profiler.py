@@ -20,6 +20,7 @@ from healthlib.profiling.targets import (
     Target,
     Values,
     column_targets,
+    hour_target,
     key_target,
     narrow,
     row_target,
@@ -47,7 +48,7 @@ class Profiler:
 
     def queries(self, days: DayRange) -> list[Query]:
         """What would run, were the layout unknown. Planning them reads no rows."""
-        targets, _ = self._targets(self.relation)
+        targets, _ = self._targets(self.relation, days)
         return self._plan(
             self.relation, [days], [*targets, row_target(self.relation, self.dialect)], None, undated=True
         )
@@ -58,7 +59,7 @@ class Profiler:
         """`earlier` holds recently stored days, which tell what is a category."""
         condition = rows_of(self.relation, days, self.table.zone, self.dialect, undated=True)
         relation, layout = self.source.layout(self.relation, condition)
-        targets, key = self._targets(relation)
+        targets, key = self._targets(relation, days)
         columns = [target for target in targets if target.role is Role.COLUMN]
         found = Tally(earlier, layout.variety)
         self._run_plan(relation, days, layout, targets, found, progress or (lambda done, total: None))
@@ -83,16 +84,18 @@ class Profiler:
                 found.rows.get(day, 0),
                 found.table_metrics(day, key),
                 tuple(profiles[position] for profiles in built.values()),
+                hours=found.hours(day) if any(target.role is Role.HOUR for target in targets) else None,
             )
             for position, day in enumerate(days)
         ]
         return Measurement(profiles_by_day, layout.undated or found.rows.get(None, 0))
 
-    def _targets(self, relation: Relation) -> tuple[list[Target], Target | None]:
-        """The columns, then a key of several if there is one; and whichever of these is the key."""
+    def _targets(self, relation: Relation, days: DayRange) -> tuple[list[Target], Target | None]:
+        """The columns, the hour, and a key of several if there is one; and whichever of these is the key."""
         columns = column_targets(relation, self.table, self.dialect)
         key = key_target(relation, self.table, columns, self.dialect)
-        return [*columns, *([key] if key and key.role is Role.KEY else [])], key
+        hour = hour_target(relation, self.table, days, self.dialect)
+        return [*columns, *(each for each in (hour, key) if each and each.role is not Role.COLUMN)], key
 
     def _run_plan(
         self,

@@ -33,6 +33,8 @@ class Tally:
         for result in results:
             self.rows[result.day] = result.rows
             self.results[identity(result.target), result.day] = result
+            if result.target.role is Role.HOUR:
+                continue
             self._note_cardinality(result.target.column.name, result.metrics)
             if not result.target.approximate and result.metrics.get("cardinality") == result.rows:
                 self._unique_days.add(result.day)
@@ -57,6 +59,14 @@ class Tally:
             return ColumnProfile(name, type_, kind, error=error)
         counts = [m.name for m in METRICS.values() if m.sql and m.unit is Unit.COUNT and kind in m.kinds]
         return ColumnProfile(name, type_, kind, dict.fromkeys(counts, 0))
+
+    def hours(self, day: date) -> tuple[int, ...] | None:
+        if day not in self.rows:
+            return (0,) * 24
+        if not (result := self.results.get(((Role.HOUR, ""), day))):
+            return None
+        rows = {float(hour): count for hour, count in (result.values or {}).items()}
+        return tuple(rows.get(hour, 0) for hour in range(24))
 
     def table_metrics(self, day: date, key: Target | None) -> dict[str, int | float]:
         metrics: dict[str, int | float] = {}

@@ -8,7 +8,9 @@ from enum import Enum
 from healthlib import phrases
 from healthlib.config import EVERY, Table
 from healthlib.errors import ConfigError, SourceError
+from healthlib.model.days import DAILY, DayRange
 from healthlib.model.profiles import NUMBERS, TIMES, Kind
+from healthlib.profiling.day_sql import local_hour
 from healthlib.profiling.privacy import policy_of
 from healthlib.sources.base import Column, Dialect, Relation, find_column
 
@@ -16,10 +18,11 @@ _LABELLED = frozenset({Kind.TEXT, Kind.BOOLEAN, Kind.INTEGER})
 
 
 class Role(Enum):
-    """Keys and whole rows are measured as if each were one more column."""
+    """Keys, hours and whole rows are measured as if each were one more column."""
 
     COLUMN = "column"
     COUNT = "count"
+    HOUR = "hour"
     KEY = "key"
     ROW = "row"
 
@@ -141,6 +144,14 @@ def key_target(relation: Relation, table: Table, targets: list[Target], dialect:
     complete = " AND ".join(part.is_filled(part.column.sql) for part in parts)
     whole = dialect.row.format(", ".join(part.column.sql for part in parts))
     return Target(Role.KEY, Column("", "KEY", Kind.OPAQUE, f"CASE WHEN {complete} THEN {whole} END"))
+
+
+def hour_target(relation: Relation, table: Table, days: DayRange, dialect: Dialect) -> Target | None:
+    clock = relation.time
+    if not clock or clock.kind is Kind.DATE or days.period != DAILY or policy_of(table).hides(clock.name, clock.kind):
+        return None
+    hour = Column("", "HOUR", Kind.FLOAT, local_hour(clock, days, table.zone, dialect))
+    return Target(Role.HOUR, hour, values=Values.ALWAYS)
 
 
 def row_target(relation: Relation, dialect: Dialect) -> Target:

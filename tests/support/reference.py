@@ -104,6 +104,9 @@ def assert_agrees(measurement, columns, rows, time_column="day", zone="UTC", pla
         part = frame[days == profile.day] if time_column else frame
         assert profile.row_count == len(part), profile.day
         assert profile.metrics == _table_figures(part, placeholders, list(key)), profile.day
+        if columns.get(time_column) in ("datetime", "instant") and profile.hours is not None:
+            hours = [wall_time(value, zone).hour for value in part[time_column]]
+            assert profile.hours == tuple(map(hours.count, range(24))), profile.day
         assert [column.name for column in profile.columns] == list(columns)
         for column, kind in zip(profile.columns, columns.values(), strict=True):
             assert column.error is None, (column.name, column.error)
