@@ -14,6 +14,7 @@ from healthlib.errors import LimitError, SourceError, nearest
 from healthlib.model.days import DAY, DayRange
 from healthlib.model.profiles import Kind
 from healthlib.model.tables import TableCounts
+from healthlib.sources.log import logged
 
 MAX_COLUMNS = 5000
 MAX_NESTING = 15
@@ -157,6 +158,8 @@ class Source(ABC):
         self.table = table
         self.budget = budget
         self.metered = table.engine.metered
+        for name in ("run", "run_cheaply", "run_untrusted"):
+            setattr(self, name, logged(getattr(self, name), table, is_own=name != "run_untrusted"))
 
     @abstractmethod
     def describe(self) -> Relation:
