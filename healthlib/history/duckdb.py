@@ -5,7 +5,6 @@ waits its turn, so that the scheduled job can write while a dashboard is open.
 """
 
 import os
-import random
 import shutil
 import threading
 import time
@@ -14,15 +13,20 @@ from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
+from typing import Any
 
 import duckdb
 from filelock import FileLock, Timeout
+from tenacity import RetryError, Retrying, TryAgain, retry_if_exception, stop_after_delay, wait_random
 
 from healthlib import phrases
+from healthlib.config import fingerprint
 from healthlib.errors import HistoryError
 from healthlib.history.store import FORMAT_VERSION, Entry, require_known_format
+from healthlib.history.views import Views
 from healthlib.model.days import DayRange
 from healthlib.sources.base import quoted
+from healthlib.sources.duckdb.errors import is_locked
 
 RUN_WAIT = timedelta(hours=1)
 
@@ -39,39 +43,21 @@ CREATE TABLE healthlib_format AS SELECT {FORMAT_VERSION} AS version;
 CREATE TABLE healthlib_entries (
     kind VARCHAR NOT NULL, table_name VARCHAR NOT NULL, key VARCHAR NOT NULL, day DATE, body VARCHAR NOT NULL
 );
-CREATE VIEW table_health AS
-SELECT
-    day AS partition_date,
-    full_name AS table_full_name,
-    role AS table_type,
-    num_rows,
-    c.name AS column_name,
-    c.min AS min_value,
-    c.max AS max_value,
-    c.metrics.null_count AS num_empty_values,
-    c.metrics.cardinality AS num_unique_values,
-    c.metrics.cardinality / nullif(num_rows, 0) AS selectivity,
-    (num_rows - c.metrics.null_count) / nullif(num_rows, 0) AS density
-FROM (
-    SELECT
-        profile.day,
-        json_extract_string(state.body, '$.full_name') AS full_name,
-        json_extract_string(state.body, '$.role') AS role,
-        CAST(json_extract_string(profile.body, '$.row_count') AS BIGINT) AS num_rows,
-        unnest(from_json(json_extract(profile.body, '$.columns'), '[{{"name": "VARCHAR", "min": "VARCHAR",
-            "max": "VARCHAR", "metrics": {{"null_count": "BIGINT", "cardinality": "BIGINT"}}}}]')) AS c
-    FROM healthlib_entries AS profile
-    JOIN (SELECT table_name, body FROM healthlib_entries WHERE kind = 'table') AS state
-        ON profile.table_name = state.table_name
-        AND split_part(profile.key, '/', 1) = json_extract_string(state.body, '$.definition')
-    WHERE profile.kind = 'profile'
-);
 """
 
 _VERSION = "SELECT max(version) FROM healthlib_format"
 _INCOMING = (
     "SELECT unnest(?::VARCHAR[]) AS kind, unnest(?::VARCHAR[]) AS table_name, unnest(?::VARCHAR[]) AS key, "
     "unnest(?::DATE[]) AS day, unnest(?::VARCHAR[]) AS body"
+)
+
+_VIEWS = Views(
+    entries="SELECT * FROM healthlib_entries WHERE {}".format,
+    text="json_extract_string({0}, '$.{1}')",
+    items="json_extract({0}, '$.{1}[*]')",
+    each="SELECT *, unnest({1}) AS item FROM ({0})",
+    float_type="DOUBLE",
+    leave_out="EXCLUDE",
 )
 
 # One process cannot open a file for reading and for writing at once, so its threads take turns too.
@@ -110,10 +96,10 @@ class DuckDBStore:
     def write(self, entries: Sequence[Entry]) -> None:
         if not self._path.exists():
             self._create()
-        fields = [[getattr(entry, name) for entry in entries] for name in ("kind", "table", "key", "day", "body")]
         with self._connect(read_only=False) as connection:
             connection.begin()
-            connection.execute(f"CREATE TEMP TABLE incoming AS {_INCOMING}", fields)
+            _renew_views(connection)
+            _load(connection, "incoming", entries)
             connection.execute(
                 "DELETE FROM healthlib_entries AS old USING incoming "
                 "WHERE old.kind = incoming.kind AND old.table_name = incoming.table_name AND old.key = incoming.key;"
@@ -168,6 +154,7 @@ class DuckDBStore:
         with self._connect(read_only=False) as connection:
             for leftover in (draft, Path(f"{draft}.wal")):
                 leftover.unlink(missing_ok=True)
+            _renew_views(connection)
             [(name,)] = connection.execute("SELECT current_database()").fetchall()
             connection.execute(
                 f"CHECKPOINT; ATTACH {text_of(str(draft))} AS healthlib_draft (TYPE duckdb);"
@@ -201,23 +188,24 @@ class DuckDBStore:
                 yield connection
 
     def _open(self, read_only: bool) -> duckdb.DuckDBPyConnection:
-        deadline = time.monotonic() + self._wait.total_seconds()
-        while True:
-            try:
-                file = self._path.stat()
-                connection = duckdb.connect(self._path, read_only=read_only, config=_CONFIG)
-                if os.path.samestat(file, self._path.stat()):
-                    break
+        def attempt() -> duckdb.DuckDBPyConnection:
+            file = self._path.stat()
+            connection = duckdb.connect(self._path, read_only=read_only, config=_CONFIG)
+            if not os.path.samestat(file, self._path.stat()):
                 connection.close()  # it was compacted meanwhile, and this may be the old file
-            except duckdb.IOException as error:
-                if not any(sign in str(error) for sign in ("Could not set lock", "another process")):
-                    raise
-                if time.monotonic() > deadline:
-                    raise HistoryError(
-                        f"The history at {self._path} stayed locked for {phrases.duration(self._wait)}. "
-                        "Close the program that has it open, such as a SQL client or a notebook."
-                    ) from None
-                time.sleep(random.uniform(0.005, 0.06))
+                raise TryAgain
+            return connection
+
+        patiently = Retrying(
+            retry=retry_if_exception(is_locked), stop=stop_after_delay(self._wait), wait=wait_random(0.005, 0.06)
+        )
+        try:
+            connection = patiently(attempt)
+        except RetryError:
+            raise HistoryError(
+                f"The history at {self._path} stayed locked for {phrases.duration(self._wait)}. "
+                "Close the program that has it open, such as a SQL client or a notebook."
+            ) from None
         try:
             [(version,)] = connection.execute(_VERSION).fetchall()
             require_known_format(version, self.place)
@@ -240,3 +228,28 @@ class DuckDBStore:
                 f"Cannot use the history at {self._path}: {reason.rstrip('.')}. "
                 "Check the path, its permissions and the free disk space."
             ) from None
+
+
+def health_rows(entries: Sequence[Entry]) -> list[dict[str, Any]]:
+    """What `table_health` would show of these entries, by day."""
+    with duckdb.connect(config=_CONFIG) as connection:
+        _load(connection, "healthlib_entries", entries)
+        found = connection.sql(_VIEWS.health())
+        names = found.columns
+        return [dict(zip(names, row, strict=True)) for row in sorted(found.fetchall(), key=lambda row: row[0])]
+
+
+def _load(connection: duckdb.DuckDBPyConnection, name: str, entries: Sequence[Entry]) -> None:
+    fields = [[getattr(entry, field) for entry in entries] for field in ("kind", "table", "key", "day", "body")]
+    connection.execute(f"CREATE TEMP TABLE {name} AS {_INCOMING}", fields)
+
+
+def _renew_views(connection: duckdb.DuckDBPyConnection) -> None:
+    """They follow the catalogue. A user's own table or view of such a name is left alone."""
+    listed = "SELECT lower(table_name), table_comment FROM information_schema.tables WHERE table_schema = 'main'"
+    marks = dict(connection.execute(listed).fetchall())
+    marks["table_health"] = marks.get("table_health") or "healthlib"  # format 1 did not mark it
+    for name, sql in _VIEWS.all().items():
+        mark = f"healthlib {fingerprint(sql)}"
+        if (old := marks.get(name, "healthlib") or "") != mark and old.startswith("healthlib"):
+            connection.execute(f"CREATE OR REPLACE VIEW {name} AS {sql}; COMMENT ON VIEW {name} IS '{mark}'")

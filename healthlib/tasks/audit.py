@@ -2,11 +2,14 @@
 
 import csv
 import io
+import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import date
 from typing import TYPE_CHECKING, cast
 
+from healthlib.history import Records
+from healthlib.history.store import Entry
 from healthlib.model.days import DayRange
 from healthlib.model.profiles import DayProfile
 from healthlib.model.tables import TableState
@@ -29,6 +32,7 @@ FIELDS = (
     "num_unique_values",
     "selectivity",
     "density",
+    "table_name",
 )
 _NUMBER = re.compile(r"-(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.ASCII | re.IGNORECASE)
 
@@ -36,19 +40,22 @@ _NUMBER = re.compile(r"-(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.ASCII | re.IGNORECASE
 def audit_rows(
     monitor: Monitor, names: Sequence[str] | None = None, first: date | None = None, last: date | None = None
 ) -> Iterator[dict[str, object]]:
-    days = _span(first, last)
+    from healthlib.history.duckdb import health_rows
+
+    store = monitor.history.store
     for table in monitor.config.select(names):
-        records = monitor.history.read([DayProfile, TableState], [table.name], days)
-        state = records.one(TableState, table.name)
-        for profile in records.profiles(table):
-            rows = profile.row_count
-            about = profile.day, state.full_name if state else table.address, table.role, rows
-            for column in profile.columns:
-                empty, unique = column.metrics.get("null_count"), column.metrics.get("cardinality")
-                selectivity = unique / rows if rows and unique is not None else None
-                density = (rows - empty) / rows if rows and empty is not None else None
-                figures = column.name, column.min, column.max, empty, unique, selectivity, density
-                yield dict(zip(FIELDS, (*about, *figures), strict=True))
+        entries = store.read([DayProfile.KIND, TableState.KIND], [table.name], _span(first, last))
+        records = Records(entries, store.place)
+        if records.profiles(table):
+            # The config may have changed since the last run, and it decides which days are the table's.
+            state = records.one(TableState, table.name)
+            about = {
+                "definition": records.bound(table).definition,
+                "full_name": state.full_name if state else table.address,
+            }
+            body = json.dumps({"table": table.name, "role": table.role, **about})
+            days = [each for each in entries if each.kind == DayProfile.KIND]
+            yield from health_rows([*days, Entry(TableState.KIND, table.name, "", None, body)])
 
 
 def audit_frame(

@@ -116,7 +116,7 @@ def test_compaction_keeps_the_latest_rows_and_the_view(bigquery, store, destinat
     store.write([entry(0, "1"), entry(1), entry(2), undated])
     store.write([entry(0, "2"), entry(1, None)])
     write_when_due(store, [entry(3)])
-    assert names(bigquery) == {SECOND, "table_health"}
+    assert names(bigquery) == {SECOND, "table_health", "table_metrics", "table_findings"}
     assert labels(store) == {entry(0, "2"), entry(2), entry(3), undated}
     assert bigquery.sql(f"SELECT COUNT(*) FROM `{store.place}.{SECOND}`") == [(5,)]
     assert bigquery.sql(f"SELECT COUNT(*) FROM `{store.place}.table_health`") == [(0,)]
@@ -131,7 +131,7 @@ def test_an_interrupted_compaction_loses_nothing(bigquery, store, destinations, 
     assert names(bigquery) >= {FIRST, SECOND} and labels(store) == {entry(0)}
     monkeypatch.setattr(module, "MOVE_TIME", timedelta(0))
     store.write([entry(3)])
-    assert len(names(bigquery)) == 2 and labels(store) == {entry(0), entry(3)}
+    assert len(names(bigquery)) == 4 and labels(store) == {entry(0), entry(3)}
 
 
 def test_no_table_is_dropped_unless_its_rows_have_arrived(store):

@@ -36,12 +36,12 @@ class Place:
     def open(self):
         return BigQueryStore(self.dataset) if self.emulator else DuckDBStore(self.path, timedelta(seconds=20))
 
-    def view(self):
+    def view(self, name="table_health"):
         if self.emulator:
-            found = self.emulator.client.query_and_wait(f"SELECT * FROM `{self.dataset}.table_health`")
+            found = self.emulator.client.query_and_wait(f"SELECT * FROM `{self.dataset}.{name}`")
             return [dict(row) for row in found]
         with duckdb.connect(self.path, read_only=True) as connection:
-            return connection.sql("SELECT * FROM table_health").to_arrow_table().to_pylist()
+            return connection.sql(f"SELECT * FROM {name}").to_arrow_table().to_pylist()
 
     def pretend_newer_format(self):
         if self.emulator:

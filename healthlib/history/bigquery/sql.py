@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from google.cloud.bigquery import SchemaField
 
+from healthlib.history.views import Views
 from healthlib.model.days import DayRange
 from healthlib.sources.bigquery.types import name_of, text_of
 
@@ -67,28 +68,12 @@ def defined(definitions: Mapping[str, str], days: DayRange | None) -> str:
     return f"({either}) AND {between('day', days)}" if days else f"({either})"
 
 
-def table_health(tables: Sequence[str], condition: str = "TRUE") -> str:
-    profiles = live(tables, f"kind = 'profile' AND {condition}")
-    return f"""
-SELECT
-    *,
-    num_unique_values / NULLIF(num_rows, 0) AS selectivity,
-    (num_rows - num_empty_values) / NULLIF(num_rows, 0) AS density
-FROM (
-    SELECT
-        profile.day AS partition_date,
-        JSON_VALUE(state.body, '$.full_name') AS table_full_name,
-        JSON_VALUE(state.body, '$.role') AS table_type,
-        CAST(JSON_VALUE(profile.body, '$.row_count') AS INT64) AS num_rows,
-        JSON_VALUE(c, '$.name') AS column_name,
-        JSON_VALUE(c, '$.min') AS min_value,
-        JSON_VALUE(c, '$.max') AS max_value,
-        CAST(JSON_VALUE(c, '$.metrics.null_count') AS INT64) AS num_empty_values,
-        CAST(JSON_VALUE(c, '$.metrics.cardinality') AS INT64) AS num_unique_values
-    FROM ({profiles}) AS profile
-    JOIN ({live(tables, "kind = 'table' AND day IS NULL")}) AS state
-        ON profile.table_name = state.table_name
-        AND STARTS_WITH(profile.key, JSON_VALUE(state.body, '$.definition') || '/')
-    CROSS JOIN UNNEST(JSON_QUERY_ARRAY(profile.body, '$.columns')) AS c
-) AS figures
-""".strip()
+def views(tables: Sequence[str]) -> Views:
+    return Views(
+        entries=lambda condition: live(tables, condition),
+        text="JSON_VALUE({0}, '$.{1}')",
+        items="JSON_QUERY_ARRAY({0}, '$.{1}')",
+        each="SELECT base.*, item FROM ({0}) AS base CROSS JOIN UNNEST({1}) AS item",
+        float_type="FLOAT64",
+        leave_out="EXCEPT",
+    )

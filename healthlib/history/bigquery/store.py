@@ -22,6 +22,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from google.cloud import bigquery
 
 from healthlib import phrases
+from healthlib.config import fingerprint
 from healthlib.errors import ConfigError, HealthlibError, HistoryError, MissingTableError, SourceError
 from healthlib.history.bigquery import sql
 from healthlib.history.bigquery.lease import Lease
@@ -128,8 +129,8 @@ class BigQueryStore:
                 return pd.DataFrame()
             try:
                 frame: pd.DataFrame = pandas_gbq.read_gbq(
-                    f"{sql.table_health(tables, sql.defined(definitions, days))} "
-                    "ORDER BY table_full_name, partition_date, column_name",
+                    f"{sql.views(tables).health(sql.defined(definitions, days))} "
+                    "ORDER BY table_full_name, table_name, partition_date, column_name",
                     bigquery_client=self._gateway.client,  # without one, it may start a browser login
                     location=self._location,
                     configuration={"query": {"maximumBytesBilled": str(MAX_BYTES)}, "labels": self._gateway.labels},
@@ -181,13 +182,14 @@ class BigQueryStore:
             return work()
         return work()
 
-    def _names(self) -> list[str]:
+    def _names(self) -> dict[str, dict[str, str]]:
+        """Each with its labels."""
         try:
-            return [each.table_id for each in self._gateway.tables(self._project, self._dataset)]
+            return {each.table_id: each.labels for each in self._gateway.tables(self._project, self._dataset)}
         except MissingTableError:
-            return []
+            return {}
 
-    def _generations(self, names: Sequence[str] | None = None) -> list[int]:
+    def _generations(self, names: Iterable[str] | None = None) -> list[int]:
         found = [each for each in map(_GENERATION.fullmatch, self._names() if names is None else names) if each]
         require_known_format(max((int(each[1]) for each in found), default=FORMAT_VERSION), self.place)
         self._formats |= {int(each[2]): int(each[1]) for each in found}
@@ -237,9 +239,12 @@ class BigQueryStore:
         names = self._names()
         generations = self._generations(names)
         if not generations:
-            self._own_view()
+            if VIEW in names and self._labels(VIEW, names).get("tool") != "healthlib":
+                raise HistoryError(
+                    f"{self.place} already has a {VIEW} that healthlib did not make. Rename it, or use another dataset."
+                )
             self._create(1)
-            self._point_view(1)
+            self._point_views(1, names)
             return 1
         current = generations[-1]
         if self._formats[current] < FORMAT_VERSION:  # only `compact` changes the format
@@ -248,8 +253,8 @@ class BigQueryStore:
             if self._create(current + 1):
                 self._move(generations, current + 1, self._copy)
             return current + 1
-        if VIEW not in names and len(generations) == 1:
-            self._point_view(current)
+        if len(generations) == 1:
+            self._point_views(current, names)
         return current
 
     def _ensure_dataset(self) -> bigquery.Dataset:
@@ -292,29 +297,26 @@ class BigQueryStore:
                 f"Not all rows reached {self._path(new)}, so the older tables were kept and nothing is lost. "
                 "Check that its partitions do not expire."
             )
-        self._point_view(new)
+        self._point_views(new, self._names())
         for table in tables:
             self._gateway.call(self._gateway.client.delete_table, table, not_found_ok=True)
 
-    def _own_view(self) -> bool:
-        """Whether the view exists. Something else of that name is not healthlib's to replace."""
-        try:
-            found = self._gateway.table(self._project, self._dataset, VIEW)
-        except MissingTableError:
-            return False
-        if found.labels.get("tool") != "healthlib":
-            raise HistoryError(
-                f"{self.place} already has a {VIEW} that healthlib did not make. Rename it, or use another dataset."
-            )
-        return True
+    def _labels(self, name: str, listed: Mapping[str, Mapping[str, str]]) -> Mapping[str, str]:
+        """Not every server lists them."""
+        return listed[name] or self._gateway.table(self._project, self._dataset, name).labels
 
-    def _point_view(self, generation: int) -> None:
-        client, view = self._gateway.client, bigquery.Table(f"{self.place}.{VIEW}")
-        view.view_query = sql.table_health([self._path(generation)])
-        view.labels = {"tool": "healthlib"}
-        if self._own_view():  # an update would leave its expiry as it was
-            self._gateway.call(client.delete_table, view, not_found_ok=True)
-        self._gateway.call(client.create_table, view, exists_ok=True)
+    def _point_views(self, generation: int, listed: Mapping[str, Mapping[str, str]]) -> None:
+        """Make those that are missing or out of date. Something else of such a name is not healthlib's to replace."""
+        client = self._gateway.client
+        for name, query in sql.views([self._path(generation)]).all().items():
+            view = bigquery.Table(f"{self.place}.{name}")
+            view.view_query, view.labels = query, {"tool": "healthlib", "version": fingerprint(query)}
+            if name in listed:
+                labels = self._labels(name, listed)
+                if labels.get("tool") != "healthlib" or labels.get("version") == view.labels["version"]:
+                    continue
+                self._gateway.call(client.delete_table, view, not_found_ok=True)  # an update would keep its expiry
+            self._gateway.call(client.create_table, view, exists_ok=True)
 
 
 def _is_due(table: bigquery.Table, now: datetime, unfinished: bool) -> bool:

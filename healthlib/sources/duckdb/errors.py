@@ -1,5 +1,6 @@
 """DuckDB's errors as healthlib's."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -37,3 +38,9 @@ def translated() -> Iterator[None]:
 
 def first_line(error: Exception) -> str:
     return str(error).strip().partition("\n")[0]
+
+
+def is_locked(error: BaseException) -> bool:
+    return bool(
+        re.search("Could not set lock|File is already open in|another process", str(error))
+    )  # the latter on Windows

@@ -1,6 +1,5 @@
 """A DuckDB database as a source, and the engine that files are read with."""
 
-import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -39,7 +38,7 @@ from healthlib.sources.base import (
     quoted,
 )
 from healthlib.sources.duckdb.cells.times import clock_names, time_column
-from healthlib.sources.duckdb.errors import first_line, translated
+from healthlib.sources.duckdb.errors import first_line, is_locked, translated
 
 name_of, text_of = quoted('"'), quoted("'")
 
@@ -238,7 +237,7 @@ class DuckDBSource(Source):
         assert self.table.connection
         wait = timedelta() if str(path) in self.budget.waited_for else min(LOCK_WAIT, self.table.connection.timeout)
         patiently = Retrying(
-            retry=retry_if_exception(_is_locked),
+            retry=retry_if_exception(is_locked),
             stop=stop_after_delay(wait),
             wait=wait_fixed(0.2),
             before=lambda _: stopping.check(),
@@ -247,7 +246,7 @@ class DuckDBSource(Source):
         try:
             patiently(engine.execute, f"ATTACH {text_of(str(path))} (TYPE duckdb, READ_ONLY)")
         except duckdb.Error as error:
-            if _is_locked(error) or "file handle conflict" in str(error):  # the latter is this very process
+            if is_locked(error) or "file handle conflict" in str(error):  # the latter is this very process
                 self.budget.waited_for.add(str(path))
                 raise SourceDownError(
                     f"{path} is locked by a program that has it open for writing. Close that, or run again later."
@@ -314,10 +313,6 @@ class DuckDBSource(Source):
         columns = tuple(copies[column] for column in relation.columns)
         time = copies[relation.time] if relation.time else None
         return replace(relation, sql="memory.main.copied", columns=columns, time=time, where=None, prune=None)
-
-
-def _is_locked(error: BaseException) -> bool:
-    return bool(re.search("Could not set lock|File is already open in", str(error)))  # the latter on Windows
 
 
 def columns_of(name: str, sql: str, type_: DuckDBPyType, depth: int = 0) -> Iterator[Column]:

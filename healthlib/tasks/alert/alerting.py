@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from healthlib.config import Config
 from healthlib.config.settings import SlackSettings
 from healthlib.errors import DeliveryError, HealthlibError
+from healthlib.history.findings import findings_to_store
 from healthlib.notify import outbox, slack, web
 from healthlib.notify.messages import MAX_LINES, Channel, Message
 from healthlib.notify.records import Run
@@ -52,7 +53,7 @@ def alert(
             history.write(judged.summaries)
             return report
         # One write: an incident is never marked as told without its event being stored.
-        history.write([*judged.records, *plan.put], plan.delete)
+        history.write([*judged.records, *findings_to_store(history, judged.findings), *plan.put], plan.delete)
         if is_set_up(config):
             report.sending = outbox.send(plan.messages, history, now)
             unsent = report.sending.unsent
