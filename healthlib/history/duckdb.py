@@ -25,12 +25,11 @@ from healthlib.errors import HistoryError
 from healthlib.history.store import FORMAT_VERSION, Entry, require_known_format
 from healthlib.history.views import Views
 from healthlib.model.days import DayRange
-from healthlib.sources.base import quoted
+from healthlib.sources.base import name_of, text_of
 from healthlib.sources.duckdb.errors import is_locked
 
 RUN_WAIT = timedelta(hours=1)
 
-name_of, text_of = quoted('"'), quoted("'")
 
 # The older storage format lets BI tools that embed DuckDB 1.x open the file.
 _CONFIG: dict[str, str | bool | int | float | list[str]] = {

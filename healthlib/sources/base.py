@@ -65,6 +65,9 @@ def quoted(mark: str) -> Callable[[str], str]:
     return lambda text: mark + text.replace(mark, mark * 2) + mark
 
 
+name_of, text_of = quoted('"'), quoted("'")
+
+
 @dataclass(frozen=True)
 class Column:
     name: str  # a nested field is `parent.child`

@@ -35,12 +35,11 @@ from healthlib.sources.base import (
     Source,
     distinct_names,
     find_column,
-    quoted,
+    name_of,
+    text_of,
 )
 from healthlib.sources.duckdb.cells.times import clock_names, time_column
 from healthlib.sources.duckdb.errors import first_line, is_locked, translated
-
-name_of, text_of = quoted('"'), quoted("'")
 
 DIALECT = Dialect(
     name="duckdb",

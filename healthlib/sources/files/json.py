@@ -9,9 +9,8 @@ from healthlib.config import fold
 from healthlib.errors import LimitError, SourceError
 from healthlib.model.profiles import Kind
 from healthlib.privacy import is_personal
-from healthlib.sources.base import MAX_NESTING, Column
+from healthlib.sources.base import MAX_NESTING, Column, text_of
 from healthlib.sources.duckdb.cells.types import JSON
-from healthlib.sources.duckdb.source import text_of
 from healthlib.sources.files.stage import (
     ROWS,
     NotCleanError,

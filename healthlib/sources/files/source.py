@@ -12,9 +12,9 @@ import duckdb
 
 from healthlib.errors import LimitError, MissingTableError, SourceError
 from healthlib.model.profiles import Kind
-from healthlib.sources.base import Relation, find_column
+from healthlib.sources.base import Relation, find_column, name_of, text_of
 from healthlib.sources.duckdb.cells.types import type_columns
-from healthlib.sources.duckdb.source import BLOCK_ROWS, DuckDBSource, name_of, text_of
+from healthlib.sources.duckdb.source import BLOCK_ROWS, DuckDBSource
 from healthlib.sources.files.stage import ROWS, Stage, is_packed, paths_sql
 
 MAX_FILES = 50_000

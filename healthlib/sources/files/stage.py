@@ -17,9 +17,8 @@ from healthlib import phrases
 from healthlib.config import Table, fold
 from healthlib.errors import LimitError, SourceError
 from healthlib.model.profiles import Kind
-from healthlib.sources.base import MAX_COLUMNS, Column
+from healthlib.sources.base import MAX_COLUMNS, Column, text_of
 from healthlib.sources.duckdb.cells.times import Run
-from healthlib.sources.duckdb.source import text_of
 from healthlib.sources.files import grid
 from healthlib.sources.files.grid import EDGE_ROWS, Cells
 from healthlib.text import decode

@@ -2,6 +2,7 @@
 
 import os
 import re
+from typing import Any
 from urllib.parse import unquote
 
 from pydantic import Field
@@ -39,20 +40,21 @@ def _parse(where: str) -> Address | None:
         return None
     passwords = [found for each in patterns for found in each.finditer(dsn)]
     bare = Address(dsn, "", passwords=passwords).without(["x"] * len(passwords))
-    named = re.search(r"\bdbname\s*=\s*'?(\w+)|://[^/]*/([\w-]+)(?:\?|$)", bare)
-    return Address(dsn, named[1] or named[2] if named else "postgres", table=table, passwords=passwords)
+    return Address(dsn, _options(bare).get("dbname") or "postgres", table=table, passwords=passwords)
+
+
+def _options(dsn: str) -> dict[str, Any]:
+    from psycopg import Error, conninfo
+
+    try:
+        return conninfo.conninfo_to_dict(dsn)
+    except (Error, UnicodeError):
+        return {}  # connecting says what is wrong with it
 
 
 def _server(dsn: str) -> list[object]:
-    import psycopg
-    from psycopg.conninfo import conninfo_to_dict
-
-    try:
-        given = conninfo_to_dict(dsn)
-    except (psycopg.Error, UnicodeError):
-        return []  # connecting says what is wrong with it
     variables = {"service": "PGSERVICE", "host": "PGHOST", "port": "PGPORT", "dbname": "PGDATABASE"}
-    return [given.get(name) or os.environ.get(variable) for name, variable in variables.items()]
+    return [_options(dsn).get(name) or os.environ.get(variable) for name, variable in variables.items()]
 
 
 ENGINE = Engine(

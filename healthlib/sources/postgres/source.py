@@ -21,9 +21,10 @@ from healthlib.sources.base import (
     Walk,
     distinct_names,
     find_column,
+    name_of,
 )
 from healthlib.sources.postgres.client import Session, TooSlowError
-from healthlib.sources.postgres.types import ATTRIBUTES, COLLATION, DIALECT, Attribute, columns_of, name_of
+from healthlib.sources.postgres.types import ATTRIBUTES, COLLATION, DIALECT, Attribute, columns_of
 
 BRIEFLY = timedelta(seconds=10)
 PAGES_PER_STATEMENT = 32_768  # 256 MB

@@ -5,9 +5,7 @@ from dataclasses import dataclass
 
 from healthlib.errors import LimitError
 from healthlib.model.profiles import TIMES, Kind
-from healthlib.sources.base import MAX_NESTING, Column, Dialect, quoted
-
-name_of, text_of = quoted('"'), quoted("'")
+from healthlib.sources.base import MAX_NESTING, Column, Dialect, name_of, text_of
 
 DIALECT = Dialect(
     name="postgres",

@@ -66,6 +66,7 @@ def _claimed(where: str, local: bool) -> tuple[Engine, Address] | tuple[None, No
 def _source(config: Config, engine: Engine, address: Address, more: dict[str, str]) -> Place:
     """The source of the config that has this address, or else a new one. No password goes into the config."""
     sources, place = config.settings.sources, Place(container=address.container, table=address.table)
+    stem = plain_name(address.name, engine.name)
     passwords = [each for each in address.passwords if not _REFERENCE.fullmatch(each["value"])]
     holders = sorted(variable for variable, value in os.environ.items() if value == address.text and variable != "_")
 
@@ -76,11 +77,11 @@ def _source(config: Config, engine: Engine, address: Address, more: dict[str, st
         keys = {engine.name: f"${{{holders[0]}}}" if passwords else address.text, **more}
         if known := [name for name in sources if same(name, keys)]:
             return replace(place, source=known[0])
-        return replace(place, source=unused(plain_name(address.name, engine.name), set(sources)), keys=keys)
+        return replace(place, source=unused(stem, set(sources)), keys=keys)
     # Two servers can have a database of one name, and each needs its own variable.
     taken: set[str] = set()
     while True:
-        source = unused(address.name, taken)
+        source = unused(stem, taken)
         prefix = re.sub(r"^(?=\d)|\W", "_", source.upper(), flags=re.ASCII)
         variables = [f"{prefix}_{(each['key'] or 'password').upper()}" for each in passwords]
         keys = {engine.name: replace(address, passwords=passwords).without([f"${{{v}}}" for v in variables]), **more}

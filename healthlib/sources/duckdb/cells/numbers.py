@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from healthlib.errors import SourceError
 from healthlib.model.profiles import Kind
+from healthlib.sources.base import text_of
 from healthlib.sources.duckdb.cells.times import Run
 
 MAX_DIGITS = 38  # DuckDB's widest exact number
@@ -97,8 +98,8 @@ def read_numbers(run: Run, rows: str, value: str, found: Census, mark: str) -> t
     plain = {"whole", *(("plain", "either .") if mark == "." else ())}
     if not set(found.counts) <= plain:
         # A cast alone would also take 0x10 and 1_000.
-        dropped = (_SPACERS + ("," if mark == "." else ".")).replace("'", "''")
-        value = f"CASE WHEN {is_number(value, mark)} THEN translate({value}, '\u2212{mark}{dropped}', '-.') END"
+        marks = text_of("\u2212" + mark + _SPACERS + ("," if mark == "." else "."))
+        value = f"CASE WHEN {is_number(value, mark)} THEN translate({value}, {marks}, '-.') END"
     values = f"(SELECT {value} AS v FROM {rows})"
     fractions = set(found.counts) != {"whole"} and run(
         f"SELECT 1 FROM {values} WHERE CASE WHEN regexp_matches(v, '[a-zA-Z]') "
@@ -121,4 +122,4 @@ def read_numbers(run: Run, rows: str, value: str, found: Census, mark: str) -> t
 
 
 def _matches(value: str, pattern: str) -> str:
-    return "regexp_full_match({}, '{}')".format(value, pattern.replace("'", "''"))
+    return f"regexp_full_match({value}, {text_of(pattern)})"

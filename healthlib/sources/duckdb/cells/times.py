@@ -9,13 +9,12 @@ from healthlib import phrases
 from healthlib.config import Table, match_name
 from healthlib.errors import ConfigError, QueryError, SourceError
 from healthlib.model.profiles import Kind
-from healthlib.sources.base import Column, Row, quoted
+from healthlib.sources.base import Column, Row, text_of
 
 Run = Callable[[str], list[Row]]
 
 MAX_SHAPES = 500
 
-_text = quoted("'")
 _MONTHS = "january|february|march|april|may|june|july|august|september|october|november|december"
 _MONTH = f"(?:{_MONTHS}|{'|'.join(name[:3] for name in _MONTHS.split('|'))})"
 _ISO_LOCAL = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?)?"
@@ -137,7 +136,7 @@ def _checked_format(run: Run, table: Table) -> str | None:
     if not (given := table.date_format):
         return None
     try:
-        run(f"SELECT try_strptime('', {_text(given)})")
+        run(f"SELECT try_strptime('', {text_of(given)})")
         whole_day = re.search("%-?[Yy]", given) and re.search("%-?[dj]", given)
     except QueryError:
         whole_day = None
@@ -173,7 +172,7 @@ class _Reader:
 
     def _typed(self, sql: str, zoned: bool) -> str:
         if self.kind is Kind.INSTANT and not zoned:
-            return f"timezone({_text(self.zone)}, {sql})"
+            return f"timezone({text_of(self.zone)}, {sql})"
         return f"CAST({sql} AS {_TYPES[self.kind]})"
 
 
@@ -182,7 +181,7 @@ def _parsed(value: str, formats: list[str]) -> str:
     if any("%f" in each for each in formats):
         value = rf"regexp_replace({value}, '(:\d\d[.,]\d{{6}})\d+', '\1')"
     digits = r"\d{4}" if all("%Y" in each for each in formats) else r"\d"
-    parsed = f"try_strptime({value}, [{', '.join(map(_text, formats))}])"
+    parsed = f"try_strptime({value}, [{', '.join(map(text_of, formats))}])"
     return f"CASE WHEN regexp_matches({value}, '{digits}') THEN {parsed} END"
 
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from healthlib import phrases
 from healthlib.config import EVERY, Table, fold
 from healthlib.model.profiles import Kind
-from healthlib.sources.base import Column, quoted
+from healthlib.sources.base import Column, text_of
 from healthlib.sources.duckdb.cells import numbers as cell_numbers
 from healthlib.sources.duckdb.cells import times as cell_times
 from healthlib.sources.duckdb.cells.numbers import Census, looks_like_number
@@ -27,7 +27,6 @@ SAMPLE_ROWS = 1000
 STRAY_KINDS = 10  # with more distinct words than this among numbers, they are codes, and the column is text
 STRAY_SHARE = 0.02
 
-_text = quoted("'")
 _WITH_UNIT = re.compile(r"-?[$€£¥] ?-?[\d.,]+|-?[\d.,]+(\s?[$€£¥%]|\s[^\W\d]{1,4})")
 
 
@@ -179,7 +178,7 @@ class _Typist:
         """The column, with NULL for a word that means no value."""
         words = sorted({"", *self._no_value(column)})
         short = f"strlen({column.sql}) <= {max(len(word.encode()) for word in words)}"
-        listed = f"lower({column.sql}) IN ({', '.join(map(_text, words))})"
+        listed = f"lower({column.sql}) IN ({', '.join(map(text_of, words))})"
         return f"CASE WHEN {short} AND {listed} THEN NULL ELSE {column.sql} END"
 
 
