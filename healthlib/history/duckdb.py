@@ -53,6 +53,7 @@ _INCOMING = (
 _VIEWS = Views(
     entries="SELECT * FROM healthlib_entries WHERE {}".format,
     text="json_extract_string({0}, '$.{1}')",
+    json="json_extract_string({0}, '$.{1}')",
     items="json_extract({0}, '$.{1}[*]')",
     each="SELECT *, unnest({1}) AS item FROM ({0})",
     float_type="DOUBLE",

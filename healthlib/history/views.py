@@ -56,6 +56,7 @@ class Views:
 
     entries: Callable[[str], str]  # the live entries that meet a condition
     text: str  # the text at the path {1} in the JSON {0}
+    json: str  # the JSON there, as text
     items: str  # the array at the path {1} in the JSON {0}
     each: str  # the rows of the query {0}, once for each `item` of the array {1}
     float_type: str
@@ -88,7 +89,8 @@ FROM ({self.each.format(days, self.items.format("body", "columns"))}) AS cells""
         numbers = ", ".join(f"{self._number('item', name)} AS {name}" for name in ("value", "low", "high", "expected"))
         return self._with_config(f"""SELECT table_name AS stored_as, {self._texts("item", table_name="table")}, day,
     {self._texts("item", column_name="column", metric="metric")}, {numbers},
-    {self._texts("item", message="message", check_name="check", category="item")}
+    {self._texts("item", message="message", check_name="check", category="item")},
+    {self.json.format("item", "segment")} AS segment
 FROM ({self.each.format(days, self.items.format("body", "verdicts"))}) AS found""")
 
     def _profiles(self, condition: str = "TRUE") -> str:

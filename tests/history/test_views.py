@@ -1,5 +1,6 @@
 """The views for BI tools, on DuckDB and on the BigQuery emulator."""
 
+import json
 import math
 from collections import Counter
 
@@ -8,10 +9,12 @@ import numpy as np
 import pytest
 
 from healthlib.checks.panel import Panel
+from healthlib.history.findings import findings_to_store
 from healthlib.history.store import Entry
 from healthlib.model.catalogue import PUBLIC, Metric, Unit
 from healthlib.model.days import DayRange
 from healthlib.model.profiles import NUMBERS
+from healthlib.model.verdicts import Status, Verdict
 from tests.history import test_histories, test_migrations
 from tests.support.project import day, morning_after, orders
 
@@ -94,6 +97,17 @@ def test_a_finding_is_one_row_however_often_it_is_found_and_stays_when_mended(pl
         "high": None,
     }
     assert wanted.items() <= row.items() and "2" in row["message"] and row["config_name"] == "healthlib.toml"
+
+
+def test_findings_of_two_segments_are_two_rows(place, project):
+    project.watch(orders([1]), place.settings)
+    history, segments = project.monitor().history, [None, {"channel": "app"}, {"channel": "web"}]
+    found = [Verdict("orders", day(0), None, "row_count", "auto", Status.ALERT, "", segment=each) for each in segments]
+    for run in (found[:2], found[1:]):
+        history.write(findings_to_store(history, run))
+    assert findings_to_store(history, found) == []
+    texts = sorted(row["segment"] or "" for row in place.view("table_findings"))
+    assert [json.loads(text) if text else None for text in texts] == segments
 
 
 def test_a_column_that_is_made_private_leaves_the_findings(place, project, webhook):

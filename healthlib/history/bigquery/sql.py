@@ -72,6 +72,7 @@ def views(tables: Sequence[str]) -> Views:
     return Views(
         entries=lambda condition: live(tables, condition),
         text="JSON_VALUE({0}, '$.{1}')",
+        json="JSON_QUERY({0}, '$.{1}')",
         items="JSON_QUERY_ARRAY({0}, '$.{1}')",
         each="SELECT base.*, item FROM ({0}) AS base CROSS JOIN UNNEST({1}) AS item",
         float_type="FLOAT64",
