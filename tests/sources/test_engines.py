@@ -19,6 +19,7 @@ from healthlib.tasks.add.places import locate
 ROOT = Path(healthlib.__file__).parent
 # Where a history is kept is no source. tblmonit's files are about BigQuery alone, and the demo's shop is in DuckDB.
 ABOUT_SOMETHING_ELSE = ("history/", "config/tblmonit.py", "tasks/tblmonit.py", "tasks/demo/", "config/engines.py")
+ABOUT_SOMETHING_ELSE += ("cli/commands/add.py",)  # the examples in --help, which loading the registry would slow
 HISTORY_SETTINGS = {"config/settings.py", "cli/commands/copy_history.py", "tasks/config_check.py", "tasks/audit.py"}
 
 TOY = """
