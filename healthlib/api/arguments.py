@@ -11,7 +11,9 @@ from healthlib.model.days import parse_day
 
 Day = date | str
 
-_FLAGS = re.compile(r"--(time-column|table|name|key|timezone|date-format|whole|until|live|location|billing-project)\b")
+_FLAGS = re.compile(
+    r"--(time-column|period|table|name|key|timezone|date-format|whole|until|live|location|billing-project)\b"
+)
 
 
 def as_day(given: Day | None) -> date | None:

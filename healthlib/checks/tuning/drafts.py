@@ -1,7 +1,6 @@
 """Draft checks from a table's stored days, each with what it would have done on them."""
 
 import math
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime, timedelta
@@ -18,6 +17,7 @@ from healthlib.checks.panel import ColumnDays, Mask
 from healthlib.checks.results import ALERT, OK
 from healthlib.checks.rules.freshness import HOUR
 from healthlib.checks.rules.metrics import rule_results
+from healthlib.checks.tuning import keys
 from healthlib.checks.tuning.trials import Setting, trial
 from healthlib.config import EVERY, Check, Table, fold
 from healthlib.model.days import DAY, instant
@@ -29,10 +29,6 @@ ROW_FLOOR = 0.8
 NULL_FACTOR, NULL_MARGIN = 1.5, 0.02
 LOAD_SLACK = timedelta(hours=12)
 MOSTLY_EMPTY = 0.8
-KEY_DAYS = 0.9  # a key is unique on at least this share of days
-KEY_ROWS = 100  # on smaller days, a column that is not named like a key may be unique by chance
-
-_KEY_NAME = re.compile(r"(^|[_. ])(?i:id|key|uuid|guid|pk)$|[a-z](Id|ID|Key)$")
 
 
 class State(StrEnum):
@@ -78,12 +74,12 @@ def backtested(inputs: CheckInputs, setting: Setting, power: str | None = None) 
         {day for result in results for day in result.days_with(code) if day <= inputs.due} for code in (ALERT, OK)
     )
     days = tuple(sorted(fired))
-    return f"{_record(days, len(fired | passed))} {power or trial(inputs, setting).power.sentence}", days
+    return f"{_record(inputs.table, days, len(fired | passed))} {power or trial(inputs, setting).power.sentence}", days
 
 
-def _record(fired: tuple[date, ...], days: int) -> str:
+def _record(table: Table, fired: tuple[date, ...], days: int) -> str:
     listed = f" ({', '.join(map(str, fired[-3:]))}{' and earlier' * (len(fired) > 3)})" if fired else ""
-    return f"It would have fired on {len(fired)} of the last {phrases.plural(days, 'day')}{listed}."
+    return f"It would have fired on {len(fired)} of the last {phrases.plural(days, table.period)}{listed}."
 
 
 def _blank(table: Table, kind: str, title: str, column: str | None = None) -> Suggestion:
@@ -112,8 +108,8 @@ def _with_limit(
 ) -> Suggestion:
     setting = Setting(blank.column, blank.kind, "limit", alert_if=alert_if)
     sentence, fired = backtested(inputs, setting, power)
-    keys = {key: value for key, value in setting.keys(blank.table).items() if value is not None}
-    return replace(blank, state=State.SUGGESTED, title=title, evidence=sentence, check=keys, alert_days=fired)
+    check = {key: value for key, value in setting.keys(blank.table).items() if value is not None}
+    return replace(blank, state=State.SUGGESTED, title=title, evidence=sentence, check=check, alert_days=fired)
 
 
 def _ordinary_days(inputs: CheckInputs) -> dict[str | None, Mask]:
@@ -135,11 +131,13 @@ def _row_count(inputs: CheckInputs, ordinary: Mask) -> Suggestion:
     if check := _written(inputs.table, ("row_count",)):
         return _covered(blank, _named(check))
     rows = inputs.panel.rows[inputs.judged][ordinary]
+    period = inputs.table.period
     if not len(rows) or not rows.min():
-        return replace(blank, evidence="Some ordinary days have no rows, so any fixed floor would fire on them.")
+        return replace(blank, evidence=f"Some ordinary {period}s have no rows, so any fixed floor would fire on them.")
     floor = max(1, int(rows.min() * ROW_FLOOR))
     floor -= floor % 10 ** max(0, len(str(floor)) - 2)
-    return _with_limit(inputs, blank, f"At least {phrases.plural(floor, 'row')} a day", f"< {floor}")
+    each = f" a {period}" if inputs.table.time_column else ""
+    return _with_limit(inputs, blank, f"At least {phrases.plural(floor, 'row')}{each}", f"< {floor}")
 
 
 def _null_rates(inputs: CheckInputs, ordinary: dict[str | None, Mask], key: Suggestion) -> Iterator[Suggestion]:
@@ -162,7 +160,8 @@ def _null_rate(inputs: CheckInputs, blank: Suggestion, column: ColumnDays, ordin
     # A column that was added reads as empty on the days before.
     usable = ordinary & (np.cumsum(rates < 1) > 0) & (rates >= 0)
     if not usable.any() or (worst := float(rates[usable].max())) >= MOSTLY_EMPTY:
-        return replace(blank, evidence="On some ordinary days most of it is empty, so a limit would catch little.")
+        when = f"On some ordinary {inputs.table.period}s"
+        return replace(blank, evidence=f"{when} most of it is empty, so a limit would catch little.")
     if not worst:
         return _with_limit(inputs, blank, f"{column.name} is never empty", "> 0", "It catches a single empty value.")
     limit = math.ceil(100 * min(worst * NULL_FACTOR + NULL_MARGIN, (1 + worst) / 2))
@@ -179,26 +178,26 @@ def _key(inputs: CheckInputs) -> Suggestion:
         return _covered(blank, _named(check))
     rows = inputs.panel.rows[judged]
     due = np.array([day <= inputs.due for day in inputs.days])
-    candidates = []
-    for position, column in enumerate(_latest_columns(inputs)):
+    columns = {column.name: column for column in _latest_columns(inputs)}
+    kinds = {name: next(each.kind for each in reversed(column.days) if each) for name, column in columns.items()}
+    for name in keys.candidates(table, kinds):
+        column = columns[name]
         faults = (column.figures["duplicate_values"] + column.figures["null_count"])[judged]
         known = due & (rows > 0) & ~np.isnan(faults)
-        if not known.any() or (faults[known] == 0).mean() < KEY_DAYS:
-            continue
-        is_named = bool(_KEY_NAME.search(column.name))
-        could_be = column.kinds <= {Kind.INTEGER, Kind.TEXT, Kind.OPAQUE} and np.median(rows[known]) >= KEY_ROWS
-        if is_named or could_be:
-            fired = tuple(day for day, bad in zip(inputs.days, known & (faults > 0), strict=True) if bad)
-            candidates.append((not is_named, len(fired), position, column.name, fired, int(known.sum())))
-    if not candidates:
+        # The days of a snapshot all begin with the same row.
+        lowest = [each.min for each in column.days[judged] if each]
+        roster = not table.time_column or (all(lowest) and 4 * len(set(lowest)) <= len(lowest))
+        if keys.holds(table, name, list(zip(rows[known], faults[known], strict=True)), roster):
+            break
+    else:
         return replace(blank, evidence="No single column is plainly a key. If several are one together, set key.")
-    *_, name, fired, days = min(candidates)
+    fired = tuple(day for day, bad in zip(inputs.days, known & (faults > 0), strict=True) if bad)
     return replace(
         blank,
         column=name,
         state=State.SUGGESTED,
-        title=f"{name} is a key: never empty, and unique{' within a day' if table.time_column else ''}",
-        evidence=f"{_record(fired, days)} It catches a single duplicate.",
+        title=f"{name} is a key: never empty, and unique{f' within a {table.period}' if table.time_column else ''}",
+        evidence=f"{_record(table, fired, int(known.sum()))} It catches a single duplicate.",
         settings={"key": [name]},
         alert_days=fired,
     )
@@ -213,6 +212,8 @@ def _freshness(inputs: CheckInputs, ordinary: Mask) -> Suggestion:
         return replace(blank, evidence=f"Its data ends on {table.until}.")
     if table.freshness or table.shard:
         return _covered(blank, f"the table's {'shard' if table.shard else 'freshness'} setting")
+    if table.period != "day":
+        return replace(blank, evidence=f"Its dates do not show when it is loaded. A late {table.period} has no rows.")
     column, ages = _ages_by_day(inputs) if table.time_column else _ages_when_measured(inputs)
     usual = [age for day, fine in zip(inputs.days, ordinary, strict=True) if fine and (age := ages.get(day))]
     if not usual:
@@ -226,7 +227,7 @@ def _freshness(inputs: CheckInputs, ordinary: Mask) -> Suggestion:
         column=column,
         state=State.SUGGESTED,
         title=f"The newest {column} is at most {hours} hours old",
-        evidence=f"{_record(fired, len(ages))} That goes by the times in the rows, were they loaded once a day.",
+        evidence=f"{_record(table, fired, len(ages))} That goes by the times in the rows, were they loaded once a day.",
         settings={"max_age": f"{hours}h", **({} if table.time_column else {"freshness_column": column})},
         alert_days=fired,
     )

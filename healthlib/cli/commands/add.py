@@ -36,6 +36,7 @@ def add(
     ],
     table: Annotated[str | None, option("--table", "T", "The table, or a pattern such as 'orders_*'.")] = None,
     time_column: Annotated[str | None, option("--time-column", "C", "The column that gives a row its day.")] = None,
+    period: Annotated[str | None, option("--period", "P", "What is judged: day, week or month.")] = None,
     name: Annotated[str | None, option("--name", "N", "The table's name in the config.")] = None,
     whole: Annotated[bool, typer.Option("--whole", help="No time column: measure all rows once a day.")] = False,
     key: Annotated[list[str] | None, option("--key", "C", "A column of the key; may be repeated.")] = None,
@@ -70,6 +71,7 @@ def add(
         table=table,
         name=name,
         time_column=time_column,
+        period=period,
         whole=whole,
         key=() if no_key else tuple(key) if key else None,
         until=until,
@@ -104,16 +106,19 @@ def add(
 
 def _say_added(added: "Added", path: Path) -> None:
     replay, measured = added.replay, describe(added.profiled)
+    period = added.table.period
     lines = [*added.reasons, measured[0].upper() + measured[1:], *remarks(added.profiled)]
     if days := replay.alert_days:
-        lines.append(f"The checks would have fired on {len(days)} of the last {replay.judged_days} days:")
+        lines.append(
+            f"The checks would have fired on {len(days)} of the last {phrases.plural(replay.judged_days, period)}:"
+        )
         leads = {finding.day: finding for finding in reversed(replay.findings)}
         worst = sorted(days, key=lambda day: (leads[day].severity, day))[-SHOWN_DAYS:]
         lines += [f"  {day}  {leads[day].message}" for day in sorted(worst)]
         if len(days) > len(worst):
-            lines.append(f"  and {phrases.plural(len(days) - len(worst), 'more day')}")
+            lines.append(f"  and {phrases.plural(len(days) - len(worst), f'more {period}')}")
     else:
-        lines.append(f"No check would have fired on the last {phrases.plural(replay.judged_days, 'day')}.")
+        lines.append(f"No check would have fired on the last {phrases.plural(replay.judged_days, period)}.")
     if replay.settled:
         lines.append("These changes lasted, and are taken as normal. Check that they were intended:")
         lines += [f"  since {each.day}  {each.message}" for each in replay.settled]
@@ -126,6 +131,7 @@ def _as_json(result: "AddReport") -> dict[str, object]:
         {
             "table": added.table.name,
             "time_column": added.table.time_column,
+            "period": added.table.period,
             "key": added.table.key,
             "until": added.table.until,
             "days": added.profiled.day_count,

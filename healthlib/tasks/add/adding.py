@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 from fnmatch import fnmatchcase
+from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -13,16 +14,17 @@ from healthlib import phrases
 from healthlib.config import Config, Table, config_path, fold, parse
 from healthlib.config.editing import Edit, propose, set_keys
 from healthlib.config.reading import read_text
-from healthlib.errors import ConfigError, HealthlibError, QueryError, SourceDownError, SourceError, nearest
+from healthlib.errors import ConfigError, HealthlibError, SourceDownError, SourceError, nearest
 from healthlib.incidents.records import AlertState
-from healthlib.model.profiles import TIMES
+from healthlib.model.days import DAY, Period
 from healthlib.model.tables import TableState
 from healthlib.profiling.targets import narrow
 from healthlib.sources import connect
-from healthlib.sources.base import Budget, Relation, find_column
+from healthlib.sources.base import Budget, find_column
 from healthlib.tasks import judging, status
-from healthlib.tasks.add import survey
+from healthlib.tasks.add import shapes
 from healthlib.tasks.add.places import Place, locate, plain_name, unused
+from healthlib.tasks.add.survey import Extent, Survey
 from healthlib.tasks.context import Monitor
 from healthlib.tasks.measure import measuring
 from healthlib.tasks.measure.jobs import afresh
@@ -49,6 +51,7 @@ class Choices:
     sheet: str | None = None
     location: str | None = None
     billing_project: str | None = None
+    period: str | None = None
 
 
 @dataclass(frozen=True)
@@ -152,8 +155,12 @@ def _start_watching(monitor: Monitor, replay: judging.Replay) -> AlertState:
 
 
 def _check(choices: Choices) -> None:
-    if choices.whole and (choices.time_column or choices.until):
-        raise ConfigError("--whole measures all rows as they are today, so it takes no --time-column or --until.")
+    if choices.whole and (choices.time_column or choices.until or choices.period):
+        raise ConfigError(
+            "--whole measures all rows as they are now, so it takes no --time-column, --period or --until."
+        )
+    if choices.period not in (None, "day", "week", "month"):
+        raise ConfigError(f"--period is day, week or month, and not '{choices.period}'.")
     if choices.live and choices.until:
         raise ConfigError("Choose --until or --live, not both.")
 
@@ -162,7 +169,13 @@ def _name_tables(draft: _Draft, choices: Choices, budget: Budget) -> tuple[dict[
     """The new tables with the keys that need no look at the data, and the names of those already watched."""
     place, known = draft.place, draft.config.tables
     given = ("timezone", "date_format", "decimal", "delimiter", "header_row", "sheet")
-    common: Keys = {"time_column": choices.time_column, "key": None, "until": choices.until}
+    common: Keys = {
+        "time_column": choices.time_column,
+        "period": None,
+        "week_start": None,
+        "key": None,
+        "until": choices.until,
+    }
     common |= {key: getattr(choices, key) for key in given}
     name = choices.name
     if place.file and PurePosixPath(place.file).suffix.lower().startswith((".xls", ".ods")):
@@ -233,73 +246,51 @@ def _matching(draft: _Draft, choices: Choices, budget: Budget) -> list[str]:
 def _work_out(
     draft: _Draft, name: str, keys: Keys, choices: Choices, budget: Budget, now: datetime
 ) -> tuple[Keys, list[str]]:
-    keys, reasons = dict(keys), []
-    if not choices.time_column and not choices.whole:
-        keys["time_column"], reason = _pick_time(draft, name, keys, budget)
-        reasons.append(reason)
-    if choices.until and not keys["time_column"]:
-        raise ConfigError("--until needs a time column, and none was found. Pass --time-column.")
-    table = draft.table(name, keys)
-    with connect(table, budget) as source:
-        relation = narrow(source.describe(), table, source.dialect)
-        last_day = table.last_whole_day(now)
-        if table.time_column:
-            if not (extent := survey.find_extent(source, relation, now)):
+    with ExitStack() as stack:
+
+        @cache
+        def survey_by(column: str | None) -> Survey:
+            table = draft.table(name, keys | {"time_column": column})
+            source = stack.enter_context(connect(table, budget))
+            return Survey(source, narrow(source.describe(), table, source.dialect), now)
+
+        if choices.whole:
+            shape = shapes.Shape(None, [], roster=True)
+        else:
+            may_be_whole = not (choices.until or choices.live or choices.period)
+            shape = shapes.work_out(survey_by, choices.time_column, choices.period, may_be_whole)
+        if not shape.time_column and (choices.until or choices.period):
+            flag = "--until" if choices.until else "--period"
+            raise ConfigError(f"{flag} needs a time column, and none was found. Pass --time-column.")
+        survey, period = survey_by(shape.time_column), shape.period
+        found, reasons, last_day = keys | shape.keys, list(shape.reasons), survey.today
+        if shape.time_column:
+            latest = min(period.start(survey.today) - DAY, choices.until or date.max)
+            if not (extent := survey.extent(period)):
                 raise SourceError(
-                    f"No row has a {table.time_column} on or before {last_day}, so there is no day to measure. "
-                    "Pass another --time-column, or --whole, or add it once it holds a full day."
+                    f"No row has a {shape.time_column} on or before {latest}, so there is no {period.name} to "
+                    f"measure. Pass another --time-column, or --whole, or add it once it holds a full {period.name}."
                 )
             last_day = extent.last_day
             if not choices.until and not choices.live:
-                keys["until"] = last_day if extent.ended else None
-                reasons += _about_the_end(extent, table.last_whole_day(now))
+                found["until"] = last_day if extent.ended else None
+                reasons += _about_the_end(extent, latest, period)
         if choices.key is not None:
-            keys["key"] = [find_column(relation.columns, part, "--key").name for part in choices.key] or None
-        elif key := survey.find_key(source, relation, last_day):
-            keys["key"] = [key]
-            reasons.append(f"Key: {key}. A duplicate or an empty value in it will alert.")
+            found["key"] = [find_column(survey.relation.columns, part, "--key").name for part in choices.key] or None
+        elif key := survey.key(last_day, period, shape.roster):
+            found["key"] = [key]
+            within = f" within a {period.name}" if shape.roster and shape.time_column else ""
+            reasons.append(f"Key: {key}. A duplicate{within} or an empty value in it will alert.")
         else:
             reasons.append("Key: none is plain to see. If there is one, set key in the config to catch duplicates.")
-    return keys, reasons
+    return found, reasons
 
 
-def _pick_time(draft: _Draft, name: str, keys: Keys, budget: Budget) -> tuple[str | None, str]:
-    table = draft.table(name, keys)
-    with connect(table, budget) as source:
-        relation = source.describe()
-    candidates = survey.time_candidates(relation, table) or _convertible(draft, table, keys, relation, budget)
-    if len(candidates) > 1:
-        raise ConfigError(
-            f"Several columns could say which day a row belongs to: {', '.join(candidates)}. "
-            "Pass --time-column with one of them, or --whole to measure all rows once a day."
-        )
-    if not candidates:
-        return None, "Time column: none was found, so all rows are measured once a day, from today on."
-    return candidates[0], f"Time column: {candidates[0]}."
-
-
-def _convertible(draft: _Draft, table: Table, keys: Keys, relation: Relation, budget: Budget) -> list[str]:
-    """The likeliest column of text or numbers that the source can read as times. One that it cannot is asked about."""
-    named = survey.named_like_times(relation, table)
-    for column in named[:3]:
-        trial = draft.table(table.name, keys | {"time_column": column})
-        with suppress(QueryError), connect(trial, budget) as source:
-            if (time := source.describe().time) and time.kind in TIMES:
-                return [column]
-    if named:
-        remedy = "--date-format" if table.engine.reads_date_format else "a view that converts it"
-        raise ConfigError(
-            f"'{named[0]}' is named like a time, but its values cannot be read as dates. Pass {remedy}, "
-            "or another --time-column, or --whole to measure all rows once a day."
-        )
-    return []
-
-
-def _about_the_end(extent: survey.Extent, yesterday: date) -> list[str]:
+def _about_the_end(extent: Extent, latest: date, period: Period) -> list[str]:
     if extent.ended:
         return [
             f"Its data ended on {extent.last_day}, so until is set to that day. Remove that if it should be loading."
         ]
-    if (yesterday - extent.last_day).days >= 2:
+    if period.between(extent.last_day, latest) >= 2:
         return [f"It has no rows after {extent.last_day}. If no more are to come, set until = {extent.last_day}."]
     return []

@@ -87,10 +87,9 @@ def _report(report: adding.AddReport) -> None:
             st.html(
                 tag("div", "hl-title", tag("h3", "hl-heading", added.table.name), badges.pill(added.summary.health))
             )
-            profiled = added.profiled
-            measured = (
-                f"Measured {phrases.plural(profiled.rows, 'row')} on {phrases.plural(profiled.day_count, 'day')}."
-            )
-            found = f"The checks would have fired on {phrases.plural(len(added.replay.alert_days), 'day')}."
+            profiled, period = added.profiled, added.table.period
+            span = f"{'on' if period == 'day' else 'in'} {phrases.plural(profiled.day_count, period)}"
+            measured = f"Measured {phrases.plural(profiled.rows, 'row')} {span}."
+            found = f"The checks would have fired on {phrases.plural(len(added.replay.alert_days), period)}."
             text.line("\n".join([*added.reasons, *profiled.state.notes, *profiled.errors, f"{measured} {found}"]))
             frame.page_link("Table", "Open it", table=added.table.name)

@@ -1,0 +1,197 @@
+"""The shape that `add` finds: weeks and months, dimensions, snapshots and logs."""
+
+from datetime import date, timedelta
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import healthlib
+from healthlib.errors import ConfigError
+from healthlib.tasks.add import adding, periods, shapes
+from tests.support.project import morning_after, orders
+from tests.support.shapes import mart, snapshots, things
+
+TODAY = date(2026, 6, 10)  # a Wednesday
+NOW = f"{TODAY}T06:00:00Z"
+
+
+class Chosen(Exception):
+    pass
+
+
+@pytest.fixture
+def chosen(project, monkeypatch):
+    """The settings that `add` arrives at, short of the backfill."""
+
+    def stop(monitor, names, **_):
+        raise Chosen(monitor.config.table(names[0]))
+
+    def choose(frame, name, suffix="parquet", **options):
+        path = project.folder / f"{name}.{suffix}"
+        getattr(frame, f"to_{suffix}")(path, index=False)
+        with pytest.raises(Chosen) as stopped:
+            healthlib.add(path, config=project.path, now=NOW, **options)
+        return stopped.value.args[0]
+
+    monkeypatch.setattr(adding.measuring, "profile", stop)
+    return choose
+
+
+@pytest.mark.parametrize("in_progress", [False, True])
+@pytest.mark.parametrize(
+    ("frequency", "dated", "begins"),
+    [
+        ("W-SUN", "start", "monday"),
+        ("W-SUN", "end", "monday"),
+        ("W-SAT", "start", "sunday"),
+        ("W-SAT", "end", "sunday"),
+        ("W-FRI", "end", "saturday"),
+        ("W-THU", "start", "friday"),
+        ("M", "start", None),
+        ("M", "end", None),
+    ],
+)
+def test_the_dates_alone_tell_the_period(chosen, frequency, dated, begins, in_progress):
+    table = chosen(mart(frequency, TODAY, 12, dated, "date", in_progress=in_progress), "figures")
+    expected = ("week", begins) if begins else ("month", "monday")
+    assert (table.time_column, table.period, table.week_start, table.until) == ("date", *expected, None)
+
+
+@pytest.mark.parametrize(
+    ("frequency", "count", "column", "period"),
+    [("M", 1, "month", "month"), ("W", 1, "week", "week"), ("M", 2, "date", "month"), ("W", 2, "date", "week")],
+)
+def test_a_short_history_of_one_row_a_period(chosen, frequency, count, column, period):
+    table = chosen(mart(frequency, TODAY, count, column=column, groups=1), "figures")
+    assert (table.period, table.until) == (period, None)
+
+
+@pytest.mark.parametrize("written", ["{}", "{:%Y%m%d}", "{} 00:00:00", "{}T23:59:59Z", "{:%d %b %Y}"])
+def test_dates_as_text_and_with_gaps(chosen, written):
+    frame = mart("W-FRI", TODAY, 20, "end", "week_ending", groups=1).drop([3, 4, 11, 17])
+    table = chosen(frame.assign(week_ending=frame.week_ending.map(written.format)), "sales", "csv")
+    assert (table.time_column, table.period, table.week_start) == ("week_ending", "week", "saturday")
+
+
+def test_a_mart_goes_by_its_period_and_a_log_by_its_events(chosen):
+    frame = mart("M", TODAY, 12, column="month")
+    for built in (pd.Timestamp(TODAY), pd.to_datetime(frame.month) + pd.Timedelta(days=33, hours=2)):
+        assert chosen(frame.assign(created_at=built), "revenue").time_column == "month"
+    log = orders([5] * 100)
+    log["month"] = [each.replace(day=1) for each in log.day]
+    table = chosen(log, "orders")
+    assert (table.time_column, table.period) == ("day", "day")
+
+
+def test_scattered_dates_make_no_period():
+    rng = np.random.default_rng(0)
+    for count, span in [(6, 400), (12, 365), (26, 180), (26, 700), (26, 26)] * 200:
+        days = [TODAY - timedelta(int(back)) for back in sorted(rng.choice(span, count, replace=False), reverse=True)]
+        assert periods.recognise(days, None) == "day", days
+
+
+def test_the_period_can_be_chosen(chosen):
+    assert chosen(mart("W", TODAY, 12), "sales", period="day").period == "day"
+    table = chosen(orders([5] * 100), "orders", period="month")
+    assert (table.period, table.key) == ("month", ("id",))
+    for wrong in ({"period": "year"}, {"period": "week", "whole": True}):
+        with pytest.raises(ConfigError, match="period="):
+            chosen(orders([5]), "orders", **wrong)
+
+
+def test_a_mart_has_ended_after_three_missing_periods(chosen):
+    assert chosen(mart("M", date(2026, 4, 2), 12), "sales").until is None
+    assert chosen(mart("M", date(2026, 2, 2), 12), "sales").until == date(2026, 1, 31)
+
+
+def dimension(key="id", **more):
+    return things(TODAY, key=key).assign(**more)
+
+
+@pytest.mark.parametrize(
+    ("name", "frame", "time_column", "key"),
+    [
+        ("customers", dimension().drop(columns="name"), None, "id"),
+        ("stg_products", things(TODAY, 40, 0.05, "sku"), None, "sku"),
+        ("dim_offer", things(TODAY, 3000, 500, "offer_key"), None, "offer_key"),
+        ("kunden", dimension("kunden_nr"), None, "kunden_nr"),
+        ("export", dimension("customer_id"), None, "customer_id"),
+        ("users", dimension().rename(columns={"created_at": "updated_at"}), None, "id"),
+        ("users", dimension(created_at=pd.Timestamp(NOW)), None, "id"),
+        ("employees", dimension(created_at=lambda x: x.created_at.dt.to_period("M").dt.start_time), None, "id"),
+        ("orders", dimension(updated_at=lambda x: x.created_at), "created_at", "id"),
+        ("incidents", things(TODAY, 300, 0.3), "created_at", "id"),
+        ("fct_customer", dimension(), "created_at", "id"),
+        ("bestellungen", dimension(amount=9.5), "created_at", "id"),
+        ("kunden", things(TODAY, 200), "created_at", "id"),
+        ("users", things(TODAY, 9000, 300), "created_at", "id"),
+        ("device_data", dimension(device_id=lambda x: x.id * 7919 % 500), "created_at", "id"),
+    ],
+)
+def test_things_are_watched_whole_and_events_by_day(chosen, name, frame, time_column, key):
+    table = chosen(frame, name)
+    assert (table.time_column, table.period, table.key) == (time_column, "day", (key,))
+
+
+def test_a_large_table_is_measured_whole_only_if_asked(chosen, monkeypatch):
+    monkeypatch.setattr(shapes, "SMALL", 1999)
+    monkeypatch.setattr(shapes, "HUGE", 1999)
+    assert chosen(dimension(), "dim_customers").time_column == "created_at"
+    timeless = dimension().drop(columns="created_at")
+    with pytest.raises(ConfigError, match="over 1,999 rows"):
+        chosen(timeless, "customers")
+    assert chosen(timeless, "customers", whole=True).key == ("id",)
+
+
+@pytest.mark.parametrize(
+    ("name", "column", "count", "key"),
+    [
+        ("customers", "snapshot_date", 1, "id"),
+        ("dim_customers", "ds", 20, "customer_id"),
+        ("balances", "report_date", 2, "account_id"),
+        ("open_orders", "valid_on", 20, "order_id"),
+    ],
+)
+def test_a_snapshot_goes_by_the_day_of_the_copy(chosen, name, column, count, key):
+    frame = snapshots(TODAY, count, column, key=key)
+    for each in (frame, frame.astype({column: str}), frame.drop(columns="created_at"))[: 1 if "valid" in column else 3]:
+        table = chosen(each, name)
+        assert (table.time_column, table.key) == (column, (key,))
+
+
+@pytest.mark.parametrize(("name", "bad_days"), [("customer_id", 6), ("customer_id", 0), ("order_id", 6), ("ref", 1)])
+def test_neither_add_nor_suggest_takes_a_key_that_is_in_doubt(project, name, bad_days):
+    frame = orders([120] * 90)[["id", "day"]]
+    frame.loc[[120 * (89 - 9 * number) + 1 for number in range(bad_days)], "id"] -= 1
+    project.save(frame.rename(columns={"id": name}))
+    now = ("--now", morning_after(89))
+    assert project.run("add", project.folder / "orders.parquet", "--json", *now).json["tables"][0]["key"] == []
+    drafts = {each["kind"]: each["state"] for each in project.run("suggest", "--json", *now).json["suggestions"]}
+    assert drafts["duplicate_keys"] == "skipped"
+
+
+@pytest.mark.parametrize(
+    ("frame", "options", "titles"),
+    [
+        (mart("M", TODAY, 12), [], {"row_count": "At least 4 rows a month"}),
+        (things(TODAY, 40, key="site_id"), ["--whole"], {"row_count": "At least 32 rows"}),
+        (
+            things(TODAY, 40, key="site_id"),
+            ["--whole"],
+            {"duplicate_keys": "site_id is a key: never empty, and unique"},
+        ),
+        (
+            snapshots(TODAY, 20, "as_of", key="account_id"),
+            [],
+            {"duplicate_keys": "account_id is a key: never empty, and unique within a day"},
+        ),
+    ],
+)
+def test_drafts_fit_the_shape(project, frame, options, titles):
+    project.save(frame, "figures")
+    project.run("add", project.folder / "figures.parquet", "--no-key", *options, "--now", NOW)
+    drafts = project.run("suggest", "--json", "--now", NOW).json["suggestions"]
+    assert {each["kind"]: each["title"] for each in drafts if each["kind"] in titles} == titles
+    project.run("suggest", "--accept", "all", "--now", NOW)
+    assert project.run("alert", "--now", NOW).code == 0
