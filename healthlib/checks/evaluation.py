@@ -11,6 +11,7 @@ import numpy as np
 
 from healthlib.checks.auto.forecast import auto_results
 from healthlib.checks.auto.schema import schema_results, unmeasured_results
+from healthlib.checks.auto.streams import stream_results
 from healthlib.checks.auto.volume import holidays_in
 from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.ranking import ranked
@@ -41,6 +42,7 @@ class Outcome(Enum):
     UNKNOWN = "unknown"  # it could not be looked at, which is no reason to think it over
     FINE = "fine"
     ACCEPTED = "accepted"
+    WITHDRAWN = "withdrawn"  # its day was only young
     UNWATCHED = "unwatched"  # its check has left the config
 
 
@@ -86,11 +88,14 @@ class Evaluation:
         ):
             return Outcome.UNWATCHED
         if series_key.check == "table":
-            if any(each.series_key == series_key for label in inputs.labels for each in label.damage):
+            accepted = (each for label in inputs.labels for each in label.damage if each.series_key == series_key)
+            if any(each.noticed >= (finding.since or finding.day) for each in accepted):
                 return Outcome.ACCEPTED
             return Outcome.UNKNOWN if not inputs.state or inputs.state.error else Outcome.FINE
         if any((days := label.accepts(series_key)) and self._settles(label, days, finding) for label in inputs.labels):
             return Outcome.ACCEPTED
+        if series_key.check == "auto" and self._was_young(finding):
+            return Outcome.WITHDRAWN
         return Outcome.FINE if self._passes(finding) else Outcome.UNKNOWN
 
     @cached_property
@@ -115,6 +120,14 @@ class Evaluation:
         """Whether a label speaks for a finding's latest day, or declares a new normal since it began."""
         lasting = label.kind is LabelKind.NEW_NORMAL and label.day >= (finding.since or finding.day)
         return lasting or finding.day in days
+
+    def _was_young(self, finding: Verdict) -> bool:
+        """Whether its column has since been seen to go on changing, and no earlier day is known at that age."""
+        inputs, result = self.inputs, self.result_of(finding.series_key)
+        if not inputs.still_changing(finding.column)[inputs.panel.position(min(inputs.due, inputs.days.last))]:
+            return False
+        verdict = result and result.verdict(inputs.due)
+        return not verdict or verdict.status in (Status.LEARNING, Status.SKIPPED)
 
     def _passes(self, finding: Verdict) -> bool:
         inputs, series_key, result = self.inputs, finding.series_key, self.result_of(finding.series_key)
@@ -168,6 +181,8 @@ class Evaluation:
             inputs.days.index(min(inputs.due, inputs.days.last)),
         )
         fine = inputs.accepted(result.series_key)[inputs.judged]
+        if len(wrong := np.flatnonzero(result.status[max(due - result.settles_after, 0) : due + 1] == ALERT)):
+            return max(due - result.settles_after, 0) + int(wrong[-1])
         for position in range(due, max(due - CARRY_DAYS, 0) - 1, -1):
             skipped = result.status[position] == SKIPPED and due - position < CARRY_SKIPPED_DAYS
             # A custom query's answer for a day holds whatever the table's rows.
@@ -265,4 +280,5 @@ def _results(inputs: CheckInputs) -> Iterator[CheckResult]:
         yield from damage_results(inputs)
         yield from schema_results(inputs)
         yield from auto_results(inputs)
+        yield from stream_results(inputs)
         yield from within_results(inputs)

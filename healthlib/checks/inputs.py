@@ -1,5 +1,6 @@
 """All that is known of a table when it is judged."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
@@ -84,6 +85,22 @@ class CheckInputs:
             if each
         ]
         return Panel(self.table, profiles, self.panel.days) if damaged.any() else None
+
+    @cached_property
+    def settling(self) -> dict[str, int]:
+        """The age at which each column that goes on changing has settled. The rows themselves are under ""."""
+        return self.state.ageing.ages if self.state and self.state.ageing else {}
+
+    @cached_property
+    def ages(self) -> list[int]:
+        """Of each day of the panel, when it was last measured."""
+        return [self.table.age(each.day, each.measured_at) if each else sys.maxsize for each in self.panel.profiles]
+
+    def still_changing(self, column: str | None) -> Mask:
+        """The days on which a column, or the rows, are too young to compare with settled days."""
+        if not (age := self.settling.get(column or "")):
+            return np.zeros(len(self.panel.days), bool)
+        return np.less(self.ages, age)
 
     def accepted(self, series_key: SeriesKey) -> Mask:
         """The days of the panel on which a label says that a series is fine."""

@@ -7,7 +7,7 @@ from healthlib.model.verdicts import Verdict
 
 # What is wrong with the load as a whole explains what is wrong with its rows, and that what is wrong with values.
 _RANKS = {"source": -2, "freshness": -1, "schema": 0, "profile": 0, "duplicate_keys": 1, "null_keys": 1}
-_RANKS |= {"lost_rows": -1, "undated_rows": 0, "reused_keys": 1}
+_RANKS |= {"lost_rows": -1, "newest_row": -1, "undated_rows": 0, "reused_keys": 1}
 _WRITTEN_RANK = 4
 _ECHO_RANK = 8
 

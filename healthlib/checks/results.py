@@ -37,6 +37,7 @@ class CheckResult:
     item: str | None = None
     warn_only: bool = False
     live: bool = False  # it judges the present moment, so it is never pending and its latest verdict is the current one
+    settles_after: int = 0  # a day goes on changing for this many more, so a finding on any of them is current
     segment: tuple[str, str] | None = None
     harm: NDArray[np.bool_] | None = None  # the days on which a finding is harm; without it, all
     excluded: NDArray[np.bool_] | None = None  # the days that it keeps out of its baseline

@@ -43,7 +43,8 @@ def usual(verdict: Verdict) -> str:
 
 
 def learning(have: int, need: int, period: str) -> str:
-    return f"Learning, {have} of {need} {period}s."
+    """`have` counts the earlier days, and a reader counts this one too."""
+    return f"Learning, {min(have + 1, need)} of {need} {period}s."
 
 
 def _after_midnight(days: float) -> str:

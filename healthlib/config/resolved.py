@@ -51,6 +51,8 @@ class Table(TableSettings):
     # These come from the history.
     stored_as: str | None = None
     resumed_after: date | None = None  # the `until` that new rows have ended
+    waiting: tuple[date, datetime] | None = None  # a day that is not due until then, as its load usually comes later
+    is_stream: bool = False  # runs have shown that its rows arrive all day
     column_names: frozenset[str] = frozenset()  # folded. A bare name means one of these rather than a metric
 
     @property
@@ -135,9 +137,15 @@ class Table(TableSettings):
 
     def due_at(self, day: date) -> datetime:
         """When a day's rows should all be there."""
+        if self.waiting and day == self.waiting[0]:
+            return self.waiting[1]
         return instant(
             day + self.step + DAY * self.settle_days if self.time_column else day, self.zone, self.due or time.min
         )
+
+    def age(self, day: date, moment: datetime) -> int:
+        """In periods. It is 0 while the day is the newest that is over."""
+        return self.step.between(day, local_day(moment, self.zone)) - 1
 
     def last_due_day(self, now: datetime) -> date:
         """The latest day to judge. Later ones are pending."""

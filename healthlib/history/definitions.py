@@ -15,7 +15,8 @@ def bound(table: Table, state: TableState | None) -> Table:
     resumed = (
         {"until": None, "resumed_after": table.until} if table.until and table.until == state.resumed_after else {}
     )
-    return table.model_copy(update={"stored_as": definition, **resumed})
+    learnt = {"waiting": state.waiting, "is_stream": len(state.arrivals) > 1} if state.definition == definition else {}
+    return table.model_copy(update={"stored_as": definition, **resumed, **learnt})
 
 
 def unused(table: Table, state: TableState, origin: str) -> str:

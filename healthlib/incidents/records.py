@@ -23,6 +23,7 @@ class Ending(StrEnum):
     RECOVERED = "recovered"  # its days are good now
     UNREPAIRED = "unrepaired"  # the new days are good, and its own are not
     SETTLED = "settled"  # the change did no harm and lasted, and is now the baseline
+    WITHDRAWN = "withdrawn"  # its days were young, and went on changing as this table's do
     LABELLED = "labelled"
     UNWATCHED = "unwatched"  # the table or its check left the config
 

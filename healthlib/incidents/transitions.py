@@ -1,5 +1,6 @@
 """From a table's verdicts to its incident: a state machine. No I/O and no clock."""
 
+import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
@@ -18,13 +19,15 @@ from healthlib.model.verdicts import Status, Verdict
 KEPT_FINDINGS = 40  # of an incident that is over
 REMEMBERED_DAYS = 400
 
+log = logging.getLogger(__name__)
+
 
 class Knowledge(Enum):
     """What a run knows of a table."""
 
-    WRONG = "wrong"
-    UNKNOWN = "unknown"  # it could not look, or not at what was wrong
-    FINE = "fine"
+    WRONG = "something is wrong"
+    UNKNOWN = "could not look"  # it could not look, or not at what was wrong
+    FINE = "nothing is wrong"
 
 
 @dataclass(frozen=True)
@@ -104,10 +107,15 @@ def _close(incident: Incident, run: _Run) -> Change:
         ending = Ending.LABELLED
     elif outcomes == {Outcome.UNWATCHED}:
         ending = Ending.UNWATCHED
+    elif Outcome.WITHDRAWN in outcomes and not bad:
+        ending = Ending.WITHDRAWN
     elif Outcome.WRONG in outcomes or (
-        lasted and any(not each.harm and has_stayed(each, incident.day, evaluation) for each in seen)
-    ):  # it is shown still, and no longer worth a failing run
-        ending, bad = Ending.SETTLED, []
+        lasted and any(not x.harm and has_stayed(x, incident.day, evaluation) for x in seen)
+    ):
+        # The days of a change that settled are not bad, unless something else harmed them.
+        harmed = {day for ranges in evaluation.excluded.values() for each in ranges for day in each}
+        bad = runs((day for each in bad for day in each if day in harmed), run.period)
+        ending = Ending.UNREPAIRED if bad else Ending.SETTLED
     else:
         ending = Ending.UNREPAIRED if bad else Ending.RECOVERED
     closed = close(replace(incident, last_day=last, bad_days=tuple(bad)), ending, run.now)
@@ -163,7 +171,9 @@ def advance(
     bad_days |= {day for day in (alert_state.bad_days if alert_state else ()) if not evaluation.status(day)}
     missed = tuple(notifying(_unheard(alert_state, inputs, [each for each in past if each not in problems])))
     run = _Run(evaluation, now, remind_after, problems, notifying(problems), missed, bad_days)
-    incident, event = TRANSITIONS[bool(was := _open_incident(alert_state)), _knowledge(evaluation, problems)](was, run)
+    was, knowledge = _open_incident(alert_state), _knowledge(evaluation, problems)
+    incident, event = TRANSITIONS[bool(was), knowledge](was, run)
+    log.info("%s, %s: %s; %s.", table.name, due, knowledge.value, _decision(was, incident, event))
     incident, closed = (None, incident) if incident and incident.closed_at else (incident, None)
 
     # Days that could not be measured stay to be judged.
@@ -216,6 +226,13 @@ def _knowledge(evaluation: Evaluation, problems: Sequence[Verdict]) -> Knowledge
         return Knowledge.FINE
     seen = any(each.status is Status.ALERT and evaluation.outcome(each) is Outcome.WRONG for each in problems)
     return Knowledge.WRONG if seen else Knowledge.UNKNOWN
+
+
+def _decision(was: Incident | None, incident: Incident | None, event: Event | None) -> str:
+    if not incident:
+        return "no incident"
+    state = f"closed as {incident.ending}" if incident.closed_at else "stays open" if was else "opened"
+    return f"the incident since {incident.day} {state}, with {f'the message {event.news}' if event else 'no message'}"
 
 
 def _looks_back(alert_state: AlertState, due: date, now: datetime) -> bool:

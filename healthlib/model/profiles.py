@@ -64,12 +64,26 @@ class DayProfile:
     row_count: int
     metrics: dict[str, int | float]
     columns: tuple[ColumnProfile, ...]
-    first_look: "DayProfile | None" = None  # the day as it was when first due, if it has changed since
+    first_look: "DayProfile | None" = None  # format 1's one entry of `looks`
     schemas: tuple[Schema, Schema] | None = None  # `first_schema` and `schema`, where they are not that of `columns`
     hours: tuple[int, ...] | None = None  # its rows in each hour of the local clock, where its times have one
     details: Details | None = None
     before: "DayProfile | None" = None  # the day as it was until it was damaged
+    # How it looked at earlier ages, each with only the columns that changed next. They held until their `measured_at`.
+    looks: tuple["DayProfile", ...] = ()
+    seen_at: datetime | None = None  # since when it has looked like this, if that is before `measured_at`
+    was_wrong: bool = False  # of an earlier look: the day had a finding then, so it is no example
+    short_at: datetime | None = None  # when it was last seen with its load still to come
     listed_under: str | None = None  # a later definition, under which the source no longer had this day
+
+    @property
+    def versions(self) -> tuple["DayProfile", ...]:
+        """Its earlier looks, and then itself."""
+        return (*(self.looks or filter(None, [self.first_look])), self)
+
+    @property
+    def since(self) -> datetime:
+        return self.seen_at or self.measured_at
 
     @property
     def first_schema(self) -> Schema:

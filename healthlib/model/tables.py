@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, field
 from datetime import date, datetime
-from typing import ClassVar
+from statistics import median_low
+from typing import ClassVar, NamedTuple
 
 from healthlib.model.days import DAILY, DayRange, Period
 from healthlib.model.series import SeriesKey
@@ -23,6 +24,36 @@ class Damage:
     @property
     def series_key(self) -> SeriesKey:
         return SeriesKey("table", self.column, self.metric, self.item)
+
+
+class Arrival(NamedTuple):
+    """What one run saw of a table's newest row. Times are in seconds since 1970."""
+
+    at: int
+    newest: int
+    delay: int  # how far behind the clock its rows would have to be, for no row to be missing
+    missing: int = 0  # the rows that should have come by then, if they have stopped
+
+
+@dataclass(frozen=True)
+class Ageing:
+    """Until which age, in periods, each column goes on changing. The rows themselves are under ""."""
+
+    presumed: dict[str, int] = field(default_factory=dict)  # from one look at the data
+    observed: dict[date, dict[str, int]] = field(default_factory=dict)  # by the day that was the newest then
+
+    @property
+    def ages(self) -> dict[str, int]:
+        """For the columns that changed on half of the days or more. One long backfill does not stretch it.
+
+        Until a whole week has been seen, a weekend may yet add two days.
+        """
+        looks, found = list(self.observed.values()), {}
+        for name in {name for each in (self.presumed, *looks) for name in each}:
+            ages = [each[name] for each in (self.presumed, *looks) if name in each]
+            if 2 * len(ages) >= len(looks) + (name in self.presumed):
+                found[name] = min(max(ages), 2 * median_low(ages) + 1) + 2 * (len(looks) < 7)
+        return found
 
 
 @dataclass(frozen=True)
@@ -54,6 +85,10 @@ class TableState:
     damage: tuple[Damage, ...] = ()
     changed: dict[date, datetime] = field(default_factory=dict)  # when each past day was last found to have changed
     resumed_after: date | None = None  # rows arrived after this `until`
+    ageing: Ageing | None = None
+    waiting: tuple[date, datetime] | None = None  # the newest day is not in yet, and is not late until then
+    arrivals: tuple[Arrival, ...] = ()  # of a job that runs several times a day
+    today: tuple[int, ...] = ()  # its rows in each hour so far
 
 
 @dataclass(frozen=True)
@@ -82,12 +117,18 @@ class Inventory:
     rows: dict[date, int] = field(default_factory=dict)  # of each day up to `latest`
     checksums: dict[date, str] = field(default_factory=dict)  # of each day, when it was last profiled
     peaks: dict[date, int] = field(default_factory=dict)  # the most that a day had, where it has fewer now
+    swollen: dict[date, int] = field(default_factory=dict)  # what a settled day had before it gained rows
     lost: dict[date, int] = field(default_factory=dict)  # the rows that a day had before it lost them
     rewritten: tuple[Damage, ...] = ()  # one for each day and series
+    inherited: tuple[Damage, ...] = ()  # what was open when the settings changed, and has not been seen to mend
+    size_damage: tuple[Damage, ...] = ()
+    reach: int | None = None  # in days, before rows were lost
+    purged_on: date | None = None
     retention: int | None = None  # the age, in days, past which the source has been seen to drop rows
     total_rows: int | None = None  # as it last was
     undated_rows: int | None = None
     good_size: tuple[int, int] | None = None  # those two, when nothing was last wrong with them
+    undated_share: float = 0.0  # of new rows, that a label accepted
     later_rows: int = 0  # of the days after `latest`
     resume_at: date | None = None
 

@@ -19,6 +19,10 @@ _ENDINGS = {
     Ending.RECOVERED: ("has recovered", ""),
     Ending.UNREPAIRED: ("has good new days, but its bad ones are not repaired", ""),
     Ending.SETTLED: ("has settled at a new normal", "The change did no harm and lasted, so it is now the baseline."),
+    Ending.WITHDRAWN: (
+        "was not broken",
+        "Its newest rows go on changing as they age, which is allowed for from now on.",
+    ),
     Ending.LABELLED: ("is fine again", "A label accepts the change."),
     Ending.UNWATCHED: (
         "is no longer checked for this",
@@ -39,10 +43,11 @@ def message_of(event: Event, config: Config) -> Message:
     period = config.tables[name].step if name in config.tables else DAILY
     days = period.between(incident.day, incident.last_day) + 1
     if event.news is MessageKind.RECOVERED:
+        began = "It was reported" if incident.ending is Ending.WITHDRAWN else "It was unwell"
         verb, note = _ENDINGS[incident.ending or Ending.RECOVERED]
         title, context = (
             f"{name} {verb}",
-            f"It was unwell {_span(incident.day, incident.last_day, period)}. {note}".strip(),
+            f"{began} {_span(incident.day, incident.last_day, period)}. {note}".strip(),
         )
         if incident.bad_days:
             notes.append(f"Still wrong: {listed(incident.bad_days)}.")

@@ -33,7 +33,7 @@ _SELECTABLE = (*METRICS, "schema")
 @dataclass(frozen=True)
 class Remark:
     level: Literal["ok", "warning", "error"]
-    series_key: str
+    subject: str
     message: str
 
 
@@ -152,13 +152,13 @@ def _variables(config: Config, tables: Sequence[Table]) -> Iterator[Remark]:
     heartbeat, ai = config.settings.slack.heartbeat_env, config.settings.ai
     webhooks = dict.fromkeys(channel_of(table.name, config).name for table in tables)
     for variable in [*webhooks, *([heartbeat] if url_in(heartbeat) else [])]:
-        series_key = "slack" if variable in webhooks else "heartbeat"
+        subject = "slack" if variable in webhooks else "heartbeat"
         if not url_in(variable):
             outcome = "`healthlib alert` would exit 2" if is_set_up(config) else "no alert would be sent"
-            yield Remark("warning", series_key, f"${variable} is not set, so {outcome}.")
+            yield Remark("warning", subject, f"${variable} is not set, so {outcome}.")
         elif problem := problem_with(variable):
-            yield Remark("error", series_key, problem)
+            yield Remark("error", subject, problem)
         else:
-            yield Remark("ok", series_key, f"${variable} holds a URL. Nothing was sent to it.")
+            yield Remark("ok", subject, f"${variable} holds a URL. Nothing was sent to it.")
     if ai and ai.api_key_env and not os.environ.get(ai.api_key_env):
         yield Remark("warning", "ai", f"${ai.api_key_env} is not set, so `healthlib suggest --ai` would fail.")

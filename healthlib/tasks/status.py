@@ -8,6 +8,7 @@ from typing import ClassVar
 
 from healthlib import phrases
 from healthlib.checks.evaluation import CARRY_DAYS, Evaluation, evaluate
+from healthlib.checks.notices import notices
 from healthlib.checks.results import UNKNOWN
 from healthlib.config import Table, fingerprint
 from healthlib.incidents.records import Mute
@@ -52,6 +53,7 @@ class Summary:
     strip: dict[date, Status] = field(default_factory=dict)
     rows: dict[date, int] = field(default_factory=dict)
     resumed: bool = False  # rows have arrived after `until`
+    notices: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,17 @@ class Overview:
 
 
 def settings_of(table: Table) -> str:
-    ignored = {"folder", "owner", "webhook_env", "connection", "stored_as", "resumed_after", "column_names"}
+    ignored = {
+        "folder",
+        "owner",
+        "webhook_env",
+        "connection",
+        "stored_as",
+        "resumed_after",
+        "column_names",
+        "waiting",
+        "is_stream",
+    }
     written = dict(table) | {"until": table.until or table.resumed_after}
     return fingerprint({name: repr(value) for name, value in written.items() if name not in ignored})
 
@@ -80,7 +92,7 @@ def settings_of(table: Table) -> str:
 def strip_days(table: Table, now: datetime) -> DayRange:
     """The days that a finding may be open from, the pending ones, and today if a check judges the present."""
     due = table.last_due_day(now)
-    live = table.freshness_by or any(check.sql for check in table.checks)
+    live = table.is_stream or table.freshness_by or any(check.sql for check in table.checks)
     last = local_day(now, table.zone) if live and not table.until else table.last_whole_day(now)
     return DayRange(due - table.step * CARRY_DAYS, last, table.step)
 
@@ -107,6 +119,7 @@ def summarise(evaluation: Evaluation, earlier: Summary | None = None) -> Summary
         {day: status for day, status in strip.items() if start <= day <= inputs.days.last},
         {each.day: each.row_count for each in inputs.panel.profiles if each and each.day >= start},
         bool(table.resumed_after),
+        tuple(notices(inputs)),
     )
 
 
@@ -134,7 +147,7 @@ def overview(monitor: Monitor, names: Sequence[str] | None = None) -> Overview:
 
 
 def _summaries(monitor: Monitor, tables: Sequence[Table]) -> list[Summary]:
-    states = monitor.history.read([TableState], [table.name for table in tables if table.until])
+    states = monitor.history.read([TableState], [table.name for table in tables])
     spans = {table.name: strip_days(states.bound(table), monitor.now()) for table in tables}
     return [summarise(evaluate(inputs)) for inputs in gather(monitor, spans)]
 
@@ -153,6 +166,9 @@ def _health(evaluation: Evaluation, current: list[Verdict]) -> tuple[Health, str
         if not table.time_column and evaluation.status(day + DAY) is Status.PENDING:
             return Health.LEARNING, "Its first day is not due yet."
         return Health.STALE, f"{day} has not been measured under the present settings. Run `healthlib profile`."
+    if status in (Status.ALERT, Status.ERROR):  # by a reading that a later one has replaced
+        daily = Evaluation(inputs, tuple(each for each in evaluation.results if not each.live))
+        status = Status.LEARNING if daily.status(day) is Status.LEARNING else Status.OK
     verdicts = (result.verdict(day) for result in (*evaluation.find(None, "row_count"), *evaluation.results))
     lead_verdict = next((each for each in verdicts if each and each.status is status), None)
     if table.last_period == day:
@@ -163,7 +179,11 @@ def _health(evaluation: Evaluation, current: list[Verdict]) -> tuple[Health, str
             f"{table.step.title(day).capitalize()} is good. Still wrong: {listed(bad)}. Repair or label those days.",
         )
     if status is Status.OK:
-        return Health.OK, lead_verdict.message if lead_verdict else "Every check passed."
+        reason = lead_verdict.message if lead_verdict else "Every check passed."
+        if table.waiting and table.waiting[0] > day:
+            title, until = table.step.title(table.waiting[0]).capitalize(), table.waiting[1].astimezone(table.zone)
+            reason += f" {title} is not in yet, and is due by {until:%Y-%m-%d %H:%M}."
+        return Health.OK, reason
     if status is Status.LEARNING and lead_verdict:
         return Health.LEARNING, lead_verdict.message
     return Health.UNCHECKED, lead_verdict.message if lead_verdict else "No check applies. Turn auto on, or add a check."
@@ -191,7 +211,10 @@ def _as_of(summary: Summary | None, table: Table, now: datetime) -> tuple[Health
     if summary is None or summary.measured_at is None:
         return Health.STALE, "It has not been measured under the present settings. Run `healthlib profile`."
     age, table = now - summary.measured_at, table.model_copy(update={"until": None}) if summary.resumed else table
-    late = summary.judged_day < table.last_due_day(now) or (
+    due = table.last_due_day(now)
+    # The last run may have found that the newest day is not late yet.
+    is_awaited = summary.judged_day + table.step == due and summary.measured_at >= table.due_at(due) and age < DAY
+    late = (summary.judged_day < due and not is_awaited) or (
         not table.until and age > (table.max_age or 2 * DAY) and age > DAY / 12
     )
     if not late or summary.health is Health.STALE:

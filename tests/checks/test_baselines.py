@@ -107,7 +107,7 @@ def test_growth_is_quiet_and_a_fault_during_it_is_not():
 def test_a_short_history_is_learning_but_limits_apply():
     evaluation = judged([100, 100, 100, 5])
     assert evaluation.status(day(3)) is Status.LEARNING
-    assert evaluation.find(None, "row_count")[0].verdict(day(3)).message == "Learning, 3 of 14 days."
+    assert evaluation.find(None, "row_count")[0].verdict(day(3)).message == "Learning, 4 of 14 days."
     limited = table_with([{"metric": "row_count", "alert_if": "< 10"}])
     assert alert_days(judged([100, 100, 100, 5], table=limited)) == [3]
 

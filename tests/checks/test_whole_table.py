@@ -114,3 +114,68 @@ def test_an_ended_table_that_is_emptied_is_a_finding(shop):
     shop.project.save(NO_ROWS.drop(columns="n"))
     outcome = shop.project.run("alert", "--json", "--now", morning_after(91))
     assert (outcome.code, outcome.json["findings"][0]["metric"]) == (1, "lost_rows")
+
+
+@pytest.mark.parametrize("harm", ["lost rows", "cents"])
+def test_an_edit_repairs_nothing(shop, harm):
+    shop.morning(59)
+    shop.morning(60, **{harm: range(20, 30)})
+    shop.configure('timezone = "Europe/Berlin"')
+    assert [shop.morning(last, **{harm: range(20, 30)}) for last in (60, 61)] == [1, 1]
+    assert (shop.morning(62), shop.titles) == (0, ["is unwell", "has recovered"])
+
+
+@pytest.mark.parametrize("harm", ["lost rows", "cents"])
+def test_a_bad_day_can_be_damaged_again(shop, harm):
+    assert [shop.morning(last, nulls=(50,)) for last in (49, 50, 55)] == [0, 1, 0]
+    assert shop.morning(56, nulls=(50,), **{harm: (50,)}) == 1
+
+
+def test_a_day_that_rolls_out_of_a_window_of_hours_keeps_its_figures(shop):
+    def load(last):
+        rows = rows_of(last - 20, last, nulls=(40,))
+        return rows[(rows.n > last - 20) | (rows.id % 2 == 0)]
+
+    assert [shop.morning(last, load(last)) for last in (39, 40, 41, 59, 60, 61)] == [0, 1, 0, 0, 0, 0]
+    assert shop.stored()[str(day(40))] == len(rows_of(40, 40))
+
+
+def test_a_table_cannot_be_eaten_away_a_tenth_at_a_time(shop):
+    assert [shop.morning(79 + night, first=7 * night) for night in range(3)] == [0, 0, 1]
+
+
+def test_a_rolling_table_that_is_restored_recovers(shop):
+    assert [shop.morning(last, first=last - kept) for last, kept in ((50, 29), (51, 2), (53, 29), (54, 29))] == [
+        0,
+        1,
+        0,
+        0,
+    ]
+
+
+def test_a_weekly_purge_is_accepted_once(shop):
+    def morning(last):
+        return shop.morning(last, first=last // 7 * 7 - 28)
+
+    assert [morning(last) for last in (41, 42, 45)] == [0, 1, 1]
+    shop.label("new_normal", 42)
+    assert [morning(last) for last in (46, 48, 49, 56)] == [0] * 4
+
+
+def test_rows_with_no_time_add_up_and_their_rate_can_be_accepted(shop):
+    def morning(last):
+        rows = rows_of(0, last)
+        return shop.morning(last, rows.assign(day=rows.day.mask((rows.n > 40) & (rows.id % 25 == 0))))
+
+    assert [morning(last) for last in range(40, 45)][::4] == [0, 1]
+    shop.label("new_normal", 44)
+    assert [morning(last) for last in (45, 46, 50, 60)] == [0] * 4
+
+
+def test_removing_duplicates_from_days_before_the_history_is_no_loss(shop):
+    assert [shop.morning(200), shop.morning(201, repeats=range(202)), shop.morning(202)] == [0, 1, 0]
+
+
+def test_a_loss_from_the_day_that_has_just_passed_is_seen(shop):
+    rows = rows_of(0, 49)
+    assert [shop.morning(49), shop.morning(49, rows[(rows.n < 49) | (rows.id % 8 > 0)])] == [0, 1]

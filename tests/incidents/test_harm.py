@@ -165,3 +165,20 @@ def test_a_bare_name_means_the_column_and_not_the_metric_of_that_name(shop):
     (shop.project.folder / "orders.parquet").unlink()
     shop.project.alert(41)
     assert "could not be checked" in shop.titles[-1]
+
+
+def test_the_end_of_a_long_sale_settles_too(shop):
+    def load(last):
+        rows = rows_of(0, last)
+        return rows[rows.n.between(50, 70) | (rows.id % 3 > 0)]
+
+    assert [shop.morning(last, load(last)) for last in (49, 50, 60, 70, 82)] == [0, 1, 0, 0, 0]
+
+
+def test_a_change_that_settles_does_not_excuse_a_harmed_day_within_it(shop):
+    def load(last):
+        rows = rows_of(0, last, cents=(52,))
+        return rows[(rows.n >= 50) | (rows.id % 2 > 0)]
+
+    assert [shop.morning(last, load(last)) for last in (49, 50, 52, 53, 60)] == [0, 1, 1, 1, 0]
+    assert (shop.titles[-1], f"Still wrong: {day(52)}." in shop.webhook.texts[-1]) == (UNREPAIRED, True)

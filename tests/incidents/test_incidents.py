@@ -97,24 +97,6 @@ def test_a_run_for_another_time_neither_ends_an_incident_nor_silences_later_ones
     assert titles(webhook) == ["orders could not be checked", "orders is unwell"]
 
 
-def test_days_that_always_ripen_become_quiet_and_a_fault_still_shows(project):
-    """A quarter of the rows come a day late, and orders ship over two days."""
-    whole = orders([400] * 52).assign(shipped=lambda frame: frame.id % 97 + 1.0)
-
-    def seen_after(number, late=0.25):
-        age, luck = (day(number) - whole.day).map(lambda each: each.days), (whole.id * 7919 + number) % 100 / 100
-        shipped = whole.shipped.mask(((age == 0) & (luck < 0.9)) | ((age == 1) & (luck < 0.4)))
-        return whole.assign(shipped=shipped)[(age > 0) | ((age == 0) & (whole.id % 20 >= 20 * late))]
-
-    codes = []
-    for number in range(40, 51):
-        project.watch(seen_after(number))
-        codes.append(project.alert(number).code)
-    assert (codes[0], codes[5:]) == (1, [0] * 6)
-    project.watch(seen_after(51, late=0.6))
-    assert project.alert(51, "--json").json["findings"][0]["metric"] == "row_count"
-
-
 def test_a_closed_day_is_no_recovery(project, webhook):
     project.watch(with_nulls(orders(([100] * 5 + [0, 100]) * 5), {32: 0.7, 34: 0.7}))
     assert [project.alert(number).code for number in (32, 33, 34)] == [1, 1, 1]

@@ -59,7 +59,10 @@ def test_what_slack_refuses_goes_out_on_the_next_run_in_order(broken, webhook, a
     assert SECRET not in outcome.text
     webhook.otherwise = (200, {}, "ok")
     assert broken.alert(21).code == 0
-    assert [text.partition("\n")[0] for text in webhook.texts] == ["orders is unwell", "orders has recovered"]
+    assert [text.partition("\n")[0] for text in webhook.texts] == [
+        "orders is unwell",
+        "orders has good new days, but its bad ones are not repaired",
+    ]
 
 
 def test_a_hanging_slack_is_given_up_on(broken, webhook):
@@ -102,7 +105,7 @@ def test_a_closing_waits_behind_an_opening_that_is_refused(broken, webhook):
     assert [broken.alert(number).code for number in (20, 21)] == [2, 2]
     assert webhook.accepted == []
     broken.alert(21)
-    assert webhook.titles == ["orders is unwell", "orders has recovered"]
+    assert webhook.titles == ["orders is unwell", "orders has good new days, but its bad ones are not repaired"]
 
 
 def test_a_workflow_gets_the_whole_message_as_plain_text(broken, webhook, monkeypatch):

@@ -31,6 +31,8 @@ GAP = 3.0  # a day this many times further out than the one before it
 TAIL_CAP = 2.5  # where incidents may be many, the tail counts up to this many cores
 REACH = 1.6  # a value may stray this many times the core and the tail together
 RECENT_DAYS = 3
+SIGMAS = 4.0  # of sampling noise
+STRAY_ROWS = 2.5  # this few never make a finding; one fewer in a series that never moves
 
 # A month is like the same month of earlier years, and a week like those around it a year before.
 _LAST_YEAR = {"month": [(12, 24, True)], "week": [(back, back, True) for back in (51, 52, 53)]}
@@ -49,6 +51,7 @@ class Band(NamedTuple):
     recent: Array  # how far all of the last few days lay to one side of the centre; else 0
     size: Array  # the usual number of rows behind a value
     known: Array  # the earlier days that it rests on
+    before_rise: Array  # the level before a step up within the window; else NaN
 
     def rows(self, start: int, end: int) -> "Band":
         return Band(*(each[start:end] for each in self))
@@ -82,6 +85,7 @@ def bands(series: BandInputs, marks: Marks, days: DayRange, judged: slice) -> Ba
         np.nan,
         known,
     )
+    band.before_rise[:] = np.nan
     # Most series never move, such as the share of nulls in a column that has none, and need no more work.
     varying = np.flatnonzero(((series.values > lowest) | series.excluded).any(axis=-1))
     step = max(1, _CHUNK // known.shape[1])
@@ -119,7 +123,15 @@ def _band(series: BandInputs, marks: Marks, days: DayRange, judged: slice) -> Ba
         doubt * fit.quantile,
         doubt * fit.peak,
     )
-    return Band(fit.centre + rhythm[..., 0], below, above, quantile, peak, also + rhythm[..., 0], recent, size, known)
+    centre, also, earlier = (each + rhythm[..., 0] for each in (fit.centre, also, _before_rise(levels, series.floors)))
+    return Band(centre, below, above, quantile, peak, also, recent, size, known, earlier)
+
+
+def _before_rise(levels: Array, floors: Array) -> Array:
+    rises = np.nan_to_num(levels[..., LEVEL_DAYS:] - levels[..., :-LEVEL_DAYS])
+    steepest = rises.argmax(axis=-1)[..., None]
+    is_step = rises.max(axis=-1) > np.fmax(floors[:, None], 3 * middle(np.abs(rises)))
+    return np.where(is_step, np.take_along_axis(levels, steepest, axis=-1)[..., 0], np.nan)
 
 
 def _fit(errors: Array, level: Array | float, series: BandInputs) -> _Fit:

@@ -11,6 +11,8 @@ from healthlib.checks import wording
 from healthlib.checks.auto.bands import (
     LEARNING_PERIODS,
     LEVEL_DAYS,
+    SIGMAS,
+    STRAY_ROWS,
     WINDOW,
     Band,
     BandInputs,
@@ -19,7 +21,7 @@ from healthlib.checks.auto.bands import (
     count_before,
 )
 from healthlib.checks.auto.creep import CREEP_FLOORS, reference_levels
-from healthlib.checks.auto.late_data import late_shifts
+from healthlib.checks.auto.late_data import Young, young_days
 from healthlib.checks.auto.series import Block, aligned, watched_blocks
 from healthlib.checks.auto.volume import holidays_in, judge_empty_days
 from healthlib.checks.harm import (
@@ -43,12 +45,11 @@ HOLIDAY_WIDENING = 2.0
 MONTH_FLOOR = 0.15  # for times within a month, as months differ in length
 GONE_SEVERITY = 4.0
 REGULAR = 0.1  # a value is regular if it is absent on no more than this share of days
-GONE_VARIATIONS = 5.0  # it is always there if its share is this many varies above nothing
+GONE_VARIATIONS = 5.0  # it is always there if its share is this many variations above nothing
 GONE_ROWS = 7  # of fewer, none may come by chance
-SIGMAS = 4.0  # of sampling noise
-STRAY_ROWS = 2.5  # this few never make a finding; one fewer in a series that never moves
+SMALL_COUNT = 30  # rows, below which a day is judged as a count
 RECOVERY = 0.6  # after harm, a value must come back within this share of its range, or it would flap into the baseline
-EARLY_WIDENING = 2.0  # a table that is measured whole is compared with its first days, for harm this many ranges out
+EARLY_WIDENING = 2.0  # a table with no weekly rhythm is compared with its first days, for harm this many ranges out
 
 
 Sensitivity = Callable[[str | None, str], float]  # of a column's metric
@@ -65,6 +66,7 @@ class Ranges:
     fired: Mask
     harm: Mask
     known: Array  # the earlier days that each range rests on
+    needed: Array
     excluded: Mask  # of (series, day)
 
 
@@ -76,7 +78,7 @@ class Forecast:
     block: Block
     band: Band
     excluded: Mask  # the (series, day) that the band leaves out
-    late_shift: Array | float = 0.0  # how far a young day usually lies from the settled ones
+    young: Young | None = None
 
     def ranges(self, sensitivity: Sensitivity) -> Ranges:
         levels = np.array([[sensitivity(key.column, key.metric)] for key in self.block.keys])
@@ -94,14 +96,32 @@ class Forecast:
     def _ranges(self, widen: Array) -> Ranges:
         inputs, block, band, judged = self.inputs, self.block, self.band, self.inputs.judged
         watch, seen = block.watch, block.scaled[:, judged]
-        learnt = band.known >= self._days_needed
-        early = ~learnt & (band.known > 0) & inputs.table.is_judged_early
+        known, needed = band.known, np.broadcast_to(self._days_needed, seen.shape)
+        early = (known > 0) & (known < needed) & inputs.table.is_judged_early
         centre, low, high = self._bounds(np.where(early, EARLY_WIDENING * widen, widen))
+        if self.young:
+            least, most, looks = self.young.limits(self.excluded, judged)
+            is_young, has_baseline = self.young.days[:, judged], early | (known >= needed)
+            margin = (
+                np.fmax(self._margins(), 0.75 * SIGMAS * block.noise[:, judged] / np.sqrt(block.size[:, judged]))
+                * widen
+            )
+            at_its_age = (
+                band.centre + (least + most) / 2,
+                band.centre + least - margin[0],
+                band.centre + most + margin[1],
+            )
+            centre, low, high = np.where(is_young, at_its_age, (centre, low, high))
+            known = np.where(is_young & has_baseline, looks, known)
+            needed, early = np.where(is_young & has_baseline, self.young.needed, needed), early & ~is_young
+        learnt = known >= needed
         severity = np.where(seen < centre, (centre - seen) / (centre - low), (seen - centre) / (high - centre))
         harm = is_harm(watch, seen - centre)
         if block.metric.per_value:  # harm is a value that is all but lost: a quarter of its share is left
             severity = np.where((seen == 0) & (low > 0), np.fmax(severity, GONE_SEVERITY), severity)
             harm &= seen < centre / 2
+        if block.metric is ROWS:  # the end of a sale that had become usual is a change, and no loss
+            harm &= ~(seen > band.before_rise - watch.floor)
         if self.excluded.any():
             recovering = self._recovering
             low = np.where(recovering & (Harm.FALL in watch.harm) & (low != 0), centre - RECOVERY * (centre - low), low)
@@ -114,27 +134,30 @@ class Forecast:
         fired = outside & (learnt | (early & harm))
         harm &= fired
         has_value = ~np.isnan(seen)
-        left_out = harm | (outside & harmed_beside(inputs, block.keys))
+        left_out = harm | (outside & (learnt | early) & harmed_beside(inputs, block.keys))
         excluded = exclusions(inputs, block.keys, has_value, left_out, early | (severity >= CLEAR_SEVERITY))
         if early.any():  # an early dip that ends may be the table's rhythm, which it has yet to learn
             excluded[:, judged] &= ~(early & np.flip(np.logical_or.accumulate(np.flip(has_value & ~outside, 1), 1), 1))
         low, high, expected = (
             np.where(learnt | fired, block.unscaled(each, judged), np.nan) for each in (low, high, centre)
         )
-        return Ranges(
-            low, high, expected, np.where(fired, np.fmax(severity, 1), severity), fired, harm, band.known, excluded
-        )
+        severity = np.where(fired, np.fmax(severity, 1), severity)
+        return Ranges(low, high, expected, severity, fired, harm, known, needed, excluded)
+
+    def _margins(self) -> Array:
+        """How far below and above the expected value a day is ordinary."""
+        block = self.block
+        floor = max(block.watch.floor, MONTH_FLOOR * (block.metric.clock and self.inputs.table.period == "month"))
+        return np.fmax(self._ordinary_variation(), floor)
 
     def _bounds(self, widen: Array) -> tuple[Array, Array, Array]:
         """The expected value and the ends of its range, on the metric's scale."""
         block, band, judged = self.block, self.band, self.inputs.judged
         watch, centre = block.watch, band.centre
-        below, above = self._ordinary_variation()
-        floor = max(watch.floor, MONTH_FLOOR * (block.metric.clock and self.inputs.table.period == "month"))
-        fall, rise = np.fmax(below, floor), np.fmax(above, floor)
+        fall, rise = self._margins()
         # A small change that has held for some days is drift.
         drift = np.where((-watch.drift * fall < band.recent) & (band.recent < watch.drift * rise), band.recent, 0)
-        centres = np.array([centre, band.also, centre + drift, centre + self.late_shift])
+        centres = np.array([centre, band.also, centre + drift])
         low, high = np.fmin.reduce(centres) - fall * widen, np.fmax.reduce(centres) + rise * widen
         if block.metric.per_value:
             low, high = self._value_range(low, high, widen)
@@ -148,7 +171,7 @@ class Forecast:
             if (centre > allowed).any():
                 reference = reference_levels(self.inputs, block)
                 crept = centre > reference + allowed
-                limit = reference + self.late_shift + np.fmax(rise * widen, RECOVERY * allowed)
+                limit = reference + np.fmax(rise * widen, RECOVERY * allowed)
                 low, high = np.where(crept, reference - fall * widen, low), np.where(crept, limit, high)
                 centre = np.where(crept, reference, centre)
         return centre, low, high
@@ -180,6 +203,13 @@ class Forecast:
         # Rows need not be a random sample: a table with one row for each state varies far less than one would.
         # So sampling noise counts only as far as the past shows some.
         noise = np.fmin(SIGMAS * block.noise[:, judged] / np.sqrt(size), below + above)
+        if is_count:
+            # On a logarithm, a few small days would open the range upwards too, and chance would be too little down.
+            root = np.sqrt(size)
+            down, up = (2 * np.abs(np.log(np.fmax(root + side * SIGMAS / 2, 0.7) / root)) for side in (-1, 1))
+            is_small = (size < SMALL_COUNT) & (below + above > 0)
+            above = np.where(is_small, np.fmax(np.fmin(above, 1.3 * band.peak), np.fmin(up, below + above)), above)
+            below, noise = np.where(is_small, np.fmax(below, np.fmin(down, below + above)), below), noise * ~is_small
         below, above = np.fmax(below, noise), np.fmax(above, noise)
         few = np.where(below + above > 0, STRAY_ROWS, STRAY_ROWS - 1) / size
         if block.watch.scale is Scale.SHARE:
@@ -198,7 +228,7 @@ class Forecast:
         variation = np.where(
             (band.quantile < 2 * sampling) & (absent <= REGULAR / 3), np.fmin(band.quantile, sampling), band.quantile
         )
-        always = np.fmin(band.centre + np.fmin(self.late_shift, 0), band.also) > GONE_VARIATIONS * variation * widen
+        always = np.fmin(band.centre, band.also) > GONE_VARIATIONS * variation * widen
         low = np.where(always, np.fmax(low, np.arcsin(np.sqrt(0.5 / size))), low)
         enough = size * np.sin(band.centre) ** 2 >= GONE_ROWS
         return np.where(regular & enough, low, 0), np.where(regular, high, np.pi / 2)
@@ -210,7 +240,7 @@ class Forecast:
             (np.broadcast_to(np.isnan(inputs.panel.rows[inputs.judged]), value.shape), UNKNOWN),
             (np.isnan(block.scaled[:, inputs.judged]), SKIPPED),
             (found.fired, ALERT),
-            (found.known < self._days_needed, LEARNING),
+            (found.known < found.needed, LEARNING),
         )
         results = [
             CheckResult(
@@ -221,13 +251,14 @@ class Forecast:
                 inputs.days,
                 status[index],
                 value[index],
-                partial(self._explain, found.known[index]),
+                partial(self._explain, found, index),
                 found.low[index] if watch.falls else None,
                 found.high[index] if watch.rises else None,
                 found.expected[index],
                 found.severity[index],
                 item,
                 segment=segment,
+                settles_after=inputs.settling.get(column or "", 0),
                 harm=found.harm[index],
                 excluded=found.excluded[index, inputs.judged],
             )
@@ -235,13 +266,19 @@ class Forecast:
         ]
         return [judge_empty_days(inputs, results[0], found.fired[0])] if block.metric is ROWS else results
 
-    def _explain(self, known: Array, verdict: Verdict) -> str:
+    def _explain(self, found: Ranges, index: int, verdict: Verdict) -> str:
         if verdict.status is Status.SKIPPED:
             return "Skipped: the day has no value to judge."
+        at, period = (index, self.inputs.days.index(verdict.day)), self.inputs.table.period
+        is_young = self.young and self.young.days[:, self.inputs.judged][at]
         if verdict.status is Status.LEARNING:
-            position = self.inputs.days.index(verdict.day)
-            return wording.learning(int(known[position]), int(self._days_needed[position]), self.inputs.table.period)
+            about = (
+                f"{verdict.column or 'The number of rows'} goes on changing as a {period} ages. " if is_young else ""
+            )
+            return about + wording.learning(int(found.known[at]), int(found.needed[at]), period)
         sentence = wording.observed(verdict) + wording.usual(verdict)
+        if is_young:
+            sentence += f" That is for a {period} of this age."
         if verdict.metric == "new_rate" and verdict.status is Status.ALERT and (new := self._new_values(verdict)):
             sentence += f" New: {', '.join(repr(phrases.shorten(value, 30)) for value in new[:3])}."
         return sentence
@@ -269,7 +306,7 @@ def forecasts(inputs: CheckInputs, blocks: Sequence[Block]) -> list[Forecast]:
 def _band_inputs(blocks: Sequence[Block], excluded: Sequence[Mask]) -> BandInputs:
     counts = [len(block.keys) for block in blocks]
     return BandInputs(
-        np.concatenate([block.scaled if block.undamaged is None else block.undamaged for block in blocks]),
+        np.concatenate([block.scaled if block.past is None else block.past for block in blocks]),
         np.concatenate([block.size for block in blocks]),
         np.repeat([block.watch.floor for block in blocks], counts),
         np.repeat([not block.metric.kinds for block in blocks], counts),
@@ -287,9 +324,15 @@ def auto_forecasts(inputs: CheckInputs, only: SeriesKey | None = None) -> list[F
         blocks = list(watched_blocks(inputs.panel, only, inputs.watched_since))
         if inputs.undamaged:
             earlier = aligned(blocks, watched_blocks(inputs.undamaged, only, inputs.watched_since))
-            blocks = [replace(block, undamaged=each) for block, each in zip(blocks, earlier, strict=True)]
-        found, shifts = forecasts(inputs, blocks), late_shifts(inputs, blocks, only)
-    return [replace(each, late_shift=shift) for each, shift in zip(found, shifts, strict=True)] if shifts else found
+            blocks = [replace(block, past=each) for block, each in zip(blocks, earlier, strict=True)]
+        young = young_days(inputs, blocks) if inputs.settling else [None] * len(blocks)
+    blocks = [
+        replace(block, past=np.where(each.days, np.nan, block.scaled if block.past is None else block.past))
+        if each
+        else block
+        for block, each in zip(blocks, young, strict=True)
+    ]
+    return [replace(forecast, young=each) for forecast, each in zip(forecasts(inputs, blocks), young, strict=True)]
 
 
 def auto_results(inputs: CheckInputs) -> Iterator[CheckResult]:

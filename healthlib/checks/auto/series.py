@@ -11,7 +11,7 @@ from healthlib.checks.auto.bands import LEVEL_DAYS, WINDOW, before, count_before
 from healthlib.checks.panel import ColumnDays, Figures, Mask, Panel
 from healthlib.model.catalogue import METRICS, Array, Metric, Scale, Watch
 from healthlib.model.days import DayRange
-from healthlib.model.profiles import Kind
+from healthlib.model.profiles import NUMBERS, Kind
 from healthlib.model.series import SeriesKey
 
 AUTO = "auto"
@@ -31,7 +31,7 @@ class Block:
     noise: Array  # the standard deviation that one of them contributes, on the scale
     unit: Array
     excused: Mask  # whatever the value, it is in order
-    undamaged: Array | None = None  # `scaled` as it was before past days were damaged, which is the baseline then
+    past: Array | None = None  # the baseline, where it is not `scaled`: without young days, and as it was before damage
 
     @property
     def watch(self) -> Watch:
@@ -54,11 +54,14 @@ class Block:
         return np.sinh(position if self.watch.signed else np.maximum(position, 0)) * self.unit[:, days]
 
 
-def watched_blocks(panel: Panel, only: SeriesKey | None = None, watched_since: date | None = None) -> Iterator[Block]:
+def watched_blocks(
+    panel: Panel, only: SeriesKey | None = None, watched_since: date | None = None, regular_days: int = REGULAR_DAYS
+) -> Iterator[Block]:
     """All series, or those of one key's column and metric."""
     columns = [column for column in panel.columns.values() if not only or column.name == only.column]
     whole = Figures({name: values[None] for name, values in panel.figures.items()})
     calendar = _follows_calendar(panel.stacked, panel.days)
+    crossing = _drifts_through_zero(panel.stacked)
     unborn = _not_yet_filled(panel.stacked, panel.position(watched_since or date.max))
     for metric in _WATCHED:
         if only and metric.name != only.metric:
@@ -71,10 +74,16 @@ def watched_blocks(panel: Panel, only: SeriesKey | None = None, watched_since: d
             block = block_of(
                 metric, [SeriesKey(AUTO, column.name, metric.name) for column in fitting], panel.stacked, rows, value
             )
-            yield block if block.watch.at_once else replace(block, excused=calendar[rows])
+            yield (
+                block
+                if block.watch.at_once
+                else replace(block, excused=(calendar | (crossing & (metric.kinds <= NUMBERS or metric.exact)))[rows])
+            )
     if not only or only.metric in ("value_rate", "new_rate"):
         yield from (
-            each for each in _category_blocks(panel, columns, calendar) if not only or each.metric.name == only.metric
+            each
+            for each in _category_blocks(panel, columns, calendar, regular_days)
+            if not only or each.metric.name == only.metric
         )
 
 
@@ -115,6 +124,28 @@ def _follows_calendar(figures: Figures, days: DayRange) -> Mask:
     return found
 
 
+def _drifts_through_zero(figures: Figures) -> Mask:
+    """Days on which a quantity near zero is where its trend leads. Its signs and sizes must change, then."""
+    low, high, mean = figures["min"], figures["max"], figures.series("mean")
+    found = np.zeros(low.shape, bool)
+    rows = np.flatnonzero(
+        ((low <= 0) & (low != high)).any(axis=-1) & ((low > 0) | (high < 0) | (mean > 0)).any(axis=-1)
+    )
+    if not len(rows):
+        return found
+    every, follows = slice(0, None), np.ones((len(rows), low.shape[-1]), bool)
+    for series in (low[rows], high[rows], mean[rows]):
+        past = before(series, 4 * 7, every)
+        slope = middle(past[..., 14:] - past[..., :14]) / 14
+        level = past - slope[..., None] * np.arange(-4 * 7, 0)
+        scatter = middle(np.abs(level - middle(level)[..., None]))
+        follows &= np.abs(series - middle(level[..., -7:])) <= 8 * scatter + np.abs(slope)
+    trends = np.abs(slope) * 4 * 7 > 3 * scatter  # of the mean
+    signed = (low[rows] < 0) | (low[rows] < 0.25 * (high[rows] - low[rows]))
+    found[rows] = follows & trends & signed & (high[rows] > -0.25 * (high[rows] - low[rows]))
+    return found
+
+
 @lru_cache(maxsize=4096)
 def _parts(day: date) -> tuple[int, ...]:
     weekdays = day.weekday(), day.isoweekday(), day.isoweekday() % 7, day.isoweekday() % 7 + 1
@@ -122,10 +153,14 @@ def _parts(day: date) -> tuple[int, ...]:
     return day.year, day.month, day.day, day.timetuple().tm_yday, *weekdays, *periods
 
 
-def _category_blocks(panel: Panel, columns: list[ColumnDays], calendar: Mask) -> Iterator[Block]:
+def _category_blocks(panel: Panel, columns: list[ColumnDays], calendar: Mask, regular_days: int) -> Iterator[Block]:
     """The share of each regular value, and the share of values that the last days did not have."""
     filled = panel.stacked.basis(METRICS["value_rate"])
     found: dict[str, list[tuple[SeriesKey, int, Array, Mask]]] = {"value_rate": [], "new_rate": []}
+    passing: dict[str, list[str]] = {}  # values that rows have only while they are young are not new
+    for profile in filter(None, panel.profiles):
+        for each in (each for look in profile.versions[:-1] for each in look.columns):
+            passing.setdefault(each.name, []).extend(each.values or ())
     for column in columns:
         values, counts = column.values
         if not values:
@@ -133,12 +168,13 @@ def _category_blocks(panel: Panel, columns: list[ColumnDays], calendar: Mask) ->
         share = counts / filled[column.index]
         kept = ~np.isnan(share).all(axis=0)
         excused = calendar[column.index] | _names_the_batch(column, counts)
-        for index in np.flatnonzero(np.count_nonzero(share > 0, axis=1) >= REGULAR_DAYS):
+        for index in np.flatnonzero(np.count_nonzero(share > 0, axis=1) >= regular_days):
             found["value_rate"].append(
                 (SeriesKey(AUTO, column.name, "value_rate", values[index]), column.index, share[index], excused)
             )
         if Kind.TEXT in column.kinds:
             unseen = count_before((counts != 0) & kept, LEVEL_DAYS) == 0
+            unseen[np.isin(values, passing.get(column.name, []))] = False
             known = kept & (count_before(kept, LEVEL_DAYS) >= 3)
             novel = np.where(known, 1 - np.nansum(counts * ~unseen, axis=0) / filled[column.index], np.nan)
             found["new_rate"].append((SeriesKey(AUTO, column.name, "new_rate"), column.index, novel, excused))

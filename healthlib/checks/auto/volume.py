@@ -1,17 +1,20 @@
 """Days with no rows: ordinary on closed days and holidays, and otherwise a finding however long they last."""
 
 from dataclasses import replace
+from datetime import date
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
+from healthlib import phrases
 from healthlib.checks import wording
 from healthlib.checks.auto.bands import LEARNING_PERIODS, LOOKBACK, WEEKS, WINDOW, before, count_before, middle
 from healthlib.checks.harm import exclusions, known_exclusions
 from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.panel import Mask
 from healthlib.checks.results import ALERT, LEARNING, UNKNOWN, CheckResult, codes
+from healthlib.config import Table
 from healthlib.model.catalogue import Array
 from healthlib.model.days import DayRange
 from healthlib.model.verdicts import Status, Verdict
@@ -36,10 +39,14 @@ def holidays_in(inputs: CheckInputs) -> Mask:
     return _holidays(inputs.table.holidays if inputs.table.period == "day" else None, inputs.panel.days)
 
 
+def is_holiday(table: Table, day: date) -> bool:
+    return bool(_holidays(table.holidays, DayRange(day, day))[0])
+
+
 def judge_empty_days(inputs: CheckInputs, rows: CheckResult, out_of_range: Mask) -> CheckResult:
     """Complete the row count's result, whose range rests on the days that had rows."""
     assert rows.low is not None and rows.high is not None and rows.expected is not None and rows.severity is not None
-    assert rows.excluded is not None
+    assert rows.excluded is not None and rows.harm is not None
     judged, table = inputs.judged, inputs.table
     needed = LEARNING_PERIODS[table.period]
     holiday, born = holidays_in(inputs)[judged], inputs.born[judged]
@@ -60,8 +67,10 @@ def judge_empty_days(inputs: CheckInputs, rows: CheckResult, out_of_range: Mask)
         (~born | (age < needed) | unranged, LEARNING),
     )
     missing = is_empty & (status == ALERT)
-    left_out = exclusions(inputs, [rows.series_key], is_empty[None], missing[None], missing[None])[0, judged]
-    low = np.where(may_be_empty & (is_empty | closed | holiday), 0, np.maximum(rows.low, 0.5))
+    left_out = exclusions(
+        inputs, [rows.series_key], is_empty[None], missing[None], (missing & (typical > 3 * FEW_ROWS))[None]
+    )[0, judged]
+    low = np.where(may_be_empty & (is_empty | closed | holiday), 0, np.maximum(np.ceil(rows.low - 1e-6), 1))
     expected = np.where(closed, 0, np.where(status == LEARNING, np.nan, typical))
 
     def explain(verdict: Verdict) -> str:
@@ -74,17 +83,22 @@ def judge_empty_days(inputs: CheckInputs, rows: CheckResult, out_of_range: Mask)
             return f"{wording.observed(verdict)} on a holiday."
         if verdict.value == 0 and may_be_empty[offset]:
             return f"{wording.observed(verdict)}, as on other {f'{verdict.day:%A}s' if closed[offset] else 'days'}."
-        return wording.observed(verdict) + wording.usual(verdict)
+        profile = inputs.panel.profiles[judged][offset]
+        earlier = (
+            [each.row_count for each in profile.versions if each.row_count != profile.row_count] if profile else []
+        )
+        changed = f" Changed from {phrases.number(earlier[-1])}." if earlier and verdict.status is Status.ALERT else ""
+        return rows.explain(verdict) + changed
 
     return replace(
         rows,
         status=status,
         explain=explain,
         low=np.where(status == LEARNING, np.nan, low),
-        high=np.where(holiday, np.fmax(rows.high, rows.value), rows.high),
+        high=np.where(holiday, np.fmax(rows.high, rows.value), np.floor(rows.high + 1e-6)),
         expected=expected,
         severity=np.where(is_empty, EMPTY_SEVERITY * (status == ALERT), rows.severity),
-        harm=np.where(is_empty, True, rows.value < rows.expected),
+        harm=np.where(is_empty, True, rows.harm),
         excluded=np.where(is_empty, left_out, rows.excluded),
     )
 
@@ -112,6 +126,12 @@ def _habits(inputs: CheckInputs, age: Array, excluded: Mask) -> _Habits:
     pause = _usual_pause(counts, judged)
     rare, in_time = pause > 7, waited < np.where(pause > 27, 32, pause)
     closed = np.where(rare, False, closed_on[:, 0] & (waited <= LONGEST_WAIT)) | declared
+    # Rows that come by chance may miss a weekday on which they are few, or that has often had none.
+    own = np.where(over, past, np.nan)[:, ::7]
+    thin = (np.nansum(own, axis=-1) < FEW_ROWS * known[:, 0]) & (
+        np.fmax.reduce(own, axis=-1) > np.fmin.reduce(own, axis=-1)
+    )
+    by_chance |= thin | ((empty[:, 0] >= 2) & (typical < 3 * FEW_ROWS))
     patchy = np.where(rare, in_time, (often | (by_chance & over[:, -7])) & (waited <= LONGEST_WAIT))
     once = ((past > 0).sum(axis=-1) == 1) & (age <= LONGEST_WAIT) & (age == waited)
     return _Habits(closed, patchy, known[:, 0] > 0, once, typical)

@@ -12,8 +12,8 @@ import numpy as np
 
 from healthlib import phrases
 from healthlib.checks import wording
-from healthlib.checks.auto.bands import WINDOW, before, middle
-from healthlib.checks.auto.forecast import STRAY_ROWS, forecasts
+from healthlib.checks.auto.bands import STRAY_ROWS, WINDOW, before, middle
+from healthlib.checks.auto.forecast import forecasts
 from healthlib.checks.auto.series import Block
 from healthlib.checks.auto.volume import EMPTY_SEVERITY
 from healthlib.checks.inputs import CheckInputs

@@ -89,6 +89,8 @@ def _print(report: "AlertReport", dry_run: bool, is_set_up: bool) -> None:
             say(f"{'':9} - {each.message}" + (f" [{', '.join(tags)}]" if tags else ""))
         if len(found) > SHOWN_FINDINGS:
             say(f"{'':9}   and {len(found) - SHOWN_FINDINGS} more")
+        for notice in summary.notices:
+            say(f"{'':9} Notice: {notice}")
     if dry_run:
         say(f"\nA dry run: {phrases.plural(len(report.messages), 'message')} would be sent.")
         for message in report.messages:
@@ -110,6 +112,9 @@ def _as_json(report: "AlertReport") -> dict[str, object]:
         "messages": [
             {"news": each.news, "tables": each.tables, "text": each.draft.preview, "sent": each in report.sending.sent}
             for each in report.messages
+        ],
+        "notices": [
+            {"table": each.table, "message": text} for each in report.judged.summaries for text in each.notices
         ],
         "problems": report.problems,
         "exit_code": report.exit_code,

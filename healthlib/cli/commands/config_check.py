@@ -21,11 +21,11 @@ def config_check(config: ConfigFile = None, tables: Tables = None, now: Now = No
     remarks = check_config(monitor, tables)
     errors = sum(each.level == "error" for each in remarks)
     if as_json:
-        shown = [{"level": each.level, "subject": each.series_key, "message": each.message} for each in remarks]
+        shown = [{"level": each.level, "subject": each.subject, "message": each.message} for each in remarks]
         say_json({"ok": not errors, "remarks": shown})
     else:
         for each in remarks:
-            say(f"{each.level.upper():8} {each.series_key}: {each.message}")
+            say(f"{each.level.upper():8} {each.subject}: {each.message}")
         outcome = f"has {phrases.plural(errors, 'problem')}" if errors else "is valid"
         say(f"{monitor.config.path.name} {outcome}.")
     raise typer.Exit(2 if errors else 0)

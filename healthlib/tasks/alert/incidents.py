@@ -75,7 +75,8 @@ def _plan(monitor: Monitor, table: Table, known: Records) -> tuple[DayRange, Sum
     ):
         summary, at_least = None, BACKTEST_DAYS
     elif not summary.finding_count and not alert_state.incident:
-        at_least = RECENT_DAYS + table.settle_days
+        settling = state.ageing.ages.values() if state and state.ageing else ()
+        at_least = max([RECENT_DAYS + table.settle_days, *(age + 1 for age in settling)])
     due, changed = table.last_due_day(now), changed_days(alert_state, state.changed if state else {})
     return DayRange(
         days_to_judge(alert_state, due, changed, at_least, table.step), max(due, strip_days(table, now).last)

@@ -12,7 +12,7 @@ from healthlib.incidents.records import AlertState
 from healthlib.model.days import DayRange
 from healthlib.model.profiles import DayProfile, Reading
 from healthlib.model.tables import Damage, Inventory, TableState
-from healthlib.model.verdicts import Label
+from healthlib.model.verdicts import Label, LabelKind
 from healthlib.tasks.context import Monitor
 from healthlib.tasks.measure import schedule
 
@@ -36,7 +36,22 @@ class Job:
     readings: list[Reading]
     inventory: Inventory | None
     alert_state: AlertState | None
-    accepted: set[Damage]
+    labels: list[Label]
+    last_run: datetime | None
+
+    @property
+    def accepted(self) -> set[Damage]:
+        return {damage for label in self.labels for damage in label.damage}
+
+    @property
+    def new_normal(self) -> date:
+        """The day of the latest."""
+        return max((each.day for each in self.labels if each.kind is LabelKind.NEW_NORMAL), default=date.min)
+
+    def is_accepted(self, day: date) -> bool:
+        return any(
+            each.kind is LabelKind.NEW_NORMAL and each.day <= day <= (each.through or each.day) for each in self.labels
+        )
 
     @property
     def is_paid_for(self) -> bool:
@@ -57,7 +72,11 @@ def batches(monitor: Monitor, tables: list[Table], first: date | None, last: dat
 def replanned(job: Job, state: TableState) -> Job:
     """The job once the source has shown that the table is another one, or has not ended after all."""
     table = job.table.model_copy(update={"stored_as": None})
-    state = state if state.definition == job.state.definition else _new_state(bound(table, state), state, job.now)
+    state = (
+        state
+        if state.definition == job.state.definition
+        else _new_state(bound(table, state), replace(state, damage=()), job.now)
+    )
     [again] = _jobs(job.history, [table], job.now, {table.name: job.asked}, state)
     return again
 
@@ -107,14 +126,15 @@ def _jobs(
                 known.of(Reading, table.name),
                 next(iter(inventories), None),
                 known.one(AlertState, table.name),
-                {damage for label in known.of(Label, table.name) for damage in label.damage},
+                known.of(Label, table.name),
+                state.profiled_at if state.last_day else None,
             )
         )
     return jobs
 
 
 def _new_state(table: Table, earlier: TableState | None, now: datetime) -> TableState:
-    """Only what identifies the table outlives a definition."""
+    """What identifies the table outlives a definition, and so does damage: an edit repairs nothing."""
     state = TableState(table.name, table.definition, table.address, table.role, now)
-    kept = "full_name", "meaning", "location", "origin", "path", "definitions", "resumed_after"
+    kept = "full_name", "meaning", "location", "origin", "path", "definitions", "resumed_after", "damage"
     return replace(state, **{name: getattr(earlier, name) for name in kept}) if earlier else state

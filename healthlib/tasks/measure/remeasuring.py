@@ -3,11 +3,9 @@
 import math
 from collections.abc import Collection
 from dataclasses import replace
-from datetime import date, timedelta
+from datetime import date
 
-from healthlib.config import Table
-from healthlib.model.days import DAY
-from healthlib.model.profiles import DayProfile
+from healthlib.model.profiles import ColumnProfile, DayProfile
 from healthlib.model.tables import Inventory, TableCounts
 from healthlib.tasks.measure.jobs import AFRESH, Job
 
@@ -73,20 +71,21 @@ def carried_over(job: Job, new: DayProfile, old: DayProfile | None) -> DayProfil
     if old.scope != new.scope:
         return kept
     keys = {name: figure for name, figure in old.metrics.items() if name == "reused_keys"}
-    return replace(kept, metrics=keys | new.metrics, first_look=old.first_look or _first_look(table, new, old))
+    return replace(kept, metrics=keys | new.metrics)
 
 
 def differs(old: DayProfile, new: DayProfile) -> bool:
     """Sums of floats differ in their last digits from one run to the next."""
     was = {column.name: column for column in old.columns}
     return old.row_count != new.row_count or any(
-        (other := was.get(each.name)) is not None
-        and (
-            (each.min, each.max, each.values) != (other.min, other.max, other.values)
-            or any(not math.isclose(x, other.metrics.get(name, x), abs_tol=1e-6) for name, x in each.metrics.items())
-        )
-        for each in new.columns
+        each.name in was and column_differs(was[each.name], each) for each in new.columns
     )
+
+
+def column_differs(old: ColumnProfile, new: ColumnProfile | None) -> bool:
+    if new is None or (old.min, old.max, old.values) != (new.min, new.max, new.values):
+        return True
+    return any(not math.isclose(x, old.metrics.get(name, x), abs_tol=1e-6) for name, x in new.metrics.items())
 
 
 def _checksum_differs(inventory: Inventory, counts: TableCounts, day: date) -> bool:
@@ -102,9 +101,3 @@ def _in_turn(days: Collection[date], job: Job) -> list[date]:
     """Spread evenly, so that a few of them find a backfill of any month; and others first on each day."""
     turn = job.now.toordinal()
     return sorted(days, key=lambda day: (day.toordinal() * 0.618034 + turn * 0.414214) % 1)
-
-
-def _first_look(table: Table, new: DayProfile, old: DayProfile) -> DayProfile | None:
-    """How the day looked when it was first due, if it has changed, so that the checks can allow for late data."""
-    was_first = table.time_column and timedelta() <= old.measured_at - table.due_at(old.day) < DAY
-    return replace(old, before=None) if was_first and differs(old, new) else None

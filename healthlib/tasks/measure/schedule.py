@@ -53,6 +53,7 @@ def recent_days(table: Table, now: datetime, state: TableState | None) -> DayRan
     latest, count = table.last_whole_day(now), RECENT_DAYS + table.settle_days * (table.period == "day")
     if not table.time_column:
         return DayRange(latest, latest)
+    count = max(count, 1 + max(state.ageing.ages.values(), default=0) if state and state.ageing else 0)
     seen_young = state.last_day + table.step if state and state.last_day else latest
     return DayRange(
         max(min(latest, seen_young) - table.step * (count - 1), usual_window(table, now).first), latest, table.step

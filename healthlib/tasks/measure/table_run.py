@@ -6,7 +6,9 @@ from dataclasses import dataclass, field, replace
 from datetime import date
 
 from healthlib import phrases
+from healthlib.checks.auto import ageing
 from healthlib.checks.whole_table import inventory as whole
+from healthlib.checks.whole_table import retention
 from healthlib.checks.whole_table.rewrites import rewrites
 from healthlib.errors import LimitError, QueryError
 from healthlib.model.days import DAY, DayRange, runs
@@ -17,7 +19,7 @@ from healthlib.profiling.counts import by_period, count_table
 from healthlib.profiling.keys import reused_keys
 from healthlib.profiling.profiler import Profiler
 from healthlib.sources.base import Source
-from healthlib.tasks.measure import remeasuring, schedule
+from healthlib.tasks.measure import habits, remeasuring, schedule
 from healthlib.tasks.measure.identity import earlier_days, identified
 from healthlib.tasks.measure.jobs import AFRESH, Job, replanned
 
@@ -64,8 +66,10 @@ class _TableRun:
         self.job, self.table, self.profiler, self.counts, self.progress = job, job.table, profiler, counts, progress
         self.latest, self.due = job.table.last_whole_day(job.now), job.table.last_due_day(job.now)
         blank = Inventory(job.table.name, job.table.definition, self.latest, job.table.step)
+        blank = replace(blank, inherited=job.state.damage)
         self.before = whole.accept(job.inventory or blank, job.accepted.intersection(job.state.damage))
         self.known_bad = set(job.alert_state.bad_days if job.alert_state else ())
+        self.settling: dict[str, int] = {}
         self.undated = counts.undated_rows
 
     def run(self) -> Measured:
@@ -78,12 +82,17 @@ class _TableRun:
                 profiles += self._profiles(remeasuring.days_to_recheck(job, self.before, self.counts, changed, metered))
         profiles.sort(key=lambda each: each.day)
         old = self._stored([each.day for each in profiles])
-        inventory = self._inventory(profiles, changed)
+        new = {each.day: each for each in profiles if each.row_count or not old.get(each.day, each).row_count}
+        altered = {day for day, each in new.items() if day in old and remeasuring.differs(old[day], each)}
+        learnt = habits.learn_ageing(job, old, new, altered)
+        self.settling = learnt.ages if learnt else {}
+        inventory = self._inventory(profiles, old, changed)
         filled = [each.day for each in profiles if each.row_count]
         first_day = min([*filled, *filter(None, [state.first_day])], default=None)
         kept, blank = self._worth_storing(profiles, old, inventory, first_day)
-        altered = {each.day for each in kept if each.day in old and remeasuring.differs(old[each.day], each)}
-        kept = [remeasuring.carried_over(job, each, old.get(each.day)) for each in kept]
+        new = {each.day: remeasuring.carried_over(job, each, old.get(each.day)) for each in kept}
+        altered &= new.keys()
+        kept = list(habits.with_looks(job, old, new, altered).values())
         kept, inventory = self._compared(kept, old, altered, inventory)
         dropped = sum(not each.row_count and bool(old.get(each.day, each).row_count) for each in profiles)
         notes = [f"{phrases.plural(dropped, 'stored day')} that the source no longer has were kept."] * bool(dropped)
@@ -106,7 +115,9 @@ class _TableRun:
             error=" ".join(self.profiler.unknown_names.values()) or self._never_filled(first_day),
             damage=whole.damage_in(inventory, set(state.damage) - job.accepted, self.due),
             changed=recent | dict.fromkeys(altered, job.now),
+            ageing=learnt,
         )
+        state = habits.learn_timing(job, state, self.profiler, old | {each.day: each for each in kept})
         return Measured(state, kept, others, altered)
 
     def _profiles(self, days: Collection[date]) -> list[DayProfile]:
@@ -137,7 +148,7 @@ class _TableRun:
             stored = job.history.profiles(self.table, DayRange(first, self.latest))
         return {each.day: each for each in stored}
 
-    def _inventory(self, profiles: list[DayProfile], changed: set[date]) -> Inventory:
+    def _inventory(self, profiles: list[DayProfile], old: dict[date, DayProfile], changed: set[date]) -> Inventory:
         """A day that was just measured has been counted too, whatever else the source can tell."""
         if not self.table.time_column:
             return self.before
@@ -147,7 +158,8 @@ class _TableRun:
             rows={day: count for day, count in (counts.rows | measured).items() if count},
             covered=(*counts.covered, *runs(measured, self.table.step)),
         )
-        inventory = whole.update(self.before, seen, self.latest, self.due, self.known_bad)
+        changing = {day for day, each in old.items() if day > self.due or self._was_young(each, None)}
+        inventory = whole.update(self.before, seen, self.latest, changing)
         # An empty checksum marks a day that has changed and is still to be measured again.
         checksums = counts.checksums | inventory.checksums | dict.fromkeys(changed, "")
         checksums = {day: each for day, each in checksums.items() if day not in measured}
@@ -157,6 +169,9 @@ class _TableRun:
             inventory, checksums={day: x for day, x in checksums.items() if first <= day <= inventory.latest}
         )
 
+    def _was_young(self, old: DayProfile, column: str | None) -> bool:
+        return self.table.age(old.day, old.measured_at) < self.settling.get(column or "", 0)
+
     def _worth_storing(
         self, profiles: list[DayProfile], old: dict[date, DayProfile], inventory: Inventory, first_day: date | None
     ) -> tuple[list[DayProfile], DayRange | None]:
@@ -164,13 +179,11 @@ class _TableRun:
         job, blank = self.job, self.job.state.blank
         if not self.table.time_column:
             return profiles, blank
-        begins = whole.first_day(inventory.rows) or date.min
-
-        wrong = {*inventory.lost, *self.known_bad, *(each.days[0].first for each in inventory.rewritten)}
+        begins = retention.first_day(inventory.rows) or date.min
 
         def has_expired(each: DayProfile) -> bool:
             if each.day in old and old[each.day].row_count:
-                is_cut = each.day <= begins and each.day < self.due and each.day not in wrong
+                is_cut = each.day <= begins and each.day < self.due and each.day not in self.before.swollen
                 return not each.row_count or (
                     is_cut and job.state.scope != AFRESH and each.row_count < old[each.day].row_count
                 )
@@ -191,21 +204,31 @@ class _TableRun:
         """Compare past days with what they were. One that was damaged keeps its earlier figures beside the new."""
         damaged = {each.days[0].first for each in self.before.rewritten} | set(self.before.lost)
         good = {day: (day in damaged and each.before) or each for day, each in old.items()}
-        settled = {day for day in altered - self.known_bad if day < self.due}
+        settled = {day for day in altered if day < self.due}
         comparable = [
             each
             for each in profiles
             if each.day in good and each.day not in inventory.lost and self.job.state.scope != AFRESH
             if each.day in damaged or (each.day in settled and each.scope == good[each.day].scope)
         ]
-        found = list(rewrites(self.table, list(good.values()), comparable)) if comparable else []
+        found = rewrites(self.table, list(good.values()), comparable, self.known_bad - damaged) if comparable else []
+        found = [each for each in found if not self._was_young(good[each.days[0].first], each.column)]
+        if inventory.inherited:  # what was rewritten under other settings can only be seen to change again
+            moved = ageing.moved(self.table, [good[each.day] for each in comparable], comparable)
+            mended = [
+                x
+                for x in inventory.inherited
+                if any((x.column or "") in moved.get(day, ()) for days in x.days for day in days)
+            ]
+            found = [each for each in found if not any(each.column == other.column for other in mended)]
+            inventory = replace(inventory, inherited=tuple(each for each in inventory.inherited if each not in mended))
         again = {each.day for each in profiles}
         rewritten = (*(each for each in inventory.rewritten if each.days[0].first not in again), *found)
         still = {each.days[0].first for each in found} | set(inventory.lost)
 
         def earlier(day: date) -> DayProfile | None:
             if day in still and day in good:
-                return replace(good[day], before=None, first_look=None)
+                return replace(good[day], before=None, first_look=None, looks=())
             return old[day].before if day in old and day not in damaged else None
 
         return [replace(each, before=earlier(each.day)) for each in profiles], replace(inventory, rewritten=rewritten)

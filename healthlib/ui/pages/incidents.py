@@ -21,6 +21,8 @@ _ENDINGS = {
     Ending.RECOVERED: ("ok", "✓ Recovered"),
     Ending.SETTLED: ("warning", "↦ Settled at a new normal"),
     Ending.LABELLED: ("ok", "✓ Explained by a label"),
+    Ending.UNREPAIRED: ("warning", "Ended, with bad days left"),
+    Ending.WITHDRAWN: ("ok", "Withdrawn: young data"),
     Ending.UNWATCHED: ("unchecked", "No longer watched"),
 }
 

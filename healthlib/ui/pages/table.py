@@ -90,6 +90,8 @@ def _header(visit: Visit, status: TableStatus) -> None:
         *(f"{mute.check or 'Slack'} muted through {mute.until}" for mute in status.mutes),
     ]
     text.caption("  ·  ".join(filter(None, facts)))
+    for notice in status.summary.notices if status.summary else ():
+        text.caption(f"Notice: {notice}")
     if state and state.undated_rows:
         text.notice(f"{phrases.plural(state.undated_rows, 'row')} without a readable time belong to no day.", "warning")
 

@@ -9,12 +9,15 @@ import streamlit as st
 
 from healthlib import phrases
 from healthlib.charts.grids import heat_map_chart, mix_chart
+from healthlib.charts.hours import hours_chart
 from healthlib.charts.lines import series_chart, sides_chart
 from healthlib.checks.auto.schema import schema_changes
+from healthlib.checks.auto.streams import NEWEST_ROW
 from healthlib.checks.evaluation import Evaluation
 from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.results import CheckResult
 from healthlib.checks.rules.queries import SQL
+from healthlib.frames import hours
 from healthlib.frames import series as frames
 from healthlib.model.catalogue import EXACT, METRICS
 from healthlib.model.days import DayRange
@@ -35,6 +38,7 @@ _COLUMN_METRICS = ("null_rate", "density", "cardinality", "selectivity")
 
 def render(visit: Visit, evaluation: Evaluation, column: str | None, day: date, focus: CheckResult | None) -> None:
     inputs = evaluation.inputs
+    _today(evaluation)
     _readings(evaluation, day, focus)
     if columns := inputs.panel.columns:
         _heat_map(evaluation, day)
@@ -54,6 +58,18 @@ def in_grid(items: Sequence[T], across: int) -> Iterator[T]:
         for item, cell in zip(items[start : start + across], st.columns(across), strict=False):
             with cell.container(border=True, height="stretch"):
                 yield item
+
+
+def _today(evaluation: Evaluation) -> None:
+    if not (found := hours.today(evaluation.inputs)):
+        return
+    day, frame = found
+    with st.container(border=True):
+        text.heading(f"{day:%A} {day}, by the hour", 4)
+        st.altair_chart(hours_chart(frame), width="stretch")
+        newest = [each.message for result in evaluation.find(None, NEWEST_ROW) if (each := result.verdict(day))]
+        key = f"Bars: the rows at the last run. Dashed and shaded: the last {hours.WEEKS} {day:%A}s."
+        text.caption(" ".join([*newest, key]))
 
 
 def _readings(evaluation: Evaluation, day: date, focus: CheckResult | None) -> None:

@@ -1,0 +1,62 @@
+"""The same days as they were and as they are, series by series."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from healthlib.checks.auto.bands import SIGMAS, STRAY_ROWS
+from healthlib.checks.auto.series import REGULAR_DAYS, Block, watched_blocks
+from healthlib.checks.panel import Mask, Panel
+from healthlib.config import Table
+from healthlib.model.catalogue import ROWS, Array, Scale
+from healthlib.model.days import DayRange
+from healthlib.model.profiles import DayProfile
+
+
+class Change(NamedTuple):
+    days: DayRange
+    was: Block
+    now: Block
+    sizes: Array  # the values behind each figure now
+    is_real: Mask  # it is more than the rows that came or went would make by chance
+
+    @property
+    def size(self) -> Array:
+        return self.now.scaled - self.was.scaled
+
+
+def changes(
+    table: Table, stored: Sequence[DayProfile], again: Sequence[DayProfile], regular_days: int = REGULAR_DAYS
+) -> Iterator[Change]:
+    """`stored` holds the days of `again` as they were, and may hold others."""
+    days = DayRange(min(each.day for each in stored), max(each.day for each in (*stored, *again)), table.step)
+    old, new = (Panel(table, each, days) for each in (stored, [*stored, *again]))
+    for was in watched_blocks(old, watched_since=days.first, regular_days=regular_days):
+        if was.metric.public or was.metric.per_value:
+            now = seen_in(new, was)
+            sizes = np.array([new.figures_of(key.column).basis(was.metric) for key in was.keys])
+            chance = SIGMAS * np.nan_to_num(was.noise) * np.sqrt(np.abs(sizes - was.size)) / was.size
+            is_real = np.abs(now.scaled - was.scaled) > (0 if was.metric is ROWS else chance)
+            if was.watch.scale is Scale.SHARE:
+                is_real &= np.abs(now.value - was.value) * was.size > STRAY_ROWS
+            yield Change(days, was, now, sizes, is_real & ~was.excused)
+
+
+def seen_in(panel: Panel, block: Block) -> Block:
+    """A block's series in another view of the same days. A value that is gone has a share of 0 there."""
+    value = np.full(block.value.shape, np.nan)
+    for row, (_, name, _, item, _) in enumerate(block.keys):
+        if name is not None and name not in panel.columns:
+            continue
+        figures = panel.figures_of(name)
+        if block.metric.public:
+            value[row] = np.where(
+                figures.basis(block.metric) >= block.watch.least, figures.series(block.metric.name), np.nan
+            )
+        else:
+            days = panel.columns[name or ""].days
+            counts = [day.values.get(item or "", 0) if day and day.values is not None else np.nan for day in days]
+            value[row] = np.divide(counts, figures.basis(block.metric))
+    return replace(block, value=value)
