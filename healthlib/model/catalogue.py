@@ -81,6 +81,8 @@ class Watch:
     )
     follows_rows: bool = False  # it moves with the day's rows, which is no second finding
     saturates: int | None = None  # with this many rows, a day's figure is as steady as a large day's
+    bursts: bool = False  # rare days far from the rest are ordinary for many columns
+    of_lowest: bool = False  # it jumps when the lowest values reach zero
     at_once: bool = False  # it matters from a column's first days on, and whatever the column holds
 
 
@@ -228,7 +230,14 @@ _ENTRIES = [
         "COUNT(CASE WHEN filled THEN 1 END)",
         of=_filled,
         watch=Watch(
-            Scale.SIGNED_LOG, 0.4, rank=8, unit=_constant(6), harm=Harm.FALL, harm_from=math.log(2), follows_rows=True
+            Scale.SIGNED_LOG,
+            0.4,
+            rank=8,
+            unit=_constant(6),
+            harm=Harm.FALL,
+            harm_from=math.log(2),
+            follows_rows=True,
+            bursts=True,
         ),
     ),
     _ratio("selectivity", "selectivity", Unit.SHARE, COUNTABLE, "cardinality", _rows),
@@ -278,7 +287,7 @@ _ENTRIES = [
     ),
     *_share("not_finite", "infinite or NaN values", TIMES | FRACTIONS, "filled AND NOT finite", _PLACEHOLDERS),
     *_share("zero", "zeros", NUMBERS, "x = 0", replace(_PLACEHOLDERS, floor=0.22, rank=6)),
-    *_share("negative", "negative values", NUMBERS, "x < 0", replace(_FORM, harm=Harm.EITHER)),
+    *_share("negative", "negative values", NUMBERS, "x < 0", replace(_FORM, harm=Harm.EITHER, of_lowest=True)),
     *_share(
         "fraction",
         "values with decimals",
@@ -307,6 +316,7 @@ _ENTRIES = [
             harm=Harm.EITHER,
             harm_from=math.log(1.5),
             rewritten_from=0.08,
+            bursts=True,
         ),
     ),
     Metric(
@@ -316,7 +326,7 @@ _ENTRIES = [
         NUMBERS,
         derive=_spread,
         of=_nonzero,
-        watch=replace(_BREADTH, harm=Harm.RISE, harm_from=0.7, rewritten_from=math.inf),
+        watch=replace(_BREADTH, harm=Harm.RISE, harm_from=0.7, of_lowest=True, rewritten_from=math.inf),
     ),
     _sum("offset_sum", TIMES, "SUM(n * x)"),
     _sum("offset_squares", TIMES, "SUM(n * x * x)"),

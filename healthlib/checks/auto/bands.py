@@ -30,6 +30,7 @@ FREQUENT = 0.05  # what happens on more than CORE less this share of days is no 
 GAP = 3.0  # a day this many times further out than the one before it
 TAIL_CAP = 2.5  # where incidents may be many, the tail counts up to this many cores
 REACH = 1.6  # a value may stray this many times the core and the tail together
+BURST_REACH = 0.5
 RECENT_DAYS = 3
 SIGMAS = 4.0  # of sampling noise
 STRAY_ROWS = 2.5  # this few never make a finding; one fewer in a series that never moves
@@ -62,6 +63,7 @@ class BandInputs(NamedTuple):
     sizes: Array  # the rows behind each value
     floors: Array  # each series' smallest change that matters
     capped: Mask  # the series that most faults show in, so that their past may hold many incidents
+    bursts: Mask  # the series whose rare days, such as rainy ones, are no fault
     excluded: Mask  # (series, day): harm, which is no part of a baseline
 
 
@@ -149,7 +151,9 @@ def _fit(errors: Array, level: Array | float, series: BandInputs) -> _Fit:
         joined = (step <= FREQUENT * count) | (further <= GAP * np.fmax(tail, series.floors[:, None]))
         tail = np.where(joined, further, tail)
     tail = np.where(series.capped[:, None], np.minimum(tail, TAIL_CAP * quantile.mean(axis=0)), tail)
-    below, above = quantile + tail
+    # A series that is mostly still and sometimes far out has not shown its furthest day yet.
+    burstiness = np.clip(1 - 2 * quantile / tail, 0, 1) * series.bursts[:, None]
+    below, above = (quantile + tail) * (1 + BURST_REACH * np.nan_to_num(burstiness))
     return _Fit(level + median, np.maximum(below, 0.4 * above), np.maximum(above, 0.4 * below), quantile[0], tail[1])
 
 
@@ -234,9 +238,12 @@ def _rebased(past: Array, marks: Marks, judged: slice) -> Array:
         # Each new day is compared with the same weekday of the last old weeks.
         weekdays = np.concatenate([np.full((len(old), 21), np.nan), old], axis=-1)[:, -21:].reshape(-1, 3, 7)
         usual = middle(np.swapaxes(weekdays, -1, -2))
-        shift = middle(new - usual[:, np.arange(new.shape[-1]) % 7])
+        moves = new - usual[:, np.arange(new.shape[-1]) % 7]
+        shift = middle(moves)
         variation = np.nan_to_num(middle(np.abs(old[:, 7:] - old[:, :-7]))) if old.shape[-1] > 7 else 0
-        old += np.where(np.abs(shift) > 3 * variation, shift, 0)[:, None]
+        # A change that was already over when it was accepted, such as a holiday, moves nothing.
+        is_over = (ages[day] <= 7) & (moves[:, -1] / shift < 0.5)
+        old += np.where((np.abs(shift) > 3 * variation) & ~is_over, shift, 0)[:, None]
     return past
 
 

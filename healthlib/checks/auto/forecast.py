@@ -32,6 +32,7 @@ from healthlib.checks.harm import (
     in_order,
     is_harm,
     known_exclusions,
+    without_lone_days,
 )
 from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.panel import Mask
@@ -48,7 +49,7 @@ REGULAR = 0.1  # a value is regular if it is absent on no more than this share o
 GONE_VARIATIONS = 5.0  # it is always there if its share is this many variations above nothing
 GONE_ROWS = 7  # of fewer, none may come by chance
 SMALL_COUNT = 30  # rows, below which a day is judged as a count
-RECOVERY = 0.6  # after harm, a value must come back within this share of its range, or it would flap into the baseline
+RECOVERY = 0.6  # after days of harm, a value must come within this share of its range, or it would flap back in
 EARLY_WIDENING = 2.0  # a table with no weekly rhythm is compared with its first days, for harm this many ranges out
 
 
@@ -178,7 +179,8 @@ class Forecast:
 
     @cached_property
     def _recovering(self) -> Mask:
-        return follows(self.excluded, ~np.isnan(self.block.scaled))[:, self.inputs.judged]
+        had_value = ~np.isnan(self.block.scaled)
+        return follows(self.excluded & follows(self.excluded, had_value), had_value)[:, self.inputs.judged]
 
     @cached_property
     def _days_needed(self) -> Array:
@@ -310,7 +312,10 @@ def _band_inputs(blocks: Sequence[Block], excluded: Sequence[Mask]) -> BandInput
         np.concatenate([block.size for block in blocks]),
         np.repeat([block.watch.floor for block in blocks], counts),
         np.repeat([not block.metric.kinds for block in blocks], counts),
-        np.concatenate(excluded),
+        np.repeat([block.watch.bursts for block in blocks], counts),
+        np.concatenate(
+            [without_lone_days(*each) for each in zip(excluded, (block.scaled for block in blocks), strict=True)]
+        ),
     )
 
 

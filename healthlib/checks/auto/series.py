@@ -8,6 +8,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from healthlib.checks.auto.bands import LEVEL_DAYS, WINDOW, before, count_before, middle
+from healthlib.checks.auto.signs import near_zero
 from healthlib.checks.panel import ColumnDays, Figures, Mask, Panel
 from healthlib.model.catalogue import METRICS, Array, Metric, Scale, Watch
 from healthlib.model.days import DayRange
@@ -61,7 +62,7 @@ def watched_blocks(
     columns = [column for column in panel.columns.values() if not only or column.name == only.column]
     whole = Figures({name: values[None] for name, values in panel.figures.items()})
     calendar = _follows_calendar(panel.stacked, panel.days)
-    crossing = _drifts_through_zero(panel.stacked)
+    drifts, strays = near_zero(panel.stacked)
     unborn = _not_yet_filled(panel.stacked, panel.position(watched_since or date.max))
     for metric in _WATCHED:
         if only and metric.name != only.metric:
@@ -77,7 +78,7 @@ def watched_blocks(
             yield (
                 block
                 if block.watch.at_once
-                else replace(block, excused=(calendar | (crossing & (metric.kinds <= NUMBERS or metric.exact)))[rows])
+                else replace(block, excused=(calendar | _of_sign(metric, drifts, strays))[rows])
             )
     if not only or only.metric in ("value_rate", "new_rate"):
         yield from (
@@ -106,6 +107,12 @@ def block_of(metric: Metric, keys: Sequence[SeriesKey], figures: Figures, rows: 
     return Block(metric, keys, enough, size, noise, unit, np.zeros(size.shape, bool))
 
 
+def _of_sign(metric: Metric, drifts: Mask, strays: Mask) -> Mask:
+    return (drifts & (metric.kinds <= NUMBERS or metric.exact)) | (
+        strays & bool(metric.watch and metric.watch.of_lowest)
+    )
+
+
 def _not_yet_filled(figures: Figures, watched_from: int) -> Mask:
     """A column that was added reads as empty on all earlier days, which are no baseline for it."""
     filled = figures["row_count"] > figures["null_count"]
@@ -121,28 +128,6 @@ def _follows_calendar(figures: Figures, days: DayRange) -> Mask:
     equal = constant[:, None, :] == np.array([_parts(day) for day in days]).T
     filled = count_before(~np.isnan(figures["min"]), LEVEL_DAYS)[:, None, :]
     found: Mask = (equal & (count_before(equal, LEVEL_DAYS) > filled / 2)).any(axis=1)
-    return found
-
-
-def _drifts_through_zero(figures: Figures) -> Mask:
-    """Days on which a quantity near zero is where its trend leads. Its signs and sizes must change, then."""
-    low, high, mean = figures["min"], figures["max"], figures.series("mean")
-    found = np.zeros(low.shape, bool)
-    rows = np.flatnonzero(
-        ((low <= 0) & (low != high)).any(axis=-1) & ((low > 0) | (high < 0) | (mean > 0)).any(axis=-1)
-    )
-    if not len(rows):
-        return found
-    every, follows = slice(0, None), np.ones((len(rows), low.shape[-1]), bool)
-    for series in (low[rows], high[rows], mean[rows]):
-        past = before(series, 4 * 7, every)
-        slope = middle(past[..., 14:] - past[..., :14]) / 14
-        level = past - slope[..., None] * np.arange(-4 * 7, 0)
-        scatter = middle(np.abs(level - middle(level)[..., None]))
-        follows &= np.abs(series - middle(level[..., -7:])) <= 8 * scatter + np.abs(slope)
-    trends = np.abs(slope) * 4 * 7 > 3 * scatter  # of the mean
-    signed = (low[rows] < 0) | (low[rows] < 0.25 * (high[rows] - low[rows]))
-    found[rows] = follows & trends & signed & (high[rows] > -0.25 * (high[rows] - low[rows]))
     return found
 
 
