@@ -56,23 +56,29 @@ def results_of(
     """The checks of a series, by name. Those that fired on `day` come first, in the order of the alert."""
     named: dict[str, CheckResult] = {}
     for result in evaluation.find(column, metric):
-        name = result.check if result.item is None else f"{result.check}: {result.item}"
+        name = ": ".join(filter(None, [result.check, series_name(result)]))
         while name in named:  # two limits on one series, say
             name += "+"
         named[name] = result
     fired = problems(evaluation, day) if day else []
 
-    def order(name: str) -> tuple[int, bool, bool]:
+    def order(name: str) -> tuple[int, bool, bool, bool]:
         result = named[name]
         verdict = result.verdict(day) if day else None
-        return fired.index(verdict) if verdict in fired else len(fired), result.check != "auto", result.expected is None
+        place = fired.index(verdict) if verdict in fired else len(fired)
+        return place, result.segment is not None, result.check != "auto", result.expected is None
 
     return {name: named[name] for name in sorted(named, key=order)}
 
 
+def series_name(result: CheckResult) -> str:
+    """What tells a series from the others of its column and metric."""
+    return " = ".join(result.segment) if result.segment else result.item or ""
+
+
 def own_result(evaluation: Evaluation, column: str | None, metric: str, day: date | None = None) -> CheckResult | None:
-    """The check to draw where there is room for one."""
-    return next(iter(results_of(evaluation, column, metric, day).values()), None)
+    """The check of all rows to draw where there is room for one."""
+    return next((each for each in results_of(evaluation, column, metric, day).values() if not each.segment), None)
 
 
 def problems(evaluation: Evaluation, day: date) -> list[Verdict]:

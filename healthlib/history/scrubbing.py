@@ -7,16 +7,16 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from healthlib.history.store import Entry
-from healthlib.model.catalogue import METRICS
+from healthlib.model.catalogue import METRICS, metric_of
+from healthlib.model.details import Details
 from healthlib.model.series import SeriesKey
 from healthlib.privacy import REVEALING, Policy, redacted
 from healthlib.privacy.shapes import HIDDEN, without_passwords
 
-_USERS_OWN = ("label", "mute")
 _FIGURES = ("value", "low", "high", "expected", "item")
 _LABELS = "|".join(re.escape(METRICS[name].label) for name in sorted(REVEALING))
 
@@ -46,6 +46,9 @@ class _Secrets:
         for name in (each for each in self.marks if each in text):
             column, plain = re.escape(name), name.replace("\\", "\\\\")
             telling = rf"In {column}, the (?:{_LABELS}) was|(?<![\w.]){column} (?:was|had no) '"
+            telling += rf"|(?:In {column}, |(?<![\w.]){column} held )[^\n;]*? in the rows with "
+            telling += rf"|(?<![\w.]){column} was (?:above|below|before|after) "
+            text = re.sub(rf"( was (?:above|below|before|after) {column}) in .*", r"\1 unusually often.", text)
             text = re.sub(f"(?:{telling}).*", f"{plain} was unusual. Its values are private.", text)
             text = re.sub(rf"(\b(?:have|with) {column} = ).*", rf"\1{HIDDEN}.", text)
         for title in self.checks:
@@ -56,7 +59,7 @@ class _Secrets:
 def scrubbed(batches: Iterable[list[Entry]], rules: Mapping[str, Rules]) -> dict[Entry, Entry]:
     """Each entry that holds something private, with what should replace it."""
     by_table: dict[str, list[Entry]] = defaultdict(list)
-    for entry in (entry for batch in batches for entry in batch if entry.kind not in _USERS_OWN):
+    for entry in (entry for batch in batches for entry in batch if entry.kind != "mute"):
         by_table[entry.table].append(entry)
     found: dict[str, _Secrets] = {}
     changes = {}
@@ -66,7 +69,11 @@ def scrubbed(batches: Iterable[list[Entry]], rules: Mapping[str, Rules]) -> dict
         found[table] = _secrets(bodies.values(), own)
         for entry, body in bodies.items():
             secrets = found[table] if table else _joined(found, body.get("incidents"))
-            if (clean := _cleaned(body, secrets, own)) != body:
+            if entry.kind == "label":  # the user's own words stay
+                clean = body | {key: _cleaned(body[key], secrets, own) for key in body.keys() & {"unaccepted"}}
+            else:
+                clean = _cleaned(body, secrets, own)
+            if clean != body:
                 changes[entry] = replace(entry, body=json.dumps(clean, ensure_ascii=False, separators=(",", ":")))
     return changes
 
@@ -123,8 +130,8 @@ def _cleaned(node: Any, secrets: _Secrets, rules: Rules, key: str = "") -> Any:
         # Other text keeps its addresses, as a message may name its owners by theirs.
         return secrets.text(redacted(node) if key == "error" else node if key == "sql" else without_passwords(node))
     if isinstance(node, list):
-        if len(node) == len(SeriesKey._fields) and node[2] == "value_rate" and node[1] in secrets.marks:
-            node = [*node[:-1], None]
+        if len(node) >= 4 and node[0] == "auto" and isinstance(node[2], str) and node[2] in METRICS:
+            node = _series_key(SeriesKey(*node), secrets)[: len(node)]
         return [_cleaned(each, secrets, rules, key) for each in node]
     if not isinstance(node, dict):
         return node
@@ -132,8 +139,13 @@ def _cleaned(node: Any, secrets: _Secrets, rules: Rules, key: str = "") -> Any:
     clean = {
         secrets.text(name): _cleaned(inner, secrets, rules, name)
         for name, inner in node.items()
-        if name not in dropped and not (name == "columns" and _is_profile(node))
+        if name not in dropped and not (name in ("columns", "details") and _is_profile(node))
     }
+    if "message" in node and _is_private_within(node, secrets):
+        clean["message"] = f"{clean.get('column')} was unusual. Its values are private."
+        clean |= {"segment": dict.fromkeys(clean["segment"], HIDDEN)} if node.get("segment") else {}
+    if _is_profile(node) and node.get("details"):
+        clean["details"] = _details(node["details"], secrets)
     if _is_profile(node):
         clean["columns"] = [
             rules.policy.released(day, node["row_count"], secrets.marks.get(day["name"], 0))
@@ -144,9 +156,39 @@ def _cleaned(node: Any, secrets: _Secrets, rules: Rules, key: str = "") -> Any:
     return clean
 
 
+def _series_key(key: SeriesKey, secrets: _Secrets) -> list[Any]:
+    if key.metric == "value_rate" and key.column in secrets.marks:
+        key = key._replace(item=None)
+    is_private = key.segment and key.segment[0] in secrets.marks
+    return [*key[:-1], [key.segment[0], HIDDEN] if key.segment and is_private else key.segment]
+
+
+def _details(node: dict[str, Any], secrets: _Secrets) -> dict[str, Any] | None:
+    details = Details(**node)
+    shown = {
+        *details.segments,
+        *details.paired,
+        *(name for metric, name in details.figure_names if metric != "null_rate"),
+    }
+    if not secrets.names.isdisjoint([*shown, *details.figures.get("null_rate", ())]):
+        return None
+    if shown.isdisjoint(secrets.marks) and secrets.strays.isdisjoint(value for _, value in details.segment_names):
+        return node
+    return asdict(details.without(secrets.marks, lambda segment: segment[1] not in secrets.strays))
+
+
+def _is_private_within(verdict: Mapping[str, Any], secrets: _Secrets) -> bool:
+    """Whether it tells of a private column's segment, of its figures in one, or of its relation to another."""
+    metric, segment = metric_of(verdict.get("metric", "")), verdict.get("segment") or {}
+    told = [*segment, *[verdict.get("column")] * (metric.name != "null_rate"), verdict.get("item")]
+    return bool(segment or metric.within) and not secrets.marks.keys().isdisjoint(told)
+
+
 def _private_fields(node: Mapping[str, Any], secrets: _Secrets, rules: Rules) -> tuple[str, ...]:
     """Those of a verdict, of damage, or of a query's reading."""
     if "metric" in node and "message" in node:
+        if _is_private_within(node, secrets):
+            return *_FIGURES[:-1], "sql"
         is_private = node.get("column") in secrets.marks and node["metric"] in REVEALING
         value = node.get("value")
         is_stray = isinstance(value, float) and f"{value:.0f}" in secrets.strays

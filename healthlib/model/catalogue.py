@@ -102,6 +102,7 @@ class Metric:
     exact: bool = False  # it is stored as text, to the digit, and may be a time
     of_key: bool = False  # it needs the table's key
     per_value: bool = False  # a category has a series of it for each value
+    within: bool = False  # its only series are of segments, pairs of columns or hours
     clock: bool = False  # a time since the start of the row's day, and not a length of time
     sentence: str | None = None  # how a value is told, with {column}, {item} and {value}; by default by its label
     when_zero: str | None = None  # the same for a value of 0
@@ -157,6 +158,10 @@ def _share(
 
 def _sum(name: str, kinds: frozenset[Kind], sql: str) -> Metric:
     return Metric(name, name, Unit.NUMBER, kinds, sql, public=False)
+
+
+def _within(name: str, label: str, unit: Unit, kinds: frozenset[Kind], rank: int, harm: Harm) -> Metric:
+    return Metric(name, label, unit, kinds, watch=Watch(Scale.SHARE, 0, rank, harm=harm), public=False, within=True)
 
 
 def _deviation(total: str, squares: str, of: Formula) -> Formula:
@@ -416,6 +421,17 @@ _ENTRIES = [
         watch=replace(_JUNK, floor=0.2),
         public=False,
     ),
+    # The rest are of what lies within a day: see checks/within.
+    _within("segment_rate", "share of the rows", Unit.SHARE, COUNTABLE, 4, Harm.FALL),
+    _within("value_mix", "mix of values", Unit.NUMBER, frozenset({Kind.TEXT, Kind.BOOLEAN}), 8, Harm.NONE),
+    _within("correlation", "correlation with another column", Unit.NUMBER, NUMBERS | TIMES, 8, Harm.FALL),
+    _within("determines", "hold on another column", Unit.SHARE, COUNTABLE, 8, Harm.FALL),
+    _within("determined_by", "dependence on another column", Unit.SHARE, COUNTABLE, 8, Harm.FALL),
+    _within("above_rate", "share above another column", Unit.SHARE, NUMBERS | TIMES, 8, Harm.RISE),
+    _within("below_rate", "share below another column", Unit.SHARE, NUMBERS | TIMES, 8, Harm.RISE),
+    _within("hours_rate", "share of the rows in some hours", Unit.SHARE, TABLE, 3, Harm.FALL),
+    _within("mean_hour", "average hour", Unit.NUMBER, TABLE, 3, Harm.EITHER),
+    _within("copied_rate", "share of columns that repeat an earlier day", Unit.SHARE, TABLE, 1, Harm.RISE),
 ]
 
 METRICS = {metric.name: metric for metric in _ENTRIES}

@@ -1,8 +1,110 @@
-"""What is measured within a day, beside each column's totals."""
+"""What is measured within a day, beside each column's totals: figures by segment, and of pairs of columns.
 
-from dataclasses import dataclass
+There are thousands of them, so they are stored packed, and reading a day costs little until they are judged.
+"""
+
+import zlib
+from base64 import b64decode, b64encode
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+SEGMENT_ROWS, PAIR_ROWS = 3000, 400  # about this many rows of a larger day are sampled
+FEWEST_ROWS = 8  # nothing is kept of a smaller segment, and no average of fewer values
+
+COUNTED = ("null_rate", "not_finite_rate", "zero_rate", "negative_rate", "stand_in_rate")  # stored as rows
+AVERAGED = ("magnitude", "mean_length", "mean_offset", "value_mix")  # the first as its logarithm
+PAIR_FIGURES = ("correlation", "above_rate", "determines", "repeats")
+
+Grid = NDArray[np.float64]
+Segment = tuple[str, str]  # a column, and one of its values
 
 
 @dataclass(frozen=True, slots=True)
 class Details:
-    pass
+    segments: dict[str, tuple[str, ...]] = field(default_factory=dict)  # the values of each column that splits the rows
+    figures: dict[str, tuple[str, ...]] = field(default_factory=dict)  # the columns that have each metric
+    by_segment: str = ""
+    paired: tuple[str, ...] = ()
+    by_pair: str = ""
+
+    @property
+    def segment_names(self) -> list[Segment]:
+        return [(by, value) for by, values in self.segments.items() for value in values]
+
+    @property
+    def figure_names(self) -> list[tuple[str, str]]:
+        return [(metric, column) for metric, columns in self.figures.items() for column in columns]
+
+    @property
+    def segment_grid(self) -> Grid:
+        """(figure, segment). The rows come before the figures, and the whole sample before the segments."""
+        return _unpacked(self.by_segment).reshape(-1, 1 + sum(map(len, self.segments.values())))
+
+    @property
+    def pair_grid(self) -> Grid:
+        """(one of PAIR_FIGURES, column, other column)."""
+        return _unpacked(self.by_pair).reshape(len(PAIR_FIGURES), len(self.paired), len(self.paired))
+
+    def without(self, private: Collection[str], keeps: Callable[[Segment], bool] = lambda segment: True) -> "Details":
+        """Of a private column, only the empty values are still counted."""
+        segments = {at: each for at, each in enumerate(self.segment_names, 1) if each[0] not in private and keeps(each)}
+        figures = {
+            at: (metric, column)
+            for at, (metric, column) in enumerate(self.figure_names, 1)
+            if column not in private or metric == "null_rate"
+        }
+        paired = {at: name for at, name in enumerate(self.paired) if name not in private}
+        return details_of(
+            segments.values(),
+            figures.values(),
+            self.segment_grid[[0, *figures]][:, [0, *segments]] if segments else np.zeros(0),
+            paired.values(),
+            self.pair_grid[:, list(paired)][:, :, list(paired)],
+        )
+
+
+def details_of(
+    segments: Collection[Segment],
+    figures: Collection[tuple[str, str]],
+    by_segment: Grid,
+    paired: Collection[str],
+    by_pair: Grid,
+) -> Details:
+    """The segments of one column must stand together, and so must the figures of one metric."""
+    split = (_grouped(segments), _grouped(figures), _packed(by_segment)) if segments else ({}, {}, "")
+    return Details(*split, tuple(paired), _packed(by_pair))
+
+
+def values_behind(figures: Sequence[tuple[str, str]], grid: Grid) -> Grid:
+    """For each figure and segment of a `segment_grid`, how many values it rests on."""
+    places = {each: at for at, each in enumerate(figures, 1)}
+    padded = np.concatenate([np.nan_to_num(grid), np.zeros_like(grid[:1])])
+    found = np.repeat(grid[:1], len(figures), axis=0)
+    for left_out, metrics in (
+        ("null_rate", (*COUNTED[1:], *AVERAGED)),
+        ("not_finite_rate", AVERAGED),
+        ("zero_rate", ("magnitude",)),
+    ):
+        found -= padded[[places.get((left_out, name), -1) if metric in metrics else -1 for metric, name in figures]]
+    return found
+
+
+def _grouped(pairs: Collection[tuple[str, str]]) -> dict[str, tuple[str, ...]]:
+    found: dict[str, list[str]] = {}
+    for group, name in pairs:
+        found.setdefault(group, []).append(name)
+    return {group: tuple(names) for group, names in found.items()}
+
+
+def _packed(grid: Grid) -> str:
+    """Rounding leaves most bytes zero, and those of one significance compress best together."""
+    rounded = np.where(np.isfinite(grid), np.round(grid * 256) / 256 + 0.0, np.nan).astype("<f4", order="C")
+    return b64encode(zlib.compress(rounded.reshape(-1, 1).view(np.uint8).T.tobytes())).decode() if grid.size else ""
+
+
+def _unpacked(text: str) -> Grid:
+    planes = np.frombuffer(zlib.decompress(b64decode(text)) if text else b"", np.uint8).reshape(4, -1)
+    return np.frombuffer(planes.T.tobytes(), "<f4").astype(float)

@@ -19,7 +19,10 @@ JOINED = 10
 def day_batches(days: DayRange, layout: Layout, dialect: Dialect) -> list[DayRange]:
     if layout.order is not Order.BY_DAY or not layout.rows:
         return [days]
-    step = min(len(days), max(1, dialect.rows_per_query * len(days) // layout.rows))
+    return _cut(days, min(len(days), max(1, dialect.rows_per_query * len(days) // layout.rows)))
+
+
+def _cut(days: DayRange, step: int) -> list[DayRange]:
     return [
         replace(days, first=first, last=min(first + days.period * (step - 1), days.last))
         for first in list(days)[::step]
@@ -36,6 +39,13 @@ def joined(batches: Sequence[DayRange]) -> list[DayRange]:
     """Longer batches, for columns of few values: there, planning a query costs as much as running it."""
     groups = (batches[start : start + JOINED] for start in range(0, len(batches), JOINED))
     return [replace(group[0], last=group[-1].last) for group in groups]
+
+
+def sample_batches(days: DayRange, layout: Layout, dialect: Dialect, cells: int) -> list[DayRange]:
+    """A day's sample has so many `cells` in memory, so even scattered rows are taken some months at a time."""
+    batches = day_batches(days, layout, dialect)
+    step = len(joined(batches)[0] if dialect.columnar else batches[0])
+    return _cut(days, max(1, min(step, CELLS_PER_QUERY // max(cells, 1))))
 
 
 def column_batches(targets: Sequence[Target], rows: int | None, dialect: Dialect) -> list[tuple[Target, ...]]:

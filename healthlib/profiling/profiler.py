@@ -10,7 +10,7 @@ from healthlib.errors import QueryError, TooLargeError
 from healthlib.model.days import DayRange
 from healthlib.model.profiles import DayProfile
 from healthlib.profiling.day_sql import rows_of
-from healthlib.profiling.plan import column_batches, day_batches, has_few_values, joined
+from healthlib.profiling.plan import column_batches, day_batches, has_few_values, joined, sample_batches
 from healthlib.profiling.privacy import policy_of, released
 from healthlib.profiling.query import Measured, Query
 from healthlib.profiling.tally import Tally, identity
@@ -26,6 +26,9 @@ from healthlib.profiling.targets import (
     row_target,
     unknown_names,
 )
+from healthlib.profiling.within.choice import Choice, Known
+from healthlib.profiling.within.query import DetailsQuery, Joined
+from healthlib.profiling.within.release import released_details
 from healthlib.sources.base import Layout, Relation, Source
 
 ROWS_WORTH_SPARING = 100_000
@@ -46,12 +49,12 @@ class Profiler:
         self.unknown_names = unknown_names(described, self.table)
         self.relation = narrow(described, self.table, self.dialect)
 
-    def queries(self, days: DayRange) -> list[Query]:
+    def queries(self, days: DayRange) -> list[Query | Joined]:
         """What would run, were the layout unknown. Planning them reads no rows."""
         targets, _ = self._targets(self.relation, days)
-        return self._plan(
-            self.relation, [days], [*targets, row_target(self.relation, self.dialect)], None, undated=True
-        )
+        whole_row = row_target(self.relation, self.dialect)
+        queries = self._plan(self.relation, [days], [*targets, whole_row], None, undated=True)
+        return [*map(self._with_details, queries[:1]), *queries[1:]]
 
     def measure(
         self, days: DayRange, now: datetime, earlier: Sequence[DayProfile] = (), progress: Progress | None = None
@@ -88,7 +91,48 @@ class Profiler:
             )
             for position, day in enumerate(days)
         ]
+        known = Known(table, earlier, profiles_by_day)
+        choice = known.choice(columns)
+        if not self.source.metered:
+            self._sample(relation, days, layout, choice, found)
+        profiles_by_day = [
+            replace(each, details=released_details(each, found.sampled[each.day], known, choice.splits))
+            if each.day in found.sampled
+            else each
+            for each in profiles_by_day
+        ]
         return Measurement(profiles_by_day, layout.undated or found.rows.get(None, 0))
+
+    def _sample(self, relation: Relation, days: DayRange, layout: Layout, choice: Choice, found: Tally) -> None:
+        """The details, once the totals have shown which are worth measuring."""
+        unique = found.unique_column(days)
+        hashed = row_target(replace(relation, columns=(unique,)) if unique else relation, self.dialect)
+        queries = [
+            DetailsQuery(Query(relation, self.dialect, self.table.zone, batch, (hashed,)), choice, rows)
+            for batch in sample_batches(days, layout, self.dialect, choice.cells(max(found.rows.values(), default=0)))
+            if (choice.splits or choice.paired)
+            and (rows := {day: found.rows[day] for day in batch if day in found.rows})
+        ]
+        pool = ThreadPoolExecutor(layout.at_once)
+        try:
+            for sampled in pool.map(lambda query: query.read(self.source.run(query.sql)), queries):
+                found.sampled |= sampled
+        except QueryError as error:
+            self._note_no_details(error)
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def _with_details(self, query: Query, earlier: Sequence[DayProfile] = ()) -> Query | Joined:
+        """Where each statement is paid for by the columns that it reads, the details go into that of the totals."""
+        if not self.source.metered:
+            return query
+        choice = Known(self.table, earlier).choice([each for each in query.targets if each.role is Role.COLUMN])
+        base = replace(query, targets=(row_target(query.relation, self.dialect),), undated=False)
+        return Joined(query, DetailsQuery(base, choice)) if choice.splits or choice.paired else query
+
+    def _note_no_details(self, error: QueryError) -> None:
+        note = f"Segments and relations could not be measured: {error}"
+        self.relation = replace(self.relation, notes=tuple(dict.fromkeys([*self.relation.notes, note])))
 
     def _targets(self, relation: Relation, days: DayRange) -> tuple[list[Target], Target | None]:
         """The columns, the hour, and a key of several if there is one; and whichever of these is the key."""
@@ -154,6 +198,14 @@ class Profiler:
 
     def _run(self, query: Query, found: Tally) -> None:
         query = replace(query, targets=tuple(map(found.without_needless_values, query.targets)))
+        if isinstance(both := self._with_details(query, found.stored), Joined):
+            try:
+                totals, details = both.read(self.source.run(both.sql))
+                found.add(totals)
+                found.sampled |= details
+                return
+            except QueryError as error:
+                self._note_no_details(error)
         try:
             found.add(self._fetch(query))
         except QueryError as error:

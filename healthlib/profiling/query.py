@@ -20,7 +20,7 @@ from healthlib.sources.base import Dialect, Relation, Row
 MAX_VALUE_LENGTH = 200
 
 _CASE_WIDTH = 16
-_COUNTED = [metric for metric in METRICS.values() if metric.sql]
+SUMMED = [metric for metric in METRICS.values() if metric.sql]
 _LARGEST_ADDEND = 1e286  # most engines raise on overflow, so a day with a larger number has no sum
 _ORDERED = NUMBERS | TIMES | {Kind.CLOCK}
 
@@ -61,9 +61,9 @@ class Query:
 
     def read(self, row: Row) -> Measured:
         number, day, rows, low, high, top, *figures = row
-        target, counted = self.targets[number], _COUNTED
+        target, counted = self.targets[number], SUMMED
         if self.dialect.columnar:
-            figures, counted = figures[0], [metric for metric in _COUNTED if _applies(metric, target)]
+            figures, counted = figures[0], [metric for metric in SUMMED if _applies(metric, target)]
         metrics = {
             metric.name: int(figure) if metric.is_whole else float(figure)
             for metric, figure in zip(counted, figures, strict=True)
@@ -86,39 +86,39 @@ class Query:
         return not self.relation.time or (len(self.days) == 1 and not self.undated)
 
     @property
-    def _day(self) -> str:
+    def day(self) -> str:
         if self._one_day or not self.relation.time:
             return str((self.days.first - EPOCH).days)
         return day_number(self.relation.time, self.days, self.zone, self.dialect)
 
     @property
-    def _source(self) -> str:
+    def source(self) -> str:
         return (
             f"FROM {self.relation.sql} WHERE {rows_of(self.relation, self.days, self.zone, self.dialect, self.undated)}"
         )
 
     def _branch(self, number: int, target: Target) -> str:
         """Rows of (c, d, v0, n, filled) for one column."""
-        value, time = _value(target), self.relation.time
+        value, time = target.value, self.relation.time
         if target.approximate:
-            counts = f"SELECT {self._day} AS d, {value} AS v0, 1 AS n {self._source}"
+            counts = f"SELECT {self.day} AS d, {value} AS v0, 1 AS n {self.source}"
         elif self._one_day:
-            counts = f"SELECT {self._day} AS d, {value} AS v0, COUNT(*) AS n {self._source} GROUP BY 2"
+            counts = f"SELECT {self.day} AS d, {value} AS v0, COUNT(*) AS n {self.source} GROUP BY 2"
         elif time and time.kind is Kind.DATE and self.days.period == DAILY:
             # Grouping by the date itself spares numbering every row's day.
             day = f"{time.sql} - DATE '{EPOCH}'"
-            counts = f"SELECT {day} AS d, {value} AS v0, COUNT(*) AS n {self._source} GROUP BY {time.sql}, 2"
+            counts = f"SELECT {day} AS d, {value} AS v0, COUNT(*) AS n {self.source} GROUP BY {time.sql}, 2"
         else:
-            counts = f"SELECT {self._day} AS d, {value} AS v0, COUNT(*) AS n {self._source} GROUP BY 1, 2"
+            counts = f"SELECT {self.day} AS d, {value} AS v0, COUNT(*) AS n {self.source} GROUP BY 1, 2"
         return f"SELECT {number} AS c, d, v0, n, {target.is_filled('v0')} AS filled FROM ({counts}) AS counts"
 
     def _stack(self, group: Numbered) -> str:
         """Rows of (c, d, v0, v1, ..., n, filled), with a slot `v` for each type, from one scan of all columns."""
         slots = _slots(group)
-        picked = ", ".join(f"{_value(target)} AS c{number}" for number, target in group)
+        picked = ", ".join(f"{target.value} AS c{number}" for number, target in group)
         spread = ", ".join(f"{_pick([number for number, _ in members])} AS {slot}" for slot, members in slots.items())
         rows = (
-            f"FROM (SELECT {self._day} AS d, {picked} {self._source}{self.dialect.fence}) AS picked\n"
+            f"FROM (SELECT {self.day} AS d, {picked} {self.source}{self.dialect.fence}) AS picked\n"
             f"    CROSS JOIN {self.dialect.series.format(group[-1][0])}"
         )
         if len(group) <= group[-1][0]:
@@ -147,7 +147,7 @@ class Query:
             *self._texts(group, kinds),
         ]
         figures = {}
-        for metric in _COUNTED:
+        for metric in SUMMED:
             sql = metric.sql if any(_applies(metric, target) for _, target in group) else None
             if metric.name == "cardinality" and group[0][1].approximate:
                 count = (dialect.approximate_count or "").format
@@ -221,12 +221,6 @@ class Query:
 
     def _text(self, sql: str) -> str:
         return f"CAST({sql} AS {self.dialect.text_type})"
-
-
-def _value(target: Target) -> str:
-    if target.column.kind is Kind.OTHER:
-        return f"CASE WHEN {target.column.sql} IS NOT NULL THEN TRUE END"
-    return target.column.sql
 
 
 def _applies(metric: Metric, target: Target) -> bool:

@@ -2,14 +2,16 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import date
 
 from healthlib.model.catalogue import METRICS, Unit
-from healthlib.model.profiles import MAX_VALUES, ColumnProfile, DayProfile
+from healthlib.model.profiles import MAX_VALUES, ColumnProfile, DayProfile, Kind
 from healthlib.profiling.query import Measured
 from healthlib.profiling.targets import Role, Target, Values
+from healthlib.profiling.within.query import Sampled
+from healthlib.sources.base import Column
 
 
 def identity(target: Target) -> tuple[Role, str]:
@@ -22,6 +24,8 @@ class Tally:
         self.results: dict[tuple[tuple[Role, str], date | None], Measured] = {}
         self.errors: dict[tuple[tuple[Role, str], date], str] = {}
         self.earlier: dict[str, list[ColumnProfile]] = defaultdict(list)
+        self.stored = earlier
+        self.sampled: dict[date, Sampled] = {}
         self._unique_days: set[date | None] = set()
         self._cardinalities: dict[str, list[float]] = defaultdict(list)
         self._variety = variety
@@ -49,6 +53,17 @@ class Tally:
 
     def has_unique_column(self, day: date) -> bool:
         return day in self._unique_days or day not in self.rows
+
+    def unique_column(self, days: Iterable[date]) -> Column | None:
+        """One that tells nearly all rows of these days apart, and is much cheaper to hash than they are."""
+        targets = {each.target for each in self.results.values() if each.target.role is Role.COLUMN}
+        for target in sorted(targets, key=lambda each: (each.column.kind is not Kind.INTEGER, each.column.name)):
+            days_of = ((self.column(target, day).metrics, self.rows.get(day, 0)) for day in days)
+            if target.column.kind is not Kind.OTHER and all(
+                metrics.get("cardinality", 0) >= 0.99 * rows for metrics, rows in days_of
+            ):
+                return target.column
+        return None
 
     def column(self, target: Target, day: date) -> ColumnProfile:
         name, type_, kind = target.column.name, target.column.type, target.column.kind

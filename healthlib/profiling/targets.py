@@ -44,6 +44,11 @@ class Target:
     approximate: bool = False
     unless: str | None = None  # a template for a further condition under which a value is empty
 
+    @property
+    def value(self) -> str:
+        sql = self.column.sql
+        return f"CASE WHEN {sql} IS NOT NULL THEN TRUE END" if self.column.kind is Kind.OTHER else sql
+
     def is_filled(self, operand: str) -> str:
         listed = f" AND {operand} NOT IN ({', '.join(self.empty)})" if self.empty else ""
         further = f" AND NOT {self.unless.format(operand)}" if self.unless else ""
@@ -90,12 +95,17 @@ def unknown_names(relation: Relation, table: Table) -> dict[str, str]:
         "keep_values": table.keep_values,
         "private": table.private,
         "approximate": approximate,
+        "segments": table.segments or (),
     }
     unknown: dict[str, str] = {}
     for setting, names in settings.items():
         for name in set(names) - {EVERY}:
             try:
-                find_column(relation.columns, name, setting)
+                column = find_column(relation.columns, name, setting)
+                if setting == "segments" and policy_of(table).hides(column.name, column.kind):
+                    raise SourceError(
+                        f"{name} is private, so it has no segments. To allow them, add it to keep_values."
+                    )
             except SourceError as error:
                 unknown.setdefault(name, str(error))
     return unknown

@@ -31,11 +31,13 @@ class Dialect:
     quote: Callable[[str], str]  # an identifier
     string: Callable[[str], str]  # a text literal
     float_type: str
+    integer_type: str  # which a boolean can be cast to
     text_type: str
     time_types: Mapping[Kind, str]  # the keyword before a literal of each of TIMES
     epoch: Mapping[Kind, str]  # seconds since 1970 as a float, for each of TIMES; no zone reads as UTC
     finite: Mapping[Kind, str]  # only for kinds that can be infinite or NaN
     octets: str  # the length of text in bytes
+    code_point: str  # of the first character of text
     series: str  # a relation whose column `c` counts from 0 to {0}
     row: str  # one value that is equal for equal rows, from a list of expressions
     row_hash: str  # the same, where a 64-bit hash will do

@@ -6,6 +6,7 @@ from datetime import date
 
 from healthlib.checks.inputs import NEW_COLUMN_DAYS, CheckInputs
 from healthlib.checks.tuning.trials import Rule, Setting, Trial, trial
+from healthlib.checks.within import Within
 from healthlib.config import EVERY, Check, Config, Table, fold, match_name
 from healthlib.config.editing import Change, Edit, propose, put_check, set_keys
 from healthlib.errors import ConfigError, nearest
@@ -34,7 +35,11 @@ def choices(inputs: CheckInputs, column: str | None) -> dict[str, list[Rule]]:
         raise ConfigError(f"{inputs.table.name} has no column '{column}'. {nearest(column, inputs.panel.columns)}")
     days = None if column is None else inputs.panel.columns[column]
     found: dict[str, list[Rule]] = {}
+    within = {key.metric for key in Within(inputs).series(column)}
     for name, metric in METRICS.items():
+        if metric.within:
+            found |= {name: ["auto"]} if name in within else {}
+            continue
         fits = bool(metric.kinds & days.kinds) if days else not metric.kinds
         if not fits or (metric.of_key and not inputs.table.key):
             continue

@@ -168,7 +168,7 @@ def test_a_wide_table_of_every_type_is_read_once(mock, source):
     with source() as opened:
         found = Profiler(opened).measure(DayRange(day(0), day(89)), NOW)
     [job] = mock.ran
-    assert job["query"]["query"].count("`p.shop.orders`") == 1
+    assert job["query"]["query"].count("`p.shop.orders`") == 3  # the totals, the sample, and its days' sizes
     assert "f16.b.c" in {column.name for column in found.profiles[0].columns}
 
 

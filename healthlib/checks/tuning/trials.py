@@ -16,6 +16,7 @@ from healthlib.checks.evaluation import Evaluation, settled
 from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.results import ALERT, OK, CheckResult
 from healthlib.checks.rules.metrics import rule_results
+from healthlib.checks.within import Within
 from healthlib.config import EVERY, Check
 from healthlib.config.reading import explain
 from healthlib.config.values import parse_limit
@@ -31,6 +32,7 @@ MULTIPLIERS = (1.0, 1.25, 1.5, 2.0, 2.5, 3.0, 4.0, 5.0, 6.0, 8.0, 10.0, 15.0, 20
 SENSITIVITIES = (3.0, 2.5, 2.0, 1.75, 1.5, 1.25, 1.0, 0.8, 0.6, 0.5, 0.4, 0.25)
 DROPS = (2, 5, 10, 15, 20, 25, 30, 40, 50, 60, 70, 80, 90, 95)  # percent
 SUSPECT_SENSITIVITY = 0.7
+QUIET_SERIES = 12  # of segments or pairs, shown though they never fire
 POWER_DAYS = 0.9  # a fault counts as caught if it would be on this share of days
 
 
@@ -125,7 +127,7 @@ class Trial:
 
     @property
     def results(self) -> tuple[CheckResult, ...]:
-        """One, except for `value_rate`, which has one for each value, and a rule on every column."""
+        """One for each value, pair or column that the rule is on, and for each segment in which it fired."""
         return self.evaluation.results
 
     @property
@@ -138,6 +140,9 @@ def trial(inputs: CheckInputs, setting: Setting) -> Trial:
     replay = _replayer(inputs, setting)
     results = replay(setting)
     suspect = _suspect_days(inputs, setting)
+    if setting.rule == "auto":
+        clear = replay(replace(setting, sensitivity=SUSPECT_SENSITIVITY))
+        suspect |= {day for result in clear for day in result.days_with(ALERT)}
     labels = {label.day: label.kind for label in inputs.labels}
     fine = {
         day
@@ -151,7 +156,9 @@ def trial(inputs: CheckInputs, setting: Setting) -> Trial:
         _outcome(inputs, setting, results, fine),
         sweep,
         _recommend(sweep, unlabelled, _judged_days(results, fine)),
-        _power(setting, results, [day in fine for day in inputs.days]),
+        _power(
+            setting, [each for each in results if not each.segment] or results, [day in fine for day in inputs.days]
+        ),
     )
 
 
@@ -173,11 +180,23 @@ def _replayer(inputs: CheckInputs, setting: Setting) -> Callable[[Setting], list
         return cache(lambda each: list(rule_results(inputs, each.check(inputs.table.name))))
     if not 0.1 <= setting.sensitivity <= 10:
         raise ConfigError("A sensitivity runs from 0.1 to 10.")
-    if not (found := auto_forecasts(inputs, setting.key)):
+    within = Within(inputs)
+    own = [key for key in within.series(setting.column) if key.metric == setting.metric]
+    if not (found := auto_forecasts(inputs, setting.key)) and not own:
         raise ConfigError(
             f"The automatic monitoring does not watch {setting.metric} here. Choose another metric or rule."
         )
-    return cache(lambda each: found[0].results(lambda column, metric: each.sensitivity))
+
+    @cache
+    def replay(tried: Setting) -> list[CheckResult]:
+        def level(*series: Any) -> float:
+            return tried.sensitivity if series == tried.key[1:3] else inputs.table.sensitivity_of(*series)
+
+        parts = within.results(level, () if found else own[:QUIET_SERIES]) if own else []
+        whole = found[0].results(level) if found else []
+        return [*whole, *(each for each in parts if (each.column, each.metric) == tried.key[1:3])]
+
+    return replay
 
 
 def _candidates(setting: Setting, results: Sequence[CheckResult]) -> list[Setting]:

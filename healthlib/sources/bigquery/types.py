@@ -35,6 +35,7 @@ DIALECT = Dialect(
     quote=name_of,
     string=text_of,
     float_type="FLOAT64",
+    integer_type="INT64",
     text_type="STRING",
     time_types={Kind.DATE: "DATE", Kind.DATETIME: "DATETIME", Kind.INSTANT: "TIMESTAMP"},
     epoch={
@@ -44,6 +45,7 @@ DIALECT = Dialect(
     },
     finite={Kind.FLOAT: "NOT (IS_NAN({0}) OR IS_INF({0}))"},
     octets="BYTE_LENGTH({0})",
+    code_point="UNICODE({0})",
     series="UNNEST(GENERATE_ARRAY(0, {0})) AS c",
     row="TO_JSON_STRING(STRUCT({0}))",
     row_hash="FARM_FINGERPRINT(TO_JSON_STRING(STRUCT({0})))",

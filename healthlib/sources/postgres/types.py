@@ -12,6 +12,7 @@ DIALECT = Dialect(
     quote=name_of,
     string=text_of,
     float_type="DOUBLE PRECISION",
+    integer_type="INTEGER",
     text_type="TEXT",
     time_types={Kind.DATE: "DATE", Kind.DATETIME: "TIMESTAMP", Kind.INSTANT: "TIMESTAMPTZ"},
     epoch={
@@ -24,6 +25,7 @@ DIALECT = Dialect(
         **dict.fromkeys([Kind.FLOAT, Kind.DECIMAL], "({0} > '-Infinity' AND {0} < 'Infinity')"),  # NaN sorts last
     },
     octets="octet_length(convert_to({0}, 'UTF8'))",
+    code_point="ascii({0})",
     # Naming the row's day keeps the table on the outside of the join, where it is scanned once.
     series="LATERAL (SELECT generate_series(0, {0}) AS c, picked.d AS anchor) AS k",
     row="CAST(ROW({0}) AS TEXT)",

@@ -115,12 +115,12 @@ def _replay(visit: Visit, tried: Trial) -> date | None:
         ("Labelled incidents caught", f"{outcome.caught} of {labelled}" if labelled else "none labelled"),
     ]
     text.facts(figures, large=True)
-    if not (results := {each.item or "": each for each in frames_tuning.by_trouble(tried)}):
+    if not (results := {frames.series_name(each) or "All rows": each for each in frames_tuning.by_trouble(tried)}):
         text.notice("There is no series to replay yet. Choose another metric.")
         return None
     item = next(iter(results))
     if len(results) > 1:
-        item = links.choice("Value", "check", sorted(results), item)
+        item = links.choice("Series", "check", sorted(results), item)
     day = links.get_day("day")
     day = day if day and day in inputs.days else None
     links.hold("day", str(day) if day else None)

@@ -1,0 +1,1 @@
+"""Measure what lies within a day: its segments, and how its columns go together."""

@@ -1,0 +1,257 @@
+"""The one query for the details of some days, from a sample of each day's rows that a hash picks.
+
+It returns rows of (c, d, n, label, figures), where `c` tells the part: see `read`.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date
+from functools import cached_property
+from itertools import combinations
+
+import numpy as np
+
+from healthlib.model.catalogue import METRICS
+from healthlib.model.days import DAY, EPOCH
+from healthlib.model.details import COUNTED, FEWEST_ROWS, PAIR_FIGURES, PAIR_ROWS, SEGMENT_ROWS, Grid
+from healthlib.model.profiles import MAX_VALUES, NUMBERS, TIMES, Kind
+from healthlib.profiling.day_sql import utc_offset
+from healthlib.profiling.privacy import MAX_CATEGORIES
+from healthlib.profiling.query import MAX_VALUE_LENGTH, SUMMED, Measured, Query
+from healthlib.profiling.targets import Target
+from healthlib.profiling.within.choice import Choice
+from healthlib.sources.base import Row
+
+FEWEST_PAIRS = 20  # rows, of which a relation says something
+
+_HASHES = 2**30
+_UNKNOWN = -9  # BigQuery returns no array that holds a NULL
+_PAIRS, _REPEATS = 10_000, 20_000  # values of `c`, past those of the splits
+_TERMS = re.compile(r"\b(filled|finite|x|t|octets)\b")
+
+
+@dataclass
+class Sampled:
+    """What came back for one day. The figures of a segment begin with its rows."""
+
+    choice: Choice
+    whole: list[float] = field(default_factory=list)
+    segments: dict[tuple[str, str], list[float]] = field(default_factory=dict)
+    pairs: Grid = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.pairs = np.full((len(PAIR_FIGURES), *[len(self.choice.paired)] * 2), np.nan)
+
+
+@dataclass(frozen=True)
+class DetailsQuery:
+    base: Query  # its one target is the hash
+    choice: Choice
+    rows: Mapping[date, int] | None = None  # of each day; without them, the query counts them
+
+    @property
+    def sql(self) -> str:
+        parts, tables = [], [f"healthlib_sample AS ({self._sample()})"]
+        if self.choice.splits:
+            parts.append(self._segments())
+        if self.choice.paired:
+            tables.append(f"healthlib_ranks AS ({self._ranks()})")
+            parts += [self._pairs(), *([self._repeats()] if self.choice.repeating else [])]
+        return "WITH " + ",\n".join(tables) + "\n" + "\nUNION ALL\n".join(parts)
+
+    def read(self, rows: Iterable[Row]) -> dict[date, Sampled]:
+        found: dict[date, Sampled] = {}
+        choice, size = self.choice, len(self.choice.paired)
+        counted = np.array([True, *(each not in choice.absent for each in choice.figures)])
+        variances: dict[date, Grid] = {}
+        for part, number, count, label, listed in sorted(rows, key=lambda row: row[0]):
+            day = EPOCH + DAY * int(number)
+            sampled, figures = found.get(day) or found.setdefault(day, Sampled(choice)), np.array(listed, float)
+            if part < _PAIRS:
+                cells = np.zeros(len(counted))
+                cells[counted] = [count, *figures[1:]]
+                if part:
+                    sampled.segments[choice.splits[part - 1].column.name, label] = cells.tolist()
+                else:
+                    sampled.whole = cells.tolist()
+                continue
+            figures[figures == _UNKNOWN] = np.nan
+            with np.errstate(all="ignore"):
+                if part == _PAIRS:
+                    variances[day] = np.where(figures[:size] >= FEWEST_PAIRS, figures[size : 2 * size], np.nan)
+                    self._read_pairs(figures, sampled.pairs)
+                else:
+                    at, (repeats, squares) = self._repeating[part - _REPEATS], figures.reshape(2, size)
+                    explained = np.clip(1 - squares / 2 / repeats / variances[day], 0, 1)
+                    is_known = (repeats >= FEWEST_ROWS) & (variances[day] > 0) & (np.arange(size) != at)
+                    sampled.pairs[2:, at] = np.where(is_known, [explained, repeats], np.nan)
+        return found
+
+    def _read_pairs(self, figures: Grid, grid: Grid) -> None:
+        size = len(self.choice.paired)
+        first, second = np.array(self._comparable, int).reshape(-1, 2).T
+        correlation, above, below = np.where(
+            np.minimum(figures[first], figures[second]) >= FEWEST_PAIRS, figures[2 * size :].reshape(3, -1), np.nan
+        )
+        grid[0, first, second] = correlation
+        # A number is neither before nor after a time. The share is stored in thousandths, to outlast rounding.
+        is_time = np.array([each.column.kind in TIMES for each in self.choice.paired])
+        alike = np.where(is_time[first] == is_time[second], 1000, np.nan)
+        grid[1, first, second], grid[1, second, first] = np.round(above * alike), np.round(below * alike)
+
+    @cached_property
+    def _columns(self) -> dict[Target, int]:
+        choice = self.choice
+        measured = (target for metric, target in choice.figures if (metric, target) not in choice.absent)
+        return {each: at for at, each in enumerate(dict.fromkeys([*choice.splits, *measured, *choice.paired]))}
+
+    @cached_property
+    def _comparable(self) -> list[tuple[int, int]]:
+        paired = enumerate(self.choice.paired)
+        return list(combinations([at for at, each in paired if each.column.kind in NUMBERS | TIMES], 2))
+
+    @cached_property
+    def _repeating(self) -> list[int]:
+        return [self.choice.paired.index(each) for each in self.choice.repeating]
+
+    def _sample(self) -> str:
+        """`place` is about where a row would stand among those of its day, were they sorted by their hash."""
+        base, dialect = self.base, self.base.dialect
+        day, source = f"CAST({base.day} AS {dialect.integer_type})", base.source
+        hashed = f"({base.targets[0].column.sql} & {_HASHES - 1})"
+        values = ", ".join(f"{target.value} AS v{at}" for target, at in self._columns.items())
+        size, sizes = (
+            "day_rows",
+            f" JOIN (SELECT {day} AS d, COUNT(*) AS day_rows {source} GROUP BY 1) AS sizes USING (d)",
+        )
+        if self.rows:
+            branches = " ".join(f"WHEN {(each - EPOCH).days} THEN {rows}" for each, rows in self.rows.items())
+            size, sizes = f"CASE d {branches} END", ""
+            if (least := min(self.rows.values())) > SEGMENT_ROWS:  # this much can be told before the rest is read
+                source += f" AND {hashed} <= {_HASHES * SEGMENT_ROWS // least}"
+        picked = f"(SELECT {day} AS d, {hashed} AS h, {values} {source}{dialect.fence}) AS picked{sizes}"
+        placed = f"SELECT picked.*, CAST(h AS {dialect.float_type}) / {_HASHES} * {size} AS place FROM {picked}"
+        return f"SELECT * FROM ({placed}) AS placed WHERE place < {SEGMENT_ROWS if self.choice.splits else PAIR_ROWS}"
+
+    def _rows(self, most: int, used_in: Sequence[str]) -> str:
+        used = set(re.findall(r"\w+", " ".join(used_in)))
+        known = (self._terms(target, at) for target, at in self._columns.items())
+        terms = ", ".join(f"{sql} AS {name}" for each in known for name, sql in each.items() if name in used)
+        return f"(SELECT d, h, {terms}\nFROM healthlib_sample WHERE place < {most}{self.base.dialect.fence}) AS terms"
+
+    def _terms(self, target: Target, at: int) -> dict[str, str]:
+        """The names that the catalogue's conditions use, each with the column's number."""
+        base, value, kind = self.base, f"v{at}", target.column.kind
+        dialect, filled = base.dialect, target.is_filled(value)
+        finite = dialect.finite.get(kind, "TRUE").format(value)
+        terms = {"filled": filled}
+        if kind in NUMBERS:
+            terms |= {"finite": finite, "x": f"CASE WHEN {filled} AND {finite} THEN {dialect.number(kind, value)} END"}
+        elif kind in TIMES:
+            offset = f" + {utc_offset('d', base.days, base.zone)}" if kind is Kind.INSTANT else ""
+            days = f"({dialect.epoch[kind].format(value)}{offset}) / 86400 - d"
+            terms |= {"finite": finite, "x": f"CASE WHEN {filled} AND {finite} THEN {days} END"}
+        if kind in (Kind.TEXT, Kind.BOOLEAN) or target in self.choice.splits:
+            terms["t"] = f"CASE WHEN {filled} THEN CAST({value} AS {dialect.text_type}) END"
+        return {f"{name}{at}": sql for name, sql in terms.items()}
+
+    def _amount(self, metric: str, at: int) -> str:
+        """What one row adds to a figure."""
+        dialect, text = self.base.dialect, f"t{at}"
+        if metric in COUNTED:
+            names = {"octets": dialect.octets.format(text)}
+            condition = _TERMS.sub(lambda name: names.get(name[0], f"{name[0]}{at}"), METRICS[metric].condition or "")
+            return f"CASE WHEN {condition} THEN 1 ELSE 0 END"
+        # A code for each value, from 0 to 100. Unlike a hash, it is the same on every engine and in every version.
+        letters = (text, f"SUBSTR({text} || ' ', 2, 1)", f"RIGHT({text}, 1)")
+        code = " + ".join(
+            f"{k} * {dialect.code_point.format(each)}" for k, each in zip((37, 59, 17), letters, strict=True)
+        )
+        return {
+            "magnitude": f"LN(ABS(NULLIF(x{at}, 0)))",
+            "mean_length": f"LENGTH({text})",
+            "mean_offset": f"x{at}",
+            "value_mix": f"MOD({code} + 71 * LENGTH({text}), 101)",
+        }[metric]
+
+    def _segments(self) -> str:
+        """Part 0 is the whole sample. Text leaves the engine only from a column of few values, or a named one."""
+        choice, dialect = self.choice, self.base.dialect
+        figures = [each for each in choice.figures if each not in choice.absent]
+        picked = [f"{self._amount(metric, self._columns[each])} AS a{at}" for at, (metric, each) in enumerate(figures)]
+        labels = [f"SUBSTR(t{self._columns[each]}, 1, {MAX_VALUE_LENGTH})" for each in choice.splits]
+        picked += [f"{label} AS s{at}" for at, label in enumerate(labels, 1)]
+        label = f"CASE c WHEN 0 THEN '' {' '.join(f'WHEN {at} THEN s{at}' for at in range(1, len(labels) + 1))} END"
+        totals = [f"{'SUM' if metric in COUNTED else 'AVG'}(a{at})" for at, (metric, _) in enumerate(figures)]
+        groups = (
+            f"SELECT c, d, {label} AS label, COUNT(*) AS n, {self._array(['COUNT(*)', *totals], 0)} AS figures\n"
+            f"FROM (SELECT d, {', '.join(picked)} FROM {self._rows(SEGMENT_ROWS, picked)}{dialect.fence}) AS picked "
+            f"CROSS JOIN {dialect.series.format(len(labels))} GROUP BY 1, 2, 3"
+        )
+        return (
+            "SELECT c, d, n, label, figures FROM (SELECT *, COUNT(*) OVER (PARTITION BY c, d) AS variety, "
+            f"ROW_NUMBER() OVER (PARTITION BY c, d ORDER BY n DESC, label) AS place FROM ({groups}) AS segments "
+            f"WHERE label IS NOT NULL) AS ranked WHERE n >= {FEWEST_ROWS} AND place <= {MAX_CATEGORIES}"
+            + ("" if choice.named else f" AND variety <= {MAX_VALUES}")
+        )
+
+    def _ranks(self) -> str:
+        """Ranks make any two columns comparable, and no outlier can sway them."""
+        columns = []
+        for at, target in enumerate(self.choice.paired):
+            is_ordered = target.column.kind in NUMBERS | TIMES
+            value = f"{'x' if is_ordered else 't'}{self._columns[target]}"
+            rank = f"RANK() OVER (PARTITION BY d ORDER BY {value} NULLS LAST)"
+            columns.append(f"CASE WHEN {value} IS NOT NULL THEN {rank} END AS r{at}")
+            columns += [f"{value} AS y{at}"] * is_ordered
+        return f"SELECT d, h, {', '.join(columns)} FROM {self._rows(PAIR_ROWS, columns)}"
+
+    def _pairs(self) -> str:
+        each = range(len(self.choice.paired))
+        figures = [f"{function}(r{at})" for function in ("COUNT", "VAR_SAMP") for at in each]
+        figures += [f"CORR(r{a}, r{b})" for a, b in self._comparable]
+        whole = self.base.dialect.integer_type
+        figures += [f"AVG(CAST(y{a} {sign} y{b} AS {whole}))" for sign in "><" for a, b in self._comparable]
+        return (
+            f"SELECT {_PAIRS} AS c, d, COUNT(*) AS n, '' AS label, {self._array(figures)} AS figures "
+            "FROM healthlib_ranks GROUP BY d"
+        )
+
+    def _repeats(self) -> str:
+        """Rows that agree in one column are put side by side. How far do they differ in each of the others?"""
+        each, series = range(len(self.choice.paired)), self.base.dialect.series.format(len(self._repeating) - 1)
+        as_float = self.base.dialect.float_type
+        shared = f"CASE c {' '.join(f'WHEN {part} THEN r{at}' for part, at in enumerate(self._repeating))} END"
+        steps = ", ".join(f"CAST(r{at} - LAG(r{at}) OVER alike AS {as_float}) AS e{at}" for at in each)
+        figures = [f"COUNT(e{at})" for at in each] + [f"SUM(e{at} * e{at})" for at in each]
+        return (
+            f"SELECT {_REPEATS} + c AS c, d, COUNT(*) AS n, '' AS label, {self._array(figures)} AS figures FROM (\n"
+            f"SELECT c, d, {steps} FROM (SELECT picked.*, c, {shared} AS shared FROM healthlib_ranks AS picked "
+            f"CROSS JOIN {series}) AS stacked WHERE shared IS NOT NULL "
+            "WINDOW alike AS (PARTITION BY c, d, shared ORDER BY h)) AS steps GROUP BY 1, 2"
+        )
+
+    def _array(self, figures: Sequence[str], unknown: int = _UNKNOWN) -> str:
+        as_float = self.base.dialect.float_type
+        return f"ARRAY[{', '.join(f'COALESCE(CAST({each} AS {as_float}), {unknown})' for each in figures)}]"
+
+
+@dataclass(frozen=True)
+class Joined:
+    """The totals and the details in one statement. Only the rows of the details have figures in the last column."""
+
+    totals: Query
+    details: DetailsQuery
+
+    @property
+    def sql(self) -> str:
+        blank = ", ".join(["NULL"] * (2 + len(SUMMED)))
+        return (
+            f"SELECT * FROM (SELECT *, NULL AS figures FROM ({self.totals.sql}) AS totals\nUNION ALL\n"
+            f"SELECT c, d, n, label, {blank}, figures FROM ({self.details.sql}) AS details) AS parts"
+        )
+
+    def read(self, rows: Sequence[Row]) -> tuple[Iterator[Measured], dict[date, Sampled]]:
+        totals = (self.totals.read(row[:-1]) for row in rows if not row[-1])
+        return totals, self.details.read((*row[:4], row[-1]) for row in rows if row[-1])
