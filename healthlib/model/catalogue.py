@@ -226,6 +226,15 @@ _ENTRIES = [
     *_share(
         "null", "empty values", ANY, "NOT filled", _MISSING, _rows, noun="nulls", sentence="{column} was {value} empty"
     ),
+    Metric(  # read for each of a table's `references`
+        "orphan_rate",
+        "share of keys with no parent",
+        Unit.SHARE,
+        COUNTABLE,
+        watch=replace(_MISSING, floor=0.05, reach=0.8, falls=False),
+        public=False,
+        sentence="{value} of the rows with a {column} had no match in {item}",
+    ),
     Metric("density", "density", Unit.SHARE, ANY, derive=lambda s: _filled(s) / _rows(s), of=_rows),
     Metric(
         "cardinality",
