@@ -24,7 +24,7 @@ def heat_map_chart(frame: pd.DataFrame, day: date | None = None) -> alt.LayerCha
         x2="end:T",
         y=_lanes(),
         opacity=alt.Opacity("shade:Q", scale=None),
-        tooltip=look.tooltips({"name": "Column", "when": "Day", "status": "Verdict", "text": "Reading"}),
+        tooltip=look.tooltips({"name": "Column", "when": "When", "status": "Verdict", "text": "Reading"}),
     )
     sign = alt.ExprRef("datum.status == 'alert' ? '◆' : '✕'")
     signs = look.mark("text", text=sign, color="white", fontSize=9, aria=True).encode(
@@ -58,14 +58,13 @@ def mix_chart(frame: pd.DataFrame, day: date | None = None) -> alt.LayerChart:
         y=_lanes(),
         size=alt.Size("fill:Q", scale={"domain": [0, 1], "range": [0, lane - 7]}, legend=None),
         opacity=alt.when(f"datum.date == '{day}'").then(alt.value(1)).otherwise(alt.value(0.55)),
-        tooltip=look.tooltips({"value": "Value", "when": "Day", "text": "Share"}),
+        tooltip=look.tooltips({"value": "Value", "when": "When", "text": "Share"}),
     )
     return look.layered([look.pickable(bars, "date")], data, lane * data["name"].nunique() + _AXIS_HEIGHT)
 
 
 def _as_cells(frame: pd.DataFrame) -> pd.DataFrame:
-    steps = frame["day"].drop_duplicates().sort_values().diff().dropna()
-    half = _HALF_CELL * (steps.min() if len(steps) else pd.Timedelta(days=1))
+    half = _HALF_CELL * look.step(frame)
     return look.with_dates(frame).assign(start=frame["day"] - half, end=frame["day"] + half)
 
 

@@ -50,7 +50,7 @@ def series_chart(
         layers.append(failed.transform_filter("test(/alert|error/, datum.status) && !isValid(datum.value)"))
     if (data["sign"] != "").any():
         layers.append(layer("text", None, color=look.INK, fontSize=13, y=-9).encode(text="sign:N"))
-    tooltip = {"when": "Day", "status": "Verdict", "message": "Reading"}
+    tooltip = {"when": "When", "status": "Verdict", "message": "Reading"}
     tooltip |= {"label": "Label"} if (data["label"] != "").any() else {}
     layers.append(look.pickable(look.day_picker(data, tooltip), "date"))
     return look.layered(layers, data, height, title)
@@ -73,7 +73,7 @@ def sides_chart(
     )
     texts = data["side"] + ": " + data["text"]
     data = data.assign(message=texts.groupby(data["day"]).transform(" · ".join))
-    picker = look.pickable(look.day_picker(data, {"when": "Day", "message": "Reading"}), "date")
+    picker = look.pickable(look.day_picker(data, {"when": "When", "message": "Reading"}), "date")
     layers = [*([look.day_marker(data, day)] if day else []), lines, picker]
     if data["value"].count() <= len(sides):  # a line of one day would draw nothing
         layers.insert(0, look.mark("circle", color=GREY).encode(x=look.day_axis(data), y=y))

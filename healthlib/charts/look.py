@@ -52,13 +52,21 @@ def standalone(chart: alt.LayerChart) -> alt.LayerChart:
 def with_dates(frame: pd.DataFrame) -> pd.DataFrame:
     """Adds `date`, the day as text, which a browser's time zone cannot shift; and `when`, for people."""
     days = frame["day"].dt
-    return frame.assign(date=days.strftime("%Y-%m-%d"), when=days.strftime("%a %Y-%m-%d"))
+    apart = step(frame).days
+    spelling = "Week of %Y-%m-%d" if apart == 7 else "%B %Y" if 28 <= apart <= 31 else "%a %Y-%m-%d"
+    return frame.assign(date=days.strftime("%Y-%m-%d"), when=days.strftime(spelling))
+
+
+def step(frame: pd.DataFrame) -> pd.Timedelta:
+    """From one day, week or month of a frame to the next."""
+    steps = frame["day"].drop_duplicates().sort_values().diff().dropna()
+    return pd.Timedelta(steps.min() if len(steps) else "1D")
 
 
 def day_ticks(frame: pd.DataFrame) -> dict[str, Any]:
     long = len(frame) > 0 and frame["day"].max() - frame["day"].min() > pd.Timedelta(days=300)
     ticks = {"tickMinStep": 86_400_000, "labelSeparation": 25, "labelOverlap": True, "grid": False}
-    return {"format": "%b %Y" if long else "%b %-d", **ticks}
+    return ticks | ({"format": "%b %Y", "tickCount": "month"} if long else {"format": "%b %-d"})
 
 
 def day_axis(frame: pd.DataFrame) -> alt.X:

@@ -62,7 +62,8 @@ def progress() -> Iterator[Callable[[str, int, int], None]]:
 
 def describe(result: "Profiled") -> str:
     billed = f", {phrases.size(result.bytes_billed)} billed" if result.bytes_billed else ""
-    days, rows = phrases.plural(result.day_count, "day"), phrases.plural(result.rows, "row")
+    period = result.days.period.name if result.days else "day"
+    days, rows = phrases.plural(result.day_count, period), phrases.plural(result.rows, "row")
     return f"measured {days} ({result.days}), {rows}{billed}."
 
 

@@ -15,6 +15,7 @@ from healthlib.notify.records import Waiting
 from healthlib.tasks import incident_views, judging, status, triage
 from healthlib.tasks.context import Monitor
 from healthlib.tasks.demo import project as demo
+from healthlib.tasks.demo import shapes
 from healthlib.tasks.demo import shop as demo_shop
 from tests.support.project import Webhook
 
@@ -48,7 +49,8 @@ def test_it_finds_what_was_planted_and_the_blizzard(built):
     assert found["generated_orders_raw"] - {YESTERDAY - DAY * demo_shop.SALE} == {YESTERDAY - DAY * demo_shop.CUT_SHORT}
     assert demo.BLIZZARD in found["flights"]
     health = {each.table.name: each.health for each in status.overview(monitor).tables}
-    assert health == {"generated_orders": "alert", "generated_orders_raw": "ok", "flights": "ok"}
+    assert health == dict.fromkeys(monitor.config.tables, "ok") | {"generated_orders": "alert", "flights": "ended"}
+    assert [name for name in shapes.TABLES if found[f"generated_{name}"]] == []
 
 
 def test_one_incident_is_open_and_lies_in_one_segment(built):
@@ -56,7 +58,11 @@ def test_one_incident_is_open_and_lies_in_one_segment(built):
     incidents = [view.incident for view in incident_views.incidents(monitor)]
     [still_open] = [each for each in incidents if not each.closed_at]
     assert (still_open.day, still_open.findings[0].column) == (YESTERDAY - DAY, "payment_method")
-    assert {each.table for each in incidents if each.closed_at} == set(monitor.config.tables)
+    assert {each.table for each in incidents if each.closed_at} == {
+        "flights",
+        "generated_orders",
+        "generated_orders_raw",
+    }
     with duckdb.connect(monitor.config.folder / "demo-data/generated_shop.duckdb", read_only=True) as shop:
         query = "SELECT channel FROM orders WHERE created_at >= ? GROUP BY 1 HAVING count(payment_method) = 0"
         assert shop.execute(query, [YESTERDAY]).fetchall() == [("ios",)]

@@ -77,7 +77,8 @@ def _print_replay(replay: "Replay") -> None:
     if replay.problem:
         return
     learning = f" ({replay.learning_days} of them still learning)" if replay.learning_days else ""
-    say(f"{replay.table}, {replay.days}: findings on {len(replay.alert_days)} of {replay.judged_days} days{learning}.")
+    judged = phrases.plural(replay.judged_days, replay.days.period.name)
+    say(f"{replay.table}, {replay.days}: findings on {len(replay.alert_days)} of {judged}{learning}.")
     for day, findings in groupby(replay.findings, key=lambda finding: finding.day):
         lead, *rest = findings
         say(f"  {day}  {lead.message} [{lead.check}]" + (f" And {len(rest)} more." if rest else ""))
@@ -86,15 +87,16 @@ def _print_replay(replay: "Replay") -> None:
 def _print_trial(tried: "Trial", with_sweep: bool) -> None:
     setting, best, outcome = tried.outcome.setting, tried.recommendation.setting, tried.outcome
     series = ".".join(filter(None, (setting.column, setting.metric)))
-    fired = phrases.plural(len(outcome.alert_days), "alert day")
+    period = tried.evaluation.inputs.table.period
+    fired = phrases.plural(len(outcome.alert_days), f"alert {period}")
     say(f"\n  {setting.rule} on {series}, {setting.knob} {outcome.value}: {fired}.")
     say(f"    {tried.power.sentence}")
     advice = f"{best.knob} {getattr(best, best.knob)}" if best else "none"
     say(f"    Recommended: {advice}. {tried.recommendation.reason}")
     if with_sweep:
-        say(f"    {setting.knob:>12}  alert days  messages  incidents caught  missed")
+        say(f"    {setting.knob:>12}  {f'alert {period}s':>12}  messages  incidents caught  missed")
         for each in tried.sweep:
-            figures = f"{len(each.alert_days):10}  {each.messages:8}  {each.caught:16}  {each.missed:6}"
+            figures = f"{len(each.alert_days):12}  {each.messages:8}  {each.caught:16}  {each.missed:6}"
             say(f"    {each.value!s:>12}  {figures}" + ("  <- recommended" if each.setting == best else ""))
     say()
 

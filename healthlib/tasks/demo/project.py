@@ -21,6 +21,7 @@ from healthlib.model.verdicts import Label, LabelKind
 from healthlib.notify.routing import DEMO_WEBHOOK
 from healthlib.tasks import judging, status
 from healthlib.tasks.context import Monitor
+from healthlib.tasks.demo import shapes
 from healthlib.tasks.demo import shop as demo_shop
 from healthlib.tasks.measure import measuring
 
@@ -65,6 +66,53 @@ table = "orders"
 time_column = "created_at"
 key = ["order_id"]
 
+# Generated and healthy, one of each other shape. Rows that change as they age:
+[tables.generated_shipments]
+source = "generated_shop"
+table = "shipments"
+time_column = "created_at"
+key = ["shipment_id"]
+
+# A weekly mart:
+[tables.generated_weekly_revenue]
+source = "generated_shop"
+table = "weekly_revenue"
+time_column = "week_start"
+period = "week"
+
+# A monthly mart:
+[tables.generated_monthly_revenue]
+source = "generated_shop"
+table = "monthly_revenue"
+time_column = "month"
+period = "month"
+
+# A dimension, which is measured whole:
+[tables.generated_customers]
+source = "generated_shop"
+table = "customers"
+key = ["customer_id"]
+
+# A snapshot of each day:
+[tables.generated_stock]
+source = "generated_shop"
+table = "stock"
+time_column = "snapshot_date"
+key = ["product_id"]
+
+# A stream, which stops when the demo is built:
+[tables.generated_page_views]
+source = "generated_shop"
+table = "page_views"
+time_column = "viewed_at"
+
+# A few rows a day, and on some days none:
+[tables.generated_refunds]
+source = "generated_shop"
+table = "refunds"
+time_column = "created_at"
+key = ["refund_id"]
+
 [[compare]]
 source = "generated_orders_raw"
 target = "generated_orders"
@@ -108,16 +156,27 @@ def build_demo(
     demo_shop.write_shop(config.folder / _SHOP, yesterday)
     with monitor.history.exclusive():
         _forget(monitor, names)
-        for profiled in measuring.profile(monitor, names, progress=progress):
-            if profiled.state.error:
-                raise SourceError(f"{profiled.table}: {profiled.state.error} Undo that edit, or pass another --dir.")
+        _measure(monitor, names, shop, progress)
         taken = {(label.table, label.day) for label in monitor.history.read([Label], names).of(Label)}
-        labels = _labels(flights, shop, yesterday)
+        labels = _labels(flights, [table for table in shop if table.table not in shapes.TABLES], yesterday)
         monitor.history.write(label for label in labels if (label.table, label.day) not in taken)
         for replay in judging.backtest(monitor, names):
             monitor.history.write(_incidents(monitor, config.table(replay.table), replay.alert_days))
         status.refresh(monitor, names)
     return config
+
+
+def _measure(monitor: Monitor, names: list[str], shop: list[Table], progress: measuring.Progress | None) -> None:
+    """The earlier runs that some tables need, each on the rows as they were then; and the present one."""
+    now, zone = monitor.now(), monitor.config.zone
+    for back in sorted({timedelta(), *(back for each in shapes.TABLES.values() for back in each.runs)}, reverse=True):
+        clock = shapes.Clock(*(each.astimezone(zone).replace(tzinfo=None) for each in (now - back, now)))
+        tables = {name: each.rows(clock) for name, each in shapes.TABLES.items() if not back or back in each.runs}
+        demo_shop.write_tables(monitor.config.folder / _SHOP, tables)
+        if wanted := [table.name for table in shop if table.table in tables] if back else names:
+            for each in measuring.profile(replace(monitor, fixed_time=now - back), wanted, progress=progress):
+                if each.state.error:
+                    raise SourceError(f"{each.table}: {each.state.error} Undo that edit, or pass another --dir.")
 
 
 def _claim(folder: Path) -> Config:
@@ -165,9 +224,9 @@ def _incidents(monitor: Monitor, table: Table, bad_days: list[date]) -> list[Rec
     silence = [Mute(table.name, date.max)]  # nobody is told, so no incident may say that they were
     alert_state: AlertState | None = None
     closed: list[Record] = []
-    for day in sorted({due, *(min(bad + DAY * later, due) for bad in bad_days for later in (0, 1))}):
+    for day in sorted({due, *(min(bad + table.step * later, due) for bad in bad_days for later in (0, 1))}):
         then = min(table.due_at(day) + timedelta(hours=7), monitor.now())
-        spans = {table.name: DayRange.ending(day, _RUN_DAYS)}
+        spans = {table.name: DayRange.ending(day, _RUN_DAYS, table.step)}
         inputs = next(judging.gather(replace(monitor, fixed_time=then), spans))
         evaluation = evaluate(with_alert_state(inputs, alert_state, then))
         step = advance(alert_state, evaluation, silence, then)

@@ -1,5 +1,7 @@
 """The demo's generated shop: a staging table, the table built from it, and the faults that are planted in them."""
 
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from datetime import date
 from pathlib import Path
 
@@ -44,15 +46,28 @@ def write_shop(path: Path, last: date) -> None:
         "loaded_twice": LOADED_TWICE,
         "country_lost": COUNTRY_LOST,
     }
+    with _writing(path) as database:
+        database.register("generated", _orders(last))
+        database.execute(
+            "CREATE OR REPLACE TABLE orders_raw AS SELECT * REPLACE "
+            "(CAST(created_at AS TIMESTAMP) AS created_at, CAST(amount AS DECIMAL(12, 2)) AS amount) FROM generated"
+        )
+        database.execute(_BUILD, planted)
+
+
+def write_tables(path: Path, tables: Mapping[str, pd.DataFrame]) -> None:
+    with _writing(path) as database:
+        for name, rows in tables.items():
+            database.register("generated", rows)
+            database.execute(f"CREATE OR REPLACE TABLE {name} AS FROM generated")
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[duckdb.DuckDBPyConnection]:
     try:
         with duckdb.connect(path) as database:
-            database.register("generated", _orders(last))
             database.begin()
-            database.execute(
-                "CREATE OR REPLACE TABLE orders_raw AS SELECT * REPLACE "
-                "(CAST(created_at AS TIMESTAMP) AS created_at, CAST(amount AS DECIMAL(12, 2)) AS amount) FROM generated"
-            )
-            database.execute(_BUILD, planted)
+            yield database
             database.commit()
     except duckdb.Error as error:
         raise SourceError(f"Cannot write {path}: {first_line(error)}. Close what has it open, and try again.") from None

@@ -75,7 +75,14 @@ def _verdict(evaluation: Evaluation, pair: Compare, results: list[CheckResult], 
     if bad_days := sorted({each for result in results for each in result.days_with(ALERT)}, reverse=True):
         view = {name: value for name, value in links.view().items() if name != "day"}
         found = (tag("a", "hl-link", str(each), href=links.url("Compare", **view, day=each)) for each in bad_days[:10])
-        st.html(tag("p", "hl-line hl-quiet hl-days", f"They parted on {phrases.plural(len(bad_days), 'day')}:", *found))
+        st.html(
+            tag(
+                "p",
+                "hl-line hl-quiet hl-days",
+                f"They parted on {phrases.plural(len(bad_days), evaluation.inputs.table.period)}:",
+                *found,
+            )
+        )
 
 
 def _columns(evaluation: Evaluation, pair: Compare, results: list[CheckResult], day: date) -> None:

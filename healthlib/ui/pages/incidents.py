@@ -6,7 +6,7 @@ import streamlit as st
 
 from healthlib import phrases
 from healthlib.incidents.records import Ending, Incident
-from healthlib.model.days import DAY, DayRange, local_day
+from healthlib.model.days import DAILY, DAY, DayRange, local_day
 from healthlib.model.verdicts import Verdict
 from healthlib.tasks import triage
 from healthlib.tasks.incident_views import IncidentView, incidents
@@ -53,11 +53,12 @@ def render(visit: Visit) -> None:
 
 def _incident(visit: Visit, view: IncidentView) -> None:
     incident = view.incident
-    is_open, days = incident.closed_at is None, DayRange(incident.day, max(incident.day, incident.last_day))
+    period = table.step if (table := visit.config.tables.get(incident.table)) else DAILY
+    is_open, days = incident.closed_at is None, DayRange(incident.day, max(incident.day, incident.last_day), period)
     lead = (incident.findings if is_open else incident.first_findings)[0]
     tone, state = ("alert", "◆ Open") if is_open else _ENDINGS[incident.ending or Ending.RECOVERED]
     title = tag("h3", "hl-heading", _link(incident.table, lead))
-    span = tag("span", "hl-quiet", f"{days} · {phrases.plural(len(days), 'day')}")
+    span = tag("span", "hl-quiet", f"{days} · {phrases.plural(len(days), period.name)}")
     about, actions = st.columns([5, 2])
     with about:
         heading = tag("div", "hl-title", title, badges.pill(tone, state), span)

@@ -6,7 +6,7 @@ from datetime import date, datetime
 import streamlit as st
 
 from healthlib import phrases
-from healthlib.model.days import DAY, DayRange
+from healthlib.model.days import DAY, DayRange, Period
 from healthlib.model.verdicts import Status
 from healthlib.tasks.status import STRIP_DAYS, Health, Overview, Summary, TableStatus
 from healthlib.ui.frame import Visit
@@ -16,7 +16,7 @@ from healthlib.ui.parts.text import Html, tag
 REDRAW_SECONDS = 60  # a page that is left open must not go on showing yesterday's green
 RUN_OVERDUE = DAY * 1.25
 
-_HEADER = ("Status", "Table", "Freshness", "Rows a day", f"Last {STRIP_DAYS} days")
+_HEADER = ("Status", "Table", "Freshness", "Rows")
 _KEY = {"ok": "healthy", "alert": "finding", "error": "error", "learning": "learning", "unknown": "not judged"}
 
 
@@ -38,10 +38,12 @@ def render(visit: Visit) -> None:
     if not (found := [each for each in overview.tables if _matches(each, wanted)]):
         text.notice(f"No table matches '{wanted}'. Clear the search to see all {len(overview.tables)}.")
         return
-    header = tag("div", "hl-row hl-head", *(tag("div", "", name) for name in _HEADER))
+    periods = {each.table.period for each in found}
+    span = f"Last {STRIP_DAYS} {periods.pop() if len(periods) == 1 else 'period'}s"
+    header = tag("div", "hl-row hl-head", *(tag("div", "", name) for name in (*_HEADER, span)))
     st.html(tag("div", "", header, *(_row(each, now) for each in found)))
     key = (part for status, words in _KEY.items() for part in (tag("div", "hl-strip", tag("i", f"hl-{status}")), words))
-    st.html(tag("div", "hl-key", "Days:", *key))
+    st.html(tag("div", "hl-key", "Key:", *key))
 
 
 def _headline(tables: list[TableStatus]) -> str:
@@ -109,11 +111,11 @@ def _row(status: TableStatus, now: datetime) -> Html:
     if summary:
         # The strip ends on the day that is due, so that days which nobody judged show as a gap.
         days = DayRange.ending(max([status.table.last_due_day(now), *summary.strip]), STRIP_DAYS, status.table.step)
-        cells += [_sparkline(summary.rows), _strip(summary, days)]
+        cells += [_sparkline(summary.rows, status.table.step), _strip(summary, days)]
     return tag("div", "hl-row", *cells)
 
 
-def _sparkline(rows: dict[date, int]) -> Html:
+def _sparkline(rows: dict[date, int], period: Period) -> Html:
     """The line is a box cut to shape, as Streamlit takes SVG out of HTML."""
     if not rows:
         return tag("small", "", "None stored")
@@ -126,15 +128,19 @@ def _sparkline(rows: dict[date, int]) -> Html:
         return f"clip-path:polygon({','.join(f'{x:.1f}% {y:.0f}%' for x, y in corners)})"
 
     line = tag("div", "", style=cut([*points, *((x, y + 7) for x, y in reversed(points))]))
+    when = "on" if period.name == "day" else "in"
     area = tag("div", "hl-spark", line, style=cut([*points, (100, 100), (0, 100)]))
-    return tag("div", "", area, tag("small", "", f"{rows[days[-1]]:,} on {days[-1]:%b} {days[-1].day}"))
+    return tag("div", "", area, tag("small", "", f"{rows[days[-1]]:,} {when} {badges.short(days[-1], period)}"))
 
 
 def _strip(summary: Summary, days: DayRange) -> Html:
     marks = []
     for day in days:
         status = summary.strip.get(day)
-        bad, title = status in (Status.ALERT, Status.ERROR), f"{day}: {badges.word(status)}"
+        bad, title = (
+            status in (Status.ALERT, Status.ERROR),
+            f"{badges.heading(day, days.period)}: {badges.word(status)}",
+        )
         link = links.url("Table", table=summary.table, day=day) if bad else ""
         marks.append(tag("a" if bad else "i", f"hl-{status or 'unknown'}", title=title, href=link))
     return tag("div", "hl-strip", *marks)

@@ -47,7 +47,8 @@ def render(visit: Visit) -> None:
 
 
 def shape(visit: Visit, table: str, day: date) -> pd.DataFrame:
-    return radar(visit.known.evaluation(table, radar_days(day, visit.config.table(table).step)), day)
+    period = visit.config.table(table).step
+    return radar(visit.known.evaluation(table, radar_days(day, period)), period.start(day))
 
 
 def together(shapes: list[pd.DataFrame]) -> None:
@@ -60,18 +61,20 @@ def together(shapes: list[pd.DataFrame]) -> None:
 
 
 def _one(visit: Visit, table: str, day: date, found: pd.DataFrame) -> None:
-    status = visit.known.evaluation(table, radar_days(day, visit.config.table(table).step)).status(day)
+    period = visit.config.table(table).step
+    status = visit.known.evaluation(table, radar_days(day, period)).status(period.start(day))
+    when = f"{day:%A} {day}" if period.name == "day" else badges.heading(day, period)
     link = tag("a", "hl-link", table, href=links.url("Table", table=table, day=day))
-    st.html(tag("div", "hl-title", tag("h3", "hl-heading", link), f"{day:%A} {day}", badges.verdict(status)))
+    st.html(tag("div", "hl-title", tag("h3", "hl-heading", link), when, badges.verdict(status)))
     if status is None:
-        text.notice("Nothing is stored for this day. Choose another, or run `healthlib profile`.")
+        text.notice(f"Nothing is stored for this {period.name}. Choose another, or run `healthlib profile`.")
         return
     drawing, readings = st.columns([2, 3], vertical_alignment="center")
     drawing.altair_chart(radar_chart(found), width="content")
     with readings:
         rows = [(row["axis"], _score(row), _percent(row["target"]), row["detail"]) for row in found.to_dict("records")]
-        text.grid(("Axis", "This day", "Healthy", "Reading"), rows)
-        text.caption("Solid: this day. Dashed: the healthy shape. ◇ A finding.")
+        text.grid(("Axis", f"This {period.name}", "Healthy", "Reading"), rows)
+        text.caption(f"Solid: this {period.name}. Dashed: the healthy shape. ◇ A finding.")
 
 
 def _score(row: dict[Hashable, Any]) -> str:

@@ -1,8 +1,9 @@
 """A status in a word, a sign and a colour, the same on every page."""
 
-from datetime import datetime
+from datetime import date, datetime
 
 from healthlib import phrases
+from healthlib.model.days import Period
 from healthlib.model.verdicts import Status
 from healthlib.tasks.status import Health, TableStatus
 from healthlib.ui.parts.text import Html, tag
@@ -35,6 +36,15 @@ def verdict(status: Status | None) -> Html:
     return pill(status, {"alert": "◆ Finding", "ok": "✓ Passed"}.get(status or ""))
 
 
+def short(day: date, period: Period) -> str:
+    """Jun 1, week of Jun 1, or Jun 2026."""
+    return f"{day:%b %Y}" if period.name == "month" else f"{'week of ' * (period.name == 'week')}{day:%b} {day.day}"
+
+
+def heading(day: date, period: Period) -> str:
+    return period.title(period.start(day)).capitalize()
+
+
 def ago(moment: datetime, now: datetime) -> str:
     return "just now" if abs((now - moment).total_seconds()) < 90 else f"{phrases.duration(now - moment)} ago"
 
@@ -55,5 +65,5 @@ def freshness(status: TableStatus) -> tuple[str, str, bool]:
     if not table.time_column or not table.profile:
         return "Not checked", "", False
     if latest := max((day for day, rows in summary.rows.items() if rows), default=None):
-        return f"{latest:%b} {latest.day}", "latest day with rows", False
+        return short(latest, table.step).replace("week", "Week"), f"latest {table.period} with rows", False
     return "No recent rows", "", False

@@ -12,13 +12,13 @@ from healthlib.tasks import status, triage
 from healthlib.tasks.measure.schedule import MAX_DAYS
 from healthlib.ui import frame
 from healthlib.ui.frame import Visit
-from healthlib.ui.parts import text
+from healthlib.ui.parts import badges, text
 
 NAMES = {LabelKind.INCIDENT: "⚑ Incident", LabelKind.EXPECTED: "✓ Expected", LabelKind.NEW_NORMAL: "↦ New normal"}
 _MEANINGS = [
     "Really wrong: a check should fire",
     "Unusual but fine, such as a sale",
-    "Fine, and it stays so from this day on",
+    "Fine, and it stays so from then on",
 ]
 _UNDO = "label to undo"
 
@@ -43,14 +43,18 @@ def controls(visit: Visit, inputs: CheckInputs, day: date) -> None:
         text.line(describe(label))
     if visit.can_edit:
         with st.container(horizontal=True):
-            popover(visit, table, DayRange(day, day), "day")
+            popover(visit, table, DayRange(day, day, inputs.table.step), "day")
             removal(visit, table, labels, "day")
 
 
 def popover(visit: Visit, table: str, days: DayRange, key: str) -> None:
     with st.popover("Label", icon=":material/flag:", key=frame.fresh_key(f"labelling {key}")):
         kind = st.radio(
-            f"{days.first} was", list(NAMES), format_func=lambda x: NAMES[x], captions=_MEANINGS, key=f"kind {key}"
+            f"{badges.heading(days.first, days.period)} was",
+            list(NAMES),
+            format_func=lambda x: NAMES[x],
+            captions=_MEANINGS,
+            key=f"kind {key}",
         )
         lasting = kind is LabelKind.NEW_NORMAL
         limits = days.first, days.first + DAY * (MAX_DAYS - 1)

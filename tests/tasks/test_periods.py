@@ -1,0 +1,153 @@
+"""Living with a weekly or a monthly table: measuring, judging, labels, checks and wording."""
+
+import re
+from datetime import date, timedelta
+
+import pandas as pd
+import pytest
+
+import healthlib
+from tests.support.shapes import mart
+
+TODAY = date(2026, 6, 10)
+DAYS = re.compile(r".*(?<![-\w=/])(days?|daily|yesterday)\b.*", re.IGNORECASE)
+KINDS = {"weeks": ("W-SUN", "start"), "weeks to Friday": ("W-FRI", "end"), "months": ("M", "end")}
+
+
+def at(day):
+    return "--now", f"{day}T06:00:00Z"
+
+
+class Mart:
+    """Period 0 is the one in progress on TODAY."""
+
+    def __init__(self, project, frequency, dated):
+        self.project, self.frequency, self.dated = project, frequency, dated
+        self.noun = "month" if frequency == "M" else "week"
+
+    def first(self, number):
+        return (pd.Period(TODAY, self.frequency) + number).start_time.date()
+
+    def load(self, last, past=20, name="sales", **changes):
+        """The periods up to `last`. Each change is a function of a column, applied to period `last`."""
+        frame = mart(self.frequency, self.first(last + 1), past + last + 1, self.dated)
+        for column, change in changes.items():
+            frame[column] = frame[column].mask(frame.period == frame.period.max(), change(frame[column]))
+        self.project.save(frame, name)
+        return frame
+
+    def add(self, extra="", past=20):
+        self.load(-1, past)
+        outcome = self.project.run("add", self.project.folder / "sales.parquet", *at(TODAY))
+        assert outcome.code == 0, outcome.text
+        self.project.configure(self.project.path.read_text() + extra)
+        return outcome
+
+    def alert(self, last, later=0):
+        return self.project.run("alert", "--json", *at(self.first(last + 1) + timedelta(later)))
+
+
+@pytest.fixture(params=KINDS)
+def sales(request, project, webhook):
+    return Mart(project, *KINDS[request.param])
+
+
+@pytest.fixture
+def monthly(project, webhook):
+    return Mart(project, "M", "start")
+
+
+def found(outcome):
+    return {(each["day"], each["check"], each["column"]) for each in outcome.json["findings"]}
+
+
+@pytest.mark.parametrize(("frequency", "dated", "kind"), [("W-SAT", "end", "date"), ("M", "start", "instant")])
+def test_every_engine_measures_and_judges_periods(engine, project, frequency, dated, kind):
+    frame = mart(frequency, TODAY, 10, dated, groups=3, in_progress=True)
+    starts = pd.to_datetime(frame.period).dt.to_period(frequency).dt.start_time.dt.date
+    last = sorted(set(starts))[-2]
+    frame["revenue"] = frame.revenue.mask(starts == last, frame.revenue * 100).mask(frame.index == 4)
+    times = frame.period if kind == "date" else pd.to_datetime(frame.period).dt.tz_localize("Europe/Berlin")
+    rows = frame.assign(period=times).astype(object).where(frame.notna(), None).itertuples(index=False)
+    engine.create({"period": kind, "country": "text", "sold": "int", "revenue": "float"}, list(rows), "sales")
+    engine.configure(top='timezone = "Europe/Berlin"')
+    project.configure(project.path.read_text().partition("[tables")[0])
+    added = project.run("add", "shop", "--table", engine.pick("sales", "sales", "shop.sales"), "--json", *at(TODAY))
+    assert (added.code, added.json["tables"][0]["period"]) == (0, "month" if frequency == "M" else "week"), added.text
+    stored = [row for row in project.run("history", "--json").json if row["column_name"] == "revenue"]
+    expected = frame[starts <= last].groupby(starts).revenue.agg(["size", "count", "max"])
+    assert {row["partition_date"]: (row["num_rows"], float(row["max_value"])) for row in stored} == {
+        str(day): (each["size"], pytest.approx(each["max"])) for day, each in expected.iterrows()
+    }
+    assert (str(last), "auto", "revenue") in found(project.run("alert", "--json", *at(TODAY)))
+    engine.sql(f"DELETE FROM {engine.path('sales')} WHERE revenue > 0 AND period < '{sorted(set(starts))[-1]}'")
+    assert project.run("alert", *at(TODAY + timedelta(1))).code == 1
+
+
+def test_healthy_periods_are_quiet_and_a_fault_is_told_labelled_and_replayed(sales, project, webhook):
+    said = [sales.add().out.partition("Next:")[0].partition("judged once")[2].partition("\n")[2]]
+    for last in (0, 1):
+        sales.load(last)
+        assert [sales.alert(last, later).code for later in (0, 5)] == [0, 0]
+    sales.load(2, revenue=lambda each: each * 100)
+    bad, inside = str(sales.first(2)), sales.first(2) + timedelta(3)
+    assert found(sales.alert(2)) == {(bad, "auto", "revenue")}
+    now = at(sales.first(3))
+    assert found(project.run("backtest", "--json", *now)) == {(bad, "auto", "revenue")}
+    said += [project.run("backtest", *now).out, project.run("profile", *now).out, project.run("suggest", *now).out]
+    said += [project.run("backtest", "--table", "sales", "--metric", "row_count", "--sweep", *now).out]
+    said += [project.run("label", "expected", "--table", "sales", "--day", inside).out]
+    assert sales.alert(2, 1).code == 0
+    assert [title.partition(" ")[2] for title in webhook.titles] == ["is unwell", "is fine again"]
+    assert [line[0] for line in DAYS.finditer("\n".join([*said, *webhook.texts]))] == []
+    rows = project.run("history", "--json", "--from", inside, "--to", inside + timedelta(1)).json
+    assert {row["partition_date"] for row in rows} == {bad}
+
+
+def test_a_late_period_is_a_finding_until_it_comes(sales, webhook):
+    sales.add()
+    late = sales.alert(0, 6)
+    assert (late.code, found(late)) == (1, {(str(sales.first(0)), "auto", None)})
+    sales.load(0)
+    assert sales.alert(0, 6).code == 0
+    assert webhook.titles[-1] == "sales has recovered"
+
+
+def test_a_short_history_is_learning_and_still_guarded(monthly):
+    assert "Learning, 3 of 6 months" in monthly.add(past=4).out
+    monthly.load(0, past=4, revenue=lambda each: None)
+    assert (str(monthly.first(0)), "auto", "revenue") in found(monthly.alert(0))
+
+
+def test_a_query_is_asked_about_each_period(sales, project):
+    query = "select sum(sold) from sales where period >= cast(:day_start as date) and period < cast(:day_end as date)"
+    sales.add(f'\n[[checks]]\nname = "sold"\ntable = "sales"\nsql = "{query}"\nalert_if = "< 0"\n', past=8)
+    frame = sales.load(0, past=8, sold=lambda each: -each)
+    assert (str(sales.first(0)), "sold", None) in found(sales.alert(0))
+    with_clock = healthlib.open_project(project.path, now=at(sales.first(1))[1])
+    series = with_clock.series("sales", metric="sql", check="sold", first=sales.first(-8)).dropna(subset="value")
+    assert list(series.value) == list(frame.groupby("period").sold.sum())
+    assert list(series.day.dt.date) == [sales.first(number) for number in range(-8, 1)]
+
+
+def test_two_marts_are_compared_by_period(monthly, project):
+    monthly.load(0, name="raw")
+    raw = '[tables.raw]\nfile = "raw.parquet"\ntime_column = "period"\nperiod = "month"\n'
+    monthly.add(f'auto = false\n{raw}[[compare]]\nsource = "raw"\ntarget = "sales"\n')
+    frame = monthly.load(0)
+    assert monthly.alert(0).code == 0
+    project.save(frame[:-2], "sales")
+    assert {each["day"] for each in monthly.alert(0, 1).json["findings"]} == {str(monthly.first(0))}
+
+
+def test_a_due_time_asks_for_the_last_period_and_not_for_yesterday(sales):
+    sales.add('due = "05:00"\n')
+    sales.load(0)
+    assert [sales.alert(0, later).code for later in (0, 3, 6)] == [0, 0, 0]
+    assert sales.alert(1, 6).code == 1
+
+
+def test_an_age_is_counted_from_the_end_of_the_newest_period(sales):
+    sales.add(f'max_age = "{35 if sales.noun == "month" else 9}d"\nauto = false\n')
+    sales.load(0)
+    assert [sales.alert(*when).code for when in ((0, 0), (0, 6), (1, 0), (1, 6))] == [0, 0, 0, 1]
