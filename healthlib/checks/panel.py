@@ -60,7 +60,7 @@ class ColumnDays:
 
 class Panel:
     def __init__(self, table: Table, profiles: Sequence[DayProfile], days: DayRange) -> None:
-        self.days = days
+        self.days, self.is_whole = days, not table.time_column
         # A day from before an edit, which the source no longer holds, is there to be read but not to be compared.
         definition = table.definition
         by_day = {profile.day: profile for profile in profiles if profile.definition == definition}

@@ -19,8 +19,8 @@ from healthlib.model.verdicts import LabelKind, Status
 HEALTHY_DAYS = 28  # the healthy shape is the median of the days without a finding among these earlier ones
 
 AXES = {
-    "Volume": "Rows against the usual number for that day: the smaller over the larger.",
-    "Freshness": "The age limit over the age. Without a limit: how far into the day its rows reach, against usual.",
+    "Volume": "Rows against the usual number: the smaller over the larger.",
+    "Freshness": "The age limit over the age. Without a limit: how far into the period its rows reach, against usual.",
     "Density": "100% less the points by which density is off usual, for the column that strays most.",
     "Uniqueness": "The share of rows whose key is neither empty nor repeated. Without a key: of rows that differ.",
     "Cardinality": "Distinct values against usual, of the column that strays most.",

@@ -1,5 +1,6 @@
 """Days, weeks and months, ranges of them, and where they begin in a time zone."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
@@ -36,6 +37,10 @@ class Period:
     def title(self, day: date) -> str:
         """A period in a sentence."""
         return {"day": f"{day}", "week": f"the week of {day}", "month": f"{day:%B %Y}"}[self.name]
+
+    def reword(self, sentence: str) -> str:
+        """One of healthlib's own sentences about days, for this period."""
+        return re.sub(r"\bday(?=s?\b)", self.name, sentence)
 
     def __mul__(self, count: int) -> "Period":
         return Period(self.name, self.weekday, self.count * count)

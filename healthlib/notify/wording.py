@@ -54,7 +54,7 @@ def message_of(event: Event, config: Config) -> Message:
         notes.append(f"It was: {phrases.shorten(incident.first_findings[0].message, MAX_LINE)}")
     elif event.news is MessageKind.MISSED:
         title = f"{name} was unwell {_span(event.missed[0].day, event.missed[-1].day, period)}"
-        context = "This came to light only now." + (" Later days are good." if incident.closed_at else "")
+        context = "This came to light only now." + (f" Later {period.name}s are good." if incident.closed_at else "")
         lead = event.missed[0]
     else:
         state = "could not be checked" if (is_error := lead.status is Status.ERROR) else "is unwell"

@@ -44,7 +44,9 @@ def audit_rows(
 
     store = monitor.history.store
     for table in monitor.config.select(names):
-        entries = store.read([DayProfile.KIND, TableState.KIND], [table.name], _span(first, last))
+        entries = store.read(
+            [DayProfile.KIND, TableState.KIND], [table.name], _span(first and table.step.start(first), last)
+        )
         records = Records(entries, store.place)
         if records.profiles(table):
             # The config may have changed since the last run, and it decides which days are the table's.

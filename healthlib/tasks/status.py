@@ -164,7 +164,7 @@ def _health(evaluation: Evaluation, current: list[Verdict]) -> tuple[Health, str
     status = evaluation.status(day)
     if status is None or (table.profile and not inputs.panel.profiles[inputs.panel.position(day)]):
         if not table.time_column and evaluation.status(day + DAY) is Status.PENDING:
-            return Health.LEARNING, "Its first day is not due yet."
+            return Health.LEARNING, f"Its first {table.period} is not due yet."
         return Health.STALE, f"{day} has not been measured under the present settings. Run `healthlib profile`."
     if status in (Status.ALERT, Status.ERROR):  # by a reading that a later one has replaced
         daily = Evaluation(inputs, tuple(each for each in evaluation.results if not each.live))
@@ -176,7 +176,7 @@ def _health(evaluation: Evaluation, current: list[Verdict]) -> tuple[Health, str
     if status is Status.OK and (bad := _unrepaired(evaluation)):
         return (
             Health.WARNING,
-            f"{table.step.title(day).capitalize()} is good. Still wrong: {listed(bad)}. Repair or label those days.",
+            f"{table.step.title(day).capitalize()} is good. Still wrong: {listed(bad)}. Repair or label those.",
         )
     if status is Status.OK:
         reason = lead_verdict.message if lead_verdict else "Every check passed."

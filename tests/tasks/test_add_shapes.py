@@ -74,6 +74,13 @@ def test_dates_as_text_and_with_gaps(chosen, written):
     assert (table.time_column, table.period, table.week_start) == ("week_ending", "week", "saturday")
 
 
+@pytest.mark.parametrize(("written", "suffix"), [("{:%Y-%m}", "parquet"), ("{:%Y%m}", "csv")])
+def test_months_without_a_day(chosen, written, suffix):
+    frame = mart("M", TODAY, 8, column="month")
+    table = chosen(frame.assign(month=frame.month.map(written.format)), "sales", suffix)
+    assert (table.time_column, table.period, table.until) == ("month", "month", None)
+
+
 def test_a_mart_goes_by_its_period_and_a_log_by_its_events(chosen):
     frame = mart("M", TODAY, 12, column="month")
     for built in (pd.Timestamp(TODAY), pd.to_datetime(frame.month) + pd.Timedelta(days=33, hours=2)):

@@ -10,7 +10,7 @@ import healthlib
 from tests.support.shapes import mart
 
 TODAY = date(2026, 6, 10)
-DAYS = re.compile(r".*(?<![-\w=/])(days?|daily|yesterday)\b.*", re.IGNORECASE)
+DAYS = re.compile(r".*(?<![-\w=/])(?:days?|daily|yesterday)\b.*", re.IGNORECASE)
 KINDS = {"weeks": ("W-SUN", "start"), "weeks to Friday": ("W-FRI", "end"), "months": ("M", "end")}
 
 
@@ -99,7 +99,7 @@ def test_healthy_periods_are_quiet_and_a_fault_is_told_labelled_and_replayed(sal
     said += [project.run("label", "expected", "--table", "sales", "--day", inside).out]
     assert sales.alert(2, 1).code == 0
     assert [title.partition(" ")[2] for title in webhook.titles] == ["is unwell", "is fine again"]
-    assert [line[0] for line in DAYS.finditer("\n".join([*said, *webhook.texts]))] == []
+    assert not (lines := DAYS.findall("\n".join([*said, *webhook.texts]))), "\n".join(lines)
     rows = project.run("history", "--json", "--from", inside, "--to", inside + timedelta(1)).json
     assert {row["partition_date"] for row in rows} == {bad}
 
@@ -114,9 +114,25 @@ def test_a_late_period_is_a_finding_until_it_comes(sales, webhook):
 
 
 def test_a_short_history_is_learning_and_still_guarded(monthly):
-    assert "Learning, 3 of 6 months" in monthly.add(past=4).out
-    monthly.load(0, past=4, revenue=lambda each: None)
+    assert "Learning, 3 of 6 months" in monthly.add(past=3).out
+    monthly.load(0, past=3, revenue=lambda each: None)
     assert (str(monthly.first(0)), "auto", "revenue") in found(monthly.alert(0))
+
+
+@pytest.mark.parametrize(("groups", "past"), [(1, 2), (1, 24), (5, 24), (1000, 8)])
+def test_a_mart_of_any_size_is_guarded(project, groups, past):
+    frame = mart("M", TODAY, past, groups=groups)
+    last, revenue = frame.period == frame.period.max(), frame.revenue
+    faults = {"cents": revenue * 100, "thousands": revenue / 1000, "empty": revenue * float("nan"), "zero": revenue * 0}
+    project.save(frame.assign(**{name: revenue.mask(last, each) for name, each in faults.items()}), "sales")
+    outcome = project.run("add", project.folder / "sales.parquet", "--json", *at(TODAY))
+    assert found(outcome) == {("2026-05-01", "auto", name) for name in faults}
+
+
+def test_a_mart_that_lacks_one_of_its_few_rows(monthly, project):
+    monthly.add()
+    project.save(monthly.load(0)[:-1], "sales")
+    assert (str(monthly.first(0)), "auto", None) in found(monthly.alert(0))
 
 
 def test_a_query_is_asked_about_each_period(sales, project):

@@ -22,7 +22,7 @@ from healthlib.checks.auto.bands import (
 )
 from healthlib.checks.auto.creep import CREEP_FLOORS, reference_levels
 from healthlib.checks.auto.late_data import Young, young_days
-from healthlib.checks.auto.series import Block, aligned, watched_blocks
+from healthlib.checks.auto.series import Block, aligned, is_summary, watched_blocks
 from healthlib.checks.auto.volume import holidays_in, judge_empty_days
 from healthlib.checks.harm import (
     CLEAR_SEVERITY,
@@ -44,6 +44,8 @@ from healthlib.model.verdicts import Status, Verdict
 FEWEST_DAYS = 5
 HOLIDAY_WIDENING = 2.0
 MONTH_FLOOR = 0.15  # for times within a month, as months differ in length
+TOTAL_FLOOR = 0.7  # a handful of totals must double or halve
+STRAY_SHARE = 0.4  # of a summary's rows, however few they are
 GONE_SEVERITY = 4.0
 REGULAR = 0.1  # a value is regular if it is absent on no more than this share of days
 GONE_VARIATIONS = 5.0  # it is always there if its share is this many variations above nothing
@@ -149,7 +151,8 @@ class Forecast:
         """How far below and above the expected value a day is ordinary."""
         block = self.block
         floor = max(block.watch.floor, MONTH_FLOOR * (block.metric.clock and self.inputs.table.period == "month"))
-        return np.fmax(self._ordinary_variation(), floor)
+        few = (block.size < block.watch.least)[:, self.inputs.judged] & (self.inputs.table.period != "day")
+        return np.fmax(self._ordinary_variation(), np.where(few, TOTAL_FLOOR, floor))
 
     def _bounds(self, widen: Array) -> tuple[Array, Array, Array]:
         """The expected value and the ends of its range, on the metric's scale."""
@@ -214,6 +217,8 @@ class Forecast:
             below, noise = np.where(is_small, np.fmax(below, np.fmin(down, below + above)), below), noise * ~is_small
         below, above = np.fmax(below, noise), np.fmax(above, noise)
         few = np.where(below + above > 0, STRAY_ROWS, STRAY_ROWS - 1) / size
+        if is_count or block.watch.creeps:
+            few = np.where(is_summary(self.inputs.panel)[judged], 0 if is_count else np.fmin(few, STRAY_SHARE), few)
         if block.watch.scale is Scale.SHARE:
             share = np.sin(np.clip(band.centre, 0, np.pi / 2)) ** 2
             down, up = (np.arcsin(np.sqrt(np.clip(each, 0, 1))) for each in (share - few, share + few))
@@ -270,7 +275,7 @@ class Forecast:
 
     def _explain(self, found: Ranges, index: int, verdict: Verdict) -> str:
         if verdict.status is Status.SKIPPED:
-            return "Skipped: the day has no value to judge."
+            return f"Skipped: the {self.inputs.table.period} has no value to judge."
         at, period = (index, self.inputs.days.index(verdict.day)), self.inputs.table.period
         is_young = self.young and self.young.days[:, self.inputs.judged][at]
         if verdict.status is Status.LEARNING:

@@ -11,7 +11,7 @@ from healthlib.checks.auto.bands import LEVEL_DAYS, WINDOW, before, count_before
 from healthlib.checks.auto.signs import near_zero
 from healthlib.checks.panel import ColumnDays, Figures, Mask, Panel
 from healthlib.model.catalogue import METRICS, Array, Metric, Scale, Watch
-from healthlib.model.days import DayRange
+from healthlib.model.days import DAILY, DayRange
 from healthlib.model.profiles import NUMBERS, Kind
 from healthlib.model.series import SeriesKey
 
@@ -63,6 +63,7 @@ def watched_blocks(
     whole = Figures({name: values[None] for name, values in panel.figures.items()})
     calendar = _follows_calendar(panel.stacked, panel.days)
     drifts, strays = near_zero(panel.stacked)
+    dated = _is_not_renewed(panel.stacked) & panel.is_whole
     unborn = _not_yet_filled(panel.stacked, panel.position(watched_since or date.max))
     for metric in _WATCHED:
         if only and metric.name != only.metric:
@@ -75,11 +76,10 @@ def watched_blocks(
             block = block_of(
                 metric, [SeriesKey(AUTO, column.name, metric.name) for column in fitting], panel.stacked, rows, value
             )
-            yield (
-                block
-                if block.watch.at_once
-                else replace(block, excused=(calendar | _of_sign(metric, drifts, strays))[rows])
-            )
+            if metric.name == "magnitude" and panel.days.period != DAILY:  # one total says as much as many values
+                block = replace(block, value=value)
+            excused = calendar | _of_sign(metric, drifts, strays) | (dated & metric.clock)
+            yield block if block.watch.at_once else replace(block, excused=excused[rows])
     if not only or only.metric in ("value_rate", "new_rate"):
         yield from (
             each
@@ -111,6 +111,23 @@ def _of_sign(metric: Metric, drifts: Mask, strays: Mask) -> Mask:
     return (drifts & (metric.kinds <= NUMBERS or metric.exact)) | (
         strays & bool(metric.watch and metric.watch.of_lowest)
     )
+
+
+def is_summary(panel: Panel) -> Mask:
+    """The weeks or months before which nearly all had as many rows. Those are totals, and no sample of anything."""
+    if panel.days.period == DAILY:
+        return np.zeros(len(panel.days), bool)
+    past = before(np.where(panel.rows > 0, panel.rows, np.nan), LEVEL_DAYS, slice(0, None))
+    found: Mask = (past == middle(past)[:, None]).sum(axis=-1) >= np.fmax(0.8 * (past > 0).sum(axis=-1), 2)
+    return found
+
+
+def _is_not_renewed(figures: Figures) -> Mask:
+    """Days before which a column's latest time did not keep up with the clock, as in a table that gains few rows."""
+    fresh, old = figures["max_offset"] > -2, figures["max_offset"] <= -2
+    pauses = count_before(np.pad(old, ((0, 0), (1, 0)))[:, :-1] & fresh, WINDOW)
+    found: Mask = (pauses >= 2) | (count_before(old, WINDOW) > count_before(fresh, WINDOW))
+    return found
 
 
 def _not_yet_filled(figures: Figures, watched_from: int) -> Mask:

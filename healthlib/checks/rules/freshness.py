@@ -38,9 +38,12 @@ def is_due(table: Table, now: datetime) -> bool:
 
 
 def newest_of(table: Table, exact: str | None) -> datetime | None:
-    """The instant that a reading found. A date covers its whole day."""
+    """The instant that a reading found. A date covers its whole day, and a mart's time its whole period."""
     if exact is None or exact == MISSING:
         return None
+    if table.period != "day" and _by_time_column(table):
+        day = local_day(datetime.fromisoformat(exact), table.zone) if "T" in exact else date.fromisoformat(exact)
+        return instant(day + table.step, table.zone)
     if "T" not in exact:
         return instant(date.fromisoformat(exact) + DAY, table.zone)
     return datetime.fromisoformat(exact)
@@ -57,7 +60,7 @@ def is_stale(table: Table, exact: str | None, moment: datetime) -> bool:
     today = local_day(moment, table.zone)
     if _by_time_column(table):  # the rows that are due are yesterday's
         start = instant(today - DAY * table.settle_days - table.step, table.zone)
-        return newest < start if "T" in (exact or "") else newest <= start
+        return newest < start if "T" in (exact or "") and table.period == "day" else newest <= start
     return newest < instant(today, table.zone)
 
 
@@ -70,7 +73,11 @@ def describe(table: Table, reading: Reading, stale: bool) -> str:
         return f"{what} does not exist."
     if reading.exact is None or (newest := newest_of(table, reading.exact)) is None:
         return f"There is no recent value of {column}. Times in the future do not count."
-    when = f"{newest.astimezone(table.zone):%Y-%m-%d %H:%M %Z}" if "T" in reading.exact else reading.exact
+    when = (
+        f"{datetime.fromisoformat(reading.exact).astimezone(table.zone):%Y-%m-%d %H:%M %Z}"
+        if "T" in reading.exact
+        else reading.exact
+    )
     if table.freshness_by == "column":
         seen = f"The newest {column} is {when}"
     else:
@@ -80,7 +87,7 @@ def describe(table: Table, reading: Reading, stale: bool) -> str:
     if table.max_age:
         return f"{seen}; the limit is {phrases.duration(table.max_age)}."
     if stale and table.due:
-        return f"{seen}; new data is due by {table.due:%H:%M} each day."
+        return f"{seen}; new data is due by {table.due:%H:%M} each {table.period}."
     return f"{seen}."
 
 

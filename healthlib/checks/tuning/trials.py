@@ -110,7 +110,7 @@ class Recommendation:
 
 @dataclass(frozen=True)
 class Power:
-    """The smallest fault that would have been caught on nine days in ten; None where none would."""
+    """The smallest fault that would have been caught on nine {period}s in ten; None where none would."""
 
     fall: float | None  # a share of the value, or for a rate its points
     rise: float | None
@@ -155,7 +155,7 @@ def trial(inputs: CheckInputs, setting: Setting) -> Trial:
         Evaluation(inputs, settled(inputs, results)),
         _outcome(inputs, setting, results, fine),
         sweep,
-        _recommend(sweep, unlabelled, _judged_days(results, fine)),
+        _recommend(sweep, unlabelled, _judged_days(results, fine), inputs.table.period),
         _power(
             setting, [each for each in results if not each.segment] or results, [day in fine for day in inputs.days]
         ),
@@ -251,12 +251,12 @@ def _judged_days(results: Sequence[CheckResult], fine: set[date]) -> int:
     return len(fine & {day for result in results for code in (OK, ALERT) for day in result.days_with(code)})
 
 
-def _recommend(sweep: Sequence[Outcome], suspect: Sequence[date], fine_days: int) -> Recommendation:
+def _recommend(sweep: Sequence[Outcome], suspect: Sequence[date], fine_days: int, period: str) -> Recommendation:
     if fine_days < 7:
         return Recommendation(
-            None, f"Only {phrases.plural(fine_days, 'ordinary day')} could be judged, which is too few."
+            None, f"Only {phrases.plural(fine_days, f'ordinary {period}')} could be judged, which is too few."
         )
-    known = f"the {fine_days} days taken to be fine"
+    known = f"the {fine_days} {period}s taken to be fine"
     quiet = next((position for position, each in enumerate(sweep) if not each.false_alarms), None)
     if quiet is None:
         return Recommendation(
@@ -280,10 +280,10 @@ def _recommend(sweep: Sequence[Outcome], suspect: Sequence[date], fine_days: int
 def _power(setting: Setting, results: Sequence[CheckResult], fine: Sequence[bool]) -> Power:
     """Plant faults of growing size in each ordinary day in turn. A day is never part of its own range."""
     metric = METRICS[setting.metric]
-    is_rate = metric.unit is Unit.SHARE
+    is_rate, period = metric.unit is Unit.SHARE, results[0].days.period.name if results else "day"
     days = [(result, np.isin(result.status, (OK, ALERT)) & fine & np.isfinite(result.value)) for result in results]
     if not any(usable.any() for _, usable in days):
-        return Power(None, None, "No day could be judged, so its power is unknown.")
+        return Power(None, None, f"No {period} could be judged, so its power is unknown.")
     value = np.concatenate([result.value[usable] for result, usable in days])
 
     def smallest(side: str, sizes: Array, sign: int) -> float | None:
@@ -317,5 +317,5 @@ def _power(setting: Setting, results: Sequence[CheckResult], fine: Sequence[bool
         faults += [f"a drop of {phrases.percent(fall)}"] if fall else []
         faults += [f"a rise of {phrases.percent(rise)}"] if rise else []
     if not faults:
-        return Power(None, None, "No fault, however large, would have been caught on nine days in ten.")
-    return Power(fall, rise, f"It would have caught {' or '.join(faults)} on nine days in ten.")
+        return Power(None, None, f"No fault, however large, would have been caught on nine {period}s in ten.")
+    return Power(fall, rise, f"It would have caught {' or '.join(faults)} on nine {period}s in ten.")

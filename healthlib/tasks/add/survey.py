@@ -101,14 +101,17 @@ class Survey:
         return _moment(found[0][0]).date() if found and found[0][0] is not None else None
 
     def is_partial(self, share: float) -> bool:
-        """Whether the latest day has under this share of the usual rows, or of the usual sum of some column."""
+        """Whether the latest day has under this share of the usual rows, or of the usual sum of some column.
+
+        A sum of nothing is a fault more often than a sign.
+        """
         days = self.days[-9:]
         numbers = [c for c in self.relation.columns if c.kind in (Kind.INTEGER, Kind.DECIMAL, Kind.FLOAT)][:20]
         sums = ["COUNT(*)", *(f"SUM({self.source.dialect.number(c.kind, c.sql)})" for c in numbers)]
         if len(found := self._by_day(", ".join(sums), DayRange(days[0], days[-1]))) < 2:
             return True
         series = ([float(each or 0) for each in column] for column in zip(*found, strict=True))
-        return any(0 <= last < min(share * median(earlier), *earlier) for *earlier, last in series)
+        return any(0 < last < min(share * median(earlier), *earlier) for *earlier, last in series)
 
     def recurs(self, name: str) -> bool:
         """Whether the latest days all hold much the same values of a column."""

@@ -127,7 +127,7 @@ def _run(
     result = Profiled(
         table.name,
         state,
-        DayRange(profiles[0].day, profiles[-1].day) if profiles else None,
+        DayRange(profiles[0].day, profiles[-1].day, table.step) if profiles else None,
         len(profiles),
         sum(each.row_count for each in profiles),
         {column.name: column.error for each in profiles for column in each.columns if column.error},

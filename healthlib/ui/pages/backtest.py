@@ -109,9 +109,9 @@ def _replay(visit: Visit, tried: Trial) -> date | None:
     inputs, outcome, setting = tried.evaluation.inputs, tried.outcome, tried.outcome.setting
     labelled = outcome.caught + outcome.missed
     figures = [
-        ("Alert days", f"{len(outcome.alert_days)} of {len(inputs.days)}"),
+        (f"Alert {inputs.table.period}s", f"{len(outcome.alert_days)} of {len(inputs.days)}"),
         ("Slack messages", str(outcome.messages)),
-        ("On days taken to be fine", str(outcome.false_alarms)),
+        (f"On {inputs.table.period}s taken to be fine", str(outcome.false_alarms)),
         ("Labelled incidents caught", f"{outcome.caught} of {labelled}" if labelled else "none labelled"),
     ]
     text.facts(figures, large=True)
@@ -131,7 +131,7 @@ def _replay(visit: Visit, tried: Trial) -> date | None:
         text.line(f"{day:%a} {day}: {verdict.message if verdict else 'Not measured.'}")
         labelling.controls(visit, inputs, day)
     else:
-        text.caption("Shaded: where it stays quiet. ◆ It would have fired. ⚑ ✓ Labels. Click a day to label it.")
+        text.caption("Shaded: where it stays quiet. ◆ It would have fired. ⚑ ✓ Labels. Click a point to label it.")
     return day
 
 
@@ -174,13 +174,13 @@ def _advice(tried: Trial) -> None:
     with power:
         text.heading(f"Power of {knob} {_shown(tried.outcome.value)}")
         text.line(tried.power.sentence)
-        text.caption("Found by planting faults of growing size in the stored days.")
+        text.caption("Found by planting faults of growing size in the stored figures.")
 
 
 def _preview(visit: Visit, tried: Trial, day: date | None) -> None:
     text.heading("Slack preview")
     if not (draft := tuning.preview(visit.config, tried, day if day in tried.outcome.alert_days else None)):
-        text.caption("This setting never fires on these days, so Slack would have heard nothing.")
+        text.caption("This setting never fires on these dates, so Slack would have heard nothing.")
         return
     title, _, rest = draft.preview.partition("\n")
     st.html(tag("div", "hl-slack", tag("b", "", title), tag("p", "hl-line", rest)))

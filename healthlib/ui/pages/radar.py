@@ -40,8 +40,8 @@ def render(visit: Visit) -> None:
             _one(visit, name, day or latest[name], found)
     with st.expander("What the axes mean"):
         text.caption(
-            f"100% is as it should be. The healthy shape is the median of the last {HEALTHY_DAYS} days without a "
-            "finding. An axis that is unknown on the day is drawn at the centre."
+            f"100% is as it should be. The healthy shape is the median of the last {HEALTHY_DAYS} days, weeks or "
+            "months without a finding. An axis that is unknown is drawn at the centre."
         )
         text.grid(("Axis", "Score"), AXES.items())
 

@@ -49,7 +49,7 @@ def render(visit: Visit) -> None:
     if not any(map(evaluation.status, days)):
         text.notice(
             f"Nothing is stored for {days} under the table's present settings. "
-            "Choose other days, or run `healthlib profile` with --from and --to."
+            "Choose other dates, or run `healthlib profile` with --from and --to."
         )
         return
     left, right = st.columns([2, 1])
@@ -71,11 +71,12 @@ def _header(visit: Visit, status: TableStatus) -> None:
     pill = badges.pill(status.health, f"{badges.word(status.health)} now")
     st.html(tag("div", "hl-title", tag("h1", "hl-heading", table.name), pill))
     if status.health is Health.OK:
-        text.line(f"On {status.summary.judged_day}: {status.reason}" if status.summary else status.reason)
+        when = f"{badges.heading(status.summary.judged_day, table.step)}: " if status.summary else ""
+        text.line(f"{'On ' * bool(when and table.period == 'day')}{when}{status.reason}")
     else:
         calm = status.health in (Health.LEARNING, Health.UNCHECKED, Health.ENDED)
         bad = status.health in (Health.ALERT, Health.ERROR)
-        advice = " Written checks apply already; `healthlib profile --from DAY` adds earlier days."
+        advice = " Written checks apply already; `healthlib profile --from DAY` adds earlier ones."
         reason = status.reason + advice * (status.health is Health.LEARNING and bool(table.time_column))
         text.notice(reason, "info" if calm else "error" if bad else "warning")
     words, remark, _ = badges.freshness(status)
@@ -122,7 +123,7 @@ def _series(evaluation: Evaluation, column: str | None, metric: str, result: Che
         st.html(tag("p", "hl-line", badges.verdict(verdict.status), " ", text.sentence(verdict.message)))
     if metric in _WITHOUT_VALUES:
         if not result:
-            text.line("No such fault is on record for these days. The Incidents page keeps what was reported.")
+            text.line("No such fault is on record for these dates. The Incidents page keeps what was reported.")
         if inputs.table.profile:
             table_details.row_count(evaluation, day, "focus")
         return
@@ -135,7 +136,7 @@ def _series(evaluation: Evaluation, column: str | None, metric: str, result: Che
         text.line(f"{frames.metric_title(metric)} on {day}: {reading}. No check watches this metric.")
     pickers.chart(series_chart(series, metric, day, _HEIGHT), "focus")
     with st.container(horizontal=True, vertical_alignment="center"):
-        text.caption(_KEY if result else "Click a day to look at it or label it.")
+        text.caption(inputs.table.step.reword(_KEY if result else "Click a day to look at it or label it."))
         tunable = tuning.choices(inputs, column) if inputs.table.profile and (known or not column) else {}
         if metric in tunable:
             rule = next((each.rule for each in inputs.table.checks if result and each.title == result.check), "auto")
@@ -161,7 +162,8 @@ def _day(visit: Visit, evaluation: Evaluation, day: date, result: CheckResult | 
         text.caption(phrases.plural(len(problems), "finding") + ", the likeliest cause first" * (len(problems) > 1))
         st.html(tag("ul", "hl-list hl-tall", *entries))
     else:
-        text.line(_QUIET_DAYS.get(evaluation.status(day), "Nothing is stored for this day. Run `healthlib profile`."))
+        quiet = _QUIET_DAYS.get(evaluation.status(day), "Nothing is stored for this day. Run `healthlib profile`.")
+        text.line(inputs.table.step.reword(quiet))
     if findings := [each for each in problems if each.status is Status.ALERT and can_split(each.metric)]:
         _why(visit, focused if focused and focused in findings else findings[0])
     labelling.controls(visit, inputs, day)

@@ -131,7 +131,9 @@ def _column(evaluation: Evaluation, name: str | None, day: date) -> None:
     with st.container(border=True):
         text.heading("Mix of values", 4)
         pickers.chart(mix_chart(mix, day), "mix")
-        text.caption("Each value's share of the day, on a scale of its own. The figure is its share of all these days.")
+        text.caption(
+            "Each value's share of the rows, on a scale of its own. The figure is its share over all these dates."
+        )
 
 
 def _records(visit: Visit, inputs: CheckInputs) -> None:
@@ -150,12 +152,14 @@ def _records(visit: Visit, inputs: CheckInputs) -> None:
             link = tag("a", "hl-link", str(label.day), href=links.url("Table", table=table.name, day=label.day))
             st.html(tag("p", "hl-line", link, "  ", labelling.describe(label)))
         if not labels:
-            text.caption("Click a day on a chart, then Label. Labels shape the baseline and score the backtest.")
+            text.caption(
+                f"Click a {table.period} on a chart, then Label. Labels shape the baseline and score the backtest."
+            )
     with st.expander("SQL"):
         for note in state.notes if state else ():
             text.caption(note)
         if state and state.sql:
-            text.caption("What measures one day. It runs in the source; only its results are stored.")
+            text.caption(f"What measures one {table.period}. It runs in the source; only its results are stored.")
             text.listing(state.sql)
         for check in table.checks:
             if check.sql:

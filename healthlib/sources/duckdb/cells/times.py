@@ -79,8 +79,9 @@ def time_column(run: Run, rows: str, value: str, name: str, table: Table, order:
     times = written_times(run, rows, value, name, table, order) if table.date_format or not numbers else None
     if not times and numbers:
         times = _numbers(run, rows, value, name)
-    [(filled, read)] = run(f"SELECT count({value}), count({times.sql if times else 'NULL'}) FROM {rows}")
-    if not times or read * 2 <= filled:
+    times = times or _months(value)
+    [(filled, read)] = run(f"SELECT count({value}), count({times.sql}) FROM {rows}")
+    if read * 2 <= filled:
         setting = "time_column" if match_name(table.time_column or "", [name]) else "freshness_column"
         remedy = (
             f"date_format is '{table.date_format}': correct it"
@@ -264,6 +265,12 @@ def _ambiguous(name: str, why: str, mark: str, year: str = "%Y") -> AmbiguousDat
     return AmbiguousDatesError(
         f'The dates in \'{name}\' {why}. Set date_format (--date-format for add) to "{first}" or "{second}".'
     )
+
+
+def _months(value: str) -> Times:
+    """2026-02 and 202602 stand for the first of the month."""
+    fits = rf"regexp_full_match({value}, '(19|20)\d\d[-/]?(0[1-9]|1[0-2])')"
+    return Times(f"CASE WHEN {fits} THEN TRY_CAST({value}[:4] || '-' || {value}[-2:] || '-01' AS DATE) END", Kind.DATE)
 
 
 def _numbers(run: Run, rows: str, value: str, name: str) -> Times | None:
