@@ -118,7 +118,7 @@ def is_summary(panel: Panel) -> Mask:
     if panel.days.period == DAILY:
         return np.zeros(len(panel.days), bool)
     past = before(np.where(panel.rows > 0, panel.rows, np.nan), LEVEL_DAYS, slice(0, None))
-    found: Mask = (past == middle(past)[:, None]).sum(axis=-1) >= np.fmax(0.8 * (past > 0).sum(axis=-1), 2)
+    found: Mask = (past == middle(past)[:, None]).sum(axis=-1) >= np.fmax(0.8 * (past > 0).sum(axis=-1), 1)
     return found
 
 
