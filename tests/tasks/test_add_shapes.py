@@ -182,7 +182,7 @@ def test_neither_add_nor_suggest_takes_a_key_that_is_in_doubt(project, name, bad
     ("frame", "options", "titles"),
     [
         (mart("M", TODAY, 12), [], {"row_count": "At least 4 rows a month"}),
-        (things(TODAY, 40, key="site_id"), ["--whole"], {"row_count": "At least 32 rows"}),
+        (things(TODAY, 40, key="site_id"), ["--whole"], {"row_count": "At least 32 rows", "freshness": "Freshness"}),
         (
             things(TODAY, 40, key="site_id"),
             ["--whole"],

@@ -29,6 +29,7 @@ ROW_FLOOR = 0.8
 NULL_FACTOR, NULL_MARGIN = 1.5, 0.02
 LOAD_SLACK = timedelta(hours=12)
 MOSTLY_EMPTY = 0.8
+DAILY_ROWS = 10  # with fewer new rows a day, a day without any says nothing of the load
 
 
 class State(StrEnum):
@@ -256,7 +257,9 @@ def _ages_when_measured(inputs: CheckInputs) -> tuple[str | None, dict[date, tim
         for profile, figures in zip(inputs.panel.profiles[inputs.judged], column.days[inputs.judged], strict=True):
             if profile and (newest := _newest(figures, inputs.table)) and newest <= profile.measured_at + DAY:
                 ages[profile.day] = max(profile.measured_at - newest, timedelta()) + DAY
-        if ages and min(ages.values()) <= 2 * DAY:
+        span = (column.figures["max_offset"] - column.figures["min_offset"])[inputs.judged]
+        is_sparse = (inputs.panel.rows[inputs.judged] < DAILY_ROWS * span).any()
+        if ages and min(ages.values()) <= 2 * DAY and not is_sparse:
             found.append((column.name, ages))
     return min(found, key=lambda each: max(each[1].values()), default=(None, {}))
 
