@@ -29,6 +29,14 @@ def test_a_later_timestamp_shows_it_on_the_first_run_and_faults_still_show(shop)
     assert {each["column"] for each in shop.findings} == {"amount"}
 
 
+def test_a_column_that_is_filled_days_later_all_at_once_is_quiet(shop):
+    def load(last):
+        rows = rows_of(0, last)
+        return rows.assign(paid_at=(pd.to_datetime(rows.day) + pd.Timedelta(days=4, hours=9)).where(rows.n < last - 3))
+
+    assert [shop.morning(last, load(last)) for last in range(50, 59)] == [0] * 9
+
+
 def test_the_other_columns_are_judged_at_once(shop):
     assert shop.morning(50, in_progress(50, nulls=(50,))) == 1
     assert {each["column"] for each in shop.findings} == {"coupon"}

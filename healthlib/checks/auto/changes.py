@@ -33,9 +33,9 @@ def changes(
     """`stored` holds the days of `again` as they were, and may hold others."""
     days = DayRange(min(each.day for each in stored), max(each.day for each in (*stored, *again)), table.step)
     old, new = (Panel(table, each, days) for each in (stored, [*stored, *again]))
-    for was in watched_blocks(old, watched_since=days.first, regular_days=regular_days):
-        if was.metric.public or was.metric.per_value:
-            now = seen_in(new, was)
+    for block in watched_blocks(old, regular_days=regular_days):
+        if block.metric.public or block.metric.per_value:
+            was, now = seen_in(old, block), seen_in(new, block)  # a column may be empty on all of these days
             sizes = np.array([new.figures_of(key.column).basis(was.metric) for key in was.keys])
             chance = SIGMAS * np.nan_to_num(was.noise) * np.sqrt(np.abs(sizes - was.size)) / was.size
             is_real = np.abs(now.scaled - was.scaled) > (0 if was.metric is ROWS else chance)
