@@ -2,16 +2,14 @@
 
 from pathlib import Path
 
-from healthlib.config import Config
 from healthlib.config.settings import HistorySettings
-from healthlib.history.owners import OwnedStore
 from healthlib.history.records import History, Records
-from healthlib.history.store import Store
+from healthlib.history.store import Database
 
-__all__ = ["History", "Records", "open_history", "open_store"]
+__all__ = ["History", "Records", "open_store"]
 
 
-def open_store(settings: HistorySettings, folder: Path) -> Store:
+def open_store(settings: HistorySettings, folder: Path) -> Database:
     if settings.bigquery:
         from healthlib.history.bigquery.store import BigQueryStore
 
@@ -19,7 +17,3 @@ def open_store(settings: HistorySettings, folder: Path) -> Store:
     from healthlib.history.duckdb import DuckDBStore
 
     return DuckDBStore(folder / Path(settings.path).expanduser(), settings.wait)
-
-
-def open_history(config: Config) -> History:
-    return History(OwnedStore(open_store(config.settings.history, config.folder), config))

@@ -1,12 +1,9 @@
 """Copy a whole history from one store to another."""
 
-import hashlib
-import json
 from collections.abc import Iterable, Iterator
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from datetime import date
 from itertools import chain
-from typing import cast
 
 from healthlib import phrases
 from healthlib.errors import HistoryError
@@ -23,13 +20,13 @@ class Copied:
     already_there: int
 
 
-def copy_history(source: Store, target: Store) -> Copied:
+def copy_history(source: Database, target: Store) -> Copied:
     """The target may be empty, or hold part of the source, as it does after a copy that was interrupted."""
     if source.place == target.place:
         raise HistoryError(f"{target.place} is the history that would be copied. Name another place.")
     if not any(source.everything()):
         raise HistoryError(f"There is no history at {source.place} to copy. Check the place, or the config.")
-    if (cast(Database, getattr(source, "whole", source)).version() or 0) < FORMAT_VERSION:
+    if (source.version() or 0) < FORMAT_VERSION:
         raise HistoryError(
             f"The history at {source.place} has an older format, which may hold personal values. Nothing was copied. "
             "Run `healthlib history` with its config, which upgrades it, and copy again."
@@ -41,11 +38,11 @@ def copy_history(source: Store, target: Store) -> Copied:
                 f"The history at {target.place} holds {phrases.plural(len(foreign), 'record')} that the one at "
                 f"{source.place} does not, and two histories cannot be mixed. Nothing was copied. Name a new place."
             )
-        wanted: set[bytes] = set()
+        wanted: set[int] = set()
 
         def missing() -> Iterator[Entry]:
             for entry in chain.from_iterable(source.everything()):
-                wanted.add(digest := _digest(entry))
+                wanted.add(digest := hash(entry))
                 if digest not in present:
                     yield entry
 
@@ -59,12 +56,9 @@ def copy_history(source: Store, target: Store) -> Copied:
     return Copied(len(wanted), len(present))
 
 
-def _digests(store: Store) -> set[bytes]:
-    return {_digest(entry) for batch in store.everything() for entry in batch}
-
-
-def _digest(entry: Entry) -> bytes:
-    return hashlib.sha256(json.dumps(astuple(entry), default=str).encode()).digest()
+def _digests(store: Store) -> set[int]:
+    """The entries themselves may not fit in memory."""
+    return {hash(entry) for batch in store.everything() for entry in batch}
 
 
 def _batches(entries: Iterable[Entry]) -> Iterator[list[Entry]]:

@@ -68,10 +68,7 @@ class DuckDBStore:
     def __init__(self, path: Path, wait: timedelta) -> None:
         self._path = path.resolve()
         self._wait = wait
-
-    @property
-    def place(self) -> str:
-        return str(self._path)
+        self.place = str(self._path)
 
     def read(
         self, kinds: Sequence[str], tables: Sequence[str] | None, days: DayRange | None, bodies: bool = True

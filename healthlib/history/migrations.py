@@ -5,59 +5,48 @@ is written last, so a run that dies leaves the rest to the next.
 """
 
 import json
-import threading
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, cast
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 from healthlib.config import Config, Table, fingerprint
 from healthlib.errors import HistoryError
+from healthlib.history.owners import OwnedStore
 from healthlib.history.scrubbing import Rules, scrubbed
-from healthlib.history.store import FORMAT_VERSION, Database, Entry, Store
+from healthlib.history.store import FORMAT_VERSION, Database, Entry
 from healthlib.model.days import DayRange
 from healthlib.model.profiles import DayProfile, Reading
 from healthlib.privacy.figures import BY_VALUES, MARK
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from healthlib.history.bigquery.store import BigQueryStore
-
 SCRUBBED = "scrubbed"  # the kind of the record that says what a table's entries were last scrubbed for
 
 
-class UpToDateStore:
+class UpToDateStore(OwnedStore):
     """A config's store, which shows no private value. It does nothing until it is first read or written."""
 
-    def __init__(self, store: Store, config: Config, rules_of: Callable[[Table], Rules]) -> None:
-        self._store, self._tables, self._rules_of = store, config.tables, rules_of
-        self.whole = cast(Database, getattr(store, "whole", store))  # with the tables of other configs
+    def __init__(self, store: Database, config: Config, rules_of: Callable[[Table], Rules]) -> None:
+        super().__init__(store, config)
+        self._tables, self._rules_of = config.tables, rules_of
         self._done: dict[str, dict[str, Any]] | None = None  # each table's record, once all is up to date
         self._masks: dict[Entry, Entry] | None = None  # what stands in for entries that could not be replaced
         self._seen: int | None = None  # its format
         self._clean: set[str] = set()  # tables that a read has shown to be up to date
-        self._held = threading.local()
-
-    @property
-    def place(self) -> str:
-        return self._store.place
 
     def read(
         self, kinds: Sequence[str], tables: Sequence[str] | None, days: DayRange | None, bodies: bool = True
     ) -> list[Entry]:
         if self._done is None and self._masks is None and bodies and self._version == FORMAT_VERSION:
             # What says that nothing is to be done comes along with the records, which spares a trip.
-            entries = self._store.read([*kinds, SCRUBBED], tables, days)
+            entries = super().read([*kinds, SCRUBBED], tables, days)
             if not self._due(_records(entries), names := self._tables if tables is None else tables):
                 self._clean.update(names)
                 return [each for each in entries if each.kind != SCRUBBED]
         self._before_reading()
-        return self._masked(self._store.read(kinds, tables, days, bodies))
+        return self._masked(super().read(kinds, tables, days, bodies))
 
     def write(self, entries: Sequence[Entry]) -> None:
         marked, news = _known_by_values(entries), {}
         done = self._update() if marked or any(each.table not in self._clean for each in entries) else {}
-        self._store.write(entries)
+        super().write(entries)
         for table, columns in marked.items():
             if table in self._tables and not columns <= set(known := done.get(table, {}).get("columns", ())):
                 news[table] = _record(self._tables[table], sorted(columns.union(known)))
@@ -66,31 +55,12 @@ class UpToDateStore:
 
     def everything(self) -> Iterator[list[Entry]]:
         self._before_reading()
-        return map(self._masked, self._store.everything())
+        return map(self._masked, super().everything())
 
-    def frame(self, definitions: Mapping[str, str], days: DayRange | None = None) -> "pd.DataFrame":
-        """That of a history in BigQuery, which is unpacked there, past any mask."""
+    def is_masked(self) -> bool:
+        """Whether the database still holds private values, which only a read through this store hides."""
         self._before_reading()
-        frame = cast("BigQueryStore", self._store).frame(definitions, days)
-        if self._masks and not frame.empty:
-            frame.loc[frame["column_name"].isin(_changed_columns(self._masks)), ["min_value", "max_value"]] = None
-            frame = frame[~frame["column_name"].map(Rules().policy.hides_name)]
-        return frame
-
-    def revision(self) -> Hashable:
-        return self._store.revision()
-
-    @contextmanager
-    def exclusive(self) -> Iterator[None]:
-        if getattr(self._held, "lock", False):
-            yield
-            return
-        with self._store.exclusive():
-            self._held.lock = True
-            try:
-                yield
-            finally:
-                self._held.lock = False
+        return bool(self._masks)
 
     @property
     def _rules(self) -> dict[str, Rules]:
@@ -116,7 +86,7 @@ class UpToDateStore:
             try:
                 self._update(version)
             except HistoryError:  # it is read-only, so each reader hides the values anew
-                self._masks = scrubbed(self._store.everything(), self._rules)
+                self._masks = scrubbed(super().everything(), self._rules)
 
     def _update(self, version: int | None = None) -> dict[str, dict[str, Any]]:
         if self._done is None:
@@ -124,7 +94,7 @@ class UpToDateStore:
             if version and version < FORMAT_VERSION:
                 self._upgrade()
             if version:
-                done = _records(self._store.read([SCRUBBED], None, None))
+                done = _records(super().read([SCRUBBED], None, None))
                 news = self._due(done, self._tables)
                 self._scrub(news, unfinished=any(done.get(name, {}).get("unfinished") for name in news))
                 done |= news
@@ -147,12 +117,12 @@ class UpToDateStore:
         if not records:
             return
         rules = self._rules
-        if unfinished or scrubbed([self._store.read([DayProfile.KIND, Reading.KIND], list(records), None)], rules):
+        if unfinished or scrubbed([super().read([DayProfile.KIND, Reading.KIND], list(records), None)], rules):
             with self.exclusive():
                 begun = _entries({name: {"settings": None, "unfinished": True} for name in records})
-                self._store.write([*scrubbed(self._store.everything(), rules).values(), *begun])
+                super().write([*scrubbed(super().everything(), rules).values(), *begun])
                 self.whole.compact()
-        self._store.write(_entries(records))
+        super().write(_entries(records))
 
 
 def _record(table: Table, columns: list[str]) -> dict[str, Any]:
@@ -177,8 +147,3 @@ def _known_by_values(entries: Sequence[Entry]) -> dict[str, set[str]]:
             marked = (each["name"] for each in columns if each.get("metrics", {}).get(MARK) == BY_VALUES)
             found.setdefault(entry.table, set()).update(marked)
     return found
-
-
-def _changed_columns(masks: Mapping[Entry, Entry]) -> set[str]:
-    pairs = [[json.loads(e.body or "")["columns"] for e in pair] for pair in masks.items() if pair[0].kind == "profile"]
-    return {column["name"] for old, new in pairs for column in old if column not in new}

@@ -5,23 +5,18 @@ another config owns already is stored as "orders [prod.toml]". Bodies always hav
 """
 
 import json
+import threading
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, dataclass, replace
 from itertools import chain, count
-from typing import TYPE_CHECKING, cast
 
 from healthlib.config import Config, load
 from healthlib.config.resolved import fingerprint
 from healthlib.errors import HealthlibError, HistoryError
-from healthlib.history.store import Entry, Store
+from healthlib.history.store import Database, Entry
 from healthlib.model.days import DayRange
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from healthlib.history.bigquery.store import BigQueryStore
 
 OWNER = "owner"  # the kind of a claim. Its key is the name that the table is stored under
 _MESSAGES = ("message", "delivery")  # format 1 kept those of every config under ""
@@ -38,19 +33,16 @@ class Claim:
 class OwnedStore:
     """One config's part of a store. Reading claims nothing; the first write claims all the config's tables."""
 
-    def __init__(self, store: Store, config: Config) -> None:
-        self.whole = store
+    def __init__(self, store: Database, config: Config) -> None:
+        self.whole = store  # with the tables of other configs
+        self.place = store.place
         self._file = config.path.resolve()
         self._sources = {
             name: fingerprint(name, table.address, table.connection and table.connection.model_dump(exclude_unset=True))
             for name, table in config.tables.items()
         }
         self._claims: dict[str, Claim] | None = None  # as last read
-        self._exclusive = False
-
-    @property
-    def place(self) -> str:
-        return self.whole.place
+        self._held = threading.local()
 
     def read(
         self, kinds: Sequence[str], tables: Sequence[str] | None, days: DayRange | None, bodies: bool = True
@@ -72,7 +64,7 @@ class OwnedStore:
 
     def write(self, entries: Sequence[Entry]) -> None:
         tables = {entry.table for entry in entries}
-        with nullcontext() if self._exclusive or not self._unclaimed(self._known(), tables) else self.exclusive():
+        with nullcontext() if not self._unclaimed(self._known(), tables) else self.exclusive():
             # Read again under the lock, as another config may be claiming the same names.
             claims = self._reload() if self._unclaimed(self._known(), tables) else self._known()
             new, names = self._unclaimed(claims, tables), self._names(claims, tables)
@@ -91,22 +83,22 @@ class OwnedStore:
             if own := [*claims, *_own(batch, names)]:
                 yield own
 
-    def frame(self, definitions: Mapping[str, str], days: DayRange | None = None) -> "pd.DataFrame":
-        """That of a history in BigQuery."""
-        names = self._names(self._known(), definitions)
-        return cast("BigQueryStore", self.whole).frame({names[name]: one for name, one in definitions.items()}, days)
+    def stored_names(self, tables: Iterable[str]) -> dict[str, str]:
+        return self._names(self._known(), tables)
 
     def revision(self) -> Hashable:
         return self.whole.revision()
 
     @contextmanager
     def exclusive(self) -> Iterator[None]:
-        with self.whole.exclusive():
-            before, self._exclusive = self._exclusive, True
+        """A thread that holds it may take it again."""
+        before = getattr(self._held, "lock", False)
+        with nullcontext() if before else self.whole.exclusive():
+            self._held.lock = True
             try:
                 yield
             finally:
-                self._exclusive = before
+                self._held.lock = before
 
     def _known(self) -> dict[str, Claim]:
         return self._reload() if self._claims is None else self._claims

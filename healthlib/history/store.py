@@ -26,9 +26,7 @@ class Entry:
 class Store(Protocol):
     """Every method raises HistoryError on failure. A store that does not exist yet reads as empty."""
 
-    @property
-    def place(self) -> str:
-        """Where it is, for messages."""
+    place: str  # where it is, for messages
 
     def read(
         self, kinds: Sequence[str], tables: Sequence[str] | None, days: DayRange | None, bodies: bool = True

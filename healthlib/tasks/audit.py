@@ -9,6 +9,7 @@ from datetime import date
 from typing import TYPE_CHECKING, cast
 
 from healthlib.history import Records
+from healthlib.history.migrations import UpToDateStore
 from healthlib.history.store import Entry
 from healthlib.model.days import DayRange
 from healthlib.model.profiles import DayProfile
@@ -66,11 +67,13 @@ def audit_frame(
     """The same rows as a frame. A history in BigQuery is unpacked there, and read with pandas-gbq."""
     import pandas as pd
 
-    if monitor.config.settings.history.bigquery:
-        store = cast("BigQueryStore", monitor.history.store)
-        states = monitor.history.read([TableState], names)
-        definitions = {table.name: states.bound(table).definition for table in monitor.config.select(names)}
-        frame = store.frame(definitions, _span(first, last)).reindex(columns=FIELDS).astype(object)
+    store = cast(UpToDateStore, monitor.history.store)
+    if monitor.config.settings.history.bigquery and not store.is_masked():
+        states, tables = monitor.history.read([TableState], names), monitor.config.select(names)
+        stored = store.stored_names(table.name for table in tables)
+        definitions = {stored[table.name]: states.bound(table).definition for table in tables}
+        frame = cast("BigQueryStore", store.whole).frame(definitions, _span(first, last))
+        frame = frame.reindex(columns=FIELDS).astype(object)
     else:
         frame = pd.DataFrame(audit_rows(monitor, names, first, last), columns=list(FIELDS), dtype=object)
     counts = dict.fromkeys(("num_rows", "num_empty_values", "num_unique_values"), "Int64")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from healthlib.checks.rules.queries import query_key
 from healthlib.config import Config, Table, load
-from healthlib.history import History, open_history
+from healthlib.history import History, open_store
 from healthlib.history.migrations import UpToDateStore
 from healthlib.history.scrubbing import Rules
 from healthlib.model.days import parse_moment
@@ -24,8 +24,8 @@ class Monitor:
     def open(cls, config: Config | str | Path | None = None, now: datetime | str | None = None) -> "Monitor":
         """`now` replaces the clock. Without an offset it is read in the config's zone."""
         loaded = config if isinstance(config, Config) else load(config)
-        history = History(UpToDateStore(open_history(loaded).store, loaded, _rules_of))
-        return cls(loaded, history, parse_moment(str(now), loaded.zone) if now else None)
+        store = UpToDateStore(open_store(loaded.settings.history, loaded.folder), loaded, _rules_of)
+        return cls(loaded, History(store), parse_moment(str(now), loaded.zone) if now else None)
 
     def now(self) -> datetime:
         return self.fixed_time or datetime.now(UTC)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cache
@@ -66,12 +67,12 @@ def expand(entries: Sequence[Entry]) -> tuple[list[Entry], list[str]]:
 
     @cache
     def datasets(project: str) -> list[str]:
-        with Gateway(project) as gateway:
+        with closing(Gateway(project)) as gateway:
             return sorted(gateway.datasets(project))
 
     @cache
     def tables(project: str, dataset: str) -> dict[str, str]:
-        with Gateway(project) as gateway:
+        with closing(Gateway(project)) as gateway:
             return {each.table_id: each.table_type for each in gateway.tables(project, dataset)}
 
     found: list[Entry] = []

@@ -51,13 +51,10 @@ class BigQueryStore:
         if not (found := re.fullmatch(rf"({PROJECT})[.:/](\w+)", dataset.strip("` "), re.ASCII)):
             raise ConfigError(f"'{dataset}' is not a BigQuery dataset. Write it like my-project.table_health.")
         self._project, self._dataset = found.groups()
+        self.place = f"{self._project}.{self._dataset}"
         self._location = location
         self._formats: dict[int, int] = {}  # of each generation that was listed
         self._held = threading.local()  # the lease, in the thread that holds it
-
-    @property
-    def place(self) -> str:
-        return f"{self._project}.{self._dataset}"
 
     def read(
         self, kinds: Sequence[str], tables: Sequence[str] | None, days: DayRange | None, bodies: bool = True
@@ -161,8 +158,7 @@ class BigQueryStore:
             raise HistoryError(f"Cannot use the history at {self.place}. {error}") from None
 
     def _query(self, statement: str, **options: Any) -> Iterator[Any]:
-        rows: Iterable[Any] = self._gateway.query(statement, MAX_BYTES, TIMEOUT, **options)
-        return iter(rows)
+        return iter(self._gateway.query(statement, MAX_BYTES, TIMEOUT, **options))
 
     def _micros(self) -> int:
         """The time by BigQuery's clock. By their own, a machine that runs fast would outrank all later writers."""

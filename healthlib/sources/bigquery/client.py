@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from functools import cache
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
 import google.auth
 import requests
@@ -93,12 +93,6 @@ class Gateway:
         else:
             credentials = _default_credentials()
         self.client = bigquery.Client(project, credentials, location=location, client_options=options)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
     def close(self) -> None:
         self.client.close()  # type: ignore[no-untyped-call]

@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -17,9 +18,9 @@ from healthlib.sources.files.grid import HEAD_ROWS, Cells
 from healthlib.sources.files.stage import (
     HEAD_BYTES,
     MAX_LINE_BYTES,
-    NotCleanError,
     Stage,
     is_packed,
+    load_or_mend,
     read_bytes,
     whole_text,
 )
@@ -42,7 +43,7 @@ def load(stage: Stage, files: Sequence[Path]) -> None:
         if isinstance(start, Path):
             _mend(stage, start)
         else:
-            _load_plain(stage, group, start[0], start[1])
+            load_or_mend(group, partial(_load_plain, stage, start[0], start[1]), partial(_mend, stage))
 
 
 def _plain_start(stage: Stage, file: Path) -> tuple[tuple[str, ...], str] | None:
@@ -60,16 +61,9 @@ def _plain_start(stage: Stage, file: Path) -> tuple[tuple[str, ...], str] | None
     return tuple(rows[0]), delimiter
 
 
-def _load_plain(stage: Stage, files: list[Path], header: Cells, delimiter: str) -> None:
-    try:
-        stage.load_csv(files, header, delimiter)
-        stage.habits.add(_habit(delimiter))
-    except NotCleanError as error:
-        if len(files) == 1:
-            _mend(stage, files[0], str(error))
-            return
-        for half in (files[: len(files) // 2], files[len(files) // 2 :]):
-            _load_plain(stage, half, header, delimiter)
+def _load_plain(stage: Stage, header: Cells, delimiter: str, files: list[Path]) -> None:
+    stage.load_csv(files, header, delimiter)
+    stage.habits.add(_habit(delimiter))
 
 
 def _mend(stage: Stage, file: Path, fault: str = "") -> None:
@@ -79,13 +73,9 @@ def _mend(stage: Stage, file: Path, fault: str = "") -> None:
         text = text[hint.end() :]
     rows = _numbered_rows(text, delimiter, file)
     head = list(islice(rows, max(HEAD_ROWS, stage.table.header_row or 0)))
-    position = grid.find_header([cells for _, cells in head], stage.table.header_row, file.name)
-    if position is None:
-        stage.notes.append(f"{file.name} is empty.")
+    if (position := stage.header_of(file, [cells for _, cells in head])) is None:
         return
     header = head[position][1]
-    if any("".join(cells).strip() for _, cells in head[:position]) and not stage.table.header_row:
-        stage.notes.append(f"The column names of {file.name} are taken from row {position + 1}.")
     stage.habits.add(_habit(delimiter))
     stage.load_rows(file, header, _even_rows(stage, chain(head[position + 1 :], rows), len(header), file))
 

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 from healthlib.config import fold
@@ -13,10 +14,10 @@ from healthlib.sources.base import MAX_NESTING, Column, text_of
 from healthlib.sources.duckdb.cells.types import JSON
 from healthlib.sources.files.stage import (
     ROWS,
-    NotCleanError,
     Stage,
     compression,
     is_packed,
+    load_or_mend,
     paths_sql,
     read_bytes,
     whole_text,
@@ -31,7 +32,7 @@ def load(stage: Stage, files: Sequence[Path]) -> None:
     stage.run(f"CREATE OR REPLACE TABLE {_RECORDS} (json JSON)")
     for packed in (False, True):
         if group := [file for file in files if is_packed(file) is packed]:
-            _load_records(stage, group)
+            load_or_mend(group, partial(_insert, stage), partial(_mend, stage))
     [(structure,)] = stage.run(f"SELECT json_group_structure(json) FROM {_RECORDS}")
     try:
         shape = json.loads(structure or "{}")
@@ -49,18 +50,8 @@ def load(stage: Stage, files: Sequence[Path]) -> None:
     stage.habits.add(JSON)
 
 
-def _load_records(stage: Stage, files: list[Path]) -> None:
-    try:
-        _insert(stage, files, "array" if read_bytes(files[0], 100).lstrip().startswith(b"[") else "newline_delimited")
-    except NotCleanError as error:
-        if len(files) == 1:
-            _mend(stage, files[0], str(error))
-            return
-        for half in (files[: len(files) // 2], files[len(files) // 2 :]):
-            _load_records(stage, half)
-
-
-def _insert(stage: Stage, files: list[Path], layout: str) -> None:
+def _insert(stage: Stage, files: list[Path]) -> None:
+    layout = "array" if read_bytes(files[0], 100).lstrip().startswith(b"[") else "newline_delimited"
     options = f"format = '{layout}', {compression(files[0])}, hive_partitioning = false"
     stage.insert(
         f"{_RECORDS} SELECT CASE WHEN prefix(json, '{{') THEN json ELSE error('no record') END "
@@ -78,7 +69,7 @@ def _mend(stage: Stage, file: Path, fault: str) -> None:
             if line.strip():
                 _require_records(line, number, file, array)
                 stream.write(line.strip() + "\n")
-    _insert(stage, [path], "array" if array else "newline_delimited")
+    _insert(stage, [path])
     path.unlink()
 
 

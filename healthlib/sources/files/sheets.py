@@ -11,7 +11,6 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, Shee
 from healthlib import phrases
 from healthlib.config import Table, match_name
 from healthlib.errors import LimitError, SourceError, nearest
-from healthlib.sources.files import grid as file_grid
 from healthlib.sources.files.grid import HEAD_ROWS
 from healthlib.sources.files.stage import Stage
 
@@ -23,15 +22,9 @@ Grid = list[list[str]]
 def load(stage: Stage, files: Sequence[Path]) -> None:
     for file in files:
         grid = _read(stage, file)
-        header_row = stage.table.header_row
-        position = file_grid.find_header(grid[: max(HEAD_ROWS, header_row or 0)], header_row, file.name)
-        if position is None:
-            stage.notes.append(f"{file.name} is empty.")
-            continue
-        if any(map(any, grid[:position])) and not header_row:
-            stage.notes.append(f"The column names of {file.name} are taken from row {position + 1}.")
-        stage.habits.add(None)
-        stage.load_rows(file, grid[position], grid[position + 1 :])
+        if (position := stage.header_of(file, grid[: max(HEAD_ROWS, stage.table.header_row or 0)])) is not None:
+            stage.habits.add(None)
+            stage.load_rows(file, grid[position], grid[position + 1 :])
 
 
 def _read(stage: Stage, file: Path) -> Grid:

@@ -111,18 +111,15 @@ class FileSource(DuckDBSource):
             raise SourceError(f"{table.address} is empty. Check the export that writes it.")
         if table.time_column:
             find_column(staged, table.time_column, "time_column")
-        typed = type_columns(
-            self.run, ROWS, staged, table, next(iter(stage.habits)) if len(stage.habits) == 1 else None
-        )
+        habit, notes = next(iter(stage.habits)) if len(stage.habits) == 1 else None, stage.notes
+        typed = type_columns(self.run, ROWS, staged, table, habit, notes)
         # Objects are cast back to JSON, so that a filter or a user's query can look into them.
         select = [
-            f"{f'TRY_CAST({c.sql} AS JSON)' if c.kind is Kind.OTHER else c.sql} AS {name_of(c.name)}"
-            for c in typed.columns
+            f"{f'TRY_CAST({c.sql} AS JSON)' if c.kind is Kind.OTHER else c.sql} AS {name_of(c.name)}" for c in typed
         ]
         self.run(f"CREATE OR REPLACE VIEW memory.main.file AS SELECT {', '.join(select)} FROM {ROWS}")
-        columns = tuple(replace(column, sql=name_of(column.name)) for column in typed.columns)
+        columns = tuple(replace(column, sql=name_of(column.name)) for column in typed)
         time = find_column(columns, table.time_column, "time_column") if table.time_column else None
-        notes = [*stage.notes, *typed.notes]
         if len(notes) > MAX_NOTES:
             notes[MAX_NOTES:] = [f"And {len(notes) - MAX_NOTES:,} more notes on how it was read."]
         return Relation("memory.main.file", table.address, columns, time, notes=tuple(notes))

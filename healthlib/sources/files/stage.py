@@ -6,7 +6,7 @@ import gzip
 import re
 import tempfile
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import groupby
@@ -73,6 +73,18 @@ def whole_text(file: Path, fault: str = "") -> str:
     return text
 
 
+def load_or_mend(files: list[Path], load: Callable[[list[Path]], None], mend: Callable[[Path, str], None]) -> None:
+    """Load files together, halving a group that DuckDB refuses until the files at fault stand alone."""
+    try:
+        load(files)
+    except NotCleanError as error:
+        if len(files) == 1:
+            mend(files[0], str(error))
+            return
+        for half in (files[: len(files) // 2], files[len(files) // 2 :]):
+            load_or_mend(half, load, mend)
+
+
 def _trimmed(sql: str) -> str:
     """Looking for a space costs less than trimming."""
     return f"CASE WHEN prefix({sql}, ' ') OR suffix({sql}, ' ') THEN nullif(trim({sql}), '') ELSE {sql} END"
@@ -114,6 +126,15 @@ class Stage:
             if re.search("Out of Memory|No space left", str(error)):
                 raise SourceError(f"There is no room to read it. Free some space in {self.scratch.parent}.") from None
             raise NotCleanError(str(error)) from None
+
+    def header_of(self, file: Path, head: Sequence[Cells]) -> int | None:
+        """Its position among a file's first rows, with a note if that is not the top. None for an empty file."""
+        position = grid.find_header(head, self.table.header_row, file.name)
+        if position is None:
+            self.notes.append(f"{file.name} is empty.")
+        elif any("".join(cells).strip() for cells in head[:position]) and not self.table.header_row:
+            self.notes.append(f"The column names of {file.name} are taken from row {position + 1}.")
+        return position
 
     def load_csv(self, files: Sequence[Path], header: Cells, delimiter: str) -> None:
         """Files whose first line is `header`. DuckDB refuses any that is ragged or not UTF-8."""

@@ -15,7 +15,7 @@ from psycopg.abc import Buffer
 from psycopg.adapt import Loader
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.pq import Format
-from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_exponential
+from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_exponential
 
 from healthlib import phrases, stopping
 from healthlib.errors import ConfigError, HealthlibError, QueryError, SourceDownError, SourceError
@@ -61,10 +61,6 @@ logging.getLogger("psycopg").addHandler(logging.NullHandler())
 
 class TooSlowError(SourceError):
     """The server stopped a statement at its time limit."""
-
-
-class _PassingError(Exception):
-    """Holds the error to show if no attempt is left."""
 
 
 class Session:
@@ -122,6 +118,8 @@ class Session:
             self._connection = None
 
     def _transaction(self, work: Callable[[Connection], T], limit: timedelta, deadline: timedelta) -> T:
+        passing: list[BaseException] = []
+
         def attempt() -> T:
             stopping.check()
             try:
@@ -134,21 +132,18 @@ class Session:
                     connection.execute(_SETTINGS.format(min(max(1, limit // timedelta(milliseconds=1)), 2**31 - 1)))
                     return work(connection)
             except (psycopg.Error, UnicodeError) as error:
-                failure, passing = self._explain(error, limit)
-            if not passing:
-                raise failure
-            self.close()
-            raise _PassingError(failure)
+                failure, may_pass = self._explain(error, limit)
+            if may_pass:
+                self.close()
+                passing.append(failure)
+            raise failure
 
-        try:
-            return Retrying(
-                retry=retry_if_exception_type(_PassingError),
-                stop=stop_after_attempt(ATTEMPTS),
-                wait=wait_exponential(FIRST_PAUSE, exp_base=4),
-                reraise=True,
-            )(attempt)
-        except _PassingError as error:
-            raise error.args[0] from None
+        return Retrying(
+            retry=retry_if_exception(lambda error: error in passing),
+            stop=stop_after_attempt(ATTEMPTS),
+            wait=wait_exponential(FIRST_PAUSE, exp_base=4),
+            reraise=True,
+        )(attempt)
 
     @contextmanager
     def _within(self, connection: Connection, deadline: timedelta) -> Iterator[None]:

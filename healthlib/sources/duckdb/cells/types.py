@@ -6,7 +6,7 @@ changes how the column is measured, but is no change of schema.
 
 import re
 from collections import Counter
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from healthlib import phrases
 from healthlib.config import EVERY, Table, fold
@@ -30,15 +30,11 @@ STRAY_SHARE = 0.02
 _WITH_UNIT = re.compile(r"-?[$€£¥] ?-?[\d.,]+|-?[\d.,]+(\s?[$€£¥%]|\s[^\W\d]{1,4})")
 
 
-@dataclass(frozen=True)
-class Typed:
-    columns: list[Column]
-    notes: list[str]
-
-
-def type_columns(run: Run, rows: str, columns: list[Column], table: Table, habit: str | None) -> Typed:
+def type_columns(
+    run: Run, rows: str, columns: list[Column], table: Table, habit: str | None, notes: list[str]
+) -> list[Column]:
     """`columns` are those of the table `rows`, with text or JSON in them. `habit` is the likely decimal mark."""
-    typist = _Typist(run, rows, table, habit)
+    typist = _Typist(run, rows, table, habit, notes)
     texts = [column for column in columns if column.kind is Kind.TEXT]
     clocks = cell_times.clock_names(table, columns)
     samples = typist.samples(texts)
@@ -50,8 +46,8 @@ def type_columns(run: Run, rows: str, columns: list[Column], table: Table, habit
         if column not in typed:
             typed[column] = _as_text(column, families[column])
             if sum(bool(_WITH_UNIT.fullmatch(value)) for value in samples[column]) * 2 > len(samples[column]):
-                typist.notes.append(f"{column.name} is measured as text, as its numbers carry a unit or a sign.")
-    return Typed([typed.get(column, column) for column in columns], typist.notes)
+                notes.append(f"{column.name} is measured as text, as its numbers carry a unit or a sign.")
+    return [typed.get(column, column) for column in columns]
 
 
 def _as_text(column: Column, family: str) -> Column:
@@ -64,7 +60,7 @@ class _Typist:
     rows: str
     table: Table
     habit: str | None
-    notes: list[str] = field(default_factory=list)
+    notes: list[str]
 
     def samples(self, columns: list[Column]) -> dict[Column, list[str]]:
         """Values from all over the file. They choose which reading to try; all rows then decide."""
