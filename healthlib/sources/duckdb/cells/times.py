@@ -117,8 +117,7 @@ def written_times(
     note = f"Times in {name} that have no offset are read in {table.zone.key}." if mixed else None
     if not any(form["either"] for form in forms):
         return Times(reader.sql(DayOrder.DAY_FIRST), kind, note=note)
-    times = _in_order(run, rows, reader, name, table, order)
-    return replace(times, note=times.note or note)
+    return replace(_in_order(run, rows, reader, name, table, order), note=note)
 
 
 def _shapes(run: Run, rows: str, value: str) -> tuple[list[str], set[Kind]]:
@@ -233,10 +232,7 @@ def _in_order(run: Run, rows: str, reader: _Reader, name: str, table: Table, oth
     day_first, month_first = map(reader.sql, DayOrder)
     if not run(f"SELECT 1 FROM {rows} WHERE {day_first} <> {month_first} LIMIT 1"):  # 01/01 and 02/02
         return Times(day_first, reader.kind)
-    if any(form["sep"] != "." for form in either):
-        raise _ambiguous(name, "could have the day or the month first", either[0]["sep"])
-    note = f"The dotted dates in {name} are read with the day first. If that is wrong, set date_format."
-    return Times(day_first, reader.kind, note=note)
+    raise _ambiguous(name, "could have the day or the month first", either[0]["sep"])
 
 
 def _shown_order(run: Run, rows: str, reader: _Reader, name: str, short_years: bool) -> DayOrder | None:
