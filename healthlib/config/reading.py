@@ -45,7 +45,7 @@ def read_text(path: Path) -> str:
             f"{path} is over {MAX_CONFIG_BYTES // 10**6} MB, the limit for a config. Is it the right file?"
         )
     if (text := decode(raw)) is None:
-        raise ConfigError(f"{path} is not text that healthlib can read. Save it as UTF-8.")
+        raise ConfigError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
     return text
 
 

@@ -159,6 +159,23 @@ def test_a_long_gzip_file_that_is_cut_short_is_refused(tmp_path, file, line):
             read(tmp_path, packed[:-cut], file)
 
 
+@pytest.mark.parametrize("file", ["t.csv", "t.jsonl"])
+@pytest.mark.parametrize(
+    ("city", "encoding"),
+    [("Москва", "cp1251"), ("Киев", "koi8_r"), ("Αθήνα", "cp1253"), ("חיפה", "cp1255"), ("Wrocław", "cp1250")],
+)
+def test_another_encoding_is_refused(tmp_path, file, city, encoding):
+    header, line = ("n,city\n", "1,{}\n") if file == "t.csv" else ("", '{{"city": "{}"}}\n')
+    with pytest.raises(SourceError, match=r"its encoding is none of .* save it as UTF-8"):
+        read(tmp_path, (header + line.format("Bonn") * 500 + line.format(city)).encode(encoding), file)
+
+
+@pytest.mark.parametrize("city", ["Þórður", "þýðing", "päätös", "Conceição", "¿Qué?", "5 m³", "«été»", "Größe", "ÆØ"])
+def test_western_words_are_windows_1252(tmp_path, city):
+    found = read(tmp_path, f"n,city\n1,{city}\n".encode("cp1252"))
+    assert found.values["city"] == [city] and "read as Windows-1252" in found.notes
+
+
 def test_an_accent_far_down_a_windows_file(tmp_path):
     text = "n,city\n" + "1,Bonn\n" * 60_000 + "2,Köln\n"
     assert read(tmp_path, text.encode("cp1252")).values["city"][-2:] == ["Bonn", "Köln"]

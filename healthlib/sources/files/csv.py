@@ -67,7 +67,7 @@ def _load_plain(stage: Stage, header: Cells, delimiter: str, files: list[Path]) 
 
 
 def _mend(stage: Stage, file: Path, fault: str = "") -> None:
-    text = whole_text(file, fault)
+    text = whole_text(file, fault, stage.notes)
     delimiter = _delimiter(stage, text[:HEAD_BYTES])
     if hint := _SEPARATOR_LINE.match(text):
         text = text[hint.end() :]

@@ -61,7 +61,7 @@ def _insert(stage: Stage, files: list[Path]) -> None:
 
 def _mend(stage: Stage, file: Path, fault: str) -> None:
     """Rewrite a file in another encoding or with other line ends, or say which line is at fault."""
-    text = whole_text(file, fault)
+    text = whole_text(file, fault, stage.notes)
     array = bool(re.match(r"\s*\[\s*[{\]]", text))
     lines = [text] if array else re.split(r"\r\n|\r|\n", text)
     with stage.draft(file) as (path, stream):

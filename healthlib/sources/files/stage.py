@@ -58,7 +58,7 @@ def read_bytes(file: Path, limit: int) -> bytes:
         raise SourceError(f"Cannot read {file.name}: {reason}. Check the file, or export it again.") from None
 
 
-def whole_text(file: Path, fault: str = "") -> str:
+def whole_text(file: Path, fault: str, notes: list[str]) -> str:
     """`fault` is why DuckDB refused the file."""
     if len(raw := read_bytes(file, MAX_MENDED_BYTES + 1)) > MAX_MENDED_BYTES:
         line = re.search(r"(?i)line:? (\d+)", fault)
@@ -69,7 +69,12 @@ def whole_text(file: Path, fault: str = "") -> str:
         )
     text = None if raw.startswith(_BINARY) else decode(raw)
     if text is None or "\0" in text.partition("\n")[0]:
-        raise SourceError(f"{file.name} is not text. Give it the ending of its format, or save it as UTF-8.")
+        raise SourceError(
+            f"{file.name} is not text, or its encoding is none of UTF-8, UTF-16 and Windows-1252. "
+            "Give it the ending of its format, or save it as UTF-8."
+        )
+    if len(text) == len(raw) and not raw.isascii():  # the bytes alone cannot tell it from Turkish or Czech
+        notes.append(f"{file.name} is not UTF-8, and is read as Windows-1252. If it is not that, save it as UTF-8.")
     return text
 
 
