@@ -5,12 +5,14 @@ another config owns already is stored as "orders [prod.toml]". Bodies always hav
 """
 
 import json
+import os
 import threading
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, dataclass, replace
 from itertools import chain, count
+from pathlib import Path
 
 from healthlib.config import Config, load
 from healthlib.config.resolved import fingerprint
@@ -24,7 +26,7 @@ _MESSAGES = ("message", "delivery")  # format 1 kept those of every config under
 
 @dataclass(frozen=True)
 class Claim:
-    config: str  # the file's name alone, which is the same after a move, and in each checkout
+    config: str  # the file's path from the history's project folder, which is the same after a move
     name: str
     source: str  # a fingerprint of where the config finds the table, by which it is known in another file
     listed: bool  # when the config last wrote
@@ -36,7 +38,10 @@ class OwnedStore:
     def __init__(self, store: Database, config: Config) -> None:
         self.whole = store  # with the tables of other configs
         self.place = store.place
-        self._file = config.path.resolve()
+        file = config.path.resolve()
+        # A history in BigQuery lies in no folder, and each machine has its own checkout, so the name alone counts.
+        self._home = file.parent if config.settings.history.bigquery else _project_folder(Path(store.place))
+        self._me = Path(os.path.relpath(file, self._home) if file.anchor == self._home.anchor else file).as_posix()
         self._sources = {
             name: fingerprint(name, table.address, table.connection and table.connection.model_dump(exclude_unset=True))
             for name, table in config.tables.items()
@@ -121,12 +126,12 @@ class OwnedStore:
         wanted = {}
         for name, key in self._names(claims, tables).items():
             source = self._sources.get(name, claims[key].source if key in claims else "")
-            wanted[key] = Claim(self._file.name, name, source, name in self._sources)
+            wanted[key] = Claim(self._me, name, source, name in self._sources)
         return {key: claim for key, claim in wanted.items() if claims.get(key) != claim}
 
     def _names(self, claims: Mapping[str, Claim], also: Iterable[str] = ()) -> dict[str, str]:
         """The stored name of each table that this config lists or once listed, and of those in `also`."""
-        me = self._file.name
+        me = self._me
         owner = me if any(claim.config == me for claim in claims.values()) else self._former_name(claims)
         names = {claim.name: key for key, claim in claims.items() if claim.config == owner}
         alike = {key: claim for key, claim in claims.items() if claim.name not in names and self._is_alike(claim)}
@@ -148,16 +153,22 @@ class OwnedStore:
         """A config that is new to the history was renamed, if it has half the tables of a file that is gone."""
         listed = Counter(claim.config for claim in claims.values() if claim.listed)
         alike = Counter(claim.config for claim in claims.values() if claim.listed and self._is_alike(claim))
-        likely = (name for name, number in alike.most_common() if 2 * number >= listed[name])
-        return next((name for name in likely if not self._file.with_name(name).exists()), None)
+        gone = [name for name in alike if 2 * alike[name] >= listed[name] and not (self._home / name).exists()]
+        # After a move of several folders, dev/healthlib.toml is told from prod/healthlib.toml by how its path ends.
+        mine = (self._home / self._me).as_posix()[::-1]
+        return max(gone, key=lambda name: (alike[name], len(os.path.commonprefix([name[::-1], mine]))), default=None)
 
     def _listed_by(self, config: str) -> Mapping[str, object] | None:
         """The tables of another config. None if it cannot be read, as a typo must not cost it a table."""
-        path = self._file.with_name(config)
+        path = self._home / config
         try:
             return load(path).tables if path.exists() else {}
         except HealthlibError:
             return None
+
+
+def _project_folder(history: Path) -> Path:
+    return history.parent.parent if history.parent.name == "data" else history.parent
 
 
 def _is_shared(entry: Entry) -> bool:

@@ -93,6 +93,23 @@ def test_renamed_configs_and_a_moved_folder_keep_everything(config, tmp_path_fac
     assert (notes(dev), notes(prod)) == (["dev", "left"], ["live"])
 
 
+def test_configs_of_one_name_in_two_folders_keep_their_own_through_a_move(tmp_path, capsys):
+    def projects(root, history):
+        for name in ("dev", "prod"):
+            (root / name).mkdir(parents=True, exist_ok=True)
+            project = Project(root / name, capsys)
+            project.configure(f'[history]\npath = "{history}"\n[tables.orders]\nfile = "orders.parquet"')
+            yield project
+
+    for project in projects(tmp_path / "old", "../shared.duckdb"):
+        mark(project, "orders", project.folder.name)
+    assert [notes(each) for each in projects(tmp_path / "old", "../shared.duckdb")] == [["dev"], ["prod"]]
+    moved = (tmp_path / "old").rename(tmp_path / "new")
+    assert [notes(each) for each in projects(moved, "../shared.duckdb")] == [["dev"], ["prod"]]
+    (moved / "shared.duckdb").rename(tmp_path / "shared.duckdb")
+    assert [notes(each) for each in projects(moved, "../../shared.duckdb")] == [["dev"], ["prod"]]
+
+
 def test_a_config_takes_nothing_from_one_that_is_copied_broken_or_unlike_it(config):
     first = config("first", orders="a")
     mark(first, "orders", "first's")
