@@ -5,11 +5,15 @@ is written last, so a run that dies leaves the rest to the next.
 """
 
 import json
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
-from healthlib.config import Config, Table, fingerprint
-from healthlib.errors import HistoryError
+from healthlib.config import Config, Table, fingerprint, load
+from healthlib.config.reading import read_text
+from healthlib.errors import HealthlibError, HistoryError
 from healthlib.history.owners import OwnedStore
 from healthlib.history.scrubbing import Rules, scrubbed
 from healthlib.history.store import FORMAT_VERSION, Database, Entry
@@ -25,7 +29,7 @@ class UpToDateStore(OwnedStore):
 
     def __init__(self, store: Database, config: Config, rules_of: Callable[[Table], Rules]) -> None:
         super().__init__(store, config)
-        self._tables, self._rules_of = config.tables, rules_of
+        self._config, self._tables, self._rules_of = config, config.tables, rules_of
         self._done: dict[str, dict[str, Any]] | None = None  # each table's record, once all is up to date
         self._masks: dict[Entry, Entry] | None = None  # what stands in for entries that could not be replaced
         self._seen: int | None = None  # its format
@@ -105,9 +109,10 @@ class UpToDateStore(OwnedStore):
         with self.exclusive():
             if self.whole.version() == FORMAT_VERSION:  # another run was first
                 return
+            rules = {name: self._rules_of(table) for name, table in _with_neighbours(self._config).items()}
             # An older healthlib can write without the lock until the format has changed, hence the second look.
             for is_first in (True, False):
-                if changes := scrubbed(self.whole.everything(), self._rules):
+                if changes := scrubbed(self.whole.everything(), rules):
                     self.whole.write(list(changes.values()))
                 if changes or is_first:
                     self.whole.compact()
@@ -123,6 +128,29 @@ class UpToDateStore(OwnedStore):
                 super().write([*scrubbed(super().everything(), rules).values(), *begun])
                 self.whole.compact()
         super().write(_entries(records))
+
+
+def _with_neighbours(config: Config) -> dict[str, Table]:
+    """Its tables, and those of the configs around it that share its history and keep values.
+
+    Format 1 does not say which configs wrote it, and a value that the upgrade removes is gone for all of them.
+    """
+
+    def place(of: Config) -> object:
+        history = of.settings.history
+        dataset = re.split("[.:/]", history.bigquery.strip("` ")) if history.bigquery else None
+        return dataset or (of.folder / Path(history.path).expanduser()).resolve()
+
+    tables, folder = dict(config.tables), config.folder.resolve()
+    for file in (
+        file for root in (folder, folder.parent) for each in ("*.toml", "*/*.toml") for file in root.glob(each)
+    ):
+        with suppress(HealthlibError, OSError):  # most such files are no configs
+            if file.is_file() and "keep_values" in read_text(file) and place(other := load(file)) == place(config):
+                for name, table in other.tables.items():
+                    first = tables.get(name, table)  # format 1 has one set of records for a name
+                    tables[name] = first.model_copy(update={"keep_values": (*first.keep_values, *table.keep_values)})
+    return tables
 
 
 def _record(table: Table, columns: list[str]) -> dict[str, Any]:

@@ -87,6 +87,17 @@ def test_the_upgrade_removes_private_values_and_nothing_else(project, old):
     assert bodies["standing", "orders"]["incident"]["findings"][0]["severity"] == 3.0
 
 
+@pytest.mark.parametrize(("file", "kept"), [("other.toml", True), ("team/healthlib.toml", True), ("apart.toml", False)])
+@pytest.mark.parametrize("place", ["duckdb"], indirect=True)
+def test_the_upgrade_keeps_the_values_that_another_config_asks_for(project, old, file, kept):
+    (path := project.folder / file).parent.mkdir(exist_ok=True)
+    history = old.path if kept else "unshared.duckdb"
+    path.write_text(f"[history]\npath = '{history}'\n[tables.gone]\nfile = 'a.csv'\nkeep_values = ['ssn']")
+    held(project.monitor().history.store)
+    profiles = {each.table: each.body for each in held(old.open()) if each.kind == "profile"}
+    assert (leaks(profiles["gone"]), leaks(profiles["orders"])) == (["78051120"] * kept, [])
+
+
 def fail(*_):
     raise HistoryError("It cannot be written.")
 
