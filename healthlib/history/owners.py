@@ -155,8 +155,8 @@ class OwnedStore:
         alike = Counter(claim.config for claim in claims.values() if claim.listed and self._is_alike(claim))
         gone = [name for name in alike if 2 * alike[name] >= listed[name] and not (self._home / name).exists()]
         # After a move of several folders, dev/healthlib.toml is told from prod/healthlib.toml by how its path ends.
-        mine = (self._home / self._me).as_posix()[::-1]
-        return max(gone, key=lambda name: (alike[name], len(os.path.commonprefix([name[::-1], mine]))), default=None)
+        ending = (self._home / self._me).resolve().parts[-2:]
+        return max(gone, key=lambda name: (alike[name], Path(name).parts[-2:] == ending), default=None)
 
     def _listed_by(self, config: str) -> Mapping[str, object] | None:
         """The tables of another config. None if it cannot be read, as a typo must not cost it a table."""
