@@ -8,6 +8,7 @@ import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -142,9 +143,8 @@ def _with_neighbours(config: Config) -> dict[str, Table]:
         return dataset or (of.folder / Path(history.path).expanduser()).resolve()
 
     tables, folder = dict(config.tables), config.folder.resolve()
-    for file in (
-        file for root in (folder, folder.parent) for each in ("*.toml", "*/*.toml") for file in root.glob(each)
-    ):
+    roots = product((folder, folder.parent), ("*.toml", "*/*.toml"))
+    for file in (file for root, pattern in roots for file in root.glob(pattern)):
         with suppress(HealthlibError, OSError):  # most such files are no configs
             if file.is_file() and "keep_values" in read_text(file) and place(other := load(file)) == place(config):
                 for name, table in other.tables.items():
