@@ -69,12 +69,13 @@ def test_a_mute_holds_it_and_what_is_still_wrong_is_told_afterwards(project, web
 
 @pytest.mark.parametrize("muted_on", [20, 21])
 def test_nobody_hears_the_end_of_what_they_never_heard_of(project, webhook, muted_on):
-    project.watch(orders([100] * 20 + [0, 100, 100]))
+    repaired = orders([100] * 23)
+    project.watch(repaired[repaired.day != day(20)])
     with down(webhook):
         for number in range(20, muted_on + 1):
             project.alert(number)
     if muted_on == 20:
-        project.save(orders([100] * 23))
+        project.save(repaired)
     mute(project, 21)
     for number in (21, 22):
         project.alert(number)
