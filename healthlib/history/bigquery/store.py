@@ -158,7 +158,8 @@ class BigQueryStore:
             raise HistoryError(f"Cannot use the history at {self.place}. {error}") from None
 
     def _query(self, statement: str, **options: Any) -> Iterator[Any]:
-        return iter(self._gateway.query(statement, MAX_BYTES, TIMEOUT, **options))
+        rows: Iterable[Any] = self._gateway.query(statement, MAX_BYTES, TIMEOUT, **options)
+        return iter(rows)
 
     def _micros(self) -> int:
         """The time by BigQuery's clock. By their own, a machine that runs fast would outrank all later writers."""
