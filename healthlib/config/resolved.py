@@ -6,6 +6,7 @@ from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime, time
 from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
 from itertools import chain, count
 from pathlib import Path
 from typing import get_args
@@ -230,8 +231,11 @@ def resolve(settings: Settings, path: Path, text: str = "", included: Sequence[E
     for name, table in declared.items():
         if table.source:
             _require(table.source, sources, "source", f"tables.{name}")
+        for channel in table.notify:
+            _require(channel, ["slack", *settings.notify], "channel", f"tables.{name}.notify")
     for entry in included:
         _include(entry, sources, declared)
+    _require_lineage(declared)
     tables = {}
     for name, table in declared.items():
         tables[name] = Table.model_construct(
@@ -260,6 +264,18 @@ def _include(entry: Entry, sources: dict[str, SourceSettings], tables: dict[str,
     table = TableSettings(source=source, table=f"{entry.dataset}.{entry.table}", profile=False, freshness="modified")
     thresholds = {"due": entry.due, "max_age": entry.max_age, "shard": SHARDS.get(entry.shard)}
     tables[_unused(composed(f"{entry.project}.{table.table}"), tables)] = table.model_copy(update=thresholds)
+
+
+def _require_lineage(tables: dict[str, TableSettings]) -> None:
+    for name, table in tables.items():
+        for other in table.upstream:
+            _require(other, tables, "table", f"tables.{name}.upstream")
+    try:
+        TopologicalSorter({name: table.upstream for name, table in tables.items()}).prepare()
+    except CycleError as error:
+        raise ConfigError(
+            f"upstream goes round in a circle: {' feeds '.join(error.args[1])}. Remove one step."
+        ) from None
 
 
 def _unused(name: str, taken: Container[str]) -> str:

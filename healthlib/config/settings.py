@@ -142,6 +142,10 @@ class SlackSettings(Section):
     timeout: Duration = timedelta(seconds=10)
 
 
+class ChannelSettings(Section):
+    url_env: Variable  # it holds an Apprise URL
+
+
 class DashboardSettings(Section):
     public: bool = False
     viewers: Names = ()
@@ -225,7 +229,11 @@ class TableSettings(Section):
     sensitivity: Annotated[dict[str, float], BeforeValidator(_sensitivities)] = Field(default_factory=dict)
     ignore: Names = ()
     holidays: Annotated[str, AfterValidator(_country)] | None = None
+    # Its place in a pipeline
+    upstream: Annotated[tuple[Reference, ...], BeforeValidator(_listed)] = ()
+    exposures: Names = ()  # the dashboards and applications that read it
     # Who hears
+    notify: Annotated[tuple[Reference, ...], BeforeValidator(_listed)] = ()
     webhook_env: Variable | None = None
     owner: Name | None = None
 
@@ -354,6 +362,7 @@ class Settings(Section):
     tblmonit: Annotated[tuple[FilePath, ...], BeforeValidator(_listed)] = ()
     history: HistorySettings = Field(default_factory=HistorySettings)
     slack: SlackSettings = Field(default_factory=SlackSettings)
+    notify: dict[Reference, ChannelSettings] = Field(default_factory=dict)
     dashboard: DashboardSettings = Field(default_factory=DashboardSettings)
     ai: AiSettings | None = None
     sources: dict[Reference, SourceSettings] = Field(default_factory=dict)

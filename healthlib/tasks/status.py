@@ -77,6 +77,10 @@ def settings_of(table: Table) -> str:
     ignored = {
         "folder",
         "owner",
+        "notify",
+        "upstream",
+        "exposures",
+        "tags",
         "webhook_env",
         "connection",
         "stored_as",
