@@ -189,6 +189,10 @@ class Source(ABC):
         """When the table last changed."""
         raise SourceError("This source keeps no last-modified time. Set freshness_column instead.")
 
+    def checksum(self) -> str | None:
+        """Of the table's rows, where writes to other tables move `last_modified` too."""
+        return None
+
     def layout(self, relation: Relation, condition: str) -> tuple[Relation, Layout]:
         """Look at the rows that meet `condition`: the wanted days, and rows with no time.
 

@@ -119,6 +119,31 @@ def test_bigquery_reads_only_recent_partitions_of_a_fresh_table(project, bigquer
     assert "`day` >= DATE '2026-02-28' AND `day` < DATE '2026-03-03'" in sql
 
 
+@pytest.mark.parametrize("profile", ["true", "false"])
+def test_a_write_to_another_table_of_a_duckdb_file_leaves_a_table_stale(project, profile):
+    def age(statement, written, now):
+        project.sql(statement)
+        touch(project.folder / "shop.duckdb", written)
+        finding = stale(project, now)
+        return finding and finding["value"]
+
+    settings = f'source = "s"\nmax_age = "2h"\nauto = false\nprofile = {profile}'
+    project.configure(f'[sources.s]\nduckdb = "shop.duckdb"\n[tables.t]\n{settings}')
+    create = "CREATE TABLE t AS SELECT 1 AS n, [{'a': 2}] AS deep; CREATE TABLE other (n INT)"
+    assert age(create, "2026-03-02T08:00", "2026-03-02T09:00") is None
+    assert age("INSERT INTO other VALUES (1)", "2026-03-02T11:30", "2026-03-02T12:00") == 4
+    assert age("INSERT INTO other VALUES (2)", "2026-03-03T11:30", "2026-03-03T12:00") == 28
+    assert age("INSERT INTO other VALUES (3)", "2026-03-04T11:30", "2026-03-04T12:00") == 52
+    assert age("UPDATE t SET n = 2", "2026-03-04T12:30", "2026-03-04T13:00") is None
+
+
+def test_a_duckdb_view_has_no_last_modified_time(project):
+    project.sql("CREATE VIEW t AS SELECT now() AS seen")
+    project.configure(f'[sources.s]\nduckdb = "shop.duckdb"\n[tables.t]\nsource = "s"\n{HOURLY}')
+    outcome = project.alert(0)
+    assert outcome.code == 2 and "Set freshness_column" in outcome.out
+
+
 @pytest.fixture
 def feed(project):
     def configure(settings):

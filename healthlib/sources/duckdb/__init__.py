@@ -29,5 +29,4 @@ ENGINE = Engine(
     _parse,
     local=True,
     reads_date_format=True,
-    modified="database file",
 )

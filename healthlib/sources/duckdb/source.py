@@ -12,13 +12,14 @@ from duckdb.sqltypes import DuckDBPyType
 from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_fixed
 
 from healthlib import stopping
-from healthlib.config import Table, match_name
+from healthlib.config import Table, fingerprint, match_name
 from healthlib.config.values import expand
 from healthlib.errors import (
     LimitError,
     MissingTableError,
     QueryError,
     SourceDownError,
+    SourceError,
     nearest,
 )
 from healthlib.model.profiles import NUMBERS, TIMES, Kind
@@ -140,6 +141,13 @@ class DuckDBSource(Source):
         self._find_table()
         files = [self._path, Path(f"{self._path}.wal")]
         return datetime.fromtimestamp(max(file.stat().st_mtime for file in files if file.exists()), UTC)
+
+    def checksum(self) -> str | None:
+        schema, name, is_view = self._find_table()
+        if is_view:  # its rows may change with the clock, or with files outside the database
+            raise SourceError(f"{name} is a view, which has no last-modified time. Set freshness_column instead.")
+        rows = f"{name_of(schema)}.{name_of(name)}"
+        return fingerprint(rows, self.run(f"SELECT count(*), sum(hash(*COLUMNS(*))) FROM {rows}"))
 
     def layout(self, relation: Relation, condition: str) -> tuple[Relation, Layout]:
         block = self._block

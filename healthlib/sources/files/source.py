@@ -36,6 +36,9 @@ class FileSource(DuckDBSource):
     def last_modified(self) -> datetime:
         return datetime.fromtimestamp(max(file.stat().st_mtime for file in self._files()), UTC)
 
+    def checksum(self) -> None:
+        """A file's time is its own."""
+
     def _attach(self, engine: duckdb.DuckDBPyConnection) -> None:
         """There is no database to attach."""
 

@@ -1,8 +1,9 @@
 """Ask a source when its table was last written: by a column's newest value, or by its last-modified time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
+from typing import NamedTuple
 
 from healthlib.checks.rules.freshness import HOUR, MISSING, is_due, newest_of, reading_key
 from healthlib.config import Table
@@ -19,20 +20,30 @@ METERED_DAYS = 90  # how far back the newest row is sought where scanning costs 
 ALL_DAYS = 36_600
 
 
-def read_freshness(source: Source, now: datetime) -> Reading:
+class _Found(NamedTuple):
+    exact: str | None
+    checksum: str | None = None
+
+
+def read_freshness(source: Source, now: datetime, stored: Sequence[Reading] = ()) -> Reading:
+    """`stored` holds the table's earlier readings."""
     table = source.table
     today = local_day(now, table.zone)
     blank = Reading(table.name, today, reading_key(table), now)
     try:
-        exact = _of_shard(source, today, now) if table.shard else _newest(source, now)
+        exact, checksum = _of_shard(source, today, now) if table.shard else _newest(source, now)
         if table.shard and exact == MISSING and not is_due(table, now):
-            exact = _of_shard(source, today - DAY, now)  # the last one that was due
+            exact, checksum = _of_shard(source, today - DAY, now)  # the last one that was due
     except SourceDownError:
         raise
     except HealthlibError as error:
         return replace(blank, error=str(error))
+    earlier = (each for each in stored if each.check == blank.check and each.checksum)
+    if (last := max(earlier, key=lambda each: each.at, default=None)) and last.checksum == checksum:
+        exact = last.exact  # what was written since was other tables
     newest = newest_of(table, exact)
-    return replace(blank, exact=exact, value=None if newest is None else max(0.0, (now - newest) / HOUR))
+    hours = None if newest is None else max(0.0, (now - newest) / HOUR)
+    return replace(blank, exact=exact, value=hours, checksum=checksum)
 
 
 def shards(table: Table, today: date) -> Iterator[Table]:
@@ -58,12 +69,12 @@ def freshness_column(relation: Relation, table: Table) -> Column:
     return column
 
 
-def _of_shard(source: Source, today: date, now: datetime) -> str | None:
+def _of_shard(source: Source, today: date, now: datetime) -> _Found:
     found = (_newest_as(table, source, now) for table in shards(source.table, today))
-    return next((exact for exact in found if exact != MISSING), MISSING)
+    return next((each for each in found if each.exact != MISSING), _Found(MISSING))
 
 
-def _newest_as(table: Table, source: Source, now: datetime) -> str | None:
+def _newest_as(table: Table, source: Source, now: datetime) -> _Found:
     """Read a variant of the source's table, at the source's expense."""
     with connect(table, source.budget) as other:
         try:
@@ -72,16 +83,16 @@ def _newest_as(table: Table, source: Source, now: datetime) -> str | None:
             source.bytes_billed += other.bytes_billed
 
 
-def _newest(source: Source, now: datetime) -> str | None:
+def _newest(source: Source, now: datetime) -> _Found:
     try:
         if source.table.freshness_by == "modified":
-            return source.last_modified().astimezone(UTC).isoformat()
+            return _Found(source.last_modified().astimezone(UTC).isoformat(), source.checksum())
         return _newest_value(source, now)
     except MissingTableError:
-        return MISSING
+        return _Found(MISSING)
 
 
-def _newest_value(source: Source, now: datetime) -> str | None:
+def _newest_value(source: Source, now: datetime) -> _Found:
     """The recent days are read first, which for a table that is loading is all that it takes."""
     table, described = source.table, source.describe()
     column = freshness_column(described, table)
@@ -93,7 +104,7 @@ def _newest_value(source: Source, now: datetime) -> str | None:
     last = local_day(now + CLOCK_SKEW, table.zone)
     recent = DayRange.ending(last, (table.max_age or DAY).days + table.settle_days + 3)
     earlier = DayRange.ending(recent.first - DAY, METERED_DAYS if source.metered else ALL_DAYS)
-    return _maximum(source, relation, recent, now) or _maximum(source, relation, earlier, now)
+    return _Found(_maximum(source, relation, recent, now) or _maximum(source, relation, earlier, now))
 
 
 def _maximum(source: Source, relation: Relation, days: DayRange, now: datetime) -> str | None:

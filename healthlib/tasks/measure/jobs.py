@@ -104,6 +104,9 @@ def _jobs(
         [DayProfile],
         {table.name: DayRange.ending(table.last_whole_day(now), EARLIER_DAYS, table.step) for table in tables},
     )
+    # The last checksum counts, however long ago the job last ran.
+    summed = [each.name for each in tables if each.freshness_by == "modified" and each.connection and each.engine.local]
+    checksums = [each for each in history.read([Reading], summed).of(Reading) if each.checksum] if summed else []
     jobs = []
     for table in tables:
         state = states[table.name]
@@ -123,7 +126,7 @@ def _jobs(
                 there,
                 state,
                 inputs.profiles(table),
-                known.of(Reading, table.name),
+                [*known.of(Reading, table.name), *(each for each in checksums if each.table == table.name)],
                 next(iter(inventories), None),
                 known.one(AlertState, table.name),
                 known.of(Label, table.name),

@@ -113,7 +113,8 @@ def _run(
             except HealthlibError as failure:  # freshness still has its say on a table that is gone
                 error = str(failure)
             doubtful = found.changed | (set() if source.metered else remeasuring.bad_days(job))
-            readings = take_readings(source, [x for x in job.readings if x.day not in doubtful], job.asked, job.now)
+            trusted = [each for each in job.readings if each.checksum or each.day not in doubtful]
+            readings = take_readings(source, trusted, job.asked, job.now)
     except HistoryError:
         raise
     except HealthlibError as failure:

@@ -17,7 +17,7 @@ def take_readings(source: Source, stored: Sequence[Reading], days: DayRange | No
     A failure is a reading too. Only a source that is out of reach raises.
     """
     table = source.table
-    readings = [read_freshness(source, now)] if is_watched(table, table.last_due_day(now)) else []
+    readings = [read_freshness(source, now, stored)] if is_watched(table, table.last_due_day(now)) else []
     for check in table.checks:
         if check.sql:
             readings += read_query(source, check, stored, days, now)
