@@ -1,14 +1,16 @@
 """Which segment of a table holds a day's change."""
 
+import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from statistics import median
 
 from healthlib.model.profiles import Slice
 
-STANDS_OUT = 0.6  # of the change
+STANDS_OUT = 0.75  # of the change
 OVER_ITS_SIZE = 0.25  # and this much more than its share of the rows
+SIGMAS = 3.5  # and this much more than chance would give it
 
 
 @dataclass(frozen=True)
@@ -18,26 +20,54 @@ class Contribution:
     share: float  # of the change
     weight: float  # its usual share of the rows
     change: float  # in rows, or in the metric's own sum
+    cases: float  # the rows that show the change, in all segments
 
     @property
     def stands_out(self) -> bool:
+        """It holds most of the change, the other rows are far less touched, and that is no chance."""
+        share, weight = self.share, self.weight
+        is_most = share >= STANDS_OUT and share - weight >= min(OVER_ITS_SIZE, 0.8 * (1 - weight)) > 0.04
+        spares_others = 4 * (1 - share) * weight <= share * (1 - weight)
         return (
-            self.share >= STANDS_OUT and self.share - self.weight >= min(OVER_ITS_SIZE, 0.8 * (1 - self.weight)) > 0.04
+            is_most
+            and spares_others
+            and (share - weight) * math.sqrt(self.cases) >= SIGMAS * math.sqrt(weight * (1 - weight))
         )
 
 
-def contributions(slices: Sequence[Slice], day: date, baseline: Sequence[date], of_rows: bool) -> list[Contribution]:
-    """Each category's part in the change, the one that is most out of proportion first."""
+def contributions(
+    slices: Sequence[Slice], day: date, baseline: Sequence[date], of_rows: bool, counts: bool
+) -> list[Contribution]:
+    """Each category's part in the change, the one that is most out of proportion first.
+
+    `counts` says that the change is a number of rows, and no sum of amounts.
+    """
     columns = dict.fromkeys(each.by for each in slices)
     found = [
         contribution
         for by in columns
-        for contribution in _split([each for each in slices if each.by == by], day, baseline, of_rows)
+        for contribution in _split([each for each in slices if each.by == by], day, baseline, of_rows, counts)
     ]
     return sorted(found, key=lambda each: (not each.stands_out, each.weight - each.share))
 
 
-def _split(slices: Sequence[Slice], day: date, baseline: Sequence[date], of_rows: bool) -> Iterator[Contribution]:
+def expected_of(target: Sequence[Slice], source: Sequence[Slice], day: date, baseline: Sequence[date]) -> list[Slice]:
+    """The source's segments of a day, each with the share of its rows that the target had on the baseline's days."""
+
+    def rows(slices: Sequence[Slice], like: Slice, alone: bool) -> int:
+        past = (each for each in slices if each.by == like.by and each.day in baseline)
+        return sum(each.rows for each in past if not alone or each.segment == like.segment)
+
+    def kept(like: Slice) -> float:
+        pairs = ((rows(target, like, alone), rows(source, like, alone)) for alone in (True, False))
+        return next((ours / theirs for ours, theirs in pairs if theirs), 1.0)
+
+    return [replace(each, rows=round(each.rows * kept(each))) for each in source if each.day == day]
+
+
+def _split(
+    slices: Sequence[Slice], day: date, baseline: Sequence[date], of_rows: bool, counts: bool
+) -> Iterator[Contribution]:
     today = {each.segment: each for each in slices if each.day == day}
     past: dict[int, dict[date, Slice]] = {}
     for each in slices:
@@ -59,9 +89,9 @@ def _split(slices: Sequence[Slice], day: date, baseline: Sequence[date], of_rows
     moved = sum(max(sign * change, 0) for change in changes.values())
     for segment, change in changes.items():
         if sign * change > 0:
-            yield Contribution(
-                slices[0].by, segment, sign * change / moved, sizes[segment] / (sum(sizes.values()) or 1), change
-            )
+            weight = sizes[segment] / (sum(sizes.values()) or 1)
+            cases = moved if counts else sizes[segment]
+            yield Contribution(slices[0].by, segment, sign * change / moved, weight, change, cases)
 
 
 def _average(slices: Sequence[Slice]) -> float | None:

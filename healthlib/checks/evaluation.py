@@ -19,6 +19,7 @@ from healthlib.checks.results import ALERT, ERROR, LEARNING, OK, PENDING, SKIPPE
 from healthlib.checks.rules.compare import compare_results
 from healthlib.checks.rules.metrics import key_results, rule_results
 from healthlib.checks.rules.queries import reading_results
+from healthlib.checks.rules.references import reference_results
 from healthlib.checks.whole_table.damage import damage_results
 from healthlib.checks.within import within_results
 from healthlib.config import EVERY, Table, fold
@@ -253,6 +254,8 @@ def _is_watched(table: Table, series_key: SeriesKey) -> bool:
         return table.auto and not table.ignores(column, metric)
     if check == "compare":
         return any(pair.source == item for pair in table.compares) and not table.ignores(column, metric)
+    if (check, metric) == ("references", "orphan_rate"):
+        return any((fold(each.column), str(each)) == (fold(column or ""), item) for each in table.parents)
     written = ((each.title, each.metric, fold(each.column or "")) for each in table.checks)
     return (check == "key" and bool(table.key)) or not {
         (check, metric, EVERY),
@@ -276,6 +279,7 @@ def _results(inputs: CheckInputs) -> Iterator[CheckResult]:
             yield from rule_results(inputs, check)
     for pair in table.compares:
         yield from compare_results(inputs, pair)
+    yield from reference_results(inputs)
     if table.auto:
         yield from damage_results(inputs)
         yield from schema_results(inputs)

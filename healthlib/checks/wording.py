@@ -1,10 +1,14 @@
 """The plain sentence that goes with a verdict."""
 
+import math
 from datetime import timedelta
 
 from healthlib import phrases
 from healthlib.model.catalogue import METRICS, Unit, metric_of
-from healthlib.model.verdicts import Verdict
+from healthlib.model.verdicts import Status, Verdict
+
+RESCALED = 1.8  # from this factor on, a change of size is told as one
+STUCK = 0.9  # of the values
 
 
 def amount(metric: str, value: float, digits: int | None = None) -> str:
@@ -23,11 +27,32 @@ def observed(verdict: Verdict) -> str:
     if verdict.value is None:
         return f"{column or 'The table'} had no {metric.label}"
     value = amount(metric.name, verdict.value, _digits(verdict))
+    if fault := plain_fault(verdict):
+        return f"{column} {fault.format(value=value)}"
     if sentence := (None if verdict.value else metric.when_zero) or metric.sentence:
         return sentence.format(column=column, item=phrases.shorten(verdict.item or "", 60), value=value)
     if metric.unit is Unit.COUNT:
         return f"{column or 'The table'} had {value} {metric.label if verdict.value != 1 else _singular(metric.label)}"
     return f"The {metric.label} was {value}" if column is None else f"In {column}, the {metric.label} was {value}"
+
+
+def plain_fault(verdict: Verdict) -> str | None:
+    """What a person would call it, where the figure shows that: a change of scale or sign, or a stuck value."""
+    value, expected = verdict.value, verdict.expected
+    if verdict.check != "auto" or verdict.status is not Status.ALERT or value is None or expected is None:
+        return None
+    if verdict.metric == "magnitude" and min(value, expected) > 0:
+        factor = max(value / expected, expected / value)
+        if RESCALED <= factor < math.inf:
+            power = 10.0 ** round(math.log10(factor))  # days differ a little, and units mostly by a power of ten
+            times = phrases.number(power if 0.85 < factor / power < 1.18 else float(f"{factor:.2g}"))
+            size = f"{times} times" if value > expected else f"1/{times} of"
+            return f"was about {size} its usual size, at around {{value}}"
+    if verdict.metric == "negative_rate" and abs(value - expected) > 0.5 and abs(value + expected - 1) < 0.1:
+        return "had its sign flipped: {value} of its values were negative"
+    if verdict.metric == "top_rate" and value >= STUCK:
+        return "was stuck on one value, which made up {value} of it"
+    return None
 
 
 def usual(verdict: Verdict) -> str:

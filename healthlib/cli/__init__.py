@@ -22,6 +22,7 @@ COMMANDS = (
     "history",
     "backtest",
     "alert",
+    "rows",
     "dashboard",
     "label",
     "mute",

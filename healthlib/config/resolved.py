@@ -48,6 +48,7 @@ class Table(TableSettings):
     connection: SourceSettings | None = None  # None for a file
     checks: tuple[Check, ...] = ()
     compares: tuple[Compare, ...] = ()  # those with this table as the target
+    parents: tuple["Parent", ...] = ()  # its `references`
     role: str = "target"
     # These come from the history.
     stored_as: str | None = None
@@ -171,6 +172,18 @@ class Table(TableSettings):
 
 
 @dataclass(frozen=True)
+class Parent:
+    """The table that one column's keys refer to."""
+
+    column: str  # in the child
+    table: Table = field(repr=False)
+    key: str  # in the parent
+
+    def __str__(self) -> str:
+        return f"{self.table.name}.{self.key}"
+
+
+@dataclass(frozen=True)
 class Config:
     path: Path
     text: str = field(repr=False)  # the file as it was read
@@ -249,7 +262,30 @@ def resolve(settings: Settings, path: Path, text: str = "", included: Sequence[E
             role="source" if any(pair.source == name for pair in settings.compare) else "target",
         )
         _require_freshness(tables[name])
-    return Config(path, text, settings, tables)
+    linked = {name: _with_parents(table, tables) for name, table in tables.items() if table.references}
+    return Config(path, text, settings, tables | linked)
+
+
+def _with_parents(table: Table, tables: dict[str, Table]) -> Table:
+    where, parents = f"tables.{table.name}.references", []
+    if not table.profile:
+        raise ConfigError(f"{where}: the table has profile = false, so its rows are not read. Remove that line.")
+    watched = [name for name, each in tables.items() if each.time_column != DAY_PARAMETER]
+    for column, target in table.references.items():
+        # The name of a table may hold dots, and so may that of a nested column.
+        name = max((each for each in watched if target.startswith(f"{each}.")), key=len, default=None)
+        if name is None:
+            name = target.rpartition(".")[0]
+            raise ConfigError(
+                f"{where}: there is no table '{name}'. A parent must be watched. {nearest(name, watched)}"
+            )
+        key = target.removeprefix(f"{name}.")
+        if not key.strip() or (name, fold(key)) == (table.name, fold(column)):
+            raise ConfigError(f"{where}: '{target}' must name the column that {column} refers to, as \"{name}.id\".")
+        if not table.measures(column):
+            raise ConfigError(f"{where}: '{column}' is not among the table's columns setting. Add it there.")
+        parents.append(Parent(column, tables[name], key))
+    return table.model_copy(update={"parents": tuple(parents)})
 
 
 def _include(entry: Entry, sources: dict[str, SourceSettings], tables: dict[str, TableSettings]) -> None:

@@ -90,6 +90,12 @@ def _amount(value: object) -> object:
     return value
 
 
+def _references(value: object) -> object:
+    if not isinstance(value, dict) or not all(isinstance(each, str) and "." in each for each in value.values()):
+        raise ValueError('write each column with a table and its column, as { customer_id = "customers.id" }')
+    return value
+
+
 def _lower(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
 
@@ -204,6 +210,7 @@ class TableSettings(Section):
     columns: Names = ()
     key: Names = ()
     segments: Names | None = None  # by default, chosen among the categories
+    references: Annotated[dict[Name, Reference], BeforeValidator(_references)] = Field(default_factory=dict)
     placeholders: dict[str, Placeholders] = Field(default_factory=dict)
     keep_values: Names = ()
     private: Names = ()

@@ -29,7 +29,7 @@ _ENDINGS = {
         "The table or its check left the config.",
     ),
 }
-_LEARNT = ("auto", "schema", "table", "compare", "jump", "drop")  # a label moves what these expect
+_LEARNT = ("auto", "schema", "table", "compare", "references", "jump", "drop")  # a label moves what these expect
 
 
 def message_of(event: Event, config: Config) -> Message:

@@ -21,6 +21,7 @@ from healthlib.notify.routing import channel_of, is_set_up
 from healthlib.notify.web import problem_with, url_in
 from healthlib.profiling.day_sql import rows_of
 from healthlib.profiling.profiler import Profiler
+from healthlib.profiling.references import link
 from healthlib.sources import connect
 from healthlib.sources.base import Column, Source
 from healthlib.tasks.context import Monitor
@@ -86,6 +87,11 @@ def _table(source: Source, now: datetime, columns: dict[str, Sequence[Column]]) 
         profiler.queries(days)  # planning them checks the placeholders and the key
         probe = f"SELECT 1 FROM {relation.sql} WHERE {rows_of(relation, days, table.zone, source.dialect)} LIMIT 0"
         (source.estimate if source.metered else source.run)(probe)
+        for parent in table.parents:
+            try:
+                link(source, relation, parent, read_keys=not parent.table.engine.metered)
+            except HealthlibError as error:
+                yield Remark("error", table.name, str(error))
         source.planning = False
     if table.freshness_by == "column" and source.metered and not table.shard:
         freshness_column(source.describe(), table)

@@ -1,19 +1,21 @@
 """Explain a finding by the segment that holds its change. This asks the source."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 
 from healthlib import phrases
-from healthlib.checks.attribution import Contribution, contributions
+from healthlib.checks.attribution import Contribution, contributions, expected_of
 from healthlib.checks.evaluation import Evaluation
+from healthlib.checks.rules import compare
+from healthlib.config import Table
 from healthlib.model.catalogue import METRICS
-from healthlib.model.days import DAY, DayRange, local_day
-from healthlib.model.tables import Spend
+from healthlib.model.days import DAY, DayRange
+from healthlib.model.profiles import Slice
 from healthlib.model.verdicts import Status, Verdict
 from healthlib.profiling.profiler import Profiler
-from healthlib.profiling.segments import EMPTY, OTHER, can_split, slices
-from healthlib.sources import connect
+from healthlib.profiling.slices import EMPTY, OTHER, can_split, slices
 from healthlib.sources.base import Budget
+from healthlib.tasks.asking import asking
 from healthlib.tasks.context import Monitor
 from healthlib.tasks.judging import judge
 
@@ -52,23 +54,47 @@ def why(monitor: Monitor, finding: Verdict, budget: Budget | None = None) -> Why
     evaluation = judge(monitor, table.name, DayRange.ending(day, 7 * BASELINE_WEEKS + 1, table.step))
     baseline = _baseline(evaluation, day, of_rows and table.period == "day")
     by = _categories(evaluation, finding, baseline)
-    if not baseline or not by:
+    is_compared = finding.check == compare.CHECK
+    if not (baseline or is_compared) or not by:
         return Why(
             "There is no category to split it by."
-            if baseline
+            if baseline or is_compared
             else "There is no recent ordinary day to hold it against."
         )
-    with connect(table, budget or monitor.budget()) as source:
-        found = slices(Profiler(source), finding.column, finding.metric, by, DayRange(min(baseline), day, table.step))
-    if source.bytes_billed:
-        now = monitor.now()
-        monitor.history.write([Spend(table.name, local_day(now, table.zone), now, source.bytes_billed, "why")])
-    ranked = contributions(found, day, baseline, of_rows)
+    allowance, days = budget or monitor.budget(), DayRange(min(baseline, default=day), day, table.step)
+
+    def ask(asked: Table, column: str | None, categories: dict[str, list[str]]) -> list[Slice]:
+        with asking(monitor, asked, "why", allowance) as source:
+            return slices(Profiler(source), column, finding.metric, categories, days)
+
+    if is_compared:  # what it should have held is what its source holds, whatever earlier days were like
+        pair = next(each for each in table.compares if each.source == finding.item)
+        partner = evaluation.inputs.partners[pair.source]
+        ours = compare.column_pairs(pair, partner, evaluation.inputs.panel)
+        theirs = {new: old for old, new in ours.items()}
+        known = {name: partner.columns[theirs[name]].values[0] for name in by if name in theirs}
+        by = {name: sorted({*by[name], *values}) for name, values in known.items() if values}
+        found = ask(table, finding.column, by)
+        column = finding.column and theirs[finding.column]
+        other = ask(monitor.config.table(pair.source), column, {theirs[name]: values for name, values in by.items()})
+        other = [replace(each, by=ours[each.by]) for each in other]
+        usual = expected_of(found, other, day, baseline if of_rows and pair.tolerance is None else ())
+        baseline = [date.min]
+        found = [*(each for each in found if each.day == day), *(replace(each, day=date.min) for each in usual)]
+    else:
+        found = ask(table, finding.column, by)
+    # Columns that went empty together, as in a failed join, do not explain each other.
+    emptied = {each.column for each in evaluation.findings(day) if each.metric == "null_rate" and not of_rows}
+    counts = of_rows or METRICS[finding.metric].condition is not None
+    ranked = contributions(found, day, baseline, of_rows, counts)
+    ranked = [each for each in ranked if each.segment != EMPTY or each.by not in emptied]
     segments = tuple(
         Segment(each.by, _value(each, by), each.share, each.weight, each.stands_out) for each in ranked[:10]
     )
+    if finding.segment and not (ranked and ranked[0].stands_out and segments[0].value in finding.segment.values()):
+        return Why("The finding names its segment.")  # which is too small to move the column's total
     if not ranked or not ranked[0].stands_out:
-        return Why(f"No segment stands out: the change is spread over {', '.join(list(by)[:4])}.", segments, True)
+        return Why("No segment stands out.", segments, True)
     return Why(_headline(finding, ranked[0], segments[0]), segments, True)
 
 
@@ -91,7 +117,11 @@ def _categories(evaluation: Evaluation, finding: Verdict, baseline: list[date]) 
     for name, column in panel.columns.items():
         days = [column.days[panel.position(day)] for day in (*baseline, finding.day)]
         values = sorted({value for day in days if day for value in day.values or ()})
-        if name != finding.column and any(day and len(day.values or ()) > 1 for day in days):
+        if (
+            name != finding.column
+            and name in (finding.segment or [name])
+            and any(day and len(day.values or ()) > 1 for day in days)
+        ):
             found[name] = values
     return dict(sorted(found.items(), key=lambda item: len(item[1]))[:MAX_COLUMNS])
 
@@ -105,6 +135,8 @@ def _headline(finding: Verdict, lead: Contribution, segment: Segment) -> str:
     metric, share = METRICS[finding.metric], phrases.percent(round(lead.share, 2))
     where = f"{segment.column} = {phrases.shorten(segment.value, 60)}"
     size = f"(that is {phrases.percent(lead.weight)} of {'the usual' if metric.name == 'row_count' else 'all'} rows)"
+    if finding.check == compare.CHECK:
+        size = f"(that is {phrases.percent(lead.weight)} of the rows, going by {finding.item})"
     if metric.name == "row_count":
         return f"{share} of the {'extra' if lead.change > 0 else 'missing'} rows have {where} {size}."
     if metric.condition and lead.change > 0:

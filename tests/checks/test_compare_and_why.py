@@ -84,3 +84,21 @@ def test_it_says_so_when_no_segment_stands_out(project):
     frame = orders([1000] * 22)
     frame.loc[(frame.day == day(21)) & (frame.id % 2 == 0), "amount"] = None
     assert explained(project, frame).startswith("No segment stands out")
+
+
+def test_a_failed_join_blames_no_bystander(project):
+    frame = orders([400] * 22)
+    product = frame.id * 7 % 200
+    frame = frame.assign(category=(product % 5).astype(str) + "c", brand=(product % 3).astype(str) + "b")
+    frame = frame.assign(quantity=np.where((product < 100) & (frame.id % 3 > 0) | (frame.id % 4 == 0), 1, 2))
+    frame.loc[(frame.day == day(21)) & (product < 100), ["category", "brand"]] = None
+    assert explained(project, frame) == "No segment stands out."
+
+
+def test_what_a_target_lacks_is_traced_against_its_source(project):
+    source = orders(UNEVEN)
+    compared(project, source, source[(source.day < day(30)) | (source.channel != "android")])
+    monitor = project.monitor(morning_after(30))
+    findings = judging.judge(monitor, "orders", DayRange(day(30), day(30))).findings()
+    [finding] = (each for each in findings if (each.check, each.metric) == ("compare", "row_count"))
+    assert why(monitor, finding).headline.startswith("100% of the missing rows have channel = android")

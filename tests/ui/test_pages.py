@@ -324,3 +324,12 @@ def test_without_a_config_the_demo_can_be_loaded(project):
 def test_a_broken_config_is_explained(shop):
     shop.configure(SHOP.replace("time_column", "time_colum"))
     assert "Did you mean 'time_column'?" in Page(shop, "Overview").text
+
+
+def test_an_editor_opens_a_findings_rows(shop):
+    page = Page(shop, "Table", table="orders")
+    assert "not stored" not in page.text
+    page.press("Show the rows")
+    assert "The first 20 rows, read just now and not stored." in page.text
+    assert "read_parquet" in page.text
+    assert "@example.com" not in page.text

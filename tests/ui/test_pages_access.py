@@ -104,13 +104,20 @@ def test_a_public_dashboard_is_read_only(shop, title):
 
 @pytest.mark.parametrize(
     ("title", "button"),
-    [("Table", "Save label"), ("Table", "Why? Ask the source"), ("Backtest", "Save to the config")],
+    [
+        ("Table", "Show the rows"),
+        ("Table", "Save label"),
+        ("Table", "Why? Ask the source"),
+        ("Backtest", "Save to the config"),
+    ],
 )
 def test_a_click_does_nothing_once_its_editor_is_demoted(shop, title, button):
     shop.configure(SHOP + LISTS)
     page = Page(shop, title, EVERYWHERE, user("editor@example.com"), AUTH, multiplier=5)
     shop.configure(demoted := SHOP + LISTS.replace("Editor@", "other@"))
-    assert "new nulls" not in page.press(button).text
+    shown = page.press(button).text
+    assert "new nulls" not in shown
+    assert "read just now" not in shown
     assert shop.path.read_text() == demoted
     assert shop.monitor().history.get(Label) == []
 

@@ -1,14 +1,16 @@
 """The series that the automatic monitoring watches, and the scales that it sees them on."""
 
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property, lru_cache
+from statistics import median
 
 import numpy as np
 
 from healthlib.checks.auto.bands import LEVEL_DAYS, WINDOW, before, count_before, middle
-from healthlib.checks.auto.signs import near_zero
+from healthlib.checks.auto.signs import DAYS, near_zero
 from healthlib.checks.panel import ColumnDays, Figures, Mask, Panel
 from healthlib.model.catalogue import METRICS, Array, Metric, Scale, Watch
 from healthlib.model.days import DAILY, DayRange
@@ -17,6 +19,7 @@ from healthlib.model.series import SeriesKey
 
 AUTO = "auto"
 REGULAR_DAYS = 7  # a category's value gets a series of its own once it has appeared on this many days
+RESCALED = 3.0  # a day whose values are this many times larger or smaller sets no unit for later ones
 
 _WATCHED = [metric for metric in METRICS.values() if metric.watch and metric.public]
 
@@ -64,7 +67,9 @@ def watched_blocks(
     calendar = _follows_calendar(panel.stacked, panel.days)
     drifts, strays = near_zero(panel.stacked)
     dated = _is_not_renewed(panel.stacked) & panel.is_whole
-    unborn = _not_yet_filled(panel.stacked, panel.position(watched_since or date.max))
+    drifts = drifts & ~_has_stepped(panel.stacked)
+    watched_from = panel.position(watched_since or date.max)
+    unborn = _not_yet_filled(panel.stacked, watched_from)
     for metric in _WATCHED:
         if only and metric.name != only.metric:
             continue
@@ -73,9 +78,8 @@ def watched_blocks(
         elif fitting := [column for column in columns if metric.kinds & column.kinds]:
             rows = [column.index for column in fitting]
             value = np.where(unborn, np.nan, panel.stacked.series(metric.name))[rows]
-            block = block_of(
-                metric, [SeriesKey(AUTO, column.name, metric.name) for column in fitting], panel.stacked, rows, value
-            )
+            keys = [SeriesKey(AUTO, column.name, metric.name) for column in fitting]
+            block = block_of(metric, keys, panel.stacked, rows, value, watched_from)
             if metric.name == "magnitude" and panel.days.period != DAILY:  # one total says as much as many values
                 block = replace(block, value=value)
             excused = calendar | _of_sign(metric, drifts, strays) | (dated & metric.clock)
@@ -94,7 +98,14 @@ def aligned(blocks: Sequence[Block], others: Iterable[Block]) -> list[Array]:
     return [np.array(list(map(found.get, block.keys, block.scaled))) for block in blocks]
 
 
-def block_of(metric: Metric, keys: Sequence[SeriesKey], figures: Figures, rows: list[int], value: Array) -> Block:
+def block_of(
+    metric: Metric,
+    keys: Sequence[SeriesKey],
+    figures: Figures,
+    rows: list[int],
+    value: Array,
+    watched_from: int = sys.maxsize,
+) -> Block:
     """`value` holds the series of the given rows of `figures`."""
     watch = metric.watch
     assert watch
@@ -102,8 +113,8 @@ def block_of(metric: Metric, keys: Sequence[SeriesKey], figures: Figures, rows: 
     noise = watch.noise(figures)[rows] if watch.noise else np.full(size.shape, 0.5 * (watch.scale is Scale.SHARE))
     enough = np.where(size >= watch.least, value, np.nan) if metric.of else value
     unit = watch.unit(figures)[rows] if watch.unit else size
-    if watch.unit and (unit != unit.flat[0]).any():  # a maximum does not grow extreme because other values shrank
-        unit = np.fmax(unit, middle(before(unit, LEVEL_DAYS, slice(0, None))))
+    if watch.unit and (unit != unit.flat[0]).any():
+        unit = _usual_unit(unit, watched_from)
     return Block(metric, keys, enough, size, noise, unit, np.zeros(size.shape, bool))
 
 
@@ -128,6 +139,30 @@ def _is_not_renewed(figures: Figures) -> Mask:
     pauses = count_before(np.pad(old, ((0, 0), (1, 0)))[:, :-1] & fresh, WINDOW)
     found: Mask = (pauses >= 2) | (count_before(old, WINDOW) > count_before(fresh, WINDOW))
     return found
+
+
+def _has_stepped(figures: Figures) -> Mask:
+    """Days before which a column's mean made nearly all of its way at once. That is a change of scale, and no trend."""
+    past = before(figures.series("mean"), DAYS, slice(0, None))
+    step = np.fmax.reduce(np.abs(np.diff(past)), axis=-1)
+    found: Mask = step > 0.75 * (np.fmax.reduce(past, axis=-1) - np.fmin.reduce(past, axis=-1))
+    return found
+
+
+def _usual_unit(unit: Array, watched_from: int) -> Array:
+    """The size of a column's values on earlier days. By the day's own, any maximum would look usual."""
+    usual = middle(before(unit, LEVEL_DAYS, slice(0, None)))
+    usual = np.where(np.isnan(usual), unit, usual)
+    rescaled = np.fmax(unit / usual, usual / unit) > RESCALED
+    rescaled[:, : max(watched_from, 0)] = False
+    for row in np.flatnonzero(rescaled.any(axis=1)):  # a change of scale that lasts does not become usual
+        first = int(rescaled[row].argmax())
+        kept = [usual[row, first]] * LEVEL_DAYS
+        for position in range(first, unit.shape[1]):
+            level = usual[row, position] = median(kept[-LEVEL_DAYS:])
+            if 1 / RESCALED <= unit[row, position] / level <= RESCALED:
+                kept.append(unit[row, position])
+    return usual
 
 
 def _not_yet_filled(figures: Figures, watched_from: int) -> Mask:

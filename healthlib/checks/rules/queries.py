@@ -1,6 +1,7 @@
 """Verdicts from readings: freshness and custom queries."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from datetime import datetime
 from decimal import Decimal
 
@@ -12,7 +13,9 @@ from healthlib.checks.results import ALERT, ERROR, OK, UNKNOWN, CheckResult
 from healthlib.checks.rules.freshness import freshness_results
 from healthlib.config import Check, Table, fingerprint
 from healthlib.config.values import ANY_ROWS, Limit
-from healthlib.model.profiles import Reading
+from healthlib.model.profiles import DayProfile, Reading
+from healthlib.privacy.figures import BY_VALUES, MARK
+from healthlib.profiling.privacy import exposed_column, policy_of
 
 SQL = "sql"  # the metric of every custom query
 MAX_COUNTED_ROWS = 1000  # "any rows" fetches no more than this
@@ -32,6 +35,24 @@ def counts_rows(check: Check) -> bool:
 def query_key(table: Table, check: Check) -> str:
     """Names what a query reads. Its limit is no part of it, so stored values are judged again when that changes."""
     return fingerprint(table.definition, check.sql, check.column, counts_rows(check))
+
+
+def private_columns(table: Table, profiles: Iterable[DayProfile | None]) -> set[str]:
+    """Those that only their values have shown to be private."""
+    marked = {each.name for day in profiles if day for each in day.columns if each.metrics.get(MARK) == BY_VALUES}
+    return {name for name in marked if not policy_of(table).keeps(name)}
+
+
+def with_private(table: Table, profiles: Iterable[DayProfile | None]) -> Table:
+    """The table, as if its settings listed those too."""
+    return table.model_copy(update={"private": (*table.private, *private_columns(table, profiles))})
+
+
+def refusal(column: str) -> str:
+    return (
+        f"The query returns a figure of {column}, which is private. Count the rows that are wrong instead, "
+        "or give the check a table that has the column in keep_values."
+    )
 
 
 def judge_query(table: Table, check: Check, reading: Reading | None) -> tuple[int, str]:
@@ -78,6 +99,9 @@ def _query_result(inputs: CheckInputs, check: Check) -> CheckResult:
             for day, born in zip(inputs.panel.days, inputs.born, strict=True)
             if born and day in readings
         }
+    # A column may have shown that it is private only after a query read it.
+    if (known := with_private(table, inputs.panel.profiles)).private and (column := exposed_column(known, check)):
+        readings = {day: replace(x, value=None, exact=None, error=refusal(column)) for day, x in readings.items()}
     judged = {day: judge_query(table, check, readings.get(day)) for day in days}
     limit = check.alert_if
     assert limit

@@ -17,6 +17,7 @@ from healthlib.errors import ConfigError, HealthlibError
 
 if TYPE_CHECKING:
     from healthlib.tasks.alert.alerting import AlertReport
+    from healthlib.tasks.context import Monitor
 
 SHOWN_FINDINGS = 8
 
@@ -51,14 +52,15 @@ def alert(
     try:
         loaded = load(config)
         with progress() as report_progress:
-            report = alerting.alert(Monitor.open(loaded, now), tables, dry_run, report_progress)
+            monitor = Monitor.open(loaded, now)
+            report = alerting.alert(monitor, tables, dry_run, report_progress)
     except HealthlibError as error:
         mistyped = loaded and loaded.tables and isinstance(error, ConfigError)  # an argument, so someone is watching
         if not dry_run and not mistyped and alerting.tell_of_failure(error, loaded):
             warn("This failure was sent to Slack:")
         raise
     if as_json:
-        say_json(_as_json(report))
+        say_json(_as_json(report, monitor))
     else:
         _print(report, dry_run, is_set_up(loaded))
     for line in [
@@ -101,9 +103,14 @@ def _print(report: "AlertReport", dry_run: bool, is_set_up: bool) -> None:
         say("This was already sent to Slack.")
 
 
-def _as_json(report: "AlertReport") -> dict[str, object]:
+def _as_json(report: "AlertReport", monitor: "Monitor") -> dict[str, object]:
+    from healthlib.tasks.rows.statements import with_sql
+
+    findings, problems = with_sql(monitor, report.judged.findings)
+    for problem in problems:
+        warn(problem)
     return {
-        "findings": report.judged.findings,
+        "findings": findings,
         "errors": report.judged.errors,
         "tables": [
             {"table": each.table, "day": each.judged_day, "status": each.health, "reason": each.reason}

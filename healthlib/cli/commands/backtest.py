@@ -44,6 +44,7 @@ def backtest(
     """
     from healthlib.tasks import judging, tuning
     from healthlib.tasks.context import Monitor
+    from healthlib.tasks.rows.statements import with_sql
 
     monitor = Monitor.open(config, now)
     replays = judging.backtest(monitor, tables, first, last)
@@ -58,7 +59,9 @@ def backtest(
             trials += [tuning.trial(inputs, setting) for setting in settings]
     errors = [each for replay in replays for each in replay.errors]
     if as_json:
-        findings = [each for replay in replays for each in replay.findings]
+        findings, unreached = with_sql(monitor, [each for replay in replays for each in replay.findings])
+        for problem in unreached:
+            warn(problem)
         say_json({"findings": findings, "errors": errors, "sweeps": [_as_json(each) for each in trials]})
     else:
         for replay in replays:

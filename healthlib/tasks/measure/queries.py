@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import MAXYEAR, MINYEAR, date, datetime, time
 from decimal import Decimal
 
-from healthlib.checks.rules.queries import MAX_COUNTED_ROWS, counts_rows, query_key
+from healthlib.checks.rules.queries import MAX_COUNTED_ROWS, counts_rows, query_key, refusal
 from healthlib.config import Check, Table, match_name
 from healthlib.config.queries import bind, vet
 from healthlib.errors import ConfigError, HealthlibError, QueryError, SourceDownError, nearest
@@ -63,10 +63,7 @@ def statement(source: Source, check: Check, day: date) -> str:
     }
     vet(check.sql or "", table.dialect)
     if column := exposed_column(table, check):
-        raise ConfigError(
-            f"The query returns a figure of {column}, which is private. Count the rows that are wrong instead, "
-            "or give the check a table that has the column in keep_values."
-        )
+        raise ConfigError(refusal(column))
     return bind(check.sql or "", table.dialect, literals)
 
 

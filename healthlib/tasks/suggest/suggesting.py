@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import tomlkit
 
@@ -10,11 +10,13 @@ from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.tuning.drafts import State, Suggestion, automatic_cover, draft
 from healthlib.config import Config
 from healthlib.config.editing import Change, Edit, propose, put_check, set_keys
+from healthlib.config.values import composed
 from healthlib.errors import ConfigError, nearest
 from healthlib.model.tables import TableState
 from healthlib.tasks import judging, status
 from healthlib.tasks.context import Monitor
 from healthlib.tasks.measure import measuring
+from healthlib.tasks.suggest import references
 
 __all__ = ["State", "Suggestion"]
 
@@ -49,16 +51,22 @@ class Shown:
 def suggest(monitor: Monitor, names: Sequence[str] | None = None) -> list[Advice]:
     """Drafts from the last 90 stored days. It reads the history only."""
     spans = judging.window(monitor, monitor.config.select(names))
-    return [_advice(inputs) for inputs in judging.gather(monitor, spans)]
+    tried, tables = {each.table: each for each in monitor.history.get(references.Tried)}, list(monitor.config.tables)
+    return [
+        _advice(inputs, references.drafted(inputs.table, tried.get(inputs.table.name), tables))
+        for inputs in judging.gather(monitor, spans)
+    ]
 
 
 def measure_new_tables(monitor: Monitor, names: Sequence[str] | None, progress: measuring.Progress) -> None:
-    """Profile the tables that have no history to draft from, unless that would be billed."""
+    """Profile the tables that have no history to draft from, unless that would be billed, and try their references."""
     tables = [table for table in monitor.config.select(names) if table.profile and not table.engine.metered]
     known = monitor.history.read([TableState])
     if new := [table.name for table in tables if not ((state := known.state(table)) and state.last_day)]:
         measuring.profile(monitor, new, progress=progress)
         status.refresh(monitor, new)
+    if tried := references.try_references(monitor, names):
+        monitor.history.write(tried)
 
 
 def choose(monitor: Monitor, advice: Iterable[Advice], ids: Sequence[str]) -> list[Suggestion]:
@@ -99,16 +107,26 @@ def as_toml(suggestion: Suggestion) -> str:
 
 
 def _change(suggestion: Suggestion) -> Change:
+    def add_reference(document: tomlkit.TOMLDocument) -> None:
+        tables = document.unwrap().get("tables", {})
+        written: dict[str, Any] = next(
+            (keys for name, keys in tables.items() if composed(name) == suggestion.table), {}
+        )
+        merged = written.get(references.KIND, {}) | suggestion.settings[references.KIND]
+        set_keys("tables", suggestion.table, {references.KIND: merged})(document)
+
+    if suggestion.kind == references.KIND:
+        return add_reference
     return (
         put_check(suggestion.check) if suggestion.check else set_keys("tables", suggestion.table, suggestion.settings)
     )
 
 
-def _advice(inputs: CheckInputs) -> Advice:
+def _advice(inputs: CheckInputs, tried: list[Suggestion]) -> Advice:
     table = inputs.table
     if not table.profile:
         return Advice(table.name, notes=["It is not profiled, so there is no history to draft from."])
     if not (inputs.panel.rows[inputs.judged] > 0).any():
         error = inputs.state and inputs.state.error
         return Advice(table.name, problem=error or "No recent rows of it are stored. Run `healthlib profile` first.")
-    return Advice(table.name, draft(inputs), [automatic_cover(table)])
+    return Advice(table.name, [*draft(inputs), *tried], [automatic_cover(table)])

@@ -13,8 +13,10 @@ from healthlib.frames import series as frames
 from healthlib.model.catalogue import EXACT
 from healthlib.model.profiles import TIMES
 from healthlib.model.verdicts import Status, Verdict
-from healthlib.profiling.segments import can_split
+from healthlib.profiling.slices import can_split
 from healthlib.tasks import tuning
+from healthlib.tasks.rows.sample import sample
+from healthlib.tasks.rows.statements import may_have_rows
 from healthlib.tasks.status import Health, TableStatus
 from healthlib.tasks.why import why
 from healthlib.ui import frame
@@ -61,6 +63,7 @@ def render(visit: Visit) -> None:
             table_details.row_count(evaluation, day, "rows")
     with right.container(border=True, height="stretch"):
         _day(visit, evaluation, day, result)
+    _rows(visit, evaluation, day, result)
     table_details.render(visit, evaluation, column, day, result)
     with bar:
         links.share()
@@ -189,6 +192,33 @@ def _why(visit: Visit, finding: Verdict) -> None:
             for each in answer.segments[:4]
         ]
         text.grid(("Segment", "Of the change", "Of the rows"), rows)
+
+
+def _rows(visit: Visit, evaluation: Evaluation, day: date, result: CheckResult | None) -> None:
+    """Rows are read at an editor's click, and are gone with the next one."""
+    findings = [each for each in evaluation.findings(day) if may_have_rows(evaluation.inputs.table, each)]
+    focused = result.verdict(day) if result else None
+    if not findings or not visit.button("Show the rows", "show rows"):
+        return
+    try:
+        with st.spinner("Asking the source for the rows"):
+            found = sample(visit.monitor, sorted(findings, key=lambda each: each != focused))
+    except HealthlibError as error:
+        text.notice(str(error), "error")
+        return
+    if not found:
+        text.notice("No row of the table is to blame for this day's findings.")
+        return
+    with st.container(border=True):
+        text.heading(found.finding.message, 4)
+        cells = (["NULL" if cell is None else phrases.shorten(cell, 80) for cell in row] for row in found.rows)
+        text.grid(found.columns, cells)
+        count = (
+            f"{'The first ' * found.has_more}{phrases.plural(len(found.rows), 'row')}, read just now and not stored."
+        )
+        masked = f" Masked: {', '.join(found.masked)}." if found.masked else ""
+        text.caption(f"{count}{masked} This selects them all in the source's own console:")
+        text.listing(found.sql or "")
 
 
 def _entry(evaluation: Evaluation, finding: Verdict, focused: bool) -> Html:

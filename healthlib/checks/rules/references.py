@@ -1,0 +1,88 @@
+"""Keys that have no parent, against their usual share.
+
+A day is judged as it was last seen. In a baseline it counts with the lowest share that it has had, so the rows that a
+parent loses today do not make earlier days a worse example.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import date
+from statistics import median_low
+
+import numpy as np
+
+from healthlib.checks.auto.bands import LEVEL_DAYS, SIGMAS
+from healthlib.checks.auto.forecast import forecasts
+from healthlib.checks.auto.series import Block
+from healthlib.checks.inputs import CheckInputs
+from healthlib.checks.panel import Mask
+from healthlib.checks.results import ALERT, ERROR, UNKNOWN, CheckResult
+from healthlib.config import Table, fingerprint, fold, match_name
+from healthlib.config.resolved import Parent
+from healthlib.model.catalogue import METRICS, Array
+from healthlib.model.profiles import Reading
+from healthlib.model.series import SeriesKey
+from healthlib.model.verdicts import Status, Verdict
+
+CHECK = "references"
+ORPHANS = METRICS["orphan_rate"]
+FEWEST_ROWS = 10  # of which none has a parent: that is never usual
+LATE_DAYS = 2  # must have shown that parents come late
+
+Looks = Sequence[Sequence[Reading]]  # of each day, oldest first. `value` is the share, and `exact` the rows with a key
+
+
+def reference_key(table: Table, parent: Parent) -> str:
+    """The parent's name is no part of it, so that a parent that is renamed or replaced meets the same baseline."""
+    return fingerprint(table.definition, CHECK, fold(parent.column), fold(parent.key))
+
+
+def reference_results(inputs: CheckInputs) -> Iterator[CheckResult]:
+    return (_result(inputs, parent) for parent in inputs.table.parents)
+
+
+def _result(inputs: CheckInputs, parent: Parent) -> CheckResult:
+    table, panel, wanted = inputs.table, inputs.panel, reference_key(inputs.table, parent)
+    by_day: dict[date, list[Reading]] = {day: [] for day in panel.days}
+    for each in sorted(inputs.readings, key=lambda each: (each.at, bool(each.error))):
+        if each.check == wanted and each.day in by_day and (each.exact or each.error):
+            by_day[each.day].append(each)
+    looks = [[each for each in found if each.value is not None] for found in by_day.values()]
+    value = np.array([each[-1].value if each else None for each in looks], float)
+    size = np.array([each[-1].exact if each else None for each in looks], float)
+    lowest = np.array([min((look.value or 0 for look in each), default=None) for each in looks], float)
+    key = SeriesKey(CHECK, match_name(parent.column, panel.columns) or parent.column, ORPHANS.name, str(parent))
+    past = _scaled(np.where(inputs.accepted(key), value, lowest))
+    excused, ones = _awaits_parents(looks, _scaled(value), size), np.ones((1, len(value)))
+    block = Block(ORPHANS, [key], value[None], size[None], ones / 2, ones, excused[None], past[None])
+    [result] = forecasts(inputs, [block])[0].results(table.sensitivity_of)
+    errors = {day: found[-1].error for day, found in by_day.items() if found and found[-1].error}
+    unmatched = ((value == 1) & (size >= FEWEST_ROWS))[inputs.judged] & (result.status != ALERT)
+    cases = [[day in errors for day in inputs.days], [not by_day[day] for day in inputs.days], unmatched]
+    status = np.select(np.array(cases), [ERROR, UNKNOWN, ALERT], result.status).astype(np.int8)
+
+    def explain(verdict: Verdict) -> str:
+        if verdict.status is Status.ALERT and unmatched[inputs.days.index(verdict.day)]:
+            return f"No {key.column} had a match in {parent}. Check that the two columns hold the same keys."
+        return errors.get(verdict.day) or result.explain(verdict)
+
+    assert result.harm is not None
+    return replace(result, check=CHECK, status=status, explain=explain, harm=result.harm | unmatched, settles_after=0)
+
+
+def _scaled(share: Array) -> Array:
+    return np.arcsin(np.sqrt(share))
+
+
+def _awaits_parents(looks: Looks, seen: Array, size: Array) -> Mask:
+    """Young days with no more orphans than earlier days had at that age, and then lost, as parents are loaded later."""
+    assert ORPHANS.watch
+    found, floor = np.zeros(len(looks), bool), ORPHANS.watch.floor
+    for position, age in enumerate(each[-1].slot if each else "" for each in looks):
+        earlier = looks[max(position - LEVEL_DAYS, 0) : position] if age.isdigit() else ()
+        pairs = [(look.value, day[-1].value) for day in earlier for look in day[:-1] if look.slot == age]
+        if len(pairs) >= LATE_DAYS:
+            young, settled = _scaled(np.array(pairs, float)).T
+            margin = max(floor, SIGMAS / 2 * np.sqrt((1 + 2 / len(pairs)) / size[position]), 3 * young.std())
+            found[position] = median_low(young - settled) > floor and seen[position] <= np.median(young) + margin
+    return found
