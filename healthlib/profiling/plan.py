@@ -43,8 +43,7 @@ def joined(batches: Sequence[DayRange]) -> list[DayRange]:
 
 def sample_batches(days: DayRange, layout: Layout, dialect: Dialect, cells: int) -> list[DayRange]:
     """A day's sample has so many `cells` in memory, so even scattered rows are taken some months at a time."""
-    batches = day_batches(days, layout, dialect)
-    step = len(joined(batches)[0] if dialect.columnar else batches[0])
+    step = -(-len(days) // layout.at_once) if dialect.columnar else len(day_batches(days, layout, dialect)[0])
     return _cut(days, max(1, min(step, CELLS_PER_QUERY // max(cells, 1))))
 
 

@@ -7,6 +7,7 @@ values can be outside it at all, which is quick to tell, and only their series a
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import cache
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
@@ -208,9 +209,14 @@ class Judge:
                 edge = np.fmin(own - least, np.fmin(own / (1 + share) if rule.relative else np.inf, rule.usual[1]))
                 far |= np.count_nonzero(past <= edge[..., None], axis=-1) >= half
             row, day = np.nonzero(far & ~np.isnan(own) & (half > 0))
-            if len(at := day + days.start):
-                limits = self._limits(some[row], at, at[:, None] + np.arange(-WINDOW, 0), widen[some[row], day])
-                found.update(some[row[self._is_outside(self.scaled[some[row], at], limits)]].tolist())
+            row, at = some[row], day + days.start
+            for sigmas in (_fewest_sigmas, _sigmas):  # the first spares a quiet table the import of scipy
+                if len(row):
+                    earlier = at[:, None] + np.arange(-WINDOW, 0)
+                    limits = self._limits(row, at, earlier, widen[row, at - days.start], sigmas)
+                    outside = self._is_outside(self.scaled[row, at], limits)
+                    row, at = row[outside], at[outside]
+            found.update(row.tolist())
         return list(found)
 
     def _round(self, rows: Positions, keys: Sequence[SeriesKey], widen: Array, excluded: Mask) -> _Round:
@@ -219,7 +225,7 @@ class Judge:
         earlier = np.nan_to_num(baseline_days(positions, excluded, days), nan=-1).astype(np.intp)
         row, at = np.broadcast_arrays(rows[:, None], np.arange(self.own.shape[1])[days])
         least = self._among_siblings(rows, excluded).ravel()
-        flat = self._limits(row.ravel(), at.ravel(), earlier.reshape(-1, WINDOW), widen.ravel(), least)
+        flat = self._limits(row.ravel(), at.ravel(), earlier.reshape(-1, WINDOW), widen.ravel(), _sigmas, least)
         limits = _Limits(*(each.reshape(scaled.shape) for each in flat))
         outside, change = self._is_outside(scaled, limits), scaled - limits.centre
         severity = change / (np.where(change < 0, limits.low, limits.high) - limits.centre)
@@ -252,7 +258,13 @@ class Judge:
         return ((scaled < limits.low) & self.rule.falls) | ((scaled > limits.high) & self.rule.rises)
 
     def _limits(
-        self, row: Positions, at: Positions, earlier: Positions, widen: Array, least: Array | float = 0
+        self,
+        row: Positions,
+        at: Positions,
+        earlier: Positions,
+        widen: Array,
+        tail: Callable[[int, int], Array],
+        least: Array | float = 0,
     ) -> _Limits:
         """For cells of (row, at), each with the positions of the days that it is compared with."""
         inputs, rule, size = self.inputs, self.rule, self.family.size[row, at]
@@ -271,7 +283,7 @@ class Judge:
             np.take_along_axis(strayed, np.maximum(place, 0)[:, None], 1)[:, 0] * np.sqrt(np.fmax(usual_size / size, 1))
             for place in (np.minimum(CORE * known, known - 2).astype(np.intp), known - 2)
         )
-        sigmas = np.array([_sigmas(int(tests).bit_length(), rule.freedom) for tests in self.family.tests])[at]
+        sigmas = np.array([tail(int(tests).bit_length(), rule.freedom) for tests in self.family.tests])[at]
         reach = np.fmax.reduce(
             [
                 core / CORE_SIGMAS * sigmas[np.arange(len(at)), known],
@@ -297,11 +309,16 @@ class Judge:
 @cache
 def _sigmas(doublings: int, most: int) -> Array:
     """How far one of so many series may stray, by the days that its variation is known from; last, if it is exact."""
-    from scipy.special import stdtrit  # most commands judge nothing, and need not wait for it
+    from scipy.special import stdtrit  # slow to import
 
     freedom = np.append(np.clip(np.arange(WINDOW + 1) / 2, 1, most), 1e6)  # a quantile uses half the days
     found: Array = -stdtrit(freedom, CHANCE / 2**doublings)
     return found
+
+
+@cache
+def _fewest_sigmas(doublings: int, most: int) -> Array:
+    return np.full(WINDOW + 2, -NormalDist().inv_cdf(CHANCE / 2**doublings))
 
 
 def _finite(values: Array) -> Array:

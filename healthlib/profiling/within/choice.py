@@ -19,6 +19,7 @@ MAX_SPLITS, MAX_SEGMENTS = 8, 120  # columns, and their values in all
 MAX_CANDIDATES = 30  # where nothing is known of the columns yet, the engine tells which of these have few values
 MAX_MEASURED, MAX_PAIRED = 40, 24
 
+_MANY, _COMMON = PAIR_ROWS**2 // 20, 100  # so many values hardly meet in a sample, unless some are this common
 _PAIRED = NUMBERS | TIMES | {Kind.TEXT, Kind.BOOLEAN}
 
 
@@ -96,8 +97,10 @@ class Known:
         return max(self._counts(target, "cardinality"), default=2) > 1
 
     def _repeats(self, target: Target) -> bool:
-        days = self.new.get(target.column.name)
-        return not days or any(day.metrics.get("duplicate_values", 1) for day in days)
+        """Whether a sample may hold enough rows that share a value."""
+        days = [day.metrics for day in self.new.get(target.column.name, ())]
+        few = (day.get("cardinality", 0) < _MANY or day.get("top_count", _MANY) > _COMMON for day in days)
+        return not days or (self._varies(target) and any(few) and any(day.get("duplicate_values", 1) for day in days))
 
     def _is_category(self, target: Target) -> bool:
         days = [day for day in self.days.get(target.column.name, ()) if day.metrics.get("cardinality")]

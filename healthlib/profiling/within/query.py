@@ -198,11 +198,13 @@ class DetailsQuery:
 
     def _ranks(self) -> str:
         """Ranks make any two columns comparable, and no outlier can sway them."""
-        columns = []
+        columns, dialect = [], self.base.dialect
         for at, target in enumerate(self.choice.paired):
             is_ordered = target.column.kind in NUMBERS | TIMES
             value = f"{'x' if is_ordered else 't'}{self._columns[target]}"
             rank = f"RANK() OVER (PARTITION BY d ORDER BY {value} NULLS LAST)"
+            if not is_ordered:  # any number that stands for a text will do, and this one needs no sorting
+                rank = f"CAST({dialect.row_hash.format(value)} & {_HASHES - 1} AS {dialect.integer_type})"
             columns.append(f"CASE WHEN {value} IS NOT NULL THEN {rank} END AS r{at}")
             columns += [f"{value} AS y{at}"] * is_ordered
         return f"SELECT d, h, {', '.join(columns)} FROM {self._rows(PAIR_ROWS, columns)}"
