@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-SEGMENT_ROWS, PAIR_ROWS = 2000, 400  # about this many rows of a larger day are sampled
+SEGMENT_ROWS, PAIR_ROWS = 2000, 300  # about this many rows of a larger day are sampled
 FEWEST_ROWS = 8  # nothing is kept of a smaller segment, and no average of fewer values
 
 COUNTED = ("null_rate", "not_finite_rate", "zero_rate", "negative_rate", "stand_in_rate")  # stored as rows

@@ -126,9 +126,12 @@ class DetailsQuery:
             f" JOIN (SELECT {day} AS d, COUNT(*) AS day_rows {source} GROUP BY 1) AS sizes USING (d)",
         )
         if self.rows:
-            branches = " ".join(f"WHEN {(each - EPOCH).days} THEN {rows}" for each, rows in self.rows.items())
-            size, sizes = f"CASE d {branches} END", ""
-            if (least := min(self.rows.values())) > SEGMENT_ROWS:  # this much can be told before the rest is read
+            alike: dict[int, list[str]] = {}
+            for each, rows in self.rows.items():  # rounded, as every branch costs time on every row
+                alike.setdefault(int(float(f"{rows:.1e}")), []).append(str((each - EPOCH).days))
+            branches = " ".join(f"WHEN d IN ({', '.join(days)}) THEN {rows}" for rows, days in alike.items())
+            size, sizes = f"CASE {branches} END", ""
+            if (least := min(alike)) > SEGMENT_ROWS:  # this much can be told before the rest is read
                 source += f" AND {hashed} <= {_HASHES * SEGMENT_ROWS // least}"
         picked = f"(SELECT {day} AS d, {hashed} AS h, {values} {source}{dialect.fence}) AS picked{sizes}"
         placed = f"SELECT picked.*, CAST(h AS {dialect.float_type}) / {_HASHES} * {size} AS place FROM {picked}"
