@@ -145,9 +145,10 @@ class _Round(NamedTuple):
 class Judge:
     def __init__(self, inputs: CheckInputs, family: Family) -> None:
         self.inputs, self.family, self.rule, self.keys = inputs, family, family.rule, family.keys
-        unwatched = cache(self._unwatched)
-        off = [unwatched(name, metric, name and item, by and by[0]) for _, name, metric, item, by in self.keys]
-        self.value = np.where(off, np.nan, family.value)
+        self.value, unwatched = family.value, cache(self._unwatched)
+        if inputs.settling or inputs.table.ignore:
+            off = [unwatched(name, metric, name and item, by and by[0]) for _, name, metric, item, by in self.keys]
+            self.value = np.where(off, np.nan, family.value)
         self.scaled = _finite(self.rule.scale.to(self.value))
         self.rest = np.zeros_like(self.scaled) if family.rest is None else _finite(self.rule.scale.to(family.rest))
         self.own = self.scaled - self.rest
