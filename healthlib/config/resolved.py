@@ -209,6 +209,11 @@ class Config:
             raise ConfigError(f"{self.path} has no tables. Add one with: healthlib add FILE")
         return [self.table(name) for name in dict.fromkeys(map(composed, names or self.tables))]
 
+    def upstream_first(self, names: Sequence[str] | None = None) -> list[Table]:
+        order = TopologicalSorter({name: table.upstream for name, table in self.tables.items()}).static_order()
+        places = {name: place for place, name in enumerate(order)}
+        return sorted(self.select(names), key=lambda table: places[table.name])
+
 
 def resolve(settings: Settings, path: Path, text: str = "", included: Sequence[Entry] = ()) -> Config:
     """Check the references between sections, and attach to each table what concerns it."""

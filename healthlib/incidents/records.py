@@ -46,6 +46,9 @@ class Incident:
     closed_at: datetime | None = None
     ending: Ending | None = None
     bad_days: tuple[DayRange, ...] = ()  # those that were still wrong when it was last judged
+    affected: tuple[str, ...] = ()  # the tables downstream whose findings have joined it
+    explained: dict[str, str] = field(default_factory=dict)  # by topic, the table upstream whose incident has it
+    cause: str | None = None  # that table, if this incident has had no message of its own
 
     @property
     def key(self) -> str:

@@ -39,6 +39,8 @@ class Event:
     findings: tuple[Verdict, ...] = ()  # what is wrong now, the cause first
     missed: tuple[Verdict, ...] = ()  # findings on earlier days that nobody has heard of
     why: str | None = None
+    affected: tuple[str, ...] = ()  # tables downstream, whose people hear of it too
+    effects: tuple[Verdict, ...] = ()  # the leading finding of each that it is news of, or that is still wrong
 
 
 @dataclass(frozen=True)

@@ -30,6 +30,8 @@ _ENDINGS = {
     ),
 }
 _LEARNT = ("auto", "schema", "table", "compare", "references", "jump", "drop")  # a label moves what these expect
+MAX_NAMES = 20
+MAX_EFFECTS = 3
 
 
 def message_of(event: Event, config: Config) -> Message:
@@ -67,8 +69,33 @@ def message_of(event: Event, config: Config) -> Message:
         when = f"{lead.day:%a} {lead.day}" if period == DAILY else period.title(lead.day).capitalize()
         since = f"since {period.title(incident.day)} ({days} {period.name}s)"
         context = f"{when}, {since if days > 1 else f'the first bad {period.name}'}."
+    notes = [*_downstream(event, config), *notes]
+    if event.affected and event.news is not MessageKind.RECOVERED:
+        title += f", and it has reached {phrases.plural(len(event.affected), 'table')} downstream"
     more = len(distinct([*event.findings, *event.missed])) - len(lines)
     return Message(title, context, lines, more, notes, link_to(lead, config), _owners([event], config))
+
+
+def _downstream(event: Event, config: Config) -> list[str]:
+    """The tables and exposures that it has reached."""
+    if event.news is MessageKind.RECOVERED:
+        wrong = [each.table for each in event.effects]
+        parts = {"It had reached": event.affected, "Still wrong downstream": wrong}
+        return [f"{words}: {_names(names)}." for words, names in parts.items() if names]
+    tables = [config.tables[name] for name in (event.incident.table, *event.affected) if name in config.tables]
+    parts = {"Tables affected": event.affected, "Exposures affected": [x for each in tables for x in each.exposures]}
+    # What looks the same downstream needs no second line.
+    seen = {(each.column, each.metric) for each in (*event.findings, *event.missed)}
+    others = {(x.column, x.metric): x for x in reversed(event.effects) if (x.column, x.metric) not in seen}
+    return [
+        *(f"{words}: {_names(names)}." for words, names in parts.items() if names),
+        *(phrases.shorten(f"In {x.table}: {x.message}", MAX_LINE) for x in [*reversed(others.values())][:MAX_EFFECTS]),
+    ]
+
+
+def _names(names: Sequence[str]) -> str:
+    names = list(dict.fromkeys(names))
+    return ", ".join(names[:MAX_NAMES]) + f" and {len(names) - MAX_NAMES} more" * (len(names) > MAX_NAMES)
 
 
 def _how_to_accept(finding: Verdict, config: Config) -> list[str]:
@@ -127,7 +154,8 @@ def _leading(findings: Sequence[Verdict], by_day: bool = False) -> list[Verdict]
 
 
 def _owners(events: Sequence[Event], config: Config) -> list[str]:
-    tables = [config.tables.get(event.incident.table) for event in events if event.news is not MessageKind.RECOVERED]
+    unwell = [event for event in events if event.news is not MessageKind.RECOVERED]
+    tables = [config.tables.get(name) for event in unwell for name in (event.incident.table, *event.affected)]
     return list(
         dict.fromkeys(filter(None, ((table and table.owner) or config.settings.slack.owner for table in tables)))
     )

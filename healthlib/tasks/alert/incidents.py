@@ -10,8 +10,9 @@ from healthlib.checks.panel import Panel
 from healthlib.config import Table
 from healthlib.errors import HealthlibError
 from healthlib.history import Records
+from healthlib.incidents.lineage import Lineage
 from healthlib.incidents.records import AlertState, Ending, MessageKind, Mute
-from healthlib.incidents.transitions import Event, Step, advance, changed_days, close, days_to_judge, with_alert_state
+from healthlib.incidents.transitions import Event, advance, changed_days, close, days_to_judge, with_alert_state
 from healthlib.model.days import DayRange
 from healthlib.model.records import Record
 from healthlib.model.tables import TableState
@@ -23,7 +24,7 @@ from healthlib.tasks.judging import alert_state_of, loaders
 from healthlib.tasks.measure.jobs import AFRESH, afresh
 from healthlib.tasks.measure.measuring import crash_message
 from healthlib.tasks.measure.schedule import BACKTEST_DAYS, RECENT_DAYS
-from healthlib.tasks.status import Summary, settings_of, strip_days, summarise
+from healthlib.tasks.status import Health, Summary, settings_of, strip_days, summarise
 from healthlib.tasks.why import why
 
 
@@ -47,13 +48,17 @@ def judge_tables(monitor: Monitor, names: Sequence[str] | None = None, budget: B
     config, report = monitor.config, Judged()
     known = monitor.history.read([AlertState, Summary, Mute, TableState])
     alert_states = {each.table: each for each in known.of(AlertState)}
-    plans = {table.name: _plan(monitor, table, known) for table in config.select(names)}
+    plans = {table.name: _plan(monitor, table, known) for table in config.upstream_first(names)}
+    lineage = Lineage(config.tables, alert_states)
     for name, load in loaders(monitor, {name: days for name, (days, _) in plans.items()}):
-        step, summary = _judge(monitor, config.table(name), load, known, *plans[name])
+        report.summaries.append(_judge(monitor, config.table(name), load, known, lineage, *plans[name]))
+    for name in dict.fromkeys([*plans, *lineage.steps]):
+        step = lineage.steps[name]
+        if name not in plans and step.alert_state == alert_states[name]:
+            continue
         alert_states[name] = step.alert_state
         report.events += [step.event] if step.event else []
         report.incident_records += [step.alert_state, *([step.closed] if step.closed else [])]
-        report.summaries.append(summary)
         report.findings += [each for each in step.findings if each.status is Status.ALERT]
         report.errors += [each for each in step.findings if each.status is Status.ERROR]
         report.notifying += step.notifying
@@ -88,15 +93,18 @@ def _judge(
     table: Table,
     load: Callable[[], CheckInputs],
     known: Records,
+    lineage: Lineage,
     days: DayRange,
     earlier: Summary | None,
-) -> tuple[Step, Summary]:
-    now, alert_state = monitor.now(), alert_state_of(known, table, monitor.now())
+) -> Summary:
+    now, alert_state = monitor.now(), lineage.released(alert_state_of(known, table, monitor.now()))
 
-    def conclude(evaluation: Evaluation) -> tuple[Step, Summary]:
+    def conclude(evaluation: Evaluation) -> Summary:
         remind_after = monitor.config.settings.slack.remind_after
         step = advance(alert_state, evaluation, known.of(Mute, table.name), now, remind_after)
-        return step, summarise(evaluation, earlier)
+        summary = summarise(evaluation, earlier)
+        lineage.add(step, evaluation.inputs.table.column_names, summary.health is Health.OK)
+        return summary
 
     try:
         return conclude(evaluate(load()))

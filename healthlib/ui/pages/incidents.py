@@ -10,9 +10,10 @@ from healthlib.model.days import DAILY, DAY, DayRange, local_day
 from healthlib.model.verdicts import Verdict
 from healthlib.tasks import triage
 from healthlib.tasks.incident_views import IncidentView, incidents
+from healthlib.tasks.lineage import around
 from healthlib.ui import frame
 from healthlib.ui.frame import Visit
-from healthlib.ui.parts import badges, labelling, links, pickers, text
+from healthlib.ui.parts import badges, labelling, lineage, links, pickers, text
 from healthlib.ui.parts.text import Html, tag
 
 PAGE_SIZE = 20
@@ -33,6 +34,7 @@ def render(visit: Visit) -> None:
         names = ["", *sorted(visit.config.tables, key=str.casefold)]
         table = links.choice("Table", "table", names, "", lambda each: each or "All tables", ["page"], width=300)
     views = incidents(visit.monitor, [table] if table else None)
+    views = views if table else [each for each in views if not each.incident.cause]  # those are drawn with their cause
     if not views:
         text.notice(
             "There are no incidents. `healthlib alert` opens one when it has a finding, so schedule it if you have "
@@ -48,6 +50,8 @@ def render(visit: Visit) -> None:
             for view in group:
                 with st.container(border=True):
                     _incident(visit, view)
+                    if is_open and (graph := around(view.incident, visit.config)):
+                        lineage.draw(graph, visit.monitor, view.incident.table)
     _mutes(visit, table)
 
 
@@ -90,18 +94,19 @@ def _details(view: IncidentView) -> Html:
     life = f"Opened {_time(incident.opened_at)}" + (
         f", closed {_time(incident.closed_at)}" if incident.closed_at else ""
     )
+    affected = [tag("li", "", name) for name in incident.affected]
+    unsent = f". It was told with the incident of {incident.cause}." if incident.cause else ". Slack was not told."
     parts = (
         tag("details", "", tag("summary", "", phrases.plural(len(items), *nouns)), tag("ul", "hl-list", *items))
         for items, nouns in (
             (found, ["finding"]),
+            (affected, ["table affected", "tables affected"]),
             (sent, ["delivery to Slack", "deliveries to Slack"]),
             (labels, ["label"]),
         )
         if items
     )
-    return tag(
-        "div", "hl-details", *parts, tag("p", "hl-line hl-quiet", life, "." if sent else ". Slack was not told.")
-    )
+    return tag("div", "hl-details", *parts, tag("p", "hl-line hl-quiet", life, "." if sent else unsent))
 
 
 def _mutes(visit: Visit, table: str) -> None:

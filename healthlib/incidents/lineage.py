@@ -1,0 +1,167 @@
+"""One cause, one message: what an upstream incident explains is told with it. No I/O and no clock.
+
+Each table keeps an incident of its own, which notes what it has joined. Tables are taken upstream first.
+"""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from healthlib.checks.ranking import topic
+from healthlib.config import Table
+from healthlib.incidents.causes import explained
+from healthlib.incidents.news import is_unheard
+from healthlib.incidents.records import AlertState, Incident, MessageKind
+from healthlib.incidents.transitions import Event, Step
+from healthlib.model.verdicts import Verdict
+
+
+class Lineage:
+    """The steps of one run. A table that the run leaves out stands as it was stored."""
+
+    def __init__(self, tables: Mapping[str, Table], stored: Mapping[str, AlertState]) -> None:
+        self.tables = tables
+        self.steps = {name: Step(each, [], []) for name, each in stored.items() if name in tables}
+        self._columns: dict[str, Collection[str]] = {}
+        self._healthy: set[str] = set()
+
+    def released(self, state: AlertState | None) -> AlertState | None:
+        """What has outlived its cause is the table's own fault, of which nobody has heard."""
+        if not state or not (incident := state.incident) or not incident.explained:
+            return state
+        kept = {about: cause for about, cause in incident.explained.items() if self._has_joined(state.table, cause)}
+        told = {about: x for about, x in incident.told.items() if about in kept or about not in incident.explained}
+        incident = replace(incident, explained=kept, told=told)
+        if incident.cause and incident.cause not in kept.values():
+            incident = replace(incident, cause=next(iter(kept.values()), None))
+            incident = incident if kept else replace(incident, told={}, told_at=None)
+        return replace(state, incident=incident)
+
+    def add(self, step: Step, columns: Collection[str], is_healthy: bool) -> None:
+        name, event = step.alert_state.table, step.event
+        self.steps[name], self._columns[name] = step, columns
+        self._healthy |= {name} if is_healthy else set()
+        incident = _incident(step)
+        if incident and (incident.bad_days or not incident.closed_at):
+            self._note_still_wrong(incident)
+        if not event or not incident:
+            return
+        if event.news in (MessageKind.RECOVERED, MessageKind.REMINDER):
+            is_covered = incident.cause and not event.missed and not (incident.closed_at and incident.bad_days)
+            event = None if is_covered else replace(event, affected=incident.affected)
+            self.steps[name] = replace(step, event=event)
+        else:
+            self._join(step, incident, event)
+
+    def _join(self, step: Step, incident: Incident, event: Event) -> None:
+        name = incident.table
+        news = [*(each for each in event.findings if _is_news(event, each)), *event.missed]
+        causes = self._causes(name, event, news)
+        own = [each for each in news if each not in causes]
+        for cause in dict.fromkeys(causes.values()):
+            self._reach(cause, name, next(each for each in causes if causes[each] == cause))
+        joined = incident.explained | {topic(each): cause for each, cause in causes.items()}
+        joined = {about: cause for about, cause in joined.items() if about not in map(topic, own)}
+        was_told = event.incident.told_at and not incident.cause and not incident.closed_at
+        first = None if own or was_told else incident.cause or next(iter(causes.values()), None)
+        rest = replace(
+            event,
+            news=MessageKind.OPENED if incident.cause and event.findings else event.news,
+            findings=tuple(each for each in event.findings if topic(each) not in joined),
+            missed=tuple(each for each in event.missed if each in own),
+            affected=incident.affected,
+        )
+        rest = rest if rest.findings else replace(rest, news=MessageKind.MISSED)
+        incident = replace(incident, explained=joined, cause=first)
+        is_told = own or not (causes or first)
+        self.steps[name] = replace(_with(step, incident), event=rest if is_told and (rest.findings or own) else None)
+
+    def _causes(self, name: str, event: Event, news: Sequence[Verdict]) -> dict[Verdict, str]:
+        """The first broken table, for each of the news that has one."""
+        table, causes = self.tables[name], dict[Verdict, str]()
+        # A finding that was known and has grown is a change of its latest day.
+        known = event.incident.told
+        dated = [replace(each, since=each.day) if topic(each) in known else each for each in event.findings]
+        for above in self._above(name):
+            incident, period = _incident(self.steps[above]), _longer(table, self.tables[above]).step
+            if not incident:
+                continue
+            heard = self._heard(above)
+            for cause in dict.fromkeys(incident.explained.get(topic(each), above) for each in heard):
+                if not self._will_hear(table, cause):
+                    continue
+                faults = [each for each in heard if incident.explained.get(topic(each), above) == cause]
+                found = explained([*dated, *event.missed], faults, self._columns.get(above, ()), period)
+                causes = {each: cause for each in news if each in found} | causes
+        return causes
+
+    def _above(self, name: str) -> Iterator[str]:
+        """The tables upstream, nearest first. No fault has come through one that is healthy."""
+        found = list(self.tables[name].upstream)
+        for each in found:
+            step = self.steps.get(each)
+            if step and (step.event or step.closed or step.alert_state.incident):
+                yield each
+            if each not in self._healthy:
+                found += [other for other in self.tables[each].upstream if other not in found]
+
+    def _heard(self, name: str) -> list[Verdict]:
+        """A table's findings that people have been told of, or are about to be. A muted one explains nothing."""
+        step = self.steps[name]
+        incident = step.alert_state.incident
+        found = [each for each in incident.findings if topic(each) in incident.told] if incident else []
+        cause = self.steps.get(incident.cause or name) if incident else None
+        if cause and cause.event and cause.event.news is not MessageKind.REMINDER:
+            found += [replace(each, since=each.day) for each in found]
+        return [*found, *(each for each in step.findings if step.closed and not each.warn_only), *_missed(step)]
+
+    def _will_hear(self, table: Table, cause: str) -> bool:
+        """Whether a table's people have had the message about the cause, or it is still to be sent."""
+        step = self.steps.get(cause)
+        if step and step.event and (step.event.findings or step.event.missed):
+            return True
+        incident = step.alert_state.incident if step else None
+        told = [self.tables[each] for each in (cause, *incident.affected) if each in self.tables] if incident else []
+        return _audience(table) in map(_audience, told)
+
+    def _reach(self, cause: str, name: str, effect: Verdict) -> None:
+        step = self.steps[cause]
+        if incident := _incident(step):
+            affected = tuple(dict.fromkeys([*incident.affected, name]))
+            event = step.event and replace(step.event, affected=affected, effects=(*step.event.effects, effect))
+            self.steps[cause] = replace(_with(step, replace(incident, affected=affected)), event=event)
+
+    def _note_still_wrong(self, incident: Incident) -> None:
+        """In the closing message of each incident that had reached this table."""
+        for name, step in self.steps.items():
+            if (event := step.event) and event.news is MessageKind.RECOVERED and incident.table in event.affected:
+                self.steps[name] = replace(step, event=replace(event, effects=(*event.effects, incident.findings[0])))
+
+    def _has_joined(self, name: str, cause: str) -> bool:
+        incident = self.steps[cause].alert_state.incident if cause in self.steps else None
+        return bool(incident and name in incident.affected)
+
+
+def _is_news(event: Event, finding: Verdict) -> bool:
+    return event.news is not MessageKind.WORSE or is_unheard(event.incident, finding)
+
+
+def _missed(step: Step) -> tuple[Verdict, ...]:
+    return step.event.missed if step.event else ()
+
+
+def _incident(step: Step) -> Incident | None:
+    return step.closed or step.alert_state.incident
+
+
+def _with(step: Step, incident: Incident) -> Step:
+    if incident.closed_at:
+        return replace(step, closed=incident)
+    return replace(step, alert_state=replace(step.alert_state, incident=incident))
+
+
+def _longer(*tables: Table) -> Table:
+    return max(tables, key=lambda each: ("day", "week", "month").index(each.period))
+
+
+def _audience(table: Table) -> tuple[object, ...]:
+    return table.webhook_env, set(table.notify), table.owner
