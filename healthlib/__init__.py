@@ -7,16 +7,18 @@ from healthlib.errors import HealthlibError
 
 if TYPE_CHECKING:
     from healthlib.api.adding import add
+    from healthlib.api.checking import check
     from healthlib.api.project import Project, open_project, profile
 
-__all__ = ["HealthlibError", "Project", "add", "open_project", "profile"]
+__all__ = ["HealthlibError", "Project", "add", "check", "open_project", "profile"]
 
 
 def __getattr__(name: str) -> object:
     """The API needs pandas and Altair, which no command should have to wait for."""
     if name not in __all__:
         raise AttributeError(f"module 'healthlib' has no attribute '{name}'")
-    return getattr(import_module("healthlib.api.adding" if name == "add" else "healthlib.api.project"), name)
+    module = {"add": "adding", "check": "checking"}.get(name, "project")
+    return getattr(import_module(f"healthlib.api.{module}"), name)
 
 
 def __dir__() -> list[str]:

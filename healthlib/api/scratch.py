@@ -9,9 +9,10 @@ from pathlib import Path
 
 import pandas as pd
 
+from healthlib.api.frames import flat, saved
 from healthlib.config import match_name
 from healthlib.config.editing import propose, set_keys
-from healthlib.errors import ConfigError, SourceError
+from healthlib.errors import SourceError
 from healthlib.model.days import DAY
 from healthlib.tasks import status
 from healthlib.tasks.add import adding
@@ -26,7 +27,7 @@ def scratch_monitor(
     """Its folder is removed once nothing uses its history, or when Python ends."""
     folder = Path(tempfile.mkdtemp(prefix="healthlib-"))
     try:
-        monitor = _build(_flat(data) if isinstance(data, pd.DataFrame) else data, choices, first, now, folder)
+        monitor = _build(flat(data) if isinstance(data, pd.DataFrame) else data, choices, first, now, folder)
     except BaseException:
         shutil.rmtree(folder, ignore_errors=True)
         raise
@@ -41,7 +42,7 @@ def _build(
     now: datetime | str | None,
     folder: Path,
 ) -> Monitor:
-    where = _saved(data, folder) if isinstance(data, pd.DataFrame) else data
+    where = saved(data, folder) if isinstance(data, pd.DataFrame) else data
     report = adding.add(str(where), choices, folder / "healthlib.toml", now)
     errors = [*report.failed.values(), *(error for each in report.added for error in each.profiled.errors)]
     monitor = Monitor.open(report.config, now)
@@ -54,25 +55,6 @@ def _build(
         raise SourceError("\n".join(errors))
     status.refresh(monitor)
     return monitor
-
-
-def _flat(frame: pd.DataFrame) -> pd.DataFrame:
-    """With an index that means something as columns, and with names that are text."""
-    own = any(frame.index.names) or isinstance(frame.index, pd.DatetimeIndex)
-    repeats = not set(frame.index.names).isdisjoint(frame.columns)
-    flat = frame.reset_index(drop=repeats or not own)
-    return flat.set_axis([str(name) for name in flat.columns], axis="columns")
-
-
-def _saved(frame: pd.DataFrame, folder: Path) -> Path:
-    path = folder / "data.parquet"
-    try:
-        frame.to_parquet(path, index=False)
-    except (ValueError, TypeError, NotImplementedError, OverflowError) as error:
-        raise ConfigError(
-            f"The DataFrame cannot be measured: {error.args[-1]}. Give each column one type and a name of its own."
-        ) from None
-    return path
 
 
 def _ended(monitor: Monitor) -> Monitor:

@@ -23,6 +23,7 @@ COMMANDS = (
     "backtest",
     "alert",
     "rows",
+    "check",
     "dashboard",
     "label",
     "mute",

@@ -105,6 +105,26 @@ def vet_confined(sql: str, dialect: str, table: str) -> None:
         raise ConfigError(f"The query must read {table}, and nothing else.")
 
 
+def redirected(sql: str, dialect: str, table: str, other: str, other_dialect: str, alone: bool) -> str | None:
+    """The query reading `other` for `table`. None if it does not read `table`, or with `alone` if it reads more."""
+    from sqlglot import exp, parse_one
+
+    names = {each.name: f"healthlib_{each.name}()" for each in parameters(sql, dialect)}
+    vet(sql, dialect)
+    tree, wanted = parse_one(bind(sql, dialect, names), dialect), table.casefold().split(".")
+    own = {each.alias.casefold() for each in tree.find_all(exp.CTE)}
+    read = [each for each in tree.find_all(exp.Table) if each.db or each.name.casefold() not in own]
+    same = [x for x in read if all(a.name.casefold() == b for a, b in zip(x.parts[::-1], wanted[::-1], strict=False))]
+    if not same or (alone and len(same) < len(read)):
+        return None
+    for each in same:
+        alias = each.args.get("alias") or exp.TableAlias(this=each.this)
+        each.replace(exp.Table(this=exp.var(other), alias=alias))
+    for call in [each for each in tree.find_all(exp.Anonymous) if f"{each.name}()" in names.values()]:
+        call.replace(exp.var(f":{call.name.removeprefix('healthlib_')}"))
+    return tree.sql(other_dialect)
+
+
 def _tokens(sql: str, dialect: str) -> "list[Token]":
     from sqlglot import tokenize
     from sqlglot.errors import SqlglotError

@@ -1,0 +1,28 @@
+"""`healthlib.check`."""
+
+import tempfile
+from datetime import datetime
+from pathlib import Path
+
+import pandas as pd
+
+from healthlib.api.arguments import as_config, in_python_terms
+from healthlib.api.frames import flat, saved
+from healthlib.tasks.batch import checking
+from healthlib.tasks.context import Monitor
+
+
+def check(
+    data: pd.DataFrame | str | Path,
+    like: str,
+    *,
+    table: str | None = None,
+    partial: bool | None = None,
+    date_format: str | None = None,
+    config: str | Path | None = None,
+    now: datetime | str | None = None,
+) -> checking.BatchReport:
+    """Judge a DataFrame, or whatever `healthlib check` takes. The report is true if the batch may be published."""
+    with tempfile.TemporaryDirectory(prefix="healthlib-") as folder, in_python_terms():
+        where = saved(flat(data), Path(folder)) if isinstance(data, pd.DataFrame) else data
+        return checking.check(Monitor.open(as_config(config), now), str(where), like, table, partial, date_format)

@@ -1,0 +1,1 @@
+"""Judge a batch before it is published."""

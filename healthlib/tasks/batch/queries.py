@@ -1,0 +1,35 @@
+"""Run a table's custom queries on a batch in its place."""
+
+from collections.abc import Iterator, Sequence
+from datetime import date, datetime
+
+from healthlib.checks.results import STATUSES, UNKNOWN
+from healthlib.checks.rules.queries import SQL, counts_rows, judge_query
+from healthlib.config import Check, Table
+from healthlib.config.queries import redirected
+from healthlib.model.verdicts import Verdict
+from healthlib.sources.base import Relation, Source, name_of
+from healthlib.tasks.measure.queries import read_days
+from healthlib.tasks.measure.schedule import RECENT_DAYS
+
+
+def for_batch(check: Check, like: Table, source: Source, relation: Relation, has_whole_days: bool) -> Check | None:
+    """None where the batch alone cannot answer it: it reads another source, or it wants rows that are elsewhere."""
+    batch = source.table
+    holds_of_a_part = counts_rows(check) or bool(check.alert_if and check.alert_if.is_ceiling)
+    if not holds_of_a_part and not (has_whole_days and (like.is_daily(check) or not like.time_column)):
+        return None
+    old = like.name if like.file else like.address
+    new = name_of(batch.name) if batch.file else relation.sql
+    alone = not batch.source or batch.source != like.source
+    sql = redirected(check.sql or "", like.dialect, old, new, batch.dialect, alone)
+    return check.model_copy(update={"sql": sql}) if sql else None
+
+
+def query_verdicts(source: Source, check: Check, days: Sequence[date], now: datetime) -> Iterator[Verdict]:
+    table = source.table
+    for reading in read_days(source, check, days[-(RECENT_DAYS if table.is_daily(check) else 1) :], now):
+        code, message = judge_query(table, check, reading)
+        if code != UNKNOWN:
+            about = table.name, reading.day, check.column, SQL, check.title
+            yield Verdict(*about, STATUSES[code], message, reading.value, warn_only=check.warn_only)
