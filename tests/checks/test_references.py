@@ -129,3 +129,23 @@ def test_references_are_drafted_by_name_and_tried(project):
     assert states == {"customer_id": "suggested", "sku": "suggested", "store_id": "skipped"}
     assert project.run("suggest", "--table", "orders", "--accept", "all", *now).code == 0
     assert project.monitor().config.table("orders").references == {"customer_id": "customers.id", "sku": "products.sku"}
+
+
+def test_a_table_that_is_measured_whole_may_refer_to_itself(project):
+    project.configure('[tables.staff]\nfile = "staff.parquet"\nauto = false\nreferences = { boss = "staff.id" }')
+    staff, codes = pd.DataFrame({"id": IDS, "boss": IDS // 10 * 10}), []
+    for number, rows in enumerate([staff, staff, staff[staff.id % 200 > 0], staff[staff.id % 200 > 0], staff]):
+        project.save(rows, "staff")
+        codes.append(project.alert(number).code)
+    assert codes == [0, 0, 1, 1, 0]
+
+
+def test_a_reference_between_files_is_accepted_unseen_and_its_sql_reads_both(project):
+    rows = with_customers(20).rename(columns={"customer": "customer_id"})
+    rows.loc[rows.index[-9:], "customer_id"] = -1
+    pd.DataFrame({"id": IDS}).to_csv(project.folder / "customers.csv", index=False)
+    project.watch(rows, 'auto = false\n[tables.customers]\nfile = "customers.csv"')
+    project.run("profile", "--now", morning_after(20))
+    assert project.run("suggest", "--accept", "orders:references:customer_id", "--now", morning_after(20)).code == 0
+    [finding] = project.alert(20, "--json").json["findings"]
+    assert set(project.sql(f"SELECT id FROM ({finding['sql']})")) == {(each,) for each in rows.id[-9:]}

@@ -186,3 +186,14 @@ def test_faults_within_a_day_lead_to_their_rows(shop):
     found = {each["column"]: set(pasted(each["sql"]).id) for each in reversed(shop.findings)}
     assert found["coupon"] == set(rows.id[empty])
     assert found["shelf"] == found["gross"] == set(rows.id[moved])
+
+
+@pytest.mark.parametrize("engine", ["bigquery"], indirect=True)
+def test_the_byte_cap_applies_to_rows(engine):
+    engine.create({"day": "date", "id": "int"}, [(day(0), 1), (day(0), 1)])
+    engine.configure('key = "id"')
+    assert engine.project.alert(0).code == 1
+    engine.configure('key = "id"', top='max_bytes = "1MB"')
+    outcome = engine.project.run("rows", "--table", "orders", "--now", morning_after(0))
+    assert outcome.code == 2
+    assert "Raise max_bytes" in outcome.err

@@ -71,7 +71,12 @@ def measure_new_tables(monitor: Monitor, names: Sequence[str] | None, progress: 
 
 def choose(monitor: Monitor, advice: Iterable[Advice], ids: Sequence[str]) -> list[Suggestion]:
     """The drafts with these ids. `all` leaves out a model's, which are to be read and accepted one by one."""
+    advice = list(advice)
     drafts = {each.id: each for table in advice for each in table.suggestions}
+    if ALL in ids or any(f":{references.KIND}:" in each for each in ids):
+        untried = {each.table for each in advice} - {each.table for each in monitor.history.get(references.Tried)}
+        tried = references.try_references(monitor, sorted(untried)) if untried else []
+        drafts |= {each.id: each for table in tried for each in table.suggestions}
     chosen = {each.id: each for each in drafts.values() if ALL in ids and each.state is State.SUGGESTED}
     drafts |= {each.id: each for shown in monitor.history.get(Shown) for each in shown.suggestions}
     for wanted in (each for each in ids if each != ALL):
