@@ -144,7 +144,8 @@ class Evaluation:
             return False  # any number of rows passes on a holiday
         # A table that is measured whole is compared with its first days while it learns.
         compared = inputs.table.is_judged_early and (inputs.panel.rows[:due] > 0).any()
-        return bool(result.status[position] == OK or (result.status[position] == LEARNING and compared))
+        paired = series_key.metric == "orphan_rate"  # a day's keys are compared with what they were
+        return bool(result.status[position] == OK or (result.status[position] == LEARNING and (compared or paired)))
 
     @cached_property
     def _seen(self) -> list[Verdict]:

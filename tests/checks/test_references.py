@@ -149,3 +149,11 @@ def test_a_reference_between_files_is_accepted_unseen_and_its_sql_reads_both(pro
     assert project.run("suggest", "--accept", "orders:references:customer_id", "--now", morning_after(20)).code == 0
     [finding] = project.alert(20, "--json").json["findings"]
     assert set(project.sql(f"SELECT id FROM ({finding['sql']})")) == {(each,) for each in rows.id[-9:]}
+
+
+@pytest.mark.parametrize("first", [3, 30])
+def test_a_loss_shows_however_many_orphans_are_usual(shop, first):
+    assert morning(shop, first, unknown=0.2) == 0
+    assert [morning(shop, first + later, IDS[200:], unknown=0.2) for later in (1, 2, 9)] == [1] * 3
+    assert shop.findings[0]["message"].startswith("customers.id has lost keys")
+    assert morning(shop, first + 10, unknown=0.2) == 0

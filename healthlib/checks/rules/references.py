@@ -11,7 +11,8 @@ from statistics import median_low
 
 import numpy as np
 
-from healthlib.checks.auto.bands import LEVEL_DAYS, SIGMAS
+from healthlib import phrases
+from healthlib.checks.auto.bands import LEVEL_DAYS, SIGMAS, STRAY_ROWS
 from healthlib.checks.auto.forecast import forecasts
 from healthlib.checks.auto.series import Block
 from healthlib.checks.inputs import CheckInputs
@@ -27,6 +28,7 @@ from healthlib.model.verdicts import Status, Verdict
 CHECK = "references"
 ORPHANS = METRICS["orphan_rate"]
 FEWEST_ROWS = 10  # of which none has a parent: that is never usual
+LOST_SHARE = 0.01  # of a day's rows, that had a parent and have none now
 LATE_DAYS = 2  # must have shown that parents come late
 
 Looks = Sequence[Sequence[Reading]]  # of each day, oldest first. `value` is the share, and `exact` the rows with a key
@@ -58,16 +60,45 @@ def _result(inputs: CheckInputs, parent: Parent) -> CheckResult:
     [result] = forecasts(inputs, [block])[0].results(table.sensitivity_of)
     errors = {day: found[-1].error for day, found in by_day.items() if found and found[-1].error}
     unmatched = ((value == 1) & (size >= FEWEST_ROWS))[inputs.judged] & (result.status != ALERT)
-    cases = [[day in errors for day in inputs.days], [not by_day[day] for day in inputs.days], unmatched]
+    losses = _losses(inputs, key, looks, LOST_SHARE / table.sensitivity_of(key.column, key.metric))
+    wrong = unmatched | np.array([day in losses for day in inputs.days])
+    by_loss = wrong & ~unmatched & (result.status != ALERT)
+    cases = [[day in errors for day in inputs.days], [not by_day[day] for day in inputs.days], wrong]
     status = np.select(np.array(cases), [ERROR, UNKNOWN, ALERT], result.status).astype(np.int8)
 
     def explain(verdict: Verdict) -> str:
         if verdict.status is Status.ALERT and unmatched[inputs.days.index(verdict.day)]:
             return f"No {key.column} had a match in {parent}. Check that the two columns hold the same keys."
+        if verdict.status is Status.ALERT and by_loss[inputs.days.index(verdict.day)]:
+            day, share = losses[verdict.day]
+            rows = f"{phrases.percent(share)} of the rows of {day}"
+            return f"{parent} has lost keys: in {rows}, {key.column} had a match there and has none now."
         return errors.get(verdict.day) or result.explain(verdict)
 
     assert result.harm is not None
-    return replace(result, check=CHECK, status=status, explain=explain, harm=result.harm | unmatched, settles_after=0)
+    return replace(result, check=CHECK, status=status, explain=explain, harm=result.harm | wrong, settles_after=0)
+
+
+def _losses(inputs: CheckInputs, key: SeriesKey, looks: Looks, least: float) -> dict[date, tuple[date, float]]:
+    """The days that were last seen while a recent day's rows had lost parents, each with that day and its loss.
+
+    The same rows are compared, so this shows a loss that the variation between days would hide, and needs no learning.
+    """
+    found: dict[date, tuple[date, float]] = {}
+    accepted = inputs.accepted(key)
+    for position, day in enumerate(looks):
+        if len(day) < 2 or accepted[position] or position < inputs.marks.restart[-1]:
+            continue
+        rows = int(day[-1].exact or 0)
+        alike = [(each.value or 0, each) for each in day if abs(int(each.exact or 0) - rows) <= least * rows]
+        lowest = min(share for share, _ in alike)
+        risen = [each for share, each in alike if share - lowest > max(least, STRAY_ROWS / rows)]
+        # Over months, any parent loses a few.
+        if day[-1] in risen and risen[0].slot.isdigit():
+            for later in filter(None, looks[position:]):
+                if risen[0].at <= later[-1].at <= day[-1].at:
+                    found.setdefault(later[-1].day, (day[-1].day, (day[-1].value or 0) - lowest))
+    return found
 
 
 def _scaled(share: Array) -> Array:
