@@ -14,6 +14,7 @@ from healthlib import phrases
 from healthlib.checks.auto.forecast import auto_forecasts
 from healthlib.checks.evaluation import Evaluation, settled
 from healthlib.checks.inputs import CheckInputs
+from healthlib.checks.panel import Mask
 from healthlib.checks.results import ALERT, OK, CheckResult
 from healthlib.checks.rules.metrics import rule_results
 from healthlib.checks.within import Within
@@ -277,11 +278,20 @@ def _recommend(sweep: Sequence[Outcome], suspect: Sequence[date], fine_days: int
     return Recommendation(best.setting, reason)
 
 
+def _width(result: CheckResult, usable: Mask) -> float:
+    end = result.high if result.low is None else result.low
+    if end is None or result.expected is None or not usable.any():
+        return np.inf
+    return float(np.median(np.abs(end - result.expected)[usable]))
+
+
 def _power(setting: Setting, results: Sequence[CheckResult], fine: Sequence[bool]) -> Power:
     """Plant faults of growing size in each ordinary day in turn. A day is never part of its own range."""
     metric = METRICS[setting.metric]
     is_rate, period = metric.unit is Unit.SHARE, results[0].days.period.name if results else "day"
     days = [(result, np.isin(result.status, (OK, ALERT)) & fine & np.isfinite(result.value)) for result in results]
+    if metric.within:  # most of its series are too weak or too small to break, so the steadiest stands for it
+        days = sorted(days, key=lambda each: _width(*each))[:1]
     if not any(usable.any() for _, usable in days):
         return Power(None, None, f"No {period} could be judged, so its power is unknown.")
     value = np.concatenate([result.value[usable] for result, usable in days])

@@ -97,10 +97,8 @@ class Known:
         return max(self._counts(target, "cardinality"), default=2) > 1
 
     def _repeats(self, target: Target) -> bool:
-        """Whether a sample may hold enough rows that share a value."""
-        days = [day.metrics for day in self.new.get(target.column.name, ())]
-        few = (day.get("cardinality", 0) < _MANY or day.get("top_count", _MANY) > _COMMON for day in days)
-        return not days or (self._varies(target) and any(few) and any(day.get("duplicate_values", 1) for day in days))
+        days = self.new.get(target.column.name)
+        return not days or any(map(may_repeat, days))
 
     def _is_category(self, target: Target) -> bool:
         days = [day for day in self.days.get(target.column.name, ()) if day.metrics.get("cardinality")]
@@ -109,6 +107,13 @@ class Known:
     def _is_absent(self, metric: str, target: Target) -> bool:
         days, count = self.new.get(target.column.name), metric.replace("_rate", "_count")
         return metric in COUNTED and days is not None and not any(day.metrics.get(count) for day in days)
+
+
+def may_repeat(day: ColumnProfile) -> bool:
+    """Whether a sample may hold enough rows that share a value, and others that do not."""
+    distinct = day.metrics.get("cardinality", 0)
+    meet = distinct < _MANY or day.metrics.get("top_count", _MANY) > _COMMON
+    return bool(distinct > 1 and meet and day.metrics.get("duplicate_values", 1))
 
 
 def _by_column(profiles: Sequence[DayProfile]) -> Mapping[str, list[ColumnProfile]]:

@@ -7,7 +7,7 @@ import numpy as np
 from healthlib.model.details import AVERAGED, FEWEST_ROWS, PAIR_ROWS, Details, Segment, details_of, values_behind
 from healthlib.model.profiles import DayProfile
 from healthlib.profiling.targets import Target
-from healthlib.profiling.within.choice import Known
+from healthlib.profiling.within.choice import Known, may_repeat
 from healthlib.profiling.within.query import Sampled
 
 MOST_REPEATED = 0.8  # equal rows are sampled together, so that a sample of very few different ones says nothing
@@ -23,7 +23,10 @@ def released_details(profile: DayProfile, sampled: Sampled, known: Known, splits
     if segments:
         is_average = np.array([[metric in AVERAGED] for metric, _ in figures], bool).reshape(-1, 1)
         grid[1:][is_average & (values_behind(figures, grid) < FEWEST_ROWS)] = np.nan
-    found = details_of(segments, figures, grid, [each.column.name for each in choice.paired], sampled.pairs)
+    # A day is stored alike, whichever days it was measured with.
+    paired, repeating = [each.column.name for each in choice.paired], {x.name for x in profile.columns if may_repeat(x)}
+    sampled.pairs[2:, [name not in repeating for name in paired]] = np.nan
+    found = details_of(segments, figures, grid, paired, sampled.pairs)
     # Where all was measured at once, some columns have only now turned out to be private.
     targets = {*choice.paired, *(target for metric, target in choice.figures if metric != "null_rate")}
     private = {each.column.name for each in targets if known.is_private(each)}
