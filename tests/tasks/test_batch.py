@@ -35,11 +35,11 @@ def warehouse(project, webhook):
 
 def test_each_harm_stops_a_whole_day_and_nothing_is_stored(warehouse, project, webhook):
     check = warehouse()
-    stored = (project.folder / "healthlib.duckdb").read_bytes()
+    stored = {path: path.read_bytes() for path in project.folder.rglob("*.duckdb")}
     assert check(timed(40, 40)).status == "ok"
     passed = [harm for harm in HARMS if check(timed(40, 40, **{harm: [40]})).exit_code != 1]
     assert passed == []
-    assert ((project.folder / "healthlib.duckdb").read_bytes() == stored, webhook.texts) == (True, [])
+    assert ([path.read_bytes() == stored[path] for path in stored], webhook.texts) == ([True, True], [])
 
 
 @pytest.mark.parametrize("hours", [range(6), range(14, 16), range(12, 24)])
@@ -57,7 +57,7 @@ def test_part_of_a_day_passes_unless_its_values_are_wrong(warehouse, hours, now)
 
 def test_the_caller_may_say_whether_it_is_a_whole_day(warehouse):
     check, rows = warehouse(), timed(40, 40)
-    thin, cut = rows[rows.id % 3 == 0], rows[rows.day.dt.hour < 8]
+    thin, cut = rows[rows.id % 2 == 0], rows[rows.day.dt.hour < 8]
     assert [bool(check(thin)), bool(check(thin, partial=True))] == [False, True]
     assert [bool(check(cut)), bool(check(cut, partial=False))] == [True, False]
 
