@@ -37,6 +37,19 @@ def test_a_balance_that_drifts_through_zero_is_quiet_and_a_flipped_sign_is_not(p
     assert {each["day"] for each in project.run("backtest", "--json", *span).json["findings"]} == {str(day(30))}
 
 
+@pytest.mark.parametrize("rows_a_day", [1, 4])
+def test_a_daily_summary_is_judged_by_its_totals(project, rows_a_day):
+    rng = np.random.default_rng(0)
+    number = np.repeat(np.arange(150), rows_a_day)
+    frame = pd.DataFrame({"day": [day(int(n)) for n in number], "refunds": rng.poisson(2, len(number))})
+    frame["revenue"] = rng.lognormal(8, 0.1, len(number))
+    faults = {80: 100, 95: np.nan, 96: np.nan, 125: 0, 140: 0.3}
+    project.watch(frame.assign(revenue=frame.revenue * [faults.get(n, 1) for n in number]))
+    project.run("profile", "--now", f"{day(150)}T10:00Z")
+    found = project.run("backtest", "--json", "--now", f"{day(150)}T10:00Z").json["findings"]
+    assert {each["day"] for each in found} == {str(day(n)) for n in faults}
+
+
 def test_slow_drift_is_a_notice_and_no_finding():
     rows = [round(1000 * 0.99**n) for n in range(60)]
     amounts = [numbers([20.0 * 1.01**n * k for k in range(1, 11)]) for n in range(60)]

@@ -151,7 +151,8 @@ class Forecast:
         """How far below and above the expected value a day is ordinary."""
         block = self.block
         floor = max(block.watch.floor, MONTH_FLOOR * (block.metric.clock and self.inputs.table.period == "month"))
-        few = (block.size < block.watch.least)[:, self.inputs.judged] & (self.inputs.table.period != "day")
+        is_total = self.inputs.table.period != "day" or block.metric.name == "magnitude"
+        few = (block.size < block.watch.least)[:, self.inputs.judged] & is_total
         return np.fmax(self._ordinary_variation(), np.where(few, TOTAL_FLOOR, floor))
 
     def _bounds(self, widen: Array) -> tuple[Array, Array, Array]:
@@ -218,13 +219,24 @@ class Forecast:
         below, above = np.fmax(below, noise), np.fmax(above, noise)
         few = np.where(below + above > 0, STRAY_ROWS, STRAY_ROWS - 1) / size
         if is_count or block.watch.creeps:
-            few = np.where(is_summary(self.inputs.panel)[judged], 0 if is_count else np.fmin(few, STRAY_SHARE), few)
+            strict = is_summary(self.inputs.panel)[judged] & (is_count or ~self._comes_and_goes())
+            few = np.where(strict, 0 if is_count else np.fmin(few, STRAY_SHARE), few)
         if block.watch.scale is Scale.SHARE:
             share = np.sin(np.clip(band.centre, 0, np.pi / 2)) ** 2
             down, up = (np.arcsin(np.sqrt(np.clip(each, 0, 1))) for each in (share - few, share + few))
             return np.fmax(below, band.centre - down + 1e-9), np.fmax(above, up - band.centre + 1e-9)
         least = block.noise[:, judged] * few
         return np.fmax(below, least), np.fmax(above, least)
+
+    def _comes_and_goes(self) -> Mask:
+        """Whether a share has left zero twice of late. A count that has been as low as 1 may be 0 too."""
+        seen = (self.block.value > 0) & self.inputs.marks.usable & ~self.excluded
+        began = seen & ~np.pad(self.block.value > 0, ((0, 0), (1, 0)))[:, :-1]
+        if self.block.metric.name == "zero_rate":
+            panel = self.inputs.panel
+            began |= np.array([panel.figures_of(key.column)["min"] == 1 for key in self.block.keys])
+        found: Mask = count_before(began, WINDOW)[:, self.inputs.judged] >= 2
+        return found
 
     def _value_range(self, low: Array, high: Array, widen: Array) -> tuple[Array, Array]:
         """A value that comes and goes is left to `new_rate`. One that is always there must not go, however rare."""

@@ -80,8 +80,10 @@ def watched_blocks(
             value = np.where(unborn, np.nan, panel.stacked.series(metric.name))[rows]
             keys = [SeriesKey(AUTO, column.name, metric.name) for column in fitting]
             block = block_of(metric, keys, panel.stacked, rows, value, watched_from)
-            if metric.name == "magnitude" and panel.days.period != DAILY:  # one total says as much as many values
-                block = replace(block, value=value)
+            if metric.name == "magnitude":  # one total says as much as many values
+                block = replace(
+                    block, value=np.where(is_summary(panel) | (panel.days.period != DAILY), value, block.value)
+                )
             excused = calendar | _of_sign(metric, drifts, strays) | (dated & metric.clock)
             yield block if block.watch.at_once else replace(block, excused=excused[rows])
     if not only or only.metric in ("value_rate", "new_rate"):
@@ -125,11 +127,14 @@ def _of_sign(metric: Metric, drifts: Mask, strays: Mask) -> Mask:
 
 
 def is_summary(panel: Panel) -> Mask:
-    """The weeks or months before which nearly all had as many rows. Those are totals, and no sample of anything."""
-    if panel.days.period == DAILY:
-        return np.zeros(len(panel.days), bool)
-    past = before(np.where(panel.rows > 0, panel.rows, np.nan), LEVEL_DAYS, slice(0, None))
-    found: Mask = (past == middle(past)[:, None]).sum(axis=-1) >= np.fmax(0.8 * (past > 0).sum(axis=-1), 1)
+    """The days before which nearly all had as many rows. Those are totals, and no sample of anything."""
+    # A sparse log has one row on most days that have any, so a daily table's empty days count against it.
+    is_daily = panel.days.period == DAILY
+    rows = np.where((panel.rows > 0) | (is_daily & (np.cumsum(panel.rows > 0) > 0)), panel.rows, np.nan)
+    past = before(rows, LEVEL_DAYS, slice(0, None))
+    alike = ((past == middle(past)[:, None]) & (past > 0)).sum(axis=-1)
+    enough = np.fmax(0.8 * (past >= 0).sum(axis=-1), REGULAR_DAYS if is_daily else 1)
+    found: Mask = (alike >= enough) & (not panel.is_whole)
     return found
 
 
