@@ -9,6 +9,7 @@ import pytest
 
 from healthlib.frames.radar import radar
 from healthlib.model.days import DayRange
+from healthlib.model.profiles import Reading
 from healthlib.tasks import judging
 from tests.support.project import day, morning_after, orders
 from tests.support.shop import rows_of
@@ -171,6 +172,7 @@ def test_a_sql_check_cannot_print_a_column_that_is_private_by_its_values(project
     assert outcome.code == 2
     assert "ref, which is private" in outcome.out
     assert "555555" not in outcome.out.replace(",", "").replace(".", "")
+    assert {each.exact for each in project.monitor().history.get(Reading)} == {None}
 
 
 def test_faults_within_a_day_lead_to_their_rows(shop):

@@ -10,6 +10,7 @@ from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.panel import Panel
 from healthlib.checks.partial import holds_of_a_part, partial_days
 from healthlib.checks.ranking import distinct
+from healthlib.checks.rules.queries import with_private
 from healthlib.checks.rules.references import reference_key
 from healthlib.config import Table
 from healthlib.errors import ConfigError, HistoryError
@@ -100,6 +101,7 @@ def check(
         if partial is None and watched.time_column:
             parts = partial_days(profiles, inputs.panel, today)
         notes, verdicts = [*profiler.relation.notes], [*filter(None, [strays])]
+        source.table = with_private(batch, [*stored, *profiles])
         for each in (each for each in watched.checks if each.sql):
             if query := queries.for_batch(each, watched, source, profiler.relation, not parts):
                 verdicts += queries.query_verdicts(source, query, list(days), now)

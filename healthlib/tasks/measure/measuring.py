@@ -114,7 +114,7 @@ def _run(
                 error = str(failure)
             doubtful = found.changed | (set() if source.metered else remeasuring.bad_days(job))
             trusted = [each for each in job.readings if each.checksum or each.day not in doubtful]
-            readings = take_readings(source, trusted, job.asked, job.now)
+            readings = take_readings(source, trusted, job.asked, job.now, [*job.earlier, *found.profiles])
     except HistoryError:
         raise
     except HealthlibError as failure:
