@@ -22,7 +22,7 @@ from healthlib.checks.rules.queries import reading_results
 from healthlib.checks.rules.references import reference_results
 from healthlib.checks.whole_table.damage import damage_results
 from healthlib.checks.within import within_results
-from healthlib.config import EVERY, Table, fold
+from healthlib.config import EVERY, Table, fold, match_name
 from healthlib.model.catalogue import METRICS
 from healthlib.model.days import DayRange, runs
 from healthlib.model.series import SeriesKey
@@ -186,7 +186,7 @@ class Evaluation:
         if len(wrong := np.flatnonzero(result.status[max(due - result.settles_after, 0) : due + 1] == ALERT)):
             return max(due - result.settles_after, 0) + int(wrong[-1])
         for position in range(due, max(due - CARRY_DAYS, 0) - 1, -1):
-            skipped = result.status[position] == SKIPPED and due - position < CARRY_SKIPPED_DAYS
+            skipped = result.status[position] == SKIPPED and due - position < CARRY_SKIPPED_DAYS + result.settles_after
             # A custom query's answer for a day holds whatever the table's rows.
             idle = rows[position] == 0 and result.status[position] > ERROR and result.metric in METRICS
             if fine[position] or not (skipped or idle):
@@ -244,7 +244,11 @@ def settled(inputs: CheckInputs, results: Iterable[CheckResult]) -> tuple[CheckR
 
 def _is_watched(table: Table, series_key: SeriesKey) -> bool:
     """Whether the config still has the check."""
-    check, column, metric, item, _ = series_key
+    check, column, metric, item, segment = series_key
+    if segment:
+        is_listed = table.segments is None or match_name(segment[0], table.segments)
+        if not is_listed or not table.measures(segment[0]) or match_name(segment[0], table.private):
+            return False
     if check == "freshness":
         return bool(table.freshness_by) and not table.until
     if any(each.title == check and each.sql for each in table.checks):

@@ -157,7 +157,7 @@ def _of_series(score: Array, result: CheckResult) -> _Score:
 
 
 def _auto(evaluation: Evaluation, metric: str) -> list[CheckResult]:
-    return [result for result in evaluation.results if (result.check, result.metric) == ("auto", metric)]
+    return [x for x in evaluation.results if (x.check, x.metric) == ("auto", metric) and not x.segment]
 
 
 def _usual(result: CheckResult) -> Array:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 from healthlib.checks.ranking import topic
+from healthlib.config import fingerprint
 from healthlib.incidents.records import Incident, MessageKind
 from healthlib.model.catalogue import metric_of
 from healthlib.model.verdicts import Status, Verdict
@@ -60,5 +61,6 @@ def without_mended(incident: Incident) -> Incident:
 
 
 def _trait(finding: Verdict) -> str:
-    value = f" {finding.item}" if metric_of(finding.metric).per_value and finding.harm else ""
-    return f"{finding.metric} {finding.status} {finding.check}{value}"
+    """It is stored, so it names no value: the column may be made private later."""
+    which = finding.harm and (finding.segment or (metric_of(finding.metric).per_value and [finding.item]))
+    return f"{finding.metric} {finding.status} {finding.check}" + (f" {fingerprint(which)[:4]}" if which else "")

@@ -181,3 +181,17 @@ def test_a_column_that_becomes_private_leaves_details_and_findings(project, priv
         assert [metric for metric, name in details.figure_names if name == private] == ["null_rate"]
         assert details.segment_grid.shape == (1 + len(details.figure_names), 1 + len(details.segment_names))
     assert ('"PT"' not in stored and "'PT'" not in stored) if private == "country" else "zeros was 100%" not in stored
+
+
+def test_a_second_segment_is_told_and_one_that_is_no_longer_watched_closes(project, webhook):
+    def morning(last, extra="", **since):
+        days = [sales(number) for number in range(last + 1)]
+        for country, first in since.items():
+            days[first:] = map(where(country, "amount", lambda amount: amount * 100), days[first:])
+        project.watch(pd.concat(days), f'ignore = ["*.max", "*.spread"]\n{extra}')
+        return project.alert(last).code
+
+    assert [morning(39), morning(40, PT=40), morning(41, PT=40, NL=41)] == [0, 1, 1]
+    assert ["NL" in text for text in webhook.texts] == [False, True]
+    morning(42, "segments = []", PT=40, NL=41)
+    assert not any(each["segment"] for each in project.alert(42, "--json").json["findings"])
