@@ -9,6 +9,7 @@ demo: .venv/installed
 
 test: .venv/installed-dev
 	PYTHON=$(PYTHON) sh tests/emulator/install.sh
+	PYTHON=$(PYTHON) sh tests/dbt/install.sh
 	$(BIN)/python -m pytest -q -n 2 --dist loadfile
 
 lint: .venv/installed-dev
@@ -18,6 +19,7 @@ lint: .venv/installed-dev
 	$(BIN)/lint-imports --no-cache
 
 bench: .venv/installed-dev
+	PYTHON=$(PYTHON) sh tests/dbt/install.sh
 	$(BIN)/python -m benchmarks.speed $(ARGS)
 
 soak: .venv/installed-dev

@@ -4,54 +4,19 @@ import argparse
 import os
 import platform
 import shutil
-import statistics
-import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
 from pathlib import Path
 
+from benchmarks import dbt_project
 from benchmarks.tables import DAYS, build
+from benchmarks.timing import Cost, report, run, side_by_side
 from healthlib.model.days import DAY
 
 HERE = Path(__file__).parent
 HEALTHLIB = [sys.executable, "-m", "healthlib"]
-
-
-@dataclass(frozen=True)
-class Cost:
-    seconds: float
-    megabytes: float
-
-
-def run(*command: object) -> Cost:
-    quiet = {name: value for name, value in os.environ.items() if not name.startswith(("SLACK_", "HEALTHLIB_"))}
-    began = time.perf_counter()
-    with subprocess.Popen(
-        list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, env=quiet
-    ) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
-        sys.exit(f"Exit {process.returncode} from: {' '.join(map(str, command))}")
-    return Cost(time.perf_counter() - began, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3))
-
-
-def side_by_side(runs: Sequence[Callable[[], Cost]], repeats: int) -> list[Cost]:
-    """They take turns, so that a slow moment of the machine falls on all. Median time, largest memory."""
-    rounds = [[each() for each in runs] for _ in range(repeats)]
-    return [
-        Cost(statistics.median(cost.seconds for cost in costs), max(cost.megabytes for cost in costs))
-        for costs in zip(*rounds, strict=True)
-    ]
-
-
-def report(work: str, ours: Cost, against: str = "", theirs: Cost | None = None) -> None:
-    ratio = f"{ours.seconds / theirs.seconds:6.2f}x {against} ({theirs.seconds:.2f} s)" if theirs else ""
-    print(f"{work:44} {ours.seconds:7.2f} s {ours.megabytes:6.0f} MB {ratio}", flush=True)
 
 
 def built(folder: Path, rows: int) -> dict[str, Path]:
@@ -110,6 +75,7 @@ def main(folder: Path, options: argparse.Namespace) -> None:
     one, three = side_by_side([judge(1), judge(3)], repeats)
     report("Judging 200 tables, one year stored", one)
     report("Judging 200 tables, three years stored", three, "one year", one)
+    dbt_project.main(folder, options.models, options.against, repeats)
     if options.soda:
         soda = run(options.soda, HERE / "with_soda.py", data["ordered"], DAYS.last, len(DAYS))
         report("Soda Core, 90 days in day order", soda, "healthlib", ordered)
@@ -122,10 +88,9 @@ def main(folder: Path, options: argparse.Namespace) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=10_000_000)
-    parser.add_argument("--repeats", type=int, default=3)
+    dbt_project.add_options(parser)
     parser.add_argument("--large", action="store_true", help="also ten times the rows, which takes 15 GB of disk")
     parser.add_argument("--soda", metavar="PYTHON", help="the Python of an environment that has soda-duckdb")
-    parser.add_argument("--keep", type=Path, metavar="FOLDER", help="keep the data here, for the next run")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         place = arguments.keep or Path(scratch)

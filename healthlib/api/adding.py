@@ -27,6 +27,8 @@ def add(
     sheet: str | None = None,
     location: str | None = None,
     billing_project: str | None = None,
+    source: str | None = None,
+    select: str | Sequence[str] | None = None,
     config: str | Path | None = None,
     now: datetime | str | None = None,
 ) -> adding.AddReport:
@@ -51,6 +53,8 @@ def add(
         sheet=sheet,
         location=location,
         billing_project=billing_project,
+        source=source,
+        select=as_key(select) or (),
     )
     with in_python_terms():
         return adding.add(str(where), choices, as_config(config), now)

@@ -12,7 +12,8 @@ from healthlib.model.days import parse_day
 Day = date | str
 
 _FLAGS = re.compile(
-    r"--(time-column|period|table|name|key|timezone|date-format|whole|until|live|location|billing-project)\b"
+    r"--(time-column|period|table|name|key|timezone|date-format|whole|until|live|location|billing-project"
+    r"|source|select)\b"
 )
 
 

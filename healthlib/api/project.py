@@ -42,6 +42,7 @@ class Knobs(TypedDict, total=False):
 class Project:
     """Tables and their history. `table` may be left out where there is only one. Days are inclusive.
 
+    `table` may be a pattern or `tag:NAME`. For a series or a chart, that must match one table.
     Unless `first` and `last` say otherwise, whatever judges looks at the last 90 days that are stored.
     """
 

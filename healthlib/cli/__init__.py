@@ -27,6 +27,8 @@ COMMANDS = (
     "dashboard",
     "label",
     "mute",
+    "rename",
+    "remove",
     "suggest",
     "freshness",
     "config expand",

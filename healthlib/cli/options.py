@@ -12,7 +12,10 @@ ConfigFile = Annotated[
     Path | None,
     typer.Option("--config", metavar="FILE", help="The config. Default: $HEALTHLIB_CONFIG, then ./healthlib.toml."),
 ]
-Tables = Annotated[list[str] | None, typer.Option("--table", metavar="NAME", help="Only this table; may be repeated.")]
+Tables = Annotated[
+    list[str] | None,
+    typer.Option("--table", metavar="NAME", help="A table, a pattern such as 'fct_*', or tag:NAME; may be repeated."),
+]
 First = Annotated[date | None, typer.Option("--from", metavar="DAY", parser=parse_day, help="The first day.")]
 Last = Annotated[date | None, typer.Option("--to", metavar="DAY", parser=parse_day, help="The last day, included.")]
 Now = Annotated[str | None, typer.Option("--now", metavar="TIME", help="An ISO time that replaces the clock.")]

@@ -50,6 +50,8 @@ class Engine:
     metered: bool = False  # queries cost money
     reads_date_format: bool = False
     modified: str | None = "table"  # what has a last-modified time, if anything
+    # For the dbt adapter of its name: its keys under [sources], given a look-up of a target's keys in profiles.yml
+    from_dbt: Callable[[Callable[[str], str | None]], dict[str, str | None]] | None = None
 
 
 def engine(name: str) -> Engine:

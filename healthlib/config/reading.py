@@ -4,18 +4,24 @@ import os
 import re
 import tomllib
 from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 from zoneinfo import ZoneInfo
 
 from pydantic import ValidationError
-from pydantic_core import ErrorDetails
 
 from healthlib.config import tblmonit
-from healthlib.config.resolved import Config, resolve
-from healthlib.config.settings import Section, Settings
-from healthlib.errors import ConfigError, LimitError, nearest
-from healthlib.phrases import shorten
+from healthlib.config.dbt import tables as dbt
+from healthlib.config.defaults import Refinements, filled, with_defaults
+from healthlib.config.explaining import explain, without_secrets
+from healthlib.config.resolved import Config
+from healthlib.config.resolving import resolve
+from healthlib.config.settings import Settings
+from healthlib.config.values import composed
+from healthlib.errors import ConfigError, LimitError
+from healthlib.model.tables import KeptShape
 from healthlib.text import decode
 
 CONFIG_VARIABLE = "HEALTHLIB_CONFIG"
@@ -64,14 +70,43 @@ def parse(text: str, path: Path) -> Config:
 
 def from_mapping(raw: Mapping[str, Any], path: Path, text: str = "") -> Config:
     try:
-        settings = Settings.model_validate(raw)
-        files = dict.fromkeys(path.parent / Path(name).expanduser() for name in settings.tblmonit)
-        included = [entry for file in files for entry in read_tblmonit(file, ZoneInfo(settings.timezone))]
-        return resolve(settings, path, text, included)
+        if "defaults" not in raw and "dbt" not in raw:
+            settings = Settings.model_validate(raw)
+            return resolve(settings, path, text, _included(settings, path))
+        return _inheriting(raw, path, text)
     except ValidationError as error:
-        raise ConfigError(f"{path.name}: {_without_secrets(explain(error, Settings))}") from None
+        raise ConfigError(f"{path.name}: {without_secrets(explain(error, Settings))}") from None
     except ConfigError as error:
-        raise ConfigError(f"{path.name}: {_without_secrets(str(error))}") from None
+        raise ConfigError(f"{path.name}: {without_secrets(str(error))}") from None
+
+
+def _inheriting(raw: Mapping[str, Any], path: Path, text: str) -> Config:
+    """A config whose `[tables]` are not complete by themselves."""
+    shared = Settings.model_validate({**raw, "tables": {}})
+    written, defaults = raw.get("tables", {}), raw.get("defaults", {})
+    if not isinstance(written, dict) or not all(isinstance(each, dict) for each in written.values()):
+        Settings.model_validate(raw)  # refuses it
+    Refinements.model_validate({"tables": {name: filled(own) for name, own in written.items()}})
+    sections = {composed(name): own for name, own in written.items()}
+    project, included = shared.dbt and dbt.open_project(shared, path.parent), _included(shared, path)
+
+    def build(shapes: Mapping[str, KeptShape]) -> Config:
+        models = dbt.tables_of(project, shared, defaults, sections, shapes) if project else {}
+        others = {name: with_defaults(own, defaults) for name, own in sections.items() if name not in models}
+        tables = {**Settings.model_validate({"tables": others}).tables, **models}
+        sources = shared.sources | ({project.source: project.connection} if project else {})
+        settings = shared.model_copy(update={"tables": tables, "sources": sources})
+        if not project:
+            return resolve(settings, path, text, included)
+        config = resolve(settings, path, text, included, partial(dbt.absent, project, defaults))
+        return replace(config, dbt_files=project.files, with_shapes=build)
+
+    return build({})
+
+
+def _included(settings: Settings, path: Path) -> list[tblmonit.Entry]:
+    files = dict.fromkeys(path.parent / Path(name).expanduser() for name in settings.tblmonit)
+    return [entry for file in files for entry in read_tblmonit(file, ZoneInfo(settings.timezone))]
 
 
 def read_tblmonit(path: Path, zone: ZoneInfo, patterns: bool = False) -> list[tblmonit.Entry]:
@@ -99,63 +134,6 @@ def read_tblmonit_zone(given: Path | None) -> ZoneInfo:
         return ZoneInfo(get_localzone().key)
     except (LookupError, ValueError, TypeError):
         raise ConfigError("This machine's time zone has no name. Set timeZone in ~/.tblmonit.yaml.") from None
-
-
-def explain(error: ValidationError, model: type[Section]) -> str:
-    """The first problems, unknown keys before the rest. Values are left out, as one may be a password."""
-    problems = sorted(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
-    return "\n".join(list(dict.fromkeys(_explain(problem, model) for problem in problems))[:5])
-
-
-def _explain(problem: ErrorDetails, model: type[Section]) -> str:
-    place, known = _locate(problem["loc"], model)
-    if problem["type"] == "extra_forbidden":
-        key = str(problem["loc"][-1])
-        hint = nearest(key, known.known_keys())
-        if key in model.model_fields and not isinstance(problem["input"], dict):
-            hint = "It belongs at the top of the file, before the first [section]."
-        elif isinstance(problem["input"], dict) and len(problem["loc"]) == 3 and not hint.startswith("Did"):
-            section, name, _ = problem["loc"]
-            hint = (
-                f'A name with a dot needs quotes, as in [{section}."{name}.{key}"].' if isinstance(name, str) else hint
-            )
-        return f"unknown key '{shorten(key, 80)}'{f' in {place}' if place else ''}. {hint}"
-    if problem["type"] == "missing":
-        return f"{place} is missing. Add it."
-    reason = problem["msg"].removeprefix("Value error, ")
-    if problem["type"] == "tuple_type":
-        reason = f"write each entry under [[{place}]], with two brackets"
-    elif problem["type"] in ("model_type", "dict_type"):
-        reason = "this must be a section or { key = value } pairs"
-    elif problem["type"] == "string_too_short":
-        reason = "it is empty. Fill it in, or remove it"
-    elif problem["type"] == "string_type":
-        reason = "this must be text, in quotes"
-    elif problem["type"].startswith("byte_size"):
-        reason = 'this must be a size, such as "100 GB"'
-    return f"{place}: {reason.rstrip('.')}{'' if reason.endswith('?') else '.'}"
-
-
-def _without_secrets(message: str) -> str:
-    """A connection string or a webhook that was pasted under the wrong key is not repeated."""
-    return re.sub(
-        r"'[^'\n]*(?:://|\bpassword\s*=).*'(?=[ .]|$)", "(not shown)", message, flags=re.IGNORECASE | re.MULTILINE
-    )
-
-
-def _locate(steps: tuple[int | str, ...], model: type[Section]) -> tuple[str, type[Section]]:
-    """Where in the file a problem is, and the section that holds it."""
-    place, named = "", False
-    for step in steps:
-        if isinstance(step, int):
-            place += f" (entry {step + 1})"
-        elif named or step in model.known_keys():
-            place += f".{step}"
-            annotation = None if named else getattr(model.model_fields.get(step), "annotation", None)
-            inner = [each for each in (annotation, *get_args(annotation)) if isinstance(each, type)]
-            model = next((each for each in inner if issubclass(each, Section)), model)
-            named = getattr(annotation, "__origin__", None) is dict
-    return place.lstrip("."), model
 
 
 def _toml_hint(text: str, message: str) -> str:

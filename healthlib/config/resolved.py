@@ -2,24 +2,25 @@
 
 import hashlib
 import json
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime, time
 from functools import cached_property
-from graphlib import CycleError, TopologicalSorter
-from itertools import chain, count
+from graphlib import TopologicalSorter
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 from zoneinfo import ZoneInfo
 
+from pydantic import ConfigDict
+
+from healthlib.config import patterns
 from healthlib.config.engines import Engine, engine
 from healthlib.config.queries import parameters
 from healthlib.config.settings import EVERY, Check, Compare, Settings, SourceSettings, TableSettings, Weekday
-from healthlib.config.tblmonit import SHARDS, Entry
 from healthlib.config.values import composed
-from healthlib.errors import ConfigError, nearest
-from healthlib.model.catalogue import OF_KEY
+from healthlib.errors import ConfigError, HealthlibError, nearest
 from healthlib.model.days import DAILY, DAY, Period, instant, local_day
+from healthlib.model.tables import KeptShape
 
 DAY_PARAMETER = ":day"  # the time column of the table that a query with this parameter gets for itself
 
@@ -39,7 +40,18 @@ def match_name(wanted: str, names: Iterable[str]) -> str | None:
     return wanted if wanted in alike else alike[0] if len(alike) == 1 else None
 
 
-class Table(TableSettings):
+class DbtTable(TableSettings):
+    """A table that the dbt manifest gives, or should give. It is built from keys that are valid already."""
+
+    model_config = ConfigDict(arbitrary_types_allowed=True)
+
+    from_dbt: bool = False
+    is_absent: bool = False  # the config names it, and the manifest does not
+    undecided: dict[str, Any] | None = None  # while its shape is to be worked out: the keys of it that are given
+    problem: HealthlibError | None = None  # why it cannot be read
+
+
+class Table(DbtTable):
     """One watched table. A custom query that names no table gets one of its own, with `profile` off."""
 
     name: str
@@ -189,6 +201,8 @@ class Config:
     text: str = field(repr=False)  # the file as it was read
     settings: Settings
     tables: dict[str, Table]
+    dbt_files: tuple[Path, ...] = ()  # those that it was read from too
+    with_shapes: "Callable[[Mapping[str, KeptShape]], Config] | None" = field(default=None, repr=False, compare=False)
 
     @property
     def folder(self) -> Path:
@@ -199,15 +213,26 @@ class Config:
         return ZoneInfo(self.settings.timezone)
 
     def table(self, name: str) -> Table:
-        if (name := composed(name)) not in self.tables:
-            raise ConfigError(f"{self.path.name} has no table '{name}'. {nearest(name, self.tables)}")
-        return self.tables[name]
+        """By its name, or by a pattern or a tag that fits it alone."""
+        if found := self.tables.get(composed(name)):
+            return found
+        if len(names := self._matching(name)) > 1:
+            raise ConfigError(f"'{name}' matches {len(names)} tables, and one is needed. {nearest('', names)}")
+        return self.tables[names[0]]
 
     def select(self, names: Sequence[str] | None = None) -> list[Table]:
-        """The named tables, or all of them."""
+        """The tables of these names, patterns and tags, or all of them."""
         if not self.tables:
             raise ConfigError(f"{self.path} has no tables. Add one with: healthlib add FILE")
-        return [self.table(name) for name in dict.fromkeys(map(composed, names or self.tables))]
+        found = (name for each in names for name in self._matching(each)) if names else self.tables
+        return [self.tables[name] for name in dict.fromkeys(found)]
+
+    def _matching(self, wanted: str) -> list[str]:
+        if (wanted := composed(wanted)) in self.tables:
+            return [wanted]
+        if not patterns.is_pattern(wanted):
+            raise ConfigError(f"{self.path.name} has no table '{wanted}'. {nearest(wanted, self.tables)}")
+        return patterns.required(wanted, tags_of(self.tables), self.path.name)
 
     def upstream_first(self, names: Sequence[str] | None = None) -> list[Table]:
         order = TopologicalSorter({name: table.upstream for name, table in self.tables.items()}).static_order()
@@ -215,141 +240,5 @@ class Config:
         return sorted(self.select(names), key=lambda table: places[table.name])
 
 
-def resolve(settings: Settings, path: Path, text: str = "", included: Sequence[Entry] = ()) -> Config:
-    """Check the references between sections, and attach to each table what concerns it."""
-    declared = dict(settings.tables)
-    checks: dict[str, list[Check]] = {}
-    for number, check in enumerate(settings.checks, 1):
-        where = f"check {number}"
-        if check.source:
-            _require(check.source, settings.sources, "source", where)
-        if check.table:
-            _require(check.table, settings.tables, "table", where)
-            _require_fit(check, settings.tables[check.table], where)
-        elif check.title in declared:
-            raise ConfigError(f"{where}: the name '{check.title}' is taken by a table or another check. Rename it.")
-        else:
-            is_daily = parameters(check.sql or "", settings.sources[check.source or ""].engine.dialect)
-            time_column = DAY_PARAMETER if is_daily else None
-            declared[check.title] = TableSettings(source=check.source, profile=False, time_column=time_column)
-        siblings = checks.setdefault(check.table or check.title, [])
-        if check.name and any(other.name == check.name for other in siblings):
-            raise ConfigError(f"{where}: another check of this table is named '{check.name}'. Rename one.")
-        siblings.append(check)
-    for number, pair in enumerate(settings.compare, 1):
-        for name in (pair.source, pair.target):
-            _require(
-                name, [each for each, table in settings.tables.items() if table.profile], "table", f"compare {number}"
-            )
-        if settings.tables[pair.source].period != settings.tables[pair.target].period:
-            raise ConfigError(f"compare {number}: the two tables have different periods. Give both the same one.")
-        if pair.source == pair.target:
-            raise ConfigError(f"compare {number}: source and target are the same table. Name two tables.")
-    sources = dict(settings.sources)
-    for name, table in declared.items():
-        if table.source:
-            _require(table.source, sources, "source", f"tables.{name}")
-        for channel in table.notify:
-            _require(channel, ["slack", *settings.notify], "channel", f"tables.{name}.notify")
-    for entry in included:
-        _include(entry, sources, declared)
-    _require_lineage(declared)
-    tables = {}
-    for name, table in declared.items():
-        tables[name] = Table.model_construct(
-            **dict(table),
-            name=name,
-            folder=path.parent,
-            zone=ZoneInfo(table.timezone or settings.timezone),
-            connection=sources[table.source] if table.source else None,
-            checks=tuple(checks.get(name, ())),
-            compares=tuple(pair for pair in settings.compare if pair.target == name),
-            role="source" if any(pair.source == name for pair in settings.compare) else "target",
-        )
-        _require_freshness(tables[name])
-    linked = {name: _with_parents(table, tables) for name, table in tables.items() if table.references}
-    return Config(path, text, settings, tables | linked)
-
-
-def _with_parents(table: Table, tables: dict[str, Table]) -> Table:
-    where, parents = f"tables.{table.name}.references", []
-    if not table.profile:
-        raise ConfigError(f"{where}: the table has profile = false, so its rows are not read. Remove that line.")
-    watched = [name for name, each in tables.items() if each.time_column != DAY_PARAMETER]
-    for column, target in table.references.items():
-        # The name of a table may hold dots, and so may that of a nested column.
-        name = max((each for each in watched if target.startswith(f"{each}.")), key=len, default=None)
-        if name is None:
-            name = target.rpartition(".")[0]
-            raise ConfigError(
-                f"{where}: there is no table '{name}'. A parent must be watched. {nearest(name, watched)}"
-            )
-        key = target.removeprefix(f"{name}.")
-        if not key.strip() or (name, fold(key)) == (table.name, fold(column)):
-            raise ConfigError(f"{where}: '{target}' must name the column that {column} refers to, as \"{name}.id\".")
-        if not table.measures(column):
-            raise ConfigError(f"{where}: '{column}' is not among the table's columns setting. Add it there.")
-        parents.append(Parent(column, tables[name], key))
-    return table.model_copy(update={"parents": tuple(parents)})
-
-
-def _include(entry: Entry, sources: dict[str, SourceSettings], tables: dict[str, TableSettings]) -> None:
-    """Add a table of a tblmonit file. It uses the config's source for its project, if there is one."""
-    own = SourceSettings.model_validate(entry.source)
-    source = next(
-        (name for name, each in sources.items() if (each.engine, each.address) == (own.engine, own.address)), None
-    )
-    if source is None:
-        source = _unused(entry.project, sources)
-        sources[source] = own
-    table = TableSettings(source=source, table=f"{entry.dataset}.{entry.table}", profile=False, freshness="modified")
-    thresholds = {"due": entry.due, "max_age": entry.max_age, "shard": SHARDS.get(entry.shard)}
-    tables[_unused(composed(f"{entry.project}.{table.table}"), tables)] = table.model_copy(update=thresholds)
-
-
-def _require_lineage(tables: dict[str, TableSettings]) -> None:
-    for name, table in tables.items():
-        for other in table.upstream:
-            _require(other, tables, "table", f"tables.{name}.upstream")
-    try:
-        TopologicalSorter({name: table.upstream for name, table in tables.items()}).prepare()
-    except CycleError as error:
-        raise ConfigError(
-            f"upstream goes round in a circle: {' feeds '.join(error.args[1])}. Remove one step."
-        ) from None
-
-
-def _unused(name: str, taken: Container[str]) -> str:
-    numbered = (f"{name} ({number})" for number in count(2))
-    return next(each for each in chain([name], numbered) if each not in taken)
-
-
-def _require_freshness(table: Table) -> None:
-    where, by = f"tables.{table.name}", table.freshness_by
-    if not (by or table.profile or table.checks):
-        raise ConfigError(f"{where}: with profile = false, nothing would be checked. Add max_age, due or a SQL check.")
-    if by == "column" and not (table.freshness_column or table.time_column):
-        raise ConfigError(f'{where}: freshness = "column" needs a column. Set freshness_column or time_column.')
-    if by == "column" and not (table.max_age or table.due or table.shard):
-        raise ConfigError(f'{where}: freshness needs a limit. Add max_age = "24h", or due = "09:00".')
-    if by == "modified" and table.freshness_column:
-        raise ConfigError(f'{where}: freshness = "modified" reads no column. Remove it, or freshness_column.')
-    if by == "modified" and not table.engine.modified:
-        title = table.engine.title
-        raise ConfigError(f"{where}: {title} keeps no last-modified time. For freshness, set freshness_column.")
-    if table.shard and table.file and "*" not in table.file:
-        raise ConfigError(f"{where}: with shard, file needs a * where the day goes, as in orders_*.csv.")
-
-
-def _require(name: str, known: Iterable[str], noun: str, where: str) -> None:
-    if name not in known:
-        raise ConfigError(f"{where}: there is no {noun} '{name}'. {nearest(name, known)}")
-
-
-def _require_fit(check: Check, table: TableSettings, where: str) -> None:
-    if check.source and check.source != table.source:
-        raise ConfigError(f"{where}: '{check.table}' is not in the source '{check.source}'. Remove source or table.")
-    if not check.sql and not table.profile:
-        raise ConfigError(f"{where}: '{check.table}' has profile = false, so it has no metrics. Remove that line.")
-    if check.metric in OF_KEY and not table.key:
-        raise ConfigError(f'{where}: {check.metric} needs a key. Add key = ["..."] to tables.{check.table}.')
+def tags_of(tables: Mapping[str, TableSettings]) -> patterns.Tagged:
+    return {name: table.tags for name, table in tables.items()}

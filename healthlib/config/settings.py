@@ -103,6 +103,7 @@ def _lower(value: object) -> object:
 Weekday = Literal["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
 Name = Annotated[str, Field(min_length=1)]
 Reference = Annotated[Name, AfterValidator(values.composed)]  # the name of a source or a table in this file
+References = Annotated[tuple[Reference, ...], BeforeValidator(_listed)]
 Names = Annotated[tuple[Name, ...], BeforeValidator(_listed)]
 FilePath = Annotated[str, Field(min_length=1), AfterValidator(_path)]
 Variable = Annotated[str, AfterValidator(_variable)]
@@ -150,6 +151,7 @@ class SlackSettings(Section):
 
 class ChannelSettings(Section):
     url_env: Variable  # it holds an Apprise URL
+    tables: References = ()  # these are told here too, whatever their `notify`
 
 
 class DashboardSettings(Section):
@@ -198,7 +200,9 @@ class SourceSettings(Section):
         return named[0].model_validate(raw)
 
 
-class TableSettings(Section):
+class TableKeys(Section):
+    """Some keys of a table, as under `[defaults]`."""
+
     file: FilePath | None = None
     source: Reference | None = None
     table: Name | None = None
@@ -237,13 +241,16 @@ class TableSettings(Section):
     ignore: Names = ()
     holidays: Annotated[str, AfterValidator(_country)] | None = None
     # Its place in a pipeline
-    upstream: Annotated[tuple[Reference, ...], BeforeValidator(_listed)] = ()
+    tags: References = ()
+    upstream: References = ()
     exposures: Names = ()  # the dashboards and applications that read it
     # Who hears
-    notify: Annotated[tuple[Reference, ...], BeforeValidator(_listed)] = ()
+    notify: References = ()
     webhook_env: Variable | None = None
     owner: Name | None = None
 
+
+class TableSettings(TableKeys):
     @model_validator(mode="after")
     def _one_origin(self) -> Self:
         if values.is_address(self.table or ""):
@@ -255,6 +262,15 @@ class TableSettings(Section):
         if self.week_start != "monday" and self.period != "week":
             raise ValueError('week_start goes with period = "week"')
         return self
+
+
+class DbtSettings(Section):
+    manifest: FilePath = "target/manifest.json"
+    source: Reference | None = None  # by default, the connection in profiles.yml
+    select: References = ()
+    exclude: References = ()
+    target: Name | None = None
+    profiles_dir: FilePath | None = None
 
 
 class Jump(Section):
@@ -373,6 +389,8 @@ class Settings(Section):
     dashboard: DashboardSettings = Field(default_factory=DashboardSettings)
     ai: AiSettings | None = None
     sources: dict[Reference, SourceSettings] = Field(default_factory=dict)
+    dbt: DbtSettings | None = None
+    defaults: TableKeys = Field(default_factory=TableKeys)
     tables: dict[Reference, TableSettings] = Field(default_factory=dict)
     checks: tuple[Check, ...] = ()
     compare: tuple[Compare, ...] = ()

@@ -1,4 +1,4 @@
-"""Give a table's records a new name."""
+"""Give a table a new name in its records, and in those of other tables."""
 
 import json
 from dataclasses import replace
@@ -7,6 +7,9 @@ from typing import Any
 
 from healthlib.history.records import History
 from healthlib.history.store import Entry
+from healthlib.model.profiles import DayProfile, Reading
+
+_ACROSS = ("compare", "references")  # the checks whose item is another table, or a column of one
 
 
 def rename_table(history: History, old: str, new: str) -> None:
@@ -15,7 +18,7 @@ def rename_table(history: History, old: str, new: str) -> None:
         return
     entries: list[Entry] = []
     for entry in chain.from_iterable(history.store.everything()):
-        if entry.table not in (old, ""):  # a message of format 1 is under no table, and names its own
+        if entry.table != old and entry.kind in (DayProfile.KIND, Reading.KIND):  # these name no other table
             continue
         before = json.loads(entry.body or "")
         after = _renamed(before, old, new)
@@ -29,11 +32,22 @@ def rename_table(history: History, old: str, new: str) -> None:
 
 
 def _renamed(value: Any, old: str, new: str, field: str = "") -> Any:
+    if isinstance(value, list) and len(value) >= 4 and value[0] in _ACROSS and field != "affected":  # a series' key
+        return [*value[:3], _item(value[0], value[3], old, new), *value[4:]]
     if isinstance(value, list):
-        return [_renamed(each, old, new) for each in value]
-    if isinstance(value, dict):
+        return [_renamed(each, old, new, field if field == "affected" else "") for each in value]
+    if isinstance(value, dict) and field != "segment":
+        if value.get("check") in _ACROSS and "item" in value:
+            value = value | {"item": _item(value["check"], value["item"], old, new)}
         return {
-            new if (field, key) == ("incidents", old) else key: _renamed(each, old, new, key)
+            new if (field, key) == ("incidents", old) else key: _renamed(
+                each, old, new, "cause" if field == "explained" else key
+            )
             for key, each in value.items()
         }
-    return new if (field, value) == ("table", old) else value
+    return new if field in ("table", "cause", "affected") and value == old else value
+
+
+def _item(check: str, item: Any, old: str, new: str) -> Any:
+    name = item.rpartition(".")[0] if check == "references" and isinstance(item, str) else item
+    return new + item.removeprefix(old) if name == old else item

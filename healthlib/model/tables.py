@@ -1,5 +1,6 @@
 """What is known of a table as a whole."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import date, datetime
 from statistics import median_low
@@ -89,6 +90,26 @@ class TableState:
     waiting: tuple[date, datetime] | None = None  # the newest day is not in yet, and is not late until then
     arrivals: tuple[Arrival, ...] = ()  # of a job that runs several times a day
     today: tuple[int, ...] = ()  # its rows in each hour so far
+
+
+@dataclass(frozen=True)
+class KeptShape:
+    """The keys that were worked out for a dbt table, which has no section in the config to hold them."""
+
+    KIND: ClassVar[str] = "shape"
+    KEYS: ClassVar[tuple[str, ...]] = ("time_column", "period", "week_start", "key", "until")
+    key: ClassVar[str] = ""
+    day: ClassVar[None] = None
+
+    table: str
+    basis: str  # what had been decided for it. With other decisions it is worked out anew
+    keys: dict[str, str]
+    reasons: tuple[str, ...] = ()
+    is_final: bool = True  # else the table held too little to tell
+
+    @staticmethod
+    def basis_of(decided: Mapping[str, object]) -> str:
+        return repr([decided.get("time_column"), decided.get("period")])
 
 
 @dataclass(frozen=True)

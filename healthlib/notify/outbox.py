@@ -44,6 +44,17 @@ class Sending:
     unsent: list[Waiting] = field(default_factory=list)  # each with its error
 
 
+def queued(history: History, now: datetime, events: Sequence[Event]) -> list[Waiting]:
+    """The records that have the next alert run send these events."""
+    return _following(history.get(Waiting), now, events)
+
+
+def _following(waiting: Sequence[Waiting], now: datetime, events: Sequence[Event]) -> list[Waiting]:
+    """They follow those that wait, whatever the clock says."""
+    start = max((int(each.key.partition("/")[0]) + 1 for each in waiting), default=0)
+    return [Waiting(f"{number:08}/{uuid4().hex}", now, event) for number, event in enumerate(events, start)]
+
+
 def plan(
     history: History,
     config: Config,
@@ -61,8 +72,7 @@ def plan(
     known = format1.incidents_in(history.read([AlertState, Incident])) if worded else []
     converted, left = format1.convert(worded, known)
     waiting = sorted([*converted, *stored], key=lambda each: each.key)
-    start = int(waiting[-1].key.partition("/")[0]) + 1 if waiting else 0  # they follow, whatever the clock says
-    waiting += [Waiting(f"{number:08}/{uuid4().hex}", now, event) for number, event in enumerate(events, start)]
+    waiting += _following(waiting, now, events)
 
     incidents: dict[tuple[str, str], list[Waiting]] = {}
     for each in waiting:

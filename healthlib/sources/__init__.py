@@ -10,6 +10,8 @@ from healthlib.sources.base import Budget, Source
 
 
 def connect(table: Table, budget: Budget) -> Source:
+    if table.problem:
+        raise table.problem
     engine, setting = table.engine, f"sources.{table.source}"
     if table.connection and engine.local and is_address(expand(table.connection.address, setting)):
         raise ConfigError(f"{setting}: {engine.name} must be a path, but its variable holds an address. Correct it.")

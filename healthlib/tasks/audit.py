@@ -69,7 +69,8 @@ def audit_frame(
 
     store = cast(UpToDateStore, monitor.history.store)
     if monitor.config.settings.history.bigquery and not store.is_masked():
-        states, tables = monitor.history.read([TableState], names), monitor.config.select(names)
+        tables = monitor.config.select(names)
+        states = monitor.history.read([TableState], [table.name for table in tables])
         stored = store.stored_names(table.name for table in tables)
         definitions = {stored[table.name]: states.bound(table).definition for table in tables}
         frame = cast("BigQueryStore", store.whole).frame(definitions, _span(first, last))

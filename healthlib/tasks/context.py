@@ -10,6 +10,7 @@ from healthlib.history import History, open_store
 from healthlib.history.migrations import UpToDateStore
 from healthlib.history.scrubbing import Rules
 from healthlib.model.days import parse_moment
+from healthlib.model.tables import KeptShape
 from healthlib.profiling.privacy import exposed_column, policy_of
 from healthlib.sources.base import Budget
 
@@ -25,7 +26,15 @@ class Monitor:
         """`now` replaces the clock. Without an offset it is read in the config's zone."""
         loaded = config if isinstance(config, Config) else load(config)
         store = UpToDateStore(open_store(loaded.settings.history, loaded.folder), loaded, _rules_of)
-        return cls(loaded, History(store), parse_moment(str(now), loaded.zone) if now else None)
+        monitor = cls(loaded, History(store), parse_moment(str(now), loaded.zone) if now else None)
+        monitor.take_shapes()
+        return monitor
+
+    def take_shapes(self) -> None:
+        """Give the dbt tables the shapes that the history keeps. In place, so that all who hold the config agree."""
+        if self.config.with_shapes:
+            shaped = self.config.with_shapes({each.table: each for each in self.history.get(KeptShape)}).tables
+            self.config.tables.update({x: t for x, t in shaped.items() if t.from_dbt or t.parents or t.compares})
 
     def now(self) -> datetime:
         return self.fixed_time or datetime.now(UTC)

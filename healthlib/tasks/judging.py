@@ -158,6 +158,15 @@ def backtest(
     monitor: Monitor, names: Sequence[str] | None = None, first: date | None = None, last: date | None = None
 ) -> list[Replay]:
     """Replay every check over the stored history."""
+    replays = replay(monitor, names, first, last)
+    if all(each.problem for each in replays) and len(replays) > 1:
+        raise HistoryError("No table has days stored for this window. Run `healthlib profile` first.")
+    return replays
+
+
+def replay(
+    monitor: Monitor, names: Sequence[str] | None, first: date | None = None, last: date | None = None
+) -> list[Replay]:
     replays = []
     for inputs in gather(monitor, window(monitor, monitor.config.select(names), first, last)):
         evaluation, name = evaluate(inputs), inputs.table.name
@@ -170,6 +179,4 @@ def backtest(
         learning = sum(evaluation.status(day) is Status.LEARNING for day in judged)
         findings, settled = evaluation.findings(), settled_changes(evaluation)
         replays.append(Replay(name, inputs.days, len(judged), learning, findings, errors, problem, settled))
-    if all(replay.problem for replay in replays) and len(replays) > 1:
-        raise HistoryError("No table has days stored for this window. Run `healthlib profile` first.")
     return replays

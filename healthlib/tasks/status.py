@@ -81,6 +81,8 @@ def settings_of(table: Table) -> str:
         "upstream",
         "exposures",
         "tags",
+        "problem",
+        "undecided",
         "webhook_env",
         "connection",
         "stored_as",
@@ -137,7 +139,7 @@ def refresh(monitor: Monitor, names: Sequence[str] | None = None) -> list[Summar
 def overview(monitor: Monitor, names: Sequence[str] | None = None) -> Overview:
     """It writes nothing. A table whose settings have changed since it was judged is judged again."""
     now, tables = monitor.now(), monitor.config.select(names)
-    records = monitor.history.read([Summary, Mute, Run], [*names, Run.table] if names else None)
+    records = monitor.history.read([Summary, Mute, Run], [*(x.name for x in tables), Run.table] if names else None)
     stored = {table.name: records.one(Summary, table.name) for table in tables}
     changed = [table for table in tables if (found := stored[table.name]) and found.settings != settings_of(table)]
     stored |= {summary.table: summary for summary in _summaries(monitor, changed)}

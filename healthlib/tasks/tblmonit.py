@@ -12,7 +12,7 @@ from zoneinfo import ZoneInfo
 
 from healthlib.checks.rules.freshness import describe, is_due, is_stale
 from healthlib.config import Table
-from healthlib.config.resolved import resolve
+from healthlib.config.resolving import resolve
 from healthlib.config.settings import Settings
 from healthlib.config.tblmonit import Entry
 from healthlib.errors import ConfigError, SourceDownError

@@ -18,33 +18,36 @@ from healthlib.tasks.measure.schedule import within_limit
 
 MAX_NOTE = 2000
 
+Names = str | Sequence[str]  # of tables; each may be a pattern or a tag
 
-def label(monitor: Monitor, table: str, days: DayRange, kind: str, note: str = "", author: str = "") -> list[Label]:
-    """Label each of the days. A new normal is one day: the first."""
-    name, days = monitor.config.table(table).name, replace(days, period=monitor.config.table(table).step)
+
+def label(monitor: Monitor, tables: Names, days: DayRange, kind: str, note: str = "", author: str = "") -> list[Label]:
+    """Label each of the days in each of the tables, in one write. A new normal is one day: the first."""
+    chosen = _selected(monitor, tables)
     if (word := kind.strip().lower().replace("-", "_").replace(" ", "_")) not in tuple(LabelKind):
         raise ConfigError(f"'{kind}' is not a label. {nearest(kind, LabelKind)}")
     if len(note) > MAX_NOTE:
         raise ConfigError(f"The note is over {MAX_NOTE:,} characters. Shorten it.")
-    marked = [days.first] if word == LabelKind.NEW_NORMAL else within_limit(days)
-    known = monitor.history.read([AlertState, TableState, Label], [name])
-    earlier = {each.day: each for each in known.of(Label)}
-    alert_state, state = known.one(AlertState, name), known.one(TableState, name)
-    labels = [
-        accepting(Label(name, day, LabelKind(word), note, author), alert_state, state, earlier.get(day))
-        for day in marked
-    ]
+    known, labels = monitor.history.read([AlertState, TableState, Label], list(chosen)), []
+    for name, table in chosen.items():
+        own = replace(days, period=table.step)
+        earlier = {each.day: each for each in known.of(Label, name)}
+        alert_state, state = known.one(AlertState, name), known.one(TableState, name)
+        labels += [
+            accepting(Label(name, day, LabelKind(word), note, author), alert_state, state, earlier.get(day))
+            for day in ([own.first] if word == LabelKind.NEW_NORMAL else within_limit(own))
+        ]
     monitor.history.write(labels)
-    status.refresh(monitor, [name])
+    status.refresh(monitor, list(chosen))
     return labels
 
 
-def unlabel(monitor: Monitor, table: str, days: DayRange) -> list[Label]:
+def unlabel(monitor: Monitor, tables: Names, days: DayRange) -> list[Label]:
     """Returns the labels that were removed."""
-    watched = monitor.config.table(table)
-    found = monitor.history.get(Label, watched.name, replace(days, period=watched.step))
+    spans = {name: replace(days, period=table.step) for name, table in _selected(monitor, tables).items()}
+    found = [each for each in labels(monitor, list(spans)) if each.day in spans[each.table]]
     monitor.history.write(delete=found)
-    status.refresh(monitor, [table])
+    status.refresh(monitor, list(spans))
     return found
 
 
@@ -52,27 +55,36 @@ def labels(monitor: Monitor, names: Sequence[str] | None = None) -> list[Label]:
     return monitor.history.read([Label], [table.name for table in monitor.config.select(names)]).of(Label)
 
 
-def mute(monitor: Monitor, table: str, until: date, check: str | None = None, note: str = "") -> Mute:
-    """Keep Slack quiet about a table, or about one of its checks, columns or metrics, through `until`."""
-    watched = monitor.config.table(table)
-    if until < local_day(monitor.now(), watched.zone):
+def mute(monitor: Monitor, tables: Names, until: date, check: str | None = None, note: str = "") -> list[Mute]:
+    """Keep quiet about tables through `until`; or about one check, column or metric, in those that have it."""
+    chosen, records = _selected(monitor, tables), []
+    if any(until < local_day(monitor.now(), table.zone) for table in chosen.values()):
         raise ConfigError(f"{until} has passed. Give the last day of the silence.")
-    columns = _columns(monitor, table) if check else []
-    if check and check.removeprefix("*.") not in (known := _mutable(watched, columns)):
-        raise ConfigError(f"{table} has no check, column or metric '{check}'. {nearest(check, known)}")
-    record = Mute(table, until, check or None, note[:MAX_NOTE], is_column=check in columns)
-    monitor.history.write([record])
-    return record
+    columns, known = _columns(monitor, list(chosen.values())) if check else {}, []
+    for name, table in chosen.items():
+        known += (own := _mutable(table, columns.get(name, [])))
+        if not check or check.removeprefix("*.") in own:
+            records.append(Mute(name, until, check or None, note[:MAX_NOTE], is_column=check in columns.get(name, ())))
+    if check and not records:
+        lack = f"{next(iter(chosen))} has no" if len(chosen) == 1 else "None of these tables has a"
+        raise ConfigError(f"{lack} check, column or metric '{check}'. {nearest(check, known)}")
+    monitor.history.write(records)
+    return records
 
 
 def mutable(monitor: Monitor, table: str) -> list[str]:
     """What a mute can name."""
-    return _mutable(monitor.config.table(table), _columns(monitor, table))
+    watched = monitor.config.table(table)
+    return _mutable(watched, _columns(monitor, [watched])[watched.name])
 
 
-def _columns(monitor: Monitor, table: str) -> list[str]:
-    last = judging.window(monitor, [monitor.config.table(table)])[table].last
-    return list(next(judging.gather(monitor, {table: DayRange(last, last)})).panel.columns)
+def _selected(monitor: Monitor, tables: Names) -> dict[str, Table]:
+    return {table.name: table for table in monitor.config.select([tables] if isinstance(tables, str) else tables)}
+
+
+def _columns(monitor: Monitor, tables: Sequence[Table]) -> dict[str, list[str]]:
+    latest = {name: DayRange(days.last, days.last) for name, days in judging.window(monitor, tables).items()}
+    return {each.table.name: list(each.panel.columns) for each in judging.gather(monitor, latest)}
 
 
 def _mutable(watched: Table, columns: list[str]) -> list[str]:
@@ -81,11 +93,10 @@ def _mutable(watched: Table, columns: list[str]) -> list[str]:
     return list(dict.fromkeys([*(check.title for check in watched.checks), *kinds, *columns, *metrics]))
 
 
-def unmute(monitor: Monitor, table: str, check: str | None = None) -> list[Mute]:
-    """Lift one mute of a table, or all. Returns those that were lifted."""
-    found = [
-        each for each in monitor.history.get(Mute, monitor.config.table(table).name) if check in (None, each.check)
-    ]
+def unmute(monitor: Monitor, tables: Names, check: str | None = None) -> list[Mute]:
+    """Lift one mute of each table, or all. Returns those that were lifted."""
+    stored = monitor.history.read([Mute], list(_selected(monitor, tables))).of(Mute)
+    found = [each for each in stored if check in (None, each.check)]
     monitor.history.write(delete=found)
     return found
 

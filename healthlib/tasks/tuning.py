@@ -120,7 +120,7 @@ def propose_setting(config: Config, table: str, setting: Setting, replace_automa
     watched = config.table(table)
     selector = f"{setting.column}.{setting.metric}" if setting.column else setting.metric
     if setting.rule == "auto":
-        return propose(config.path, config.text, _sensitivity_change(watched, setting, selector))
+        return propose(config.path, config.text, _sensitivity_change(config, watched, setting, selector))
     setting.check(table)
     checks = config.settings.checks
     index = next((at for at, each in enumerate(checks) if each.table == table and _is_about(each, setting)), None)
@@ -130,7 +130,7 @@ def propose_setting(config: Config, table: str, setting: Setting, replace_automa
     return propose(config.path, config.text, *changes)
 
 
-def _sensitivity_change(table: Table, setting: Setting, selector: str) -> Change:
+def _sensitivity_change(config: Config, table: Table, setting: Setting, selector: str) -> Change:
     if not table.auto:
         raise ConfigError(f"tables.{table.name} has auto = false, so a sensitivity would do nothing. Remove that line.")
     ignore = _without(table.ignore, selector)
@@ -139,9 +139,9 @@ def _sensitivity_change(table: Table, setting: Setting, selector: str) -> Change
             f"tables.{table.name} ignores {selector}, so a sensitivity would do nothing. Edit its ignore."
         )
     levels = {name: table.sensitivity[name] for name in _without(list(table.sensitivity), selector)}
-    return set_keys(
-        "tables", table.name, {"sensitivity": levels | {selector: setting.sensitivity}, "ignore": ignore or None}
-    )
+    inherits = table.ignore and (table.from_dbt or config.settings.defaults.ignore)
+    kept = ignore if ignore or inherits else None
+    return set_keys("tables", table.name, {"sensitivity": levels | {selector: setting.sensitivity}, "ignore": kept})
 
 
 def _without(selectors: Sequence[str], selector: str) -> list[str]:

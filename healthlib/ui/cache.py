@@ -9,6 +9,7 @@ from pathlib import Path
 from healthlib.checks.evaluation import Evaluation
 from healthlib.checks.inputs import CheckInputs
 from healthlib.config import Config, from_mapping, parse
+from healthlib.config.dbt.manifest import stamp
 from healthlib.config.reading import read_text
 from healthlib.model.days import DayRange
 from healthlib.model.tables import Spend, TableState
@@ -53,13 +54,14 @@ def config_at(path: Path) -> Config:
     if not path.exists():
         return from_mapping({}, path)
     text = read_text(path)
-    included = (path.parent / Path(name).expanduser() for name in _parse(text, path, ()).settings.tblmonit)
-    return _parse(text, path, tuple(map(read_text, included)))
+    first = _parse(text, path, ())
+    included = (path.parent / Path(name).expanduser() for name in first.settings.tblmonit)
+    return _parse(text, path, (*map(read_text, included), *map(stamp, first.dbt_files)))
 
 
 # An argument with a leading underscore is there for the key alone: the answer changes with it.
 @lru_cache(maxsize=8)
-def _parse(text: str, path: Path, _included: tuple[str, ...]) -> Config:
+def _parse(text: str, path: Path, _included: tuple[Hashable, ...]) -> Config:
     return parse(text, path)
 
 

@@ -235,7 +235,8 @@ def test_any_value_under_any_key_is_read_or_refused_in_words(value):
 def test_the_reference_lists_every_key_under_its_section(section):
     top = settings.Settings.model_fields
     holders = {inner: key for key, field in top.items() for inner in (field.annotation, *get_args(field.annotation))}
-    heading = {settings.Settings: "The top", settings.Jump: "checks"}.get(section) or holders[section]
+    others = {settings.Settings: "The top", settings.Jump: "checks", settings.TableKeys: "tables"}
+    heading = others.get(section) or holders[section]
     [part] = [each for each in REFERENCE.split("\n## ")[1:] if heading in each.partition("\n")[0]]
     listed = set(re.findall(r"`(?:jump\.)?(\w+)`", " ".join(re.findall(r"^\| ([^|]+)", part, re.MULTILINE))))
     wanted = {

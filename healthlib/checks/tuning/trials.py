@@ -19,7 +19,7 @@ from healthlib.checks.results import ALERT, OK, CheckResult
 from healthlib.checks.rules.metrics import rule_results
 from healthlib.checks.within import Within
 from healthlib.config import EVERY, Check
-from healthlib.config.reading import explain
+from healthlib.config.explaining import explain
 from healthlib.config.values import parse_limit
 from healthlib.errors import ConfigError
 from healthlib.model.catalogue import METRICS, Array, Unit

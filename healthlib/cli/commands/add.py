@@ -31,7 +31,7 @@ def add(
         typer.Argument(
             metavar="WHERE",
             help="A file, a quoted glob, a DuckDB file, postgresql://user@host/database, "
-            "bigquery://project/dataset/table, or a source of the config.",
+            "bigquery://project/dataset/table, a source of the config, or dbt's target/manifest.json.",
         ),
     ],
     table: Annotated[str | None, option("--table", "T", "The table, or a pattern such as 'orders_*'.")] = None,
@@ -51,6 +51,8 @@ def add(
     sheet: Annotated[str | None, option("--sheet", "NAME", "The sheet of a workbook.")] = None,
     location: Annotated[str | None, option("--location", "L", "BigQuery's location, such as EU.")] = None,
     billing_project: Annotated[str | None, option("--billing-project", "P", "The project that pays.")] = None,
+    source: Annotated[str | None, option("--source", "NAME", "dbt: this source, and not profiles.yml.")] = None,
+    select: Annotated[list[str] | None, option("--select", "P", "dbt: a pattern or tag:NAME; may be repeated.")] = None,
     config: ConfigFile = None,
     now: Now = None,
     as_json: Json = False,
@@ -84,24 +86,45 @@ def add(
         sheet=sheet,
         location=location,
         billing_project=billing_project,
+        source=source,
+        select=tuple(select or ()),
     )
     with progress() as report:
         result = adding.add(where, choices, config, now, report)
     if as_json:
         say_json(_as_json(result))
     else:
-        for added in result.added:
+        if result.is_project:
+            _say_project(result)
+        for added in () if result.is_project else result.added:
             _say_added(added, result.config.path)
         if result.already:
-            say(f"Already watched: {', '.join(result.already)}.")
+            say(f"Already watched: {phrases.shorten(', '.join(result.already), 600)}.")
         say_next_steps(result.config.path, ["dashboard", "backtest", "suggest", "alert"])
     for variable in result.exports:
         warn(f"The password was not saved. Before the next run, export {variable} with it, spelt as in the address.")
-    problems = [f"{name} was not added: {why}" for name, why in result.failed.items()]
+    outcome = "cannot be read, and is tried again on each run" if result.is_project else "was not added"
+    problems = [f"{name} {outcome}: {why}" for name, why in result.failed.items()]
     problems += [f"{added.table.name}: {error}" for added in result.added for error in added.profiled.errors]
     for problem in problems:
         warn(problem)
     raise typer.Exit(2 if problems else 0)
+
+
+def _say_project(result: "AddReport") -> None:
+    say(f"Added {phrases.plural(len(result.added), 'table')} of the dbt project to {result.config.path}.")
+    width = max((len(added.table.name) for added in result.added), default=0)
+    for added in result.added:
+        table, days = added.table, added.replay.alert_days
+        facts = [f"each {table.period} by {table.time_column}" if table.time_column else "whole, once a day"]
+        facts += [f"key {', '.join(table.key)}"] * bool(table.key) + [f"ended {table.until}"] * bool(table.until)
+        facts += [f"would have fired on {phrases.plural(len(days), table.period)}"] * bool(days)
+        say(f"  {added.summary.health:9} {table.name:{width}}  {'; '.join(facts)}")
+        notes = [each for each in added.reasons if "meta.healthlib" in each]
+        notes += [f"Taken as normal since {each.day}: {each.message}" for each in added.replay.settled]
+        for note in [added.summary.reason] * bool(added.summary.lead) + notes:
+            say(f"{'':14}{note}")
+    say("To change how a model is watched, set meta.healthlib in dbt, or write a [tables.NAME] section.")
 
 
 def _say_added(added: "Added", path: Path) -> None:

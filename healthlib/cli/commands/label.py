@@ -13,7 +13,7 @@ from healthlib.cli.options import (
     Last,
     Note,
     Now,
-    Table,
+    Tables,
     Undo,
     option,
 )
@@ -24,7 +24,7 @@ from healthlib.model.days import DayRange, parse_day
 
 def label(
     kind: Annotated[str | None, typer.Argument(help="incident, expected or new_normal. Leave out to list.")] = None,
-    table: Table = None,
+    table: Tables = None,
     day: Annotated[date | None, option("--day", "DAY", "A single day.", parser=parse_day)] = None,
     first: First = None,
     last: Last = None,
@@ -43,7 +43,7 @@ def label(
 
     monitor, start = Monitor.open(config, now), day or first
     if not kind and not undo:
-        found, heading = triage.labels(monitor, [table] if table else None), "There {} {}."
+        found, heading = triage.labels(monitor, table), "There {} {}."
     elif not table or not start or (day and (first or last)):
         raise ConfigError("Say which days: give --table, and either --day or --from and --to.")
     elif kind and not undo:

@@ -9,7 +9,7 @@ from healthlib.cli.options import (
     Json,
     Note,
     Now,
-    Table,
+    Tables,
     Undo,
     option,
 )
@@ -19,7 +19,7 @@ from healthlib.model.days import parse_day
 
 
 def mute(
-    table: Table = None,
+    table: Tables = None,
     until: Annotated[date | None, option("--until", "DAY", "The last day of silence.", parser=parse_day)] = None,
     check: Annotated[str | None, option("--check", "NAME", "Only this check, column or metric.")] = None,
     note: Note = "",
@@ -41,7 +41,7 @@ def mute(
     elif table and undo:
         found, heading = triage.unmute(monitor, table, check), "Lifted {}."
     elif table and until:
-        found, heading = [triage.mute(monitor, table, until, check, note)], "Saved {}."
+        found, heading = triage.mute(monitor, table, until, check, note), "Saved {}."
     else:
         raise ConfigError("Give --table, and either --until DAY or --undo.")
     if as_json:

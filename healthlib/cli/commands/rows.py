@@ -34,6 +34,7 @@ def rows(
     from healthlib.tasks.rows.statements import statements
 
     monitor = Monitor.open(config, now)
+    table = monitor.config.table(table).name
     tell = warn if as_csv or as_sql else say
     if not (findings := findings_of(monitor, table, day, column)):
         about = f"{table}{f'.{column}' if column else ''} has no {f'finding on {day}' if day else 'open finding'}"

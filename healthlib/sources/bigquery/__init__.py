@@ -1,5 +1,7 @@
 """BigQuery as a source."""
 
+from collections.abc import Callable
+
 from pydantic import Field
 
 from healthlib.config.engines import Address, Engine
@@ -28,4 +30,11 @@ def _parse(where: str) -> Address | None:
     return Address(parts[0], parts[0], container=parts[1], table=parts[2] if parts[2:] else None)
 
 
-ENGINE = Engine("bigquery", "BigQuery", "bigquery", "BigQuerySource", _EXAMPLE, Settings, _parse, metered=True)
+def _from_dbt(target: Callable[[str], str | None]) -> dict[str, str | None]:
+    project = target("project") or target("database")
+    return {"bigquery": project, "billing_project": target("execution_project"), "location": target("location")}
+
+
+ENGINE = Engine(
+    "bigquery", "BigQuery", "bigquery", "BigQuerySource", _EXAMPLE, Settings, _parse, metered=True, from_dbt=_from_dbt
+)

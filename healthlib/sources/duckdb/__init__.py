@@ -1,5 +1,7 @@
 """DuckDB: a database as a source, and the engine that files are read with."""
 
+import re
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -19,6 +21,11 @@ def _parse(where: str) -> Address | None:
     return Address(where, path.stem) if path.suffix.lower() in (".duckdb", ".ddb", ".db") else None
 
 
+def _from_dbt(target: Callable[[str], str | None]) -> dict[str, str | None]:
+    path = target("path")
+    return {"duckdb": None if not path or re.match(r":memory:|\w\w+:", path) else path}
+
+
 ENGINE = Engine(
     "duckdb",
     "DuckDB",
@@ -29,4 +36,5 @@ ENGINE = Engine(
     _parse,
     local=True,
     reads_date_format=True,
+    from_dbt=_from_dbt,
 )

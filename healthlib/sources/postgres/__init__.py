@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Callable
 from typing import Any
 from urllib.parse import unquote
 
@@ -57,6 +58,16 @@ def _server(dsn: str) -> list[object]:
     return [_options(dsn).get(name) or os.environ.get(variable) for name, variable in variables.items()]
 
 
+def _from_dbt(target: Callable[[str], str | None]) -> dict[str, str | None]:
+    options = {key: target(key) for key in ("host", "port", "user", "sslmode", "sslcert", "sslkey", "sslrootcert")}
+    options |= {"dbname": target("dbname") or target("database"), "password": target("password") or target("pass")}
+    if role := target("role"):
+        options["options"] = "-c role=" + re.sub(r"[\\ ]", r"\\\g<0>", role)
+    # A brace is escaped too, so that no password is taken for ${NAME}.
+    quoted = {key: re.sub(r"[\\'{]", r"\\\g<0>", value) for key, value in options.items() if value}
+    return {"postgres": " ".join(f"{key}='{value}'" for key, value in quoted.items())}
+
+
 ENGINE = Engine(
     "postgres",
     "Postgres",
@@ -67,4 +78,5 @@ ENGINE = Engine(
     _parse,
     _server,
     modified=None,
+    from_dbt=_from_dbt,
 )

@@ -12,17 +12,20 @@ from typing import Any
 
 from healthlib import phrases
 from healthlib.config import Config, Table, config_path, fold, parse
+from healthlib.config.dbt.manifest import is_manifest
+from healthlib.config.defaults import EMPTY
 from healthlib.config.editing import Edit, propose, set_keys
 from healthlib.config.reading import read_text
 from healthlib.errors import ConfigError, HealthlibError, SourceDownError, SourceError, nearest
 from healthlib.incidents.records import AlertState
 from healthlib.model.days import DAY, Period
-from healthlib.model.tables import TableState
+from healthlib.model.tables import KeptShape, TableState
 from healthlib.profiling.targets import narrow
 from healthlib.sources import connect
 from healthlib.sources.base import Budget, find_column
 from healthlib.tasks import judging, status
 from healthlib.tasks.add import shapes
+from healthlib.tasks.add.dbt import dbt_edit
 from healthlib.tasks.add.places import Place, locate, plain_name, unused
 from healthlib.tasks.add.survey import Extent, Survey
 from healthlib.tasks.context import Monitor
@@ -52,6 +55,8 @@ class Choices:
     location: str | None = None
     billing_project: str | None = None
     period: str | None = None
+    source: str | None = None  # these two are for a dbt project
+    select: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -70,6 +75,7 @@ class AddReport:
     failed: dict[str, str]  # why, for each table of a pattern that was not added
     already: list[str]  # the tables of a pattern that were being watched
     exports: tuple[str, ...]  # the environment variables to put the password in
+    is_project: bool = False  # of dbt, whose failed tables are tried again on each run
 
 
 @dataclass
@@ -84,7 +90,12 @@ class _Draft:
     def edit(self, tables: Mapping[str, Keys]) -> Edit:
         place = self.place
         source = [set_keys("sources", place.source, place.keys)] if place.source and place.keys else []
-        changes = [set_keys("tables", name, keys) for name, keys in tables.items()]
+        # What was found to be nothing must not be filled in by a default.
+        undone = dict.fromkeys(self.config.settings.defaults.model_fields_set.intersection(KeptShape.KEYS), EMPTY)
+        changes = [
+            set_keys("tables", name, {key: undone.get(key) if x is None else x for key, x in keys.items()})
+            for name, keys in tables.items()
+        ]
         return propose(self.config.path, self.config.text, *source, *changes)
 
     def monitor(self, tables: Mapping[str, Keys]) -> Monitor:
@@ -112,6 +123,10 @@ def add(
     choices, path = choices or Choices(), config_path(config)
     _check(choices)
     before = parse(read_text(path) if path.exists() else "", path)
+    if is_manifest(Path(where.strip()).expanduser()):
+        return _add_project(Path(where.strip()).expanduser(), choices, before, now, progress)
+    if choices.source or choices.select:
+        raise ConfigError("--source and --select are for a dbt project. Give its target/manifest.json.")
     source_keys = {key: value for key in ("location", "billing_project") if (value := getattr(choices, key))}
     draft = _Draft(before, locate(where, before, source_keys), now)
     start = draft.monitor({})
@@ -135,16 +150,43 @@ def add(
             raise next(iter(failed.values()))
         raise SourceError("\n".join(["No table was added.", *(f"{name}: {why}" for name, why in failed.items())]))
     edit = draft.edit(kept)
-    monitor, names = Monitor.open(edit.config, now), list(kept)
-    measured = {each.table: each for each in results}
-    replays = {name: judging.backtest(monitor, [name])[0] for name in names}
-    watched = {each.table for each in monitor.history.read([AlertState], names).of(AlertState)}
-    monitor.history.write(_start_watching(monitor, replays[name]) for name in names if name not in watched)
-    added = [
-        Added(edit.config.table(name), reasons[name], measured[name], replays[name], summary)
-        for name, summary in zip(names, status.refresh(monitor, names), strict=True)
-    ]
+    added = _first_look(Monitor.open(edit.config, now), [each for each in results if each.table in kept], reasons)
     return AddReport(edit.save(), added, {name: str(why) for name, why in failed.items()}, already, draft.place.exports)
+
+
+def _add_project(
+    manifest: Path, choices: Choices, before: Config, now: datetime | str | None, progress: measuring.Progress | None
+) -> AddReport:
+    """A model that cannot be read is reported, and stays in the project to be tried on each run."""
+    if choices != Choices(source=choices.source, select=choices.select):
+        raise ConfigError("A dbt project takes only --source and --select. Set other keys in a model's meta.healthlib.")
+    edit = dbt_edit(before, manifest, choices.source, choices.select)
+    monitor = Monitor.open(edit.config, now)
+    models = {name: table for name, table in edit.config.tables.items() if table.from_dbt}
+    measured = {each.table for each in monitor.history.get(TableState) if each.last_day and not each.error}
+    already = [name for name in models if name in before.tables and name in measured]
+    names = [name for name in models if name not in already]
+    monitor.history.write(map(afresh, monitor.history.read([TableState], names).of(TableState)))
+    results = measuring.profile(monitor, names, progress=progress) if names else []
+    failed = {each.table: each.state.error for each in results if each.state.error}
+    if not already and len(failed) == len(names):
+        reasons = [f"{name}: {why}" for why, name in {why: name for name, why in reversed(failed.items())}.items()]
+        raise SourceError("\n".join(["No table of the project can be read. Has dbt built it?", *sorted(reasons)[:10]]))
+    shaped = {each.table: list(each.reasons) for each in monitor.history.get(KeptShape)}
+    added = _first_look(monitor, [each for each in results if each.table not in failed], shaped)
+    return AddReport(edit.save(), added, failed, already, (), is_project=True)
+
+
+def _first_look(monitor: Monitor, results: list[measuring.Profiled], reasons: Mapping[str, list[str]]) -> list[Added]:
+    if not (names := [each.table for each in results]):
+        return []
+    replays = judging.replay(monitor, names)
+    watched = {each.table for each in monitor.history.read([AlertState], names).of(AlertState)}
+    monitor.history.write(_start_watching(monitor, each) for each in replays if each.table not in watched)
+    return [
+        Added(monitor.config.table(each.table), reasons.get(each.table, []), each, replay, summary)
+        for each, replay, summary in zip(results, replays, status.refresh(monitor, names), strict=True)
+    ]
 
 
 def _start_watching(monitor: Monitor, replay: judging.Replay) -> AlertState:

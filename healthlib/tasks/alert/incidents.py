@@ -21,8 +21,7 @@ from healthlib.notify.routing import MAX_SEPARATE
 from healthlib.sources.base import Budget
 from healthlib.tasks.context import Monitor
 from healthlib.tasks.judging import alert_state_of, loaders
-from healthlib.tasks.measure.jobs import AFRESH, afresh
-from healthlib.tasks.measure.measuring import crash_message
+from healthlib.tasks.measure.jobs import AFRESH, afresh, crash_message
 from healthlib.tasks.measure.schedule import BACKTEST_DAYS, RECENT_DAYS
 from healthlib.tasks.status import Health, Summary, settings_of, strip_days, summarise
 from healthlib.tasks.why import why
@@ -63,7 +62,7 @@ def judge_tables(monitor: Monitor, names: Sequence[str] | None = None, budget: B
         report.errors += [each for each in step.findings if each.status is Status.ERROR]
         report.notifying += step.notifying
     for name in sorted(alert_states.keys() - config.tables.keys()):
-        _leave(alert_states.pop(name), known, monitor, report)
+        leave(alert_states.pop(name), known, monitor, report)
     report.open_incidents = {each.incident.key for each in alert_states.values() if each.incident}
     if budget and len(report.events) <= MAX_SEPARATE:
         report.events = [_explained(monitor, event, budget) for event in report.events]
@@ -124,7 +123,7 @@ def _explained(monitor: Monitor, event: Event, budget: Budget) -> Event:
     return event
 
 
-def _leave(alert_state: AlertState, known: Records, monitor: Monitor, report: Judged) -> None:
+def leave(alert_state: AlertState, known: Records, monitor: Monitor, report: Judged) -> None:
     """A table has left the config: close its incident, and take it as it is then if it comes back."""
     if (state := known.one(TableState, alert_state.table)) and state.scope != AFRESH:
         report.incident_records.append(afresh(state))

@@ -1,5 +1,7 @@
 """What a run is to measure of each table, given what the history holds."""
 
+import logging
+import traceback
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import date, datetime
@@ -141,3 +143,9 @@ def _new_state(table: Table, earlier: TableState | None, now: datetime) -> Table
     state = TableState(table.name, table.definition, table.address, table.role, now)
     kept = "full_name", "meaning", "location", "origin", "path", "definitions", "resumed_after", "damage"
     return replace(state, **{name: getattr(earlier, name) for name in kept}) if earlier else state
+
+
+def crash_message(error: Exception) -> str:
+    """For a fault of healthlib's own. Its text could hold a cell's value or a password."""
+    logging.getLogger(__name__).debug("Failed at %s", traceback.extract_tb(error.__traceback__)[-1])
+    return f"healthlib failed on this table with {type(error).__name__}. Please report it."

@@ -1,8 +1,6 @@
 """Profile tables into the history. One table's failure never stops another."""
 
-import logging
 import time
-import traceback
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, field, replace
@@ -19,8 +17,9 @@ from healthlib.sources.base import Budget
 from healthlib.tasks.context import Monitor
 from healthlib.tasks.measure import pricing, remeasuring
 from healthlib.tasks.measure.identity import follow_renames
-from healthlib.tasks.measure.jobs import Down, Job, batches
+from healthlib.tasks.measure.jobs import Down, Job, batches, crash_message
 from healthlib.tasks.measure.readings import take_readings
+from healthlib.tasks.measure.shaping import settle_shapes
 from healthlib.tasks.measure.table_run import Measured, measure
 
 # Results are saved this often: a crash loses little, and BigQuery's daily quota of loads is not used up.
@@ -58,8 +57,9 @@ def profile(
 ) -> list[Profiled]:
     """Measure the days from `first` to `last`; by default the missing and the recent ones."""
     tables, allowance = monitor.config.select(names), budget or monitor.budget()
-    follow_renames(monitor, tables)
     down: Down = {}
+    tables = settle_shapes(monitor, tables, allowance, down)
+    follow_renames(monitor, tables)
     results: dict[str, Profiled] = {}
     unsaved: list[Record] = []
     saved_at = time.monotonic()
@@ -137,9 +137,3 @@ def _run(
     )
     spend = [Spend(table.name, local_day(job.now, table.zone), job.now, billed)] if billed else []
     return result, [state, *profiles, *found.others, *readings, *spend]
-
-
-def crash_message(error: Exception) -> str:
-    """For a fault of healthlib's own. Its text could hold a cell's value or a password."""
-    logging.getLogger(__name__).debug("Failed at %s", traceback.extract_tb(error.__traceback__)[-1])
-    return f"healthlib failed on this table with {type(error).__name__}. Please report it."

@@ -14,8 +14,8 @@ from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.tuning.drafts import State, Suggestion, backtested
 from healthlib.checks.tuning.trials import Setting
 from healthlib.config import Check, Config, Table, fingerprint
+from healthlib.config.explaining import explain
 from healthlib.config.queries import vet_confined
-from healthlib.config.reading import explain
 from healthlib.config.settings import AiSettings
 from healthlib.errors import ConfigError, HealthlibError
 from healthlib.profiling.targets import narrow

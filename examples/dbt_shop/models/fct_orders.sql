@@ -1,0 +1,3 @@
+{{ config(alias='sales') }}
+
+select * from {{ ref('int_paid_orders') }}

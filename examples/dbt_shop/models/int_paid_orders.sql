@@ -1,0 +1,3 @@
+{{ config(materialized='ephemeral') }}
+
+select * exclude (status) from {{ ref('stg_orders') }} where status = 'paid'

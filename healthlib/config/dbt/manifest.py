@@ -1,0 +1,203 @@
+"""Read the little that is needed of a dbt manifest, once for each time that dbt writes it."""
+
+import json
+import re
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from healthlib.config.values import composed
+from healthlib.errors import ConfigError, LimitError
+from healthlib.model.names import words
+
+VERSIONS = range(10, 13)  # dbt 1.6 and later
+MAX_BYTES = 10**9
+EXTRACT_FORMAT = 1  # raise it when the same manifest would give another extract
+
+_KINDS = ("model", "source", "seed", "snapshot")
+_COLUMN = re.compile(r"""(?:cast\s*\(\s*)?(?:(\w+)|["`]([^"`]+)["`])(?:\s*::[\w ]+|\s+as\s[\w ]+\))?""", re.IGNORECASE)
+_SOURCE = re.compile(r"""source\(\s*['"](.+?)['"]\s*,\s*['"](.+?)['"]\s*\)""")
+
+Json = Mapping[str, Any]
+
+
+@dataclass
+class Node:
+    """A model, a source, a seed or a snapshot. Other nodes are named by their dbt ids."""
+
+    name: str
+    kind: str
+    package: str
+    relation: str | None  # None if the database holds no table or view of it
+    parents: list[str]
+    tags: list[str]
+    keys: dict[str, Any]  # of a table, as far as dbt's own settings and tests give them
+    meta: Any  # `meta.healthlib`, unchecked
+    references: dict[str, list[str]] = field(default_factory=dict)  # a column's parent, and the column there
+
+
+@dataclass(frozen=True)
+class Manifest:
+    project: str
+    adapter: str
+    nodes: dict[str, Node]
+    exposures: dict[str, list[str]]  # the nodes that each reads
+
+
+def is_manifest(path: Path) -> bool:
+    with suppress(OSError, ValueError), path.open("rb") as file:
+        if path.suffix == ".json" and b'"dbt_schema_version"' in file.read(4096):
+            return True
+    return path.parts[-2:] == ("target", "manifest.json")
+
+
+def stamp(path: Path) -> tuple[int, ...]:
+    """It differs after every write."""
+    with suppress(OSError):
+        found = path.stat()
+        return found.st_size, found.st_mtime_ns, found.st_ctime_ns
+    return ()
+
+
+def read(path: Path) -> Manifest:
+    if not (written := stamp(path)):
+        raise ConfigError(f"There is no dbt manifest at {path}. Run `dbt parse` or `dbt build` to write it.")
+    if written[0] > MAX_BYTES:
+        raise LimitError(f"{path} is over 1 GB, the limit for a dbt manifest. Is it the right file?")
+    return _read(path, (EXTRACT_FORMAT, *written))
+
+
+@lru_cache(maxsize=4)
+def _read(path: Path, version: tuple[int, ...]) -> Manifest:
+    """Most of a manifest is SQL and macros, so an extract is kept beside it for the next command."""
+    extract = path.with_name(f".{path.name}.healthlib")
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        kept = json.loads(extract.read_bytes())
+        if tuple(kept.pop("version")) == version:
+            return Manifest(**kept | {"nodes": {key: Node(**each) for key, each in dict(kept["nodes"]).items()}})
+    try:
+        manifest = _extract(json.loads(path.read_bytes()), path)
+    except OSError as error:
+        raise ConfigError(f"Cannot read {path}: {error.strerror}. Check the path and its permissions.") from None
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        raise ConfigError(
+            f"{path} is not a whole dbt manifest. If dbt is writing it, try again. Else run `dbt parse`."
+        ) from None
+    with suppress(OSError), tempfile.TemporaryDirectory(dir=path.parent) as folder:  # it may be read-only
+        draft = Path(folder, extract.name)
+        draft.write_text(json.dumps(asdict(manifest) | {"version": version}), encoding="utf-8")
+        draft.replace(extract)
+    return manifest
+
+
+def _extract(raw: Json, path: Path) -> Manifest:
+    about = raw["metadata"]
+    found = re.search(r"/manifest/v(\d+)\.json$", about["dbt_schema_version"])
+    if not found:
+        raise ConfigError(f"{path} is a file of dbt's, but not its manifest. Give target/manifest.json.")
+    if int(found[1]) not in VERSIONS:
+        remedy = "Upgrade healthlib." if int(found[1]) > VERSIONS[-1] else "Write it with dbt 1.6 or later."
+        raise ConfigError(
+            f"{path} is a manifest of version {found[1]}, and healthlib reads {VERSIONS[0]} to {VERSIONS[-1]}. {remedy}"
+        )
+    owners = {each["name"]: each["owner"] for each in (raw.get("groups") or {}).values()}
+    everything = {**raw["sources"], **raw["nodes"]}
+    nodes = {key: _node(each, owners) for key, each in sorted(everything.items()) if each["resource_type"] in _KINDS}
+    _apply_tests(raw, nodes)
+    exposures = {each["name"]: _parents(each) for _, each in sorted((raw.get("exposures") or {}).items())}
+    return Manifest(str(about.get("project_name")), str(about.get("adapter_type")), nodes, exposures)
+
+
+def _node(raw: Json, owners: Json) -> Node:
+    config, kind = raw.get("config") or {}, raw["resource_type"]
+    metas = [each or {} for each in (raw.get("source_meta"), config.get("meta"), raw.get("meta"))]
+    meta = {key: value for each in metas for key, value in each.items()}
+    ours = [each["healthlib"] for each in metas if each.get("healthlib") is not None]
+    name = f"{raw['source_name']}.{raw['name']}" if kind == "source" else raw["name"]
+    parts = raw.get("database"), raw["schema"], raw.get("identifier") or raw.get("alias") or raw["name"]
+    is_stored = raw.get("relation_name") and "external_location" not in meta
+    group = owners.get(raw.get("group") or "") or {}
+    unique_key = config.get("unique_key") if kind == "model" and config.get("materialized") == "incremental" else None
+    keys = {
+        "owner": _owner(meta.get("owner")) or _owner(group),
+        "time_column": _column(config.get("event_time")),
+        # With other strategies it names the batch that is replaced.
+        "key": _columns(unique_key) if config.get("incremental_strategy") == "merge" else None,
+        **(_freshness(raw) if kind == "source" else {}),
+    }
+    return Node(
+        composed(name if raw.get("version") is None else f"{name}_v{raw['version']}"),
+        kind,
+        raw["package_name"],
+        ".".join(part.strip('"`') for part in parts if part) if is_stored else None,
+        _parents(raw),
+        [composed(tag) for tag in dict.fromkeys([*(raw.get("tags") or ()), *(config.get("tags") or ())]) if tag],
+        {key: value for key, value in keys.items() if value},
+        {k: v for each in ours for k, v in each.items()} if all(isinstance(x, dict) for x in ours) else ours,
+    )
+
+
+def _parents(raw: Json) -> list[str]:
+    return list((raw.get("depends_on") or {}).get("nodes") or ())
+
+
+def _owner(given: object) -> str | None:
+    names = [given.get(key) for key in ("slack", "name")] if isinstance(given, dict) else [given]
+    return next((each for each in names if each and isinstance(each, str)), None)
+
+
+def _column(sql: object) -> str | None:
+    """The column, where dbt takes any expression."""
+    found = _COLUMN.fullmatch(sql.strip()) if isinstance(sql, str) else None
+    return found[1] or found[2] if found else None
+
+
+def _columns(given: object) -> list[str]:
+    found = [_column(each) for each in (given if isinstance(given, list) else [given])]
+    return list(filter(None, found)) if all(found) else []
+
+
+def _freshness(raw: Json) -> dict[str, Any]:
+    limits = (each for key in ("error_after", "warn_after") if (each := (raw.get("freshness") or {}).get(key)))
+    limit = next((f"{each['count']} {each['period']}" for each in limits if each["count"] and each["period"]), None)
+    column = _column(raw.get("loaded_at_field"))
+    if not limit or raw.get("loaded_at_query") or (raw.get("loaded_at_field") and not column):
+        return {}
+    return {"max_age": limit, "freshness_column": column, "freshness": None if column else "modified"}
+
+
+def _tests(raw: Json) -> Iterator[tuple[str, str, Json, list[str]]]:
+    """Those that hold for all rows: each with its node, its name, its arguments, and the nodes that it reads."""
+    sources = {(each["source_name"], each["name"]): key for key, each in raw["sources"].items()}
+    for _, test in sorted(raw["nodes"].items()):
+        if (about := test.get("test_metadata")) and not (test.get("config") or {}).get("where"):
+            source = _SOURCE.search(str(about["kwargs"].get("model")))
+            if node := test.get("attached_node") or (source and sources.get((source[1], source[2]))):
+                yield node, about["name"], about["kwargs"], _parents(test)
+
+
+def _apply_tests(raw: Json, nodes: dict[str, Node]) -> None:
+    unique: dict[str, list[list[str]]] = {}
+    filled = set()
+    for key, name, arguments, reads in (each for each in _tests(raw) if each[0] in nodes):
+        columns = _columns(arguments.get("combination_of_columns") or arguments.get("column_name"))
+        if columns and name in ("unique", "unique_combination_of_columns"):
+            unique.setdefault(key, []).append(columns)
+        elif columns and name == "not_null":
+            filled.add((key, columns[0]))
+        elif columns and name == "relationships" and (target := _column(arguments.get("field"))):
+            nodes[key].references[columns[0]] = [next((each for each in reads if each != key), key), target]
+    for key, candidates in unique.items():
+        # An empty key alerts, and `unique` alone lets a column such as email be empty.
+        named = [each for each in candidates if len(each) > 1 or _is_identifier(each[0])]
+        never_empty = [each for each in (*named, *candidates) if all((key, column) in filled for column in each)]
+        if best := never_empty or named * (len(named) == 1):
+            nodes[key].keys["key"] = best[0]
+
+
+def _is_identifier(column: str) -> bool:
+    return not {"id", "uuid", "key", "pk", "sk"}.isdisjoint(words(column)[-1:])

@@ -1,0 +1,184 @@
+"""The tables of a dbt project. What is wrong with one model is that table's problem, and costs no other."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from healthlib.config import patterns
+from healthlib.config.dbt import manifest, profiles
+from healthlib.config.dbt.manifest import Manifest, Node
+from healthlib.config.defaults import EMPTY, Keys, filled, fitted, layered
+from healthlib.config.explaining import explain, without_secrets
+from healthlib.config.resolved import DbtTable
+from healthlib.config.settings import Settings, SourceSettings, TableKeys, TableSettings
+from healthlib.errors import ConfigError, HealthlibError, SourceDownError, nearest
+from healthlib.model.tables import KeptShape
+
+SOURCE = "dbt"  # the name of the connection from profiles.yml
+
+
+@dataclass(frozen=True)
+class Project:
+    """The manifest and the connection, as they are now."""
+
+    manifest: Manifest
+    source: str
+    connection: SourceSettings
+    files: tuple[Path, ...]
+    problem: HealthlibError | None = None  # with the connection. The history can be read all the same
+
+
+def open_project(settings: Settings, folder: Path) -> Project:
+    assert settings.dbt
+    dbt, sources = settings.dbt, settings.sources
+    found = manifest.read(path := folder / Path(dbt.manifest).expanduser())
+    engine = profiles.engine_of(found.adapter)
+    if dbt.source:
+        if dbt.source not in sources:
+            raise ConfigError(f"dbt.source: there is no source '{dbt.source}'. {nearest(dbt.source, sources)}")
+        return Project(found, dbt.source, sources[dbt.source], (path,))
+    files, problem = profiles.files_of(dbt, path, folder), None
+    try:
+        own = profiles.connection(dbt, engine, *files, folder)
+    except ConfigError as error:
+        own, problem = SourceSettings.model_validate({engine.name: "unknown"}), SourceDownError(str(error))
+    if SOURCE in sources:
+        raise ConfigError(f"The source '{SOURCE}' is the connection in profiles.yml. Rename yours, or set dbt.source.")
+    return Project(found, SOURCE, own, (path, *files), problem)
+
+
+def tables_of(
+    project: Project,
+    settings: Settings,
+    defaults: Keys,
+    sections: Mapping[str, Keys],
+    shapes: Mapping[str, KeptShape],
+) -> dict[str, DbtTable]:
+    """`sections` is `[tables]`. Those that are not among the result are tables of their own."""
+    assert settings.dbt
+    nodes = project.manifest.nodes
+    apart = {
+        name for name, own in sections.items() if own.get("file") or own.get("source") not in (None, project.source)
+    }
+    names = _names(project.manifest, apart)
+    tags = {name: _tags(nodes[key], sections.get(name, {}), defaults) for key, name in names.items()}
+    usual = [name for key, name in names.items() if nodes[key].kind in ("model", "source")]
+    chosen = _matches(settings.dbt.select, tags, "dbt.select") if settings.dbt.select else set(usual)
+    chosen = chosen.union(sections) - _matches(settings.dbt.exclude, tags, "dbt.exclude")
+    watched = {key: name for key, name in names.items() if name in chosen}
+    exposures: dict[str, list[str]] = {}
+    for exposure, reads in project.manifest.exposures.items():
+        for name in _nearest_watched(reads, nodes, watched):
+            exposures.setdefault(name, []).append(exposure)
+    tables = {}
+    for key, name in watched.items():
+        node = nodes[key]
+        derived = {
+            "source": project.source,
+            "table": node.relation,
+            "tags": node.tags,
+            "upstream": _nearest_watched(node.parents, nodes, watched),
+            "exposures": exposures.get(name),
+            "references": {own: f"{watched[to]}.{at}" for own, (to, at) in node.references.items() if to in watched},
+            **node.keys,
+        }
+        if derived.get("freshness") == "modified" and project.connection.engine.modified != "table":
+            del derived["freshness"], derived["max_age"]  # dbt cannot tell that either
+        derived = {key: value for key, value in derived.items() if value}
+        tables[name] = _table(project, node, defaults, derived, sections.get(name, {}), shapes.get(name))
+    standing = {name for name, own in sections.items() if {"file", "source"} & {*own, *defaults}}
+    selected = (each for each in settings.dbt.select if each not in tags and not patterns.is_pattern(each))
+    for name in (each for each in (*sections, *selected) if each not in tables and each not in standing):
+        tables[name] = absent(project, defaults, name, sections.get(name))
+    return tables
+
+
+def _names(found: Manifest, taken: Collection[str]) -> dict[str, str]:
+    """A model that shares its name has its package in front, unless it is the project's own."""
+    stored = {key: node for key, node in found.nodes.items() if node.relation}
+    counts = Counter(node.name for node in stored.values())
+    return {
+        key: f"{node.package}.{node.name}"
+        if node.name in taken or (counts[node.name] > 1 and node.package != found.project)
+        else node.name
+        for key, node in stored.items()
+    }
+
+
+def _tags(node: Node, own: Keys, defaults: Keys) -> list[str]:
+    meta = node.meta if isinstance(node.meta, dict) else {}
+    tags = layered(defaults, {"tags": node.tags} if node.tags else {}, meta, own).get("tags") or []
+    return [str(each) for each in (tags if isinstance(tags, list) else [tags])]
+
+
+def _matches(wanted: Iterable[str], tags: patterns.Tagged, where: str) -> set[str]:
+    """A plain name may be that of a model that has been deleted."""
+    sought = (each for each in wanted if patterns.is_pattern(each) or each in tags)
+    return {name for each in sought for name in patterns.required(each, tags, where)}
+
+
+def _nearest_watched(start: Iterable[str], nodes: Mapping[str, Node], watched: Mapping[str, str]) -> list[str]:
+    """Lineage goes on through what is ephemeral or not selected."""
+    seen, waiting = set(), list(start)
+    while waiting:
+        if (key := waiting.pop()) not in seen and key in nodes:
+            seen.add(key)
+            waiting += [] if key in watched else nodes[key].parents
+    return sorted(watched[key] for key in seen if key in watched)
+
+
+def _table(project: Project, node: Node, defaults: Keys, derived: Keys, own: Keys, shape: KeptShape | None) -> DbtTable:
+    meta, problem = _meta(node)
+    written = layered(meta, own)
+    given = layered(defaults, derived, written)
+    if "references" not in written and given.get("columns"):
+        listed = {each.casefold() for each in TableKeys.model_validate({"columns": given["columns"]}).columns}
+        given["references"] = {key: x for key, x in given.get("references", {}).items() if key.casefold() in listed}
+    # A section that names its source is complete, as it would be without dbt.
+    is_open = "source" not in own and given.get("profile") is not False
+    decided = {key: given[key] for key in KeptShape.KEYS if key in given}
+    shape = shape if is_open and shape and shape.basis == KeptShape.basis_of(decided) else None
+    keys = fitted(filled({**(shape.keys if shape else {}), **given}), {} if is_open else written)
+    try:
+        table: TableKeys = TableSettings.model_validate(keys)
+    except ValidationError as error:
+        problem = problem or f"Its settings do not fit together{explain(error, TableSettings)}"
+        table = TableKeys.model_validate(fitted(keys, {}) | {"file": None, "source": project.source, "table": None})
+    return DbtTable.model_construct(
+        **dict(table),
+        from_dbt=True,
+        undecided=decided if is_open and not (shape and shape.is_final) else None,
+        problem=ConfigError(without_secrets(problem)) if problem else project.problem,
+    )
+
+
+def _meta(node: Node) -> tuple[Keys, str | None]:
+    """Its valid keys stay in force, as `private` and `keep_values` decide what the history may hold."""
+    if not isinstance(node.meta, dict):
+        return {}, "Its meta.healthlib in dbt must hold keys, such as `time_column: created_at`. Correct it."
+    meta = {key: EMPTY if value is None else value for key, value in node.meta.items()}
+    try:
+        TableKeys.model_validate(filled(meta))
+    except ValidationError as error:
+        wrong = {each["loc"][0] for each in error.errors()}
+        valid = {key: value for key, value in meta.items() if key not in wrong}
+        return valid, f"Its meta.healthlib in dbt is wrong: {explain(error, TableKeys)}"
+    return meta, None
+
+
+def absent(project: Project, defaults: Keys, name: str, own: Keys | None = None) -> DbtTable:
+    """A model may be deleted while the config still names it, and that must not stop the watch on the others."""
+    known, remove = [node.name for node in project.manifest.nodes.values() if node.relation], f"remove --table {name}"
+    problem = (
+        f"The config names '{name}', which [dbt] does not select. Select it, or run `healthlib {remove}`."
+        if name in known
+        else f"The config names '{name}', and dbt has no such table or view. {nearest(name, known)} "
+        f"If it is gone, run `healthlib {remove}`."
+    )
+    kept = ("private", "keep_values", "tags", "notify", "webhook_env", "owner")
+    table = TableKeys.model_validate(filled({key: x for key, x in (defaults | (own or {})).items() if key in kept}))
+    keys: Keys = dict(table) | {"source": project.source}
+    return DbtTable.model_construct(**keys, from_dbt=True, is_absent=True, problem=ConfigError(problem))
