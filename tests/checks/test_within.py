@@ -187,8 +187,9 @@ def test_a_second_segment_is_told_and_one_that_is_no_longer_watched_closes(proje
     def morning(last, extra="", **since):
         days = [sales(number) for number in range(last + 1)]
         for country, first in since.items():
-            days[first:] = map(where(country, "amount", lambda amount: amount * 100), days[first:])
-        project.watch(pd.concat(days), f'ignore = ["*.max", "*.spread"]\n{extra}')
+            change = (lambda amount: amount * 30) if country == "PT" else (lambda amount: amount / 15)
+            days[first:] = map(where(country, "amount", change), days[first:])
+        project.watch(pd.concat(days), f'ignore = ["*.min", "*.max", "*.spread"]\n{extra}')
         return project.alert(last).code
 
     assert [morning(39), morning(40, PT=40), morning(41, PT=40, NL=41)] == [0, 1, 1]
