@@ -47,7 +47,7 @@ class HistoryError(HealthlibError):
 
 
 class DeliveryError(HealthlibError):
-    """Slack did not accept a message."""
+    """A channel did not accept a message."""
 
 
 def nearest(name: str, known: Iterable[str]) -> str:

@@ -22,6 +22,7 @@ COMMANDS = (
     "history",
     "backtest",
     "alert",
+    "digest",
     "rows",
     "check",
     "dashboard",

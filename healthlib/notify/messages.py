@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Literal, Protocol
 
 from healthlib import phrases
 
@@ -21,6 +21,8 @@ class Message:
     notes: Sequence[str] = ()
     link: str | None = None
     owners: Sequence[str] = ()
+    tone: Literal["failure", "success", "info"] = "failure"
+    pages: Sequence[str] = ()  # the keys of the pages that it opens or, as a success, resolves
 
     @property
     def headline(self) -> str:
@@ -45,7 +47,19 @@ class Channel(Protocol):
 
     @property
     def name(self) -> str:
-        """What the config calls it. It is shown and stored, so it is never a secret."""
+        """The variable that holds its URL. It is shown, so it is never a secret."""
+
+    @property
+    def key(self) -> str:
+        """What the history calls it."""
+
+    @property
+    def title(self) -> str:
+        """What people call it."""
+
+    @property
+    def is_pager(self) -> bool:
+        """Whether a message opens a page, which stays open until it is resolved."""
 
     @property
     def problem(self) -> str | None:

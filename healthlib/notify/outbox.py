@@ -15,11 +15,12 @@ from healthlib.model.days import DayRange, local_day
 from healthlib.model.records import Record
 from healthlib.model.tables import Spend
 from healthlib.model.verdicts import Verdict
-from healthlib.notify import format1
+from healthlib.notify import channels, format1
 from healthlib.notify.holding import obey
 from healthlib.notify.messages import Channel
+from healthlib.notify.paging import pages_of
 from healthlib.notify.records import Delivery, Waiting
-from healthlib.notify.routing import Outgoing, compose
+from healthlib.notify.routing import Outgoing, address, compose
 from healthlib.notify.web import RefusedError
 
 KEPT = timedelta(days=366)  # delivered messages and billed bytes
@@ -77,24 +78,31 @@ def plan(
     incidents: dict[tuple[str, str], list[Waiting]] = {}
     for each in waiting:
         incidents.setdefault((each.table, each.event.incident.key), []).append(each)
+    heard: dict[tuple[str, str], set[str]] = {}
+    for delivery in history.read([Delivery], list({table for table, _ in incidents})).of(Delivery) if incidents else ():
+        for about in delivery.incidents.items():
+            heard.setdefault(about, set()).add(delivery.channel)
+    in_force = [
+        each for each in records.of(Mute) if each.until >= local_day(now, config.tables.get(each.table, config).zone)
+    ]
+    configured, muted = set(channels.known(config)), {each.table for each in in_force if not each.check}
     kept: list[Waiting] = []
     for (table, key), group in incidents.items():
         is_open = key in open_incidents and not any(each.event.incident.closed_at for each in group)
-        if not is_open and _is_stale(group, now):
-            continue
-        today = local_day(now, config.tables.get(table, config).zone)
-        mutes = [mute for mute in records.of(Mute, table) if mute.until >= today]
-        kept += obey(group, mutes, [each for each in wrong_now if is_open and each.table == table], is_open)
+        mutes = [each for each in in_force if each.table == table]
+        wrong = [each for each in wrong_now if is_open and each.table == table]
+        copies = address(group, config, configured, heard.get((table, key), ()), muted)
+        for channel in {each.channel for each in copies}:
+            own = [each for each in copies if each.channel == channel]
+            left_over = obey(own, mutes, wrong, is_open) if is_open or not _is_stale(own, now) else []
+            for each in (each for each in own if each.key not in {one.key for one in left_over}):
+                log.info("Dropped the message that %s %s, as it is no longer news.", table, each.event.news)
+            kept += left_over
     kept.sort(key=lambda each: each.key)
 
-    ready = [each for each in kept if not each.held]
-    gone = list({each.table for each in ready} - config.tables.keys())
-    deliveries = sorted(history.read([Delivery], gone).of(Delivery), key=lambda each: each.sent_at) if gone else []
     before, after = {each.key: each for each in stored}, {each.key for each in kept}
-    for each in (each for each in waiting if each.key not in after):
-        log.info("Dropped the message that %s %s, as it is no longer news.", each.table, each.event.news)
     return Plan(
-        list(compose(ready, config, {each.table: each.channel for each in deliveries})),
+        list(compose([each for each in kept if not each.held], config)),
         [*(each for each in kept if before.get(each.key) != each), *(one for one in left if one.created_at > long_ago)],
         [*(each for each in stored if each.key not in after), *worded, *records.of(Delivery), *records.of(Spend)],
     )
@@ -104,23 +112,24 @@ def send(messages: Sequence[Outgoing], history: History, now: datetime) -> Sendi
     """Each is marked as soon as its channel has taken it. The caller holds `history.exclusive()`."""
     result = Sending()
     # What follows a failure waits too: a closing must not overtake its opening.
-    stuck: dict[Channel | str, str] = {}
+    stuck: dict[tuple[Channel, str | None], str] = {}  # a whole channel, or one table on it
     for message in messages:
         channel, tables = message.channel, message.tables
-        error = stuck.get(channel) or next((stuck[table] for table in tables if table in stuck), None)
+        error = next(filter(None, (stuck.get((channel, table)) for table in (None, *tables))), None)
+        draft = replace(message.draft, pages=pages_of(message, history)) if channel.is_pager else message.draft
         try:
-            text = "" if error else channel.send(message.draft)
+            text = "" if error else channel.send(draft)
         except RefusedError as refusal:
             error = str(refusal)
         except DeliveryError as failure:
-            error = stuck[channel] = str(failure)
+            error = stuck[channel, None] = str(failure)
         if error:
             log.info("Not sent to %s (%s, %s): %s", channel.name, message.news, ", ".join(tables), error)
-            stuck |= dict.fromkeys(tables, error)
+            stuck |= {(channel, table): error for table in tables}
             result.unsent += [replace(each, error=error, printed=False) for each in message.about]
             continue
         log.info("Sent to %s (%s, %s).", channel.name, message.news, ", ".join(tables))
-        history.write([_delivery(each, text, channel, now) for each in message.about], delete=message.about)
+        history.write([_delivery(each, text, draft.pages, now) for each in message.about], delete=message.about)
         result.sent.append(message)
     return result
 
@@ -130,6 +139,7 @@ def _is_stale(group: Sequence[Waiting], now: datetime) -> bool:
     return all(each.printed for each in group) and now - group[0].created_at > KEPT_WITHOUT_CHANNEL
 
 
-def _delivery(waiting: Waiting, text: str, channel: Channel, now: datetime) -> Delivery:
+def _delivery(waiting: Waiting, text: str, pages: Sequence[str], now: datetime) -> Delivery:
     table, event = waiting.table, waiting.event
-    return Delivery(waiting.key, now.date(), now, event.news, {table: event.incident.key}, text, table, channel.name)
+    about = {table: event.incident.key}
+    return Delivery(waiting.key, now.date(), now, event.news, about, text, table, waiting.channel, tuple(pages))

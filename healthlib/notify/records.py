@@ -10,7 +10,7 @@ from healthlib.incidents.transitions import Event
 
 @dataclass(frozen=True)
 class Waiting:
-    """An event that people have not heard of yet. It is worded and addressed only when it is sent."""
+    """An event that a channel has not taken yet. Each run addresses it afresh, and it is worded when it is sent."""
 
     KIND: ClassVar[str] = "event"
     day: ClassVar[None] = None
@@ -21,6 +21,8 @@ class Waiting:
     held: bool = False  # by a mute, or since one ended, until its findings are seen again
     printed: bool = False  # no channel was set up, so it went to the terminal instead
     error: str | None = None
+    channel: str = ""
+    audience: tuple[str, ...] = ()  # every channel that was given a copy. Those with none left have had it
 
     @property
     def table(self) -> str:
@@ -41,6 +43,7 @@ class Delivery:
     preview: str  # the text that was taken
     table: str = ""
     channel: str = ""
+    pages: tuple[str, ...] = ()  # the keys of those that it opened or resolved
 
 
 @dataclass(frozen=True)

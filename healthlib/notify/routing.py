@@ -2,15 +2,15 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 from healthlib.config import Config
 from healthlib.incidents.records import MessageKind
+from healthlib.notify import channels
 from healthlib.notify.messages import Channel, Message
 from healthlib.notify.records import Waiting
-from healthlib.notify.slack import Webhook
 from healthlib.notify.web import url_in
 from healthlib.notify.wording import digest_of, message_of, shared_failure
 
@@ -35,12 +35,38 @@ class Outgoing:
         return [each.table for each in self.about]
 
 
-def channel_of(table: str, config: Config, last_used: str = "") -> Channel:
-    """A table that has left the config keeps the channel that it `last_used`, while that works."""
-    settings = config.settings.slack
-    if table in config.tables:
-        return Webhook(config.tables[table].webhook_env or settings.webhook_env, settings.timeout)
-    return Webhook(last_used if last_used and url_in(last_used) else settings.webhook_env, settings.timeout)
+def address(
+    waiting: Sequence[Waiting], config: Config, known: set[str], heard: Collection[str], muted: Collection[str]
+) -> list[Waiting]:
+    """One incident's events, with a copy for each of today's channels that has not had it.
+
+    Of the `known` channels, those that have `heard` of the incident hear of its end too.
+    A table that is `muted` does not bring its channels to another table's incident.
+    """
+    listening, copies = set(heard), []
+    for _, found in groupby(waiting, lambda each: each.key.partition("/")[0]):
+        same = list(found)
+        first, event = same[0], same[0].event
+        affected = [name for name in event.affected if name not in muted]
+        tables = [name for name in (first.table, *affected) if name in config.tables]
+        wanted = {channel.key for channel in channels.served(config, tables)}
+        if first.table not in config.tables:  # it keeps its channels, while they work
+            used = {*heard, *(each.channel for each in waiting)}
+            wanted |= {name for name in used if name in known or url_in(name)}
+            wanted = wanted or {channels.slack(config).key} & known
+        if event.news is MessageKind.RECOVERED:
+            wanted |= listening & known
+        listening |= wanted
+        done = set(first.audience) - {each.channel for each in same}
+        audience = tuple(sorted(done | wanted))
+        for name in sorted(wanted - done):
+            own = [each for each in same if each.channel == name] or [
+                replace(each, key=f"{each.key}/{name}", channel=name, error=None)
+                for each in same
+                if each.channel == first.channel
+            ]
+            copies += [replace(each, audience=audience) for each in own]
+    return copies
 
 
 def is_set_up(config: Config) -> bool:
@@ -48,34 +74,36 @@ def is_set_up(config: Config) -> bool:
     settings = config.settings.slack
     return bool(
         (settings.model_fields_set & {"webhook_env", "heartbeat_env"} and settings.webhook_env != DEMO_WEBHOOK)
-        or any(table.webhook_env for table in config.tables.values())
+        or any(table.webhook_env or table.notify for table in config.tables.values())
         or settings.webhook_env in os.environ  # a scheduler passes a missing secret as an empty variable
         or url_in(settings.heartbeat_env)
     )
 
 
-def compose(waiting: Sequence[Waiting], config: Config, last_used: Mapping[str, str]) -> Iterator[Outgoing]:
+def compose(waiting: Sequence[Waiting], config: Config) -> Iterator[Outgoing]:
     """A message for each event, except that tables which share a failure share a message."""
+    known = channels.known(config)
     for together in _rounds(waiting):
-        channels: dict[tuple[Channel, MessageKind], dict[object, list[Waiting]]] = {}
+        alike: dict[tuple[Channel, MessageKind], dict[object, list[Waiting]]] = {}
         for each in together:
-            channel = channel_of(each.table, config, last_used.get(each.table, ""))
-            groups = channels.setdefault((channel, each.event.news), {})
+            channel = known.get(each.channel) or channels.slack(config, each.channel)
+            groups = alike.setdefault((channel, each.event.news), {})
             groups.setdefault(shared_failure(each.event) or (each.table,), []).append(each)
-        for (channel, _), groups in channels.items():
+        for (channel, news), groups in alike.items():
             merged = [[each for group in groups.values() for each in group]]
             for group in merged if len(groups) > MAX_SEPARATE else groups.values():
                 events = [each.event for each in group]
                 draft = message_of(events[0], config) if len(events) == 1 else digest_of(events, config)
-                yield Outgoing(channel, draft, group)
+                is_over = news is MessageKind.RECOVERED
+                yield Outgoing(channel, replace(draft, tone="success" if is_over else "failure"), group)
 
 
 def _rounds(waiting: Sequence[Waiting]) -> Iterator[list[Waiting]]:
-    """The events of one run, with no table twice, so that sharing a message never changes a table's order."""
+    """The events of one run, with no table twice for a channel, so that sharing a message keeps a table's order."""
     for _, run in groupby(waiting, lambda each: each.created_at):
-        seen: Counter[str] = Counter()
+        seen: Counter[tuple[str, str]] = Counter()
         rounds: dict[int, list[Waiting]] = {}
         for each in run:
-            rounds.setdefault(seen[each.table], []).append(each)
-            seen[each.table] += 1
+            rounds.setdefault(seen[each.channel, each.table], []).append(each)
+            seen[each.channel, each.table] += 1
         yield from rounds.values()

@@ -33,6 +33,12 @@ _last_sent: dict[str, float] = {}
 class Webhook:
     name: str  # of the variable that holds its URL
     timeout: timedelta = field(compare=False)
+    title = "Slack"
+    is_pager = False
+
+    @property
+    def key(self) -> str:
+        return self.name
 
     @property
     def problem(self) -> str | None:

@@ -3,15 +3,18 @@
 import os
 import re
 import threading
+from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any
+from typing import Any, TypeVar
 
 import requests
 from urllib3.exceptions import ConnectTimeoutError, ProxyError
 
 from healthlib.errors import DeliveryError
+
+T = TypeVar("T")
 
 
 class RefusedError(DeliveryError):
@@ -51,23 +54,27 @@ def problem_with(variable: str) -> str | None:
     return f"${variable} {state}. Set it to the full address."
 
 
+def within(seconds: float, work: Callable[[], T]) -> T:
+    """Raises TimeoutError after that long. A socket's own timeout starts again with each byte."""
+    result: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            result.set_result(work())
+        except Exception as error:
+            result.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()  # a daemon does not keep the process from ending
+    return result.result(seconds)
+
+
 def request(who: str, variable: str, timeout: timedelta, payload: dict[str, Any] | None = None) -> Answer:
     """A POST of the payload, or a GET. It takes `timeout` at most, from looking up the host to the last byte."""
     if problem := problem_with(variable):
         raise DeliveryError(problem)
     url, seconds = url_in(variable), timeout.total_seconds()
-    answer: Future[Answer] = Future()
-
-    def ask() -> None:
-        try:
-            answer.set_result(_exchange(url, seconds, payload))
-        except Exception as error:
-            answer.set_exception(error)
-
-    # The timeout of `requests` starts again with each byte. A daemon does not keep the process from ending.
-    threading.Thread(target=ask, daemon=True).start()
     try:
-        return answer.result(seconds)
+        return within(seconds, lambda: _exchange(url, seconds, payload))
     except (TimeoutError, requests.Timeout):
         raise DeliveryError(f"{who} did not answer within {seconds:g} s.") from None
     except (OSError, ValueError) as error:

@@ -17,7 +17,8 @@ from healthlib.model.catalogue import METRICS
 from healthlib.model.days import DAY, DayRange
 from healthlib.model.profiles import TIMES
 from healthlib.model.tables import TableState
-from healthlib.notify.routing import channel_of, is_set_up
+from healthlib.notify import channels
+from healthlib.notify.routing import is_set_up
 from healthlib.notify.web import problem_with, url_in
 from healthlib.profiling.day_sql import rows_of
 from healthlib.profiling.profiler import Profiler
@@ -156,15 +157,22 @@ def _history(monitor: Monitor) -> Remark:
 
 def _variables(config: Config, tables: Sequence[Table]) -> Iterator[Remark]:
     heartbeat, ai = config.settings.slack.heartbeat_env, config.settings.ai
-    webhooks = dict.fromkeys(channel_of(table.name, config).name for table in tables)
-    for variable in [*webhooks, *([heartbeat] if url_in(heartbeat) else [])]:
-        subject = "slack" if variable in webhooks else "heartbeat"
+    others, used = channels.others(config), channels.served(config, config.tables)
+    served = channels.served(config, [table.name for table in tables])
+    variables = [
+        ("slack" if each not in others.values() else f"notify.{each.title}", each.name, each.problem) for each in served
+    ]
+    variables += [("heartbeat", heartbeat, problem_with(heartbeat))] if url_in(heartbeat) else []
+    for subject, variable, problem in variables:
         if not url_in(variable):
             outcome = "`healthlib alert` would exit 2" if is_set_up(config) else "no alert would be sent"
             yield Remark("warning", subject, f"${variable} is not set, so {outcome}.")
-        elif problem := problem_with(variable):
+        elif problem:
             yield Remark("error", subject, problem)
         else:
             yield Remark("ok", subject, f"${variable} holds a URL. Nothing was sent to it.")
+    for name in (name for name, each in others.items() if each not in used):
+        advice = "That name is the Slack webhook's." if name == channels.SLACK else "Name it in a table's notify."
+        yield Remark("warning", f"notify.{name}", f"No table uses it. {advice}")
     if ai and ai.api_key_env and not os.environ.get(ai.api_key_env):
         yield Remark("warning", "ai", f"${ai.api_key_env} is not set, so `healthlib suggest --ai` would fail.")

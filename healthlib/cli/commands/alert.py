@@ -29,25 +29,30 @@ def alert(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Show the messages; send none, change no incident.")
     ] = False,
-    test: Annotated[bool, typer.Option("--test", help="Send a test message to each webhook, and stop.")] = False,
+    test: Annotated[bool, typer.Option("--test", help="Send a test message to each channel, and stop.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Profile what is due, judge it, and tell Slack.
+    """Profile what is due, judge it, and tell Slack or other channels.
 
     Exits 0 when all is healthy, 1 while a finding is open, and 2 when the monitor could not do its job.
 
     Example: healthlib alert --dry-run
     """
-    from healthlib.config import load
+    from healthlib.config import config_path, load
+    from healthlib.notify.channels import titles
     from healthlib.notify.routing import is_set_up
     from healthlib.tasks.alert import alerting
     from healthlib.tasks.context import Monitor
 
     if test:
-        variables = alerting.send_test(load(config), tables)
-        return (
-            say_json({"tested": variables}) if as_json else say(f"Slack accepted a test on ${', $'.join(variables)}.")
-        )
+        took, problems = alerting.send_test(load(config), tables)
+        if as_json:
+            say_json({"tested": [each.name for each in took], "problems": problems})
+        elif took:
+            say(f"{titles(took)} accepted a test on ${', $'.join(each.name for each in took)}.")
+        for problem in problems:
+            warn(f"Error: {problem}")
+        raise typer.Exit(alerting.FAILURE if problems else 0)
     loaded = None
     try:
         loaded = load(config)
@@ -56,8 +61,8 @@ def alert(
             report = alerting.alert(monitor, tables, dry_run, report_progress)
     except HealthlibError as error:
         mistyped = loaded and loaded.tables and isinstance(error, ConfigError)  # an argument, so someone is watching
-        if not dry_run and not mistyped and alerting.tell_of_failure(error, loaded):
-            warn("This failure was sent to Slack:")
+        if not dry_run and not mistyped and (took := alerting.tell_of_failure(error, loaded, config_path(config))):
+            warn(f"This failure was sent to {titles(took)}:")
         raise
     if as_json:
         say_json(_as_json(report, monitor))
@@ -76,6 +81,7 @@ def alert(
 
 def _print(report: "AlertReport", dry_run: bool, is_set_up: bool) -> None:
     from healthlib.checks.ranking import distinct
+    from healthlib.notify.channels import titles
 
     for summary in report.judged.summaries:
         found = distinct(
@@ -98,9 +104,10 @@ def _print(report: "AlertReport", dry_run: bool, is_set_up: bool) -> None:
         for message in report.messages:
             say(f"\nTo ${message.channel.name}:\n{indent(message.draft.preview, '  ')}")
     elif report.sending.sent:
-        say(f"Sent {phrases.plural(len(report.sending.sent), 'message')} to Slack.")
+        sent = report.sending.sent
+        say(f"Sent {phrases.plural(len(sent), 'message')} to {titles(each.channel for each in sent)}.")
     elif report.judged.notifying and is_set_up and not report.problems:
-        say("This was already sent to Slack.")
+        say("This was already sent.")
 
 
 def _as_json(report: "AlertReport", monitor: "Monitor") -> dict[str, object]:
@@ -117,7 +124,13 @@ def _as_json(report: "AlertReport", monitor: "Monitor") -> dict[str, object]:
             for each in report.judged.summaries
         ],
         "messages": [
-            {"news": each.news, "tables": each.tables, "text": each.draft.preview, "sent": each in report.sending.sent}
+            {
+                "news": each.news,
+                "tables": each.tables,
+                "channel": each.channel.name,
+                "text": each.draft.preview,
+                "sent": each in report.sending.sent,
+            }
             for each in report.messages
         ],
         "notices": [

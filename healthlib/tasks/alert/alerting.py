@@ -1,17 +1,19 @@
 """One run of the alert command: profile what is due, judge it, store what is to be said, and say it."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from healthlib.config import Config
 from healthlib.config.settings import SlackSettings
 from healthlib.errors import DeliveryError, HealthlibError
 from healthlib.history.findings import findings_to_store
-from healthlib.notify import outbox, slack, web
+from healthlib.notify import channels, outbox, web
 from healthlib.notify.messages import MAX_LINES, Channel, Message
+from healthlib.notify.paging import page_key
 from healthlib.notify.records import Run
-from healthlib.notify.routing import Outgoing, channel_of, is_set_up
+from healthlib.notify.routing import Outgoing, is_set_up
 from healthlib.tasks.alert.incidents import Judged, judge_tables
 from healthlib.tasks.context import Monitor
 from healthlib.tasks.measure import measuring
@@ -67,7 +69,7 @@ def alert(
 
 def _undelivered(sending: outbox.Sending, tables: Sequence[str], config: Config) -> list[str]:
     """A channel that cannot be used is a problem on a quiet day too, as the next alert would not arrive."""
-    found = [*(each.error for each in sending.unsent), *(channel.problem for channel in _channels(tables, config))]
+    found = [*(each.error for each in sending.unsent), *(each.problem for each in channels.served(config, tables))]
     stored = " What is unsent is stored, and the next run will send it." if sending.unsent else ""
     return [reasons + stored] if (reasons := " ".join(dict.fromkeys(filter(None, found)))) else []
 
@@ -81,31 +83,29 @@ def _heartbeat(settings: SlackSettings) -> list[str]:
     return []
 
 
-def _channels(tables: Sequence[str], config: Config) -> dict[Channel, list[str]]:
-    """Each with the tables that it serves."""
-    served: dict[Channel, list[str]] = {}
-    for table in tables:
-        served.setdefault(channel_of(table, config), []).append(table)
-    return served or {channel_of("", config): []}
+def tell_of_failure(error: HealthlibError, config: Config | None, path: Path) -> list[Channel]:
+    """Try to tell every channel that the monitor itself is broken, without the history. Returns those that took it."""
+    if config:
+        targets = list(dict.fromkeys([channels.slack(config), *channels.served(config, config.tables)]))
+    else:
+        targets = channels.named_in(path)
+    owners = [config.settings.slack.owner] if config and config.settings.slack.owner else []
+    title, context = "healthlib could not run", "Tables are not being checked."
+    draft = Message(title, context, notes=[str(error)], owners=owners, pages=[page_key(str(path))])
+    return channels.send_each((each, draft) for each in targets)[0]
 
 
-def tell_of_failure(error: HealthlibError, config: Config | None) -> bool:
-    """Try to tell Slack that the monitor itself is broken, without the history. Returns whether Slack accepted."""
-    settings = config.settings.slack if config else SlackSettings()
-    owners = [settings.owner] if settings.owner else []
-    draft = Message("healthlib could not run", "Tables are not being checked.", notes=[str(error)], owners=owners)
-    with suppress(DeliveryError):
-        slack.Webhook(settings.webhook_env, settings.timeout).send(draft)
-        return True
-    return False
+def send_test(config: Config, names: Sequence[str] | None = None) -> tuple[list[Channel], list[str]]:
+    """Send a test to each channel. Returns those that took it, and why the others did not."""
+    served = channels.served(config, [table.name for table in config.select(names)] if names else config.tables)
+    if not names:  # also those that no table uses yet
+        served |= {each: [] for each in channels.others(config).values() if each not in served}
 
+    def draft(tables: Sequence[str]) -> Message:
+        context = "Alerts for these tables will arrive here." if tables else "No table uses this channel yet."
+        shown, link = tables[:MAX_LINES], config.settings.dashboard_url
+        return Message("A test from healthlib", context, shown, len(tables) - len(shown), link=link, tone="info")
 
-def send_test(config: Config, names: Sequence[str] | None = None) -> list[str]:
-    """Post a test to each webhook in use. Returns their variables."""
-    tables = list(config.tables) if not names else [table.name for table in config.select(names)]
-    channels = _channels(tables, config)
-    for channel, served in channels.items():
-        title, context = "A test from healthlib", "Alerts for these tables will arrive here."
-        shown = served[:MAX_LINES]
-        channel.send(Message(title, context, shown, len(served) - len(shown), link=config.settings.dashboard_url))
-    return [channel.name for channel in channels]
+    return channels.send_each(
+        (each, draft(tables)) for each, tables in (served or {channels.slack(config): []}).items()
+    )

@@ -1,20 +1,21 @@
 """The overview: every table, worst first."""
 
 from collections import Counter
+from collections.abc import Sequence
 from datetime import date, datetime
 
 import streamlit as st
 
 from healthlib import phrases
-from healthlib.model.days import DAY, DayRange, Period
+from healthlib.model.days import DayRange, Period
 from healthlib.model.verdicts import Status
+from healthlib.tasks.digest.gathering import RUN_OVERDUE
 from healthlib.tasks.status import STRIP_DAYS, Health, Overview, Summary, TableStatus
 from healthlib.ui.frame import Visit
 from healthlib.ui.parts import badges, links, text
 from healthlib.ui.parts.text import Html, tag
 
 REDRAW_SECONDS = 60  # a page that is left open must not go on showing yesterday's green
-RUN_OVERDUE = DAY * 1.25
 
 _HEADER = ("Status", "Table", "Freshness", "Rows")
 _KEY = {"ok": "healthy", "alert": "finding", "error": "error", "learning": "learning", "unknown": "not judged"}
@@ -97,13 +98,14 @@ def _row(status: TableStatus, now: datetime) -> Html:
         if lead and summary and summary.finding_count > 1
         else []
     )
-    remarks += [f"{mute.check or 'Slack'} muted through {mute.until}" for mute in status.mutes]
+    remarks += [f"{mute.check or 'Alerts'} muted through {mute.until}" for mute in status.mutes]
     about = tag(
         "div",
         "",
         tag("a", "hl-link hl-name", name, href=links.url("Table", table=name, **focus)),
         tag("p", "hl-line", text.sentence(phrases.shorten(status.reason, 300))),
         tag("small", "", " · ".join(remarks)),
+        *_notices(summary.notices if summary else ()),
     )
     words, remark, late = badges.freshness(status)
     fresh = tag("div", "", tag("span", "hl-late" * late, words), tag("small", "", remark))
@@ -113,6 +115,13 @@ def _row(status: TableStatus, now: datetime) -> Html:
         days = DayRange.ending(max([status.table.last_due_day(now), *summary.strip]), STRIP_DAYS, status.table.step)
         cells += [_sparkline(summary.rows, status.table.step), _strip(summary, days)]
     return tag("div", "hl-row", *cells)
+
+
+def _notices(notices: Sequence[str]) -> list[Html]:
+    """In small print, as they are no faults. All but the first are folded away."""
+    lines = [tag("small", "", f"Notice: {each}") for each in notices]
+    more = tag("summary", "hl-quiet", phrases.plural(len(lines) - 1, "more notice"))
+    return [lines[0], tag("details", "", more, *lines[1:])] if len(lines) > 1 else lines
 
 
 def _sparkline(rows: dict[date, int], period: Period) -> Html:

@@ -1,0 +1,28 @@
+"""Which page a message opens or resolves. Tables that share a message share a page, until the last has recovered."""
+
+from hashlib import sha256
+
+from healthlib.history import History
+from healthlib.incidents.records import MessageKind
+from healthlib.notify.records import Delivery
+from healthlib.notify.routing import Outgoing
+
+
+def page_key(about: object) -> str:
+    return f"healthlib-{sha256(repr(about).encode()).hexdigest()[:32]}"
+
+
+def pages_of(message: Outgoing, history: History) -> list[str]:
+    about = {(each.table, each.event.incident.key) for each in message.about}
+    if message.news is not MessageKind.RECOVERED:
+        return [page_key(sorted(about))]
+    # The keys are read back, as a table may have been renamed since.
+    opened: dict[str, set[tuple[str, str]]] = {}
+    over = set(about)
+    for each in (each for each in history.get(Delivery) if each.channel == message.channel.key):
+        if each.news is MessageKind.RECOVERED:
+            over |= each.incidents.items()
+        else:
+            for key in each.pages:
+                opened.setdefault(key, set()).update(each.incidents.items())
+    return [key for key, incidents in opened.items() if incidents & about and incidents <= over]

@@ -1,0 +1,1 @@
+"""The daily or weekly summary."""

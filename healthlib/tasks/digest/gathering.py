@@ -1,0 +1,95 @@
+"""What a digest tells of each table, from the history alone."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date, datetime
+
+from healthlib import phrases
+from healthlib.history import Records
+from healthlib.incidents.records import AlertState, Ending, Incident
+from healthlib.model.days import DAY, DayRange, runs
+from healthlib.model.verdicts import Label
+from healthlib.notify.records import Run
+from healthlib.tasks.context import Monitor
+from healthlib.tasks.status import Health, TableStatus, overview
+
+RUN_OVERDUE = DAY * 1.25
+
+
+@dataclass(frozen=True)
+class Open:
+    since: date  # the first bad day
+    opened_at: datetime
+    message: str
+    cause: str | None  # the upstream table that explains it
+    muted_until: date | None  # if every finding is muted
+
+
+@dataclass(frozen=True)
+class Closed:
+    first: date
+    last: date
+    ending: Ending
+
+
+@dataclass(frozen=True)
+class TableNews:
+    table: str
+    open: Open | None
+    closed: list[Closed]
+    unrepaired: list[DayRange]
+    unchecked: str | None  # why nothing recent is known
+    warning: str | None  # a finding that has no incident
+    notices: Sequence[str]
+
+
+def gather(monitor: Monitor, names: Sequence[str] | None, days: int) -> tuple[list[TableNews], str | None]:
+    """Each table's news, and what is wrong with the monitor itself."""
+    now, seen = monitor.now(), overview(monitor, names)
+    records = monitor.history.read([AlertState, Incident, Label], [each.table.name for each in seen.tables])
+    return [_news(each, records, now - DAY * days, now) for each in seen.tables], _lapse(seen.last_run, now)
+
+
+def _news(status: TableStatus, records: Records, start: datetime, now: datetime) -> TableNews:
+    name, summary = status.table.name, status.summary
+    state, past = records.one(AlertState, name), records.of(Incident, name)
+    incident = state.incident if state else None
+    # A closed incident keeps its bad days as they were then. The state knows which are still bad.
+    bad = {day for each in past for days in each.bad_days for day in days} & set(state.bad_days if state else ())
+    for label in records.of(Label, name):
+        bad -= set(DayRange(label.day, label.through or label.day))
+    closed = [
+        Closed(each.day, each.last_day, each.ending or Ending.RECOVERED)
+        for each in past
+        if each.closed_at and start < each.closed_at <= now
+        if not any(each.day <= day <= each.last_day for day in bad)
+    ]
+    is_unknown = status.health in (Health.STALE, Health.UNCHECKED)
+    return TableNews(
+        name,
+        _open(incident, status) if incident else None,
+        closed,
+        runs(bad, status.table.step),
+        status.reason if is_unknown else None,
+        status.reason if summary and summary.lead and not incident and not is_unknown else None,
+        summary.notices if summary else (),
+    )
+
+
+def _open(incident: Incident, status: TableStatus) -> Open:
+    ends = {
+        finding.message: max((mute.until for mute in status.mutes if mute.covers(finding)), default=None)
+        for finding in incident.findings
+    }
+    unmuted = [message for message, until in ends.items() if not until]
+    until = None if unmuted else min(filter(None, ends.values()))
+    return Open(incident.day, incident.opened_at, (unmuted or list(ends))[0], incident.cause, until)
+
+
+def _lapse(run: Run | None, now: datetime) -> str | None:
+    if run is None:
+        return "The monitor has never run. Schedule `healthlib alert`."
+    if now - run.at > RUN_OVERDUE:
+        ago = phrases.duration(now - run.at)
+        return f"The monitor has not run for {ago}, so this is out of date. Check the schedule of `healthlib alert`."
+    return "The monitor's last run could not do all of its job." if run.exit_code == 2 else None
