@@ -81,7 +81,7 @@ def removed(config: Config, names: Collection[str]) -> Edit:
 
 def _checked(edit: Edit, gone: Collection[str]) -> Edit:
     if name := next((each for each in gone if each in edit.config.tables), None):
-        raise ConfigError(f"'{name}' comes from a tblmonit file, or is all that dbt.select names. Change it there.")
+        raise ConfigError(f"'{name}' is also named by a tblmonit file, by dbt or by dbt.select. Change it there.")
     return edit
 
 

@@ -191,7 +191,10 @@ def _with_parents(table: Table, tables: dict[str, Table]) -> Table:
             raise ConfigError(f"{where}: '{target}' must name the column that {column} refers to, as \"{name}.id\".")
         if not table.measures(column):
             raise ConfigError(f"{where}: '{column}' is not among the table's columns setting. Add it there.")
-        parents.append(Parent(column, tables[name], key))
+        parent = tables[name]
+        if isinstance(parent.problem, ConfigError) and not parent.is_absent:  # its keys can be read all the same
+            parent = parent.model_copy(update={"problem": None})
+        parents.append(Parent(column, parent, key))
     return table.model_copy(update={"parents": tuple(parents)})
 
 

@@ -1,6 +1,7 @@
 """Defaults, tags and patterns, and the commands that rename and remove."""
 
 import tomllib
+from types import SimpleNamespace
 
 import pytest
 
@@ -9,6 +10,7 @@ from healthlib.config import load
 from healthlib.errors import ConfigError
 from healthlib.incidents.records import AlertState, Ending, Incident
 from healthlib.tasks import incident_views
+from healthlib.tasks.suggest import suggesting
 from tests.support.project import day, morning_after, orders
 from tests.support.shop import rows_of
 
@@ -67,6 +69,13 @@ def test_add_undoes_a_default_that_the_table_does_not_have(project):
     project.configure('[defaults]\ntime_column = "day"\n')
     assert project.run("add", project.folder / "people.parquet").code == 0
     assert load(project.path).table("people").time_column is None
+
+
+def test_an_accepted_reference_joins_the_inherited_ones(project):
+    project.configure(THREE.replace("[defaults]", '[defaults]\nreferences = { amount = "raw.id" }') + "references = {}")
+    draft = SimpleNamespace(table="fct_a", kind="references", settings={"references": {"id": "fct_b.id"}})
+    edit = suggesting.accept(load(project.path), [draft])
+    assert edit.config.table("fct_a").references == {"amount": "raw.id", "id": "fct_b.id"}
 
 
 def test_patterns_and_tags_stand_for_tables_in_the_config(project):

@@ -166,6 +166,12 @@ def test_each_broken_model_costs_only_itself(shop):
     assert {name for name, each in found.items() if each == "error"} == {"dim_typo", "dim_lost"}
 
 
+def test_a_wrong_key_of_a_parent_does_not_cost_its_child(shop):
+    edit(shop, lambda raw: raw["nodes"]["model.shop.dim_customers"].update(meta={"healthlib": {"due": "soon"}}))
+    shop.configure('[dbt]\nselect = ["dim_*", "fct_*"]')
+    assert statuses(shop.alert(LAST, "--json")) == {"dim_customers": "error", "fct_orders": "ok"}
+
+
 def test_a_deleted_model_that_the_config_names_stops_no_other(shop):
     check = '[[checks]]\ntable = "gone"\nmetric = "row_count"\nalert_if = "< 1"\n'
     shop.configure(f'[dbt]\nselect = "dim_*"\n[tables.gone]\ndue = "05:00"\n{check}')

@@ -151,7 +151,7 @@ def _table(project: Project, node: Node, defaults: Keys, derived: Keys, own: Key
         **dict(table),
         from_dbt=True,
         undecided=decided if is_open and not (shape and shape.is_final) else None,
-        problem=ConfigError(without_secrets(problem)) if problem else project.problem,
+        problem=project.problem or (ConfigError(without_secrets(problem)) if problem else None),
     )
 
 

@@ -101,7 +101,7 @@ def as_of(config: Config, suggestion: Suggestion) -> Suggestion:
 
 def accept(config: Config, suggestions: Iterable[Suggestion]) -> Edit:
     """The change that puts drafts in force. Its `diff` shows it, and its `save` writes it."""
-    return propose(config.path, config.text, *map(_change, suggestions))
+    return propose(config.path, config.text, *(_change(each, config) for each in suggestions))
 
 
 def as_toml(suggestion: Suggestion) -> str:
@@ -111,13 +111,14 @@ def as_toml(suggestion: Suggestion) -> str:
     return tomlkit.dumps(document).strip()
 
 
-def _change(suggestion: Suggestion) -> Change:
+def _change(suggestion: Suggestion, config: Config | None = None) -> Change:
     def add_reference(document: tomlkit.TOMLDocument) -> None:
         tables = document.unwrap().get("tables", {})
         written: dict[str, Any] = next(
             (keys for name, keys in tables.items() if composed(name) == suggestion.table), {}
         )
-        merged = written.get(references.KIND, {}) | suggestion.settings[references.KIND]
+        inherited = config.table(suggestion.table).references if config else {}  # which its own would replace
+        merged = (written.get(references.KIND) or inherited) | suggestion.settings[references.KIND]
         set_keys("tables", suggestion.table, {references.KIND: merged})(document)
 
     if suggestion.kind == references.KIND:
