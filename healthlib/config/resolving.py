@@ -159,6 +159,8 @@ def _link(settings: Settings, declared: _Declared) -> None:
 
 def _route(settings: Settings, declared: _Declared) -> None:
     """Turn each `notify` into names, with the channels that ask for the table."""
+    if "slack" in settings.notify:
+        raise ConfigError("notify.slack: that name stands for the webhook in [slack]. Give this channel another.")
     known = ["slack", *settings.notify]
     for name, table in list(declared.tables.items()):
         found: list[str] = []

@@ -172,7 +172,6 @@ def _variables(config: Config, tables: Sequence[Table]) -> Iterator[Remark]:
         else:
             yield Remark("ok", subject, f"${variable} holds a URL. Nothing was sent to it.")
     for name in (name for name, each in others.items() if each not in used):
-        advice = "That name is the Slack webhook's." if name == channels.SLACK else "Name it in a table's notify."
-        yield Remark("warning", f"notify.{name}", f"No table uses it. {advice}")
+        yield Remark("warning", f"notify.{name}", "No table uses it. Name it in a table's notify.")
     if ai and ai.api_key_env and not os.environ.get(ai.api_key_env):
         yield Remark("warning", "ai", f"${ai.api_key_env} is not set, so `healthlib suggest --ai` would fail.")

@@ -23,14 +23,13 @@ Names = str | Sequence[str]  # of tables; each may be a pattern or a tag
 
 def label(monitor: Monitor, tables: Names, days: DayRange, kind: str, note: str = "", author: str = "") -> list[Label]:
     """Label each of the days in each of the tables, in one write. A new normal is one day: the first."""
-    chosen = _selected(monitor, tables)
+    spans = _spans(monitor, tables, days)
     if (word := kind.strip().lower().replace("-", "_").replace(" ", "_")) not in tuple(LabelKind):
         raise ConfigError(f"'{kind}' is not a label. {nearest(kind, LabelKind)}")
     if len(note) > MAX_NOTE:
         raise ConfigError(f"The note is over {MAX_NOTE:,} characters. Shorten it.")
-    known, labels = monitor.history.read([AlertState, TableState, Label], list(chosen)), []
-    for name, table in chosen.items():
-        own = replace(days, period=table.step)
+    known, labels = monitor.history.read([AlertState, TableState, Label], list(spans)), []
+    for name, own in spans.items():
         earlier = {each.day: each for each in known.of(Label, name)}
         alert_state, state = known.one(AlertState, name), known.one(TableState, name)
         labels += [
@@ -38,13 +37,13 @@ def label(monitor: Monitor, tables: Names, days: DayRange, kind: str, note: str 
             for day in ([own.first] if word == LabelKind.NEW_NORMAL else within_limit(own))
         ]
     monitor.history.write(labels)
-    status.refresh(monitor, list(chosen))
+    status.refresh(monitor, list(spans))
     return labels
 
 
 def unlabel(monitor: Monitor, tables: Names, days: DayRange) -> list[Label]:
     """Returns the labels that were removed."""
-    spans = {name: replace(days, period=table.step) for name, table in _selected(monitor, tables).items()}
+    spans = _spans(monitor, tables, days)
     found = [each for each in labels(monitor, list(spans)) if each.day in spans[each.table]]
     monitor.history.write(delete=found)
     status.refresh(monitor, list(spans))
@@ -76,6 +75,20 @@ def mutable(monitor: Monitor, table: str) -> list[str]:
     """What a mute can name."""
     watched = monitor.config.table(table)
     return _mutable(watched, _columns(monitor, [watched])[watched.name])
+
+
+def _spans(monitor: Monitor, tables: Names, days: DayRange) -> dict[str, DayRange]:
+    """The days in each table, and in those downstream that have joined its incident on those days."""
+    chosen, watched = _selected(monitor, tables), monitor.config.tables
+    spans = {name: replace(days, period=table.step) for name, table in chosen.items()}
+    states = monitor.history.read([AlertState]).of(AlertState) if any(x.upstream for x in watched.values()) else []
+    incidents = {each.table: each.incident for each in states if each.incident and each.table in watched}
+    for name, each in incidents.items():
+        cause = incidents.get(each.cause or "")
+        if cause and cause.table in chosen and days.first <= cause.last_day and cause.day <= days.last:
+            first = max(days.first, each.day)
+            spans.setdefault(name, DayRange(first, max(first, days.last), watched[name].step))
+    return spans
 
 
 def _selected(monitor: Monitor, tables: Names) -> dict[str, Table]:

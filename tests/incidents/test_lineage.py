@@ -1,9 +1,12 @@
 """One cause, one message. A fault that begins downstream is still told."""
 
 import json
+from itertools import pairwise
 
 import pytest
 
+from healthlib.incidents.records import AlertState
+from healthlib.tasks.lineage import around
 from tests.support.project import Webhook, day
 from tests.support.shop import rows_of
 
@@ -132,3 +135,23 @@ def test_a_missed_day_is_one_message_too(pipeline):
     pipeline.morning(39)
     [text] = pipeline.morning(43, {"nulls": [41]})
     assert text.startswith(f"raw was unwell on {day(41)}, and it has reached 2 tables")
+
+
+def test_accepting_the_cause_accepts_what_joined_it(pipeline):
+    harm = {"cents": FOREVER}
+    pipeline.morning(39)
+    [text] = pipeline.morning(40, harm)
+    assert pipeline.project.run(*text.partition("accept it: healthlib ")[2].splitlines()[0].split()).code == 0
+    assert (titles(pipeline.morning(41, harm)), pipeline.last.code) == (["raw is fine again"], 0)
+
+
+def test_the_people_of_an_affected_table_hear_once_and_see_the_lineage(pipeline, monkeypatch):
+    with Webhook() as finance:
+        monkeypatch.setenv("FINANCE_URL", finance.url)
+        pipeline.configure('webhook_env = "FINANCE_URL"\nexposures = ["Revenue board"]')
+        pipeline.morning(39)
+        assert pipeline.morning(40, {"nulls": FOREVER}) == finance.texts != []
+        monitor = pipeline.project.monitor()
+        graph = around(monitor.history.read([AlertState]).one(AlertState, "raw").incident, monitor.config)
+        assert (set(graph.edges), graph.exposures) == (set(pairwise(CHAIN)), [("mart", "Revenue board")])
+        assert pipeline.morning(41) == finance.texts[1:] != []

@@ -243,7 +243,7 @@ def test_incidents_with_deliveries_mutes_and_labels(shop, webhook):
     webhook.otherwise = (500, {}, "down")
     shop.alert(LAST, "--table", "orders")
     page = Page(shop, "Incidents")
-    assert re.search(r"Open \(1\).*waiting to be sent.*Past \(1\).*bad days left.*2 deliveries to Slack", page.text)
+    assert re.search(r"Open \(1\).*waiting to be sent.*Past \(1\).*bad days left.*2 deliveries", page.text)
     page.widget("selectbox", "what").set_value("amount")
     assert f"orders, amount, through {day(LAST + 8)}" in page.press("Save mute").text
     webhook.otherwise = (200, {}, "ok")

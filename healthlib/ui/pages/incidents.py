@@ -95,13 +95,13 @@ def _details(view: IncidentView) -> Html:
         f", closed {_time(incident.closed_at)}" if incident.closed_at else ""
     )
     affected = [tag("li", "", name) for name in incident.affected]
-    unsent = f". It was told with the incident of {incident.cause}." if incident.cause else ". Slack was not told."
+    unsent = f". It was told with the incident of {incident.cause}." if incident.cause else ". No message was sent."
     parts = (
         tag("details", "", tag("summary", "", phrases.plural(len(items), *nouns)), tag("ul", "hl-list", *items))
         for items, nouns in (
             (found, ["finding"]),
             (affected, ["table affected", "tables affected"]),
-            (sent, ["delivery to Slack", "deliveries to Slack"]),
+            (sent, ["delivery", "deliveries"]),
             (labels, ["label"]),
         )
         if items
@@ -113,7 +113,7 @@ def _mutes(visit: Visit, table: str) -> None:
     text.heading("Mutes", 2)
     mutes = [each for each in triage.mutes(visit.monitor) if table in ("", each.table)]
     text.caption(
-        "A mute keeps Slack quiet. The checks go on, and their findings still show here."
+        "A mute keeps every channel quiet. The checks go on, and their findings still show here."
         + " None is in force." * (not mutes)
     )
     for mute in mutes:

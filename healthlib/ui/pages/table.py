@@ -91,7 +91,7 @@ def _header(visit: Visit, status: TableStatus) -> None:
         f"freshness: {words}{f' ({remark})' if remark else ''}" if table.freshness_by else "",
         f"owner {table.owner}" if table.owner else "",
         f"measured {badges.ago(state.profiled_at, visit.monitor.now())}" if state else "",
-        *(f"{mute.check or 'Slack'} muted through {mute.until}" for mute in status.mutes),
+        *(f"{mute.check or 'Messages'} muted through {mute.until}" for mute in status.mutes),
     ]
     text.caption("  ·  ".join(filter(None, facts)))
     for notice in status.summary.notices if status.summary else ():
