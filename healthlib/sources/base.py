@@ -189,6 +189,10 @@ class Source(ABC):
         """When the table last changed."""
         raise SourceError("This source keeps no last-modified time. Set freshness_column instead.")
 
+    def console_sql(self, relation: Relation) -> str | None:
+        """What follows FROM in the engine's own console. None if the rows have to be loaded there first."""
+        return relation.sql
+
     def checksum(self) -> str | None:
         """Of the table's rows, where writes to other tables move `last_modified` too."""
         return None

@@ -176,9 +176,11 @@ def test_duplicate_keys_are_values_not_rows(engine, key):
     assert metrics == {"duplicate_keys": 2, "null_keys": 2, "repeated_rows": 3}
 
 
-def test_400_columns(engine):
+def test_400_columns(engine, monkeypatch):
     # BigQuery never splits, and its emulator is slow. 80 nest the CASE of each type; the mock is sent all 400.
     width = engine.pick(399, 399, 79)
+    for limit in ("MAX_MEASURED", "MAX_PAIRED") * (engine.name == "bigquery"):
+        monkeypatch.setattr(f"healthlib.profiling.within.choice.{limit}", 4)
     columns = {f"column_{number}": ("int", "text", "float", "date")[number % 4] for number in range(width)}
     rows = [[day(number % 2), *row] for number, row in enumerate(generated(columns, 6, random.Random(1)))]
     columns, rows = {"day": "date", **columns}, [*rows, rows[0]]

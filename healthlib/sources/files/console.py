@@ -7,26 +7,22 @@ from pathlib import Path
 
 from healthlib.errors import SourceError
 from healthlib.model.profiles import NUMBERS, Kind
-from healthlib.sources.base import Relation, name_of, text_of
-from healthlib.sources.files.source import FileSource, _reader_of
+from healthlib.sources.base import Relation, Source, name_of, text_of
 from healthlib.sources.files.stage import ROWS, paths_sql
 
 
-def console_sql(source: FileSource) -> str | None:
+def plain_reading(source: Source, relation: Relation, files: list[Path], reader: str | None) -> str | None:
     """What follows FROM: the plainest reading that gives the same rows. None if the files have to be mended first."""
-    relation, files = source.describe(), source._files()
-    if _reader_of(files[0]) == "parquet":
-        return relation.sql
     wanted = _checksums(source, relation, relation.sql)
-    for sql in _readings(source, relation, files):
+    for sql in _readings(source, relation, files, reader):
         with suppress(SourceError):
             if _checksums(source, relation, sql) == wanted:
                 return sql
     return None
 
 
-def _readings(source: FileSource, relation: Relation, files: list[Path]) -> Iterator[str]:
-    reader, paths = _reader_of(files[0]), paths_sql(files)
+def _readings(source: Source, relation: Relation, files: list[Path], reader: str | None) -> Iterator[str]:
+    paths = paths_sql(files)
     if reader not in ("csv", "json"):
         return
     options = ", union_by_name = true, hive_partitioning = false" * (len(files) > 1)
@@ -51,7 +47,7 @@ def _readings(source: FileSource, relation: Relation, files: list[Path]) -> Iter
     yield from (f"({typed} FROM (SELECT {picked} FROM {table}))" for table in tables)
 
 
-def _checksums(source: FileSource, relation: Relation, sql: str) -> object:
+def _checksums(source: Source, relation: Relation, sql: str) -> object:
     cells = [
         f"CAST({each.sql} + 0 AS DOUBLE)" if each.kind in NUMBERS else f"CAST({each.sql} AS VARCHAR)"
         for each in relation.columns

@@ -15,6 +15,7 @@ from healthlib.model.profiles import Kind
 from healthlib.sources.base import Relation, find_column, name_of, text_of
 from healthlib.sources.duckdb.cells.types import type_columns
 from healthlib.sources.duckdb.source import BLOCK_ROWS, DuckDBSource
+from healthlib.sources.files.console import plain_reading
 from healthlib.sources.files.stage import ROWS, Stage, is_packed, paths_sql
 
 MAX_FILES = 50_000
@@ -38,6 +39,10 @@ class FileSource(DuckDBSource):
 
     def checksum(self) -> None:
         """A file's time is its own."""
+
+    def console_sql(self, relation: Relation) -> str | None:
+        reader = _reader_of((files := self._files())[0])
+        return relation.sql if reader == _PARQUET else plain_reading(self, self.describe(), files, reader)
 
     def _attach(self, engine: duckdb.DuckDBPyConnection) -> None:
         """There is no database to attach."""

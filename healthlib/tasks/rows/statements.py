@@ -119,11 +119,5 @@ def _pasted(source: Source) -> tuple[Relation, str]:
     if source.preparations():  # finding the partitions that hold a day is billed
         everything = relation.everything or "TRUE"
         return replace(relation, prune=lambda days: everything), ""
-    if not table.file:
-        return relation, ""
-    from healthlib.sources.files.console import console_sql  # a driver loads only when its engine is used
-    from healthlib.sources.files.source import FileSource
-
-    assert isinstance(source, FileSource)
-    sql = console_sql(source)
+    sql = source.console_sql(relation)
     return replace(relation, sql=sql or source.dialect.quote(table.name)), "" if sql else UNREADABLE
