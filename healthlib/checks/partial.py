@@ -11,24 +11,36 @@ from healthlib.model.profiles import DayProfile
 from healthlib.model.verdicts import Status, Verdict
 
 COVERED = 0.85  # the hours of a whole day's rows usually hold this share of a day
+TRIMMED, COVERED_TRIMMED = 0.15, 0.4  # and still this share, without so many of its earliest and of its latest rows
 LATE_ROWS = 0.1  # a day with less than this share of the batch's largest is there for its late rows
 
 
 def partial_days(batch: list[DayProfile], history: Panel, today: date) -> set[date]:
-    """Those that are not over, that lack their first or last hours, or that only a few late rows belong to."""
-    usual = np.sum([each.hours for each in history.profiles if each and each.hours] or [(0,)], axis=0)
-    largest = max(each.row_count for each in batch)
-    begin = min(each.day for each in batch if each.row_count >= LATE_ROWS * largest)
+    """Those that are not over, that lack their first or last hours, or that only a few stray rows belong to."""
+    past = [each for each in history.profiles if each and each.row_count]
+    usual = np.sum([each.hours for each in past if each.hours] or [(0,)], axis=0)
 
-    def lacks_hours(profile: DayProfile) -> bool:
+    def lacks_hours(profile: DayProfile, begin: date, end: date) -> bool:
         if not profile.hours or not usual.any() or not any(profile.hours):
             return False
-        filled = np.flatnonzero(profile.hours)
-        first = filled[0] if profile.day == begin else 0
-        last = filled[-1] if profile is batch[-1] else len(usual)
-        return bool(usual[first : last + 1].sum() < COVERED * usual.sum())
+        so_far = np.cumsum(profile.hours) / sum(profile.hours)
 
-    return {each.day for each in batch if each.day >= today or each.day < begin or lacks_hours(each)}
+        def covered(trimmed: float) -> float:
+            first = np.searchsorted(so_far, trimmed, "right") if profile.day == begin else 0
+            last = np.searchsorted(so_far, 1 - trimmed) if profile.day == end else len(usual)
+            return float(usual[first : last + 1].sum() / usual.sum())
+
+        return covered(0) < COVERED or covered(TRIMMED) < COVERED_TRIMMED
+
+    largest = max(batch, key=lambda each: each.row_count)
+    size = float(largest.row_count)
+    if largest.day >= today or lacks_hours(largest, largest.day, largest.day):
+        # Beside one hour's rows, a few late ones would look like a day of their own.
+        size = max(size, float(np.median([each.row_count for each in past])))
+    main = [each.day for each in batch if each.row_count >= LATE_ROWS * size or each is largest]
+    # A day that is over ends the batch however few its rows, as it may have lost the rest.
+    begin, end = main[0], max([main[-1], *(each.day for each in batch if each.day < today)])
+    return {each.day for each in batch if each.day >= today or each.day < begin or lacks_hours(each, begin, end)}
 
 
 def holds_of_a_part(finding: Verdict) -> bool:

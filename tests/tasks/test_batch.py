@@ -153,3 +153,24 @@ def test_what_cannot_be_checked_does_not_pass(project):
     ]:
         outcome = project.run("check", *arguments, "--now", morning_after(3))
         assert (outcome.code, words in outcome.err) == (2, True), outcome.text
+
+
+def test_a_few_stray_rows_do_not_make_an_hour_a_whole_day(warehouse):
+    check, rows = warehouse(), timed(40, 40)
+    hour = rows.day.dt.hour
+    assert check(pd.concat([rows[hour == 0].head(1), rows[hour == 23]]))
+    assert check(pd.concat([timed(37, 37).head(3), rows[hour == 23]]), f"{day(40)}T23:59:00Z")
+    assert check(pd.concat([rows[hour < 6], timed(41, 41).head(1)]))
+    assert not check(rows[rows.id % 10 == 0])
+    assert not check(pd.concat([timed(39, 39), rows[rows.id % 20 == 0]]))
+
+
+def test_days_to_come_pass_only_if_the_table_has_such_rows(warehouse, project):
+    check = warehouse()
+    assert "far from the table's days" in str(check(timed(60, 60)))
+    assert check(timed(42, 42))  # tomorrow, by a clock in another zone
+    project.sql(
+        f"INSERT INTO orders SELECT * REPLACE (day + INTERVAL 40 DAY AS day) FROM orders WHERE day < '{day(9)}'"
+    )
+    project.alert(39)
+    assert check(timed(60, 60))

@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from datetime import date
+from statistics import median
 
 from healthlib import phrases
 from healthlib.checks.evaluation import Evaluation, evaluate
@@ -27,7 +28,7 @@ from healthlib.tasks.judging import gather
 from healthlib.tasks.measure.references import read_references
 from healthlib.tasks.measure.schedule import BACKTEST_DAYS, RECENT_DAYS
 
-AHEAD = 32 * DAY  # a period in progress may be dated by its last day
+AHEAD = 32 * DAY  # some tables have rows of days to come
 STRAY_SHARE = 0.01
 
 
@@ -123,10 +124,12 @@ def _days(
     rows: Counter[date | None], table: Table, known: Records, today: date
 ) -> tuple[DayRange | None, Verdict | None]:
     """The latest days of the batch, and a finding if many more of its rows than of the table's lie on no likely day."""
-    counted = {
-        day: n for x in known.of(Inventory, table.name) if x.key == table.definition for day, n in x.rows.items()
-    }
-    likely = DayRange(min(counted, default=date.min), today + AHEAD)
+    inventories = [each for each in known.of(Inventory, table.name) if each.key == table.definition]
+    counted = {day: n for each in inventories for day, n in each.rows.items()}
+    # Two periods' rows are more than the one in progress can hold.
+    looks_ahead = not counted or any(each.later_rows > 2 * median(counted.values()) for each in inventories)
+    is_early = 2 * sum(n for day, n in rows.items() if day and day > today + table.step) > rows.total()
+    likely = DayRange(min(counted, default=date.min), today + (table.step if is_early and not looks_ahead else AHEAD))
     days = sorted(day for day in rows if day and likely.first <= day <= likely.last)
     stray = rows.total() - sum(rows[day] for day in days)
     usual = state.undated_rows / max(sum(counted.values()), 1) if (state := known.state(table)) else 0
