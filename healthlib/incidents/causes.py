@@ -16,13 +16,16 @@ def explained(
 ) -> list[Verdict]:
     """`columns` are those of the table upstream, folded, and `period` is the longer of the two tables'."""
     pairs = [(cause, each) for each in findings for cause in upstream if _began_together(cause, each, period)]
-    carried = [each for cause, each in pairs if _is_carried(cause, each, columns)]
+    if min(filter(None, map(_rows_moved, upstream)), default=0) > 0:  # more rows there are no reason for fewer here
+        pairs = [(cause, each) for cause, each in pairs if _rows_moved(each) >= 0]
+    # A fault moves several figures of its column, and not the same ones in each table.
+    carried = {topic(each) for cause, each in pairs if _is_carried(cause, each, columns)}
     # A fault that shows as itself has not changed its form, so other harm beside it began here.
     return list(
         dict.fromkeys(
             each
             for cause, each in pairs
-            if (each in carried or _may_be_echo(each) if carried else _may_follow(cause, each, columns))
+            if (topic(each) in carried or _may_be_echo(each) if carried else _may_follow(cause, each, columns))
         )
     )
 
@@ -50,6 +53,10 @@ def _may_follow(cause: Verdict, finding: Verdict, columns: Collection[str]) -> b
         return (cause.status is Status.ERROR or cause.check == "schema") and cause.message != finding.message
     if cause.status is Status.ERROR:
         return _is_of_load(finding)
+    if finding.metric == "schema" and cause.metric != "schema":  # rows and values do not drop or retype a column
+        return False
+    if not columns and finding.metric == "null_rate":  # the run left that table out, so it may have this column
+        return False
     if finding.column is None or fold(finding.column) not in columns:
         return True
     # The column is healthy upstream, so only rows that came or went can have changed it.
@@ -64,3 +71,10 @@ def _may_be_echo(finding: Verdict) -> bool:
 
 def _is_of_load(finding: Verdict) -> bool:
     return topic(finding).startswith("table ")
+
+
+def _rows_moved(finding: Verdict) -> float:
+    """By how many the table's rows are above their usual number."""
+    if topic(finding) != "table row_count" or finding.segment or finding.value is None or finding.expected is None:
+        return 0
+    return finding.value - finding.expected

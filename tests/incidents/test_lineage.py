@@ -155,3 +155,30 @@ def test_the_people_of_an_affected_table_hear_once_and_see_the_lineage(pipeline,
         graph = around(monitor.history.read([AlertState]).one(AlertState, "raw").incident, monitor.config)
         assert (set(graph.edges), graph.exposures) == (set(pairwise(CHAIN)), [("mart", "Revenue board")])
         assert pipeline.morning(41) == finance.texts[1:] != []
+
+
+def test_a_renamed_column_takes_all_its_figures_along(pipeline):
+    def build(rows):  # rounding gives the wrong unit a second symptom
+        return rows.assign(euros=rows.amount.where(rows.amount < 1000, 0)).drop(columns="amount")
+
+    pipeline.morning(39, build=build)
+    [text] = pipeline.morning(40, {"cents": FOREVER}, build=build)
+    assert "Tables affected: staged, mart." in text
+
+
+def test_more_rows_upstream_do_not_explain_lost_ones(pipeline):
+    pipeline.morning(39)
+    pipeline.morning(40, harm := {"repeats": FOREVER}, only=["raw", "staged"])
+    assert titles(pipeline.morning(40, harm, mart={"lost_rows": FOREVER})) == ["mart is unwell"]
+
+
+def test_nulls_upstream_do_not_explain_a_dropped_column(pipeline):
+    pipeline.morning(39, build=lambda rows: rows.drop(columns="coupon").assign(tax=rows.amount / 5))
+    texts = pipeline.morning(40, {"nulls": FOREVER}, build=lambda rows: rows.drop(columns="coupon"))
+    assert titles(texts)[1:] == ["mart is unwell"]
+
+
+def test_a_run_of_one_table_tells_of_its_own_nulls(pipeline):
+    pipeline.morning(39)
+    pipeline.morning(40, harm := {"lost_rows": FOREVER}, only=["raw", "staged"])
+    assert titles(pipeline.morning(40, harm, mart={"nulls": FOREVER}, only=["mart"])) == ["mart is unwell"]
