@@ -37,7 +37,7 @@ MAX_EFFECTS = 3
 def message_of(event: Event, config: Config) -> Message:
     incident = event.incident
     name, shown = incident.table, _leading(event.findings)
-    lines = [each.message for each in shown]
+    lines = list(dict.fromkeys(each.message for each in shown))  # one failure may stop several checks
     earlier = _leading(event.missed, by_day=True)[: MAX_LINES - len(lines)]
     lines += [f"On {each.day}: {each.message}" for each in earlier]
     notes = [f"Why: {event.why}"] if event.why else []
@@ -72,7 +72,7 @@ def message_of(event: Event, config: Config) -> Message:
     notes = [*_downstream(event, config), *notes]
     if event.affected and event.news is not MessageKind.RECOVERED:
         title += f", and it has reached {phrases.plural(len(event.affected), 'table')} downstream"
-    more = len(distinct([*event.findings, *event.missed])) - len(lines)
+    more = len(distinct([*event.findings, *event.missed])) - len(shown) - len(earlier)
     return Message(title, context, lines, more, notes, link_to(lead, config), _owners([event], config))
 
 

@@ -289,3 +289,19 @@ def test_a_bigquery_profile_gives_its_projects_and_location(shop):
     assert (found.bigquery, found.billing_project, found.location) == ("data-lake", "payer", "EU")
     use_profile(shop, "bigquery", {"project": "{{ var('secret') }}"})
     assert ("Jinja other than env_var()" in (text := shop.alert(LAST).text), "secret" in text) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("harm", "words"),
+    [
+        ("ALTER TABLE raw.orders RENAME TO old_orders", "has no table"),
+        (f"UPDATE raw.orders SET cents = cents * 100 WHERE created_at::date = '{day(LAST)}'", "cents was about 100"),
+    ],
+)
+def test_one_fault_of_a_source_is_said_once(shop, webhook, harm, words):
+    add(shop)
+    shop.alert(LAST)
+    shop.sql(harm)
+    shop.alert(LAST)
+    [text] = webhook.texts
+    assert (text.count(words), "Tables affected: stg_orders" in text) == (1, True)
