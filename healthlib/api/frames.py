@@ -17,6 +17,8 @@ def flat(frame: pd.DataFrame) -> pd.DataFrame:
 
 def saved(frame: pd.DataFrame, folder: Path) -> Path:
     path = folder / "data.parquet"
+    if frame.columns.empty:
+        raise ConfigError("The DataFrame has no columns. Check the step that builds it.")
     try:
         frame.to_parquet(path, index=False)
     except (ValueError, TypeError, NotImplementedError, OverflowError) as error:

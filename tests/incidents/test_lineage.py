@@ -182,3 +182,10 @@ def test_a_run_of_one_table_tells_of_its_own_nulls(pipeline):
     pipeline.morning(39)
     pipeline.morning(40, harm := {"lost_rows": FOREVER}, only=["raw", "staged"])
     assert titles(pipeline.morning(40, harm, mart={"nulls": FOREVER}, only=["mart"])) == ["mart is unwell"]
+
+
+def test_removing_a_table_that_had_joined_closes_nothing_aloud(pipeline):
+    pipeline.morning(39)
+    pipeline.morning(40, {"nulls": FOREVER})
+    assert pipeline.project.run("remove", "--table", "mart").code == 0
+    assert (pipeline.project.alert(40).code, len(pipeline.webhook.texts)) == (1, 1)

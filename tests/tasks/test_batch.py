@@ -144,6 +144,8 @@ def test_a_table_that_is_measured_whole(project):
 
 def test_what_cannot_be_checked_does_not_pass(project):
     project.watch(timed(0, 3))
+    with pytest.raises(healthlib.HealthlibError, match="has no columns"):
+        healthlib.check(pd.DataFrame(), "orders", config=project.path)
     batch = project.folder / "orders.parquet"
     for arguments, words in [
         ([batch, "--like", "order"], "Did you mean"),

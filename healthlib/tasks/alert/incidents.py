@@ -130,4 +130,5 @@ def leave(alert_state: AlertState, known: Records, monitor: Monitor, report: Jud
     if alert_state.incident:
         closed = close(replace(alert_state.incident, bad_days=()), Ending.UNWATCHED, monitor.now())
         report.incident_records += [replace(alert_state, incident=None), closed]
-        report.events += [Event(MessageKind.RECOVERED, closed)] if closed.told_at else []
+        if closed.told_at and not closed.cause:
+            report.events.append(Event(MessageKind.RECOVERED, closed, affected=closed.affected))
