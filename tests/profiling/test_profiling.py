@@ -86,7 +86,7 @@ def test_a_table_with_no_time_column_is_measured_whole_each_day(project):
 
 
 def test_a_table_whose_data_ended_is_an_error_until_it_is_given_a_last_day(project):
-    project.watch(orders([50] * 20))
+    project.watch(orders([50] * 19 + [9]))
     outcome = project.alert(900)
     assert outcome.code == 2
     assert "set until" in outcome.out

@@ -35,7 +35,15 @@ def measure(project, *arguments, **options):
 
 def pruning(sql, column):
     """The parts of the table's WHERE that BigQuery can prune by: those that hold only the bare column and constants."""
-    [table] = sqlglot.parse_one(sql, "bigquery").find_all(exp.Table)
+    tables = [each for each in sqlglot.parse_one(sql, "bigquery").find_all(exp.Table) if each.db]
+    *others, widest = sorted((_pruning(table, column) for table in tables), key=len)
+    assert all(
+        each and dates_in(each) == dates_in(widest) for each in others if widest
+    )  # the totals take undated rows too
+    return widest
+
+
+def _pruning(table, column):
     where = table.parent_select.args["where"].this
     parts = where.flatten() if isinstance(where, exp.And) else [where]
     bare = (exp.Between, exp.GTE, exp.LT, exp.Is)
