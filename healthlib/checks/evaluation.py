@@ -32,6 +32,7 @@ from healthlib.model.verdicts import Label, LabelKind, Status, Verdict
 CARRY_DAYS = 35
 CARRY_SKIPPED_DAYS = 4  # ...and over a few on which its check is skipped.
 AUTOMATIC = ("auto", "schema", "table")  # the checks that `auto` and `ignore` switch off
+UNSEEN_DAYS = 2  # the next run judges these again anyway
 ARCHIVED_AFTER = timedelta(days=7)
 SETTLED_AFTER = timedelta(days=7)
 
@@ -223,6 +224,12 @@ class Evaluation:
 
 
 def evaluate(inputs: CheckInputs) -> Evaluation:
+    first = Evaluation(inputs, settled(inputs, _results(inputs)))
+    # Harm's echoes are told by the days that are known to be harmed. Of days that no run saw, this pass has found them.
+    known = {key: sum(map(len, days)) for key, days in inputs.excluded.items()}
+    if all(sum(map(len, days)) <= known.get(key, 0) + UNSEEN_DAYS for key, days in first.excluded.items()):
+        return first
+    inputs = replace(inputs, excluded=first.excluded)
     return Evaluation(inputs, settled(inputs, _results(inputs)))
 
 

@@ -109,8 +109,8 @@ def _close(incident: Incident, run: _Run) -> Change:
         ending = Ending.LABELLED
     elif outcomes == {Outcome.UNWATCHED}:
         ending = Ending.UNWATCHED
-    elif Outcome.WITHDRAWN in outcomes and not bad:
-        ending = Ending.WITHDRAWN
+    elif Outcome.WITHDRAWN in outcomes and all(days.last < incident.first_findings[0].day for days in bad):
+        ending, bad = Ending.WITHDRAWN, []  # how long days go on changing is not fully known yet
     elif Outcome.WRONG in outcomes or (
         lasted and any(not x.harm and has_stayed(x, incident.day, evaluation) for x in seen)
     ):

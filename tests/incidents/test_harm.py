@@ -182,3 +182,11 @@ def test_a_change_that_settles_does_not_excuse_a_harmed_day_within_it(shop):
 
     assert [shop.morning(last, load(last)) for last in (49, 50, 52, 53, 60)] == [0, 1, 1, 1, 0]
     assert (shop.titles[-1], f"Still wrong: {day(52)}." in shop.webhook.texts[-1]) == (UNREPAIRED, True)
+
+
+def test_a_doubling_among_noisy_days_is_not_taken_for_a_trend(shop):
+    def doubled(last):
+        rows, daily = rows_of(0, last), np.random.default_rng(0).lognormal(0, 0.06, 200)
+        return rows.assign(amount=rows.amount * daily[rows.n] * np.where(rows.n >= 40, 2, 1))
+
+    assert [shop.morning(last, doubled(last)) for last in (39, 41, 60, 110)] == [0, 1, 1, 1]

@@ -89,7 +89,8 @@ def whole_versions(profile: DayProfile) -> list[DayProfile]:
 def _habits(table: Table, old: Days, new: Days, days: Sequence[date], gap: int) -> set[str]:
     """The columns in which a day has come nearer to older ones, while the day that now has its age looks as it did.
 
-    If it moved away from them it was rewritten, and if the younger day is like them it was repaired.
+    If it moved away from them it was rewritten, and it was repaired if the younger day is like them, or the
+    day before it is still as it was.
     """
     known, newest = {**old, **new}, max(new)
 
@@ -102,10 +103,11 @@ def _habits(table: Table, old: Days, new: Days, days: Sequence[date], gap: int) 
         return next((old[each] for each in weeks if each in old and old[each].row_count), old[min(old)])
 
     younger = [known.get(day + table.step * gap, new[day]) for day in days]
-    views = [list(map(as_it_was, days)), younger, list(map(older, days))]
+    previous = [known.get(day - table.step, new[day]) for day in days]
+    views = [list(map(as_it_was, days)), younger, list(map(older, days)), previous]
     views = [[replace(each, day=day) for each, day in zip(view, days, strict=True)] for view in views]
     base, found = [new[day] for day in days], set()
-    for was, like, settled in zip(*(changes(table, base, view, regular_days=1) for view in views), strict=True):
+    for was, like, settled, before in zip(*(changes(table, base, view, regular_days=1) for view in views), strict=True):
         block, side, half, alike = was.was, np.sign(was.size), np.abs(was.size) / 2, like.size
         if block.watch.follows_rows or block.metric.exact:
             continue
@@ -113,6 +115,8 @@ def _habits(table: Table, old: Days, new: Days, days: Sequence[date], gap: int) 
             ratios = [np.divide(each.row_count, older(each.day).row_count) for each in younger]
             alike[0, list(map(was.days.index, days))] = np.log(ratios)
         habit = was.is_real & (2 * half > MATERIAL * block.watch.floor) & ~(settled.size * side > half)
+        if block.metric is not ROWS:
+            habit &= ~(before.size * side > half)
         found |= {block.keys[row].column or "" for row in np.flatnonzero((habit & (alike * side > half)).any(axis=1))}
     return found
 

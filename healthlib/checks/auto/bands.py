@@ -152,7 +152,7 @@ def _fit(errors: Array, level: Array | float, series: BandInputs) -> _Fit:
         tail = np.where(joined, further, tail)
     tail = np.where(series.capped[:, None], np.minimum(tail, TAIL_CAP * quantile.mean(axis=0)), tail)
     # A series that is mostly still and sometimes far out has not shown its furthest day yet.
-    burstiness = np.clip(1 - 2 * quantile / tail, 0, 1) * series.bursts[:, None]
+    burstiness = np.clip(1 - 2 * quantile / tail, 0, 1) * series.bursts[:, None] * (tail > series.floors[:, None] / 2)
     below, above = (quantile + tail) * (1 + BURST_REACH * np.nan_to_num(burstiness))
     return _Fit(level + median, np.maximum(below, 0.4 * above), np.maximum(above, 0.4 * below), quantile[0], tail[1])
 

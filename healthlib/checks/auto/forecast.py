@@ -38,6 +38,7 @@ from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.panel import Mask
 from healthlib.checks.results import ALERT, LEARNING, SKIPPED, UNKNOWN, CheckResult, codes
 from healthlib.model.catalogue import ROWS, Array, Harm, Scale
+from healthlib.model.profiles import NUMBERS
 from healthlib.model.series import SeriesKey
 from healthlib.model.verdicts import Status, Verdict
 
@@ -125,14 +126,14 @@ class Forecast:
             harm &= seen < centre / 2
         if block.metric is ROWS:  # the end of a sale that had become usual is a change, and no loss
             harm &= ~(seen > band.before_rise - watch.floor)
+        excused = block.excused[:, judged]
         if self.excluded.any():
             recovering = self._recovering
+            if block.metric.kinds <= NUMBERS or block.metric.exact:  # harm that lasts is no trend through zero
+                excused = excused & ~recovering
             low = np.where(recovering & (Harm.FALL in watch.harm) & (low != 0), centre - RECOVERY * (centre - low), low)
             high = np.where(recovering & (Harm.RISE in watch.harm), centre + RECOVERY * (high - centre), high)
-        low, high = (
-            np.where(block.excused[:, judged], end(bound, seen), bound)
-            for end, bound in ((np.fmin, low), (np.fmax, high))
-        )
+        low, high = (np.where(excused, end(bound, seen), bound) for end, bound in ((np.fmin, low), (np.fmax, high)))
         outside = ((seen < low) & watch.falls) | ((seen > high) & watch.rises)
         fired = outside & (learnt | (early & harm))
         harm &= fired

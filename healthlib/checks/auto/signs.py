@@ -7,6 +7,7 @@ from healthlib.checks.panel import Figures, Mask
 from healthlib.model.catalogue import METRICS, Array
 
 DAYS = 28
+TREND = 0.15  # of its level. A mean that moves less in those days is not on its way through zero
 SCATTERS = 7  # median absolute deviations, about 4.7 standard ones
 
 
@@ -17,11 +18,13 @@ def near_zero(figures: Figures) -> tuple[Mask, Mask]:
     if not len(rows := np.flatnonzero(((low < 0.25 * (high - low)) & (low != 0)).any(axis=-1))):
         return drifts, strays
     low, high = low[rows], high[rows]
-    (lowest, _, low_level, low_scatter), (highest, *_), (centred, slope, _, scatter) = map(
+    (lowest, _, low_level, low_scatter), (highest, *_), (centred, slope, level, scatter) = map(
         _trend, (low, high, mean[rows])
     )
     is_near = (low < 0.25 * (high - low)) & (high > -0.25 * (high - low))
-    drifts[rows] = lowest & highest & centred & is_near & (np.abs(slope) * DAYS > 3 * scatter)
+    drifts[rows] = (
+        lowest & highest & centred & is_near & (np.abs(slope) * DAYS > np.fmax(3 * scatter, TREND * np.abs(level)))
+    )
     strays[rows] = lowest & highest & centred & (low_level > 0) & (low < 0) & (low_scatter > 0.1 * (high - low))
     return drifts, strays | _one_tiny_value(figures)
 

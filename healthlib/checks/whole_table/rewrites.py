@@ -45,6 +45,8 @@ def _worse(change: Change, bad: Collection[date]) -> Mask:
     together = np.nansum(np.where(touched, change.size / chance, 0), axis=1) / np.sqrt(touched.sum(axis=1))
     worse &= (np.abs(change.size) > chance) | (np.sign(change.size) * together[:, None] > 1)
     # A move towards the usual is a repair. Where every day was bad, nothing says what is usual.
-    usual = middle(np.where([day in bad for day in change.days], np.nan, was.scaled))[:, None]
+    was_bad = np.array([day in bad for day in change.days])
+    usual = middle(np.where(was_bad, np.nan, was.scaled))[:, None]
+    worse &= ~was_bad | (np.abs(now.scaled - usual) > (watch.rewritten_from or watch.floor))
     found: Mask = worse & change.is_real & (np.abs(now.scaled - usual) > np.abs(was.scaled - usual))
     return found

@@ -33,7 +33,8 @@ def learn_ageing(job: Job, old: Days, new: Days, altered: set[date]) -> Ageing |
         day for day, each in old.items() if day < latest and table.age(day, each.versions[0].since) <= table.settle_days
     ]
     # What happens during an incident is no habit, unless nothing else is known.
-    if not youngest or (len(known.observed) >= 3 and job.alert_state and max(youngest) in job.alert_state.bad_days):
+    is_bad = youngest and job.alert_state and max(youngest) in job.alert_state.bad_days
+    if not youngest or job.state.damage or (is_bad and len(known.observed) >= 3):
         return known
     return ageing.observe(known, table, old, new, altered, table.step.between(max(youngest), latest))
 
@@ -97,8 +98,11 @@ def _with_look(job: Job, was: DayProfile, now: DayProfile) -> tuple[DayProfile, 
         was, columns=tuple(each for each in was.columns if remeasuring.column_differs(each, columns.get(each.name)))
     )
     look = replace(look, looks=(), first_look=None, before=None, details=None, hours=None, schemas=None)
+    # The older days of a first run were judged before anything was known of how days age.
+    was_watched = table.age(was.day, was.versions[0].since) <= table.settle_days
+    was_bad = job.alert_state is not None and was.day in job.alert_state.bad_days and not job.is_accepted(was.day)
     look = replace(
-        look, was_wrong=bool(job.alert_state and was.day in job.alert_state.bad_days and not job.is_accepted(was.day))
+        look, was_wrong=was_bad and (was_watched or len(job.state.ageing.observed if job.state.ageing else ()) >= 7)
     )
     looks = list(was.versions[:-1])
     if looks and (len(looks) >= KEPT_LOOKS or table.age(was.day, looks[-1].since) == table.age(was.day, was.since)):

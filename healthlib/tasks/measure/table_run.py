@@ -59,6 +59,12 @@ def measure(job: Job, source: Source, progress: Callable[[int, int], None] | Non
     return _TableRun(job, profiler, counts, progress).run()
 
 
+def _lost_its_repeats(old: DayProfile, new: DayProfile) -> bool:
+    """And no other rows."""
+    had, has = (each.metrics.get("repeated_rows", 0) for each in (old, new))
+    return has < had / 2 and new.row_count - has >= (1 - whole.TABLE_LOSS) * (old.row_count - had)
+
+
 class _TableRun:
     def __init__(
         self, job: Job, profiler: Profiler, counts: TableCounts, progress: Callable[[int, int], None] | None
@@ -81,7 +87,7 @@ class _TableRun:
             with suppress(LimitError):  # they stay marked as changed, for a run that can afford them
                 profiles += self._profiles(remeasuring.days_to_recheck(job, self.before, self.counts, changed, metered))
         profiles.sort(key=lambda each: each.day)
-        old = self._stored([each.day for each in profiles])
+        old = {day: self._as_last_seen(each) for day, each in self._stored([each.day for each in profiles]).items()}
         new = {each.day: each for each in profiles if each.row_count or not old.get(each.day, each).row_count}
         altered = {day for day, each in new.items() if day in old and remeasuring.differs(old[day], each)}
         learnt = habits.learn_ageing(job, old, new, altered)
@@ -148,6 +154,13 @@ class _TableRun:
             stored = job.history.profiles(self.table, DayRange(first, self.latest))
         return {each.day: each for each in stored}
 
+    def _as_last_seen(self, stored: DayProfile) -> DayProfile:
+        """A day is not measured again while its checksum stays the same, so it looked like this at the last run."""
+        last_run = self.job.last_run
+        if last_run and stored.measured_at < last_run <= self.job.now and self.before.checksums.get(stored.day):
+            return replace(stored, measured_at=last_run, seen_at=stored.since)
+        return stored
+
     def _inventory(self, profiles: list[DayProfile], old: dict[date, DayProfile], changed: set[date]) -> Inventory:
         """A day that was just measured has been counted too, whatever else the source can tell."""
         if not self.table.time_column:
@@ -159,6 +172,7 @@ class _TableRun:
             covered=(*counts.covered, *runs(measured, self.table.step)),
         )
         changing = {day for day, each in old.items() if day > self.due or self._was_young(each, None)}
+        changing |= {each.day for each in profiles if each.day in old and _lost_its_repeats(old[each.day], each)}
         inventory = whole.update(self.before, seen, self.latest, changing)
         # An empty checksum marks a day that has changed and is still to be measured again.
         checksums = counts.checksums | inventory.checksums | dict.fromkeys(changed, "")
