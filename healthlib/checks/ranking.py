@@ -53,7 +53,8 @@ def distinct(findings: Iterable[Verdict]) -> list[Verdict]:
     first: dict[object, Verdict] = {}
     for each in findings:
         item = each.item if each.check == "auto" else None
-        first.setdefault((each.day, topic(each), each.metric, item, each.series_key.segment), each)
+        about = frozenset({each.column, item}) if each.metric == "correlation" else (topic(each), item)  # a pair
+        first.setdefault((each.day, about, each.metric, each.series_key.segment), each)
     return list(first.values())
 
 

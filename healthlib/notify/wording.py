@@ -36,7 +36,7 @@ MAX_EFFECTS = 3
 
 def message_of(event: Event, config: Config) -> Message:
     incident = event.incident
-    name, shown = incident.table, _leading(event.findings)
+    name, shown = incident.table, _leading(distinct(event.findings))
     lines = list(dict.fromkeys(each.message for each in shown))  # one failure may stop several checks
     earlier = _leading(event.missed, by_day=True)[: MAX_LINES - len(lines)]
     lines += [f"On {each.day}: {each.message}" for each in earlier]

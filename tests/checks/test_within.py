@@ -196,3 +196,21 @@ def test_a_second_segment_is_told_and_one_that_is_no_longer_watched_closes(proje
     assert ["NL" in text for text in webhook.texts] == [False, True]
     morning(42, "segments = []", PT=40, NL=41)
     assert not any(each["segment"] for each in project.alert(42, "--json").json["findings"])
+
+
+def test_a_relation_that_weakens_settles_and_one_that_ends_does_not(project):
+    def mornings(shuffled):
+        def changed(rows):
+            hit = rows.index % 10 < shuffled
+            rows.loc[hit, "shelf"] = np.random.default_rng(0).permutation(rows.loc[hit, "shelf"].to_numpy())
+            return rows
+
+        codes = []
+        for last in (39, 40, 60):
+            project.watch(
+                pd.concat(changed(sales(n)) if n >= 40 else sales(n) for n in range(last + 1)), name=f"t{shuffled}"
+            )
+            codes.append(project.alert(last).code)
+        return codes
+
+    assert [mornings(2), mornings(10)] == [[0, 1, 0], [0, 1, 1]]

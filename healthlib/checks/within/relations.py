@@ -23,7 +23,8 @@ from healthlib.model.verdicts import Verdict
 STRONG = 0.7
 RELATED = 0.8  # of two numbers that correlate less, one is above the other by coincidence
 
-_STRENGTH = Rule(PLAIN, floor=0.15, loose=0.6, stray=20, freedom=7, rises=False, usual=(STRONG, 1))
+# Rows of a new kind weaken a relation, and a column on the wrong rows ends it.
+_STRENGTH = Rule(PLAIN, floor=0.15, loose=0.6, stray=20, freedom=7, rises=False, usual=(STRONG, 1), harm_from=0.5)
 _ORDER = Rule(SHARE, floor=0.14, is_share=True, stray=40, wild=2, falls=False, usual=(0, 0.1))
 # The plainest to tell come first.
 RULES = {"determined_by": _STRENGTH, "determines": _STRENGTH, "above_rate": _ORDER, "below_rate": _ORDER}

@@ -63,6 +63,7 @@ class Rule:
     rises: bool = True
     usual: tuple[float, float] = (-np.inf, np.inf)  # a series whose usual value is outside this is no rule to keep
     least_high: float = -np.inf
+    harm_from: float = 0.0  # a change of less than this share of the usual value is no harm
     cycle: float | None = None  # values this far apart are the same
 
 
@@ -232,7 +233,7 @@ class Judge:
         severity = change / (np.where(change < 0, limits.low, limits.high) - limits.centre)
         watch = METRICS[keys[0].metric].watch
         assert watch
-        harm = outside & is_harm(watch, change)
+        harm = outside & is_harm(watch, change) & (np.abs(change) >= self.rule.harm_from * np.abs(limits.centre))
         # These ranges are too wide for chance, so that all harm is clear.
         return _Round(limits, outside, severity, harm, exclusions(inputs, keys, ~np.isnan(change), harm, harm))
 
