@@ -109,7 +109,7 @@ def check(
             else:
                 notes.append(f"The check '{each.title}' was not run, as it needs more than the batch.")
         orphans = read_references(source, (), days, now)
-    evaluation = _evaluate(inputs, batch, profiles, orphans)
+    evaluation = _evaluate(inputs, profiles, orphans)
     verdicts += [each for each in _new(evaluation, inputs) if each.day not in parts or holds_of_a_part(each)]
     is_learning = evaluation.status(max(profiles, key=lambda each: each.row_count).day) is Status.LEARNING
     older = sum(count for day, count in rows.items() if day and day < days.first)
@@ -124,7 +124,7 @@ def _days(
     rows: Counter[date | None], table: Table, known: Records, today: date
 ) -> tuple[DayRange | None, Verdict | None]:
     """The latest days of the batch, and a finding if many more of its rows than of the table's lie on no likely day."""
-    inventories = [each for each in known.of(Inventory, table.name) if each.key == table.definition]
+    inventories = known.of(Inventory, table.name, table.definition)
     counted = {day: n for each in inventories for day, n in each.rows.items()}
     # Two periods' rows are more than the one in progress can hold.
     looks_ahead = not counted or any(each.later_rows > 2 * median(counted.values()) for each in inventories)
@@ -145,10 +145,9 @@ def _finding(table: Table, day: date, what: str, metric: str = "row_count", valu
     return Verdict(table.name, day, None, metric, "table", Status.ALERT, f"The batch has {what}.", value, harm=True)
 
 
-def _evaluate(inputs: CheckInputs, batch: Table, profiles: list[DayProfile], orphans: list[Reading]) -> Evaluation:
+def _evaluate(inputs: CheckInputs, profiles: list[DayProfile], orphans: list[Reading]) -> Evaluation:
     """With the batch in the place of its days, and without what is known of the table as a whole."""
-    unasked = {name: getattr(batch, name) for name in ("until", "due", "max_age", "freshness", "freshness_column")}
-    table = inputs.table.model_copy(update=unasked | {"shard": None, "waiting": None, "is_stream": False})
+    table = inputs.table.model_copy(update=dict.fromkeys(reading.NOT_OF_A_BATCH) | {"is_stream": False})
     panel = Panel(table, [*filter(None, inputs.panel.profiles), *profiles], inputs.panel.days)
     state = inputs.state and replace(inputs.state, error=None, damage=())
     keys = {reference_key(table, parent) for parent in table.parents}

@@ -13,7 +13,7 @@ from healthlib.profiling.day_sql import REAL_DAYS, day_at, last_midnight, within
 from healthlib.sources.base import Column, Relation, Source
 from healthlib.tasks.add.places import locate
 
-_NOT_OF_A_BATCH = ("until", "shard", "due", "max_age", "freshness", "freshness_column", "waiting", "sheet")
+NOT_OF_A_BATCH = ("until", "shard", "due", "max_age", "freshness", "freshness_column", "waiting")
 
 
 def batch_table(like: Table, where: str, name: str | None, config: Config) -> Table:
@@ -29,7 +29,7 @@ def batch_table(like: Table, where: str, name: str | None, config: Config) -> Ta
         connection = SourceSettings.model_validate(place.keys)
     if connection and place.secret:
         connection = connection.model_copy(update={connection.engine.name: place.secret})
-    address = dict.fromkeys(("file", "table", *_NOT_OF_A_BATCH)) | keys | {"source": place.source}
+    address = dict.fromkeys(("file", "table", "sheet", *NOT_OF_A_BATCH)) | keys | {"source": place.source}
     return like.model_copy(
         update=address | {"connection": connection, "folder": config.folder, "stored_as": like.definition}
     )
