@@ -106,8 +106,12 @@ def _how_to_accept(finding: Verdict, config: Config) -> list[str]:
     if finding.table not in config.tables or not can_accept(config.tables[finding.table], finding):
         return []
     option = "" if config.path.name == "healthlib.toml" else f" --config {shlex.quote(config.path.name)}"
-    command = f"healthlib label new_normal --table {shlex.quote(finding.table)} --day {finding.since or finding.day}"
-    return [f"If this is intended, accept it: {command}{option}"]
+    table, period = shlex.quote(finding.table), config.tables[finding.table].period
+    once = f"healthlib label expected --table {table} --day {finding.day}{option}"
+    lasting = f"healthlib label new_normal --table {table} --day {finding.since or finding.day}{option}"
+    if finding.check == "table":  # lost or rewritten rows do not pass with the day
+        return [f"If this is intended, accept it: {lasting}"]
+    return [f"If it is one unusual {period}, mark it: {once}", f"If it is a lasting change, accept it: {lasting}"]
 
 
 def link_to(finding: Verdict, config: Config) -> str | None:
