@@ -94,7 +94,10 @@ class Panel:
         return found
 
     def figures_of(self, column: str | None) -> Figures:
-        return self.figures if column is None else self.columns[column].figures
+        """Those of a column that no day has are unknown on every day."""
+        if column is None:
+            return self.figures
+        return self.columns[column].figures if column in self.columns else Figures(row_count=self.rows)
 
 
 @dataclass(frozen=True)

@@ -50,8 +50,5 @@ def reference_levels(inputs: CheckInputs, block: Block) -> Array:
 
 def _level(panel: Panel, block: Block, days: DayRange) -> Array:
     wanted = panel.mask([days])
-    shares = np.full((len(block.keys), wanted.sum()), np.nan)
-    for row, column in enumerate(key.column for key in block.keys):
-        if column is None or column in panel.columns:
-            shares[row] = panel.figures_of(column).series(block.metric.name)[wanted]
+    shares = np.array([panel.figures_of(key.column).series(block.metric.name)[wanted] for key in block.keys])
     return middle(np.arcsin(np.sqrt(np.where(shares < 1, shares, np.nan))))
