@@ -1,13 +1,18 @@
 """Fixtures for every test. Nothing here reaches beyond loopback."""
 
+import gc
+import inspect
 import ipaddress
 import os
 import socket
+from functools import cache
 
 import pytest
+import typer.main
 from hypothesis import HealthCheck, settings
 
 from healthlib.notify import slack
+from tests.support import plain_history
 from tests.support.project import Project, Webhook
 from tests.support.shop import Shop
 
@@ -25,6 +30,11 @@ os.environ["HEALTHLIB_DEBUG"] = "1"
 for variable in ("SLACK_WEBHOOK_URL", "HEALTHLIB_CONFIG", "HEALTHLIB_HEARTBEAT_URL", "GOOGLE_APPLICATION_CREDENTIALS"):
     os.environ.pop(variable, None)
 
+# Typer builds every command anew on each call.
+typer.main.get_command = cache(typer.main.get_command)
+# The imports make millions of objects, which the collector would otherwise walk again and again.
+gc.set_threshold(50_000, 10, 10)
+
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=40, suppress_health_check=list(HealthCheck)
 )
@@ -32,7 +42,7 @@ settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--quick", action="store_true", help="skip the tests that are marked full")
+    parser.addoption("--quick", action="store_true", help="skip the tests marked full, and use the plain history")
 
 
 @pytest.hookimpl(tryfirst=True)  # before -m selects
@@ -44,6 +54,16 @@ def pytest_collection_modifyitems(config, items):
             item.add_marker(
                 pytest.mark.skip("It is slow, or needs Java or a stand-in's own venv. Run `make test FULL=1`.")
             )
+
+
+def pytest_collection_finish():
+    gc.freeze()
+
+
+@pytest.fixture(autouse=True)
+def history_store(request, monkeypatch):
+    if request.config.getoption("quick") and not request.node.get_closest_marker("real_history"):
+        monkeypatch.setattr("healthlib.history.duckdb.DuckDBStore", plain_history.open_history)
 
 
 @pytest.fixture(autouse=True)
@@ -58,8 +78,10 @@ def loopback_only(monkeypatch):
 
 
 @pytest.fixture
-def project(tmp_path, capsys):
-    return Project(tmp_path, capsys)
+def project(tmp_path, capsys, request):
+    # A test that patches healthlib or asks for the real store must see every run happen.
+    patches = "monkeypatch" in inspect.signature(request.function).parameters
+    return Project(tmp_path, capsys, may_copy=not patches and not request.node.get_closest_marker("real_history"))
 
 
 @pytest.fixture

@@ -7,8 +7,6 @@ import pytest
 from tests.support.project import day
 from tests.support.shop import rows_of
 
-pytestmark = pytest.mark.full
-
 
 def in_progress(last, stamps=True, stuck_since=999, **harms):
     """Orders ship on the next working day or the one after, and are delivered three days later."""

@@ -6,8 +6,6 @@ import pytest
 from tests.support.project import day, morning_after
 from tests.support.shop import rows_of
 
-pytestmark = pytest.mark.full
-
 NO_ROWS = rows_of(0, 0).astype({"day": "date32[pyarrow]"}).head(0)
 
 

@@ -14,7 +14,10 @@ from healthlib.history.bigquery.store import BigQueryStore
 from healthlib.history.duckdb import DuckDBStore
 from healthlib.history.store import Entry
 from healthlib.model.days import DayRange
+from tests.support.plain_history import PlainStore
 from tests.support.project import day, morning_after, orders
+
+pytestmark = pytest.mark.real_history
 
 ODD = 'it\'s "odd" \\ `é`\n日本'
 ENTRIES = [
@@ -51,8 +54,23 @@ class Place:
                 connection.execute("UPDATE healthlib_format SET version = 99")
 
 
-@pytest.fixture(params=["duckdb", pytest.param("bigquery", marks=pytest.mark.full)])
+class PlainPlace(Place):
+    """The stand-in that most quick tests use."""
+
+    def open(self):
+        return PlainStore(self.path, timedelta(seconds=20))
+
+    def pretend_newer_format(self):
+        self.open().save(99, {})
+
+
+REAL = ["duckdb", pytest.param("bigquery", marks=pytest.mark.full)]
+
+
+@pytest.fixture(params=[*REAL, "plain"])
 def place(request, tmp_path, monkeypatch):
+    if request.param == "plain":
+        return PlainPlace(tmp_path, None)
     monkeypatch.setattr(lease, "POLL_SECONDS", 0.05)
     return Place(tmp_path, request.getfixturevalue("bigquery") if request.param == "bigquery" else None)
 
@@ -123,6 +141,7 @@ def test_one_run_at_a_time(place):
     assert events == ["first", "second"]
 
 
+@pytest.mark.parametrize("place", REAL, indirect=True)
 def test_runs_on_other_machines_share_incidents_and_the_view(place, project, webhook):
     frame = orders([30, 30, 2])
     limit = '[[checks]]\ntable = "orders"\nmetric = "row_count"\nalert_if = "< 5"\n'

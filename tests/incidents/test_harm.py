@@ -7,8 +7,6 @@ from healthlib.tasks.alert import incidents
 from tests.support.project import day, morning_after
 from tests.support.shop import HARMS, rows_of
 
-pytestmark = pytest.mark.full
-
 FOREVER = range(40, 999)
 UNREPAIRED = "has good new days, but its bad ones are not repaired"
 

@@ -7,10 +7,9 @@ import pytest
 
 from healthlib.incidents.records import AlertState
 from healthlib.tasks.lineage import around
+from tests.support import prebuilt
 from tests.support.project import Webhook, day
 from tests.support.shop import rows_of
-
-pytestmark = pytest.mark.full
 
 CHAIN = ("raw", "staged", "mart")
 FOREVER = range(40, 999)
@@ -36,7 +35,8 @@ class Pipeline:
             rows = rows_of(0, last, **(each or {})).drop(columns="n")
             self.project.save(build(rows) if name == "mart" else rows, name)
         before = len(self.webhook.texts)
-        self.last = self.project.alert(last, "--json", *(word for name in only for word in ("--table", name)))
+        chosen = [word for name in only for word in ("--table", name)]
+        self.last = prebuilt.alert(self.project, self.webhook, last, "--json", *chosen)
         return self.webhook.texts[before:]
 
 

@@ -16,6 +16,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from streamlit import config
+from streamlit.components.v2 import manifest_scanner
 from streamlit.testing.v1 import AppTest
 
 from healthlib.bundle import ROOT
@@ -28,6 +29,9 @@ from tests.support.project import day, morning_after, orders
 
 # AppTest sets itself up outside a script run, and Streamlit warns of that.
 logging.getLogger("streamlit.runtime.scriptrunner_utils.script_run_context").disabled = True
+
+# Each new AppTest reads the metadata of every installed package, which takes longer than most pages do.
+manifest_scanner.scan_component_manifests = cache(manifest_scanner.scan_component_manifests)
 
 LAST, SHORT = 59, 40  # the day on which ios loses its amounts, and the one on which the load stopped early
 SHOP = """# Keep this comment.
@@ -123,7 +127,7 @@ class Page:
     def run(self):
         with serving(self.project, self.address):
             self.at.run()
-        assert not self.at.exception, self.at.exception[0].stack_result
+        assert not self.at.exception, "\n".join([self.at.exception[0].message, *self.at.exception[0].stack_trace])
         return self
 
     def set(self, kind, key, value):

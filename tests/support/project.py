@@ -60,8 +60,9 @@ class Outcome:
 class Project:
     """A folder with a config, on which commands run in this process."""
 
-    def __init__(self, folder, capsys):
+    def __init__(self, folder, capsys, may_copy=False):
         self.folder, self.path, self._capsys = folder, folder / "healthlib.toml", capsys
+        self.may_copy = may_copy  # a prebuilt history, in place of its first run
 
     def configure(self, text):
         self.path.write_text(textwrap.dedent(text), encoding="utf-8")

@@ -5,6 +5,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
+from tests.support import prebuilt
 from tests.support.project import day
 
 WEEK = (1, 1, 1.05, 1, 0.95, 0.7, 0.6)
@@ -26,6 +27,11 @@ def _day_of_orders(number, seed):
     )
 
 
+@cache
+def _first_days(count, seed):
+    return pd.concat([_day_of_orders(number, seed) for number in range(count)], ignore_index=True)
+
+
 HARMS = {
     "nulls": lambda rows, hit: rows.assign(coupon=rows.coupon.mask(hit & (rows.id % 5 < 2))),
     "empty column": lambda rows, hit: rows.assign(coupon=rows.coupon.mask(hit)),
@@ -41,7 +47,8 @@ HARMS = {
 
 def rows_of(first, last, seed=0, **harms):
     """The orders of some days. Each further argument names one of HARMS, and gives the days that it hits."""
-    rows = pd.concat([_day_of_orders(number, seed) for number in range(first, last + 1)], ignore_index=True)
+    rows = _first_days((last // 100 + 1) * 100, seed)
+    rows = rows[rows.n.between(first, last)].reset_index(drop=True)
     for name, days in harms.items():
         rows = HARMS[name.replace("_", " ")](rows, rows.n.isin(days))
     return rows
@@ -59,7 +66,7 @@ class Shop:
         """Load the table as it is after day `last`, and run the job. Returns its exit code."""
         rows = rows_of(first, last, **harms) if rows is None else rows
         self.project.save(rows.drop(columns="n"))
-        self.last = self.project.alert(last, "--json")
+        self.last = prebuilt.alert(self.project, self.webhook, last, "--json")
         return self.last.code
 
     def label(self, kind, number):
