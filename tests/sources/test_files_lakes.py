@@ -9,12 +9,13 @@ import threading
 import zlib
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from deltalake import DeltaTable, write_deltalake
+from deltalake import DeltaTable, Field, write_deltalake
 
 from healthlib.config import from_mapping
 from healthlib.errors import ConfigError, MissingTableError, SourceError
@@ -107,15 +108,60 @@ def test_delta_that_cannot_be_read_names_the_cause(tmp_path):
         ids(tmp_path)
 
 
-def test_delta_freshness_is_that_of_the_last_write(tmp_path):
+def loaded_at(folder):
+    """In milliseconds."""
+    with source_of(folder, "t") as source:
+        return round(source.last_modified().timestamp() * 1000)
+
+
+def add_a_file_of_no_rows(table):
+    pq.write_table(rows(1).slice(0, 0), file := table / "none.parquet")
+    added = {"path": file.name, "size": file.stat().st_size, "partitionValues": {}, "modificationTime": 2 * 10**12}
+    about = {"timestamp": 2 * 10**12, "operation": "WRITE"}
+    commit(table, {"commitInfo": about}, {"add": added | {"dataChange": True, "stats": '{"numRecords": 0}'}})
+
+
+def commit_nothing_often(table):
+    for number in range(60):
+        commit(table, {"commitInfo": {"timestamp": 2 * 10**12 + number, "operation": "STREAMING UPDATE"}})
+
+
+DELTA_UPKEEP = {
+    "comment": lambda table: DeltaTable(table).alter.set_column_metadata("id", {"comment": "The order"}),
+    "description": lambda table: DeltaTable(table).alter.set_table_description("Orders"),
+    "property": lambda table: DeltaTable(table).alter.set_table_properties({"delta.appendOnly": "true"}),
+    "column": lambda table: DeltaTable(table).alter.add_columns(Field("note", "string")),
+    "compaction": lambda table: DeltaTable(table).optimize.compact(),
+    "vacuum": lambda table: [
+        DeltaTable(table).optimize.z_order(["id"]),
+        DeltaTable(table).vacuum(0, dry_run=False, enforce_retention_duration=False),
+    ],
+    "no rows": add_a_file_of_no_rows,
+    "idle stream": commit_nothing_often,
+}
+
+
+@pytest.mark.parametrize("upkeep", DELTA_UPKEEP)
+def test_only_a_commit_of_rows_is_a_load_of_a_delta_table(tmp_path, upkeep):
     for number in (1, 2):
         write_deltalake(table := tmp_path / "t", rows(number), mode="append")
     [written] = DeltaTable(table).history(1)
-    DeltaTable(table).optimize.compact()
+    DELTA_UPKEEP[upkeep](table)
     for file in table.rglob("*"):
         os.utime(file, (0, 0))
-    with source_of(tmp_path, "t") as source:
-        assert source.last_modified() == datetime.fromtimestamp(written["timestamp"] / 1000, UTC)
+    assert (DeltaTable(table).version() > 1, loaded_at(tmp_path)) == (True, written["timestamp"])
+
+
+def test_a_delta_load_is_found_after_a_delete_and_after_its_commit_is_cleaned_up(tmp_path):
+    for number in (1, 2):
+        write_deltalake(table := tmp_path / "t", rows(number), mode="append")
+    DeltaTable(table).delete("id = 2")
+    assert loaded_at(tmp_path) == next(DeltaTable(table).history(1))["timestamp"]
+    DELTA_UPKEEP["comment"](table)
+    DeltaTable(table).create_checkpoint()
+    for file in sorted(table.glob("_delta_log/*.json"))[:-1]:
+        file.unlink()
+    assert [loaded_at(tmp_path)] == pa.table(DeltaTable(table).get_add_actions())["modification_time"].to_pylist()
 
 
 @pytest.fixture
@@ -139,6 +185,64 @@ def test_iceberg_is_its_current_snapshot_wherever_it_lies(tmp_path, iceberg):
         )
     shutil.move(tmp_path / "t", tmp_path / "moved")
     assert ids(tmp_path, "moved") == [1, 3, 4]
+
+
+@pytest.mark.parametrize("times", ["kept", "reversed", "lost"])
+@pytest.mark.parametrize("loads", [0, 1, 5])
+def test_an_iceberg_table_that_took_the_folder_of_a_dropped_one_is_read(tmp_path, iceberg, loads, times):
+    iceberg.append(rows(4))
+    iceberg.append(rows(5))
+    dropped = iceberg.metadata_location
+    iceberg.catalog.drop_table("shop.t")
+    live = iceberg.catalog.create_table("shop.t", rows(1).schema, location=str(tmp_path / "t"))
+    for number in range(loads):
+        live.append(rows(100 + number))
+    files = sorted(tmp_path.glob("t/metadata/*.json"), key=lambda file: file.stat().st_mtime_ns)
+    for place, file in enumerate(files if times != "kept" else ()):
+        os.utime(file, (0, 2 * 10**9 - 10**4 * place if times == "reversed" else 0))
+    assert ids(tmp_path) == [100 + number for number in range(loads)]
+    assert "newer metadata" in read(tmp_path, file=dropped).notes
+
+
+def test_the_metadata_of_an_iceberg_tables_past_is_not_read(tmp_path, iceberg):
+    iceberg.append(rows(4))
+    for file in sorted(tmp_path.glob("t/metadata/*.json"))[:-1]:
+        file.write_text("not read")
+    assert ids(tmp_path) == [1, 2, 3, 4]
+
+
+def compact(table):
+    """pyiceberg cannot, so an append is relabelled."""
+    table.append(rows(4))
+    file = Path(table.metadata_location)
+    metadata = json.loads(file.read_text())
+    metadata["snapshots"][-1]["summary"]["operation"] = "replace"
+    file.write_text(json.dumps(metadata))
+    table.refresh()
+
+
+def expire_the_load(table):
+    load = table.current_snapshot().snapshot_id
+    compact(table)
+    table.maintenance.expire_snapshots().by_id(load).commit()
+
+
+ICEBERG_UPKEEP = {
+    "comment": lambda table: table.update_schema().update_column("id", doc="The order").commit(),
+    "property": lambda table: table.transaction().set_properties(owner="me").commit_transaction(),
+    "no rows": lambda table: table.append(rows(1).slice(0, 0)),
+    "compaction": compact,
+    "expiry": expire_the_load,
+}
+
+
+@pytest.mark.parametrize("upkeep", ICEBERG_UPKEEP)
+def test_only_a_commit_of_rows_is_a_load_of_an_iceberg_table(tmp_path, iceberg, upkeep):
+    written = iceberg.current_snapshot().timestamp_ms
+    ICEBERG_UPKEEP[upkeep](iceberg)
+    assert iceberg.metadata.last_updated_ms > loaded_at(tmp_path) == written
+    iceberg.delete("id = 2")
+    assert loaded_at(tmp_path) == iceberg.current_snapshot().timestamp_ms
 
 
 def test_iceberg_columns_are_known_by_their_ids(tmp_path, iceberg):

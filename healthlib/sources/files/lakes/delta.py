@@ -1,9 +1,10 @@
 """A Delta table's current snapshot. deltalake reads the log, the partitions and the deletion vectors."""
 
+import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -16,14 +17,13 @@ import pyarrow.parquet as pq
 from healthlib.config import fingerprint
 from healthlib.errors import SourceError
 from healthlib.extras import need
+from healthlib.sources.files.lakes import moment_of
 from healthlib.sources.files.listing import Listing
 from healthlib.sources.files.store import File, Store
 
 # Any other feature that a reader must know could change what the files mean.
 _FEATURES = {"columnMapping", "deletionVectors", "timestampNtz", "typeWidening", "v2Checkpoint", "vacuumProtocolCheck"}
 _FEATURES |= {"typeWidening-preview", "variantType", "variantType-preview"}
-_UPKEEP = re.compile("OPTIMIZE|VACUUM|REORG|COMPUTE STATS|.*(TBLPROPERTIES|CONSTRAINT|PROTOCOL|FEATURE)")
-_COMMITS = 50  # searched for the last one that changed rows
 
 
 def snapshot(store: Store, root: str) -> Listing:
@@ -35,7 +35,7 @@ def snapshot(store: Store, root: str) -> Listing:
             raise _unreadable(root, f"it uses the feature {', '.join(sorted(unknown))}")
         schema, parted = pa.schema(table.schema().to_arrow()), table.metadata().partition_columns
         actions = pa.table(table.get_add_actions(flatten=False))
-        commits = list(table.history(_COMMITS))
+        modified = _last_load(store, root, table.version(), actions["modification_time"].to_pylist())
     stored = pa.schema(field for field in schema if field.name not in parted)
     is_mapped = table.metadata().configuration.get("delta.columnMapping.mode", "none") != "none"
     physical = pa.schema(map(_physical, stored)) if is_mapped else stored
@@ -73,11 +73,35 @@ def snapshot(store: Store, root: str) -> Listing:
     with duckdb.connect() as engine:
         shown = engine.from_arrow(schema.empty_table())
         types = {name: str(kind) for name, kind in zip(shown.columns, shown.types, strict=True) if name in parted}
-    times = [x["timestamp"] for x in commits if "timestamp" in x and not _UPKEEP.match(x.get("operation") or "")]
-    changed = max(times or actions["modification_time"].to_pylist() or [0])
     title = f"version {table.version()} of a Delta table"
-    modified = datetime.fromtimestamp(changed / 1000, UTC)
     return Listing(root, files, modified, types, lake=title, empty=schema.empty_table())
+
+
+def _last_load(store: Store, root: str, version: int, files_written: list[int]) -> datetime:
+    """When rows last changed. Its actions tell that of a commit, as each writer names its operations as it likes."""
+    log = {
+        int(number[1]): file
+        for file in store.matches(f"{root}/_delta_log", "*.json")
+        if (number := re.search(r"/(\d{20})\.json$", file.path)) and int(number[1]) <= version
+    }
+    committed = None
+    for _, file in sorted(log.items(), reverse=True):
+        with store.open(file.path) as stream:
+            actions = [json.loads(line) for line in stream.read().splitlines() if line.strip()]
+        about = next((action["commitInfo"] for action in actions if action.get("commitInfo")), {})
+        stated = about.get("inCommitTimestamp") or about.get("timestamp")
+        committed = moment_of(stated) if stated else file.modified
+        if committed and any(map(_changes_rows, actions)):
+            return committed
+    # The load's commit has been cleaned up. It came before the oldest that is left, and no later than its files.
+    written = moment_of(max(files_written)) if files_written else None
+    return min(filter(None, [committed, written]), default=moment_of(0))
+
+
+def _changes_rows(action: dict[str, Any]) -> bool:
+    """Compaction moves rows with `dataChange` off, and Spark writes a file even for a load of no rows."""
+    file = action.get("add") or action.get("remove") or {}
+    return bool(file.get("dataChange")) and json.loads(file.get("stats") or "{}").get("numRecords") != 0
 
 
 def _physical(field: Any) -> Any:

@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
-from datetime import UTC, datetime
+from contextlib import contextmanager, suppress
+from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
 from typing import IO, Any
@@ -13,8 +13,12 @@ import pyarrow.parquet as pq
 from healthlib.config import fingerprint
 from healthlib.errors import HealthlibError, SourceError
 from healthlib.extras import need
+from healthlib.sources.files.lakes import moment_of
 from healthlib.sources.files.listing import Listing
 from healthlib.sources.files.store import File, Store
+
+_CLOCK_SKEW = timedelta(hours=1)  # between a writer and the place where its files lie
+_CHANGES = ("added-records", "deleted-records", "added-position-deletes", "added-equality-deletes")
 
 
 class _Files:
@@ -33,6 +37,12 @@ class _Files:
     def new_input(self, location: str) -> "_Input":
         return _Input(self, location)
 
+    def metadata(self, location: str) -> Any:
+        from pyiceberg.serializers import FromInputFile
+
+        file: Any = self.new_input(location)
+        return FromInputFile.table_metadata(file)
+
 
 class _Input:
     def __init__(self, files: _Files, location: str) -> None:
@@ -47,16 +57,17 @@ def snapshot(store: Store, root: str, given: str | None = None) -> Listing:
     need("pyiceberg", "iceberg")
     from pyiceberg.expressions import AlwaysTrue
     from pyiceberg.io.pyarrow import ArrowScan, schema_to_pyarrow
-    from pyiceberg.serializers import FromInputFile
     from pyiceberg.table import DataScan
 
     io: Any = _Files(store, root)
-    latest = _latest(store, root)
     with _metadata_of(root):
-        metadata = FromInputFile.table_metadata(io.new_input(given or latest))
+        latest, metadata = _live(io)
+        if given and given != latest:
+            metadata = io.metadata(given)
         io.written_root = metadata.location.rstrip("/")
         tasks = list(DataScan(metadata, io).plan_files())
         schema, arrow = metadata.schema(), schema_to_pyarrow(metadata.schema())
+        modified = _last_load(io, metadata)
     if others := {task.file.file_format.name for task in tasks} - {"PARQUET"}:
         raise _unreadable(root, f"it has files in {min(others)} format, and only Parquet is read")
     shape = fingerprint(str(arrow), [field.field_id for field in schema.fields])
@@ -75,13 +86,7 @@ def snapshot(store: Store, root: str, given: str | None = None) -> Listing:
         stamp = f"{task.file.file_size_in_bytes}/{shape}/{fingerprint(deletes)}"
         return File(io.path(task.file.file_path), stamp, resolve=partial(resolve, task))
 
-    # Compaction replaces files, and changes no row.
-    current = commit = metadata.current_snapshot()
-    while commit and commit.summary and commit.summary.operation.value == "replace":
-        if not (parent := commit.parent_snapshot_id and metadata.snapshot_by_id(commit.parent_snapshot_id)):
-            break
-        commit = parent
-    modified = datetime.fromtimestamp((commit.timestamp_ms if commit else metadata.last_updated_ms) / 1000, UTC)
+    current = metadata.current_snapshot()
     title = f"snapshot {current.snapshot_id} of an Iceberg table" if current else "an empty Iceberg table"
     note = f"It has newer metadata than this file. To follow its changes, set file to {root}."
     notes = (note,) if given and latest and latest != given else ()
@@ -89,15 +94,66 @@ def snapshot(store: Store, root: str, given: str | None = None) -> Listing:
     return Listing(root, files, modified, lake=title, empty=arrow.empty_table(), notes=notes)
 
 
-def _latest(store: Store, root: str) -> str:
-    """Of v3.metadata.json or 00003-UUID.metadata.json, the highest. Only a catalog could tell more."""
+def _live(io: _Files) -> tuple[str, Any]:
+    """The path and the content of the newest metadata. Only a catalog could tell more.
 
-    def version(file: File) -> tuple[int, datetime | None]:
-        number = re.match(r"v?(\d+)[-.]", file.path.rpartition("/")[2])
-        return int(number[1]) if number else -1, file.modified
+    A table that was dropped leaves its files, whose versions may be higher than those of the one that took its folder.
+    So of each table's highest version, the one that was written last counts.
+    """
+    listed = io.store.matches(f"{io.root}/metadata", "*.metadata.json*")
+    unread = sorted((file for file in listed if file.path.endswith((".json", ".gz"))), key=_version)
+    heads: dict[object, tuple[str, Any]] = {}
+    while unread:
+        metadata = io.metadata((file := unread.pop()).path)
+        # Format 1 may have no UUID, and pyiceberg then makes one up.
+        table = metadata.table_uuid if "table_uuid" in metadata.model_fields_set else None
+        heads.setdefault(table, (file.path, metadata))
+        # There may be thousands. Those that it lists are older, and so are those that were there long before it.
+        earlier = {_name(entry.metadata_file) for entry in metadata.metadata_log}
+        unread = [other for other in unread if _name(other.path) not in earlier]
+        written = moment_of(metadata.last_updated_ms)
+        if file.modified and abs(file.modified - written) < _CLOCK_SKEW:  # else copying has changed the times
+            unread = [other for other in unread if (other.modified or written) > written - _CLOCK_SKEW]
+    return max(heads.values(), key=lambda head: head[1].last_updated_ms, default=("", None))
 
-    found = [x for x in store.matches(f"{root}/metadata", "*.metadata.json*") if x.path.endswith((".json", ".gz"))]
-    return max(found, key=version).path if found else ""
+
+def _version(file: File) -> tuple[int, datetime | None]:
+    """Of v3.metadata.json or 00003-UUID.metadata.json."""
+    number = re.match(r"v?(\d+)[-.]", _name(file.path))
+    return int(number[1]) if number else -1, file.modified
+
+
+def _last_load(io: _Files, metadata: Any) -> datetime:
+    """When rows last changed. If that is no longer recorded, the earliest time that is."""
+    from pyiceberg.table.snapshots import ancestors_of
+
+    def versions() -> Iterator[Any]:
+        """Upkeep expires snapshots too. Older metadata files, while they are kept, still have them."""
+        yield metadata
+        with suppress(FileNotFoundError):
+            yield from (io.metadata(entry.metadata_file) for entry in reversed(metadata.metadata_log))
+
+    earliest = metadata.last_updated_ms
+    for version in versions():
+        earliest = min(earliest, version.last_updated_ms)
+        for commit in ancestors_of(version.current_snapshot(), version):
+            if _changes_rows(commit.summary):
+                return moment_of(commit.timestamp_ms)
+            earliest = min(earliest, commit.timestamp_ms)
+    return moment_of(earliest)
+
+
+def _changes_rows(summary: Any) -> bool:
+    """Compaction replaces files, and a stream commits even when it has no rows. A writer need not count them."""
+    if summary is None:
+        return True
+    counts = summary.additional_properties
+    has_changes = "total-records" not in counts or any(int(counts.get(name, 0)) for name in _CHANGES)
+    return has_changes and summary.operation.value != "replace"
+
+
+def _name(path: str) -> str:
+    return path.rpartition("/")[2]
 
 
 def _is_current(held: Any, wanted: Any) -> bool:
