@@ -9,7 +9,7 @@ import pytest
 from healthlib.errors import SourceError
 from healthlib.model.tables import Inventory
 from healthlib.sources.files.store import Store
-from tests.support.files import read
+from tests.support.files import read, source_of
 from tests.support.project import day, morning_after, orders
 
 DAYS = 20
@@ -281,13 +281,58 @@ def test_a_file_that_changes_as_it_is_read(tmp_path, monkeypatch):
         ("a,n\nx,1.5\n", "a;n\nx;1,125\n"),
         ("a;n\nx;1,5\n", "a,n\nx,1.125\n"),
         ("a;n\nx;1,5\n", 'a,n\nx,"1,125"\n'),
+        ("a;n\nx;1,5\n", "a;n\nx;1,125\n"),
+        ("a;n\nx;1,5\n", "a;n\nx;1.125\nx;950\n"),
+        ("a\tn\nx\t1,5\n", "a\tn\nx\t1,125\n"),
+        ("a,n\nx,1.5\n", 'a,n\nx,"1,125"\n'),
     ],
 )
 def test_another_files_decimal_mark_settles_no_thousand(tmp_path, first, second):
     (tmp_path / "1.csv").write_text(first)
     (tmp_path / "2.csv").write_text(second)
-    with pytest.raises(SourceError, match="Others have the decimal mark"):
-        read(tmp_path, file="*.csv")
+    with source_of(tmp_path, "*.csv") as source:
+        assert source.describe().faults[None].startswith("In 2.csv, 'n' has numbers written like 1")
+    assert read(tmp_path, file="*.csv").values["n"] == [1.5]
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("a,n\nx,1.5\n", "a,n\nx,1.125\n"),
+        ("a;n\nx;1,5\n", "a;n\nx;1,125\nx;0,125\n"),
+        ("a;n\n2,5;1,5\n", "a;n\n2,5;1,125\n"),
+    ],
+)
+def test_a_file_that_can_be_read_by_itself_is_not_doubted(tmp_path, first, second):
+    (tmp_path / "1.csv").write_text(first)
+    (tmp_path / "2.csv").write_text(second)
+    assert read(tmp_path, file="*.csv").values["n"][:2] == [1.5, 1.125]
+
+
+@pytest.mark.parametrize("is_there_at_first", [False, True])
+def test_a_day_whose_numbers_are_ambiguous_is_an_error_until_decimal_is_set(project, is_there_at_first):
+    def write(number, decimals):
+        lines = [f"{day(number)};{3 + row % 5},{decimals}" for row in range(12)]
+        (project.folder / f"sales/{day(number)}.csv").write_text("\n".join(["day;price", *lines, ""]))
+
+    def highest():
+        rows = project.run("history", "--json").json
+        return {row["partition_date"]: row["max_value"] for row in rows if row["column_name"] == "price"}
+
+    (project.folder / "sales").mkdir()
+    for number in range(6):
+        write(number, "45")
+    if is_there_at_first:
+        write(6, "450")
+    project.run("add", project.folder / "sales", "--now", morning_after(5))
+    write(6, "450")
+    outcome = project.alert(6, "--json")
+    [error] = outcome.json["errors"]
+    assert (outcome.code, error["day"], outcome.json["findings"]) == (2, str(day(6)), [])
+    assert f"In {day(6)}.csv, 'price' has numbers written like 1,234" in error["message"]
+    assert (highest()[str(day(5))], highest()[str(day(6))], project.alert(6).code) == ("7.45", None, 2)
+    project.configure(project.path.read_text() + 'decimal = ","\n')
+    assert (project.alert(6).code, highest()[str(day(6))]) == (0, "7.45")
 
 
 @pytest.mark.parametrize("settings", [{}, {"decimal": "."}])

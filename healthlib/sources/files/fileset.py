@@ -49,10 +49,14 @@ class FileSet:
             elif (now := self._store.file(file.path)) is None or now.stamp != file.stamp:
                 raise SourceError(f"{self.listing.name(file)} is being written: it changed as it was read. Run again.")
             else:
-                self.faults[file] = type(fault)(str(fault).replace(path.name, self.listing.name(file), 1))
+                self._blame(file, path, fault)
 
     def schemas(self, table: Table, usual: Schema) -> dict[File, Schema]:
         """Of the files that were read. A partition is a column only of a file that has none of that name."""
+        ambiguous = self.reader.drop_ambiguous(table, usual)
+        for file in [file for file, path in self.paths.items() if path in ambiguous]:
+            path = self.paths.pop(file)
+            self._blame(file, path, ambiguous[path])
         own, types = self.reader.schemas(table, usual), self.listing.partition_types
         extra = [Field(name, kind if self.is_parquet else _AS_IN_TEXT[kind], kind) for name, kind in types.items()]
         added: dict[Schema, Schema] = {}
@@ -120,6 +124,9 @@ class FileSet:
             for file, schema in schemas.items()
             if schema != usual and series(file) not in names and not are_related(schema, usual)
         }
+
+    def _blame(self, file: File, path: Path, fault: SourceError) -> None:
+        self.faults[file] = type(fault)(str(fault).replace(path.name, self.listing.name(file), 1))
 
     def _resolved(self, file: File, path: Path, copy: Path) -> Path:
         try:

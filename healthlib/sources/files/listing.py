@@ -48,6 +48,7 @@ class Listing:
     lake: str | None = None  # such as "version 4 of a Delta table"
     empty: Any = None  # a lake table's columns, as an Arrow table with no rows
     notes: tuple[str, ...] = ()
+    is_single: bool = False  # the table is one file, and no folder or glob
 
     def name(self, file: File) -> str:
         return file.path.removeprefix(f"{self.root}/")
@@ -147,7 +148,7 @@ def _loose(root: str, files: list[File], table: Table, is_single: bool = False) 
         raise SourceError(f"{table.address} matches Parquet and other files. End the pattern with .parquet.")
     modified = max(filter(None, (file.modified for file in files)))
     if is_single:
-        return Listing(root, files, modified)
+        return Listing(root, files, modified, is_single=True)
     project = f"{table.folder.absolute().as_posix()}/"
     values = [dict(_partitions(file.path.removeprefix(project))) for file in files]
     names = list(dict.fromkeys(name for each in values for name in each))

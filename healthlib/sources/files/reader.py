@@ -19,6 +19,10 @@ class Reader(ABC):
     def read(self, files: Mapping[Path, str]) -> dict[Path, SourceError]:
         """Take in more files, each with the format that its name gives. Returns those that cannot be read."""
 
+    def drop_ambiguous(self, table: Table, usual: Schema) -> dict[Path, SourceError]:
+        """Leave out the files whose values could mean two things, and return them."""
+        return {}
+
     @abstractmethod
     def schemas(self, table: Table, usual: Schema) -> dict[Path, Schema]:
         """Of the files that were read. `usual` is what earlier runs found in the others."""

@@ -77,6 +77,8 @@ class FileSource(DuckDBSource):
     def guesses(self) -> tuple[dict[str, Any], list[str]]:
         listing = self._files.listing
         found = {k: x for k, x in self._files.reader.settings(self.table).items() if getattr(self.table, k) is None}
+        if not listing.is_single:  # setting it would vouch for every file to come
+            found.pop("decimal", None)
         files = phrases.plural(len(self._files.paths), "file") + (f" in {listing.lake}" if listing.lake else "")
         pinned = f" So that later ones are read alike, it sets {', '.join(found)}." if found else ""
         return found, [f"Read {files}.{pinned}"]

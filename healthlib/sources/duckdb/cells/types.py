@@ -53,6 +53,7 @@ class Typing:
     fields: dict[str, Field] = field(default_factory=dict)
     sql: dict[str, str] = field(default_factory=dict)
     odd: dict[str, set[int]] = field(default_factory=dict)  # the files in which it is text, unlike in the others
+    doubts: dict[int, str] = field(default_factory=dict)  # by file: why its numbers could be read in two ways
 
     def settings(self, table: Table) -> dict[str, object]:
         marks = {each.form for each in self.fields.values() if each.type == NUMBER and each.form}
@@ -94,7 +95,7 @@ def type_columns(
         Field(x.name, x.type, row[1], x.nested, typist.forms.get(x.name, ""))
         for x, row in zip(found, described, strict=True)
     )
-    return Typing({fold(x.name): x for x in fields}, {fold(x.name): x.sql for x in found}, typist.odd)
+    return Typing({fold(x.name): x for x in fields}, {fold(x.name): x.sql for x in found}, typist.odd, typist.doubts)
 
 
 def as_text(sql: str) -> str:
@@ -116,6 +117,7 @@ class _Typist:
     known: dict[str, Field]
     forms: dict[str, str] = field(default_factory=dict)
     odd: dict[str, set[int]] = field(default_factory=dict)
+    doubts: dict[int, str] = field(default_factory=dict)
     shown: dict[int, set[str]] = field(default_factory=dict)  # the decimal marks of each file's columns
     units: dict[Column, tuple[str, str]] = field(default_factory=dict)  # with SQL for the values without it
 
@@ -227,7 +229,7 @@ class _Typist:
             self.forms[column.name] = mark if found.mark == mark else ""
         other = "," if mark == "." else "."
         if not self.table.decimal:
-            self._require_own_mark(column, found, mark, other)
+            self._doubt_borrowed_mark(column, found, mark)
         # Beside 3,5 it cannot be trusted that 1,125 is a thousand.
         if contrary := [file for file, own in found.files.items() if own.mark == other and own[f"either {other}"]]:
             self.notes.append(f'Some numbers in {column.name} have the decimal mark "{other}" in place of "{mark}".')
@@ -248,19 +250,17 @@ class _Typist:
             self.notes.append(f"{column.name} is measured without its {self.units[column][0]}.")
         return replace(column, type=NUMBER, kind=read[1], sql=read[0])
 
-    def _require_own_mark(self, column: Column, found: Census, mark: str, other: str) -> None:
-        """Another file's mark makes 1,125 a thousand only if the separator agrees, and a fraction unless it differs."""
-        if self.habits == {"," if mark == "." else None} and not any(other in each for each in self.shown.values()):
-            return
-        is_unusual = ("," if mark == "," else None) in self.habits
+    def _doubt_borrowed_mark(self, column: Column, found: Census, mark: str) -> None:
+        """Other files do not settle what 3,450 is: this one may have been saved elsewhere. Programs write 3.450."""
+        doubtful = "," if mark == "." and None not in self.habits else ",."
         for file, own in found.files.items():
             if own.mark or self.shown[file] == {mark}:
                 continue
-            if doubted := next((x for x in other + mark * is_unusual if own[f"either {x}"]), None):
-                raise SourceError(
-                    f"In one file, '{column.name}' has numbers written like 1{doubted}234, which could be a thousand "
-                    f'or a fraction. Others have the decimal mark "{mark}". If all do, set decimal (--decimal for add) '
-                    "to it. If not, export them with one mark."
+            if sign := next((sign for sign in doubtful if own[f"either {sign}"]), None):
+                self.doubts[file] = (
+                    f"'{column.name}' has numbers written like 1{sign}234, which could be a thousand or a fraction. "
+                    f'Other files have the decimal mark "{mark}". If all do, set decimal (--decimal for add) to it. '
+                    "If not, export them with one mark."
                 )
 
     def _has_other_units(self, value: str) -> bool:

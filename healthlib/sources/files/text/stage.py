@@ -72,6 +72,13 @@ class Stage(Reader):
         self._ask = cache(self.run)
         return {file: fault for file, fault in self._faults.items() if file in files}
 
+    def drop_ambiguous(self, table: Table, usual: Schema) -> dict[Path, SourceError]:
+        doubts = {self.files[number]: doubt for number, doubt in self._typed(table, usual, []).doubts.items()}
+        for file, doubt in doubts.items():
+            self._drop(file, SourceError(f"In {file.name}, {doubt}"))
+            self._ask = cache(self.run)
+        return {file: self._faults[file] for file in doubts}
+
     def schemas(self, table: Table, usual: Schema) -> dict[Path, Schema]:
         notes: list[str] = []
         typing = self._typing = self._typed(table, usual, notes)
@@ -121,8 +128,7 @@ class Stage(Reader):
         try:
             yield
         except SourceError as error:
-            self._faults[file] = error
-            self.run(f"DELETE FROM {ROWS} WHERE file = {self._numbers[file]}")
+            self._drop(file, error)
 
     def load_or_mend(
         self, files: list[Path], load: Callable[[list[Path]], None], mend: Callable[[Path, str], None]
@@ -243,6 +249,10 @@ class Stage(Reader):
             raise LimitError(
                 f"Cannot write a scratch copy of {file.name}: {error.strerror}. Free some space."
             ) from None
+
+    def _drop(self, file: Path, fault: SourceError) -> None:
+        self._faults[file] = fault
+        self.run(f"DELETE FROM {ROWS} WHERE file = {self._numbers[file]}")
 
     def _typed(self, table: Table, usual: Schema, notes: list[str]) -> Typing:
         columns = list(self._cleaned(notes).values())
