@@ -5,6 +5,7 @@ waiting its turn, so that the scheduled job can write while a dashboard is open.
 """
 
 import os
+import re
 import shutil
 import threading
 import time
@@ -23,7 +24,7 @@ from tenacity import RetryError, Retrying, TryAgain, retry_if_exception, stop_af
 from healthlib import phrases
 from healthlib.config import fingerprint
 from healthlib.errors import HistoryError
-from healthlib.history.store import FORMAT_VERSION, Entry, require_known_format
+from healthlib.history.store import FORMAT_VERSION, Entry, damaged, require_known_format
 from healthlib.history.views import Views
 from healthlib.model.days import DayRange
 from healthlib.sources.base import text_of
@@ -44,6 +45,15 @@ CREATE TABLE healthlib_entries (
     kind VARCHAR NOT NULL, table_name VARCHAR NOT NULL, key VARCHAR NOT NULL, day DATE, body VARCHAR NOT NULL
 );
 """
+
+# DuckDB has no class of error for these.
+_DAMAGE = {
+    "not a valid DuckDB database": "it is empty, or has been overwritten with something else",
+    "Could not read enough bytes": "it is cut short",
+    "Corrupt database file|Serialization Error": "a block of it cannot be read",
+    "replaying WAL|Corrupt WAL": "its .wal file cannot be read",
+    "healthlib_entries does not exist": "its table of records is gone",
+}
 
 _VERSION = "SELECT max(version) FROM healthlib_format"
 _DETACH = "USE memory; DETACH DATABASE IF EXISTS history"
@@ -224,6 +234,8 @@ class DuckDBStore:
             raise HistoryError(
                 f"{self._path} is a database, but not a healthlib history. Set history.path to a new file."
             ) from None
+        if version is None:
+            raise damaged(self.place, "it does not say which format it has")
         require_known_format(version, self.place)
 
     @contextmanager
@@ -231,6 +243,9 @@ class DuckDBStore:
         try:
             yield
         except (duckdb.Error, OSError) as error:
+            for sign, what in _DAMAGE.items():
+                if re.search(sign, str(error)):
+                    raise damaged(self.place, what) from None
             reason = str(error).strip().partition("\n")[0]
             raise HistoryError(
                 f"Cannot use the history at {self._path}: {reason.rstrip('.')}. "

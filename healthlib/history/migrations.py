@@ -17,7 +17,7 @@ from healthlib.config.reading import read_text
 from healthlib.errors import HealthlibError, HistoryError
 from healthlib.history.owners import OwnedStore
 from healthlib.history.scrubbing import Rules, scrubbed
-from healthlib.history.store import FORMAT_VERSION, Database, Entry
+from healthlib.history.store import FORMAT_VERSION, Database, Entry, fields_of
 from healthlib.model.days import DayRange
 from healthlib.model.profiles import DayProfile, Reading
 from healthlib.privacy.figures import BY_VALUES, MARK
@@ -42,7 +42,7 @@ class UpToDateStore(OwnedStore):
         if self._done is None and self._masks is None and bodies and self._version == FORMAT_VERSION:
             # What says that nothing is to be done comes along with the records, which spares a trip.
             entries = super().read([*kinds, SCRUBBED], tables, days)
-            if not self._due(_records(entries), names := self._tables if tables is None else tables):
+            if not self._due(_records(entries, self.place), names := self._tables if tables is None else tables):
                 self._clean.update(names)
                 return [each for each in entries if each.kind != SCRUBBED]
         self._before_reading()
@@ -99,7 +99,7 @@ class UpToDateStore(OwnedStore):
             if version and version < FORMAT_VERSION:
                 self._upgrade()
             if version:
-                done = _records(super().read([SCRUBBED], None, None))
+                done = _records(super().read([SCRUBBED], None, None), self.place)
                 news = self._due(done, self._tables)
                 self._scrub(news, unfinished=any(done.get(name, {}).get("unfinished") for name in news))
                 done |= news
@@ -159,8 +159,8 @@ def _record(table: Table, columns: list[str]) -> dict[str, Any]:
     return {"settings": fingerprint(settings) if any(settings) else "", "columns": columns}
 
 
-def _records(entries: Iterable[Entry]) -> dict[str, dict[str, Any]]:
-    return {each.table: json.loads(each.body or "") for each in entries if each.kind == SCRUBBED}
+def _records(entries: Iterable[Entry], place: str) -> dict[str, dict[str, Any]]:
+    return {each.table: fields_of(each, place) for each in entries if each.kind == SCRUBBED}
 
 
 def _entries(records: Mapping[str, dict[str, Any]]) -> list[Entry]:

@@ -16,8 +16,8 @@ from pathlib import Path
 
 from healthlib.config import Config, load
 from healthlib.config.resolved import fingerprint
-from healthlib.errors import HealthlibError, HistoryError
-from healthlib.history.store import Database, Entry
+from healthlib.errors import HealthlibError
+from healthlib.history.store import Database, Entry, fields_of, unreadable
 from healthlib.model.days import DayRange
 
 OWNER = "owner"  # the kind of a claim. Its key is the name that the table is stored under
@@ -65,7 +65,7 @@ class OwnedStore:
         names = self._names(self._learn(entries), tables or ()) if bodies else guess
         if any(names[name] != guess[name] for name in tables or ()):
             entries = fetch(names)
-        return [each for each in _own(entries, names) if tables is None or each.table in tables]
+        return [each for each in _own(entries, names, self.place) if tables is None or each.table in tables]
 
     def write(self, entries: Sequence[Entry]) -> None:
         tables = {entry.table for entry in entries}
@@ -85,7 +85,7 @@ class OwnedStore:
         names = self._names(self._reload())
         for batch in self.whole.everything():
             claims = [each for each in batch if each.kind == OWNER and each.key in names.values()]
-            if own := [*claims, *_own(batch, names)]:
+            if own := [*claims, *_own(batch, names, self.place)]:
                 yield own
 
     def stored_names(self, tables: Iterable[str]) -> dict[str, str]:
@@ -112,12 +112,12 @@ class OwnedStore:
         return self._learn(self.whole.read([OWNER], [""], None))
 
     def _learn(self, entries: Iterable[Entry]) -> dict[str, Claim]:
-        try:
-            claims = {each.key: Claim(**json.loads(each.body or "")) for each in entries if each.kind == OWNER}
-        except (ValueError, TypeError):
-            raise HistoryError(
-                f"The history at {self.place} holds a damaged {OWNER} record. Restore it from a backup."
-            ) from None
+        claims = {}
+        for entry in (each for each in entries if each.kind == OWNER):
+            try:
+                claims[entry.key] = Claim(**fields_of(entry, self.place))
+            except TypeError:
+                raise unreadable(entry, self.place) from None
         self._claims = claims
         return claims
 
@@ -175,12 +175,13 @@ def _is_shared(entry: Entry) -> bool:
     return entry.kind in _MESSAGES and not entry.table
 
 
-def _own(entries: Iterable[Entry], names: Mapping[str, str]) -> Iterator[Entry]:
+def _own(entries: Iterable[Entry], names: Mapping[str, str], place: str) -> Iterator[Entry]:
     """The entries that are stored under these names, as the config calls them."""
     called = {key: name for name, key in names.items()}
     for entry in entries:
         if _is_shared(entry):
-            if any(names.get(table) == table for table in json.loads(entry.body or "{}").get("incidents", ())):
+            tables = fields_of(entry, place).get("incidents", ()) if entry.body else ()
+            if any(names.get(table) == table for table in tables):
                 yield entry
         elif entry.kind != OWNER and entry.table in called:
             yield entry if called[entry.table] == entry.table else replace(entry, table=called[entry.table])

@@ -9,9 +9,8 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from healthlib.config import Table
-from healthlib.errors import HistoryError
 from healthlib.history.definitions import bound
-from healthlib.history.store import Entry, Store
+from healthlib.history.store import Entry, Store, unreadable
 from healthlib.model.days import DayRange
 from healthlib.model.profiles import DayProfile
 from healthlib.model.records import Record
@@ -38,13 +37,14 @@ class Records:
         """The records of one table, oldest first, or of all tables. `prefix` narrows them by key."""
         by_table = self._entries.get(kind.KIND, {})
         groups = by_table.values() if table is None else [by_table.get(table, [])]
-        decode = _codec(kind).validate_json
+        return [self._decoded(kind, entry) for group in groups for entry in group if entry.key.startswith(prefix)]
+
+    def _decoded(self, kind: type[R], entry: Entry) -> R:
         try:
-            return [decode(entry.body or "") for group in groups for entry in group if entry.key.startswith(prefix)]
+            record: R = _codec(kind).validate_json(entry.body or "")
         except ValidationError:
-            raise HistoryError(
-                f"The history at {self._place} holds a damaged {kind.KIND} record. Restore it from a backup."
-            ) from None
+            raise unreadable(entry, self._place) from None
+        return record
 
     def one(self, kind: type[R], table: str) -> R | None:
         return next(iter(self.of(kind, table)), None)

@@ -6,7 +6,7 @@ from itertools import chain
 from typing import Any
 
 from healthlib.history.records import History
-from healthlib.history.store import Entry
+from healthlib.history.store import Entry, fields_of
 from healthlib.model.profiles import DayProfile, Reading
 
 _ACROSS = ("compare", "references")  # the checks whose item is another table, or a column of one
@@ -20,7 +20,7 @@ def rename_table(history: History, old: str, new: str) -> None:
     for entry in chain.from_iterable(history.store.everything()):
         if entry.table != old and entry.kind in (DayProfile.KIND, Reading.KIND):  # these name no other table
             continue
-        before = json.loads(entry.body or "")
+        before = fields_of(entry, history.store.place)
         after = _renamed(before, old, new)
         body = json.dumps(after, ensure_ascii=False, separators=(",", ":"))
         if entry.table == old:

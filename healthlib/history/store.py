@@ -1,10 +1,11 @@
 """What a database must do to hold a history: keep entries by key, and write several at once or none."""
 
+import json
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import date
-from typing import Protocol
+from typing import Any, Protocol
 
 from healthlib.errors import HistoryError
 from healthlib.model.days import DayRange
@@ -57,6 +58,29 @@ class Database(Store, Protocol):
 
     def compact(self) -> None:
         """Write it anew in the present format, with no result of what was replaced. The caller holds `exclusive`."""
+
+
+def damaged(place: str, what: str) -> HistoryError:
+    return HistoryError(
+        f"The history at {place} is damaged: {what}. It was left as it is. Move it aside, with any .wal file beside "
+        "it, and restore a backup in its place. With no backup, the next run starts again from what the sources still "
+        "hold, without labels, mutes or incidents."
+    )
+
+
+def unreadable(entry: Entry, place: str) -> HistoryError:
+    return damaged(place, f"a {entry.kind} record{f' of {entry.table}' if entry.table else ''} cannot be decoded")
+
+
+def fields_of(entry: Entry, place: str) -> dict[str, Any]:
+    """Its body, for code that does not know its kind's type."""
+    try:
+        fields = json.loads(entry.body or "")
+    except ValueError:
+        fields = None
+    if not isinstance(fields, dict):
+        raise unreadable(entry, place)
+    return fields
 
 
 def require_known_format(version: int, place: str) -> None:
