@@ -23,19 +23,27 @@ def slack(config: Config, variable: str | None = None) -> Channel:
 
 
 def others(config: Config) -> dict[str, Channel]:
-    """Those under [notify], by their names there."""
-    timeout = config.settings.slack.timeout
-    return {name: Service(each.url_env, timeout, name) for name, each in config.settings.notify.items()}
+    """Those under [notify], by their keys."""
+    return {channel.key: channel for name in config.settings.notify for channel in _named(config, name)}
 
 
 def served(config: Config, tables: Iterable[str]) -> dict[Channel, list[str]]:
     """The channels of these tables, each with those that it serves."""
-    named, found = others(config), dict[Channel, dict[str, None]]()
+    named, found = {name: _named(config, name) for name in config.settings.notify}, dict[Channel, dict[str, None]]()
     for table in (config.tables[name] for name in tables):
         for name in table.notify or [SLACK]:
-            channel = slack(config, table.webhook_env) if name == SLACK else named[name]
-            found.setdefault(channel, {})[table.name] = None
+            for channel in [slack(config, table.webhook_env)] if name == SLACK else named[name]:
+                found.setdefault(channel, {})[table.name] = None
     return {channel: list(names) for channel, names in found.items()}
+
+
+def _named(config: Config, name: str) -> list[Service]:
+    return Service(config.settings.notify[name].url_env, config.settings.slack.timeout, name).for_each_recipient()
+
+
+def shared_key(key: str) -> str:
+    """What the history calls all of an email's recipients together."""
+    return key.partition("#")[0]
 
 
 def known(config: Config) -> dict[str, Channel]:
@@ -50,7 +58,7 @@ def named_in(path: Path) -> list[Channel]:
     with suppress(HealthlibError):
         text = read_text(path)
     variables = dict.fromkeys(re.findall(r"""^[^#\n]*\burl_env\s*=\s*["'](\w+)["']""", text, re.MULTILINE))
-    services = (Service(each, settings.timeout, f"${each}") for each in variables)
+    services = (one for name in variables for one in Service(name, settings.timeout, f"${name}").for_each_recipient())
     return [Webhook(settings.webhook_env, settings.timeout), *services]
 
 

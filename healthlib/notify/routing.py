@@ -43,7 +43,12 @@ def address(
     Of the `known` channels, those that have `heard` of the incident hear of its end too.
     A table that is `muted` does not bring its channels to another table's incident.
     """
-    listening, copies = set(heard), []
+
+    def with_recipients(keys: Collection[str]) -> set[str]:
+        """An email may have been stored as one channel."""
+        return {*keys, *(key for key in known if channels.shared_key(key) in keys)}
+
+    listening, copies = with_recipients(heard), []
     for _, found in groupby(waiting, lambda each: each.key.partition("/")[0]):
         same = list(found)
         first, event = same[0], same[0].event
@@ -51,13 +56,13 @@ def address(
         tables = [name for name in (first.table, *affected) if name in config.tables]
         wanted = {channel.key for channel in channels.served(config, tables)}
         if first.table not in config.tables:  # it keeps its channels, while they work
-            used = {*heard, *(each.channel for each in waiting)}
+            used = with_recipients({*heard, *(each.channel for each in waiting)})
             wanted |= {name for name in used if name in known or url_in(name)}
             wanted = wanted or {channels.slack(config).key} & known
         if event.news is MessageKind.RECOVERED:
             wanted |= listening & known
         listening |= wanted
-        done = set(first.audience) - {each.channel for each in same}
+        done = with_recipients(set(first.audience) - {each.channel for each in same})
         audience = tuple(sorted(done | wanted))
         for name in sorted(wanted - done):
             own = [each for each in same if each.channel == name] or [

@@ -7,16 +7,18 @@ import logging
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
+from functools import lru_cache
 from typing import Any
 from uuid import uuid4
 
 import tenacity
 
 from healthlib import phrases
+from healthlib.config import fingerprint
 from healthlib.errors import DeliveryError
 from healthlib.notify import teams, web
 from healthlib.notify.messages import Message
@@ -31,23 +33,44 @@ _INERT = str.maketrans({sign: f"{sign}\u200b" for sign in "@<]"})
 _logged: ContextVar[list[str] | None] = ContextVar("logged", default=None)
 
 
+class RecipientError(web.RefusedError):
+    """The mail server would not take a message for one address."""
+
+    def __init__(self, service: "Service") -> None:
+        super().__init__()
+        # Other errors hide an address, as it may be a cell's. This one was set up to be written to.
+        self.args = (
+            f"The mail server of {service.title} refused the message for {service.recipient}. "
+            f"Check that address and the sender in ${service.name}.",
+        )
+
+
 @dataclass(frozen=True)
 class Service:
     name: str  # of the variable that holds its URL
     timeout: timedelta = field(compare=False)
     title: str = field(compare=False)
+    recipient: str = ""  # the one of an email's addresses that it writes to
 
     @property
     def key(self) -> str:
-        return f"notify.{self.name}"
+        return f"notify.{self.name}" + (f"#{fingerprint(self.recipient.casefold())}" if self.recipient else "")
 
     @property
     def problem(self) -> str | None:
         try:
-            self._open()
+            _, warnings = self._open()
         except DeliveryError as error:
             return str(error)
+        if any(re.match("Dropped invalid (To|.*Copy) email", line) for line in warnings):
+            return f"One of the recipients in ${self.name} is not an email address, and gets nothing. Correct it."
         return None
+
+    def for_each_recipient(self) -> list["Service"]:
+        """Each of an email's addresses is a channel, so that a refusal of one costs the others nothing."""
+        url = web.url_in(self.name)
+        recipients = _recipients(self, url) if url.lower().startswith("mailto") else ()
+        return [replace(self, recipient=address) for address in recipients] or [self]
 
     @property
     def is_pager(self) -> bool:
@@ -65,7 +88,8 @@ class Service:
                 self._notify(replace(draft, pages=[page]))
         return draft.preview
 
-    def _open(self) -> Any:
+    def _open(self) -> tuple[Any, list[str]]:
+        """Apprise's service, and its warnings about the URL."""
         try:
             import apprise
         except ImportError:
@@ -79,7 +103,7 @@ class Service:
             raise DeliveryError(f"${self.name} holds several URLs. Give each its own [notify.NAME].")
         # Its icons would be fetched from another site.
         asset = apprise.AppriseAsset(app_id="healthlib", app_desc="healthlib", image_url_mask="", image_url_logo="")
-        with _captured():
+        with _captured() as warnings:
             try:
                 service = apprise.Apprise.instantiate(url, asset)
             except Exception as error:
@@ -89,7 +113,9 @@ class Service:
             raise DeliveryError(f"${self.name} does not hold a URL that Apprise knows.{hint}")
         service.redirects = False  # a POST that is redirected becomes a GET, whose 200 would pass for a delivery
         service.socket_connect_timeout = service.socket_read_timeout = self.timeout.total_seconds()
-        return service
+        if self.recipient:
+            service.targets, service.cc, service.bcc = [(False, self.recipient)], set(), set()
+        return service, warnings
 
     def _notify(self, draft: Message) -> None:
         tenacity.Retrying(
@@ -100,7 +126,7 @@ class Service:
         )(self._notify_once, draft)
 
     def _notify_once(self, draft: Message) -> None:
-        service, seconds = self._open(), self.timeout.total_seconds()
+        (service, _), seconds = self._open(), self.timeout.total_seconds()
         advice = f"Check the network and ${self.name}."
 
         def work() -> tuple[bool, list[str]]:
@@ -117,12 +143,24 @@ class Service:
             raise DeliveryError(f"{self.title} failed with {type(error).__name__}. {advice}") from None
         if is_taken:
             return
+        if self.recipient and any(line.startswith("Sending email to") for line in lines):
+            raise RecipientError(self)
         if not (found := re.search(r"\berror=([1-5]\d\d)\b", " ".join(lines))):
             raise DeliveryError(f"{self.title} could not be reached, or did not take the message. {advice}")
         status, problem = int(found[1]), f"{self.title} answered {found[1]}."
         if status == 429 or status >= 500:
             raise web.NotNowError(problem)
         raise (web.RefusedError if status in (400, 413) else DeliveryError)(f"{problem} Check ${self.name}.")
+
+
+@lru_cache(maxsize=64)
+def _recipients(channel: Service, _url: str) -> tuple[str, ...]:
+    """Those of `to`, `cc` and `bcc`. None if the URL is wrong, which sending then reports."""
+    with suppress(DeliveryError):
+        service, _ = channel._open()
+        addresses = [*(address for _, address in service.targets), *sorted(service.cc | service.bcc)]
+        return tuple({address.casefold(): address for address in addresses}.values())
+    return ()
 
 
 def _prepare(service: Any, draft: Message) -> tuple[str, str]:

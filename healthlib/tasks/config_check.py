@@ -168,7 +168,7 @@ def _variables(config: Config, tables: Sequence[Table]) -> Iterator[Remark]:
         ("slack" if each not in others.values() else f"notify.{each.title}", each.name, each.problem) for each in served
     ]
     variables += [("heartbeat", heartbeat, problem_with(heartbeat))] if url_in(heartbeat) else []
-    for subject, variable, problem in variables:
+    for subject, variable, problem in dict.fromkeys(variables):
         if not url_in(variable):
             outcome = "`healthlib alert` would exit 2" if is_set_up(config) else "no alert would be sent"
             yield Remark("warning", subject, f"${variable} is not set, so {outcome}.")
@@ -176,7 +176,7 @@ def _variables(config: Config, tables: Sequence[Table]) -> Iterator[Remark]:
             yield Remark("error", subject, problem)
         else:
             yield Remark("ok", subject, f"${variable} holds a URL. Nothing was sent to it.")
-    for name in (name for name, each in others.items() if each not in used):
+    for name in dict.fromkeys(each.title for each in others.values() if each not in used):
         yield Remark("warning", f"notify.{name}", "No table uses it. Name it in a table's notify.")
     if ai and ai.api_key_env and not os.environ.get(ai.api_key_env):
         yield Remark("warning", "ai", f"${ai.api_key_env} is not set, so `healthlib suggest --ai` would fail.")

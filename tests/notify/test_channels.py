@@ -1,8 +1,12 @@
 """Channels other than Slack keep its promises. Each is a mock on loopback, reached through the real Apprise."""
 
+import email
 import json
 import logging
+import re
+import socketserver
 import sys
+import threading
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
@@ -13,6 +17,7 @@ from healthlib.incidents.records import Incident, MessageKind
 from healthlib.incidents.transitions import Event
 from healthlib.model.verdicts import Status, Verdict
 from healthlib.notify import outbox
+from healthlib.notify.channels import shared_key
 from healthlib.notify.messages import Message
 from healthlib.notify.records import Waiting
 from healthlib.notify.services import Service
@@ -89,7 +94,7 @@ def test_what_waits_follows_the_config_to_channels_that_have_not_had_it(project,
     plain.otherwise, mail.is_full = DOWN, True
     tell(project, event("orders"))
     route(project, orders=["slack", "mail"])
-    assert [each.channel for each in tell(project).unsent] == ["notify.MAIL_URL"]
+    assert [shared_key(each.channel) for each in tell(project).unsent] == ["notify.MAIL_URL"]
     route(project, orders=["slack", "mail", "plain"])
     plain.otherwise, mail.is_full = UP, False
     tell(project)
@@ -114,6 +119,82 @@ def test_the_channels_of_affected_tables_hear_once_and_hear_the_end(project, web
     tell(project, event("raw", affected=("a", "b", "muted", "gone")))
     tell(project, event("raw", "recovered"))
     assert [len(each.accepted) for each in (webhook, plain, mail)] == [2, 2, 0]
+
+
+class PickyMail(socketserver.StreamRequestHandler):
+    """A mock of a mail server that refuses some addresses, and keeps the subjects that each of the others got."""
+
+    def handle(self):
+        self.wfile.write(b"220 mock\r\n")
+        recipients = []
+        for line in self.rfile:
+            answer = b"250 ok\r\n"
+            if line.upper().startswith(b"RCPT"):
+                if (name := re.search(rb"<(\w+)@", line)[1].decode()) in self.server.unknown:
+                    answer = b"550 no such user\r\n"
+                else:
+                    recipients.append(name)
+            elif line.upper().startswith(b"DATA"):
+                self.wfile.write(b"354 go on\r\n")
+                letter = email.message_from_bytes(b"".join(iter(self.rfile.readline, b".\r\n")))
+                while recipients:
+                    self.server.inboxes.setdefault(recipients.pop(), []).append(letter["Subject"])
+            self.wfile.write(answer)
+
+
+@pytest.fixture
+def post(monkeypatch):
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), PickyMail) as server:
+        server.unknown, server.inboxes = {"bob"}, {}
+        url = f"mailto://127.0.0.1:{server.server_address[1]}?smtp=127.0.0.1&from=healthlib@example.com&"
+        server.address = lambda fields: monkeypatch.setenv("MAIL_URL", url + fields.replace("@", "@example.com"))
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+BOTH = ["orders is unwell", "orders has recovered"]
+
+
+@pytest.mark.parametrize("fields", ["to=ann@,bob@,cy@", "to=bob@&cc=ann@&bcc=cy@", "to=ann@,cy@&cc=bob@,ann@"])
+def test_a_refused_recipient_is_named_and_each_gets_each_message_once(project, post, fields):
+    route(project, orders=["mail"])
+    post.address(fields)
+    runs = [tell(project, event("orders")), tell(project), tell(project, event("orders", "recovered"))]
+    assert post.inboxes == {"ann": BOTH, "cy": BOTH}
+    assert all("refused the message for bob@example.com" in run.unsent[0].error for run in runs)
+    post.unknown.clear()
+    assert (tell(project).unsent, post.inboxes) == ([], {"ann": BOTH, "bob": BOTH, "cy": BOTH})
+
+
+@pytest.mark.parametrize("mended", ["to=ann@", "to=ann@,rob@"])
+def test_mending_the_address_repeats_nothing(project, post, mended):
+    route(project, orders=["mail"])
+    post.address("to=ann@,bob@")
+    tell(project, event("orders"))
+    post.address(mended)
+    tell(project, event("orders", "recovered"))
+    assert post.inboxes == {name: BOTH for name in ("ann", "rob") if name in mended}
+    assert project.monitor().history.get(Waiting) == []
+
+
+def test_what_an_email_had_as_one_channel_is_not_sent_again(project, post, plain):
+    route(project, orders=["mail", "plain"])
+    post.address("to=ann@,cy@")
+    audience = ("notify.MAIL_URL", "notify.PLAIN_URL")
+    project.monitor().history.write([Waiting("0/a", NOW, event("orders"), channel=audience[1], audience=audience)])
+    tell(project)
+    assert (titles(plain), post.inboxes) == (BOTH[:1], {})
+
+
+def test_commands_report_a_bad_recipient_and_write_to_the_others(project, post):
+    project.watch(orders([100] * 20 + [0]), f'notify = "mail"{sections("mail")}')
+    post.address("to=ann@,bob@")
+    for outcome in (project.run("alert", "--test"), project.alert(20)):
+        assert (outcome.code, outcome.err.count("bob@example.com"), "ann@" in outcome.text) == (2, 1, False)
+    assert post.inboxes == {"ann": ["A test from healthlib", "orders is unwell"]}
+    post.address("to=ann@&cc=nobody")
+    assert project.run("config", "check").text.count("is not an email address") == 1
 
 
 def test_two_names_for_one_variable_are_one_channel(project, plain):

@@ -207,7 +207,8 @@ def _link(config: Config, words: str, finding: Verdict) -> str:
 
 
 def _channel(config: Config, key: str) -> str:
-    named = {each.key: each.title for each in channels.others(config).values()}
+    named = {channels.shared_key(each.key): each.title for each in channels.others(config).values()}
+    key = channels.shared_key(key)
     return named.get(key) or ("Slack" if key in ("", config.settings.slack.webhook_env) else f"${key}")
 
 

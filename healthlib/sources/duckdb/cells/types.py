@@ -12,7 +12,6 @@ from functools import partial
 
 from healthlib import phrases
 from healthlib.config import EVERY, Table, fold
-from healthlib.errors import SourceError
 from healthlib.model.profiles import Kind
 from healthlib.sources.base import Column, Row, clock_names, text_of
 from healthlib.sources.duckdb.cells import numbers as cell_numbers
