@@ -14,6 +14,11 @@ def number(value: float, digits: int = 4) -> str:
     return text.rstrip("0").rstrip(".") if decimals else text
 
 
+def rough(value: float, digits: int) -> str:
+    """With the digits before the point rounded too."""
+    return number(float(f"{value:.{digits}g}"), digits) if math.isfinite(value * 2) else f"{value:.{digits}g}"
+
+
 def percent(share: float, digits: int = 2) -> str:
     """A share that is not quite 0 or 1 never reads as 0% or 100%."""
     while digits < 12 and share != 1 and number(100 * share, digits) == "100":

@@ -10,9 +10,11 @@ from healthlib.checks import wording
 from healthlib.checks.auto.bands import LEARNING_DAYS, WINDOW, middle
 from healthlib.checks.auto.schema import schema_changes
 from healthlib.checks.inputs import CheckInputs
+from healthlib.checks.rarity import RARE, is_common
 from healthlib.model.catalogue import Array
 from healthlib.model.days import DAY
 from healthlib.model.profiles import Kind
+from healthlib.privacy.figures import DIGITS
 
 RECENT = 7  # days for which something new is mentioned
 DRIFT = math.log(1.25)
@@ -46,7 +48,8 @@ def _drift(inputs: CheckInputs) -> Iterator[str]:
         )
         scatter = float(middle(np.abs(logs[7:] - logs[:-7])[None])[0])
         if abs(change := first + second) > max(DRIFT, 3 * scatter) and 0.2 < first / change < 0.8:
-            level = wording.amount(metric, math.exp(middle(logs[None, -7:])[0]))
+            size = math.exp(middle(logs[None, -7:])[0])
+            level = phrases.rough(size, DIGITS) if name else wording.amount(metric, size)
             what, since = (
                 f"The typical size of {name} has" if name else "Rows have",
                 panel.days.at(end - 2 * halves - 7),
@@ -98,5 +101,9 @@ def _new_values(inputs: CheckInputs) -> Iterator[str]:
                 first = int(np.argmax(recent[index] > 0))
                 share = phrases.percent(np.nansum(recent[index]) / np.nansum(recent[:, first:]))
                 since = inputs.panel.days.at(end - RECENT + first)
-                value = phrases.shorten(values[index], 60)
+                value = (
+                    phrases.shorten(values[index], 60)
+                    if is_common(inputs.panel, name, values[index], inputs.due)
+                    else RARE
+                )
                 yield f"{name} has a new value since {since}: '{value}', on {share} of rows."

@@ -15,6 +15,7 @@ from healthlib.model.catalogue import metric_of
 from healthlib.model.days import DAILY, DayRange, Period, listed
 from healthlib.model.verdicts import Status, Verdict
 from healthlib.notify.messages import MAX_LINE, MAX_LINES, Message
+from healthlib.notify.rounding import sendable
 
 _ENDINGS = {
     Ending.RECOVERED: ("has recovered", ""),
@@ -37,9 +38,9 @@ MAX_EFFECTS = 3
 def message_of(event: Event, config: Config) -> Message:
     incident = event.incident
     name, shown = incident.table, leading(distinct(event.findings))
-    lines = list(dict.fromkeys(each.message for each in shown))  # one failure may stop several checks
+    lines = list(dict.fromkeys(_sentence(each, config) for each in shown))  # one failure may stop several checks
     earlier = leading(event.missed, by_day=True)[: MAX_LINES - len(lines)]
-    lines += [f"On {each.day}: {each.message}" for each in earlier]
+    lines += [f"On {each.day}: {_sentence(each, config)}" for each in earlier]
     notes = [f"Why: {event.why}"] if event.why else []
     lead = (*event.findings, *event.missed, *incident.findings)[0]
     period = config.tables[name].step if name in config.tables else DAILY
@@ -53,7 +54,7 @@ def message_of(event: Event, config: Config) -> Message:
         )
         if incident.bad_days:
             notes.append(f"Still wrong: {listed(incident.bad_days)}.")
-        notes.append(f"It was: {phrases.shorten(incident.first_findings[0].message, MAX_LINE)}")
+        notes.append(f"It was: {phrases.shorten(_sentence(incident.first_findings[0], config), MAX_LINE)}")
     elif event.news is MessageKind.MISSED:
         title = f"{name} was unwell {_span(event.missed[0].day, event.missed[-1].day, period)}"
         context = "This came to light only now." + (f" Later {period.name}s are good." if incident.closed_at else "")
@@ -76,6 +77,11 @@ def message_of(event: Event, config: Config) -> Message:
     return Message(title, context, lines, more, notes, link_to(lead, config), _owners([event], config))
 
 
+def _sentence(finding: Verdict, config: Config) -> str:
+    """A message never gives `finding.message` itself, which may hold one row's value."""
+    return sendable(finding, config.tables.get(finding.table))
+
+
 def _downstream(event: Event, config: Config) -> list[str]:
     """The tables and exposures that it has reached."""
     if event.news is MessageKind.RECOVERED:
@@ -87,9 +93,10 @@ def _downstream(event: Event, config: Config) -> list[str]:
     # What looks the same downstream needs no second line.
     seen = {(each.column, each.metric) for each in (*event.findings, *event.missed)}
     others = {(x.column, x.metric): x for x in reversed(event.effects) if (x.column, x.metric) not in seen}
+    effects = [*reversed(others.values())][:MAX_EFFECTS]
     return [
         *(f"{words}: {names(found)}." for words, found in parts.items() if found),
-        *(phrases.shorten(f"In {x.table}: {x.message}", MAX_LINE) for x in [*reversed(others.values())][:MAX_EFFECTS]),
+        *(phrases.shorten(f"In {effect.table}: {_sentence(effect, config)}", MAX_LINE) for effect in effects),
     ]
 
 
@@ -149,7 +156,7 @@ def digest_of(events: Sequence[Event], config: Config) -> Message:
             still = f". Still wrong: {listed(days)}" if (days := event.incident.bad_days) else ""
             lines.append(f"{name} {_ENDINGS[event.incident.ending or Ending.RECOVERED][0]}{still}")
         else:
-            lines.append(name if shared else f"{name}, {lead.day}: {lead.message}")
+            lines.append(name if shared else f"{name}, {lead.day}: {_sentence(lead, config)}")
     context = shared if shared and news is not MessageKind.RECOVERED else ""
     return Message(title, context, lines, count - len(lines), (), _link_to_all(config), _owners(events, config))
 

@@ -20,6 +20,8 @@ Day = Mapping[str, Any]  # the fields of a ColumnProfile
 MARK = "private"  # among a day's metrics, it says why its values are missing
 BY_NAME, BY_VALUES = 1, 2
 CROWD = 30  # distinct values, among which a typical size gives none away
+COMMON = 10  # rows must hold a text, for a message to name it
+DIGITS = 2  # that a message gives of a figure which may be one row's
 
 _SIZES = frozenset({"magnitude", "spread"})
 _TIMINGS = frozenset({"mean_offset", "min_offset", "max_offset", "offset_spread"})

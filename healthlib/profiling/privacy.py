@@ -6,7 +6,7 @@ from dataclasses import replace
 from statistics import median
 from typing import Any
 
-from healthlib.config import Check, Table, fold, match_name
+from healthlib.config import EVERY, Check, Table, fold, match_name
 from healthlib.config.queries import vet
 from healthlib.config.values import ANY_ROWS
 from healthlib.errors import ConfigError
@@ -35,6 +35,16 @@ def released(
 
 def exposed_column(table: Table, check: Check) -> str | None:
     """A private column whose values a check's query may return. It is free to count, compare and filter them."""
+    return _returned_column(table, check, policy_of(table))
+
+
+def returns_values(table: Table, check: Check) -> bool:
+    """Whether a check's query may return more than counts of rows, or times of the time column."""
+    everything = Policy([EVERY], [table.time_column] if table.time_column else [])
+    return _returned_column(table, check, everything) is not None
+
+
+def _returned_column(table: Table, check: Check, policy: Policy) -> str | None:
     from sqlglot import exp  # slow to import, and most configs hold no query
 
     if check.alert_if and check.alert_if.text == ANY_ROWS:
@@ -43,8 +53,9 @@ def exposed_column(table: Table, check: Check) -> str | None:
         tree = vet(check.sql or "", table.dialect)
     except ConfigError:
         return None  # it never runs
-    policy, carried = policy_of(table), dict[str, str]()  # the private column behind each alias
+    carried: dict[str, str] = {}  # the private column behind each alias
     harmless = (exp.Count, exp.CountIf, exp.ApproxDistinct, exp.Length, exp.Predicate)
+    unnamed = (exp.Columns, exp.PositionalColumn)
     clauses = (exp.Where, exp.Join, exp.Group, exp.Having, exp.Qualify, exp.Order, exp.From, exp.With)
 
     def private(name: str) -> str | None:
@@ -53,7 +64,10 @@ def exposed_column(table: Table, check: Check) -> str | None:
 
     def behind(node: exp.Expr) -> str | None:
         inside = node.walk(prune=lambda each: isinstance(each, (*harmless, *clauses)))
-        return next(filter(None, (private(each.name) for each in inside if isinstance(each, exp.Column))), None)
+        # Columns that are taken by their place or by a pattern have no name here.
+        columns = (each for each in inside if isinstance(each, (exp.Column, *unnamed)))
+        names = (each.name if isinstance(each, exp.Column) else EVERY for each in columns)
+        return next(filter(None, map(private, names)), None)
 
     aliases = list(tree.find_all(exp.Alias))
     for alias in aliases * len(aliases):  # in whichever order they build on each other
@@ -64,8 +78,10 @@ def exposed_column(table: Table, check: Check) -> str | None:
         return behind(named[0])
     if not tree.is_star:
         return behind(tree)
-    inner = (behind(each) for each in tree.find_all(exp.Select))
-    return private(check.column) if check.column else next(filter(None, inner), None)
+    selects = list(tree.find_all(exp.Select))
+    if check.column or all(select.is_star for select in selects):
+        return private(check.column or EVERY)
+    return next(filter(None, map(behind, selects)), None)
 
 
 def _fields(day: ColumnProfile) -> dict[str, Any]:

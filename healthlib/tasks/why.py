@@ -6,6 +6,7 @@ from datetime import date
 from healthlib import phrases
 from healthlib.checks.attribution import Contribution, contributions, expected_of
 from healthlib.checks.evaluation import Evaluation
+from healthlib.checks.rarity import RARE, is_common
 from healthlib.checks.rules import compare
 from healthlib.config import Table
 from healthlib.model.catalogue import METRICS
@@ -95,7 +96,13 @@ def why(monitor: Monitor, finding: Verdict, budget: Budget | None = None) -> Why
         return Why("The finding names its segment.")  # which is too small to move the column's total
     if not ranked or not ranked[0].stands_out:
         return Why("No segment stands out.", segments, True)
-    return Why(_headline(finding, ranked[0], segments[0]), segments, True)
+    lead, panels = segments[0], [(evaluation.inputs.panel, segments[0].column)]
+    if is_compared:  # a value that the target lacks is known from its source
+        panels.append((partner, theirs[lead.column]))
+    is_named = ranked[0].segment in (EMPTY, OTHER) or any(
+        is_common(panel, name, lead.value, day) for panel, name in panels
+    )
+    return Why(_headline(finding, ranked[0], lead if is_named else replace(lead, value=RARE)), segments, True)
 
 
 def _baseline(evaluation: Evaluation, day: date, same_weekday: bool) -> list[date]:

@@ -20,6 +20,7 @@ from healthlib.checks.auto.volume import holidays_in
 from healthlib.checks.harm import exclusions, in_order, is_harm, known_exclusions
 from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.panel import Mask
+from healthlib.checks.rarity import named
 from healthlib.checks.results import ALERT, LEARNING, SKIPPED, UNKNOWN, CheckResult, codes
 from healthlib.model.catalogue import METRICS, Array
 from healthlib.model.series import SeriesKey
@@ -131,7 +132,7 @@ class Judged:
         if verdict.status is Status.LEARNING:
             return wording.learning(int(self.limits.known[position]), LEARNING_PERIODS[period], period)
         if verdict.status is not Status.SKIPPED:
-            return self.family.sentence(verdict)
+            return self.family.sentence(named(self.inputs.panel, verdict))
         return "Skipped: another finding explains it." if self.outside[position] else "Skipped: too little to judge."
 
 

@@ -8,8 +8,9 @@ from healthlib import phrases
 from healthlib.history import Records
 from healthlib.incidents.records import AlertState, Ending, Incident
 from healthlib.model.days import DAY, DayRange, runs
-from healthlib.model.verdicts import Label
+from healthlib.model.verdicts import Label, Status
 from healthlib.notify.records import Run
+from healthlib.notify.rounding import sendable
 from healthlib.tasks.context import Monitor
 from healthlib.tasks.status import Health, TableStatus, overview
 
@@ -38,7 +39,7 @@ class TableNews:
     open: Open | None
     closed: list[Closed]
     unrepaired: list[DayRange]
-    unchecked: str | None  # why nothing recent is known
+    unchecked: str | None  # why nothing recent is known, or why a check could not run
     warning: str | None  # a finding that has no incident
     notices: Sequence[str]
 
@@ -65,25 +66,38 @@ def _news(status: TableStatus, records: Records, start: datetime, now: datetime)
         if not any(each.day <= day <= each.last_day for day in bad)
     ]
     is_unknown = status.health in (Health.STALE, Health.UNCHECKED)
+    still_open = _open(incident, status) if incident else None
+    unchecked = [status.reason] if is_unknown else []
+    if incident and still_open:
+        unchecked += _errors(incident, still_open)
+    lead = summary.lead if summary and not incident and not is_unknown else None
     return TableNews(
         name,
-        _open(incident, status) if incident else None,
+        still_open,
         closed,
         runs(bad, status.table.step),
-        status.reason if is_unknown else None,
-        status.reason if summary and summary.lead and not incident and not is_unknown else None,
+        " ".join(dict.fromkeys(unchecked)) or None,
+        status.reason.replace(lead.message, sendable(lead, status.table)) if lead else None,
         summary.notices if summary else (),
     )
 
 
 def _open(incident: Incident, status: TableStatus) -> Open:
     ends = {
-        finding.message: max((mute.until for mute in status.mutes if mute.covers(finding)), default=None)
+        sendable(finding, status.table): max(
+            (mute.until for mute in status.mutes if mute.covers(finding)), default=None
+        )
         for finding in incident.findings
     }
     unmuted = [message for message, until in ends.items() if not until]
     until = None if unmuted else min(filter(None, ends.values()))
     return Open(incident.day, incident.opened_at, (unmuted or list(ends))[0], incident.cause, until)
+
+
+def _errors(incident: Incident, still_open: Open) -> list[str]:
+    """Those that the incident's own line does not give. A table that another one explains has no such line."""
+    errors = [finding.message for finding in incident.findings if finding.status is Status.ERROR]
+    return [error for error in errors if still_open.cause or error != still_open.message]
 
 
 def _lapse(run: Run | None, now: datetime) -> str | None:

@@ -1,0 +1,28 @@
+"""A check that cannot run is in every digest while that lasts."""
+
+from dataclasses import replace
+from datetime import UTC, datetime
+
+import pytest
+
+from healthlib.incidents.records import AlertState, Incident, Mute
+from healthlib.model.verdicts import Status, Verdict
+from healthlib.tasks.digest.digesting import digest
+from tests.support.project import day, morning_after
+
+FINDING = Verdict("orders", day(0), "amount", "null_rate", "auto", Status.ALERT, "amount was 50% empty.")
+FAILURE = Verdict("orders", day(0), None, "failure", "key", Status.ERROR, "healthlib failed with KeyError.")
+
+
+@pytest.mark.parametrize("findings", [(FINDING, FAILURE), (FAILURE, FINDING), (FAILURE,), (FINDING,)])
+@pytest.mark.parametrize("state", ["loud", "muted", "explained"])
+def test_an_open_error_is_told_once_in_each_digest(project, findings, state):
+    project.configure('[tables.orders]\nfile = "orders.csv"\ntime_column = "day"')
+    incident = Incident("orders", day(0), day(0), datetime(2026, 3, 3, tzinfo=UTC), findings, findings, len(findings))
+    records = [AlertState("orders", day(0), incident=replace(incident, cause="raw" if state == "explained" else None))]
+    if state == "muted":
+        records.append(Mute("orders", day(99)))
+    project.monitor().history.write(records)
+    for number in (0, 30):
+        [message] = digest(project.monitor(morning_after(number)), None, 7, dry_run=True).messages.values()
+        assert message.preview.count(FAILURE.message) == findings.count(FAILURE)
