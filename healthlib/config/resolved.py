@@ -49,6 +49,8 @@ class DbtTable(TableSettings):
     is_absent: bool = False  # the config names it, and the manifest does not
     undecided: dict[str, Any] | None = None  # while its shape is to be worked out: the keys of it that are given
     problem: HealthlibError | None = None  # why it cannot be read
+    freshness_sql: str | None = None  # gives the time of its last load, as it does for `dbt source freshness`
+    is_loaded_in_utc: bool = False  # a time of loading that has no zone is UTC, as dbt takes it
 
 
 class Table(DbtTable):
@@ -124,7 +126,9 @@ class Table(DbtTable):
 
     @property
     def freshness_by(self) -> str | None:
-        """How freshness is told: by `column`, by `modified`, by the `rows` that profiling counts, or not at all."""
+        """How freshness is told: by `column`, `query`, `modified`, the `rows` that profiling counts, or not at all."""
+        if self.freshness_sql and (self.max_age or self.due is not None):
+            return "query"
         asked = self.max_age or self.freshness or self.freshness_column or self.shard
         if not asked and self.due is None:
             return None

@@ -27,7 +27,7 @@ from healthlib.sources import connect
 from healthlib.sources.base import Column, Source
 from healthlib.tasks.context import Monitor
 from healthlib.tasks.measure import pricing
-from healthlib.tasks.measure.freshness import freshness_column, read_freshness
+from healthlib.tasks.measure.freshness import freshness_column, freshness_statement, read_freshness
 from healthlib.tasks.measure.queries import read_days, statement
 
 _SELECTABLE = (*METRICS, "schema")
@@ -101,7 +101,9 @@ def _table(source: Source, now: datetime, columns: dict[str, Sequence[Column]]) 
         source.planning = False
     if table.freshness_by == "column" and source.metered and not table.shard:
         freshness_column(source.describe(), table)
-    elif table.freshness_by == "modified" or (table.freshness_by == "column" and not source.metered):
+    elif table.freshness_by == "query" and source.metered:
+        source.estimate(freshness_statement(table))
+    elif table.freshness_by == "modified" or (table.freshness_by in ("column", "query") and not source.metered):
         reading = read_freshness(source, now)
         if reading.error:
             yield Remark("error", table.name, reading.error)

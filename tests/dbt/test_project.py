@@ -1,6 +1,7 @@
 """The example project, built once by real dbt. Each test has a copy, and some then edit its manifest by hand."""
 
 import json
+import os
 import shutil
 
 import pytest
@@ -32,8 +33,8 @@ def built(tmp_path_factory):
 
 @pytest.fixture
 def shop(built, project, monkeypatch):
-    for variable in ("DBT_PROFILES_DIR", "DBT_TARGET", "DBT_PROFILE", "SHOP_DATABASE"):
-        monkeypatch.delenv(variable, raising=False)
+    for variable in [name for name in os.environ if name.startswith(("DBT_", "SHOP_"))]:
+        monkeypatch.delenv(variable)
     shutil.copytree(built, project.folder, dirs_exist_ok=True)
     return project
 

@@ -25,12 +25,15 @@ CLOSED_WEEKS = 4  # how far back a weekday is looked up, to tell whether it is a
 
 def reading_key(table: Table) -> str:
     """Names what is read. The limits are no part of it, so stored readings are judged again when they change."""
-    return f"{FRESHNESS} {fingerprint(table.definition, table.freshness_by, table.freshness_column, table.shard)}"
+    read: list[object] = [table.definition, table.freshness_by, table.freshness_column, table.shard]
+    if table.freshness_sql or (table.is_loaded_in_utc and table.freshness_by == "column" and table.zone.key != "UTC"):
+        read.append(table.freshness_sql)
+    return f"{FRESHNESS} {fingerprint(*read)}"
 
 
 def is_watched(table: Table, due: date) -> bool:
     """Whether the source is asked for freshness, `due` being the table's latest due day."""
-    return table.freshness_by in ("column", "modified") and not (table.until and due >= table.until)
+    return table.freshness_by in ("column", "query", "modified") and not (table.until and due >= table.until)
 
 
 def is_due(table: Table, now: datetime) -> bool:
@@ -72,6 +75,8 @@ def describe(table: Table, reading: Reading, stale: bool) -> str:
         what = f"The shard for {shard}" if shard else f"The {'file' if table.file else 'table'}"
         return f"{what} does not exist."
     if reading.exact is None or (newest := newest_of(table, reading.exact)) is None:
+        if table.freshness_by == "query":
+            return "Its freshness rule in dbt finds no time of loading."
         return f"There is no recent value of {column}. Times in the future do not count."
     when = (
         f"{datetime.fromisoformat(reading.exact).astimezone(table.zone):%Y-%m-%d %H:%M %Z}"
@@ -80,6 +85,8 @@ def describe(table: Table, reading: Reading, stale: bool) -> str:
     )
     if table.freshness_by == "column":
         seen = f"The newest {column} is {when}"
+    elif table.freshness_by == "query":
+        seen = f"By its freshness rule in dbt, it was last loaded {when}"
     else:
         seen = f"The {table.engine.modified} last changed {when}"
     if reading.at > newest:

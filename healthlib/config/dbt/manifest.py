@@ -16,11 +16,13 @@ from healthlib.model.names import words
 
 VERSIONS = range(10, 13)  # dbt 1.6 and later
 MAX_BYTES = 10**9
-EXTRACT_FORMAT = 1  # raise it when the same manifest would give another extract
+EXTRACT_FORMAT = 2  # raise it when the same manifest would give another extract
 
 _KINDS = ("model", "source", "seed", "snapshot")
+_NAME = re.compile(r"""\w+|["`][^"`]+["`]""")
 _COLUMN = re.compile(r"""(?:cast\s*\(\s*)?(?:(\w+)|["`]([^"`]+)["`])(?:\s*::[\w ]+|\s+as\s[\w ]+\))?""", re.IGNORECASE)
 _SOURCE = re.compile(r"""source\(\s*['"](.+?)['"]\s*,\s*['"](.+?)['"]\s*\)""")
+_RELATION = re.compile(rf"\{{\{{-?\s*(?:this(?:\.(\w+))?|{_SOURCE.pattern})\s*-?\}}\}}")
 
 Json = Mapping[str, Any]
 
@@ -38,6 +40,7 @@ class Node:
     keys: dict[str, Any]  # of a table, as far as dbt's own settings and tests give them
     meta: Any  # `meta.healthlib`, unchecked
     references: dict[str, list[str]] = field(default_factory=dict)  # a column's parent, and the column there
+    freshness_sql: str | None = None  # where its freshness is more than the newest value of a column
 
 
 @dataclass(frozen=True)
@@ -108,6 +111,9 @@ def _extract(raw: Json, path: Path) -> Manifest:
     everything = {**raw["sources"], **raw["nodes"]}
     nodes = {key: _node(each, owners) for key, each in sorted(everything.items()) if each["resource_type"] in _KINDS}
     _apply_tests(raw, nodes)
+    relations = {(each["source_name"], each["name"]): each.get("relation_name") for each in raw["sources"].values()}
+    for key, source in raw["sources"].items():
+        nodes[key].freshness_sql = _freshness_sql(source, relations)
     exposures = {each["name"]: _parents(each) for _, each in sorted((raw.get("exposures") or {}).items())}
     return Manifest(str(about.get("project_name")), str(about.get("adapter_type")), nodes, exposures)
 
@@ -165,10 +171,30 @@ def _columns(given: object) -> list[str]:
 def _freshness(raw: Json) -> dict[str, Any]:
     limits = (each for key in ("error_after", "warn_after") if (each := (raw.get("freshness") or {}).get(key)))
     limit = next((f"{each['count']} {each['period']}" for each in limits if each["count"] and each["period"]), None)
-    column = _column(raw.get("loaded_at_field"))
-    if not limit or raw.get("loaded_at_query") or (raw.get("loaded_at_field") and not column):
+    if not limit:
         return {}
-    return {"max_age": limit, "freshness_column": column, "freshness": None if column else "modified"}
+    if raw.get("loaded_at_query"):
+        return {"max_age": limit}
+    written = raw.get("loaded_at_field")
+    return {"max_age": limit, "freshness_column": _column(written), "freshness": None if written else "modified"}
+
+
+def _freshness_sql(raw: Json, relations: Mapping[tuple[str, str], str | None]) -> str | None:
+    """What `dbt source freshness` asks. A query ignores the filter. Jinja that names no source stays as it is."""
+
+    def rendered(call: re.Match[str]) -> str:
+        part, source, table = call.groups()
+        if source:
+            return relations.get((source, table)) or call[0]
+        field = {None: "relation_name", "name": "identifier", "table": "identifier"}.get(part, part)
+        return (field in ("relation_name", "database", "schema", "identifier") and raw.get(field)) or call[0]
+
+    if query := raw.get("loaded_at_query"):
+        return _RELATION.sub(rendered, re.sub(r"(?s)\{#.*?#\}", "", query))
+    value, condition = raw.get("loaded_at_field"), (raw.get("freshness") or {}).get("filter")
+    if not value or (_NAME.fullmatch(value.strip()) and not condition):
+        return None
+    return f"SELECT MAX({value}\n) FROM {raw.get('relation_name')}" + (f" WHERE {condition}" if condition else "")
 
 
 def _tests(raw: Json) -> Iterator[tuple[str, str, Json, list[str]]]:

@@ -33,7 +33,7 @@ def files_of(settings: DbtSettings, manifest: Path, folder: Path) -> tuple[Path,
     project = next((each for each in above if (each / "dbt_project.yml").is_file()), manifest.parent.parent)
     if settings.profiles_dir:
         profiles = folder / Path(settings.profiles_dir).expanduser()
-    elif given := os.environ.get("DBT_PROFILES_DIR"):
+    elif given := _option("PROFILES_DIR"):
         profiles = project / Path(given).expanduser()
     else:
         profiles = project if (project / "profiles.yml").is_file() else Path.home() / ".dbt"
@@ -41,9 +41,9 @@ def files_of(settings: DbtSettings, manifest: Path, folder: Path) -> tuple[Path,
 
 
 def connection(settings: DbtSettings, engine: Engine, project: Path, profiles: Path, folder: Path) -> SourceSettings:
-    name = os.environ.get("DBT_PROFILE") or _rendered(_yaml(project), "profile", project) or ""
+    name = _option("PROFILE") or _rendered(_yaml(project), "profile", project) or ""
     profile = _entry(_yaml(profiles), name, "profile", profiles)
-    target = settings.target or os.environ.get("DBT_TARGET") or _rendered(profile, "target", profiles) or "default"
+    target = settings.target or _option("TARGET") or _rendered(profile, "target", profiles) or "default"
     output = _entry(profile.get("outputs"), target, "target", profiles)
     if _rendered(output, "type", profiles) != engine.name:
         raise ConfigError(f"The dbt manifest is for {engine.title}, and the target '{target}' is not. Set dbt.target.")
@@ -58,6 +58,11 @@ def connection(settings: DbtSettings, engine: Engine, project: Path, profiles: P
         raise ConfigError(
             f"The target '{target}' in {profiles} names no database that healthlib can open. Correct it. {_OTHERWISE}"
         ) from None
+
+
+def _option(name: str) -> str | None:
+    """dbt prefers a variable's newer name, and takes an empty one as not set."""
+    return os.environ.get(f"DBT_ENGINE_{name}") or os.environ.get(f"DBT_{name}")
 
 
 def _yaml(path: Path) -> Any:

@@ -18,6 +18,7 @@ from healthlib.errors import ConfigError, HealthlibError, SourceDownError, neare
 from healthlib.model.tables import KeptShape
 
 SOURCE = "dbt"  # the name of the connection from profiles.yml
+_OWN_FRESHNESS = ("freshness", "freshness_column", "shard", "file")  # with one of these, dbt's rule is not read
 
 
 @dataclass(frozen=True)
@@ -147,9 +148,12 @@ def _table(project: Project, node: Node, defaults: Keys, derived: Keys, own: Key
     except ValidationError as error:
         problem = problem or f"Its settings do not fit together{explain(error, TableSettings)}"
         table = TableKeys.model_validate(fitted(keys, {}) | {"file": None, "source": project.source, "table": None})
+    is_as_in_dbt = "max_age" in derived and not any(key in written for key in _OWN_FRESHNESS)
     return DbtTable.model_construct(
         **dict(table),
         from_dbt=True,
+        freshness_sql=node.freshness_sql if is_as_in_dbt else None,
+        is_loaded_in_utc=is_as_in_dbt,
         undecided=decided if is_open and not (shape and shape.is_final) else None,
         problem=project.problem or (ConfigError(without_secrets(problem)) if problem else None),
     )
@@ -176,7 +180,7 @@ def absent(project: Project, defaults: Keys, name: str, own: Keys | None = None)
         f"The config names '{name}', which [dbt] does not select. Select it, or run `healthlib {remove}`."
         if name in known
         else f"The config names '{name}', and dbt has no such table or view. {nearest(name, known)} "
-        f"If it is gone, run `healthlib {remove}`."
+        f"If it was renamed, run `healthlib rename {name} NEW`. If it is gone, run `healthlib {remove}`."
     )
     kept = ("private", "keep_values", "tags", "notify", "webhook_env", "owner")
     table = TableKeys.model_validate(filled({key: x for key, x in (defaults | (own or {})).items() if key in kept}))

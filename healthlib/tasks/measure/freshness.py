@@ -1,13 +1,16 @@
-"""Ask a source when its table was last written: by a column's newest value, or by its last-modified time."""
+"""Ask a source when its table was last written: by a column's newest value, a query, or its last-modified time."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from datetime import UTC, date, datetime, timedelta
+from datetime import MAXYEAR, MINYEAR, UTC, date, datetime, timedelta
 from typing import NamedTuple
+from zoneinfo import ZoneInfo
 
 from healthlib.checks.rules.freshness import HOUR, MISSING, is_due, is_stale, newest_of, reading_key
 from healthlib.config import Table
-from healthlib.errors import HealthlibError, MissingTableError, SourceDownError, SourceError
+from healthlib.config.queries import bind, parameters, vet
+from healthlib.errors import ConfigError, HealthlibError, MissingTableError, QueryError, SourceDownError, SourceError
 from healthlib.model.days import DAY, DayRange, local_day
 from healthlib.model.profiles import TIMES, Kind, Reading
 from healthlib.profiling.day_sql import rows_of
@@ -20,6 +23,7 @@ from healthlib.tasks.measure.marks import mark_of
 CLOCK_SKEW = timedelta(hours=1)  # a time further ahead than this is a mistake, and says nothing of loading
 METERED_DAYS = 90  # how far back the newest row is sought where scanning costs money
 ALL_DAYS = 36_600
+RULE = "Its freshness rule in dbt"
 
 
 class _Found(NamedTuple):
@@ -91,6 +95,8 @@ def _newest_as(table: Table, source: Source, now: datetime, last: Reading | None
 
 def _newest(source: Source, now: datetime, last: Reading | None) -> _Found:
     try:
+        if source.table.freshness_by == "query":
+            return _queried(source, now, last)
         return _written(source, last) if source.table.freshness_by == "modified" else _newest_value(source, now, last)
     except MissingTableError:
         return _Found(MISSING)
@@ -107,6 +113,46 @@ def _written(source: Source, last: Reading | None) -> _Found:
     return _Found(modified.astimezone(UTC).isoformat(), checksum)
 
 
+def freshness_statement(table: Table) -> str:
+    """dbt's query, once it is known to only read."""
+    sql = table.freshness_sql or ""
+    if re.search(r"\{[{%]", sql):
+        raise ConfigError(f"{RULE} has Jinja other than this and source(). Simplify it, or set freshness_column.")
+    try:
+        vet(sql, table.dialect)
+    except ConfigError as error:
+        raise ConfigError(f"{RULE} cannot be used. {error}") from None
+    if parameters(sql, table.dialect):
+        raise ConfigError(f"{RULE} has a parameter, which only a check's query can have. Remove it.")
+    return bind(sql, table.dialect, {})
+
+
+def _queried(source: Source, now: datetime, last: Reading | None) -> _Found:
+    """As dbt does, it takes the query's word, even for a time to come."""
+    table, sql = source.table, freshness_statement(source.table)
+    source.describe()  # a table that is gone is stale, whatever the query reads
+    version, same = mark_of(source, sql, None, filter(None, [last]))
+    if last and same and not _has_aged(table, last, now):
+        return _Found(last.exact, version)
+    assert table.connection
+    try:
+        result = source.run_untrusted(sql, table.connection.timeout, 2)
+    except (QueryError, MissingTableError) as error:
+        raise QueryError(f"{RULE} failed. {error}") from None
+    match result.rows:
+        case [] | [[None]]:
+            return _Found(None, version)
+        case [[datetime() as moment]] if MINYEAR < moment.year < MAXYEAR:
+            return _Found(moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC).isoformat(), version)
+        case [[date() as day]] if MINYEAR < day.year < MAXYEAR:
+            return _Found(day.isoformat(), version)
+    raise QueryError(f"{RULE} must give one value, which is a time. Aggregate it, or cast it to a timestamp.")
+
+
+def _zone_of(column: Column, table: Table) -> ZoneInfo:
+    return ZoneInfo("UTC") if table.is_loaded_in_utc and column.kind is Kind.DATETIME else table.zone
+
+
 def _newest_value(source: Source, now: datetime, last: Reading | None) -> _Found:
     """The recent days are read first, which for a table that is loading is all that it takes."""
     table, described = source.table, source.describe()
@@ -116,7 +162,7 @@ def _newest_value(source: Source, now: datetime, last: Reading | None) -> _Found
             return _newest_as(table.model_copy(update={"time_column": table.freshness_column}), source, now, last)
         described = replace(described, time=column, prune=None)
     relation = narrow(described, table, source.dialect)
-    today = local_day(now + CLOCK_SKEW, table.zone)
+    today = local_day(now + CLOCK_SKEW, _zone_of(column, table))
     everything = f"SELECT 1 FROM {relation.sql} WHERE {all_rows(relation)} LIMIT 0"
     version, same = mark_of(source, everything, today, filter(None, [last]))
     if last and same and not _has_aged(table, last, now):  # metadata alone never turns a table stale
@@ -143,8 +189,9 @@ def _has_aged(table: Table, last: Reading, now: datetime) -> bool:
 def _maximum(source: Source, relation: Relation, days: DayRange, now: datetime) -> tuple[str | None, bool]:
     """The newest time up to now. Where the rows are paid for anyway, also whether any is later."""
     relation = source.part(relation, [days])
-    dialect, zone, column = source.dialect, source.table.zone, relation.time
+    dialect, column = source.dialect, relation.time
     assert column
+    zone = _zone_of(column, source.table)
     limit = (now if column.kind is Kind.DATE else now + CLOCK_SKEW).astimezone(zone)
     rows, is_past = (
         rows_of(relation, days, zone, dialect),
