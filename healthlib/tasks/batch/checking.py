@@ -1,70 +1,37 @@
-"""Judge a batch by the history and the checks of the table that it will join. It stores and sends nothing."""
+"""Judge a table as it would be once a batch is published. It stores and sends nothing."""
 
 from collections import Counter
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from datetime import date
 from statistics import median
 
 from healthlib import phrases
-from healthlib.checks.evaluation import Evaluation, evaluate
 from healthlib.checks.inputs import CheckInputs
-from healthlib.checks.panel import Panel
-from healthlib.checks.partial import holds_of_a_part, partial_days
 from healthlib.checks.ranking import distinct
 from healthlib.checks.rules.queries import with_private
-from healthlib.checks.rules.references import reference_key
-from healthlib.config import Table
+from healthlib.config import match_name
 from healthlib.errors import ConfigError, HistoryError
-from healthlib.history import Records
-from healthlib.model.days import DAY, DayRange, local_day
-from healthlib.model.profiles import DayProfile, Reading
+from healthlib.incidents.records import AlertState
+from healthlib.model.days import DAY, DayRange, listed, local_day, runs
+from healthlib.model.profiles import DayProfile
 from healthlib.model.tables import Inventory, TableState
 from healthlib.model.verdicts import Status, Verdict
 from healthlib.profiling.profiler import Profiler
 from healthlib.sources import connect
-from healthlib.tasks.batch import queries, reading
+from healthlib.tasks.batch import comparing, queries, reading
+from healthlib.tasks.batch.endings import cut_files
+from healthlib.tasks.batch.joining import Joining, joining, main_days
+from healthlib.tasks.batch.judging import Outlook
+from healthlib.tasks.batch.published import Published, opened
+from healthlib.tasks.batch.report import BatchReport
 from healthlib.tasks.context import Monitor
 from healthlib.tasks.judging import gather
 from healthlib.tasks.measure.references import read_references
-from healthlib.tasks.measure.schedule import BACKTEST_DAYS, RECENT_DAYS
+from healthlib.tasks.measure.schedule import BACKTEST_DAYS, MAX_DAYS, RECENT_DAYS
 
 AHEAD = 32 * DAY  # some tables have rows of days to come
 STRAY_SHARE = 0.01
-
-
-@dataclass(frozen=True)
-class BatchReport:
-    """It is true if the batch may be published."""
-
-    table: str
-    rows: int
-    days: list[date] = field(default_factory=list)  # that were judged
-    partial_days: list[date] = field(default_factory=list)
-    findings: list[Verdict] = field(default_factory=list)
-    errors: list[Verdict] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)  # what was not judged
-    is_learning: bool = False
-
-    @property
-    def exit_code(self) -> int:
-        return 2 if self.errors else int(any(not each.warn_only for each in self.findings))
-
-    @property
-    def status(self) -> Status:
-        return (Status.LEARNING if self.is_learning else Status.OK, Status.ALERT, Status.ERROR)[self.exit_code]
-
-    def __bool__(self) -> bool:
-        return not self.exit_code
-
-    def __str__(self) -> str:
-        days = sorted({*self.days[:1], *self.days[-1:]})
-        title = f"{self.status.upper()}: {phrases.plural(self.rows, 'row')} for {self.table}"
-        lines = [
-            f"- {f'{each.day}: ' * (len(days) > 1)}{each.message}{' [warning]' * each.warn_only}"
-            for each in (*self.errors, *self.findings)
-        ]
-        shown = [*lines[:20], *[f"  and {len(lines) - 20} more"] * (len(lines) > 20)]
-        return "\n".join([", ".join(filter(None, [title, " to ".join(map(str, days))])), *shown, *self.notes])
 
 
 def check(
@@ -74,97 +41,182 @@ def check(
     table: str | None = None,
     partial: bool | None = None,
     date_format: str | None = None,
+    rebuild: bool | None = None,
 ) -> BatchReport:
-    """`partial` says whether the batch is only a part of its days. By default its times tell."""
-    now, known = monitor.now(), monitor.history.read([TableState, Inventory], [monitor.config.table(like).name])
+    """With `partial` no day need be whole, and with False even today must. `rebuild` says if it is the whole table."""
+    if partial and rebuild:
+        raise ConfigError("A rebuild is the whole table, so it cannot be partial. Leave out --partial or --rebuild.")
+    name, now, budget = monitor.config.table(like).name, monitor.now(), monitor.budget()
+    known = monitor.history.read([TableState, Inventory, AlertState], [name])
     watched = known.bound(monitor.config.table(like))
     if not watched.profile:
-        raise ConfigError(f"{watched.name} is not profiled, so it has no history to judge a batch by.")
+        raise ConfigError(f"{name} is not profiled, so it has no history to judge a batch by.")
     batch = reading.batch_table(watched, where, table, monitor.config)
     batch = batch.model_copy(update={"date_format": date_format or batch.date_format})
-    today = watched.step.start(local_day(now, watched.zone))
-    with connect(batch, monitor.budget()) as source:
+    inventory = next(iter(known.of(Inventory, name, watched.definition)), None)
+    alert_state = known.one(AlertState, name)
+    with connect(batch, budget) as source:
         profiler = Profiler(source)
-        rows = reading.rows_by_day(source, profiler.relation)
-        rows = rows if watched.time_column else +Counter[date | None]({today: rows.total()})
-        days, strays = _days(rows, watched, known, today)
-        if not days:
-            return BatchReport(watched.name, rows.total(), findings=[strays or _finding(watched, today, "no rows")])
-        inputs = next(gather(monitor, {watched.name: days}))
-        stored = [each for each in inputs.panel.profiles if each]
-        if not (latest := next((each for each in reversed(stored) if each.row_count), None)):
-            raise HistoryError(f"{watched.name} has no history before {days.last}. Run `healthlib profile` first.")
+        with opened(watched, inventory, budget, now) as published:
+            run = _Run(monitor, profiler, published, inventory, partial, False if partial else rebuild)
+            return run.report(set(alert_state.bad_days) if alert_state else set())
+
+
+@dataclass
+class _Run:
+    monitor: Monitor
+    profiler: Profiler  # of the batch
+    published: Published
+    inventory: Inventory | None
+    partial: bool | None
+    rebuild: bool | None
+
+    def __post_init__(self) -> None:
+        self.table, self.now = self.published.table, self.published.now
+        self.today = self.table.step.start(local_day(self.now, self.table.zone))
+        rows = reading.rows_by_day(self.profiler.source, self.profiler.relation)
+        self.total = rows.total()
+        if not self.table.time_column:
+            rows = +Counter[date | None]({self.today: self.total})
+        self.rows = self._on_likely_days(rows)
+
+    def report(self, bad_days: set[date]) -> BatchReport:
+        table, source = self.table, self.profiler.source
+        verdicts = [*self._unread_files(), *self._strays()]
+        if not self.rows:
+            return self._report(verdicts or [self._verdict(Status.ALERT, "row_count", "The batch has no rows.", 0)])
+        days = self._days()
+        parts = {day for day in days if self._is_part(day)}
+        whole = {day for day in self.rows if day in days and day not in parts}
+        inputs = self.published.completed(next(gather(self.monitor, {table.name: days})), whole)
+        published = {profile.day: profile for profile in inputs.panel.profiles if profile}
+        batch = self._measured(days, list(published.values()))
+        had = self._published_rows(published, whole)
+        main = [day for day in main_days(self.rows, had) if day in days]
+        how = joining(table, {day: batch[day] for day in whole}, published, had, main, self.rebuild)
+
+        source.table = with_private(source.table, [*published.values(), *batch.values()])
+        answers, not_run = self._queries(days, parts | how.extended)
+        outlook = Outlook(inputs, batch, read_references(source, (), days, self.now), how, parts)
+        going = comparing.kept_days(had, self.rows) if how.is_rebuild else {day: had[day] for day in how.replaced}
+        if table.auto and (going or how.replaced):
+            replacing = {day: batch[day] for day in how.replaced}
+            verdicts += comparing.damage_done(outlook.before, replacing, going, self.rows, bad_days)
+        verdicts += [*self._unknown_names(inputs), *answers, *outlook.verdicts()]
+
+        is_compared = table.auto and bool(how.replaced)
+        is_learning = not is_compared and outlook.unjudged.issuperset(main)
+        is_learning &= table.auto or not answers
+        notes = [*self._notes(days, parts, how, outlook.unjudged - how.replaced, is_learning), *not_run]
+        report = self._report(verdicts)
+        return replace(report, days=list(days), partial_days=sorted(parts), notes=notes, is_learning=is_learning)
+
+    def _on_likely_days(self, rows: Counter[date | None]) -> dict[date, int]:
+        """Without rows that have no time, that lie before the table begins, or too far ahead."""
+        counted, tomorrow = self.published.rows, self.today + self.table.step
+        later = self.inventory.later_rows if self.inventory else sum(n for day, n in counted.items() if day > tomorrow)
+        # Two periods' rows are more than the one in progress can hold.
+        looks_ahead = not counted or later > 2 * median(counted.values())
+        is_early = 2 * sum(count for day, count in rows.items() if day and day > tomorrow) > rows.total()
+        first = min([*counted, *(self.inventory.rows if self.inventory else ())], default=date.min)
+        last = tomorrow if is_early and not looks_ahead else self.today + AHEAD
+        return {day: count for day, count in rows.items() if day and first <= day <= last}
+
+    def _strays(self) -> Iterator[Verdict]:
+        """A finding if many more of the batch's rows than of the table's lie on no likely day."""
+        stray, undated = self.total - sum(self.rows.values()), self.published.counts.undated_rows
+        if undated is None:
+            undated = (self.inventory and self.inventory.undated_rows) or 0
+        usual = undated / max(sum(self.published.rows.values()), 1)
+        if stray and (not self.rows or stray / self.total > max(STRAY_SHARE, 2 * usual)):
+            rows = f"{phrases.plural(stray, 'row')} whose {self.table.time_column} is empty"
+            message = f"The batch has {rows}, or far from the table's days."
+            yield self._verdict(Status.ALERT, "undated_rows", message, stray)
+
+    def _unread_files(self) -> Iterator[Verdict]:
+        for fault in (*self.profiler.relation.faults.values(), *cut_files(self.profiler.table)):
+            yield self._verdict(Status.ERROR, "source", fault)
+
+    def _unknown_names(self, inputs: CheckInputs) -> Iterator[Verdict]:
+        """A setting that names no column checks nothing. A column that only the batch lacks is a finding instead."""
+        for name, message in self.profiler.unknown_names.items():
+            if not match_name(name, inputs.panel.columns):
+                yield self._verdict(Status.ERROR, "source", message)
+
+    def _days(self) -> DayRange:
+        """The batch's latest days, and all earlier ones that it has more than late rows for, unless each is billed."""
+        step, last = self.table.step, max(self.rows)
+        is_billed = self.table.engine.metered or self.profiler.source.metered
+        main = () if is_billed else main_days(self.rows, self.published.rows)
+        recent = (day for day in self.rows if step.between(day, last) < BACKTEST_DAYS)
+        return DayRange(min([*recent, *(day for day in main if (last - day).days < MAX_DAYS)]), last, step)
+
+    def _is_part(self, day: date) -> bool:
+        if self.partial is not None or not self.table.time_column:
+            return bool(self.partial)
+        return day + self.table.step + DAY * self.table.settle_days > local_day(self.now, self.table.zone)
+
+    def _published_rows(self, published: dict[date, DayProfile], whole: set[date]) -> dict[date, int]:
+        """Of the table's days that are over."""
+        rows = {day: count for day, count in self.published.rows.items() if day < self.today}
+        rows |= {day: published[day].row_count for day in whole if day in published}
+        return {day: count for day, count in rows.items() if count}
+
+    def _measured(self, days: DayRange, published: list[DayProfile]) -> dict[date, DayProfile]:
+        table, profiler = self.table, self.profiler
+        if not (latest := next((profile for profile in reversed(published) if profile.row_count), None)):
+            problem = self.published.problem or "It has no rows there, and none in its history."
+            raise HistoryError(f"There is nothing of {table.name} up to {days.last} to judge the batch by. {problem}")
         usual = {column.name: column for column in latest.columns}
-        profiler.relation = reading.as_published(source, profiler.relation, usual)
-        measured = profiler.measure(days, now, stored[-BACKTEST_DAYS:]).profiles
-        profiles = [reading.as_stored(each, watched, usual) for each in measured]
-        parts = set(days) if partial else set[date]()
-        if partial is None and watched.time_column:
-            parts = partial_days(profiles, inputs.panel, today)
-        notes, verdicts = [*profiler.relation.notes], [*filter(None, [strays])]
-        source.table = with_private(batch, [*stored, *profiles])
-        for each in (each for each in watched.checks if each.sql):
-            if query := queries.for_batch(each, watched, source, profiler.relation, not parts):
-                verdicts += queries.query_verdicts(source, query, list(days), now)
+        profiler.relation = reading.as_published(profiler.source, profiler.relation, usual)
+        profiles = profiler.measure(days, self.now, published[-BACKTEST_DAYS:]).profiles
+        return {profile.day: reading.as_stored(profile, table, latest) for profile in profiles}
+
+    def _queries(self, days: DayRange, parts: set[date]) -> tuple[list[Verdict], list[str]]:
+        """The answers of the SQL checks, and a note on each that the batch cannot answer."""
+        source, verdicts, notes = self.profiler.source, list[Verdict](), []
+        filled = [day for day in days if day in self.rows]
+        whole = [day for day in filled[-RECENT_DAYS:] if day not in parts]
+        for check in (check for check in self.table.checks if check.sql):
+            if query := queries.for_batch(check, self.table, source, self.profiler.relation, bool(whole)):
+                asked = filled if queries.holds_of_a_part(check) else whole
+                verdicts += queries.query_verdicts(source, query, asked, self.now)
             else:
-                notes.append(f"The check '{each.title}' was not run, as it needs more than the batch.")
-        orphans = read_references(source, (), days, now)
-    evaluation = _evaluate(inputs, profiles, orphans)
-    verdicts += [each for each in _new(evaluation, inputs) if each.day not in parts or holds_of_a_part(each)]
-    is_learning = evaluation.status(max(profiles, key=lambda each: each.row_count).day) is Status.LEARNING
-    older = sum(count for day, count in rows.items() if day and day < days.first)
-    notes += [f"{phrases.plural(older, 'row')} from before {days.first} had no check."] * bool(older and not strays)
-    notes += [f"Judged as part of a {watched.period}, so too few rows are no finding."] * (days.last in parts)
-    notes += [f"{watched.name} has too little history for the automatic checks."] * is_learning
-    findings, errors = ([x for x in distinct(verdicts) if x.status is each] for each in (Status.ALERT, Status.ERROR))
-    return BatchReport(watched.name, rows.total(), list(days), sorted(parts), findings, errors, notes, is_learning)
+                notes.append(f"The check '{check.title}' was not run, as it needs more than the batch.")
+        return verdicts, notes
 
+    def _notes(
+        self, days: DayRange, parts: set[date], how: Joining, unjudged: set[date], is_learning: bool
+    ) -> Iterator[str]:
+        table, relation = self.table, self.profiler.relation
 
-def _days(
-    rows: Counter[date | None], table: Table, known: Records, today: date
-) -> tuple[DayRange | None, Verdict | None]:
-    """The latest days of the batch, and a finding if many more of its rows than of the table's lie on no likely day."""
-    inventories = known.of(Inventory, table.name, table.definition)
-    counted = {day: n for each in inventories for day, n in each.rows.items()}
-    # Two periods' rows are more than the one in progress can hold.
-    looks_ahead = not counted or any(each.later_rows > 2 * median(counted.values()) for each in inventories)
-    is_early = 2 * sum(n for day, n in rows.items() if day and day > today + table.step) > rows.total()
-    likely = DayRange(min(counted, default=date.min), today + (table.step if is_early and not looks_ahead else AHEAD))
-    days = sorted(day for day in rows if day and likely.first <= day <= likely.last)
-    stray = rows.total() - sum(rows[day] for day in days)
-    usual = state.undated_rows / max(sum(counted.values()), 1) if (state := known.state(table)) else 0
-    finding = None
-    if stray and (not days or stray / rows.total() > max(STRAY_SHARE, 2 * usual)):
-        what = f"{phrases.plural(stray, 'row')} whose {table.time_column} is empty, or far from the table's days"
-        finding = _finding(table, days[-1] if days else today, what, "undated_rows", stray)
-    recent = [day for day in days if day > days[-1] - table.step * BACKTEST_DAYS]
-    return DayRange(recent[0], recent[-1], table.step) if recent else None, finding
+        def named(some: set[date]) -> str:
+            return listed(runs(some, table.step))
 
+        yield from (note for note in relation.notes if note not in relation.faults.values())
+        if self.published.problem:
+            yield f"{table.name} could not be read, so its history stands for it. {self.published.problem}"
+        if how.is_rebuild and table.time_column:
+            hint = " If it replaces only its own days, pass --no-rebuild." if self.rebuild is None else ""
+            yield f"Taken as a rebuild of the whole table.{hint}"
+        elif how.replaced and table.time_column:
+            yield f"Taken to replace the table's rows of {named(how.replaced)}."
+        if how.extended:
+            yield f"Taken to add to the table's rows of {named(how.extended)}."
+        if parts:
+            yield f"Judged as a part, so too few rows are no finding: {named(parts)}."
+        if older := sum(count for day, count in self.rows.items() if day < days.first):
+            yield f"{phrases.plural(older, 'row')} from before {days.first} had no check of their values."
+        if is_learning and not table.auto:
+            yield f"Nothing judged it: {table.name} has auto = false, and no written check applied."
+        elif is_learning or (unjudged and table.auto):
+            yield f"{table.name} has too little history to judge {named(unjudged)}."
 
-def _finding(table: Table, day: date, what: str, metric: str = "row_count", value: int = 0) -> Verdict:
-    return Verdict(table.name, day, None, metric, "table", Status.ALERT, f"The batch has {what}.", value, harm=True)
+    def _verdict(self, status: Status, metric: str, message: str, value: int | None = None) -> Verdict:
+        about = self.table.name, max(self.rows, default=self.today), None, metric
+        return Verdict(*about, "table", status, message, value, harm=status is Status.ALERT)
 
-
-def _evaluate(inputs: CheckInputs, profiles: list[DayProfile], orphans: list[Reading]) -> Evaluation:
-    """With the batch in the place of its days, and without what is known of the table as a whole."""
-    table = inputs.table.model_copy(update=dict.fromkeys(reading.NOT_OF_A_BATCH) | {"is_stream": False})
-    panel = Panel(table, [*filter(None, inputs.panel.profiles), *profiles], inputs.panel.days)
-    state = inputs.state and replace(inputs.state, error=None, damage=())
-    keys = {reference_key(table, parent) for parent in table.parents}
-    readings = [*(each for each in inputs.readings if each.check in keys and each.day not in inputs.days), *orphans]
-    return evaluate(
-        replace(
-            inputs, table=table, panel=panel, due=inputs.days.last, readings=readings, state=state, open_findings=()
-        )
-    )
-
-
-def _new(evaluation: Evaluation, published: CheckInputs) -> list[Verdict]:
-    """A batch that rebuilds the table brings its old bad days along. They are published already."""
-    found = [*evaluation.errors(), *evaluation.findings()]
-    recent = published.days.last - published.table.step * (RECENT_DAYS - 1)
-    if all(each.day >= recent for each in found):
-        return found
-    before = evaluate(published)
-    known = {(each.day, each.series_key) for each in (*before.errors(), *before.findings()) if each.day < recent}
-    return [each for each in found if (each.day, each.series_key) not in known]
+    def _report(self, verdicts: list[Verdict]) -> BatchReport:
+        findings = distinct(verdict for verdict in verdicts if verdict.status is Status.ALERT)
+        errors = {verdict.message: verdict for verdict in verdicts if verdict.status is Status.ERROR}
+        return BatchReport(self.table.name, self.total, findings=findings, errors=list(errors.values()))

@@ -13,11 +13,15 @@ from healthlib.tasks.measure.queries import read_days
 from healthlib.tasks.measure.schedule import RECENT_DAYS
 
 
+def holds_of_a_part(check: Check) -> bool:
+    """Whether more rows could not put a failure right."""
+    return counts_rows(check) or bool(check.alert_if and check.alert_if.is_ceiling)
+
+
 def for_batch(check: Check, like: Table, source: Source, relation: Relation, has_whole_days: bool) -> Check | None:
     """None where the batch alone cannot answer it: it reads another source, or it wants rows that are elsewhere."""
     batch = source.table
-    holds_of_a_part = counts_rows(check) or bool(check.alert_if and check.alert_if.is_ceiling)
-    if not holds_of_a_part and not (has_whole_days and (like.is_daily(check) or not like.time_column)):
+    if not holds_of_a_part(check) and not (has_whole_days and (like.is_daily(check) or not like.time_column)):
         return None
     old = like.name if like.file else like.address
     new = name_of(batch.name) if batch.file else relation.sql

@@ -72,8 +72,12 @@ def as_published(source: Source, relation: Relation, usual: Mapping[str, ColumnP
     return replace(relation, columns=tuple(map(converted, relation.columns)))
 
 
-def as_stored(profile: DayProfile, like: Table, usual: Mapping[str, ColumnProfile]) -> DayProfile:
-    """Engines name their types differently, so only another kind of value is a change of type."""
+def as_stored(profile: DayProfile, like: Table, latest: DayProfile) -> DayProfile:
+    """Engines name their types differently, so only another kind of value is a change of type.
+
+    Each day begins with the schema of the `latest` published one, which a rebuild would otherwise leave no trace of.
+    """
+    usual = {column.name: column for column in latest.columns}
 
     def typed(column: ColumnProfile) -> ColumnProfile:
         if not (known := usual.get(column.name)):
@@ -82,4 +86,6 @@ def as_stored(profile: DayProfile, like: Table, usual: Mapping[str, ColumnProfil
         fits = len(kinds) == 1 or kinds <= NUMBERS or kinds <= TIMES or is_empty
         return replace(column, type=known.type) if fits else column
 
-    return replace(profile, scope=like.scope, columns=tuple(map(typed, profile.columns)))
+    columns = tuple(map(typed, profile.columns))
+    schema = profile.schema | {column.name: column.type for column in columns}
+    return replace(profile, scope=like.scope, columns=columns, schemas=(latest.schema, schema))
