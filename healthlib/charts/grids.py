@@ -21,19 +21,19 @@ def heat_map_chart(frame: pd.DataFrame, day: date | None = None) -> alt.LayerCha
     fill = f"datum.status == 'alert' ? '{RED}' : datum.status == 'error' ? '{VIOLET}' : '{BLUE}'"
     cells = look.mark("rect", cornerRadius=2, color=alt.ExprRef(fill), cursor="pointer").encode(
         x=_cell_axis(data),
-        x2="end:T",
+        x2=alt.X2("end:T"),
         y=_lanes(),
         opacity=alt.Opacity("shade:Q", scale=None),
         tooltip=look.tooltips({"name": "Column", "when": "When", "status": "Verdict", "text": "Reading"}),
     )
     sign = alt.ExprRef("datum.status == 'alert' ? '◆' : '✕'")
     signs = look.mark("text", text=sign, color="white", fontSize=9, aria=True).encode(
-        x="day:T", y=_lanes(), description="summary:N"
+        x=alt.X("day:T"), y=_lanes(), description=alt.Description("summary:N")
     )
     layers = [look.pickable(cells, "date", "column", "metric"), signs.transform_filter("datum.shade == 1")]
     if day:
         above = look.mark("text", text="▼", color=look.INK, fontSize=9, y=-6)
-        layers.append(above.encode(x="day:T").transform_filter(f"datum.date == '{day}' && datum.column == ''"))
+        layers.append(above.encode(x=alt.X("day:T")).transform_filter(f"datum.date == '{day}' && datum.column == ''"))
     return look.layered(layers, data, 20 * data["name"].nunique() + _AXIS_HEIGHT)
 
 
@@ -54,7 +54,7 @@ def mix_chart(frame: pd.DataFrame, day: date | None = None) -> alt.LayerChart:
     )
     bars = look.mark("bar", orient="horizontal", color=BLUE, cursor="pointer").encode(
         x=_cell_axis(data),
-        x2="end:T",
+        x2=alt.X2("end:T"),
         y=_lanes(),
         size=alt.Size("fill:Q", scale={"domain": [0, 1], "range": [0, lane - 7]}, legend=None),
         opacity=alt.when(f"datum.date == '{day}'").then(alt.value(1)).otherwise(alt.value(0.55)),

@@ -17,10 +17,10 @@ def hours_chart(frame: pd.DataFrame, height: int = 190) -> alt.LayerChart:
     )
     tooltip = look.tooltips({"when": "Hour", "value": "Rows", "usual": "Usual"})
     layers = [
-        look.mark("area", color=GREY, opacity=0.22).encode(x=middle, y="low:Q", y2="high:Q"),
+        look.mark("area", color=GREY, opacity=0.22).encode(x=middle, y=alt.Y("low:Q"), y2=alt.Y2("high:Q")),
         look.mark("rect", color=BLUE, opacity=0.85, aria=True).encode(
-            x=start, x2="end:Q", y=look.value_axis("row_count"), y2=alt.datum(0), tooltip=tooltip
+            x=start, x2=alt.X2("end:Q"), y=look.value_axis("row_count"), y2=alt.Y2Datum(0), tooltip=tooltip
         ),
-        look.mark("line", color=look.INK, strokeDash=[5, 3], strokeWidth=1.5).encode(x=middle, y="usual:Q"),
+        look.mark("line", color=look.INK, strokeDash=[5, 3], strokeWidth=1.5).encode(x=middle, y=alt.Y("usual:Q")),
     ]
     return look.layered(layers, data, height)

@@ -28,13 +28,15 @@ def series_chart(
     def layer(mark: str, field: str | None = "value", **style: Any) -> alt.Chart:
         if field is None:
             return look.mark(mark, **style).encode(x=x)
-        return look.mark(mark, **style).encode(x=x, y=y if field == "value" else f"{field}:Q")
+        return look.mark(mark, **style).encode(x=x, y=y if field == "value" else alt.Y(f"{field}:Q"))
 
     layers = []
     if data["floor"].notna().any():
-        layers.append(layer("area", "floor", color=GREY, opacity=0.22, interpolate="step").encode(y2="ceiling:Q"))
+        layers.append(
+            layer("area", "floor", color=GREY, opacity=0.22, interpolate="step").encode(y2=alt.Y2("ceiling:Q"))
+        )
     if data["bar"].any():
-        bars = layer("rule", "floor", color=GREY, opacity=0.22, strokeWidth=8).encode(y2="ceiling:Q")
+        bars = layer("rule", "floor", color=GREY, opacity=0.22, strokeWidth=8).encode(y2=alt.Y2("ceiling:Q"))
         layers.append(bars.transform_filter("datum.bar"))
     for bound, other in (("low", "high"), ("high", "low")):
         if data[bound].notna().any() and data[other].isna().all():
@@ -56,7 +58,7 @@ def series_chart(
         failed = layer("text", None, text="✕", aria=True, color=VIOLET, fontSize=13, y=alt.ExprRef("height - 8"))
         layers.append(failed.transform_filter("test(/alert|error/, datum.status) && !isValid(datum.value)"))
     if (data["sign"] != "").any():
-        layers.append(layer("text", None, color=look.INK, fontSize=13, y=-9).encode(text="sign:N"))
+        layers.append(layer("text", None, color=look.INK, fontSize=13, y=-9).encode(text=alt.Text("sign:N")))
     tooltip = {"when": "When", "status": "Verdict", "message": "Reading"}
     tooltip |= {"label": "Label"} if (data["label"] != "").any() else {}
     layers.append(look.pickable(look.day_picker(data, tooltip), "date"))

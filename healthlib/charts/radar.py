@@ -32,12 +32,12 @@ def radar_chart(frame: pd.DataFrame) -> alt.LayerChart:
         x, y = _WIDTH / 2 + _RADIUS * radius * np.sin(angle), _HEIGHT / 2 - _RADIUS * radius * np.cos(angle)
         chart = look.mark(mark, points.assign(x=x, y=y), **style)
         chart = chart.encode(x=alt.X("x:Q", scale=None, axis=None), y=alt.Y("y:Q", scale=None, axis=None))
-        return chart.encode(order="turn:Q") if mark == "line" else chart
+        return chart.encode(order=alt.Order("turn:Q")) if mark == "line" else chart
 
     closed = {"interpolate": "linear-closed", "strokeJoin": "round"}
     faint = {"color": GREY, "opacity": 0.35, "strokeWidth": 1}
     layers = [
-        layer(rings, rings["ring"], "line", **closed, **faint).encode(detail="ring:N"),
+        layer(rings, rings["ring"], "line", **closed, **faint).encode(detail=alt.Detail("ring:N")),
         layer(spokes, 1.0, "rule", x2=_WIDTH / 2, y2=_HEIGHT / 2, **faint),
     ]
     scores = data["score"].fillna(0)
@@ -49,7 +49,7 @@ def radar_chart(frame: pd.DataFrame) -> alt.LayerChart:
         layers += [
             layer(data, data["target"].fillna(1), "line", **closed, **healthy),
             layer(data, scores, "line", **closed, **shape),
-            dots.encode(color=alt.value(look.BLUE)),
+            dots.encode(color=alt.ColorValue(look.BLUE)),
         ]
         readings = data.set_index("axis")["percent"]
         spokes["name"] = spokes["axis"] + "\n" + spokes["axis"].map(readings).astype("str").fillna("unknown")
@@ -69,7 +69,7 @@ def radar_chart(frame: pd.DataFrame) -> alt.LayerChart:
     side = f"abs(datum.x - {_WIDTH / 2}) < 1 ? 'center' : datum.x > {_WIDTH / 2} ? 'left' : 'right'"
     lift = f"datum.turn == 0 ? {-16 if len(tables) == 1 else -2} : datum.turn == 0.5 ? 4 : -6"
     names = {"color": look.INK, "fontSize": 12, "lineBreak": "\n", "align": alt.ExprRef(side), "dy": alt.ExprRef(lift)}
-    layers.append(layer(spokes, 1.13, "text", **names).encode(text="name:N"))
+    layers.append(layer(spokes, 1.13, "text", **names).encode(text=alt.Text("name:N")))
     notes = [
         line
         for table, note in frame.groupby("table", sort=False)["elsewhere"].first().items()

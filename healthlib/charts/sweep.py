@@ -16,5 +16,5 @@ def sweep_chart(frame: pd.DataFrame) -> alt.LayerChart:
     y = alt.Y("alert_days:Q", title="Alert days (bars), Slack messages (dots)", axis={"tickMinStep": 1})
     bars = look.mark("bar", color=look.BLUE, opacity=alt.ExprRef("datum.current ? 1 : 0.45"))
     dots = look.mark("circle", color=look.AMBER, size=60, opacity=1)
-    layers = [bars.encode(x=x, y=y, tooltip=tooltip), dots.encode(x=x, y="messages:Q", tooltip=tooltip)]
+    layers = [bars.encode(x=x, y=y, tooltip=tooltip), dots.encode(x=x, y=alt.Y("messages:Q"), tooltip=tooltip)]
     return look.layered(layers, data, 260)
