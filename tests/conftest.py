@@ -5,6 +5,7 @@ import inspect
 import ipaddress
 import os
 import socket
+from collections import Counter
 from functools import cache
 
 import pytest
@@ -47,13 +48,25 @@ def pytest_addoption(parser):
 
 @pytest.hookimpl(tryfirst=True)  # before -m selects
 def pytest_collection_modifyitems(config, items):
+    cases = Counter()  # of each test, that run under --quick
     for item in items:
-        if {"emulator_url", "spark_server", "fakesnow"}.intersection(item.fixturenames):
+        if {"emulator_url", "spark_server", "fakesnow"}.intersection(item.fixturenames) or _repeats_duckdb(item):
             item.add_marker(pytest.mark.full)
+        if (limit := item.get_closest_marker("full_after")) and not item.get_closest_marker("full"):
+            cases[item.function] += 1
+            if cases[item.function] > limit.args[0]:
+                item.add_marker(pytest.mark.full)
         if config.getoption("quick") and item.get_closest_marker("full"):
             item.add_marker(
                 pytest.mark.skip("It is slow, or needs Java or a stand-in's own venv. Run `make test FULL=1`.")
             )
+
+
+def _repeats_duckdb(item):
+    """A test of a feature, not of a source, that runs on every engine: DuckDB stands for all under --quick."""
+    is_chosen = any(mark.args[0] == "engine" for mark in item.iter_markers("parametrize"))
+    is_further = hasattr(item, "callspec") and item.callspec.params.get("engine", "duckdb") != "duckdb"
+    return is_further and not is_chosen and item.path.parent.name != "sources"
 
 
 def pytest_collection_finish():

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from healthlib.tasks import incident_views, status
-from tests.support.project import Webhook, day, morning_after, orders
+from tests.support.project import Webhook, day, morning_after, orders, volumes
 
 NORMAL = [100] * 20
 FIFTY_A_DAY = "SELECT DATE '2026-03-02' + (i // 50)::INT AS day, i FROM range(1500) t(i)"
@@ -44,7 +44,7 @@ def test_a_first_run_announces_nothing_old(project, webhook):
 
 
 def test_a_first_run_says_since_when(project, webhook):
-    project.watch(orders([*NORMAL, 0, 0, 0]))
+    project.watch(volumes([*NORMAL, 0, 0, 0]))
     project.alert(22)
     assert f"since {day(20)} (3 days)" in webhook.texts[0]
 
@@ -59,22 +59,22 @@ def test_only_a_material_worsening_is_told(project, webhook):
 
 
 def test_a_reminder_is_optional(project, webhook):
-    project.watch(orders([*NORMAL, 0, 0, 0]), '[slack]\nremind_after = "2d"')
+    project.watch(volumes([*NORMAL, 0, 0, 0]), '[slack]\nremind_after = "2d"')
     for number in (20, 21, 22, 22):
         project.alert(number)
     assert titles(webhook) == ["orders is unwell", "Still open: orders is unwell"]
 
 
 def test_late_rows_recover_an_incident(project, webhook):
-    project.watch(orders([*NORMAL, 30]))
+    project.watch(volumes([*NORMAL, 30]))
     project.alert(20)
-    project.save(orders([*NORMAL, 100]))
+    project.save(volumes([*NORMAL, 100]))
     assert project.alert(20).code == 0
     assert titles(webhook) == ["orders is unwell", "orders has recovered"]
 
 
 def test_days_missed_while_the_job_was_down_are_judged(project, webhook):
-    project.watch(orders([*NORMAL, 100, 10, *[100] * 9]))
+    project.watch(volumes([*NORMAL, 100, 10, *[100] * 9]))
     project.alert(19)
     assert [each["day"] for each in project.alert(30, "--json").json["findings"]][:1] == [str(day(21))]
     project.alert(30)
@@ -91,7 +91,7 @@ def test_a_recent_day_that_goes_bad_later_is_told(project, webhook):
 
 
 def test_a_run_for_another_time_neither_ends_an_incident_nor_silences_later_ones(project, webhook):
-    project.watch(orders([*NORMAL, 0]))
+    project.watch(volumes([*NORMAL, 0]))
     project.alert(40_000)
     assert [project.alert(number).code for number in (20, 18, 20)] == [1, 0, 1]
     assert titles(webhook) == ["orders could not be checked", "orders is unwell"]
@@ -104,7 +104,7 @@ def test_a_closed_day_is_no_recovery(project, webhook):
 
 
 def test_a_lasting_change_is_one_incident_and_is_not_called_a_recovery(project, webhook):
-    project.watch(orders([100] * 28 + [200] * 12))
+    project.watch(volumes([100] * 28 + [200] * 12))
     for number in range(27, 40):
         project.alert(number)
     assert titles(webhook) == ["orders is unwell", "orders has settled at a new normal"]
@@ -123,7 +123,7 @@ def test_a_label_closes_an_incident_and_can_be_undone(project, webhook):
 
 
 def test_yesterday_is_pending_until_it_is_due(project, webhook):
-    project.watch(orders(NORMAL), 'due = "09:00"\ntimezone = "Europe/Berlin"')
+    project.watch(volumes(NORMAL), 'due = "09:00"\ntimezone = "Europe/Berlin"')
     assert project.run("alert", "--now", f"{day(21)}T07:00:00+01:00").code == 0
     assert project.run("alert", "--now", f"{day(21)}T09:01:00+01:00").code == 1
     assert len(webhook.texts) == 1
@@ -157,7 +157,7 @@ def test_a_source_that_is_down_is_one_message_and_its_days_are_judged_afterwards
 
 
 def test_a_mute_holds_the_message_until_it_ends(project, webhook):
-    project.watch(orders([*NORMAL, 0, 0]))
+    project.watch(volumes([*NORMAL, 0, 0]))
     assert project.run("mute", "--table", "orders", "--until", day(21), "--now", morning_after(19)).code == 0
     muted = project.alert(20)
     assert (muted.code, webhook.texts) == (0, [])
@@ -186,7 +186,7 @@ def test_a_warn_only_check_is_shown_and_tells_nobody(project, webhook):
 
 
 def test_a_table_can_have_its_own_webhook_and_owner(project, webhook, monkeypatch):
-    project.watch(orders([*NORMAL, 0]), 'webhook_env = "TEAM_HOOK"\nowner = "U012ABCDEF"')
+    project.watch(volumes([*NORMAL, 0]), 'webhook_env = "TEAM_HOOK"\nowner = "U012ABCDEF"')
     unset = project.alert(20)
     assert unset.code == 2
     assert "$TEAM_HOOK is not set" in unset.err
@@ -199,7 +199,7 @@ def test_a_table_can_have_its_own_webhook_and_owner(project, webhook, monkeypatc
 
 
 def test_a_dry_run_shows_the_message_and_changes_no_incident(project, webhook):
-    project.watch(orders([*NORMAL, 0]))
+    project.watch(volumes([*NORMAL, 0]))
     assert "orders is unwell" in project.alert(20, "--dry-run").out
     assert (webhook.requests, incident_views.incidents(project.monitor())) == ([], [])
     project.alert(20)
@@ -221,7 +221,8 @@ def test_old_knowledge_is_never_shown_as_healthy(project):
     assert health(19) == "stale"
 
 
-@pytest.mark.parametrize("name", ["c", "<&>😀" * 60])
+@pytest.mark.full_after(1)
+@pytest.mark.parametrize("name", ["<&>😀" * 60, "c"], ids=["long and odd", "short"])
 def test_two_hundred_findings_make_a_valid_message(project, webhook, name):
     names = [f"{name}{number}" for number in range(200)]
     frame = orders([4])[["day"]].reindex(columns=["day", *names]).astype(dict.fromkeys(names, float))
@@ -253,7 +254,7 @@ def news(project, webhook, numbers):
 
 
 def test_a_dead_table_does_not_recover_on_its_closed_days(project, webhook):
-    project.watch(orders(([100] * 5 + [0, 0]) * 4 + [100] * 4))
+    project.watch(volumes(([100] * 5 + [0, 0]) * 4 + [100] * 4))
     assert news(project, webhook, range(31, 42)) == ["is unwell"]
 
 
@@ -287,7 +288,7 @@ def test_a_column_that_stays_empty_is_never_called_a_recovery(project, webhook):
 @pytest.mark.parametrize("whole", [False, True])
 def test_a_renamed_column_is_one_incident_however_short_the_history(project, webhook, days, whole):
     for number, name in zip(days, ("email", "mail", "email"), strict=True):
-        project.watch(orders([30] * 23).rename(columns={"email": name}))
+        project.watch(orders([30] * 23)[["day", "email"]].rename(columns={"email": name}))
         project.path.write_text(project.path.read_text().replace("time_column", "#" if whole else "time_column"))
         project.alert(number)
     assert titles(webhook) == ["orders is unwell", "orders has recovered"]
@@ -295,9 +296,9 @@ def test_a_renamed_column_is_one_incident_however_short_the_history(project, web
 
 
 def test_the_days_of_an_incident_are_measured_again_after_its_repair(project, webhook):
-    project.watch(orders(NORMAL))
+    project.watch(volumes(NORMAL))
     assert news(project, webhook, range(19, 26)) == ["is unwell"]
-    project.watch(orders([100] * 27))
+    project.watch(volumes([100] * 27))
     assert project.alert(26).code == 0
     assert {each["num_rows"] for each in project.run("history", "--json").json} == {100}
 
@@ -309,5 +310,5 @@ def test_muting_the_rows_mutes_their_echo_in_distinct_values(project, webhook):
 
 
 def test_a_mistyped_table_is_not_told_to_slack(project, webhook):
-    project.watch(orders([5]))
+    project.watch(volumes([5]))
     assert (project.alert(0, "--table", "ordres").code, webhook.requests) == (2, [])

@@ -18,14 +18,14 @@ from healthlib.notify import slack
 from healthlib.notify.messages import Message
 from healthlib.tasks import incident_views, status, triage
 from tests import soak
-from tests.support.project import Webhook, day, morning_after, orders
+from tests.support.project import Webhook, day, morning_after, volumes
 
 SECRET = "s3cr3tt0k3n"
 
 
 @pytest.fixture
 def broken(project):
-    project.watch(orders([100] * 20 + [0, 100]), '[slack]\ntimeout = "0.3s"\n[history]\nwait = "0.3s"')
+    project.watch(volumes([100] * 20 + [0, 100]), '[slack]\ntimeout = "0.3s"\n[history]\nwait = "0.3s"')
     return project
 
 
@@ -159,7 +159,7 @@ def test_each_delivery_is_logged_without_its_url(broken, webhook, caplog):
     ],
 )
 def test_an_unusable_webhook_fails_a_quiet_run(project, monkeypatch, settings, variables, beats, complaint):
-    project.watch(orders([5]), settings)
+    project.watch(volumes([5]), settings)
     with Webhook() as heartbeat:
         for name, value in {**variables, **({"HEALTHLIB_HEARTBEAT_URL": heartbeat.url} if beats else {})}.items():
             monkeypatch.setenv(name, value)
@@ -190,7 +190,7 @@ def test_without_a_webhook_it_prints_and_an_open_incident_is_sent_once_there_is_
 
 
 def test_connecting_slack_late_does_not_replay_old_incidents(project, monkeypatch):
-    project.watch(orders([100] * 20 + [0] + [100] * 20))
+    project.watch(volumes([100] * 20 + [0] + [100] * 20))
     for number in (20, 21):
         project.alert(number)
     with Webhook() as later:
@@ -216,8 +216,9 @@ def test_a_broken_config_is_told_to_slack(project, webhook):
     assert "Did you mean 'tables'?" in webhook.texts[0]
 
 
+@pytest.mark.real_history
 def test_two_runs_at_once_send_once(broken, webhook):
-    broken.watch(orders([100] * 20 + [0]))
+    broken.watch(volumes([100] * 20 + [0]))
     runs = [soak.start(broken.path, "alert", 20) for _ in range(3)]
     assert [run.wait() for run in runs] == [1, 1, 1]
     assert len(webhook.accepted) == 1
@@ -233,6 +234,7 @@ def held_by_another_process(path):
         yield
 
 
+@pytest.mark.real_history
 def test_a_locked_history_is_told_to_slack_and_nothing_is_lost(broken, webhook):
     broken.alert(19)
     with held_by_another_process(broken.folder / "data" / "history.duckdb"):
@@ -244,8 +246,10 @@ def test_a_locked_history_is_told_to_slack_and_nothing_is_lost(broken, webhook):
     assert webhook.texts[1].startswith("orders is unwell")
 
 
+@pytest.mark.full
+@pytest.mark.real_history
 def test_the_job_writes_while_a_dashboard_reads_throughout(project, webhook):
-    project.watch(orders([100] * 20 + [0, 100]))
+    project.watch(volumes([100] * 20 + [0, 100]))
     project.alert(19)
     stop, seen = threading.Event(), []
 
@@ -265,11 +269,13 @@ def test_the_job_writes_while_a_dashboard_reads_throughout(project, webhook):
     assert day(20) in seen
 
 
+@pytest.mark.full_after(1)
+@pytest.mark.real_history
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on file size")
 @pytest.mark.parametrize("room", [0, 2000, 12_000])
 def test_a_full_disk_loses_nothing(project, webhook, room):
     """The limit on file size stands in for a full disk: writes past it fail."""
-    project.watch(orders([100] * 20 + [0]))
+    project.watch(volumes([100] * 20 + [0]))
     project.alert(19)
     before = project.run("history", "--json").json
     program = (
@@ -292,6 +298,7 @@ def test_kills_at_random_points_lose_nothing(tmp_path):
     assert result.messages >= 2
 
 
+@pytest.mark.real_history
 def test_a_newer_history_is_refused_untouched(broken):
     broken.alert(19)
     path = broken.folder / "data" / "history.duckdb"

@@ -21,7 +21,7 @@ from healthlib.notify import format1, outbox
 from healthlib.notify.holding import obey
 from healthlib.notify.records import Delivery, Waiting
 from healthlib.tasks.incident_views import incidents
-from tests.support.project import Webhook, day, morning_after, orders
+from tests.support.project import Webhook, day, morning_after, orders, volumes
 
 NOW = datetime(2026, 3, 25, 10, tzinfo=UTC)
 
@@ -34,8 +34,8 @@ def down(webhook):
 
 
 def emptied(columns, days):
-    frame = orders([100] * 24)
-    frame.loc[frame.day.isin([day(each) for each in days]) & (frame.id % 10 > 0), columns] = None
+    frame = orders([100] * 24)[["day", *columns]]
+    frame.loc[frame.day.isin([day(each) for each in days]) & (frame.index % 10 > 0), columns] = None
     return frame
 
 
@@ -46,9 +46,9 @@ def mute(project, through, *arguments, table="orders"):
 
 
 def test_it_goes_to_the_webhook_owner_and_link_of_today(project, webhook):
-    project.watch(orders([100] * 20 + [0]), 'webhook_env = "MISSPELT"\nowner = "U0000000A"')
+    project.watch(volumes([100] * 20 + [0]), 'webhook_env = "MISSPELT"\nowner = "U0000000A"')
     assert project.alert(20).code == 2
-    project.watch(orders([100] * 20 + [0]), 'owner = "U0000000B"')
+    project.watch(volumes([100] * 20 + [0]), 'owner = "U0000000B"')
     project.configure(f'dashboard_url = "https://health.example.com"\n{project.path.read_text()}')
     assert [project.alert(20).code for _ in range(2)] == [1, 1]
     [text] = webhook.texts
@@ -69,7 +69,7 @@ def test_a_mute_holds_it_and_what_is_still_wrong_is_told_afterwards(project, web
 
 @pytest.mark.parametrize("muted_on", [20, 21])
 def test_nobody_hears_the_end_of_what_they_never_heard_of(project, webhook, muted_on):
-    repaired = orders([100] * 23)
+    repaired = volumes([100] * 23)
     project.watch(repaired[repaired.day != day(20)])
     with down(webhook):
         for number in range(20, muted_on + 1):
@@ -113,11 +113,11 @@ def test_tables_that_share_a_message_are_muted_and_routed_each_by_itself(project
 
 
 def test_the_last_word_on_a_table_that_left_goes_where_the_first_went(project, webhook, monkeypatch):
-    project.watch(orders([100] * 20 + [0]), 'webhook_env = "TEAM_HOOK"')
+    project.watch(volumes([100] * 20 + [0]), 'webhook_env = "TEAM_HOOK"')
     monkeypatch.setenv("TEAM_HOOK", webhook.url)
     project.alert(20)
     [view] = incidents(project.monitor())
-    project.watch(orders([5]), name="refunds")
+    project.watch(volumes([5]), name="refunds")
     monitor, closing = project.monitor(), Event(MessageKind.RECOVERED, replace(view.incident, closed_at=NOW))
     [message] = outbox.plan(monitor.history, monitor.config, NOW, [closing], [], ()).messages
     assert message.channel.name == "TEAM_HOOK"

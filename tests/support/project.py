@@ -42,6 +42,11 @@ def orders(counts, seed=0):
     )
 
 
+def volumes(counts):
+    """A table of days alone, which halves the cost of a run where only the number of rows matters."""
+    return orders(counts)[["day"]]
+
+
 @dataclass
 class Outcome:
     code: int
@@ -62,7 +67,7 @@ class Project:
 
     def __init__(self, folder, capsys, may_copy=False):
         self.folder, self.path, self._capsys = folder, folder / "healthlib.toml", capsys
-        self.may_copy = may_copy  # a prebuilt history, in place of its first run
+        self.may_copy = may_copy  # a prebuilt history, in place of a run
 
     def configure(self, text):
         self.path.write_text(textwrap.dedent(text), encoding="utf-8")
