@@ -24,6 +24,14 @@ def _codec(kind: type) -> TypeAdapter[Any]:
     return TypeAdapter(kind)
 
 
+def entries_of(put: Iterable[Record], delete: Iterable[Record]) -> list[Entry]:
+    """For one write. Of records with one identity, the last that is put counts."""
+    bodies = [(record, None) for record in delete] + [
+        (record, _codec(type(record)).dump_json(record, exclude_defaults=True).decode()) for record in put
+    ]
+    return list({(r.KIND, r.table, r.key): Entry(r.KIND, r.table, r.key, r.day, body) for r, body in bodies}.values())
+
+
 class Records:
     """The result of one read, which is decoded as it is asked for."""
 
@@ -103,12 +111,8 @@ class History:
 
     def write(self, put: Iterable[Record] = (), delete: Iterable[Record] = ()) -> None:
         """All or nothing."""
-        bodies = [(record, None) for record in delete] + [
-            (record, _codec(type(record)).dump_json(record, exclude_defaults=True).decode()) for record in put
-        ]
-        entries = {(r.KIND, r.table, r.key): Entry(r.KIND, r.table, r.key, r.day, body) for r, body in bodies}
-        if entries:
-            self.store.write(list(entries.values()))
+        if entries := entries_of(put, delete):
+            self.store.write(entries)
 
     def exclusive(self) -> AbstractContextManager[object]:
         return self.store.exclusive()

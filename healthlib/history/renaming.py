@@ -1,34 +1,50 @@
 """Give a table a new name in its records, and in those of other tables."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import chain
 from typing import Any
 
-from healthlib.history.records import History
+from healthlib.history.migrations import SCRUBBED
+from healthlib.history.records import History, entries_of
 from healthlib.history.store import Entry, fields_of
 from healthlib.model.profiles import DayProfile, Reading
+from healthlib.model.records import Record
 
 _ACROSS = ("compare", "references")  # the checks whose item is another table, or a column of one
 
 
-def rename_table(history: History, old: str, new: str) -> None:
-    """In one write. A record that is moved replaces one of the same kind and key under the new name."""
+def rename_table(
+    history: History, old: str, new: str, put: Iterable[Record] = (), delete: Iterable[Record] = ()
+) -> None:
+    """In one write, which applies `put` and `delete` first.
+
+    A record that is moved replaces one of the same kind and key under the new name.
+    """
     if old == new:
         return
-    entries: list[Entry] = []
-    for entry in chain.from_iterable(history.store.everything()):
+    edits = {_identity(entry): entry for entry in entries_of(put, delete)}
+    # That the new name's records were scrubbed says nothing of those that join them.
+    edits[SCRUBBED, new, ""] = Entry(SCRUBBED, new, "", None, None)
+    stored = (entry for batch in history.store.everything() for entry in batch if _identity(entry) not in edits)
+    changed, moved = list(edits.values()), []
+    for entry in chain(stored, (entry for entry in edits.values() if entry.body)):
         if entry.table != old and entry.kind in (DayProfile.KIND, Reading.KIND):  # these name no other table
             continue
         before = fields_of(entry, history.store.place)
         after = _renamed(before, old, new)
         body = json.dumps(after, ensure_ascii=False, separators=(",", ":"))
         if entry.table == old:
-            entries += [replace(entry, body=None), replace(entry, table=new, body=body)]
+            changed.append(replace(entry, body=None))
+            moved.append(replace(entry, table=new, body=body))
         elif after != before:
-            entries.append(replace(entry, body=body))
-    if entries:
-        history.store.write(entries)
+            changed.append(replace(entry, body=body))
+    history.store.write(list({_identity(entry): entry for entry in (*changed, *moved)}.values()))
+
+
+def _identity(entry: Entry) -> tuple[str, str, str]:
+    return entry.kind, entry.table, entry.key
 
 
 def _renamed(value: Any, old: str, new: str, field: str = "") -> Any:

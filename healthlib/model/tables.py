@@ -85,6 +85,7 @@ class TableState:
     origin: str = ""  # a fingerprint of the real table that they led to
     path: str | None = None  # of its file, if it has one
     definitions: dict[str, str] = field(default_factory=dict)  # by "meaning/origin"
+    former_name: str = ""  # whose history it took over
     damage: tuple[Damage, ...] = ()
     changed: dict[date, datetime] = field(default_factory=dict)  # when each past day was last found to have changed
     resumed_after: date | None = None  # rows arrived after this `until`

@@ -1,25 +1,33 @@
 """Tell a table that has moved from another table, so that a history goes on or starts afresh as it should."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from statistics import median
 
 from healthlib.checks.whole_table.inventory import is_same_table
 from healthlib.config import Table, fingerprint
-from healthlib.errors import HealthlibError
+from healthlib.errors import ConfigError, HistoryError, SourceDownError
+from healthlib.history import History
 from healthlib.history.definitions import unused
 from healthlib.history.renaming import rename_table
-from healthlib.model.days import DayRange
+from healthlib.model.days import DayRange, local_day
 from healthlib.model.profiles import DayProfile
-from healthlib.model.tables import TableCounts, TableState
+from healthlib.model.tables import Spend, TableCounts, TableState
 from healthlib.profiling.day_sql import rows_of
 from healthlib.profiling.profiler import Profiler
+from healthlib.sources import connect
+from healthlib.sources.base import Budget
 from healthlib.sources.location import database_of, location_of, path_of
 from healthlib.tasks.context import Monitor
 from healthlib.tasks.measure.jobs import Job
+from healthlib.tasks.measure.likeness import agree, share_most_columns
+from healthlib.tasks.measure.succession import hand_over
 
 ALIKE = 2  # tables whose sizes differ by less than this factor may be one
+COMPARED_DAYS = 10  # the last ones of a table that has left, which are sought in a table that is new
 
 
 def identified(job: Job, state: TableState, profiler: Profiler, counts: TableCounts) -> TableState:
@@ -58,17 +66,92 @@ def earlier_days(job: Job, state: TableState, days: DayRange) -> Iterator[DayPro
 
 
 def follow_renames(monitor: Monitor, tables: list[Table]) -> None:
-    """A table that is new in the config takes over the records of one that has left it and was the same table."""
+    """A table that is new in the config takes over the records of one that has left it and was the same table.
+
+    In `tables`, it is replaced by itself with the shape that it had.
+    """
     history, config = monitor.history, monitor.config
     stored = {entry.table for entry in history.store.read([TableState.KIND], None, None, bodies=False)}
-    new, left = [table for table in tables if table.name not in stored], sorted(stored - set(config.tables))
-    if not (new and left):
+    if not (left := sorted(name for name in stored if _has_left(config.tables.get(name)))):
         return
-    former = {(each.location, each.meaning): each.table for each in history.read([TableState], left).of(TableState)}
-    for table in new:
-        with suppress(HealthlibError):  # measuring it meets the same fault, and reports it
-            if name := former.pop((location_of(table), table.meaning), None):
-                rename_table(history, name, table.name)
+    known = history.read([TableState], [*left, *(table.name for table in tables)])
+    former = {name: state for name in left if (state := known.one(TableState, name))}
+    by_place = {(state.location, state.meaning): name for name, state in former.items()}
+    moved, taken_over = [], set()
+    for table in (table for table in tables if _is_new(table, known.one(TableState, table.name))):
+        with suppress(ConfigError):  # measuring it meets the same fault, and reports it
+            if table.name not in stored and (name := by_place.pop((location_of(table), table.meaning), None)):
+                rename_table(history, name, table.name, [replace(former.pop(name), former_name=name)])
+                taken_over.add(table.name)
+            else:
+                moved.append(table)
+    for old, new in _with_the_same_days(monitor, moved, list(former.values())):
+        hand_over(history, old, new, monitor.now())
+        taken_over.add(new)
+    if taken_over:
+        monitor.take_shapes()
+        tables[:] = [config.tables[table.name] if table.name in taken_over else table for table in tables]
+
+
+def _has_left(table: Table | None) -> bool:
+    """The config may still name a model that dbt has renamed. What it says of that name has to wait for `rename`."""
+    return table is None or (table.is_absent and not (table.checks or table.compares or table.keep_values))
+
+
+def _is_new(table: Table, state: TableState | None) -> bool:
+    """It may have been in the config before it was built."""
+    return not table.problem and (state is None or (table.profile and not state.last_day))
+
+
+def _with_the_same_days(monitor: Monitor, tables: list[Table], former: list[TableState]) -> list[tuple[str, str]]:
+    """Each old name with its new one. Where two tables hold the same days, neither is taken for the one."""
+    days = {state.table: _last_days(monitor.history, state) for state in former} if tables else {}
+    budget, down, pairs = monitor.budget(), set[str | None](), []
+    for table in (table for table in tables if table.profile):
+        candidates = {x.table: days[x.table] for x in former if x.meaning == table.meaning and days[x.table]}
+        if not candidates or table.source in down:
+            continue
+        try:
+            pairs += [(old, table.name) for old in _agreeing(monitor, table, candidates, budget)]
+        except HistoryError:
+            raise
+        except Exception as error:  # measuring it meets the same fault, and reports it
+            if isinstance(error, SourceDownError) and table.source:
+                down.add(table.source)
+    uses = Counter(name for pair in pairs for name in pair)
+    return [(old, new) for old, new in pairs if uses[old] == uses[new] == 1]
+
+
+def _last_days(history: History, state: TableState) -> list[DayProfile]:
+    prefix = state.definitions.get(f"{state.meaning}/{state.origin}", state.definition)
+    entries = history.store.read([DayProfile.KIND], [state.table], None, bodies=False)
+    if not (days := sorted(entry.day for entry in entries if entry.day and entry.key.startswith(prefix))):
+        return []
+    records = history.read([DayProfile], [state.table], DayRange(days[-COMPARED_DAYS:][0], days[-1]))
+    return [profile for profile in records.of(DayProfile, state.table, prefix) if profile.row_count]
+
+
+def _agreeing(monitor: Monitor, table: Table, candidates: Mapping[str, list[DayProfile]], budget: Budget) -> list[str]:
+    """Those whose last days this table holds too. Only a table with most of their columns is read."""
+    now, agreeing = monitor.now(), []
+    with connect(table, budget) as source:
+        source.now = now
+        profiler, latest = Profiler(source), table.last_whole_day(now)
+        columns, measure = [column.name for column in profiler.relation.columns], cache(profiler.measure)
+        try:
+            for name, stored in candidates.items():
+                stored = stored if table.time_column else stored[-1:]
+                first, last = (stored[0].day, stored[-1].day) if table.time_column else (latest, latest)
+                if share_most_columns([column.name for column in stored[-1].columns], columns) and agree(
+                    stored, measure(DayRange(first, last, table.step), now).profiles, table.time_column
+                ):
+                    agreeing.append(name)
+        finally:
+            if source.bytes_billed:
+                monitor.history.write(
+                    [Spend(table.name, local_day(now, table.zone), now, source.bytes_billed, "rename")]
+                )
+    return agreeing
 
 
 def _has_moved(job: Job, state: TableState, profiler: Profiler, counts: TableCounts) -> bool:
