@@ -105,7 +105,7 @@ class Service:
         asset = apprise.AppriseAsset(app_id="healthlib", app_desc="healthlib", image_url_mask="", image_url_logo="")
         with _captured() as warnings:
             try:
-                service = apprise.Apprise.instantiate(url, asset)
+                service: Any = apprise.Apprise.instantiate(url, asset)
             except Exception as error:
                 raise DeliveryError(f"Apprise failed with {type(error).__name__} on ${self.name}. Check it.") from None
         if service is None:

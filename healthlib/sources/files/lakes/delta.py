@@ -88,7 +88,7 @@ def _last_load(store: Store, root: str, version: int, files_written: list[int]) 
     for _, file in sorted(log.items(), reverse=True):
         with store.open(file.path) as stream:
             actions = [json.loads(line) for line in stream.read().splitlines() if line.strip()]
-        about = next((action["commitInfo"] for action in actions if action.get("commitInfo")), {})
+        about: dict[str, Any] = next((action["commitInfo"] for action in actions if action.get("commitInfo")), {})
         stated = about.get("inCommitTimestamp") or about.get("timestamp")
         committed = moment_of(stated) if stated else file.modified
         if committed and any(map(_changes_rows, actions)):
