@@ -13,7 +13,7 @@ import typer.main
 from hypothesis import HealthCheck, settings
 
 from healthlib.notify import slack
-from tests.support import plain_history
+from tests.support import plain_history, spare_engines
 from tests.support.project import Project, Webhook
 from tests.support.shop import Shop
 
@@ -39,11 +39,15 @@ gc.set_threshold(50_000, 10, 10)
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=40, suppress_health_check=list(HealthCheck)
 )
-settings.load_profile("seeded")
+settings.register_profile("quick", settings.get_profile("seeded"), max_examples=15)
 
 
 def pytest_addoption(parser):
-    parser.addoption("--quick", action="store_true", help="skip the tests marked full, and use the plain history")
+    parser.addoption("--quick", action="store_true", help="skip the tests marked full, and take shortcuts")
+
+
+def pytest_configure(config):
+    settings.load_profile("quick" if config.getoption("quick") else "seeded")
 
 
 @pytest.hookimpl(tryfirst=True)  # before -m selects
@@ -74,9 +78,21 @@ def pytest_collection_finish():
 
 
 @pytest.fixture(autouse=True)
-def history_store(request, monkeypatch):
-    if request.config.getoption("quick") and not request.node.get_closest_marker("real_history"):
+def quick_shortcuts(request, monkeypatch):
+    if request.config.getoption("quick") and not _needs_real_history(request.node):
         monkeypatch.setattr("healthlib.history.duckdb.DuckDBStore", plain_history.open_history)
+    if request.config.getoption("quick") and _may_share(request):
+        monkeypatch.setattr("healthlib.sources.files.source.FileSource._open", spare_engines.open_engine)
+
+
+def _may_share(request):
+    """A test that patches healthlib, or asks for the real history, takes nothing that another test has made."""
+    patches = "monkeypatch" in inspect.signature(request.function).parameters
+    return not patches and not _needs_real_history(request.node)
+
+
+def _needs_real_history(item):
+    return item.path.parent.name == "history" or bool(item.get_closest_marker("real_history"))
 
 
 @pytest.fixture(autouse=True)
@@ -92,9 +108,7 @@ def loopback_only(monkeypatch):
 
 @pytest.fixture
 def project(tmp_path, capsys, request):
-    # A test that patches healthlib or asks for the real store must see every run happen.
-    patches = "monkeypatch" in inspect.signature(request.function).parameters
-    return Project(tmp_path, capsys, may_copy=not patches and not request.node.get_closest_marker("real_history"))
+    return Project(tmp_path, capsys, may_copy=_may_share(request))
 
 
 @pytest.fixture

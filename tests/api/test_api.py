@@ -5,8 +5,6 @@ import subprocess
 import sys
 from datetime import timedelta
 
-import nbclient
-import nbformat
 import numpy as np
 import pandas as pd
 import pytest
@@ -145,8 +143,12 @@ def test_a_mistake_is_named(shop, call, said):
         call(healthlib.open_project(shop.path))
 
 
+@pytest.mark.full
 def test_the_example_notebook_runs(monkeypatch, tmp_path):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    import nbclient
+    import nbformat
+
     for variable in ("IPYTHONDIR", "JUPYTER_RUNTIME_DIR"):
         monkeypatch.setenv(variable, str(tmp_path))
     notebook = nbformat.read(ROOT / "examples" / "flights.ipynb", as_version=4)

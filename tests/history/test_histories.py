@@ -17,8 +17,6 @@ from healthlib.model.days import DayRange
 from tests.support.plain_history import PlainStore
 from tests.support.project import day, morning_after, orders
 
-pytestmark = pytest.mark.real_history
-
 ODD = 'it\'s "odd" \\ `é`\n日本'
 ENTRIES = [
     Entry("profile", "orders", "a/1", day(0), '{"n": 1}'),
@@ -65,9 +63,10 @@ class PlainPlace(Place):
 
 
 REAL = ["duckdb", pytest.param("bigquery", marks=pytest.mark.full)]
+on_every_store = pytest.mark.parametrize("place", [*REAL, "plain"], indirect=True)
 
 
-@pytest.fixture(params=[*REAL, "plain"])
+@pytest.fixture(params=REAL)
 def place(request, tmp_path, monkeypatch):
     if request.param == "plain":
         return PlainPlace(tmp_path, None)
@@ -79,11 +78,13 @@ def held(store):
     return {entry for batch in store.everything() for entry in batch}
 
 
+@on_every_store
 def test_a_history_that_does_not_exist_reads_as_empty(place):
     assert place.open().read(["profile"], None, None) == []
     assert held(place.open()) == set()
 
 
+@on_every_store
 def test_reads_are_narrowed_by_kind_table_and_day(place):
     first, second, odd, run = ENTRIES
     place.open().write(ENTRIES)
@@ -96,6 +97,7 @@ def test_reads_are_narrowed_by_kind_table_and_day(place):
     assert keys == [replace(first, body="")]
 
 
+@on_every_store
 def test_the_latest_write_wins_and_changes_the_revision(place):
     first, second = ENTRIES[:2]
     revisions = [place.open().revision()]
@@ -108,6 +110,7 @@ def test_the_latest_write_wins_and_changes_the_revision(place):
     assert second in held(place.open())
 
 
+@on_every_store
 def test_a_write_that_fails_leaves_nothing(place):
     place.open().write(ENTRIES[:1])
     with pytest.raises(HistoryError):
@@ -115,6 +118,7 @@ def test_a_write_that_fails_leaves_nothing(place):
     assert held(place.open()) == {ENTRIES[0]}
 
 
+@on_every_store
 def test_a_newer_format_is_refused(place):
     place.open().write(ENTRIES)
     place.pretend_newer_format()
@@ -123,6 +127,7 @@ def test_a_newer_format_is_refused(place):
             use(place.open())
 
 
+@on_every_store
 def test_one_run_at_a_time(place):
     events, waiting = [], threading.Event()
 
@@ -141,7 +146,6 @@ def test_one_run_at_a_time(place):
     assert events == ["first", "second"]
 
 
-@pytest.mark.parametrize("place", REAL, indirect=True)
 def test_runs_on_other_machines_share_incidents_and_the_view(place, project, webhook):
     frame = orders([30, 30, 2])
     limit = '[[checks]]\ntable = "orders"\nmetric = "row_count"\nalert_if = "< 5"\n'
@@ -171,6 +175,7 @@ def test_a_history_is_copied_to_bigquery_and_back(bigquery, project):
     assert held(DuckDBStore(back, timedelta(seconds=5))) == held(original) >= set(ENTRIES[2:])
 
 
+@on_every_store
 def test_an_interrupted_copy_resumes_but_other_histories_are_refused(place, tmp_path, monkeypatch):
     monkeypatch.setattr(copying, "BATCH_DAYS", 2)
     source = DuckDBStore(tmp_path / "source.duckdb", timedelta(seconds=5))

@@ -132,6 +132,7 @@ def test_too_many_days_are_refused(project):
     assert "up to 3,660" in outcome.err
 
 
+@pytest.mark.real_history
 def test_only_a_category_has_its_text_stored(project):
     frame = orders([60] * 10)
     regulars = frame.index % 3
@@ -146,6 +147,7 @@ def test_only_a_category_has_its_text_stored(project):
     assert not [word for word in ("example.com", "Firstname", "Buyer ") if word in stored]
 
 
+@pytest.mark.real_history
 def test_one_off_text_in_a_category_is_not_stored_but_is_noticed(project):
     frame = orders([100] * 21)
     frame["note"] = [f"Call Jane {n}" if n % 10 == 0 else "none given" for n in frame.index]

@@ -110,6 +110,7 @@ def toy(tmp_path, monkeypatch):
     monkeypatch.setitem(REGISTRY, "toy", "toy_engine")
 
 
+@pytest.mark.real_history
 def test_a_table_is_watched_through_a_new_engine(toy, tmp_path):
     config = tmp_path / "healthlib.toml"
     config.write_text('[sources.box]\ntoy = "toy://box"\n[tables.t]\nsource = "box"\ntable = "b"\ntime_column = "day"')

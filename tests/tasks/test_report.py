@@ -236,6 +236,7 @@ def test_users_text_stays_text(project):
         assert f"{MARKUP} was 100% empty" in html.unescape(markup)
 
 
+@pytest.mark.full
 @pytest.mark.skipif(not CHROMIUM and not os.environ.get("CI"), reason="Chromium is not on the PATH")
 def test_a_browser_asks_for_nothing_and_needs_no_script_on_any_screen(project):
     with chromium() as browser:
