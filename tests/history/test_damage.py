@@ -7,6 +7,8 @@ import pytest
 
 from tests.support.project import day, morning_after, orders
 
+pytestmark = pytest.mark.real_history
+
 LAST = 9
 HEADERS, BLOCK = 3 * 4096, 262_144  # bytes, in a DuckDB file
 

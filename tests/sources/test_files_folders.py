@@ -197,7 +197,8 @@ def test_todays_file_is_read_like_the_earlier_ones(project, monkeypatch):
     for number in range(DAYS):
         write(number, "01067;A1;2,5;0,5")
     folder.start()
-    (project.folder / "orders/late.csv").write_text(f"day;zip;code;amount;rate\n{day(30):%d/%m/%Y};10115;17;1.250;1\n")
+    late = f"day;zip;code;amount;rate\n{day(30):%d/%m/%Y};10115;17;1.250,0;1\n"
+    (project.folder / "orders/late.csv").write_text(late)
     folder.profile(30)
     assert folder.fetched == [str(project.folder / "orders/late.csv")]
     last, first = ({x: folder.stored(x)[number] for x in ("zip", "code", "amount", "rate")} for number in (30, 0))
