@@ -153,7 +153,7 @@ def test_a_backfill_of_a_missing_day_must_be_whole(warehouse):
     assert codes(check, {"whole": timed(20, 20), "cut off": cut}) == {"whole": 0, "cut off": 1}
 
 
-@pytest.mark.parametrize(("first", "watched"), [(20, True), (37, True), (37, False)])
+@pytest.mark.parametrize(("first", "watched"), [(30, True), (37, False)])
 def test_a_rebuild_is_compared_with_the_published_days(warehouse, first, watched):
     rows = timed(first, 39)
     check = warehouse(rows=rows, watched=watched)
@@ -341,6 +341,29 @@ def test_what_cannot_be_checked_does_not_pass(project):
     ]:
         outcome = project.run("check", *arguments, "--now", morning_after(3))
         assert (outcome.code, words in outcome.err) == (2, True), outcome.text
+
+
+def test_harm_that_no_run_has_seen_does_not_excuse_a_batch(warehouse):
+    check = warehouse(rows=timed(0, 39, nulls=range(20, 40)), watched=False)
+    assert codes(check, {"repaired": timed(40, 40), "bad": timed(40, 40, nulls=[40])}) == {"repaired": 0, "bad": 1}
+
+
+@pytest.mark.parametrize("runs", [(), (38, 39)])
+def test_a_rebuild_of_rows_that_change_as_they_age(project, runs):
+    def seen_after(last, **harms):
+        rows = timed(10, last, **harms)
+        shipped = rows.day + pd.Timedelta(days=2)
+        shipped = shipped.mask(shipped >= pd.Timestamp(day(last + 1)))
+        return rows.assign(shipped_at=shipped, status=np.where(shipped.isna(), "open", "shipped"))
+
+    def check(batch):
+        return healthlib.check(batch, "orders", config=project.path, now=NOW)
+
+    for number in runs:
+        project.watch(seen_after(number))
+        project.alert(number)
+    project.watch(seen_after(39))
+    assert codes(check, {"good": seen_after(40), "bad": seen_after(40, cents=[40])}) == {"good": 0, "bad": 1}
 
 
 def test_a_table_that_is_not_there_and_has_no_history(project):

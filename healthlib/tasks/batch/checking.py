@@ -32,6 +32,7 @@ from healthlib.tasks.measure.schedule import BACKTEST_DAYS, MAX_DAYS, RECENT_DAY
 
 AHEAD = 32 * DAY  # some tables have rows of days to come
 STRAY_SHARE = 0.01
+HELD = 30 * DAY  # harm that began this recently has not become normal, though no run has seen it
 
 
 def check(
@@ -54,12 +55,11 @@ def check(
     batch = reading.batch_table(watched, where, table, monitor.config)
     batch = batch.model_copy(update={"date_format": date_format or batch.date_format})
     inventory = next(iter(known.of(Inventory, name, watched.definition)), None)
-    alert_state = known.one(AlertState, name)
     with connect(batch, budget) as source:
         profiler = Profiler(source)
         with opened(watched, inventory, budget, now) as published:
             run = _Run(monitor, profiler, published, inventory, partial, False if partial else rebuild)
-            return run.report(set(alert_state.bad_days) if alert_state else set())
+            return run.report(known.one(AlertState, name))
 
 
 @dataclass
@@ -80,7 +80,7 @@ class _Run:
             rows = +Counter[date | None]({self.today: self.total})
         self.rows = self._on_likely_days(rows)
 
-    def report(self, bad_days: set[date]) -> BatchReport:
+    def report(self, alert_state: AlertState | None) -> BatchReport:
         table, source = self.table, self.profiler.source
         verdicts = [*self._unread_files(), *self._strays()]
         if not self.rows:
@@ -88,7 +88,7 @@ class _Run:
         days = self._days()
         parts = {day for day in days if self._is_part(day)}
         whole = {day for day in self.rows if day in days and day not in parts}
-        inputs = self.published.completed(next(gather(self.monitor, {table.name: days})), whole)
+        inputs = self.published.completed(self._stored(days, alert_state), whole)
         published = {profile.day: profile for profile in inputs.panel.profiles if profile}
         batch = self._measured(days, list(published.values()))
         had = self._published_rows(published, whole)
@@ -100,6 +100,7 @@ class _Run:
         outlook = Outlook(inputs, batch, read_references(source, (), days, self.now), how, parts)
         going = comparing.kept_days(had, self.rows) if how.is_rebuild else {day: had[day] for day in how.replaced}
         if table.auto and (going or how.replaced):
+            bad_days = alert_state.bad_days if alert_state else ()
             replacing = {day: batch[day] for day in how.replaced}
             verdicts += comparing.damage_done(outlook.before, replacing, going, self.rows, bad_days)
         verdicts += [*self._unknown_names(inputs), *answers, *outlook.verdicts()]
@@ -150,6 +151,14 @@ class _Run:
         main = () if is_billed else main_days(self.rows, self.published.rows)
         recent = (day for day in self.rows if step.between(day, last) < BACKTEST_DAYS)
         return DayRange(min([*recent, *(day for day in main if (last - day).days < MAX_DAYS)]), last, step)
+
+    def _stored(self, days: DayRange, alert_state: AlertState | None) -> CheckInputs:
+        """Where no run has said which days are bad, the weeks before the batch are judged too, as a first run would."""
+        if alert_state:
+            return next(gather(self.monitor, {self.table.name: days}))
+        since = self.table.step.start(days.last - HELD)
+        inputs = next(gather(self.monitor, {self.table.name: replace(days, first=min(days.first, since))}))
+        return replace(inputs, watched_since=since)
 
     def _is_part(self, day: date) -> bool:
         if self.partial is not None or not self.table.time_column:

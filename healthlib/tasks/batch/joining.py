@@ -69,6 +69,13 @@ def added_up(published: DayProfile, batch: DayProfile) -> DayProfile:
     )
 
 
+def following(earlier: DayProfile | None, profile: DayProfile) -> DayProfile:
+    """A day keeps its earlier looks, which younger days are compared with."""
+    if not earlier:
+        return profile
+    return replace(profile, looks=(*earlier.versions[:-1], replace(earlier, looks=(), first_look=None)))
+
+
 def _times_overlap(table: Table, batch: DayProfile, published: DayProfile) -> bool:
     """True where that is not known."""
     spans = [

@@ -17,7 +17,7 @@ from healthlib.model.catalogue import metric_of
 from healthlib.model.profiles import DayProfile, Reading
 from healthlib.model.series import SeriesKey
 from healthlib.model.verdicts import Status, Verdict
-from healthlib.tasks.batch.joining import Days, Joining, added_up
+from healthlib.tasks.batch.joining import Days, Joining, added_up, following
 from healthlib.tasks.batch.reading import NOT_OF_A_BATCH
 from healthlib.tasks.measure.remeasuring import differs
 
@@ -117,15 +117,16 @@ class Outlook:
     def _changed(self) -> dict[date, DayProfile]:
         """The days as they will be. One that the batch has no rows for stays as it is, if the table has it."""
         published = self._published
-        return {
+        changed = {
             day: added_up(published[day], profile) if day in self.joining.extended else profile
             for day, profile in self.batch.items()
             if profile.row_count or day not in published or (self.joining.is_rebuild and published[day].row_count)
         }
+        return {day: following(published.get(day), profile) for day, profile in changed.items()}
 
     @property
     def _readings(self) -> list[Reading]:
-        kept = (reading for reading in self.published.readings if reading.day not in self.published.days)
+        kept = (reading for reading in self.published.readings if reading.day not in self.batch)
         return [*kept, *self.orphans]
 
     def _evaluate(self, table: Table, profiles: Iterable[DayProfile], readings: Iterable[Reading]) -> Evaluation:

@@ -5,17 +5,19 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from datetime import date, datetime
 
+from healthlib.checks.auto.ageing import presume
 from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.panel import Panel
 from healthlib.config import Table
 from healthlib.errors import ConfigError, SourceError
 from healthlib.model.days import DayRange
 from healthlib.model.profiles import DayProfile
-from healthlib.model.tables import Inventory, TableCounts
+from healthlib.model.tables import Inventory, TableCounts, TableState
 from healthlib.profiling.counts import by_period, count_table
 from healthlib.profiling.profiler import Profiler
 from healthlib.sources import connect
 from healthlib.sources.base import Budget
+from healthlib.tasks.batch.joining import following
 from healthlib.tasks.measure.schedule import BACKTEST_DAYS, as_ranges, learning_days
 
 
@@ -36,7 +38,11 @@ class Published:
             profiles = stored | self._measured(self._unknown_days(inputs, touched), stored)
         else:
             profiles = self._with_present(stored, inputs.days.last)
-        return replace(inputs, panel=Panel(self.table, list(profiles.values()), panel.days))
+        panel, state = Panel(self.table, list(profiles.values()), panel.days), inputs.state
+        if not state and self.table.time_column:  # as a first run would, it guesses which columns go on changing
+            ageing = presume(self.table, list(filter(None, panel.profiles)), self.now)
+            state = TableState(self.table.name, self.table.definition, "", self.table.role, self.now, ageing=ageing)
+        return replace(inputs, panel=panel, state=state)
 
     def _unknown_days(self, inputs: CheckInputs, touched: set[date]) -> set[date]:
         stored = {profile.day: profile.row_count for profile in inputs.panel.profiles if profile}
@@ -61,7 +67,7 @@ class Published:
             return {}
         earlier = list(stored.values())[-BACKTEST_DAYS:]
         return {
-            profile.day: profile
+            profile.day: following(stored.get(profile.day), profile)
             for some in as_ranges(days, self.table.step)
             for profile in self.profiler.measure(some, self.now, earlier).profiles
             if profile.day in days
