@@ -2,116 +2,113 @@
 
 import re
 import unicodedata
-from functools import lru_cache
+import zlib
+from collections.abc import Iterator
+from functools import cache, lru_cache
+
+from healthlib.privacy import words as lists
+from healthlib.privacy.words import FILLER, WHOSE
 
 NUMBERS = ("integer", "decimal", "float")
 TIMES = ("date", "datetime", "instant")
 
-_NUMBER = "(?:number|nummer|numero|num|nbr|no|nr)"
-_WHOSE = (
-    "customer|cust|client|cliente|user|usr|member|employee|emp|patient|person|contact|buyer|owner|holder|sender|"
-    "recipient|applicant|spouse|billing|shipping|home|work|office|primary|secondary|remote|source|src|dest|dst|kunden?"
-)
-# Words that leave a name's meaning as it is: phone_number_2, ip_raw, telefono_cliente.
-_FILLER = (
-    f"{_NUMBER}|{_WHOSE}|id|code|value|val|raw|text|txt|str|int|hash|hashed|plain|enc|encrypted|masked|last|four|"
-    "digits|full|old|new|alt|main|line|addr|address|v|e|of|de|del|do|da|du"
+_ACCENTS = re.compile("[\u0300-\u036f\u064b-\u065f]")  # and the vowel marks of Arabic, which are seldom written
+_STROKES = str.maketrans("łŁøØđĐ\u0131", "lLoOdDi")
+# In the scripts of India and Thailand, a vowel sign is no letter to `\w`, and is part of its word.
+_BREAKS = re.compile(
+    r"(?<=[a-z\u0430-\u044f])(?=[A-Z\u0410-\u042f])|(?<=[A-Z])(?=[A-Z][a-z]{2})|[^\w\u0900-\u0e7f]|[_\d]"
 )
 
-
-def _terms(anywhere: str, words: str) -> str:
-    """Long terms are found inside run-together words too. Short ones are not: there is an ip in zip and in tip."""
-    anywhere, words = (each.replace(" ", " ?") for each in (anywhere, words))
-    return rf"{anywhere}|\b(?:{_WHOSE})?(?:{words})(?=(?:{_FILLER})*\b)"  # slow to compile, so that waits for its use
+# It changes with the lists, so that stored days are looked through again.
+EDITION = zlib.crc32(repr([value for name, value in vars(lists).items() if name.isupper()]).encode())
 
 
-_BIRTH = _terms(
-    "birth(?!s| ?(?:rate|weight))|geburt(?!en)|geboorte|naissance|nacimiento|nascimento|nascita|date of death",
-    "dob|d o b|bday|bdate|born|yob|geb dat(?:um)?|f(?:echa)? nac|d(?:ata|t) nasc",
-)
-_SECRET = _terms(
-    "social sec(?:urity)?|national (?:id|insurance)|passport|pasaporte|reisepass|tax (?:payer )?id|steuer id|"
-    f"(?:tax|licen[cs]e|card|account|acct|routing|insurance|medical record|nhs|medicare|identity) {_NUMBER}(?![a-z])|"
-    "(?:karten|konto|steuer|ausweis|person|versicherungs) nummer|drivers? (?:s )?licen[cs]e|licen[cs]e plate|"
-    "codice fiscale|securite sociale|aadhaa?r|bank account|sort code|"
-    "num(?:ero)? (?:de )?(?:carte|tarjeta|cartao|cuenta)|"
-    "pass(?:word|wort|wd|phrase|code)|kennwort|contrasena|mot de passe|wachtwoord|secret(?!ar)|credential|"
-    "(?:api|access|private|auth|signing|encryption|licen[cs]e|ssh) key|"
-    "(?:api|access|auth|refresh|session|bearer) token(?!s)|salar(?:y|io|is)|salaire|gehalt|stipendio|sueldo",
-    f"ssn|s s n|iban|cvv|cvc|cpf|dni|nif|nino|bsn|pesel|curp|mrn|itin|imei|pwd|pw|senha|jwt|otp|(?:cc|id) {_NUMBER}",
-)
-# These also begin the names of plain figures, such as phone_sales, so in a number's name nothing else may follow.
-_CONTACT = _terms(
-    "(?<!i)(?<!head)(?<!smart)(?<!micro)phone|telefo+n[oe]?|msisdn|whatsapp|(?:credit|debit) card|kreditkarte|"
-    f"ip addr(?:ess)?|(?:mobile|cell|handy|contact|mob|ph) {_NUMBER}",
-    "tel|fax|mobile|cell|celular|movil|handy|ip|ipv|token|pin|pan|tin|sin|card|cc|patient|paciente|contact|"
-    "(?:wage|(?:annual|monthly|household|base|gross|hourly|net) pay|(?:annual|monthly|household|personal) income|"
-    "compensation|lohn)(?: (?:amount|usd|eur|gbp|cents))?",
-)
-_TEXT = _terms(
-    "e mail|courriel|correo|ad+res+e?|direccion|endereco|indirizzo|anschrift|street|strasse|cookie|diagnos[ie]s|"
-    "apellido|cognome|sobrenome|prenom|(?:voor|achter)naam",
-    "mail|addr|login|nom|nome|nombre|naam|salt|authorization",
-)
-_PERSON = re.compile(
-    r"(?:\b(?:customer|client|cliente|kunde|user|member|employee|person|(?<!user )agent|assignee|owner|author|manager|"
-    r"rep|salesperson|driver|doctor|physician|nurse|student|teacher|passenger|guest|cashier|reviewer|approver|"
-    r"recipient|sender|beneficiary|cardholder|mitarbeiter)|(?:ed by|assigned to))$"
-)
-_NAME = re.compile(r"(\w*?) ?names?\b")
-# A name is taken to be a person's unless it is plainly a thing's.
-_THINGS = re.compile(
-    "airline|airport|app|brand|browser|campaign|carrier|category|channel|city|class|country|county|currency|day|"
-    "department|device|event|experiment|feature|group|host|item|job|market|method|metric|model|month|os|page|plan|"
-    "platform|product|provider|region|screen|segment|service|site|source|stage|state|station|status|step|store|table|"
-    "team|tier|type|warehouse"
-)
-# What is said of personal data is not itself personal: email_status, has_phone, median_salary.
-_ABOUT = re.compile(
-    "count|cnt|total|rate|ratio|share|pct|percent|length|len|type|kind|status|state|flag|verified|valid|confirmed|"
-    "provider|domain|brand|network|country|region|city|currency|source|channel|method|category|version|model|os|carrier|"
-    "campaign|template|event|opt|optin|consent|enabled|required|attempts|resets?|strength|scope|at|time|timestamp|ts"
-)
-_SUMMARY = re.compile(r"(?:has|is|count|avg|average|mean|median|pct|share) |(?:n|num|total) (?:of )?\w+s$")
-_FIGURE = re.compile(
-    "id|key|order|invoice|sku|ean|gtin|upc|isbn|seq|amount|amt|price|cost|value|revenue|sales|balance|cents|cap|gdp|"
-    "population|people|count|total|sum|volume|views|bytes|size|time|timestamp|ts|at|epoch|date|ms|us|ns|duration"
-)
+def _terms(stems: str, words: str, ending: str = "") -> str:
+    """A plural's s is left over unless it is among the `ending`s, as `patients` is a count and `wages` is not."""
+    stems, words = (terms.replace(" ", " ?") for terms in (stems, words))
+    return rf"(?:{stems}){ending}|(?<!\S)(?:{WHOSE})?(?:{words}){ending}(?=s?(?:{FILLER})*(?!\S))"
+
+
+_BIRTH = _terms(lists.BIRTH_STEMS, lists.BIRTH_WORDS)
+_SECRET = _terms(lists.SECRET_STEMS, lists.SECRET_WORDS)
+_CONTACT = _terms(lists.CONTACT_STEMS, lists.CONTACT_WORDS)
+_PAY = _terms(lists.PAY_STEMS, lists.PAY_WORDS, lists.PAY_ENDINGS)
+_SENSITIVE = _terms(f"(?:{lists.SENSITIVE_STEMS})\\w*", lists.SENSITIVE_WORDS)
+_ALONE = rf"(?:(?:{WHOSE}) ?)*(?:{lists.SENSITIVE_ALONE})s?(?: ?(?:code|status|affiliation|membership))?"
+_TEXT = _terms(lists.TEXT_STEMS, lists.TEXT_WORDS)
+_FOREIGN_NAME = _terms(lists.NAME_STEMS, lists.NAME_WORDS)
+_PERSON = rf"(?:\b(?:{lists.PEOPLE})s?|ed by|assigned to)$"
+_NAME = r"(\w*?) ?name[sn]?\b"
+_SUMMARY = rf"(?:{lists.SUMMARIES}) |(?:n|num|total) (?:of )?\w+s$"
+_OTHER_ID = "(?:card|contact|cell|token|pin) id$"
+
+
+def _unaccented(text: str) -> str:
+    return unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFKD", text))).translate(_STROKES)
+
+
+@cache
+def _compiled(pattern: str) -> re.Pattern[str]:
+    """It is slow, so it waits for a pattern's first use."""
+    return re.compile(_unaccented(pattern))
 
 
 @lru_cache(maxsize=20_000)
 def words_of(name: str) -> str:
-    plain = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", name))
-    return " ".join(re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})|[\W_\d]+", " ", plain).casefold().split())
+    return " ".join(_BREAKS.sub(" ", _unaccented(name)).casefold().split())
 
 
 @lru_cache(maxsize=20_000)
 def sounds_personal(name: str, kind: str) -> bool:
-    words = words_of(name)
-    if kind == "boolean" or _SUMMARY.match(words):
+    words = _compiled(lists.OF_A_BUSINESS).sub("profit", words_of(name))
+    if kind == "boolean" or _compiled(_SUMMARY).match(words):
         return False
     if kind in TIMES:  # password_changed_at is no password
-        return bool(re.search(_BIRTH, words))
-    is_number = kind in NUMBERS
-    for terms in (_BIRTH, _SECRET, _CONTACT, *([] if is_number else [_TEXT])):
-        for found in re.finditer(terms, words):
-            rest = words[found.end() :]
-            if is_number and terms is _CONTACT:
-                is_id = found[0].endswith(("card", "contact", "cell", "token", "pin")) and rest.strip() == "id"
-                if re.fullmatch(f"(?: ?(?:{_FILLER}))*", rest) and not is_id:
-                    return True
-            elif not any(map(_ABOUT.fullmatch, rest.split())):
-                return True
-    if is_number:
-        return False
-    return bool(_PERSON.search(words)) or any(not _THINGS.fullmatch(each[1]) for each in _NAME.finditer(words))
+        return bool(_compiled(_BIRTH).search(words))
+    if _says(_BIRTH, words) or _says(_SECRET, words) or _compiled(_ALONE).fullmatch(words):
+        return True
+    if kind in NUMBERS:
+        is_contact = _ends_with(_CONTACT, words, FILLER) and not _compiled(_OTHER_ID).search(words)
+        return (
+            is_contact
+            or _ends_with(_PAY, words, f"{FILLER}|{lists.PAY_UNITS}")
+            or _ends_with(_SENSITIVE, words, f"{FILLER}|{lists.SENSITIVE_DETAILS}")
+        )
+    is_listed = any(_says(terms, words) for terms in (_CONTACT, _PAY, _TEXT))
+    return is_listed or _says(_SENSITIVE, words, unless=lists.TALLIES) or _names_a_person(words)
 
 
 def names_a_thing(name: str) -> bool:
     """Brands and stations are often called after people."""
-    return any(map(_THINGS.fullmatch, words_of(name).split()))
+    return _has_word(words_of(name), lists.THINGS)
 
 
 def names_a_figure(name: str) -> bool:
     """An id, an amount or a time may have as many digits as a phone number."""
-    return any(map(_FIGURE.fullmatch, words_of(name).split()))
+    return _has_word(words_of(name), lists.FIGURES)
+
+
+def _has_word(words: str, listed: str) -> bool:
+    return any(map(_compiled(listed).fullmatch, words.split()))
+
+
+def _after(terms: str, words: str) -> Iterator[str]:
+    """What follows each of the terms that a name has."""
+    return (words[term.end() :] for term in _compiled(terms).finditer(words))
+
+
+def _says(terms: str, words: str, unless: str = lists.ABOUT) -> bool:
+    return any(not _has_word(rest, unless) for rest in _after(terms, words))
+
+
+def _ends_with(terms: str, words: str, filler: str) -> bool:
+    """In a number's name, any other word makes it a figure about them: phone_sales, income_tax, cancer_deaths."""
+    return any(_compiled(f"(?: ?(?:{filler}))*").fullmatch(rest) for rest in _after(terms, words))
+
+
+def _names_a_person(words: str) -> bool:
+    if _compiled(_PERSON).search(words):
+        return True
+    if _says(_FOREIGN_NAME, words) and not _has_word(_compiled(_FOREIGN_NAME).sub(" ", words), lists.THINGS):
+        return True  # in other languages, whose name it is may come before or after
+    return any(not _compiled(lists.THINGS).fullmatch(name[1]) for name in _compiled(_NAME).finditer(words))
