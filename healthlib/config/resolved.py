@@ -111,13 +111,17 @@ class Table(DbtTable):
         """Names which figures a day holds, and how they were read. After a change, days are measured again."""
         approximate = sorted(self.approximate) if isinstance(self.approximate, tuple) else self.approximate
         reading: list[object] = [self.date_format, self.decimal, self.delimiter, self.header_row]
-        reading += filter(None, [self.quote, self.escape, self.null_values])
+        reading += [each for each in (self.quote, self.null_values) if each is not None]
         # Since 0.1, text files give other types, as for "$12.50". Days of then must not be compared as if they did not.
         is_text = bool(self.file) and not self.address.lower().endswith((".parquet", ".pq"))
         is_set = is_text or any(each is not None for each in reading)
-        rare = self.partition_slack_days, sorted(self.private) or None, reading if is_set else None, self.segments
-        named = sorted(self.columns), sorted(self.key), sorted(self.keep_values)
-        return fingerprint(*named, approximate, *(each for each in rare if each is not None))
+        always = sorted(self.columns), sorted(self.key), sorted(self.keep_values), approximate
+        # A setting that is not set is left out, so that a new one measures no stored day again. These three can be
+        # told apart by their types. Any other goes by its name.
+        by_type = self.partition_slack_days, sorted(self.private) or None, reading if is_set else None
+        by_name = {"segments": self.segments, "escape": self.escape}
+        by_name = {name: value for name, value in by_name.items() if value is not None}
+        return fingerprint(*always, *(each for each in (*by_type, by_name or None) if each is not None))
 
     def measures(self, column: str) -> bool:
         """Whether the `columns` setting takes in a column, or the struct that it is a field of."""
