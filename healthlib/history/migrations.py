@@ -20,7 +20,9 @@ from healthlib.history.scrubbing import Rules, scrubbed
 from healthlib.history.store import FORMAT_VERSION, Database, Entry, fields_of
 from healthlib.model.days import DayRange
 from healthlib.model.profiles import DayProfile, Reading
+from healthlib.model.tables import Inventory, TableState
 from healthlib.privacy.figures import BY_VALUES, MARK
+from healthlib.privacy.names import EDITION
 
 SCRUBBED = "scrubbed"  # the kind of the record that says what a table's entries were last scrubbed for
 
@@ -42,8 +44,8 @@ class UpToDateStore(OwnedStore):
         if self._done is None and self._masks is None and bodies and self._version == FORMAT_VERSION:
             # What says that nothing is to be done comes along with the records, which spares a trip.
             entries = super().read([*kinds, SCRUBBED], tables, days)
-            if not self._due(_records(entries, self.place), names := self._tables if tables is None else tables):
-                self._clean.update(names)
+            if not self._due(entries, names := self._tables if tables is None else tables):
+                self._clean.update({*names} - self._tables.keys(), _records(entries, self.place))
                 return [each for each in entries if each.kind != SCRUBBED]
         self._before_reading()
         return self._masked(super().read(kinds, tables, days, bodies))
@@ -51,7 +53,11 @@ class UpToDateStore(OwnedStore):
     def write(self, entries: Sequence[Entry]) -> None:
         marked, news = _known_by_values(entries), {}
         done = self._update() if marked or any(each.table not in self._clean for each in entries) else {}
-        super().write(entries)
+        # A table's first days need no scrubbing, and say so as they are written.
+        measured = {each.table for each in entries if each.kind == TableState.KIND and each.body} & self._tables.keys()
+        first = {name: _record(self._tables[name], []) for name in measured - self._clean - done.keys()}
+        super().write([*_entries(first), *entries])
+        done |= first
         for table, columns in marked.items():
             if table in self._tables and not columns <= set(known := done.get(table, {}).get("columns", ())):
                 news[table] = _record(self._tables[table], sorted(columns.union(known)))
@@ -77,10 +83,12 @@ class UpToDateStore(OwnedStore):
             self._seen = self.whole.version()
         return self._seen
 
-    def _due(self, done: Mapping[str, dict[str, Any]], names: Iterable[str]) -> dict[str, dict[str, Any]]:
-        """A new record for each of these tables whose settings have changed."""
-        wanted = {name: _record(self._tables[name], []) for name in names if name in self._tables}
-        return {name: new for name, new in wanted.items() if done.get(name, {}).get("settings", "") != new["settings"]}
+    def _due(self, entries: Sequence[Entry], names: Iterable[str]) -> dict[str, dict[str, Any]]:
+        """A new record for each of these tables that was stored under other settings, or other lists of words."""
+        done, stored = _records(entries, self.place), {each.table for each in entries}
+        tables = [self._tables[name] for name in names if name in self._tables]
+        wanted = {table.name: _record(table, []) for table in tables if table.name in stored or table.private}
+        return {name: new for name, new in wanted.items() if done.get(name, {}).get("settings") != new["settings"]}
 
     def _masked(self, entries: list[Entry]) -> list[Entry]:
         return [self._masks.get(each, each) for each in entries] if self._masks else entries
@@ -99,8 +107,8 @@ class UpToDateStore(OwnedStore):
             if version and version < FORMAT_VERSION:
                 self._upgrade()
             if version:
-                done = _records(super().read([SCRUBBED], None, None), self.place)
-                news = self._due(done, self._tables)
+                entries = super().read([SCRUBBED, TableState.KIND], None, None)
+                done, news = _records(entries, self.place), self._due(entries, self._tables)
                 self._scrub(news, unfinished=any(done.get(name, {}).get("unfinished") for name in news))
                 done |= news
             self._done, self._masks = done, None
@@ -123,7 +131,8 @@ class UpToDateStore(OwnedStore):
         if not records:
             return
         rules = self._rules
-        if unfinished or scrubbed([super().read([DayProfile.KIND, Reading.KIND], list(records), None)], rules):
+        kinds = [DayProfile.KIND, Reading.KIND, Inventory.KIND]
+        if unfinished or scrubbed([super().read(kinds, list(records), None)], rules):
             with self.exclusive():
                 begun = _entries({name: {"settings": None, "unfinished": True} for name in records})
                 super().write([*scrubbed(super().everything(), rules).values(), *begun])
@@ -155,8 +164,7 @@ def _with_neighbours(config: Config) -> dict[str, Table]:
 
 def _record(table: Table, columns: list[str]) -> dict[str, Any]:
     """`columns` are those that are private for what they hold."""
-    settings = [sorted(table.private), sorted(table.keep_values)]
-    return {"settings": fingerprint(settings) if any(settings) else "", "columns": columns}
+    return {"settings": fingerprint(EDITION, sorted(table.private), sorted(table.keep_values)), "columns": columns}
 
 
 def _records(entries: Iterable[Entry], place: str) -> dict[str, dict[str, Any]]:

@@ -14,6 +14,7 @@ from healthlib.history.store import Entry
 from healthlib.model.catalogue import METRICS, metric_of
 from healthlib.model.details import Details
 from healthlib.model.series import SeriesKey
+from healthlib.model.tables import Inventory
 from healthlib.privacy import REVEALING, Policy, redacted
 from healthlib.privacy.shapes import HIDDEN, without_passwords
 
@@ -47,7 +48,7 @@ class _Secrets:
             column, plain = re.escape(name), name.replace("\\", "\\\\")
             telling = rf"In {column}, the (?:{_LABELS}) was|(?<![\w.]){column} (?:was|had no) '"
             telling += rf"|(?:In {column}, |(?<![\w.]){column} held )[^\n;]*? in the rows with "
-            telling += rf"|(?<![\w.]){column} was (?:above|below|before|after) "
+            telling += rf"|(?<![\w.]){column} (?:was (?:above|below|before|after)|has a new value) "
             text = re.sub(rf"( was (?:above|below|before|after) {column}) in .*", r"\1 unusually often.", text)
             text = re.sub(f"(?:{telling}).*", f"{plain} was unusual. Its values are private.", text)
             text = re.sub(rf"(\b(?:have|with) {column} = ).*", rf"\1{HIDDEN}.", text)
@@ -71,6 +72,8 @@ def scrubbed(batches: Iterable[list[Entry]], rules: Mapping[str, Rules]) -> dict
             secrets = found[table] if table else _joined(found, body.get("incidents"))
             if entry.kind == "label":  # the user's own words stay
                 clean = body | {key: _cleaned(body[key], secrets, own) for key in body.keys() & {"unaccepted"}}
+            elif entry.kind == Inventory.KIND and _has_digests(body):
+                clean = _cleaned(body | {"remembered": {}}, secrets, own)  # the files are read once more
             else:
                 clean = _cleaned(body, secrets, own)
             if clean != body:
@@ -83,6 +86,12 @@ def _parsed(entry: Entry) -> object:
         return json.loads(entry.body or "")
     except ValueError:
         return None  # it is reported as damaged when it is read
+
+
+def _has_digests(inventory: Mapping[str, Any]) -> bool:
+    """Whether it is from when a folder's index kept a third thing of each file's keys: their digests."""
+    files = inventory.get("remembered", {}).get("files", {})
+    return any(isinstance(file[-1], list) and len(file[-1]) == 3 for file in files.values())
 
 
 def _is_profile(node: Mapping[str, Any]) -> bool:

@@ -23,7 +23,7 @@ def reused_keys(source: Source, relation: Relation, days: Iterable[date]) -> dic
         return {}
     policy = policy_of(table)
     if not any(policy.hides(x.name, x.kind) for x in relation.columns if match_name(x.name, table.key)):
-        relation = source.part(relation, runs(wanted, table.step), key.column)  # it may remember digests of the keys
+        relation = source.part(relation, runs(wanted, table.step), key.column)  # it may remember the range of the keys
     time = relation.time
     assert time
 

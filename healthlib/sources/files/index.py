@@ -1,14 +1,11 @@
 """What one run remembers of each file for the next, so that a file that has not changed need not be read."""
 
-import base64
+import math
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import astuple, dataclass, field, replace
 from datetime import UTC, date, datetime, timedelta
-from functools import cached_property
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
-
-import numpy as np
 
 from healthlib.model.days import local_day
 from healthlib.model.profiles import NUMBERS, TIMES, Kind
@@ -19,8 +16,7 @@ from healthlib.sources.duckdb.cells.times import Run
 from healthlib.sources.duckdb.cells.types import Field
 from healthlib.sources.files.schemas import FILE, Schema
 
-MAX_DIGESTS = 2_000_000  # of keys, in all of a table's files
-DENSE = 20  # numbers that fill one in this many places of their range are known well enough by that range
+DENSE = 20  # numbers that fill one in this many places of their range count up, as ids do
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _QUARTER = 900  # seconds. Every zone's days begin on one
@@ -40,15 +36,13 @@ class Sums(NamedTuple):
 
 @dataclass(frozen=True)
 class Keys:
-    """Enough of a file's keys to rule out that another file has one of them. What is not known is None."""
+    """Enough of a file's keys to rule out that another file has one of them.
+
+    It holds no digest of a key: one of a phone number is undone by trying them all.
+    """
 
     kind: str
     span: tuple[float, float] | None = None  # which the profiles of its days show too
-    digests: str | None = None  # 32 bits of a hash of each, in base 64
-
-    @cached_property
-    def hashes(self) -> Any:
-        return np.frombuffer(base64.b64decode(self.digests or ""), "<u4")
 
 
 @dataclass(frozen=True)
@@ -76,7 +70,7 @@ def dumped(entries: Mapping[str, Entry], basis: str) -> dict[str, Any]:
                 {str(day): list(figures) for day, figures in each.days.items()},
                 each.rows,
                 each.undated,
-                each.keys and [each.keys.kind, each.keys.span and list(each.keys.span), each.keys.digests],
+                each.keys and [each.keys.kind, each.keys.span and list(each.keys.span)],
             ]
             for name, each in entries.items()
         },
@@ -95,7 +89,7 @@ def loaded(remembered: Mapping[str, Any], basis: str) -> dict[str, Entry]:
             {date.fromisoformat(day): Sums(*sums) for day, sums in days.items()},
             rows,
             undated,
-            keys and Keys(keys[0], keys[1] and tuple(keys[1]), keys[2]),
+            keys and Keys(keys[0], keys[1] and tuple(keys[1])),
         )
         for name, (stamp, schema, days, rows, undated, keys) in remembered["files"].items()
     }
@@ -149,36 +143,22 @@ def key_kind(key: Column) -> str:
     return "number" if key.kind in NUMBERS else f"{key.kind}"
 
 
-def keys_of(run: Run, relation: Relation, key: Column, numbers: Collection[int], total_rows: int) -> dict[int, Keys]:
-    """Of the relation's files, by their number. Nothing is kept of keys that look personal."""
-    is_number, found = key.kind in NUMBERS, dict.fromkeys(numbers, Keys(key_kind(key), digests=""))
-    value = f"CAST({key.sql} AS {'DOUBLE' if is_number else 'VARCHAR'})"
+def keys_of(run: Run, relation: Relation, key: Column, numbers: Collection[int], _rows: int = 0) -> dict[int, Keys]:
+    """Of the relation's files, by their number. Nothing is kept of text, or of numbers that look personal."""
+    found = dict.fromkeys(numbers, Keys(key_kind(key)))
+    if key.kind not in NUMBERS:
+        return found
     rows = f"FROM {relation.sql} WHERE {relation.where or 'true'} AND {key.sql} IS NOT NULL"
     ends = run(f"SELECT {FILE}, count(*), min({key.sql})::VARCHAR, max({key.sql})::VARCHAR {rows} GROUP BY 1")
-    sparse = []
     for number, count, low, high in ends:
-        span = (float(low), float(high)) if is_number else None
-        is_dense = span is not None and span[1] - span[0] < DENSE * count and count > 1
+        span = float(low), float(high)
+        is_dense = span[1] - span[0] < DENSE * count and count > 1
         # Scattered numbers of 9 to 16 digits may be those of phones, cards or people.
-        is_private = is_personal(low) or is_personal(high) or bool(span and not is_dense and 1e8 <= span[1] < 1e16)
-        found[number] = Keys(key_kind(key), None if is_private or not np.isfinite(span or 0).all() else span)
-        if not is_private and not is_dense and total_rows <= MAX_DIGESTS:
-            sparse.append(number)
-    digest = f"CAST(md5_number_lower(CAST({value} AS VARCHAR)) >> 32 AS UINTEGER)"
-    listed = f"SELECT {FILE}, list(DISTINCT {digest}) {rows} AND {FILE} IN (SELECT unnest({sparse})) GROUP BY 1"
-    for number, hashes in run(listed) if sparse else ():
-        found[number] = replace(
-            found[number], digests=base64.b64encode(np.sort(np.array(hashes, "<u4")).tobytes()).decode()
-        )
+        is_private = is_personal(low) or is_personal(high) or (not is_dense and 1e8 <= span[1] < 1e16)
+        if not is_private and all(map(math.isfinite, span)):
+            found[number] = Keys(key_kind(key), span)
     return found
 
 
 def may_share(one: Keys, other: Keys) -> bool:
-    if "" in (one.digests, other.digests):
-        return False
-    if one.span and other.span and (one.span[1] < other.span[0] or other.span[1] < one.span[0]):
-        return False
-    if not (one.digests and other.digests):
-        return True
-    fewer, more = sorted((one.hashes, other.hashes), key=len)
-    return bool((more[np.searchsorted(more, fewer) % len(more)] == fewer).any())
+    return not (one.span and other.span and (one.span[1] < other.span[0] or other.span[1] < one.span[0]))
