@@ -9,6 +9,7 @@ from pathlib import Path
 from healthlib.bundle import ROOT
 from healthlib.cli.output import warn
 from healthlib.errors import ConfigError
+from healthlib.privacy import dashboard_token
 
 LOOPBACK = "127.0.0.1"
 USUAL_PORTS = range(8501, 8601)
@@ -22,7 +23,8 @@ def serve(config_path: str | Path | None, port: int | None = None, address: str 
     if path.exists():
         reading.load(path)  # a mistake is easier to see here than in a browser
     port = _free_port(host, port)
-    name = "localhost" if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
+    is_open = host in ("0.0.0.0", "::")
+    name = "localhost" if is_open else f"[{host}]" if ":" in host else host
     options = {
         "server.address": host,
         "server.port": port,
@@ -32,13 +34,17 @@ def serve(config_path: str | Path | None, port: int | None = None, address: str 
     }
     os.environ[reading.CONFIG_VARIABLE] = str(path)
 
-    from streamlit import net_util
+    from streamlit import cli_util, net_util
     from streamlit.web import cli
 
     # Streamlit has no setting against this: to vet a request from another site, it asks a third party for its own IP.
     setattr(net_util, "get_external_ip", lambda: None)  # noqa: B010
+    open_browser = cli_util.open_browser  # nor for the address that it opens
+    setattr(cli_util, "open_browser", lambda address: open_browser(dashboard_token.link(address)))  # noqa: B010
     import_module("healthlib.api.project")  # pandas and Altair load now, and not while the first visitor waits
-    warn(f"The dashboard is at http://{name}:{port}  (Ctrl+C stops it)")
+    address = f"http://{name}:{port}"
+    # On every interface no request is local, so the token opens nothing, and need not be in a container's log.
+    warn(f"The dashboard is at {address if is_open else dashboard_token.link(address)}  (Ctrl+C stops it)")
     flags = [f"--{option}={value}" for option, value in options.items()]
     cli.main(["run", str(ROOT / "app.py"), *flags], prog_name="streamlit", standalone_mode=False)
 

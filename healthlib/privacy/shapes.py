@@ -16,11 +16,13 @@ _TOKEN = (
     r"|-----BEGIN [A-Z ]*PRIVATE KEY|\$(?:2[aby]|argon2\w*)\$\S+|hooks\.slack\.com/\w+/T\w+/[\w/]+"
 )
 # A path keeps one slash of the two. A password may hold any character, so it runs to the last @.
+# With a space in it, it runs to the first, unless it begins as a port does.
 _PASSWORD = re.compile(
-    r"(?P<login>\w:/{1,2}[^\s:/@]*:)(?!\$\{\w+\}@)\S+(?=@)"
+    r"(?P<login>\w:/{1,2}[^\s:/@]*:)(?!\$\{\w+\}@)(?:\S+|(?!\d+\b)[^\n@]+)(?=@)"
     r"|(?P<key>(?:password|passwd|pwd|token|secret|api_?key)\s*=\s*)(?!\$\{|\s)(?:'(?:\\.|[^'\\])*'|[^\s&]+)",
     re.IGNORECASE,
 )
+_LOGIN = re.compile(r"(?!\W?[A-Za-z]:[\\/])[^/:]*:(?!\$\{\w+\}@).+@")  # and no path on a Windows drive
 _INSIDE = re.compile(f"{_EMAIL}|{_SSN}|{_TOKEN}")
 _PHONE = re.compile(r"\+\d(?:[ ().-]{0,2}\d){7,14}|(?:1[ .-])?\(?\d{3}\)?[ .-]\d{3}[ .-]\d{4}|0\d{2,4}[ /]\d[\d ]{5,9}")
 _OTHERS = re.compile(r"\d{3} \d\d \d{4}|\d{3}\.\d{3}\.\d{3}-\d\d|(?:[\da-f]{2}:){5}[\da-f]{2}|bearer \S{12,}", re.I)
@@ -67,6 +69,12 @@ def is_card(digits: str) -> bool:
 
 def has_password(text: str) -> bool:
     return bool(_PASSWORD.search(text))
+
+
+def may_hold_secret(address: str) -> bool:
+    """Of text that is one address and no sentence. It may lack its scheme, as `me:secret@host/db` does."""
+    login = _LOGIN.match(re.sub(r"^[\w+.:-]+://", "", address.strip()))
+    return bool(login or has_password(address) or re.search(_TOKEN, address))
 
 
 def without_passwords(text: str) -> str:

@@ -2,20 +2,22 @@
 
 import ipaddress
 import re
+import sys
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 import streamlit as st
 
 from healthlib.config.settings import DashboardSettings
 from healthlib.errors import ConfigError
+from healthlib.privacy import dashboard_token
 
 _PROXY_HEADERS = ("forwarded", "x-forwarded-", "x-real-ip", "x-original-", "via", "cf-connecting-ip", "true-client-ip")
-_OPENED = "opened at"
+_OPENED, _TOKEN = "opened at", "dashboard token"
 
 # Streamlit reads who is signed in once, when a tab opens, and signs out only the tab that asks.
 _SIGNED_OUT: dict[str, float] = {}  # when each account last did
@@ -50,6 +52,7 @@ class Request:
     sign_in_ready: bool = False
     email: str | None = None  # None unless signed in; "" if the provider vouches for no address
     port: int = 8501  # that the server listens on
+    has_token: bool = False  # a program can fake all else that makes a request local
 
     @property
     def is_local(self) -> bool:
@@ -75,7 +78,18 @@ def current_request() -> Request:
     headers = {name.lower(): value for name, value in st.context.headers.items()}
     peer = st.context.ip_address  # a mock under AppTest, which has no connection
     peer = peer if isinstance(peer, str) else None
-    return Request(st.get_option("server.address"), peer, headers, sign_in_ready, email, st.get_option("server.port"))
+    address, port = st.get_option("server.address"), st.get_option("server.port")
+    return Request(address, peer, headers, sign_in_ready, email, port, _has_token())
+
+
+def keep_token(request: Request) -> None:
+    """A cookie takes the token to the browser's other tabs, and over a reload."""
+    if request.has_token and not _has_cookie():
+        cookie = f"healthlib-{request.port}={quote(dashboard_token.token())}; path=/; SameSite=Strict"
+        st.html(f'<script>document.cookie = "{cookie}"</script>', unsafe_allow_javascript=True)
+    if request.is_local and not dashboard_token.is_made():  # `streamlit run` has no start that could print it
+        link = dashboard_token.link(f"http://{request.headers.get('host', f'localhost:{request.port}')}")
+        print(f"To edit, open {link}", file=sys.stderr, flush=True)
 
 
 def keep_link(request: Request) -> None:
@@ -100,12 +114,25 @@ def role_of(request: Request, settings: DashboardSettings) -> Role:
     if (settings.viewers or settings.editors) and not request.sign_in_ready:  # such as for a typo in [auth]
         return Role.VIEWER if settings.public else Role.UNREADY
     if not uses_sign_in(request, settings):
-        return Role.EDITOR if request.is_local else Role.VIEWER if settings.public else Role.CLOSED
+        if request.is_local and request.has_token:
+            return Role.EDITOR
+        return Role.VIEWER if request.is_local or settings.public else Role.CLOSED
     if _is_listed(request.email, settings.editors):
         return Role.EDITOR
     if settings.public or _is_listed(request.email, settings.viewers):
         return Role.VIEWER
     return Role.ANONYMOUS if request.email is None else Role.UNLISTED
+
+
+def _has_token() -> bool:
+    """It is taken out of the address, so that no link which is copied from there holds it."""
+    if dashboard_token.is_token(given := st.query_params.pop(dashboard_token.PARAMETER, "")):
+        st.session_state[_TOKEN] = given
+    return dashboard_token.is_token(st.session_state.get(_TOKEN, "")) or _has_cookie()
+
+
+def _has_cookie() -> bool:
+    return any(dashboard_token.is_token(unquote(cookie)) for cookie in st.context.cookies.values())
 
 
 def _is_signed_in() -> bool:

@@ -42,6 +42,7 @@ _UNREADY = (
     "The dashboard is shut: healthlib.toml lists viewers or editors, but no [auth] section was found in "
     ".streamlit/secrets.toml, so nobody can sign in. Add or correct that section, or remove the lists."
 )
+_NO_TOKEN = "Read-only. To edit, open the link in the terminal in which the dashboard was started."
 _CLOSED = (
     "This dashboard is not shared. To share it, either set up Streamlit's sign-in and list viewers and editors "
     "under [dashboard] in healthlib.toml, or set public = true there for a read-only one. "
@@ -83,13 +84,14 @@ def show(title: str, render: Callable[[Visit], None], without_tables: Callable[[
         f"{title} · healthlib", page_icon=str(_STYLE.with_name("icon.svg")), layout="wide", initial_sidebar_state=220
     )
     st.html(_STYLE)
-    links.begin(Path(PAGES[title][0]).stem.partition("_")[2])
     try:
         request = access.current_request()
     except HealthlibError as error:
         st.set_page_config(run_every=FOLLOW_SECONDS)
         text.notice(str(error), "error")
         return
+    access.keep_token(request)
+    links.begin(Path(PAGES[title][0]).stem.partition("_")[2])  # once the token has left the address
     try:
         config = config_at(config_path())
     except HealthlibError as error:
@@ -161,7 +163,8 @@ def _sidebar(request: Request, role: Role, settings: DashboardSettings) -> None:
             if role is Role.EDITOR or title != "Add a table":
                 page_link(title, _LABELS.get(title), **({"table": table} if table and keeps_table else {}))
         if role is Role.VIEWER:
-            text.caption("Read-only")
+            needs_token = request.is_local and not (settings.viewers or settings.editors)
+            text.caption(_NO_TOKEN if needs_token else "Read-only")
         if request.email is not None:
             text.caption(f"Signed in as {request.email or 'an unverified account'}")
             st.button("Sign out", on_click=access.sign_out)

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from playwright.sync_api import sync_playwright
 
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+TOKEN = "of-the-tests"
 _OFFLINE = [
     "--disable-gpu",
     "--disable-quic",
@@ -24,9 +25,18 @@ _OFFLINE = [
 
 
 @contextmanager
-def chromium():
+def chromium(token=TOKEN):
+    """Its contexts are those of someone who has opened the link that `server` printed."""
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=CHROMIUM, args=_OFFLINE)
+        new_context = browser.new_context
+
+        def with_token(**options):
+            context = new_context(**options)
+            context.add_cookies([{"name": "healthlib", "value": token, "domain": "127.0.0.1", "path": "/"}])
+            return context
+
+        browser.new_context, browser.new_page = with_token, lambda **options: with_token(**options).new_page()
         try:
             yield browser
         finally:
@@ -34,7 +44,7 @@ def chromium():
 
 
 @contextmanager
-def server(config, command=None, checkout=None):
+def server(config, command=None, checkout=None, token=TOKEN):
     """Yields the address of a new server that has had no request yet. `command` ends with its port's flag.
 
     `checkout` is the folder of another version to run.
@@ -42,7 +52,11 @@ def server(config, command=None, checkout=None):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     command = command or ["healthlib", "dashboard", "--port"]
-    settings = {"HEALTHLIB_CONFIG": str(config), "STREAMLIT_SERVER_HEADLESS": "true"}
+    settings = {
+        "HEALTHLIB_CONFIG": str(config),
+        "STREAMLIT_SERVER_HEADLESS": "true",
+        "HEALTHLIB_DASHBOARD_TOKEN": token,
+    }
     log = config.with_name("server.log")
     with (
         log.open("w") as output,

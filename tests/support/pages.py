@@ -33,6 +33,7 @@ logging.getLogger("streamlit.runtime.scriptrunner_utils.script_run_context").dis
 # Each new AppTest reads the metadata of every installed package, which takes longer than most pages do.
 manifest_scanner.scan_component_manifests = cache(manifest_scanner.scan_component_manifests)
 
+TOKEN = "of-the-tests"
 LAST, SHORT = 59, 40  # the day on which ios loses its amounts, and the one on which the load stopped early
 SHOP = """# Keep this comment.
 dashboard_url = "https://health.example.com"
@@ -102,6 +103,7 @@ def serving(project, address="127.0.0.1"):
     try:
         with pytest.MonkeyPatch.context() as patch:
             patch.setenv("HEALTHLIB_CONFIG", str(project.path))
+            patch.setenv("HEALTHLIB_DASHBOARD_TOKEN", TOKEN)
             yield
     finally:
         config.set_option("server.address", usual)
@@ -116,6 +118,7 @@ class Page:
         if title != "Overview":
             self.at.switch_page(PAGES[title][0])
         self.at.query_params = {name: value if isinstance(value, list) else str(value) for name, value in view.items()}
+        self.at.query_params.setdefault("token", TOKEN)
         self.at.user, self.at.secrets = user or {}, secrets or {"unrelated": "secret"}
         self.run()
 
@@ -152,7 +155,8 @@ class Page:
 
     @property
     def markup(self):
-        return "\n".join(each.proto.body for each in self.at.get("html") if not each.proto.body.startswith("<style"))
+        unseen = "<style", "<script>document.cookie"
+        return "\n".join(each.proto.body for each in self.at.get("html") if not each.proto.body.startswith(unseen))
 
     @property
     def text(self):

@@ -1,11 +1,14 @@
 """Who may see and change what. Other addresses are simulated: nothing here listens."""
 
+import os
+import re
 import socket
+from dataclasses import replace
 from unittest.mock import PropertyMock
 
 import pytest
 import streamlit as st
-from streamlit import config
+from streamlit import cli_util, config
 from streamlit.runtime.secrets import Secrets
 from streamlit.web import cli
 
@@ -16,7 +19,8 @@ from healthlib.ui import access
 from healthlib.ui.access import Request, Role, role_of
 from healthlib.ui.frame import PAGES
 from tests.support import pages
-from tests.support.pages import LAST, SHOP, Page
+from tests.support.browser import CHROMIUM, chromium, server, settle
+from tests.support.pages import LAST, SHOP, TOKEN, Page
 
 shop = pages.shop
 
@@ -52,8 +56,41 @@ def user(email, **claims):
     ],
 )
 def test_only_a_direct_request_to_a_loopback_server_needs_no_sign_in(request_, local):
-    assert role_of(request_, DashboardSettings()) is (Role.EDITOR if local else Role.CLOSED)
-    assert role_of(request_, DashboardSettings(public=True)) is (Role.EDITOR if local else Role.VIEWER)
+    assert role_of(request_, DashboardSettings()) is (Role.VIEWER if local else Role.CLOSED)
+    assert role_of(request_, DashboardSettings(public=True)) is Role.VIEWER
+    with_token = replace(request_, has_token=True)
+    assert role_of(with_token, DashboardSettings()) is (Role.EDITOR if local else Role.CLOSED)
+    assert role_of(with_token, DashboardSettings(public=True)) is (Role.EDITOR if local else Role.VIEWER)
+
+
+@pytest.mark.parametrize(("token", "edits"), [(TOKEN, True), ("", False), (TOKEN[:-1], False), ("é", False)])
+def test_editing_takes_the_token_which_leaves_the_address(shop, token, edits):
+    page = Page(shop, "Table", table="orders", token=token)
+    assert "token" not in page.at.query_params and TOKEN not in page.text + str(page.links)
+    assert ("Save label" in page.run().buttons, "To edit, open the link" in page.text) == (edits, not edits)
+
+
+@pytest.mark.full
+@pytest.mark.skipif(not CHROMIUM and not os.environ.get("CI"), reason="Chromium is not on the PATH")
+@pytest.mark.parametrize("command", [None, ["streamlit", "run", str(ROOT / "app.py"), "--server.port"]])
+def test_in_a_browser_the_printed_link_edits_in_every_tab(project, command):
+    project.configure("")
+    with server(project.path, command, token="") as address, chromium() as browser:
+        stranger, context = browser.new_page(), browser.new_context()
+        stranger.goto(f"{address}/Add")
+        settle(stranger, "text=Only editors")
+        [link] = re.findall(r"http\S+\?token=\S+", project.path.with_name("server.log").read_text())
+        tab = context.new_page()
+        tab.goto(link)
+        settle(tab, "text=Add and measure")
+        assert "token" not in tab.url
+        tab.reload()
+        settle(tab, "text=Add and measure")
+        (other := context.new_page()).goto(f"{address}/Add")
+        settle(other, "text=Add and measure")
+        stranger.reload()
+        settle(stranger, "text=Only editors")
+        assert link.partition("=")[2] not in stranger.content()
 
 
 def test_every_page_file_is_in_the_frame():
@@ -148,7 +185,11 @@ def test_the_command_defaults_to_loopback_and_no_statistics(project, monkeypatch
     started = []
     monkeypatch.setattr(cli, "main", lambda arguments, **_: started.extend(arguments))
     monkeypatch.setenv("HEALTHLIB_CONFIG", "")
-    assert "http://127.0.0.1:85" in project.run("dashboard").err
+    monkeypatch.setenv("HEALTHLIB_DASHBOARD_TOKEN", "")
+    monkeypatch.setattr(cli_util, "open_browser", started.append)
+    [link] = re.findall(r"http://127.0.0.1:85\d\d/\?token=\S{32}", project.run("dashboard").err)
+    cli_util.open_browser(link.partition("/?")[0])
+    assert started[-1] == link
     assert {"--server.address=127.0.0.1", "--browser.gatherUsageStats=false", str(ROOT / "app.py")} <= set(started)
 
 

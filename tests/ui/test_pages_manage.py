@@ -7,7 +7,9 @@ import tomllib
 import pytest
 from playwright.sync_api import expect
 
+from healthlib.errors import ConfigError
 from healthlib.model.profiles import DayProfile
+from healthlib.privacy.shapes import may_hold_secret
 from healthlib.tasks.add import adding
 from healthlib.tasks.add.choices import OPTIONS
 from healthlib.ui.parts.work import Work
@@ -95,6 +97,36 @@ def test_a_password_is_masked_and_then_cleared(project, page, postgres, field):
     assert holders() == [page.widget("text_input", "secret").proto.PASSWORD]
     assert "The password was not saved" in submit(page, table="orders").text
     assert holders() == [] and postgres.password not in page.text + project.path.read_text()
+
+
+@pytest.mark.parametrize(
+    "typed", ["hunter2", "a/../hunter2", "hunter2.csv", "s3://hunter2", "${hunter2}", "me:hunter2@h/db"]
+)
+def test_nothing_in_the_masked_field_is_repeated(page, typed):
+    shown = submit(page, secret=typed).text
+    assert "whole address" in shown and "hunter2" not in shown
+
+
+SECRET = [
+    "postgresql://me:two words@host/db",
+    "me:secret@host/db",
+    "me@server:12 3/4@host",
+    "sc://h/;token=x",
+    "ghp_abcdefgh1",
+]
+PLAIN = [
+    "postgresql://me@host:5432/db",
+    "postgresql://me:${PASSWORD}@host/db",
+    "C:\\data\\a@2x.csv",
+    "s3://b/12:00@a.csv",
+]
+
+
+def test_an_address_with_a_password_moves_to_the_masked_field(page):
+    assert [each for each in SECRET + PLAIN if may_hold_secret(each)] == SECRET
+    page.set("text_input", "where", SECRET[0])
+    assert [page.widget("text_input", name).value for name in ("where", "secret")] == ["", SECRET[0]]
+    assert str(ConfigError(f"No {SECRET[0]}.")) == "No postgresql://me:***@host/db."
 
 
 def test_rows_with_no_time_are_told_of(project, page):

@@ -1,5 +1,6 @@
 """The page that adds, renames and removes tables."""
 
+import os
 import re
 from collections import Counter
 from datetime import date
@@ -9,12 +10,13 @@ import streamlit as st
 
 from healthlib import phrases
 from healthlib.config import config_path, renaming
-from healthlib.config.engines import examples
+from healthlib.config.engines import engines, examples
 from healthlib.errors import ConfigError, HealthlibError
-from healthlib.privacy.shapes import without_passwords
+from healthlib.privacy.shapes import may_hold_secret
 from healthlib.tasks import status, upkeep
 from healthlib.tasks.add import adding, wording
 from healthlib.tasks.add.choices import OPTIONS, Choices, Group, respelt
+from healthlib.tasks.add.places import unquoted
 from healthlib.tasks.context import Monitor
 from healthlib.tasks.measure.wording import remarks
 from healthlib.ui import frame
@@ -51,7 +53,7 @@ def add_form() -> bool:
     plain, masked = work.key("where"), work.key("secret")
 
     def mask() -> None:
-        if without_passwords(typed := st.session_state[plain]) != typed:
+        if may_hold_secret(typed := st.session_state[plain]) and not os.path.lexists(unquoted(typed)):
             st.session_state.update({plain: "", masked: typed})
 
     left, right = st.columns([2, 1])
@@ -80,6 +82,13 @@ def add_form() -> bool:
 def _one_of(places: list[str]) -> str:
     if len(filled := list(filter(str.strip, places))) != 1:
         raise ConfigError(f"Fill in “{_WHERE}” or the field beside it{', not both' * bool(filled)}.")
+    # Errors repeat what they take for a path or a name, and never what an engine knows as its address.
+    secret = unquoted(places[1])
+    if secret and not any(engine.parse(secret) for engine in engines() if not engine.local):
+        raise ConfigError(
+            "The masked field takes a database's whole address, with its password in it. "
+            f"For a file, a bucket or a source of the config, use “{_WHERE}”."
+        )
     return filled[0]
 
 
