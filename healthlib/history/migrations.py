@@ -21,6 +21,7 @@ from healthlib.history.store import FORMAT_VERSION, Database, Entry, fields_of
 from healthlib.model.days import DayRange
 from healthlib.model.profiles import DayProfile, Reading
 from healthlib.model.tables import Inventory, TableState
+from healthlib.model.verdicts import Label
 from healthlib.privacy.figures import BY_VALUES, MARK
 from healthlib.privacy.names import EDITION
 
@@ -37,6 +38,7 @@ class UpToDateStore(OwnedStore):
         self._masks: dict[Entry, Entry] | None = None  # what stands in for entries that could not be replaced
         self._seen: int | None = None  # its format
         self._clean: set[str] = set()  # tables that a read has shown to be up to date
+        self._recorded: set[str] = set()  # those of them that have a record to say so
 
     def read(
         self, kinds: Sequence[str], tables: Sequence[str] | None, days: DayRange | None, bodies: bool = True
@@ -45,17 +47,19 @@ class UpToDateStore(OwnedStore):
             # What says that nothing is to be done comes along with the records, which spares a trip.
             entries = super().read([*kinds, SCRUBBED], tables, days)
             if not self._due(entries, names := self._tables if tables is None else tables):
-                self._clean.update({*names} - self._tables.keys(), _records(entries, self.place))
+                self._clean.update(names)
+                self._recorded.update(_records(entries, self.place))
                 return [each for each in entries if each.kind != SCRUBBED]
         self._before_reading()
         return self._masked(super().read(kinds, tables, days, bodies))
 
     def write(self, entries: Sequence[Entry]) -> None:
         marked, news = _known_by_values(entries), {}
-        done = self._update() if marked or any(each.table not in self._clean for each in entries) else {}
+        measured = {each.table for each in entries if each.kind == TableState.KIND and each.body}
+        unknown = (measured & self._tables.keys()) - self._recorded
+        done = self._update() if marked or unknown or any(each.table not in self._clean for each in entries) else {}
         # A table's first days need no scrubbing, and say so as they are written.
-        measured = {each.table for each in entries if each.kind == TableState.KIND and each.body} & self._tables.keys()
-        first = {name: _record(self._tables[name], []) for name in measured - self._clean - done.keys()}
+        first = {name: _record(self._tables[name], []) for name in unknown - done.keys()}
         super().write([*_entries(first), *entries])
         done |= first
         for table, columns in marked.items():
@@ -85,7 +89,7 @@ class UpToDateStore(OwnedStore):
 
     def _due(self, entries: Sequence[Entry], names: Iterable[str]) -> dict[str, dict[str, Any]]:
         """A new record for each of these tables that was stored under other settings, or other lists of words."""
-        done, stored = _records(entries, self.place), {each.table for each in entries}
+        done, stored = _records(entries, self.place), {each.table for each in entries if each.kind != Label.KIND}
         tables = [self._tables[name] for name in names if name in self._tables]
         wanted = {table.name: _record(table, []) for table in tables if table.name in stored or table.private}
         return {name: new for name, new in wanted.items() if done.get(name, {}).get("settings") != new["settings"]}
