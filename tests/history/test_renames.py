@@ -69,6 +69,16 @@ def test_the_history_follows_with_its_incident_and_rename_agrees(project, webhoo
     assert incidents(project) == {"sales": unwell}
 
 
+def test_it_follows_on_every_engine(project, engine):
+    values = [(day(number % 6), number, number / 7, "abc"[number % 3]) for number in range(60)]
+    for name in ("orders", "sales"):
+        engine.create({"day": "date", "id": "int", "amount": "float", "grade": "text"}, values, name)
+        engine.configure(table=name)
+        project.configure(project.path.read_text().replace("[tables.orders]", f"[tables.{name}]"))
+        assert project.run("profile", "--now", morning_after(5)).code == 0
+    assert (list(stored(project, DayProfile)), len(days_of(project, "sales"))) == (["sales"], 6)
+
+
 def test_it_follows_to_a_table_that_is_built_a_run_later(project, unwell):
     watch(project, sales=None)
     assert project.alert(LAST).code == 2
