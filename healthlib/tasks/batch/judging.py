@@ -19,7 +19,7 @@ from healthlib.model.series import SeriesKey
 from healthlib.model.verdicts import Status, Verdict
 from healthlib.tasks.batch.joining import Days, Joining, added_up, following
 from healthlib.tasks.batch.reading import NOT_OF_A_BATCH
-from healthlib.tasks.measure.remeasuring import differs
+from healthlib.tasks.measure.remeasuring import column_differs
 
 ALIKE = 0.1  # a figure that moves by less than this share is as it was
 
@@ -92,7 +92,7 @@ class Outlook:
     def _is_published(self, verdict: Verdict) -> bool:
         """Whether the table has this day as it is already, or this finding with about the same figure."""
         was = self._published.get(verdict.day)
-        is_same = was and not differs(was, self._changed[verdict.day])
+        is_same = was and _is_unchanged(was, self._changed[verdict.day])
         if is_same and verdict.check == "auto" and not metric_of(verdict.metric).within:
             return True
         result = self._results_before.get(verdict.series_key)
@@ -145,6 +145,12 @@ class Outlook:
                 open_findings=(),
             )
         )
+
+
+def _is_unchanged(was: DayProfile, now: DayProfile) -> bool:
+    columns = {column.name: column for column in now.columns}
+    is_alike = not any(column_differs(column, columns.get(column.name)) for column in was.columns)
+    return is_alike and was.row_count == now.row_count
 
 
 def _wrong(evaluation: Evaluation) -> list[Verdict]:
