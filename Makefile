@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+# Compiling every module is slow. Python compiles those that it imports, and must be allowed to keep them.
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint bench soak
 
@@ -8,9 +10,9 @@ demo: .venv/installed
 	$(BIN)/healthlib demo
 
 # With FULL=1, also the tests that are slow, or need Java or a stand-in with a venv of its own.
-test: .venv/installed-dev
+test: .venv/installed-$(if $(FULL),dev,test)
 	$(if $(FULL),for script in tests/*/install.sh; do PYTHON=$(PYTHON) sh $$script || exit; done)
-	$(BIN)/python -m pytest -q -n 2 --dist loadfile $(if $(FULL),,--quick)
+	$(BIN)/python -m pytest -q -n 2 --dist worksteal $(if $(FULL),,--quick)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -26,12 +28,19 @@ bench: .venv/installed-dev
 soak: .venv/installed-dev
 	$(BIN)/python -m tests.soak
 
-.venv/installed: requirements.txt pyproject.toml
+$(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "healthlib needs Python 3.11 or later. Try: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
+
+.venv/installed: requirements.txt pyproject.toml | $(BIN)/pip
 	$(PIP) -r requirements.txt -e .
 	touch $@
 
-.venv/installed-dev: .venv/installed requirements-dev.txt
-	$(PIP) -r requirements-dev.txt
-	touch $@
+# Each holds all of the one before it, so one call of pip does.
+.venv/installed-test: requirements-test.txt requirements.txt pyproject.toml | $(BIN)/pip
+	$(PIP) -r requirements-test.txt -e .
+	touch .venv/installed $@
+
+.venv/installed-dev: requirements-dev.txt requirements-test.txt requirements.txt pyproject.toml | $(BIN)/pip
+	$(PIP) -r requirements-dev.txt -e .
+	touch .venv/installed .venv/installed-test $@

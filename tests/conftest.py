@@ -5,7 +5,6 @@ import inspect
 import ipaddress
 import os
 import socket
-from collections import Counter
 from functools import cache
 
 import pytest
@@ -13,7 +12,7 @@ import typer.main
 from hypothesis import HealthCheck, settings
 
 from healthlib.notify import slack
-from tests.support import plain_history, spare_engines
+from tests.support import plain_history, slow, spare_engines
 from tests.support.project import Project, Webhook
 from tests.support.shop import Shop
 
@@ -52,13 +51,13 @@ def pytest_configure(config):
 
 @pytest.hookimpl(tryfirst=True)  # before -m selects
 def pytest_collection_modifyitems(config, items):
-    cases = Counter()  # of each test, that run under --quick
+    cases_left = slow.quick_cases()
     for item in items:
         if {"emulator_url", "spark_server", "fakesnow"}.intersection(item.fixturenames) or _repeats_duckdb(item):
             item.add_marker(pytest.mark.full)
-        if (limit := item.get_closest_marker("full_after")) and not item.get_closest_marker("full"):
-            cases[item.function] += 1
-            if cases[item.function] > limit.args[0]:
+        if (test := (item.path, item.originalname)) in cases_left and not item.get_closest_marker("full"):
+            cases_left[test] -= 1
+            if cases_left[test] < 0:
                 item.add_marker(pytest.mark.full)
         if config.getoption("quick") and item.get_closest_marker("full"):
             item.add_marker(

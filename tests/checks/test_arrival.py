@@ -27,7 +27,6 @@ def run(shop, now, loaded_until):
     return shop.last.code
 
 
-@pytest.mark.full_after(1)
 @pytest.mark.parametrize(("every", "delay"), [(1, 0), (0.5, 0.25), (1, 1)])
 def test_a_stream_that_stops_is_noticed_within_two_hours_and_recovers(shop, every, delay):
     def live(hour, stop=99):
@@ -49,7 +48,6 @@ def test_today_is_shown_against_the_usual_day(shop):
     assert frame.usual[12] == np.median([by_hour[day(number), 12] for number in (2, 9, 16, 23)])
 
 
-@pytest.mark.full
 @pytest.mark.parametrize(
     "loaded",
     [lambda hour: (hour - 1) // 6 * 6 + 0.5, lambda hour: (hour - 4) // 24 * 24],

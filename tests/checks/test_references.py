@@ -151,7 +151,6 @@ def test_a_reference_between_files_is_accepted_unseen_and_its_sql_reads_both(pro
     assert set(project.sql(f"SELECT id FROM ({finding['sql']})")) == {(each,) for each in rows.id[-9:]}
 
 
-@pytest.mark.full_after(1)
 @pytest.mark.parametrize("first", [3, 30])
 def test_a_loss_shows_however_many_orphans_are_usual(shop, first):
     assert morning(shop, first, unknown=0.2) == 0

@@ -183,7 +183,6 @@ def test_a_column_that_becomes_private_leaves_details_and_findings(project, priv
     assert ('"PT"' not in stored and "'PT'" not in stored) if private == "country" else "zeros was 100%" not in stored
 
 
-@pytest.mark.full
 def test_a_second_segment_is_told_and_one_that_is_no_longer_watched_closes(project, webhook):
     def morning(last, extra="", **since):
         days = [sales(number) for number in range(last + 1)]
@@ -199,7 +198,6 @@ def test_a_second_segment_is_told_and_one_that_is_no_longer_watched_closes(proje
     assert not any(each["segment"] for each in project.alert(42, "--json").json["findings"])
 
 
-@pytest.mark.full
 def test_a_relation_that_weakens_settles_and_one_that_ends_does_not(project):
     def mornings(shuffled):
         def changed(rows):

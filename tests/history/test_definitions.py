@@ -23,7 +23,6 @@ def in_database(source, path):
     return f'[sources.{source}]\nduckdb = "{path}"\n[tables.orders]\nsource = "{source}"\ntime_column = "day"'
 
 
-@pytest.mark.full_after(1)
 @pytest.mark.parametrize("edit", ['key = "id"', 'where = "amount > 5"', 'placeholders = { coupon = ["x"] }'])
 def test_an_edit_keeps_the_days_that_only_the_history_has(shop, edit):
     export_daily(shop, range(3))

@@ -221,8 +221,7 @@ def test_old_knowledge_is_never_shown_as_healthy(project):
     assert health(19) == "stale"
 
 
-@pytest.mark.full_after(1)
-@pytest.mark.parametrize("name", ["<&>😀" * 60, "c"], ids=["long and odd", "short"])
+@pytest.mark.parametrize("name", ["c", "<&>😀" * 60])
 def test_two_hundred_findings_make_a_valid_message(project, webhook, name):
     names = [f"{name}{number}" for number in range(200)]
     frame = orders([4])[["day"]].reindex(columns=["day", *names]).astype(dict.fromkeys(names, float))

@@ -49,7 +49,6 @@ def titles(texts):
     return [text.partition("\n")[0] for text in texts]
 
 
-@pytest.mark.full_after(1)
 @pytest.mark.parametrize("harm", ["nulls", "lost_rows", "cents"])
 def test_one_message_opens_it_and_one_closes_it(pipeline, harm):
     assert pipeline.morning(39) == []
@@ -63,7 +62,6 @@ def test_one_message_opens_it_and_one_closes_it(pipeline, harm):
     assert (titles([text]), "Still wrong" in text, pipeline.last.code) == (["raw has recovered"], False, 0)
 
 
-@pytest.mark.full_after(1)
 @pytest.mark.parametrize(
     ("above", "own", "word"),
     [("nulls", "cents", "amount"), ("lost_rows", "nulls", "coupon"), ("nulls", "lost_rows", "rows")],
@@ -92,7 +90,6 @@ def test_nothing_comes_through_a_healthy_table(pipeline):
     assert titles(pipeline.morning(40, harm, {}, harm)) == ["raw is unwell", "mart is unwell"]
 
 
-@pytest.mark.full
 def test_lost_rows_explain_a_smaller_sum(pipeline):
     def by_channel(rows):
         return rows.groupby(["day", "channel", rows.id // 2 % 10], as_index=False).agg(amount=("amount", "sum"))
@@ -102,7 +99,6 @@ def test_lost_rows_explain_a_smaller_sum(pipeline):
     assert "In mart: " in text
 
 
-@pytest.mark.full
 def test_a_table_that_was_not_rebuilt_gets_a_message_of_its_own(pipeline):
     pipeline.morning(39)
     pipeline.morning(40, {"nulls": FOREVER})
@@ -111,7 +107,6 @@ def test_a_table_that_was_not_rebuilt_gets_a_message_of_its_own(pipeline):
     assert titles(pipeline.morning(42)) == ["mart has recovered"]
 
 
-@pytest.mark.full
 def test_a_table_that_is_checked_later_joins_in_silence(pipeline):
     pipeline.morning(39)
     harm = {"nulls": FOREVER}
@@ -121,7 +116,6 @@ def test_a_table_that_is_checked_later_joins_in_silence(pipeline):
     assert "It had reached: staged, mart." in text
 
 
-@pytest.mark.full
 def test_other_people_hear_when_it_reaches_their_table_later(pipeline, monkeypatch):
     with Webhook() as finance:
         monkeypatch.setenv("FINANCE_URL", finance.url)
@@ -153,7 +147,6 @@ def test_accepting_the_cause_accepts_what_joined_it(pipeline):
     assert (titles(pipeline.morning(41, harm)), pipeline.last.code) == (["raw is fine again"], 0)
 
 
-@pytest.mark.full
 def test_the_people_of_an_affected_table_hear_once_and_see_the_lineage(pipeline, monkeypatch):
     with Webhook() as finance:
         monkeypatch.setenv("FINANCE_URL", finance.url)
@@ -166,7 +159,6 @@ def test_the_people_of_an_affected_table_hear_once_and_see_the_lineage(pipeline,
         assert pipeline.morning(41) == finance.texts[1:] != []
 
 
-@pytest.mark.full
 def test_a_renamed_column_takes_all_its_figures_along(pipeline):
     def build(rows):  # rounding gives the wrong unit a second symptom
         return rows.assign(euros=rows.amount.where(rows.amount < 1000, 0)).drop(columns="amount")
@@ -176,28 +168,24 @@ def test_a_renamed_column_takes_all_its_figures_along(pipeline):
     assert "Tables affected: staged, mart." in text
 
 
-@pytest.mark.full
 def test_more_rows_upstream_do_not_explain_lost_ones(pipeline):
     pipeline.morning(39)
     pipeline.morning(40, harm := {"repeats": FOREVER}, only=["raw", "staged"])
     assert titles(pipeline.morning(40, harm, mart={"lost_rows": FOREVER})) == ["mart is unwell"]
 
 
-@pytest.mark.full
 def test_nulls_upstream_do_not_explain_a_dropped_column(pipeline):
     pipeline.morning(39, build=lambda rows: rows.drop(columns="coupon").assign(tax=rows.amount / 5))
     texts = pipeline.morning(40, {"nulls": FOREVER}, build=lambda rows: rows.drop(columns="coupon"))
     assert titles(texts)[1:] == ["mart is unwell"]
 
 
-@pytest.mark.full
 def test_a_run_of_one_table_tells_of_its_own_nulls(pipeline):
     pipeline.morning(39)
     pipeline.morning(40, harm := {"lost_rows": FOREVER}, only=["raw", "staged"])
     assert titles(pipeline.morning(40, harm, mart={"nulls": FOREVER}, only=["mart"])) == ["mart is unwell"]
 
 
-@pytest.mark.full
 def test_removing_a_table_that_had_joined_closes_nothing_aloud(pipeline):
     pipeline.morning(39)
     pipeline.morning(40, {"nulls": FOREVER})

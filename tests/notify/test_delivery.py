@@ -246,7 +246,6 @@ def test_a_locked_history_is_told_to_slack_and_nothing_is_lost(broken, webhook):
     assert webhook.texts[1].startswith("orders is unwell")
 
 
-@pytest.mark.full
 @pytest.mark.real_history
 def test_the_job_writes_while_a_dashboard_reads_throughout(project, webhook):
     project.watch(volumes([100] * 20 + [0, 100]))
@@ -269,7 +268,6 @@ def test_the_job_writes_while_a_dashboard_reads_throughout(project, webhook):
     assert day(20) in seen
 
 
-@pytest.mark.full_after(1)
 @pytest.mark.real_history
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on file size")
 @pytest.mark.parametrize("room", [0, 2000, 12_000])

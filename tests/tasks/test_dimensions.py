@@ -28,7 +28,7 @@ def night(project, number, frame):
     return {each["metric"] for each in project.alert(number, "--json").json["findings"]}
 
 
-@pytest.mark.parametrize("size", [36, pytest.param(3000, marks=pytest.mark.full)])
+@pytest.mark.parametrize("size", [36, 3000])
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_dimension_is_guarded_from_its_second_night(project, size, fault):
     rows, (harm, metric) = things(day(1), size, size / 900, "store_id"), FAULTS[fault]
@@ -38,7 +38,6 @@ def test_a_dimension_is_guarded_from_its_second_night(project, size, fault):
     assert night(project, 2, rows) == set()
 
 
-@pytest.mark.full
 @pytest.mark.parametrize(("size", "a_day"), [(36, 0.15), (3000, 12)])
 def test_a_growing_dimension_is_quiet(project, size, a_day):
     def rebuilt(number):
