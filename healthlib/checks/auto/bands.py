@@ -32,6 +32,7 @@ TAIL_CAP = 2.5  # where incidents may be many, the tail counts up to this many c
 REACH = 1.6  # a value may stray this many times the core and the tail together
 BURST_REACH = 0.5
 RECENT_DAYS = 3
+TRIAL_DAYS = 7  # a new normal that ends this soon was a passing change, such as a holiday
 SIGMAS = 4.0  # of sampling noise
 STRAY_ROWS = 2.5  # this few never make a finding; one fewer in a series that never moves
 
@@ -48,11 +49,11 @@ class Band(NamedTuple):
     above: Array
     quantile: Array  # how far most days fell below the centre
     peak: Array  # how far above it the tail reached
-    also: Array  # a second centre: the level before a recent change, or this day in earlier months; else NaN
+    also: Array  # a second centre: this day in earlier months; else NaN
     recent: Array  # how far all of the last few days lay to one side of the centre; else 0
     size: Array  # the usual number of rows behind a value
     known: Array  # the earlier days that it rests on
-    before_rise: Array  # the level before a step up within the window; else NaN
+    earlier: Array  # the level before a recent step or a new normal; else NaN
 
     def rows(self, start: int, end: int) -> "Band":
         return Band(*(each[start:end] for each in self))
@@ -87,7 +88,7 @@ def bands(series: BandInputs, marks: Marks, days: DayRange, judged: slice) -> Ba
         np.nan,
         known,
     )
-    band.before_rise[:] = np.nan
+    band.earlier[:] = np.nan
     # Most series never move, such as the share of nulls in a column that has none, and need no more work.
     varying = np.flatnonzero(((series.values > lowest) | series.excluded).any(axis=-1))
     step = max(1, _CHUNK // known.shape[1])
@@ -99,7 +100,7 @@ def bands(series: BandInputs, marks: Marks, days: DayRange, judged: slice) -> Ba
 
 
 def _band(series: BandInputs, marks: Marks, days: DayRange, judged: slice) -> Band:
-    past = _rebased(
+    past, accepted = _rebased(
         baseline_days(np.where(marks.usable, series.values, np.nan), series.excluded, judged), marks, judged
     )
     known = np.count_nonzero(~np.isnan(past), axis=-1).astype(float)
@@ -111,10 +112,10 @@ def _band(series: BandInputs, marks: Marks, days: DayRange, judged: slice) -> Ba
     moved = np.abs(levels[..., -1] - steady.centre) > np.maximum(steady.below, steady.above) / 2
     moves = ((moving.below + moving.above < 0.8 * (steady.below + steady.above)) | moved) & ~np.isnan(moving.centre)
     fit = _Fit(*np.where(moves, moving, steady))
-    # After a step, as opposed to a trend, a return to the old level is a recovery and no finding.
     stepped = moves & (np.abs(fit.centre - steady.centre) > 10 * middle(np.abs(plain - steady.centre[..., None])))
     around = np.clip(np.arange(WINDOW) - LEVEL_DAYS // 2, 0, WINDOW - LEVEL_DAYS)
-    also = np.where(stepped, steady.centre, fit.centre + _monthly(plain - levels[..., around], days, judged))
+    also = np.where(stepped, np.nan, fit.centre + _monthly(plain - levels[..., around], days, judged))
+    earlier = np.where(stepped, steady.centre, fit.centre - accepted)
     latest = plain[..., -RECENT_DAYS:] - fit.centre[..., None]
     recent = np.fmax(latest.min(axis=-1), 0) + np.fmin(latest.max(axis=-1), 0)
     size = middle(before(np.where(series.sizes > 0, series.sizes, np.nan), WINDOW, judged))
@@ -125,15 +126,8 @@ def _band(series: BandInputs, marks: Marks, days: DayRange, judged: slice) -> Ba
         doubt * fit.quantile,
         doubt * fit.peak,
     )
-    centre, also, earlier = (each + rhythm[..., 0] for each in (fit.centre, also, _before_rise(levels, series.floors)))
+    centre, also, earlier = (each + rhythm[..., 0] for each in (fit.centre, also, earlier))
     return Band(centre, below, above, quantile, peak, also, recent, size, known, earlier)
-
-
-def _before_rise(levels: Array, floors: Array) -> Array:
-    rises = np.nan_to_num(levels[..., LEVEL_DAYS:] - levels[..., :-LEVEL_DAYS])
-    steepest = rises.argmax(axis=-1)[..., None]
-    is_step = rises.max(axis=-1) > np.fmax(floors[:, None], 3 * middle(np.abs(rises)))
-    return np.where(is_step, np.take_along_axis(levels, steepest, axis=-1)[..., 0], np.nan)
 
 
 def _fit(errors: Array, level: Array | float, series: BandInputs) -> _Fit:
@@ -229,8 +223,12 @@ def _rhythm(past: Array, by_weekday: bool) -> tuple[Array, Array]:
     return offsets * weekly[..., None], np.where(weekly, doubt, 1.0)
 
 
-def _rebased(past: Array, marks: Marks, judged: slice) -> Array:
-    """Move the days before a new normal to its level, so that their rhythm and variation still count."""
+def _rebased(past: Array, marks: Marks, judged: slice) -> tuple[Array, Array]:
+    """Move the days before a new normal to its level, so that their rhythm and variation still count.
+
+    Also gives how far they were moved, or NaN, for each series and judged day.
+    """
+    shifts = np.full(past.shape[:-1], np.nan)
     ages = np.arange(judged.start, len(marks.restart)) - marks.restart[judged]
     for day in np.flatnonzero((marks.restart[judged] >= 0) & (ages > 0) & (ages < WINDOW)):
         past = past if past.flags.writeable else past.copy()
@@ -243,10 +241,17 @@ def _rebased(past: Array, marks: Marks, judged: slice) -> Array:
         moves = np.where(np.isnan(moves).all(axis=-1, keepdims=True), new - middle(old)[:, None], moves)
         shift = middle(moves)
         variation = np.nan_to_num(middle(np.abs(old[:, 7:] - old[:, :-7]))) if old.shape[-1] > 7 else 0
-        # A change that was already over when it was accepted, such as a holiday, moves nothing.
-        is_over = (ages[day] <= 7) & (moves[:, -1] / shift < 0.5)
-        old += np.where((np.abs(shift) > 3 * variation) & ~is_over, shift, 0)[:, None]
-    return past
+        is_over = _last_known(moves[:, : TRIAL_DAYS + 1]) / shift < 0.5
+        shifts[:, day] = np.where((np.abs(shift) > 3 * variation) & ~is_over, shift, np.nan)
+        old += np.nan_to_num(shifts[:, day])[:, None]
+    return past, shifts
+
+
+def _last_known(values: Array) -> Array:
+    """Of each row."""
+    back = np.argmax(~np.isnan(values[:, ::-1]), axis=-1)
+    found: Array = values[np.arange(len(values)), -1 - back]
+    return found
 
 
 def _monthly(errors: Array, days: DayRange, judged: slice) -> Array:

@@ -13,6 +13,7 @@ from healthlib.checks.auto.bands import (
     LEVEL_DAYS,
     SIGMAS,
     STRAY_ROWS,
+    TRIAL_DAYS,
     WINDOW,
     Band,
     BandInputs,
@@ -22,7 +23,7 @@ from healthlib.checks.auto.bands import (
 )
 from healthlib.checks.auto.creep import CREEP_FLOORS, reference_levels
 from healthlib.checks.auto.late_data import Young, young_days
-from healthlib.checks.auto.series import Block, aligned, is_summary, watched_blocks
+from healthlib.checks.auto.series import REGULAR_DAYS, Block, aligned, is_summary, watched_blocks
 from healthlib.checks.auto.volume import holidays_in, judge_empty_days
 from healthlib.checks.harm import (
     CLEAR_SEVERITY,
@@ -120,12 +121,9 @@ class Forecast:
             needed, early = np.where(is_young & has_baseline, self.young.needed, needed), early & ~is_young
         learnt = known >= needed
         severity = np.where(seen < centre, (centre - seen) / (centre - low), (seen - centre) / (high - centre))
-        harm = is_harm(watch, seen - centre)
-        if block.metric.per_value:  # harm is a value that is all but lost: a quarter of its share is left
+        harm = self._is_harm(seen, centre)
+        if block.metric.per_value:
             severity = np.where((seen == 0) & (low > 0), np.fmax(severity, GONE_SEVERITY), severity)
-            harm &= seen < centre / 2
-        if block.metric is ROWS:  # the end of a sale that had become usual is a change, and no loss
-            harm &= ~(seen > band.before_rise - watch.floor)
         excused = block.excused[:, judged]
         if self.excluded.any():
             recovering = self._recovering
@@ -148,6 +146,17 @@ class Forecast:
         severity = np.where(fired, np.fmax(severity, 1), severity)
         return Ranges(low, high, expected, severity, fired, harm, known, needed, excluded)
 
+    def _is_harm(self, seen: Array, centre: Array) -> Mask:
+        if self.block.metric.per_value:  # it is all but lost: a quarter of its share is left
+            return seen < centre / 2
+        return is_harm(self.block.watch, seen - centre)
+
+    def _way_back(self) -> Array:
+        """The level before a recent change, where a return to it is in order. Growth does not excuse a later loss."""
+        band, restart = self.band, self.inputs.marks.restart
+        on_trial = ((restart >= 0) & (np.arange(len(restart)) - restart <= TRIAL_DAYS))[self.inputs.judged]
+        return np.where(self._is_harm(band.earlier, band.centre) & ~on_trial, np.nan, band.earlier)
+
     def _margins(self) -> Array:
         """How far below and above the expected value a day is ordinary."""
         block = self.block
@@ -163,7 +172,7 @@ class Forecast:
         fall, rise = self._margins()
         # A small change that has held for some days is drift.
         drift = np.where((-watch.drift * fall < band.recent) & (band.recent < watch.drift * rise), band.recent, 0)
-        centres = np.array([centre, band.also, centre + drift])
+        centres = np.array([centre, band.also, self._way_back(), centre + drift])
         low, high = np.fmin.reduce(centres) - fall * widen, np.fmax.reduce(centres) + rise * widen
         if block.metric.per_value:
             low, high = self._value_range(low, high, widen)
@@ -248,7 +257,7 @@ class Forecast:
         variation = np.where(
             (band.quantile < 2 * sampling) & (absent <= REGULAR / 3), np.fmin(band.quantile, sampling), band.quantile
         )
-        always = np.fmin(band.centre, band.also) > GONE_VARIATIONS * variation * widen
+        always = np.fmin.reduce([band.centre, band.also, self._way_back()]) > GONE_VARIATIONS * variation * widen
         low = np.where(always, np.fmax(low, np.arcsin(np.sqrt(0.5 / size))), low)
         enough = size * np.sin(band.centre) ** 2 >= GONE_ROWS
         return np.where(regular & enough, low, 0), np.where(regular, high, np.pi / 2)
@@ -344,9 +353,10 @@ def _bands(inputs: CheckInputs, series: BandInputs) -> Band:
 
 def auto_forecasts(inputs: CheckInputs, only: SeriesKey | None = None) -> list[Forecast]:
     with np.errstate(all="ignore"):
-        blocks = list(watched_blocks(inputs.panel, only, inputs.watched_since))
+        regular_days = 1 if inputs.table.is_judged_early else REGULAR_DAYS
+        blocks = list(watched_blocks(inputs.panel, only, inputs.watched_since, regular_days))
         if inputs.undamaged:
-            earlier = aligned(blocks, watched_blocks(inputs.undamaged, only, inputs.watched_since))
+            earlier = aligned(blocks, watched_blocks(inputs.undamaged, only, inputs.watched_since, regular_days))
             blocks = [replace(block, past=each) for block, each in zip(blocks, earlier, strict=True)]
         young = young_days(inputs, blocks) if inputs.settling else [None] * len(blocks)
     blocks = [
