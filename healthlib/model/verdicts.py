@@ -9,6 +9,8 @@ from healthlib.model.days import DayRange
 from healthlib.model.series import SeriesKey
 from healthlib.model.tables import Damage
 
+FAILURE = "failure"  # the metric of a check that healthlib itself failed in
+
 
 class Status(StrEnum):
     """A verdict's outcome, worst first."""

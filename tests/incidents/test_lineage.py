@@ -160,12 +160,35 @@ def test_the_people_of_an_affected_table_hear_once_and_see_the_lineage(pipeline,
 
 
 def test_a_renamed_column_takes_all_its_figures_along(pipeline):
-    def build(rows):  # rounding gives the wrong unit a second symptom
-        return rows.assign(euros=rows.amount.where(rows.amount < 1000, 0)).drop(columns="amount")
+    def build(rows):  # a cap gives the wrong unit a second symptom
+        return rows.assign(euros=rows.amount.clip(upper=2500)).drop(columns="amount")
 
     pipeline.morning(39, build=build)
     [text] = pipeline.morning(40, {"cents": FOREVER}, build=build)
     assert "Tables affected: staged, mart." in text
+
+
+def renamed(rows):
+    return rows.rename(columns={"amount": "revenue"}).drop(columns="coupon")
+
+
+@pytest.mark.parametrize(
+    ("above", "own", "build"),
+    [
+        ({"nulls": FOREVER}, {"cents": FOREVER}, renamed),
+        ({"lost_rows": FOREVER}, {"lost_rows": FOREVER, "cents": FOREVER}, renamed),
+        ({"zeros": FOREVER}, {"zeros": FOREVER, "cents": FOREVER}, lambda rows: rows),
+        ({"cents": FOREVER}, {"sign": FOREVER}, renamed),
+        ({"lost_value": FOREVER}, {"lost_value": FOREVER, "repeats": FOREVER}, lambda rows: rows),
+    ],
+)
+def test_what_the_fault_upstream_cannot_explain_is_told_and_is_not_accepted_with_it(pipeline, above, own, build):
+    pipeline.morning(39, build=build)
+    first, second = titles(pipeline.morning(40, above, mart=own, build=build))
+    assert (first.startswith("raw is unwell"), second) == (True, "mart is unwell")
+    pipeline.project.run("label", "new_normal", "--table", "raw", "--day", day(40))
+    pipeline.morning(40, above, mart=own, build=build)
+    assert {finding["table"] for finding in pipeline.last.json["findings"]} == {"mart"}
 
 
 def test_more_rows_upstream_do_not_explain_lost_ones(pipeline):
