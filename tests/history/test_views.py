@@ -111,12 +111,12 @@ def test_findings_of_two_segments_are_two_rows(place, project):
 
 
 def test_a_column_that_is_made_private_leaves_the_findings(place, project, webhook):
-    frame = orders([5]).assign(pay=51234)
-    limit = '[[checks]]\ntable = "orders"\ncolumn = "pay"\nmetric = "max"\nalert_if = "> 9"\n'
+    frame = orders([5]).assign(fee=51234)
+    limit = '[[checks]]\ntable = "orders"\ncolumn = "fee"\nmetric = "max"\nalert_if = "> 9"\n'
     project.watch(frame, limit + place.settings)
     project.alert(0)
     assert [row["value"] for row in place.view("table_findings")] == [51234]
-    project.watch(frame, f'private = ["pay"]\n{place.settings}')
+    project.watch(frame, f'private = ["fee"]\n{place.settings}')
     project.run("history")
     [row] = place.view("table_findings")
     assert row["value"] is None and "234" not in row["message"]

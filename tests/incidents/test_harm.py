@@ -167,12 +167,14 @@ def test_a_bare_name_means_the_column_and_not_the_metric_of_that_name(shop):
     assert "could not be checked" in shop.titles[-1]
 
 
-def test_the_end_of_a_long_sale_settles_too(shop):
+def test_the_end_of_a_sale_that_had_become_usual_is_a_loss_until_it_is_accepted(shop):
     def load(last):
         rows = rows_of(0, last)
         return rows[rows.n.between(50, 70) | (rows.id % 3 > 0)]
 
-    assert [shop.morning(last, load(last)) for last in (49, 50, 60, 70, 82)] == [0, 1, 0, 0, 0]
+    assert [shop.morning(last, load(last)) for last in (49, 50, 60, 70, 82)] == [0, 1, 0, 0, 1]
+    shop.label("new_normal", 71)
+    assert [shop.morning(last, load(last)) for last in (82, 90)] == [0, 0]
 
 
 def test_a_change_that_settles_does_not_excuse_a_harmed_day_within_it(shop):

@@ -217,9 +217,11 @@ def _rhythm(past: Array, by_weekday: bool) -> tuple[Array, Array]:
 
     def scatter(errors: Array) -> Array:
         ordered, count = _sorted(np.abs(errors.reshape(*errors.shape[:-2], WINDOW)))
-        return _at(ordered, (count * 0.9).astype(int))
+        return np.array([_at(ordered, (count * share).astype(int)) for share in (0.9, 0.75)])
 
-    weekly = by_weekday & (times > 1.8) & (scatter(plain - offsets[..., None, :]) * doubt < 0.8 * scatter(plain))
+    # A step or a sale spoils a week or two. A strong rhythm still shows in the other days.
+    most_days, other_days = scatter(plain - offsets[..., None, :]) * doubt / scatter(plain)
+    weekly = by_weekday & (times > 1.8) & ((most_days < 0.8) | (other_days < 0.4))
     return offsets * weekly[..., None], np.where(weekly, doubt, 1.0)
 
 

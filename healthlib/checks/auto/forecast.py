@@ -9,6 +9,7 @@ import numpy as np
 from healthlib import phrases
 from healthlib.checks import wording
 from healthlib.checks.auto.bands import (
+    LEARNING_DAYS,
     LEARNING_PERIODS,
     LEVEL_DAYS,
     SIGMAS,
@@ -37,6 +38,7 @@ from healthlib.checks.harm import (
 )
 from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.panel import Mask
+from healthlib.checks.rarity import is_common, named
 from healthlib.checks.results import ALERT, LEARNING, SKIPPED, UNKNOWN, CheckResult, codes
 from healthlib.model.catalogue import ROWS, Array, Harm, Scale
 from healthlib.model.profiles import NUMBERS
@@ -251,7 +253,8 @@ class Forecast:
     def _value_range(self, low: Array, high: Array, widen: Array) -> tuple[Array, Array]:
         """A value that comes and goes is left to `new_rate`. One that is always there must not go, however rare."""
         band, size = self.band, self.block.size[:, self.inputs.judged]
-        absent = (baseline_days(self.block.value, self.excluded, self.inputs.judged) == 0).sum(axis=-1) / band.known
+        past = baseline_days(self.block.value, self.excluded, self.inputs.judged)
+        absent = (past == 0).sum(axis=-1) / band.known
         regular, sampling = absent <= REGULAR, 0.5 / np.sqrt(size)
         # Where its rows come in clumps, it varies more than a sample would, and may well miss a day.
         variation = np.where(
@@ -260,7 +263,18 @@ class Forecast:
         always = np.fmin.reduce([band.centre, band.also, self._way_back()]) > GONE_VARIATIONS * variation * widen
         low = np.where(always, np.fmax(low, np.arcsin(np.sqrt(0.5 / size))), low)
         enough = size * np.sin(band.centre) ** 2 >= GONE_ROWS
-        return np.where(regular & enough, low, 0), np.where(regular, high, np.pi / 2)
+        newcomer = self._has_stayed(past) & (size * np.sin(band.centre) ** 2 >= SMALL_COUNT)
+        low = np.select([regular & enough, newcomer], [low, np.arcsin(np.sqrt(0.5 / size))], 0)
+        return low, np.where(regular, high, np.pi / 2)
+
+    def _has_stayed(self, past: Array) -> Mask:
+        """Whether a value has been there on each day for two weeks, in a column that no other value has left."""
+        lately, before = past[..., -LEARNING_DAYS:], past[..., :-LEARNING_DAYS]
+        stayed = ~(lately == 0).any(axis=-1) & (before == 0).any(axis=-1)
+        has_left = ((past > 0).sum(axis=-1) >= REGULAR_DAYS) & ~(past[..., -3:] > 0).any(axis=-1)
+        columns = np.array([key.column for key in self.block.keys])
+        found: Mask = stayed & ~((columns[:, None] == columns) @ has_left)
+        return found
 
     def results(self, sensitivity: Sensitivity) -> list[CheckResult]:
         inputs, block, found = self.inputs, self.block, self.ranges(sensitivity)
@@ -305,7 +319,7 @@ class Forecast:
                 f"{verdict.column or 'The number of rows'} goes on changing as a {period} ages. " if is_young else ""
             )
             return about + wording.learning(int(found.known[at]), int(found.needed[at]), period)
-        sentence = wording.observed(verdict) + wording.usual(verdict)
+        sentence = wording.observed(named(self.inputs.panel, verdict)) + wording.usual(verdict)
         if is_young:
             sentence += f" That is for a {period} of this age."
         if verdict.metric == "new_rate" and verdict.status is Status.ALERT and (new := self._new_values(verdict)):
@@ -316,7 +330,8 @@ class Forecast:
         days = self.inputs.panel.columns[verdict.column or ""].days
         today = self.inputs.panel.position(verdict.day)
         seen = {value for day in days[max(0, today - LEVEL_DAYS) : today] if day for value in day.values or ()}
-        return [value for value in getattr(days[today], "values", None) or () if value not in seen]
+        new = [value for value in getattr(days[today], "values", None) or () if value not in seen]
+        return [value for value in new if is_common(self.inputs.panel, verdict.column, value, verdict.day)]
 
 
 def forecasts(inputs: CheckInputs, blocks: Sequence[Block]) -> list[Forecast]:
