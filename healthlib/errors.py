@@ -1,6 +1,9 @@
 """The errors that healthlib raises on purpose. Each message gives the cause and what to do next."""
 
-from collections.abc import Iterable
+import logging
+import traceback
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 from healthlib.privacy import is_personal, redacted
@@ -52,6 +55,23 @@ class HistoryError(HealthlibError):
 
 class DeliveryError(HealthlibError):
     """A channel did not accept a message."""
+
+
+def crash_message(error: Exception, where: str = "on this table") -> str:
+    """For a fault of healthlib's own. Its text could hold a cell's value or a password."""
+    logging.getLogger(__name__).debug("Failed at %s", traceback.extract_tb(error.__traceback__)[-1])
+    return f"healthlib failed {where} with {type(error).__name__}. Please report it."
+
+
+@contextmanager
+def contained(failures: dict[str, str], check: str) -> Iterator[None]:
+    """A fault of healthlib's own costs only this check, and is noted under its name."""
+    try:
+        yield
+    except HealthlibError:
+        raise
+    except Exception as error:
+        failures[check] = crash_message(error, f"in the check '{check}'")
 
 
 def nearest(name: str, known: Iterable[str]) -> str:

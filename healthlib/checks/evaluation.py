@@ -1,37 +1,41 @@
 """The one evaluation that the backtest, the pages and the alert command share."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from enum import Enum
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import compress
 
 import numpy as np
 
 from healthlib.checks.auto.forecast import auto_results
 from healthlib.checks.auto.schema import schema_results, unmeasured_results
-from healthlib.checks.auto.streams import stream_results
+from healthlib.checks.auto.streams import NEWEST_ROW, stream_results
 from healthlib.checks.auto.volume import holidays_in
 from healthlib.checks.inputs import CheckInputs
+from healthlib.checks.panel import Mask
 from healthlib.checks.ranking import ranked
 from healthlib.checks.results import ALERT, ERROR, LEARNING, OK, PENDING, SKIPPED, STATUSES, UNKNOWN, CheckResult, Codes
 from healthlib.checks.rules.compare import compare_results
+from healthlib.checks.rules.freshness import freshness_results
 from healthlib.checks.rules.metrics import key_results, rule_results
-from healthlib.checks.rules.queries import reading_results
+from healthlib.checks.rules.queries import SQL, query_results
 from healthlib.checks.rules.references import reference_results
-from healthlib.checks.whole_table.damage import damage_results
+from healthlib.checks.whole_table.damage import LOST_ROWS, UNDATED_ROWS, damage_results
 from healthlib.checks.within import within_results
 from healthlib.config import EVERY, Table, fold, match_name
+from healthlib.errors import contained
 from healthlib.model.catalogue import METRICS
-from healthlib.model.days import DayRange, runs
+from healthlib.model.days import DayRange, listed, runs
 from healthlib.model.series import SeriesKey
-from healthlib.model.verdicts import Label, LabelKind, Status, Verdict
+from healthlib.model.verdicts import FAILURE, Label, LabelKind, Status, Verdict
 
 # A finding stays open over days with no rows, such as a closed weekend or the wait for a monthly load...
 CARRY_DAYS = 35
 CARRY_SKIPPED_DAYS = 4  # ...and over a few on which its check is skipped.
 AUTOMATIC = ("auto", "schema", "table")  # the checks that `auto` and `ignore` switch off
+UNMEASURED_METRICS = (LOST_ROWS, UNDATED_ROWS, NEWEST_ROW, SQL, FAILURE)  # findings have these beside the catalogue's
 UNSEEN_DAYS = 2  # the next run judges these again anyway
 ARCHIVED_AFTER = timedelta(days=7)
 SETTLED_AFTER = timedelta(days=7)
@@ -93,12 +97,19 @@ class Evaluation:
             accepted = (each for label in inputs.labels for each in label.damage if each.series_key == series_key)
             if any(each.noticed >= (finding.since or finding.day) for each in accepted):
                 return Outcome.ACCEPTED
-            return Outcome.UNKNOWN if not inputs.state or inputs.state.error else Outcome.FINE
+            return Outcome.UNKNOWN if not inputs.state or inputs.state.error or "table" in self.failed else Outcome.FINE
         if any((days := label.accepts(series_key)) and self._settles(label, days, finding) for label in inputs.labels):
             return Outcome.ACCEPTED
+        if series_key.check in self.failed:
+            return Outcome.UNKNOWN
         if series_key.check == "auto" and self._was_young(finding):
             return Outcome.WITHDRAWN
         return Outcome.FINE if self._passes(finding) else Outcome.UNKNOWN
+
+    @cached_property
+    def failed(self) -> set[str]:
+        """The checks that healthlib itself failed in."""
+        return {result.check for result in self.results if result.metric == FAILURE}
 
     @cached_property
     def excluded(self) -> dict[SeriesKey, list[DayRange]]:
@@ -106,9 +117,10 @@ class Evaluation:
         inputs = self.inputs
         found = {series_key: {day for each in days for day in each} for series_key, days in inputs.excluded.items()}
         for result in self.results:
-            if result.excluded is not None and (result.excluded.any() or result.series_key in found):
+            harmed = self._harmed(result)
+            if harmed is not None and (harmed.any() or result.series_key in found):
                 earlier = {day for day in found.get(result.series_key, ()) if day not in inputs.days}
-                found[result.series_key] = earlier | set(compress(inputs.days, result.excluded))
+                found[result.series_key] = earlier | set(compress(inputs.days, harmed))
         return {
             series_key: runs(days, inputs.days.period)
             for series_key, days in found.items()
@@ -117,6 +129,26 @@ class Evaluation:
 
     def result_of(self, series_key: SeriesKey) -> CheckResult | None:
         return next((result for result in self.results if result.series_key == series_key), None)
+
+    def _harmed(self, result: CheckResult) -> Mask | None:
+        """The days of clear harm. A check that has no baseline is clear whenever it fires."""
+        if result.excluded is not None or result.live:
+            return result.excluded
+        harmed: Mask = (result.status == ALERT) & self.inputs.watched[self.inputs.judged]
+        return harmed if result.harm is None else harmed & result.harm
+
+    def _on_rewritten_days(self, result: CheckResult) -> Verdict | None:
+        """Clear harm that a change has brought to past days stays open, as it would be on the newest."""
+        harmed = self._harmed(result)
+        if harmed is None or not self.inputs.rewritten or result.check == "schema":
+            return None
+        days = compress(self.inputs.days, harmed & (result.status == ALERT))
+        findings = [result.verdict(day) for day in days if day in self.inputs.rewritten]
+        harm = [finding for finding in findings if finding and finding.harm]
+        if not harm:
+            return None
+        changed = listed(runs((finding.day for finding in harm), self.inputs.days.period))
+        return replace(harm[-1], since=harm[0].day, message=f"The past has changed ({changed}). {harm[-1].message}")
 
     def _settles(self, label: Label, days: DayRange, finding: Verdict) -> bool:
         """Whether a label speaks for a finding's latest day, or declares a new normal since it began."""
@@ -134,7 +166,8 @@ class Evaluation:
     def _passes(self, finding: Verdict) -> bool:
         inputs, series_key, result = self.inputs, finding.series_key, self.result_of(finding.series_key)
         is_pending = min(finding.day, inputs.table.until or date.max) > inputs.due and not (result and result.live)
-        if inputs.due not in inputs.days or is_pending:
+        is_unjudged = finding.day in inputs.rewritten and finding.day not in inputs.days
+        if inputs.due not in inputs.days or is_pending or is_unjudged:
             return False
         due = inputs.panel.position(inputs.due)
         if series_key.check == "schema" and not (result and result.verdict(inputs.due)):
@@ -154,7 +187,10 @@ class Evaluation:
         fired = [self.results[index] for index in np.flatnonzero((self._codes <= ERROR).any(axis=1))]
         latest = [(result, self._latest_word(result)) for result in fired]
         found = [
-            result.verdict(inputs.days.at(at)) for result, at in latest if at is not None and result.status[at] <= ERROR
+            result.verdict(inputs.days.at(at))
+            if at is not None and result.status[at] <= ERROR
+            else self._on_rewritten_days(result)
+            for result, at in latest
         ]
         until, state = inputs.table.until, inputs.state
         if until and state and state.profiled_at.date() > until + ARCHIVED_AFTER:
@@ -284,21 +320,41 @@ def _stacked(results: Iterable[CheckResult], days: int) -> Codes:
 
 
 def _results(inputs: CheckInputs) -> Iterator[CheckResult]:
-    table = inputs.table
-    yield from reading_results(inputs)
+    failures = dict(inputs.state.failures) if inputs.state else {}
+    for check, results_of in _checks(inputs.table):
+        with contained(failures, check):
+            yield from results_of(inputs)
+    for check, message in failures.items():
+        yield _failure(inputs, check, message)
+
+
+def _checks(table: Table) -> Iterator[tuple[str, Callable[[CheckInputs], Iterable[CheckResult]]]]:
+    """Each by its name, with what gives its results."""
+    yield "freshness", freshness_results
+    for check in table.checks:
+        if check.sql:
+            yield check.title, partial(query_results, check=check)
     if not table.profile:
         return
-    yield from unmeasured_results(inputs)
-    yield from key_results(inputs)
+    yield "profile", unmeasured_results
+    yield "key", key_results
     for check in table.checks:
         if not check.sql:
-            yield from rule_results(inputs, check)
+            yield check.title, partial(rule_results, check=check)
     for pair in table.compares:
-        yield from compare_results(inputs, pair)
-    yield from reference_results(inputs)
+        yield "compare", partial(compare_results, pair=pair)
+    yield "references", reference_results
     if table.auto:
-        yield from damage_results(inputs)
-        yield from schema_results(inputs)
-        yield from auto_results(inputs)
-        yield from stream_results(inputs)
-        yield from within_results(inputs)
+        yield "table", damage_results
+        yield "schema", schema_results
+        yield "auto", auto_results
+        yield "auto", stream_results
+        yield "auto", within_results
+
+
+def _failure(inputs: CheckInputs, check: str, message: str) -> CheckResult:
+    days = inputs.days
+    status = np.full(len(days), UNKNOWN, np.int8)
+    status[min(max(days.index(inputs.due), 0), len(days) - 1)] = ERROR
+    nothing = np.full(len(days), np.nan)
+    return CheckResult(inputs.table.name, check, None, FAILURE, days, status, nothing, lambda _: message, live=True)

@@ -13,7 +13,6 @@ from healthlib.checks.auto.bands import LEARNING_DAYS, WINDOW, count_before
 from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.panel import Mask
 from healthlib.model.catalogue import Array, Harm, Watch
-from healthlib.model.days import DayRange
 from healthlib.model.series import SeriesKey
 
 CLEAR_SEVERITY = 2.0  # a lone day that is less far out may be chance
@@ -59,15 +58,13 @@ def harmed_beside(inputs: CheckInputs, keys: Sequence[SeriesKey]) -> Mask:
 def exclusions(inputs: CheckInputs, keys: Sequence[SeriesKey], seen: Mask, harm: Mask, clear: Mask) -> Mask:
     """The days to leave out, given the verdicts on the judged days: which have one, are harm, and are clearly so."""
     found, judged = known_exclusions(inputs, keys), inputs.judged
-    since = inputs.watched_since
-    if since is None or since > inputs.due or not (harm.any() or found.any()):
+    if not inputs.watched.any():
         return found
-    watched = inputs.panel.mask([DayRange(since, inputs.due)])
     for row in np.flatnonzero(harm.any(axis=1) | found.any(axis=1)).tolist():
-        harmful, had_value = found[row].copy(), np.ones_like(watched)
+        harmful, had_value = found[row].copy(), np.ones_like(inputs.watched)
         harmful[judged], had_value[judged] = harm[row], seen[row]
         lasting = found[row] | follows(harmful, had_value)
-        harmful &= watched & ~inputs.accepted(keys[row])
+        harmful &= (inputs.watched | found[row]) & ~inputs.accepted(keys[row])
         found[row, judged] = np.where(seen[row], harmful[judged] & (clear[row] | lasting[judged]), found[row, judged])
     return found
 

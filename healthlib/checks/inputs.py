@@ -1,7 +1,7 @@
 """All that is known of a table when it is judged."""
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property
@@ -11,7 +11,7 @@ import numpy as np
 from healthlib.checks.auto.bands import LOOKBACK
 from healthlib.checks.panel import Marks, Mask, Panel
 from healthlib.config import Table
-from healthlib.model.days import DayRange
+from healthlib.model.days import DayRange, runs
 from healthlib.model.profiles import Reading
 from healthlib.model.series import SeriesKey
 from healthlib.model.tables import Damage, TableState
@@ -50,6 +50,7 @@ class CheckInputs:
     watched_since: date | None = None  # a change before this may settle, as nobody was there to be told
     excluded: Mapping[SeriesKey, Sequence[DayRange]] = field(default_factory=dict)  # harm, kept out of baselines
     open_findings: Sequence[Verdict] = ()
+    rewritten: Collection[date] = ()  # past days that were fine and have changed, so that harm on them is new
     reference: Panel | None = None  # the days that slow harm is measured from, where they lie before the panel
 
     @property
@@ -68,6 +69,13 @@ class CheckInputs:
         if self.state and self.state.first_day:
             born |= np.arange(len(born)) >= self.panel.position(self.state.first_day)
         return born
+
+    @cached_property
+    def watched(self) -> Mask:
+        """The days of the panel on which harm never becomes normal by itself."""
+        since = self.watched_since
+        spans = [DayRange(since, self.due)] if since and since <= self.due else []
+        return self.panel.mask([*spans, *runs(self.rewritten, self.days.period)])
 
     @cached_property
     def damage(self) -> list[Damage]:

@@ -1,10 +1,11 @@
 """Put the likeliest cause first, and weigh a finding's harm."""
 
+import math
 from collections.abc import Iterable, Sequence
 
 from healthlib.checks.wording import plain_fault
 from healthlib.model.catalogue import METRICS, Unit, metric_of
-from healthlib.model.verdicts import Verdict
+from healthlib.model.verdicts import FAILURE, Verdict
 
 # What is wrong with the load as a whole explains what is wrong with its rows, and that what is wrong with values.
 _RANKS = {"source": -2, "freshness": -1, "schema": 0, "profile": 0, "duplicate_keys": 1, "null_keys": 1}
@@ -38,6 +39,8 @@ def ranked(findings: Iterable[Verdict], columns: Sequence[str] = ()) -> list[Ver
             rank = _ECHO_RANK
         if finding.check != "auto":
             rank = min(rank, _WRITTEN_RANK)
+        if finding.metric == FAILURE:  # it says nothing of the table
+            rank = math.inf
         # Columns that broke together are about equally severe, and then read best in the table's order.
         size = int(finding.severity).bit_length() + 10 * (finding.value == 0 and metric_of(finding.metric).per_value)
         place = order.get(finding.column or "", -1)

@@ -8,6 +8,7 @@ from datetime import date
 import numpy as np
 from numpy.typing import NDArray
 
+from healthlib.errors import crash_message
 from healthlib.model.catalogue import Array
 from healthlib.model.days import DayRange
 from healthlib.model.series import SeriesKey
@@ -62,7 +63,14 @@ class CheckResult:
         if status in (Status.ALERT, Status.ERROR):
             harm = status is Status.ALERT and (self.harm is None or bool(self.harm[position]))
             bare = replace(bare, harm=harm, since=self._run_start(position))
-        return bare if status is Status.PENDING else replace(bare, message=self.explain(bare))
+        return bare if status is Status.PENDING else replace(bare, message=self._sentence(bare))
+
+    def _sentence(self, verdict: Verdict) -> str:
+        try:
+            return self.explain(verdict)
+        except Exception as error:  # a finding matters more than its wording
+            about = f"{self.column or 'The table'}, {self.metric}: {verdict.status}."
+            return f"{about} {crash_message(error, 'to word this')}"
 
     def _run_start(self, position: int) -> date:
         """Days that say nothing, such as a closed weekend, do not end a run."""

@@ -15,8 +15,8 @@ from healthlib.config.values import Limit
 from healthlib.errors import nearest
 from healthlib.model.catalogue import EXACT, PUBLIC, Unit
 
+BUILT_IN_CHECKS = ("auto", "schema", "table", "key", "freshness", "compare", "references", "profile", "source")
 EVERY = "*"
-BUILT_IN_CHECKS = ("auto", "freshness")
 
 
 def _listed(value: object) -> object:
@@ -209,6 +209,11 @@ class SourceSettings(Section):
         return named[0].model_validate(raw)
 
 
+def check_title(name: str) -> str:
+    """A written check is never taken for one of healthlib's own."""
+    return f"{name} (written)" if name in BUILT_IN_CHECKS else name
+
+
 class TableKeys(Section):
     """Some keys of a table, as under `[defaults]`."""
 
@@ -316,7 +321,7 @@ class Check(Section):
     @property
     def title(self) -> str:
         """The name that findings and mutes know this check by."""
-        return self.name or self.rule
+        return check_title(self.name) if self.name else self.rule
 
     @property
     def drop_size(self) -> tuple[float, bool]:
@@ -339,7 +344,7 @@ class Check(Section):
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
-        if self.name in BUILT_IN_CHECKS:
+        if self.name in ("auto", "freshness"):
             raise ValueError(f"'{self.name}' is the name of a built-in check. Choose another")
         if self.sql:
             self._validate_query()

@@ -1,6 +1,6 @@
 """What a label accepts of the things that are wrong when it is made."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from datetime import date
 
@@ -8,7 +8,7 @@ from healthlib.checks.ranking import topic
 from healthlib.config import Table
 from healthlib.incidents.records import AlertState
 from healthlib.model.days import DAY, DayRange
-from healthlib.model.tables import TableState
+from healthlib.model.tables import Damage
 from healthlib.model.verdicts import Label, LabelKind, Status, Verdict
 
 _LEARNT = ("auto", "schema", "table", "compare", "references", "jump", "drop")  # a label moves what these expect
@@ -30,17 +30,29 @@ def accepted_days(labels: Iterable[Label]) -> set[date]:
     }
 
 
-def accepting(label: Label, alert_state: AlertState | None, state: TableState | None, earlier: Label | None) -> Label:
+def accepted_damage(
+    label: Label, damage: Iterable[Damage], expected: Collection[date], is_named: bool
+) -> tuple[Damage, ...]:
+    """`expected` are all the days that are labelled so, and `is_named` says that no pattern chose the table.
+
+    Damage concerns other days than the one on which it was noticed. It is accepted by a label on each of its own days,
+    or by the command that its message gives.
+    """
+    found = []
+    for each in damage:
+        days = [day for days in each.days for day in days]
+        if label.kind is LabelKind.EXPECTED and label.day in days and all(day in expected for day in days):
+            found.append(each)
+        if label.kind is LabelKind.NEW_NORMAL and is_named and (label.day >= each.noticed or [label.day] == days[:1]):
+            found.append(each)
+    return tuple(found)
+
+
+def accepting(label: Label, alert_state: AlertState | None, due: date, earlier: Label | None) -> Label:
     """`earlier` is the label that it replaces, whose note may be all that changes."""
     if label.kind is LabelKind.INCIDENT:
         return label
     lasting = label.kind is LabelKind.NEW_NORMAL
-    damage = tuple(
-        each
-        for each in (state.damage if state else ())
-        if label.day == each.noticed or (lasting and label.day > each.noticed) or any(label.day in x for x in each.days)
-    )
-    label = replace(label, damage=damage)
     incident = alert_state.incident if alert_state else None
     findings = [each for each in (incident.findings if incident else ()) if each.status is Status.ALERT]
     begun = [each for each in findings if (each.since or each.day) <= label.day]
@@ -50,6 +62,5 @@ def accepting(label: Label, alert_state: AlertState | None, state: TableState | 
     # A change that began at noon may show in some of a column's figures only on the next day.
     topics = {topic(each) for each in begun}
     later = [each for each in findings if (each.since or each.day) > label.day + DAY * (topic(each) in topics)]
-    return replace(
-        label, through=max(alert_state.through, label.day), unaccepted=tuple(each.series_key for each in later)
-    )
+    through = max(min(alert_state.through, due), label.day)
+    return replace(label, through=through, unaccepted=tuple(each.series_key for each in later))

@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import ClassVar
 
 from healthlib.checks.ranking import topic
+from healthlib.config.settings import check_title
 from healthlib.model.days import DayRange
 from healthlib.model.series import SeriesKey
 from healthlib.model.verdicts import Verdict
@@ -25,6 +26,7 @@ class Ending(StrEnum):
     UNREPAIRED = "unrepaired"  # the new days are good, and its own are not
     SETTLED = "settled"  # the change did no harm and lasted, and is now the baseline
     WITHDRAWN = "withdrawn"  # its days were young, and went on changing as this table's do
+    MISTIMED = "mistimed"  # a run whose clock was ahead found it, on days that have not come yet
     LABELLED = "labelled"
     UNWATCHED = "unwatched"  # the table or its check left the config
 
@@ -60,10 +62,12 @@ class Incident:
     explained: dict[str, str] = field(default_factory=dict)  # by topic, the table upstream whose incident has it
     cause: str | None = None  # that table, if this incident has had no message of its own
     whys: tuple[StoredWhy, ...] = ()
+    bad_before: tuple[DayRange, ...] = ()  # past days that it has changed, and that had findings of their own
+    first_key: str = ""  # where its days have been corrected since people heard of it
 
     @property
     def key(self) -> str:
-        return self.opened_at.isoformat() + f"/{self.day}"
+        return self.first_key or self.opened_at.isoformat() + f"/{self.day}"
 
     def why_of(self, finding: Verdict) -> StoredWhy | None:
         """The latest that was found for its column, or its trait of the table."""
@@ -85,6 +89,7 @@ class AlertState:
     since: date | None = None  # the first day watched
     excluded: tuple[tuple[SeriesKey, tuple[DayRange, ...]], ...] = ()  # harm, which stays out of baselines
     judged_at: datetime | None = None
+    rewritten: tuple[date, ...] = ()  # past days that were fine, and changed during the open incident
 
     @property
     def watched_since(self) -> date:
@@ -110,4 +115,6 @@ class Mute:
     def covers(self, finding: Verdict) -> bool:
         if self.is_column:
             return self.check == finding.column
+        if self.check and check_title(self.check) == finding.check:
+            return True
         return self.check in (None, finding.check, finding.column, finding.metric, f"*.{finding.metric}")

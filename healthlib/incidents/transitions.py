@@ -13,12 +13,13 @@ from healthlib.checks.lasting import LASTING_DAYS, has_stayed
 from healthlib.incidents.accepting import accepted_days
 from healthlib.incidents.news import as_told, is_unheard, message_kind, without_mended
 from healthlib.incidents.records import AlertState, Ending, Incident, MessageKind, Mute
+from healthlib.incidents.starting import JUDGED_BEFORE, first_watched
 from healthlib.model.catalogue import metric_of
 from healthlib.model.days import DayRange, Period, local_day, runs
 from healthlib.model.verdicts import Status, Verdict
 
 KEPT_FINDINGS = 40  # of an incident that is over
-REMEMBERED_DAYS = 400
+REMEMBERED_DAYS = 400  # the furthest that a run judges back
 
 log = logging.getLogger(__name__)
 
@@ -62,10 +63,15 @@ class _Run:
     notifying: list[Verdict]  # those that are not muted
     missed: tuple[Verdict, ...]
     bad_days: set[date]
+    bad_before: set[date]  # those that were bad already, up to the last past day that has changed
 
     @property
     def period(self) -> Period:
         return self.evaluation.inputs.days.period
+
+    def bad_days_of(self, incident: Incident) -> set[date]:
+        earlier = {day for days in incident.bad_before for day in days}
+        return {day for day in self.bad_days - earlier if day >= incident.day}
 
 
 Change = tuple[Incident | None, Event | None]
@@ -76,7 +82,9 @@ def _open(_: None, run: _Run) -> Change:
     while first - run.period in run.bad_days:
         first -= run.period
     kept = tuple(run.problems[:KEPT_FINDINGS])
-    return _stay_open(Incident(kept[0].table, first, first, run.now, kept, kept, len(run.problems)), run)
+    incident = Incident(kept[0].table, first, first, run.now, kept, kept, len(run.problems))
+    bad_before = runs((day for day in run.bad_before if day >= first), run.period)
+    return _stay_open(replace(incident, bad_before=tuple(bad_before)), run)
 
 
 def _stay_open(incident: Incident, run: _Run) -> Change:
@@ -85,7 +93,7 @@ def _stay_open(incident: Incident, run: _Run) -> Change:
         last_day=max([incident.last_day, *(each.day for each in run.problems)]),
         findings=tuple(run.problems),
         finding_count=len(run.problems),
-        bad_days=tuple(runs((day for day in run.bad_days if day >= incident.day), run.period)),
+        bad_days=tuple(runs(run.bad_days_of(incident), run.period)),
     )
     if not (news := message_kind(incident, run.notifying, run.missed, run.now, run.remind_after)):
         return without_mended(incident), None
@@ -102,11 +110,14 @@ def _close(incident: Incident, run: _Run) -> Change:
     while last + run.period in run.bad_days:
         last += run.period
     # A table that is measured whole has no past days to repair.
-    bad = runs((day for day in run.bad_days if day >= incident.day and evaluation.inputs.table.time_column), run.period)
+    bad_days = run.bad_days_of(incident) | {each.day for each in run.missed}
+    bad = runs(bad_days, run.period) if evaluation.inputs.table.time_column else []
     outcomes = {evaluation.outcome(each) for each in incident.findings}
     seen = (*incident.first_findings, *incident.findings)
     lasted = len(DayRange(incident.day, last, run.period)) >= LASTING_DAYS
-    if Outcome.ACCEPTED in outcomes:
+    if not evaluation.inputs.open_findings:
+        ending = Ending.MISTIMED
+    elif Outcome.ACCEPTED in outcomes:
         ending = Ending.LABELLED
     elif outcomes == {Outcome.UNWATCHED}:
         ending = Ending.UNWATCHED
@@ -171,44 +182,67 @@ def advance(
     bad_days = {
         each.day for each in past if each.check != "schema" or each.series_key in {x.series_key for x in problems}
     }
-    bad_days |= {day for day in (alert_state.bad_days if alert_state else ()) if not evaluation.status(day)}
-    missed = tuple(notifying(_unheard(alert_state, inputs, [each for each in past if each not in problems])))
-    run = _Run(
-        evaluation, now, remind_after, problems, notifying(problems), missed, bad_days - accepted_days(inputs.labels)
-    )
+    # Damage may hide what else was wrong with a day, which is no news when the damage is undone.
+    known_bad, damaged = set(alert_state.bad_days if alert_state else ()), _damaged_days(inputs)
+    bad_days |= {day for day in known_bad if day in damaged or evaluation.failed or not evaluation.status(day)}
+    held = [each for each in problems if each.day in inputs.rewritten]
+    last_changed = max([*damaged, *(each.day for each in held)], default=date.min)
+    held_series = {each.series_key for each in held}
+    past = [each for each in past if each not in problems and each.series_key not in held_series]
+    missed = tuple(notifying(_unheard(alert_state, inputs, past)))
+    unaccepted = bad_days - accepted_days(inputs.labels)
+    bad_before = {day for day in known_bad if day <= last_changed}
+    run = _Run(evaluation, now, remind_after, problems, notifying(problems), missed, unaccepted, bad_before)
     was, knowledge = _open_incident(alert_state), _knowledge(evaluation, problems)
     incident, event = TRANSITIONS[bool(was), knowledge](was, run)
     log.info("%s, %s: %s; %s.", table.name, due, knowledge.value, _decision(was, incident, event))
     incident, closed = (None, incident) if incident and incident.closed_at else (incident, None)
 
-    # Days that could not be measured stay to be judged.
-    unread = table.profile and evaluation.status(due) is None
+    # Days that could not be measured, or that a check failed on, stay to be judged.
+    unread = bool(evaluation.failed) or (table.profile and evaluation.status(due) is None)
     through = max(alert_state.through, date.min if unread else due) if alert_state else due - table.step * unread
     backlog = (day for days in (inputs.state.backlog if inputs.state else ()) for day in days)
     through = min([through, *(day - table.step for day in backlog if alert_state and day > alert_state.through)])
-    oldest = min(through - table.step * REMEMBERED_DAYS, incident.day if incident else date.max)
-    excluded = {series_key: [x for x in days if x.last >= oldest] for series_key, days in evaluation.excluded.items()}
     following = AlertState(
         table.name,
         through,
-        tuple(sorted(day for day in bad_days if day >= oldest)),
+        tuple(sorted(bad_days)),
         incident,
-        min(alert_state.watched_since if alert_state else due, incident.day if incident else date.max),
-        tuple((series_key, tuple(days)) for series_key, days in excluded.items() if days),
+        alert_state.watched_since if alert_state else inputs.watched_since or due,
+        tuple((series_key, tuple(days)) for series_key, days in evaluation.excluded.items()),
         now,
+        tuple(sorted(inputs.rewritten)) if incident else (),
     )
     return Step(following, [*current, *missed], run.notifying, closed, event)
 
 
 def with_alert_state(inputs: CheckInputs, alert_state: AlertState | None, now: datetime) -> CheckInputs:
     """The inputs with what earlier runs left behind."""
-    incident = alert_state.incident if alert_state and not _looks_back(alert_state, inputs.due, now) else None
+    if not alert_state:
+        since = first_watched(inputs.table, inputs.due)
+        return replace(inputs, watched_since=since, excluded={}, open_findings=(), rewritten=())
+    inputs = replace(inputs, watched_since=alert_state.watched_since, excluded=dict(alert_state.excluded))
+    if _looks_back(alert_state, inputs.due, now):
+        return replace(inputs, open_findings=(), rewritten=())
+    today, findings = local_day(now, inputs.table.zone), alert_state.incident.findings if alert_state.incident else ()
     return replace(
         inputs,
-        watched_since=alert_state.watched_since if alert_state else None,
-        excluded=dict(alert_state.excluded) if alert_state else {},
-        open_findings=incident.findings if incident else (),
+        open_findings=[each for each in findings if each.day <= today],  # later ones come from a clock that was ahead
+        rewritten={*alert_state.rewritten, *_newly_rewritten(alert_state, inputs)},
     )
+
+
+def _newly_rewritten(alert_state: AlertState, inputs: CheckInputs) -> set[date]:
+    """The settled days that had been judged fine, and have changed since the last run. Damage tells of its own."""
+    step = inputs.table.step
+    first = alert_state.watched_since - step * JUDGED_BEFORE
+    last = min(alert_state.through, inputs.due - step * (1 + max(inputs.settling.values(), default=0)))
+    changed = changed_days(alert_state, inputs.state.changed) if inputs.state else []
+    return {day for day in changed if first <= day <= last} - set(alert_state.bad_days) - _damaged_days(inputs)
+
+
+def _damaged_days(inputs: CheckInputs) -> set[date]:
+    return {day for damage in (inputs.state.damage if inputs.state else ()) for days in damage.days for day in days}
 
 
 def close(incident: Incident, ending: Ending, now: datetime) -> Incident:
@@ -219,7 +253,9 @@ def days_to_judge(
     alert_state: AlertState | None, due: date, changed: Sequence[date], at_least: int, period: Period
 ) -> date:
     """The first day: before the last run's latest ones, which were measured again, and any that has changed."""
-    starts = [due - period * (at_least - 1), *changed, *([alert_state.through - period * 2] if alert_state else [])]
+    starts = [due - period * (at_least - 1), *changed]
+    if alert_state:
+        starts += [alert_state.through - period * 2, *alert_state.rewritten]
     return max(min(starts), due - period * REMEMBERED_DAYS)
 
 
@@ -261,7 +297,7 @@ def _unheard(alert_state: AlertState | None, inputs: CheckInputs, past: Sequence
         return []
     recent = alert_state.through - inputs.table.step * (2 + inputs.table.settle_days)
     changed = changed_days(alert_state, inputs.state.changed if inputs.state else {})
-    told = {*alert_state.bad_days, *(day for damage in inputs.damage for days in damage.days for day in days)}
+    told = {*alert_state.bad_days, *_damaged_days(inputs)}
     return [
         each
         for each in past

@@ -352,7 +352,12 @@ _ENTRIES = [
             TIMES,
             "offset_sum",
             _finite,
-            replace(_TIMING, floor=0.05, noise=lambda s: _offset_spread(s) / np.hypot(1, s["offset_sum"] / _finite(s))),
+            replace(
+                _TIMING,
+                floor=0.05,
+                noise=lambda s: _offset_spread(s) / np.hypot(1, s["offset_sum"] / _finite(s)),
+                rewritten_from=0.02,
+            ),
         ),
         clock=True,
     ),

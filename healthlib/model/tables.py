@@ -93,6 +93,7 @@ class TableState:
     waiting: tuple[date, datetime] | None = None  # the newest day is not in yet, and is not late until then
     arrivals: tuple[Arrival, ...] = ()  # of a job that runs several times a day
     today: tuple[int, ...] = ()  # its rows in each hour so far
+    failures: dict[str, str] = field(default_factory=dict)  # of healthlib's own, by the check that each has cost
 
 
 @dataclass(frozen=True)

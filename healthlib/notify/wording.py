@@ -25,6 +25,7 @@ _ENDINGS = {
         "was not broken",
         "Its newest rows go on changing as they age, which is allowed for from now on.",
     ),
+    Ending.MISTIMED: ("was judged by a wrong clock", "That run's clock was ahead, and its days have not come yet."),
     Ending.LABELLED: ("is fine again", "A label accepts the change."),
     Ending.UNWATCHED: (
         "is no longer checked for this",
@@ -46,7 +47,7 @@ def message_of(event: Event, config: Config) -> Message:
     period = config.tables[name].step if name in config.tables else DAILY
     days = period.between(incident.day, incident.last_day) + 1
     if event.news is MessageKind.RECOVERED:
-        began = "It was reported" if incident.ending is Ending.WITHDRAWN else "It was unwell"
+        began = "It was reported" if incident.ending in (Ending.WITHDRAWN, Ending.MISTIMED) else "It was unwell"
         verb, note = _ENDINGS[incident.ending or Ending.RECOVERED]
         title, context = (
             f"{name} {verb}",

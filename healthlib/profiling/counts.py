@@ -9,7 +9,7 @@ from datetime import MAXYEAR, date, datetime
 from healthlib.config import fingerprint
 from healthlib.errors import SourceDownError, SourceError
 from healthlib.model.days import DAILY, DAY, DayRange, Period, local_day, runs
-from healthlib.model.profiles import TIMES, Kind
+from healthlib.model.profiles import Kind
 from healthlib.model.tables import TableCounts
 from healthlib.profiling.day_sql import REAL_DAYS, day_at, last_midnight, within
 from healthlib.sources.base import ALL_DAYS, Column, Relation, Row, Source, Walk, outside
@@ -166,11 +166,11 @@ class _Census:
         )
 
     def _hashed(self, column: Column) -> str:
-        """Times are left out, as each rebuild may write a new `loaded_at`. A struct is hashed by its fields."""
+        """A struct is hashed by its fields."""
         is_parent = column.kind is Kind.OTHER and any(
             each.nested and each.name.startswith(f"{column.name}.") for each in self.columns
         )
-        return f"({column.sql} IS NULL)" if column.kind in TIMES or is_parent else column.sql
+        return f"({column.sql} IS NULL)" if column.name in self.relation.stamps or is_parent else column.sql
 
 
 def _all_counted(census: _Census, walk: Walk, resume_at: date | None) -> TableCounts | None:

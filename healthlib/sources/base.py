@@ -118,6 +118,7 @@ class Relation:
     faults: Mapping[date | None, str] = field(default_factory=dict)  # why a day lacks rows; None where any day may
     like_dates: tuple[str, ...] = ()  # columns of numbers that all spell a date, as 20260310 does
     withheld: tuple[Column, ...] = ()  # it has these too, and they may not be read
+    stamps: frozenset[str] = frozenset()  # times that each rebuild writes anew, which checksums leave out
 
 
 class Order(Enum):

@@ -68,7 +68,7 @@ def present(monitor: Monitor, name: str) -> IncidentView | None:
     now, records = monitor.now(), _read(monitor, [name])
     table = records.bound(monitor.config.table(name))
     before, evaluation = (
-        judging.alert_state_of(records, table, now),
+        records.one(AlertState, name),
         judging.judge(monitor, name, status.strip_days(table, now)),
     )
     step, was_open = advance(before, evaluation, (), now), bool(before and before.incident)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from datetime import date, datetime
+from datetime import date
 from functools import partial
 
 from healthlib.checks.auto.creep import reference_days
@@ -17,12 +17,12 @@ from healthlib.history import Records
 from healthlib.history.definitions import bound
 from healthlib.incidents.records import AlertState
 from healthlib.incidents.transitions import with_alert_state
-from healthlib.model.days import DayRange, instant, local_day
+from healthlib.model.days import DayRange, local_day
 from healthlib.model.profiles import DayProfile, Reading
 from healthlib.model.tables import TableState
 from healthlib.model.verdicts import Label, Status, Verdict
 from healthlib.tasks.context import Monitor
-from healthlib.tasks.measure.schedule import BACKTEST_DAYS, is_ahead_of_the_clock, within_limit
+from healthlib.tasks.measure.schedule import BACKTEST_DAYS, within_limit
 
 TABLES_PER_READ = 25
 
@@ -45,11 +45,6 @@ def loaders(
         yield from batch.items()
 
 
-def alert_state_of(known: Records, table: Table, now: datetime) -> AlertState | None:
-    alert_state = known.one(AlertState, table.name)
-    return None if alert_state and is_ahead_of_the_clock(instant(alert_state.through, table.zone), now) else alert_state
-
-
 def _read(monitor: Monitor, spans: Mapping[str, DayRange], extra_warm_up: int, tables: list[Table]) -> Loaders:
     config, history, now = monitor.config, monitor.history, monitor.now()
     spans = {table.name: replace(spans[table.name], period=table.step) for table in tables}
@@ -58,7 +53,7 @@ def _read(monitor: Monitor, spans: Mapping[str, DayRange], extra_warm_up: int, t
     panels: dict[str, DayRange] = {}
     references: dict[str, DayRange] = {}
     states = {table.name: known.state(table) for table in tables}
-    alert_states = {table.name: alert_state_of(known, table, now) for table in tables}
+    alert_states = {table.name: known.one(AlertState, table.name) for table in tables}
     for table in tables:
         alert_state, state, span = alert_states[table.name], states[table.name], spans[table.name]
         excluded = [each for _, ranges in (alert_state.excluded if alert_state else ()) for each in ranges]
@@ -167,16 +162,18 @@ def backtest(
 def replay(
     monitor: Monitor, names: Sequence[str] | None, first: date | None = None, last: date | None = None
 ) -> list[Replay]:
-    replays = []
-    for inputs in gather(monitor, window(monitor, monitor.config.select(names), first, last)):
-        evaluation, name = evaluate(inputs), inputs.table.name
-        judged = [day for day in inputs.days if evaluation.status(day)]
-        due = [day for day in judged if day <= inputs.due]
-        problem = None
-        if not judged and inputs.table.profile:
-            problem = f"Nothing is stored for {inputs.days} under its present settings. Run `healthlib profile` first."
-        errors = evaluation.errors(due[-1]) if due else []
-        learning = sum(evaluation.status(day) is Status.LEARNING for day in judged)
-        findings, settled = evaluation.findings(), settled_changes(evaluation)
-        replays.append(Replay(name, inputs.days, len(judged), learning, findings, errors, problem, settled))
-    return replays
+    spans = window(monitor, monitor.config.select(names), first, last)
+    return [replay_of(evaluate(inputs)) for inputs in gather(monitor, spans)]
+
+
+def replay_of(evaluation: Evaluation) -> Replay:
+    inputs = evaluation.inputs
+    judged = [day for day in inputs.days if evaluation.status(day)]
+    due = [day for day in judged if day <= inputs.due]
+    problem = None
+    if not judged and inputs.table.profile:
+        problem = f"Nothing is stored for {inputs.days} under its present settings. Run `healthlib profile` first."
+    errors = evaluation.errors(due[-1]) if due else []
+    learning = sum(evaluation.status(day) is Status.LEARNING for day in judged)
+    findings, settled = evaluation.findings(), settled_changes(evaluation)
+    return Replay(inputs.table.name, inputs.days, len(judged), learning, findings, errors, problem, settled)

@@ -9,10 +9,12 @@ from typing import ClassVar
 
 from healthlib import phrases
 from healthlib.checks.evaluation import CARRY_DAYS, Evaluation, evaluate
+from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.notices import notices
 from healthlib.checks.ranking import harmed_share
 from healthlib.checks.results import UNKNOWN
 from healthlib.config import Table, fingerprint
+from healthlib.errors import contained
 from healthlib.history import Records
 from healthlib.incidents.records import AlertState, Mute
 from healthlib.model.days import DAY, DayRange, listed, local_day, runs
@@ -243,10 +245,17 @@ def summarise(evaluation: Evaluation, earlier: Summary | None = None) -> Summary
         {day: status for day, status in strip.items() if start <= day <= inputs.days.last},
         rows,
         bool(table.resumed_after),
-        tuple(notices(inputs)),
+        _notices(inputs),
         min((each.since or each.day for each in wrong), default=None),
         max((harmed_share(each, rows.get(each.day) or rows.get(due, 0)) for each in wrong), default=0.0),
     )
+
+
+def _notices(inputs: CheckInputs) -> tuple[str, ...]:
+    failures: dict[str, str] = {}
+    with contained(failures, "notices"):
+        return tuple(notices(inputs))
+    return tuple(failures.values())
 
 
 def refresh(monitor: Monitor, names: Sequence[str] | None = None) -> list[Summary]:
@@ -337,18 +346,20 @@ def _health(evaluation: Evaluation, current: list[Verdict]) -> tuple[Health, str
 def _unrepaired(evaluation: Evaluation) -> list[DayRange]:
     """The days of the strip that are clearly harmed, and that nobody has labelled."""
     inputs = evaluation.inputs
+    if not inputs.table.time_column:
+        return []
     spoken_for = {day for label in inputs.labels for day in DayRange(label.day, label.through or label.day)}
-    return runs(
-        (
-            day
-            for series_key, ranges in evaluation.excluded.items()
-            if inputs.table.time_column and series_key.check in ("auto", "compare", "key")
-            for each in ranges
-            for day in each
-            if day > min(inputs.due - DAY * STRIP_DAYS, inputs.due - inputs.table.step * 2) and day not in spoken_for
-        ),
-        inputs.table.step,
-    )
+    warnings = {result.series_key for result in evaluation.results if result.warn_only}
+    harmed = {
+        day
+        for series_key, ranges in evaluation.excluded.items()
+        if series_key.check != "schema" and series_key not in warnings  # a column that is back is back on every day
+        for days in ranges
+        for day in days
+    }
+    first = min(inputs.due - DAY * (STRIP_DAYS - 1), inputs.due - inputs.table.step)
+    first = max(first, inputs.watched_since or first)
+    return runs((day for day in harmed - spoken_for if day >= first), inputs.table.step)
 
 
 def _as_of(summary: Summary | None, table: Table, due: date, now: datetime) -> tuple[Health, str]:

@@ -2,14 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from datetime import date
+from datetime import date, timedelta
 
+from healthlib.checks.evaluation import UNMEASURED_METRICS
+from healthlib.checks.ranking import topic
 from healthlib.config import Table
+from healthlib.config.settings import BUILT_IN_CHECKS
+from healthlib.config.values import composed
 from healthlib.errors import ConfigError, nearest
-from healthlib.incidents.accepting import accepting
+from healthlib.incidents.accepting import accepted_damage, accepting
 from healthlib.incidents.records import AlertState, Mute
 from healthlib.model.catalogue import METRICS
-from healthlib.model.days import DayRange, local_day
+from healthlib.model.days import DayRange, Period, local_day, runs
 from healthlib.model.tables import TableState
 from healthlib.model.verdicts import Label, LabelKind
 from healthlib.tasks import judging, status
@@ -17,6 +21,7 @@ from healthlib.tasks.context import Monitor
 from healthlib.tasks.measure.schedule import within_limit
 
 MAX_NOTE = 2000
+AHEAD = timedelta(days=31)  # a label on a later day may be a mistyped year, and would silence the table
 
 Names = str | Sequence[str]  # of tables; each may be a pattern or a tag
 
@@ -29,13 +34,31 @@ class Relabelling:
     after: list[Label]
 
 
-def label(monitor: Monitor, tables: Names, days: DayRange, kind: str, note: str = "", author: str = "") -> list[Label]:
+class UnconfirmedError(ConfigError):
+    """Labels that lie far ahead were not confirmed."""
+
+
+def label(
+    monitor: Monitor,
+    tables: Names,
+    days: DayRange,
+    kind: str,
+    note: str = "",
+    author: str = "",
+    confirmed: bool = False,
+) -> list[Label]:
     """Label each of the days in each of the tables, in one write. A new normal is one day: the first."""
-    return relabel(monitor, tables, days, kind, note, author).after
+    return relabel(monitor, tables, days, kind, note, author, confirmed).after
 
 
 def relabel(
-    monitor: Monitor, tables: Names, days: DayRange, kind: str, note: str = "", author: str = ""
+    monitor: Monitor,
+    tables: Names,
+    days: DayRange,
+    kind: str,
+    note: str = "",
+    author: str = "",
+    confirmed: bool = False,
 ) -> Relabelling:
     """As `label`, for a caller that may want to undo it."""
     spans = _spans(monitor, tables, days)
@@ -43,14 +66,23 @@ def relabel(
         raise ConfigError(f"'{kind}' is not a label. {nearest(kind, LabelKind)}")
     if len(note) > MAX_NOTE:
         raise ConfigError(f"The note is over {MAX_NOTE:,} characters. Shorten it.")
+    if word != LabelKind.NEW_NORMAL:
+        within_limit(days)
+    last, now = days.first if word == LabelKind.NEW_NORMAL else days.last, monitor.now()
+    if not confirmed and last > local_day(now, monitor.config.zone) + AHEAD:
+        raise UnconfirmedError(f"{last} is more than a month ahead. Check its year.")
     known, labels = monitor.history.read([AlertState, TableState, Label], list(spans)), []
+    patterns = [name for name in _listed(tables) if composed(name) not in monitor.config.tables]
+    unnamed = _selected(monitor, patterns).keys() - set(map(composed, _listed(tables))) if patterns else set()
     for name, own in spans.items():
         earlier = {each.day: each for each in known.of(Label, name)}
         alert_state, state = known.one(AlertState, name), known.one(TableState, name)
-        labels += [
-            accepting(Label(name, day, LabelKind(word), note, author), alert_state, state, earlier.get(day))
-            for day in ([own.first] if word == LabelKind.NEW_NORMAL else within_limit(own))
-        ]
+        expected = {*own, *(day for day in earlier if earlier[day].kind is LabelKind.EXPECTED)}
+        due = monitor.config.table(name).last_due_day(now)
+        for day in [own.first] if word == LabelKind.NEW_NORMAL else own:
+            new = Label(name, day, LabelKind(word), note, author)
+            damage = accepted_damage(new, state.damage if state else (), expected, is_named=name not in unnamed)
+            labels.append(accepting(replace(new, damage=damage), alert_state, due, earlier.get(day)))
     return _apply(monitor, Relabelling(_on_days_of(labels, known.of(Label)), labels))
 
 
@@ -59,6 +91,13 @@ def unlabel(monitor: Monitor, tables: Names, days: DayRange) -> list[Label]:
     spans = _spans(monitor, tables, days)
     found = [each for each in labels(monitor, list(spans)) if each.day in spans[each.table]]
     return _apply(monitor, Relabelling(found, [])).before
+
+
+def stretch_of(label: Label, stored: Sequence[Label], period: Period) -> list[Label]:
+    """The labels that say the same on the days around one, as those that were saved for a range do."""
+    said = label.table, label.kind, label.note, label.author
+    alike = {each.day: each for each in stored if (each.table, each.kind, each.note, each.author) == said}
+    return [alike[day] for days in runs(alike, period) if label.day in days for day in days]
 
 
 def remove_labels(monitor: Monitor, shown: Sequence[Label]) -> Relabelling:
@@ -124,14 +163,19 @@ def _spans(monitor: Monitor, tables: Names, days: DayRange) -> dict[str, DayRang
     incidents = {each.table: each.incident for each in states if each.incident and each.table in watched}
     for name, each in incidents.items():
         cause = incidents.get(each.cause or "")
-        if cause and cause.table in chosen and days.first <= cause.last_day and cause.day <= days.last:
+        is_explained = all(topic(finding) in each.explained for finding in each.findings)  # a muted one may be its own
+        if cause and is_explained and cause.table in chosen and days.first <= cause.last_day and cause.day <= days.last:
             first = max(days.first, each.day)
             spans.setdefault(name, DayRange(first, max(first, days.last), watched[name].step))
     return spans
 
 
 def _selected(monitor: Monitor, tables: Names) -> dict[str, Table]:
-    return {table.name: table for table in monitor.config.select([tables] if isinstance(tables, str) else tables)}
+    return {table.name: table for table in monitor.config.select(_listed(tables))}
+
+
+def _listed(tables: Names) -> Sequence[str]:
+    return [tables] if isinstance(tables, str) else tables
 
 
 def _columns(monitor: Monitor, tables: Sequence[Table]) -> dict[str, list[str]]:
@@ -140,9 +184,9 @@ def _columns(monitor: Monitor, tables: Sequence[Table]) -> dict[str, list[str]]:
 
 
 def _mutable(watched: Table, columns: list[str]) -> list[str]:
-    kinds = ["auto", "schema", "table", "key", "freshness", "compare", "source"]
     metrics = [name for name, metric in METRICS.items() if metric.public or metric.watch]
-    return list(dict.fromkeys([*(check.title for check in watched.checks), *kinds, *columns, *metrics]))
+    written = (check.title for check in watched.checks)
+    return list(dict.fromkeys([*written, *BUILT_IN_CHECKS, *columns, *metrics, *UNMEASURED_METRICS]))
 
 
 def unmute(monitor: Monitor, tables: Names, check: str | None = None) -> list[Mute]:

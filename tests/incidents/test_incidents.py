@@ -94,7 +94,7 @@ def test_a_run_for_another_time_neither_ends_an_incident_nor_silences_later_ones
     project.watch(volumes([*NORMAL, 0]))
     project.alert(40_000)
     assert [project.alert(number).code for number in (20, 18, 20)] == [1, 0, 1]
-    assert titles(webhook) == ["orders could not be checked", "orders is unwell"]
+    assert titles(webhook) == ["orders could not be checked", "orders is unwell, for a new reason"]
 
 
 def test_a_closed_day_is_no_recovery(project, webhook):

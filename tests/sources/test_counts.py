@@ -1,6 +1,7 @@
 """The look at the whole table, and keys that come back, on every engine."""
 
 from collections import Counter
+from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
 from zoneinfo import ZoneInfo
 
@@ -20,7 +21,8 @@ ROWS = [(day(n % 3), n, "web" if n % 2 else None, NOW) for n in range(9)]
 
 def counts_of(source, resume_at=None):
     with source:
-        return count_table(source, Profiler(source).relation, NOW, resume_at)
+        relation = replace(Profiler(source).relation, stamps=frozenset({"loaded_at"}))
+        return count_table(source, relation, NOW, resume_at)
 
 
 def reused(source, days):
@@ -46,6 +48,14 @@ def test_every_row_is_counted(engine):
     assert set(found.checksums) == set(found.rows)
     filtered = counts_of(engine.connect('where = "id > 6 OR id = 1"'))
     assert (filtered.rows, filtered.total_rows, filtered.undated_rows) == ({day(1): 2, day(2): 1}, 3, 0)
+
+
+def test_a_checksum_holds_every_time_but_a_load_stamp(engine):
+    columns, rows = {"day": "date", "sent_at": "instant"}, [(day(n), NOW) for n in range(3)]
+    engine.create(columns, rows)
+    before = counts_of(engine.connect())
+    engine.create(columns, [*rows[:2], (day(2), NOW + timedelta(seconds=1))], "later")
+    assert changed(before, counts_of(engine.connect(table="later"))) == {day(2)}
 
 
 def test_a_checksum_follows_the_values_alone(engine):

@@ -152,13 +152,15 @@ def test_a_daily_run_reads_only_new_and_changed_files(folder, ids):
         folder.frame["id"] = [str(uuid.uuid5(uuid.NAMESPACE_OID, str(each))) for each in folder.frame["id"]]
     assert folder.start('key = ["id"]\nmax_age = "3d"').code == 0 and folder.days_read() == list(range(DAYS))
     folder.write(DAYS)
-    assert folder.alert(DAYS).code == 0 and folder.days_read() == [DAYS]
+    # Nothing is remembered of keys that are text, so any file may hold one again.
+    assert folder.alert(DAYS).code == 0 and folder.days_read() == ([DAYS] if ids == "numbers" else [*range(DAYS + 1)])
     assert str(folder.frame["id"][0]) not in str(folder.project.monitor().history.get(Inventory)) or ids == "numbers"
 
     folder.write(3, amount=7.5)
     folder.write(DAYS + 1)
     folder.profile(DAYS + 1)
-    assert folder.days_read() == [3, DAYS + 1] and folder.stored("amount")[3].max == "7.5"
+    assert folder.days_read() == ([3, DAYS + 1] if ids == "numbers" else [*range(DAYS + 2)])
+    assert folder.stored("amount")[3].max == "7.5"
 
     folder.write(DAYS + 2, id=[*folder.frame["id"][200:230], *folder.frame["id"][-10:]])
     findings = folder.alert(DAYS + 2).json["findings"]

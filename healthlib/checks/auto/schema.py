@@ -67,11 +67,14 @@ def _schema_result(inputs: CheckInputs, name: str, profiles: dict[int, DayProfil
     excluded, accepted = known_exclusions(inputs, [series_key])[0], inputs.accepted(series_key)
     status, gone = np.full(len(excluded), UNKNOWN, np.int8), np.zeros_like(excluded)
     sentences: dict[date, str] = {}
+    # A column that came while another was gone may be that one, renamed. Undoing this loses nothing.
+    others = [key for key in inputs.excluded if key.check == "schema" and key != series_key]
+    unusual = inputs.panel.mask(days for key in others for days in inputs.excluded[key])
     for today, profile in profiles.items():
         if today < judged.start:
             continue
         gone[today] = name not in profile.schema
-        window = np.flatnonzero(~excluded[: today + 1])
+        window = np.flatnonzero(~(excluded | unusual)[: today + 1])
         earlier = [
             each.first_schema
             for position in window[window < today][-USUAL_DAYS:].tolist()

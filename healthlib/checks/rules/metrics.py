@@ -42,7 +42,7 @@ def key_results(inputs: CheckInputs) -> Iterator[CheckResult]:
     if not (key := inputs.table.key):
         return
     for metric in OF_KEY:
-        rule = _Rule(inputs, Check.model_construct(name="key", metric=metric, alert_if=parse_limit("> 0")), None)
+        rule = _Rule(inputs, Check.model_construct(metric=metric, alert_if=parse_limit("> 0")), None, "key")
         result = rule.held(rule.unique_so_far) if metric == "reused_keys" else rule.result()
         if metric != "reused_keys" or (result.status <= OK).any():
             yield replace(result, explain=lambda verdict: f"{wording.observed(verdict)} (key: {', '.join(key)}).")
@@ -70,8 +70,8 @@ class _Round:
 class _Rule:
     """One check on one column. Its arrays span the whole panel until `_trace` cuts out the judged days."""
 
-    def __init__(self, inputs: CheckInputs, check: Check, column: str | None) -> None:
-        self.inputs, self.check, self.column = inputs, check, column
+    def __init__(self, inputs: CheckInputs, check: Check, column: str | None, title: str = "") -> None:
+        self.inputs, self.check, self.column, self.title = inputs, check, column, title or check.title
         self.metric = METRICS[check.metric or ""]
         panel = inputs.panel
         self.rows, self.period = panel.rows, inputs.table.step
@@ -88,7 +88,7 @@ class _Rule:
 
     def held(self, rule: Callable[[Mask], CheckResult]) -> CheckResult:
         """Judge by a rule that looks back, with the days on which it fired kept out of what it looks back on."""
-        inputs, series_keys = self.inputs, [SeriesKey(self.check.title, self.column, self.metric.name)]
+        inputs, series_keys = self.inputs, [SeriesKey(self.title, self.column, self.metric.name)]
 
         def judge(excluded: Mask) -> _Round:
             result = rule(excluded[0])
@@ -275,6 +275,6 @@ class _Rule:
 
         judged = inputs.judged
         low, high, expected, severity = (None if x is None else x[judged] for x in (low, high, expected, severity))
-        about = inputs.table.name, check.title, self.column, self.metric.name, inputs.days
+        about = inputs.table.name, self.title, self.column, self.metric.name, inputs.days
         figures = low, high, expected, severity
         return CheckResult(*about, status[judged], self.value[judged], sentence, *figures, warn_only=check.warn_only)

@@ -1,4 +1,4 @@
-"""Verdicts from readings: freshness and custom queries."""
+"""Verdicts from the readings of custom queries."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -10,7 +10,6 @@ import numpy as np
 from healthlib import phrases
 from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.results import ALERT, ERROR, OK, UNKNOWN, CheckResult
-from healthlib.checks.rules.freshness import freshness_results
 from healthlib.config import Check, Table, fingerprint
 from healthlib.config.values import ANY_ROWS, Limit
 from healthlib.model.profiles import DayProfile, Reading
@@ -21,11 +20,8 @@ SQL = "sql"  # the metric of every custom query
 MAX_COUNTED_ROWS = 1000  # "any rows" fetches no more than this
 
 
-def reading_results(inputs: CheckInputs) -> Iterator[CheckResult]:
-    yield from freshness_results(inputs)
-    for check in inputs.table.checks:
-        if check.sql:
-            yield _query_result(inputs, check)
+def query_results(inputs: CheckInputs, check: Check) -> Iterator[CheckResult]:
+    yield _query_result(inputs, check)
 
 
 def counts_rows(check: Check) -> bool:

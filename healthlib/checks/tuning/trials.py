@@ -92,9 +92,9 @@ class Trial:
         if not self.if_watched:
             return None
         inputs = self.evaluation.inputs
-        began = f"began to watch it on {inputs.watched_since}" if inputs.watched_since else "has not watched it yet"
+        held = f"from {inputs.watched_since} on" if inputs.watched_since else "once it is watched"
         return (
-            f"`healthlib alert` {began}. Had it run all along, harm would not have become normal: "
+            f"Harm stays open {held}. Had `healthlib alert` run all along, earlier harm would not have become normal: "
             f"{self.if_watched.counts(inputs.table.period)}."
         )
 

@@ -13,15 +13,18 @@ from healthlib.model.tables import Damage, Inventory, TableCounts
 FEW_ROWS = 10  # fewer than this may be one erased customer's
 DAY_LOSS, TABLE_LOSS, SLOW_LOSS = 0.1, 0.05, 1 / 3  # shares of a day or a table in one run, and of a day over time
 LATE_DAYS = 3  # rows that come to an older day may be repeats, and may go again
+CLOSED_DAYS = 7  # on which no rows may come, while the oldest still expire
 STRAY_UNDATED = 0.005  # of new rows
 
 
 def update(old: Inventory, counts: TableCounts, latest: date, changing: Collection[date]) -> Inventory:
     """Rows may still leave the days that are `changing`."""
-    latest, period = max(latest, old.latest), old.period
+    latest, period, usual = max(latest, old.latest), old.period, typical(old.rows)
     rows = {day: count for day, count in old.rows.items() if not any(day in each for each in counts.covered)}
     rows |= {day: count for day, count in counts.rows.items() if day <= latest and count}
-    new, expired = expire(old, rows, latest)
+    # Retention goes by the newest rows too, so that a clock that is far ahead excuses no loss.
+    newest = max((day for day, count in rows.items() if count > STRAY * usual), default=latest)
+    new, expired = expire(old, rows, min(latest, newest + period * CLOSED_DAYS))
     had = {day: count for day, count in (old.rows | old.lost).items() if day not in expired}
     # A window of so many hours cuts into its oldest day.
     oldest = first_day(had, typical(old.rows | old.lost))

@@ -27,9 +27,7 @@ def alert(
     config: ConfigFile = None,
     tables: Tables = None,
     now: Now = None,
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Show the messages; send none, change no incident.")
-    ] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the messages; send and store nothing.")] = False,
     test: Annotated[bool, typer.Option("--test", help="Send a test message to each channel, and stop.")] = False,
     as_json: Json = False,
 ) -> None:
@@ -43,6 +41,7 @@ def alert(
     from healthlib.notify.channels import titles
     from healthlib.notify.routing import is_set_up
     from healthlib.tasks.alert import alerting
+    from healthlib.tasks.alert.alerting import no_history
     from healthlib.tasks.context import Monitor
 
     if test:
@@ -74,6 +73,8 @@ def alert(
         *report.problems,
     ]:
         warn(line)
+    if first_runs := report.judged.first_runs:
+        (warn if as_json else say)(no_history(first_runs, monitor.history.store.place))
     variable = loaded.settings.slack.webhook_env
     if not dry_run and not is_set_up(loaded):
         (warn if as_json else say)(f"No Slack webhook is set, so nothing was sent. Put its URL in ${variable}.")
@@ -137,6 +138,7 @@ def _as_json(report: "AlertReport", monitor: "Monitor") -> dict[str, object]:
         "notices": [
             {"table": each.table, "message": text} for each in report.judged.summaries for text in each.notices
         ],
+        "no_history": report.judged.first_runs,
         "problems": report.problems,
         "exit_code": report.exit_code,
     }

@@ -30,6 +30,7 @@ def label(
     last: Last = None,
     note: Note = "",
     undo: Undo = False,
+    confirmed: Annotated[bool, typer.Option("--yes", help="Label days that are more than a month ahead.")] = False,
     config: ConfigFile = None,
     now: Now = None,
     as_json: Json = False,
@@ -47,7 +48,11 @@ def label(
     elif not table or not start or (day and (first or last)):
         raise ConfigError("Say which days: give --table, and either --day or --from and --to.")
     elif kind and not undo:
-        found, heading = triage.label(monitor, table, DayRange(start, last or start), kind, note), "Saved {1}."
+        try:
+            found = triage.label(monitor, table, DayRange(start, last or start), kind, note, confirmed=confirmed)
+        except triage.UnconfirmedError as error:
+            raise ConfigError(f"{error} Nothing was saved. If it is right, add --yes.") from None
+        heading = "Saved {1}."
     else:
         found, heading = triage.unlabel(monitor, table, DayRange(start, last or start)), "Removed {1}."
     if as_json:

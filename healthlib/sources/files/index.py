@@ -24,7 +24,7 @@ _REAL = "BETWEEN TIMESTAMP '1000-01-01' AND TIMESTAMP '8999-12-31'"  # any other
 
 
 class Sums(NamedTuple):
-    """Of a day. Its times are hashed apart and are in no checksum, as each rebuild may write a new `loaded_at`."""
+    """Of a day. Its times are also hashed apart, as `values` leaves out the stamp that each rebuild writes anew."""
 
     rows: int
     values: int
@@ -101,7 +101,7 @@ def counted(run: Run, relation: Relation, blank: Mapping[int, Entry], zone: Zone
     time, is_instant = relation.time.sql, relation.time.kind is Kind.INSTANT
     moment = f"epoch_us({time}) // {_QUARTER * 10**6}" if is_instant else f"CAST({time} AS DATE)"
     columns = sorted(relation.columns, key=lambda each: each.name)
-    values = ", ".join(f"{each.sql} IS NULL" if each.kind in TIMES else each.sql for each in columns)
+    values = ", ".join(f"{each.sql} IS NULL" if each.name in relation.stamps else each.sql for each in columns)
     times = ", ".join([time, *(each.sql for each in columns if each.kind in TIMES)])
     found = run(
         f"SELECT {FILE}, CASE WHEN {time} {_REAL} THEN {moment} END, count({time}), count(*), "
@@ -143,7 +143,7 @@ def key_kind(key: Column) -> str:
     return "number" if key.kind in NUMBERS else f"{key.kind}"
 
 
-def keys_of(run: Run, relation: Relation, key: Column, numbers: Collection[int], _rows: int = 0) -> dict[int, Keys]:
+def keys_of(run: Run, relation: Relation, key: Column, numbers: Collection[int]) -> dict[int, Keys]:
     """Of the relation's files, by their number. Nothing is kept of text, or of numbers that look personal."""
     found = dict.fromkeys(numbers, Keys(key_kind(key)))
     if key.kind not in NUMBERS:

@@ -293,7 +293,7 @@ class FileSource(DuckDBSource):
         entries, kind = self._entries, index.key_kind(key)
         if new := [file for file in self._schemas if not (keys := entries[file].keys) or keys.kind != kind]:
             part, numbers = self._over(relation, new, self._types.whole)
-            found = index.keys_of(self.run, part, key, numbers.values(), sum(x.rows for x in entries.values()))
+            found = index.keys_of(self.run, part, key, numbers.values())
             entries |= {file: replace(entries[file], keys=found[number]) for file, number in numbers.items()}
             self._remember()
         known = {file: keys for file in self._schemas if (keys := entries[file].keys)}

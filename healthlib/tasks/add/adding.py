@@ -11,12 +11,14 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from healthlib import phrases
+from healthlib.checks.evaluation import evaluate
 from healthlib.config import EVERY, Config, Table, config_path, fold, parse
 from healthlib.config.dbt.manifest import is_manifest
 from healthlib.config.defaults import EMPTY
 from healthlib.config.editing import Edit, propose, set_keys
 from healthlib.config.reading import read_text
 from healthlib.errors import ConfigError, HealthlibError, SourceDownError, SourceError, nearest
+from healthlib.incidents import starting
 from healthlib.incidents.records import AlertState
 from healthlib.model.days import DAY, Period
 from healthlib.model.tables import KeptShape, TableState
@@ -166,20 +168,20 @@ def _add_project(
 def _first_look(monitor: Monitor, results: list[measuring.Profiled], reasons: Mapping[str, list[str]]) -> list[Added]:
     if not (names := [each.table for each in results]):
         return []
-    replays = judging.replay(monitor, names)
     watched = {each.table for each in monitor.history.read([AlertState], names).of(AlertState)}
-    monitor.history.write(_start_watching(monitor, each) for each in replays if each.table not in watched)
+    replays, starts = [], []
+    for inputs in judging.gather(monitor, judging.window(monitor, monitor.config.select(names))):
+        if inputs.table.name in watched:
+            replays.append(judging.replay_of(evaluate(inputs)))
+            continue
+        start = starting.with_a_person(inputs, monitor.now())
+        replays.append(replace(judging.replay_of(start.evaluation), settled=start.listed))
+        starts.append(start.alert_state)
+    monitor.history.write(starts)
     return [
         Added(monitor.config.table(each.table), reasons.get(each.table, []), each, replay, summary)
         for each, replay, summary in zip(results, replays, status.refresh(monitor, names), strict=True)
     ]
-
-
-def _start_watching(monitor: Monitor, replay: judging.Replay) -> AlertState:
-    """Harm from now on, or that is open now, never settles, even if the first scheduled run is weeks away."""
-    due = monitor.config.table(replay.table).last_due_day(monitor.now())
-    since = min([due, *(each.since or due for each in replay.findings if each.day == due)])
-    return AlertState(replay.table, due, tuple(replay.alert_days), since=since, judged_at=monitor.now())
 
 
 def _name_tables(draft: _Draft, choices: Choices, budget: Budget) -> tuple[dict[str, Keys], list[str]]:

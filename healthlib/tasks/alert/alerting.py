@@ -8,12 +8,17 @@ from pathlib import Path
 from healthlib.config import Config
 from healthlib.config.settings import SlackSettings
 from healthlib.errors import DeliveryError, HealthlibError
+from healthlib.history import History
 from healthlib.history.findings import findings_to_store
+from healthlib.history.overlay import Overlay
+from healthlib.incidents.starting import HELD
+from healthlib.model.tables import Spend
 from healthlib.notify import channels, outbox, web
 from healthlib.notify.messages import MAX_LINES, Channel, Message
 from healthlib.notify.paging import page_key
 from healthlib.notify.records import Run
 from healthlib.notify.routing import Outgoing, is_set_up
+from healthlib.notify.wording import names as names_of
 from healthlib.tasks.alert.incidents import Judged, judge_tables
 from healthlib.tasks.context import Monitor
 from healthlib.tasks.measure import measuring
@@ -40,8 +45,10 @@ def alert(
     dry_run: bool = False,
     progress: measuring.Progress | None = None,
 ) -> AlertReport:
-    """With `dry_run`, days are measured and stored, but no incident changes and nothing is sent."""
-    history, config = monitor.history, monitor.config
+    """With `dry_run`, nothing is sent, and nothing is stored but the bytes that were billed."""
+    if dry_run:
+        monitor = replace(monitor, history=History(Overlay(monitor.history.store, keeps={Spend.KIND})))
+    history, config, is_by_the_clock = monitor.history, monitor.config, monitor.fixed_time is None
     tables = [table.name for table in config.select(names)]
     with nullcontext() if dry_run else history.exclusive():
         now = monitor.now()
@@ -51,20 +58,33 @@ def alert(
         judged = judge_tables(monitor, names, budget)
         plan = outbox.plan(history, config, now, judged.events, judged.notifying, judged.open_incidents)
         report = AlertReport(judged, profiled, plan.messages)
+        if judged.looked_back and is_by_the_clock:
+            report.problems.append(
+                f"The clock says {now:%Y-%m-%d %H:%M} UTC, which is before the last run on "
+                f"{names_of(judged.looked_back)}. No incident can change until it is right."
+            )
         if dry_run:
-            history.write(judged.summaries)
             return report
         # One write: an incident is never marked as told without its event being stored.
         history.write([*judged.records, *findings_to_store(history, judged.findings), *plan.put], plan.delete)
         if is_set_up(config):
             report.sending = outbox.send(plan.messages, history, now)
             unsent = report.sending.unsent
-            report.problems += _undelivered(report.sending, tables, config) or _heartbeat(config.settings.slack)
+            report.problems += _undelivered(report.sending, tables, config)
+            if not report.problems:
+                report.problems += _heartbeat(config.settings.slack)
         else:
             report.messages = [each for each in plan.messages if not each.about[0].printed]
             unsent = [replace(each, printed=True, error=None) for one in report.messages for each in one.about]
         history.write([*unsent, Run(now, report.exit_code)])
     return report
+
+
+def no_history(tables: Sequence[str], place: str) -> str:
+    return (
+        f"There is no history of earlier runs for {names_of(tables)} at {place}. Harm that began over {HELD.days} days "
+        "ago is taken as normal. If the job has run before, restore its history, and keep it between runs."
+    )
 
 
 def _undelivered(sending: outbox.Sending, tables: Sequence[str], config: Config) -> list[str]:

@@ -10,10 +10,11 @@ from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.panel import Panel
 from healthlib.checks.ranking import topic
 from healthlib.config import Table
-from healthlib.errors import HealthlibError
+from healthlib.errors import HealthlibError, crash_message
 from healthlib.history import Records
 from healthlib.incidents.lineage import Lineage
 from healthlib.incidents.records import AlertState, Ending, MessageKind, Mute, StoredWhy
+from healthlib.incidents.starting import first_evaluation
 from healthlib.incidents.transitions import Event, Step, advance, changed_days, close, days_to_judge, with_alert_state
 from healthlib.model.days import DayRange
 from healthlib.model.records import Record
@@ -22,8 +23,8 @@ from healthlib.model.verdicts import Status, Verdict
 from healthlib.notify.routing import MAX_SEPARATE
 from healthlib.sources.base import Budget
 from healthlib.tasks.context import Monitor
-from healthlib.tasks.judging import alert_state_of, loaders
-from healthlib.tasks.measure.jobs import AFRESH, afresh, crash_message
+from healthlib.tasks.judging import loaders
+from healthlib.tasks.measure.jobs import AFRESH, afresh
 from healthlib.tasks.measure.schedule import BACKTEST_DAYS, RECENT_DAYS
 from healthlib.tasks.status import Health, Summary, settings_of, strip_days, summarise
 from healthlib.tasks.why import why
@@ -40,6 +41,8 @@ class Judged:
     events: list[Event] = field(default_factory=list)  # what people are to be told
     incident_records: list[Record] = field(default_factory=list)
     open_incidents: set[str] = field(default_factory=set)
+    first_runs: list[str] = field(default_factory=list)  # the tables of which the history holds no earlier run
+    looked_back: list[str] = field(default_factory=list)  # and those that a run at a later time has judged
 
     @property
     def records(self) -> list[Record]:
@@ -52,6 +55,7 @@ def judge_tables(monitor: Monitor, names: Sequence[str] | None = None, budget: B
     known = monitor.history.read([AlertState, Summary, Mute, TableState])
     alert_states = {each.table: each for each in known.of(AlertState)}
     plans = {table.name: _plan(monitor, table, known) for table in config.upstream_first(names)}
+    report.first_runs = [name for name in plans if name not in alert_states]
     lineage = Lineage(config.tables, alert_states)
     for name, load in loaders(monitor, {name: days for name, (days, _) in plans.items()}):
         report.summaries.append(_judge(monitor, config.table(name), load, known, lineage, *plans[name]))
@@ -61,6 +65,8 @@ def judge_tables(monitor: Monitor, names: Sequence[str] | None = None, budget: B
         if name not in plans and step.alert_state == alert_states[name]:
             continue
         alert_states[name] = step.alert_state
+        if name in plans and step.alert_state.judged_at != monitor.now():
+            report.looked_back.append(name)
         report.events += [step.event] if step.event else []
         report.incident_records += [step.alert_state, *([step.closed] if step.closed else [])]
         report.findings += [each for each in step.findings if each.status is Status.ALERT]
@@ -75,7 +81,7 @@ def judge_tables(monitor: Monitor, names: Sequence[str] | None = None, budget: B
 def _plan(monitor: Monitor, table: Table, known: Records) -> tuple[DayRange, Summary | None]:
     """The days to judge, and the summary that has the verdicts of earlier ones."""
     now, table, state = monitor.now(), known.bound(table), known.state(table)
-    summary, alert_state = known.one(Summary, table.name), alert_state_of(known, table, now)
+    summary, alert_state = known.one(Summary, table.name), known.one(AlertState, table.name)
     at_least = CARRY_DAYS + 1
     if not (
         summary and alert_state and summary.settings == settings_of(table) and summary.judged_day >= alert_state.through
@@ -99,7 +105,7 @@ def _judge(
     days: DayRange,
     earlier: Summary | None,
 ) -> Summary:
-    now, alert_state = monitor.now(), lineage.released(alert_state_of(known, table, monitor.now()))
+    now, alert_state = monitor.now(), lineage.released(known.one(AlertState, table.name))
 
     def conclude(evaluation: Evaluation) -> Summary:
         remind_after = monitor.config.settings.slack.remind_after
@@ -109,7 +115,7 @@ def _judge(
         return summary
 
     try:
-        return conclude(evaluate(load()))
+        return conclude(evaluate(load()) if alert_state else first_evaluation(load()))
     except Exception as error:  # it costs only this table, of which nothing is known now
         message = str(error) if isinstance(error, HealthlibError) else crash_message(error)
     state = TableState(table.name, table.definition, table.address, table.role, now, error=message)

@@ -13,6 +13,7 @@ from healthlib.checks.rules.queries import with_private
 from healthlib.config import match_name
 from healthlib.errors import ConfigError, HistoryError
 from healthlib.incidents.records import AlertState
+from healthlib.incidents.starting import first_watched
 from healthlib.model.days import DAY, DayRange, listed, local_day, runs
 from healthlib.model.profiles import DayProfile
 from healthlib.model.tables import Inventory, TableState
@@ -32,7 +33,6 @@ from healthlib.tasks.measure.schedule import BACKTEST_DAYS, MAX_DAYS, RECENT_DAY
 
 AHEAD = 32 * DAY  # some tables have rows of days to come
 STRAY_SHARE = 0.01
-HELD = 30 * DAY  # harm that began this recently has not become normal, though no run has seen it
 
 
 def check(
@@ -156,7 +156,7 @@ class _Run:
         """Where no run has said which days are bad, the weeks before the batch are judged too, as a first run would."""
         if alert_state:
             return next(gather(self.monitor, {self.table.name: days}))
-        since = self.table.step.start(days.last - HELD)
+        since = first_watched(self.table, days.last)
         inputs = next(gather(self.monitor, {self.table.name: replace(days, first=min(days.first, since))}))
         return replace(inputs, watched_since=since)
 

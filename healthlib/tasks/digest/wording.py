@@ -16,6 +16,7 @@ _ENDINGS = {
     Ending.RECOVERED: "recovered",
     Ending.UNREPAIRED: "its bad days were repaired or labelled",
     Ending.SETTLED: "settled at a new normal",
+    Ending.MISTIMED: "was judged by a wrong clock",
     Ending.WITHDRAWN: "was not broken",
     Ending.LABELLED: "accepted with a label",
     Ending.UNWATCHED: "no longer checked for this",

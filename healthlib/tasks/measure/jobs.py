@@ -1,7 +1,5 @@
 """What a run is to measure of each table, given what the history holds."""
 
-import logging
-import traceback
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import date, datetime
@@ -130,8 +128,6 @@ def _jobs(
         state = states[table.name]
         if not state or state.definition != table.definition:
             state = _new_state(table, state, now)
-        elif schedule.is_ahead_of_the_clock(state.profiled_at, now):  # it has stored days before they had any rows
-            state = replace(afresh(state), last_day=None)
         inventories = known.of(Inventory, table.name, table.definition) if state.scope != AFRESH else []
         days, there = asked[table.name], stored[table.name]
         jobs.append(
@@ -159,9 +155,3 @@ def _new_state(table: Table, earlier: TableState | None, now: datetime) -> Table
     state = TableState(table.name, table.definition, table.address, table.role, now)
     kept = "full_name", "meaning", "location", "origin", "path", "definitions", "resumed_after", "damage"
     return replace(state, **{name: getattr(earlier, name) for name in kept}) if earlier else state
-
-
-def crash_message(error: Exception) -> str:
-    """For a fault of healthlib's own. Its text could hold a cell's value or a password."""
-    logging.getLogger(__name__).debug("Failed at %s", traceback.extract_tb(error.__traceback__)[-1])
-    return f"healthlib failed on this table with {type(error).__name__}. Please report it."

@@ -8,7 +8,7 @@ from datetime import date
 from functools import partial
 
 from healthlib.checks.rules.freshness import FRESHNESS
-from healthlib.errors import HealthlibError, HistoryError, SourceDownError
+from healthlib.errors import HealthlibError, HistoryError, SourceDownError, crash_message
 from healthlib.model.days import DayRange, local_day
 from healthlib.model.profiles import Reading
 from healthlib.model.records import Record
@@ -17,8 +17,9 @@ from healthlib.sources import connect
 from healthlib.sources.base import Budget
 from healthlib.tasks.context import Monitor
 from healthlib.tasks.measure import remeasuring
+from healthlib.tasks.measure.clock import rewind
 from healthlib.tasks.measure.identity import follow_renames
-from healthlib.tasks.measure.jobs import Down, Job, batches, crash_message
+from healthlib.tasks.measure.jobs import Down, Job, batches
 from healthlib.tasks.measure.readings import take_readings
 from healthlib.tasks.measure.shaping import settle_shapes
 from healthlib.tasks.measure.sharing import Grant, share_out
@@ -46,7 +47,8 @@ class Profiled:
     @property
     def errors(self) -> list[str]:
         columns = [f"{name} could not be measured: {error}" for name, error in self.column_errors.items()]
-        return list(dict.fromkeys([*filter(None, [self.state.error]), *columns, *self.reading_errors]))
+        failures = [*filter(None, [self.state.error]), *self.state.failures.values()]
+        return list(dict.fromkeys([*failures, *columns, *self.reading_errors]))
 
 
 def profile(
@@ -62,6 +64,7 @@ def profile(
     monitor, down = replace(monitor, fixed_time=monitor.now()), Down()  # what is priced is what is measured
     tables = settle_shapes(monitor, tables, allowance, down)
     follow_renames(monitor, tables)
+    rewind(monitor, tables)
     results: dict[str, Profiled] = {}
     unsaved: list[Record] = []
     saved_at = time.monotonic()
@@ -97,9 +100,10 @@ def _run(
     progress: Progress | None,
 ) -> tuple[Profiled, list[Record]]:
     table = job.table
-    job = replace(job, state=replace(job.state, role=table.role, profiled_at=job.now, error=None))
+    job = replace(job, state=replace(job.state, role=table.role, profiled_at=job.now, error=None, failures={}))
     found, error = Measured(job.state), None
     readings: list[Reading] = []
+    failures: dict[str, str] = {}
     source, held = None, grant.bytes if grant else 0
     try:
         if table.source in down:  # waiting for it again, table after table, could take hours
@@ -117,9 +121,11 @@ def _run(
                 raise
             except HealthlibError as failure:  # freshness still has its say on a table that is gone
                 error = str(failure)
+            except Exception as failure:
+                error = crash_message(failure)
             doubtful = found.changed | (set() if source.metered else remeasuring.bad_days(job))
             trusted = [each for each in job.readings if each.check.startswith(FRESHNESS) or each.day not in doubtful]
-            readings = take_readings(source, trusted, job.asked, job.now, [*job.earlier, *found.profiles])
+            readings, failures = take_readings(source, trusted, job.asked, job.now, [*job.earlier, *found.profiles])
     except HistoryError:
         raise
     except HealthlibError as failure:
@@ -128,7 +134,8 @@ def _run(
         error = str(failure)
     except Exception as failure:
         error = crash_message(failure)
-    state, profiles = replace(found.state, error=error or found.state.error), found.profiles
+    state = replace(found.state, error=error or found.state.error, failures=found.state.failures | failures)
+    profiles = found.profiles
     budget.refund(held)
     billed, others = (source.bytes_billed if source else 0) + (grant.billed if grant else 0), found.others
     if error and billed and source and source.remembered and not others:  # what was paid for is not paid for again

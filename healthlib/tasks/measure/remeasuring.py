@@ -34,7 +34,8 @@ def bad_days(job: Job) -> set[date]:
         alert_state.through - job.table.step * SUSPECT_DAYS,
         alert_state.incident.day if alert_state.incident else date.max,
     )
-    return {day for day in alert_state.bad_days if day >= max(first, alert_state.watched_since)}
+    recent = {day for day in alert_state.bad_days if day >= max(first, alert_state.watched_since)}
+    return recent | set(alert_state.bad_days).intersection(alert_state.rewritten)
 
 
 def days_to_recheck(
@@ -78,8 +79,10 @@ def carried_over(job: Job, new: DayProfile, old: DayProfile | None) -> DayProfil
     return replace(kept, metrics=keys | new.metrics)
 
 
-def differs(old: DayProfile, new: DayProfile) -> bool:
-    """Sums of floats differ in their last digits from one run to the next."""
+def differs(old: DayProfile, new: DayProfile, checksum_differs: bool) -> bool:
+    """Sums of floats differ in their last digits from one run to the next. Values may move and leave totals alike."""
+    if checksum_differs and (old.details, old.hours) != (new.details, new.hours):
+        return True
     was = {column.name: column for column in old.columns}
     return old.row_count != new.row_count or any(
         each.name in was and column_differs(was[each.name], each) for each in new.columns

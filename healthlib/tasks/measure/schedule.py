@@ -2,14 +2,14 @@
 
 from collections.abc import Collection
 from dataclasses import replace
-from datetime import UTC, date, datetime
+from datetime import date, datetime
 from itertools import pairwise
 
 from healthlib.checks.auto.bands import LEARNING_PERIODS
 from healthlib.checks.inputs import warm_up
 from healthlib.config import Table
 from healthlib.errors import ConfigError, LimitError
-from healthlib.model.days import DAY, DayRange, Period, runs
+from healthlib.model.days import DayRange, Period, runs
 from healthlib.model.tables import TableState
 
 BACKTEST_DAYS = 90
@@ -86,12 +86,6 @@ def beyond_learning(table: Table, now: datetime, state: TableState, days: Collec
     first = min(learning_days(table, now).first, recent_days(table, now, state).first)
     first = min(first, state.last_day or first)
     return sorted((day for day in days if day < first and not any(day in each for each in state.backlog)), reverse=True)
-
-
-def is_ahead_of_the_clock(then: datetime, now: datetime) -> bool:
-    """Whether a record was made by a trial with a later --now, which must not mislead the real runs."""
-    clock = datetime.now(UTC)
-    return now <= clock < then - DAY
 
 
 def as_ranges(days: Collection[date], period: Period) -> list[DayRange]:

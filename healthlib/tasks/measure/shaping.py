@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any
 
 from healthlib.config import Table
-from healthlib.errors import ConfigError, HealthlibError, SourceDownError
+from healthlib.errors import ConfigError, HealthlibError, SourceDownError, crash_message
 from healthlib.model.tables import KeptShape
 from healthlib.profiling.targets import narrow
 from healthlib.sources import connect
@@ -16,7 +16,7 @@ from healthlib.sources.base import Budget
 from healthlib.tasks.add import shapes
 from healthlib.tasks.add.survey import Survey
 from healthlib.tasks.context import Monitor
-from healthlib.tasks.measure.jobs import Down, crash_message
+from healthlib.tasks.measure.jobs import Down
 
 _CHOOSE = "Set time_column in its meta.healthlib or its [tables] section"
 

@@ -9,12 +9,12 @@ from typing import Any
 
 from healthlib import phrases
 from healthlib.config import Table
-from healthlib.errors import HealthlibError, HistoryError, LimitError, SourceDownError
+from healthlib.errors import HealthlibError, HistoryError, LimitError, SourceDownError, crash_message
 from healthlib.sources import connect
 from healthlib.sources.base import Budget, Source
 from healthlib.tasks.context import Monitor
 from healthlib.tasks.measure import quoting, schedule
-from healthlib.tasks.measure.jobs import Down, Job, batches, crash_message
+from healthlib.tasks.measure.jobs import Down, Job, batches
 from healthlib.tasks.measure.readings import take_readings
 from healthlib.tasks.measure.table_run import begin
 

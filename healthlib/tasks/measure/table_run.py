@@ -10,6 +10,7 @@ from healthlib.checks.auto import ageing
 from healthlib.checks.whole_table import inventory as whole
 from healthlib.checks.whole_table import retention
 from healthlib.checks.whole_table.rewrites import rewrites
+from healthlib.checks.whole_table.stamps import load_stamps
 from healthlib.errors import (
     HealthlibError,
     LimitError,
@@ -18,6 +19,7 @@ from healthlib.errors import (
     SourceError,
     TooLargeError,
     UnreadableRowsError,
+    contained,
 )
 from healthlib.model.days import DAY, DayRange, listed, runs
 from healthlib.model.profiles import DayProfile
@@ -48,10 +50,12 @@ def begin(job: Job, source: Source) -> "TableRun":
     """Look at the table as a whole, which shows the days that need reading."""
     source.remembered, source.now = job.inventory.remembered if job.inventory else {}, job.now
     profiler = Profiler(source)
-    counts = TableCounts()
+    counts, failures = TableCounts(), dict[str, str]()
     if job.table.time_column:
-        counts = count_table(source, profiler.relation, job.now, job.inventory.resume_at if job.inventory else None)
-        counts = by_period(counts, job.table.step)
+        relation, resume_at = profiler.relation, job.inventory.resume_at if job.inventory else None
+        with contained(failures, "table"):
+            relation = replace(relation, stamps=load_stamps(job.table, job.earlier))
+            counts = by_period(count_table(source, relation, job.now, resume_at), job.table.step)
     state = job.state if source.planning else identified(job, job.state, profiler, counts)
     if job.table.until and job.inventory and job.inventory.latest == job.table.last_period:
         state = replace(state, resumed_after=job.table.until) if whole.has_resumed(job.inventory, counts) else state
@@ -60,7 +64,7 @@ def begin(job: Job, source: Source) -> "TableRun":
         source.table = profiler.table = job.table
     else:
         job = replace(job, state=state)
-    return TableRun(job, profiler, counts)
+    return TableRun(job, profiler, counts, failures)
 
 
 def _lost_its_repeats(old: DayProfile, new: DayProfile) -> bool:
@@ -70,7 +74,7 @@ def _lost_its_repeats(old: DayProfile, new: DayProfile) -> bool:
 
 
 class TableRun:
-    def __init__(self, job: Job, profiler: Profiler, counts: TableCounts) -> None:
+    def __init__(self, job: Job, profiler: Profiler, counts: TableCounts, failures: dict[str, str]) -> None:
         self.job, self.table, self.profiler, self.counts, self.source = (
             job,
             job.table,
@@ -78,6 +82,7 @@ class TableRun:
             counts,
             profiler.source,
         )
+        self.failures = failures  # of healthlib's own, by check
         self.quote = Quote(profiler, job.wanted)
         self.latest, self.due = job.table.last_whole_day(job.now), job.table.last_due_day(job.now)
         self.before = whole.accept(job.last_inventory, job.accepted.intersection(job.state.damage))
@@ -114,27 +119,45 @@ class TableRun:
         if self.is_idle:
             return Measured(state)
         read = self._profiles([day for day in self.unread if granted is None or day in granted], progress)
-        profiles = self._with_reused_keys(sorted([*self.spared.values(), *read], key=lambda each: each.day), read)
+        profiles = sorted([*self.spared.values(), *read], key=lambda each: each.day)
+        with contained(self.failures, "key"):
+            profiles = self._with_reused_keys(profiles, read)
         done = {each.day for each in profiles}
         left = {day for day in job.wanted if day >= (reach or date.min)}.union(self.backlog) - done
         if self.undated is None:
             self.undated = state.undated_rows
         old = {day: self._as_last_seen(each) for day, each in self._stored([each.day for each in profiles]).items()}
         new = {each.day: each for each in profiles if each.row_count or not old.get(each.day, each).row_count}
-        altered = {day for day, each in new.items() if day in old and remeasuring.differs(old[day], each)}
-        learnt = habits.learn_ageing(job, old, new, altered)
+        altered = {day for day in new.keys() & old.keys() if remeasuring.differs(old[day], new[day], day in changed)}
+        learnt = state.ageing
+        with contained(self.failures, "auto"):
+            learnt = habits.learn_ageing(job, old, new, altered)
         learnt = None if left and not state.ageing else learnt  # a first guess needs all the days
         self.settling = learnt.ages if learnt else {}
-        inventory = self._inventory(profiles, old, changed)
+        inventory = self.before
+        with contained(self.failures, "table"):
+            inventory = self._inventory(profiles, old, changed)
         filled = [each.day for each in profiles if each.row_count]
         first_day = min([*filled, *filter(None, [state.first_day])], default=None)
         kept, blank = self._worth_storing(profiles, old, inventory, first_day)
         new = {each.day: remeasuring.carried_over(job, each, old.get(each.day)) for each in kept}
         altered &= new.keys()
-        kept = list(habits.with_looks(job, old, new, altered).values())
-        kept, inventory = self._compared(kept, old, altered, inventory)
+        with contained(self.failures, "auto"):
+            new = habits.with_looks(job, old, new, altered)
+        kept = list(new.values())
+        with contained(self.failures, "table"):
+            kept, inventory = self._compared(kept, old, altered, inventory)
+        if "table" in self.failures:  # past days stay as they were, so that a later run can still compare them
+            settled = {day for day in altered if day < self.due and old[day].row_count}
+            kept, altered, inventory = (
+                [each for each in kept if each.day not in settled],
+                altered - settled,
+                self.before,
+            )
         dropped = sum(not each.row_count and bool(old.get(each.day, each).row_count) for each in profiles)
-        notes = [f"{phrases.plural(dropped, 'stored day')} that the source no longer has were kept."] * bool(dropped)
+        notes = []
+        if dropped:
+            notes.append(f"{phrases.plural(dropped, 'stored day')} that the source no longer has were kept.")
         if after := self.table.resumed_after:
             notes.append(f"Rows have arrived after {after}, so it is watched again. Remove until from its settings.")
         notes += self._about_unread(left, reach)
@@ -162,8 +185,10 @@ class TableRun:
             changed=recent | dict.fromkeys(altered | (self.backlog & done), job.now),
             ageing=learnt,
         )
-        state = habits.learn_timing(job, state, self.profiler, old | {each.day: each for each in kept}, self.is_still)
-        return Measured(state, kept, others, altered)
+        with contained(self.failures, "auto"):
+            days = old | {each.day: each for each in kept}
+            state = habits.learn_timing(job, state, self.profiler, days, self.is_still)
+        return Measured(replace(state, failures=self.failures), kept, others, altered)
 
     def _spared(self) -> dict[date, DayProfile]:
         """The wanted days that are not read, as they have not changed, or have been paid for today."""

@@ -12,7 +12,7 @@ from healthlib import phrases
 from healthlib.checks.evaluation import Evaluation, evaluate
 from healthlib.checks.ranking import distinct
 from healthlib.config import Config, Table
-from healthlib.errors import ConfigError, HistoryError
+from healthlib.errors import ConfigError, HistoryError, crash_message
 from healthlib.incidents.records import AlertState, Incident
 from healthlib.markup import Html, tag
 from healthlib.model.catalogue import METRICS
@@ -23,7 +23,6 @@ from healthlib.model.verdicts import Status
 from healthlib.tasks import judging, status
 from healthlib.tasks.add.choices import Choices
 from healthlib.tasks.context import Monitor
-from healthlib.tasks.measure.jobs import crash_message
 from healthlib.tasks.measure.measuring import Progress
 from healthlib.tasks.measure.wording import remarks
 from healthlib.tasks.report import drawing, sections

@@ -33,6 +33,7 @@ _ENDINGS = {
     Ending.SETTLED: ("warning", "↦ Settled at a new normal"),
     Ending.LABELLED: ("ok", "✓ Accepted by a label"),
     Ending.UNREPAIRED: ("ok", "✓ Over"),
+    Ending.MISTIMED: ("ok", "Withdrawn: wrong clock"),
     Ending.WITHDRAWN: ("ok", "Withdrawn: young data"),
     Ending.UNWATCHED: ("unchecked", "No longer watched"),
 }
@@ -170,7 +171,8 @@ def _actions(visit: Visit, view: IncidentView) -> None:
         wants_rows = any(may_have_rows(table, x) for x in found) and visit.button("Show the rows", f"rows {key}")
         if view.is_open and (acceptable := [each for each in found if can_accept(table, each)]):
             _accept(visit, view, acceptable, key)
-        if found and (view.is_open or view.still_bad):
+        # Lost or rewritten days are not those of the incident, so a label on these would not accept them.
+        if any(each.check != "table" for each in found) and (view.is_open or view.still_bad):
             with st.popover("Mark as expected", icon=":material/check:", key=frame.fresh_key(f"expecting {key}")):
                 once = "Unusual but fine, such as a sale. Later days are still compared with the days before it."
                 text.caption(f"From {view.period.title(view.days.first)}. {view.period.reword(once)}")

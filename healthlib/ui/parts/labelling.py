@@ -42,6 +42,13 @@ def controls(visit: Visit, inputs: CheckInputs, day: date) -> None:
         with st.container(horizontal=True):
             popover(visit, table, DayRange(day, day, period), labels, key)
             removal(visit, labels, key)
+            if labels and len(stretch := triage.stretch_of(labels[0], inputs.labels, period)) > 1:
+                _remove(
+                    visit,
+                    stretch,
+                    key,
+                    f"Remove all {len(stretch)}, {DayRange(stretch[0].day, stretch[-1].day, period)}",
+                )
 
 
 def popover(visit: Visit, table: str, days: DayRange, labels: Sequence[Label], key: str) -> None:
@@ -66,12 +73,19 @@ def form(visit: Visit, table: str, days: DayRange, kind: LabelKind, key: str, ac
         # A date picker answers a day that it refuses with the one that it held before.
         last = st.text_input("Through", str(days.last), placeholder="YYYY-MM-DD", key=f"through {fresh} {days}")
     note = st.text_input("Note", note, triage.MAX_NOTE, key=f"note {fresh}")
+    asked = f"asked {fresh}"  # the last day, if it was found to be far ahead
+    confirmed = st.session_state.get(asked) == last
     if not visit.button(action, f"label {fresh}", primary=True):
         return
     try:
         if parse_day(last) < days.first:
             raise ConfigError(f"{last} is before {days.first}. Give the last {days.period.name} to label.")
-        change = triage.relabel(visit.monitor, table, DayRange(days.first, parse_day(last)), kind, note, visit.user)
+        span = DayRange(days.first, parse_day(last))
+        change = triage.relabel(visit.monitor, table, span, kind, note, visit.user, confirmed)
+    except triage.UnconfirmedError as error:
+        st.session_state[asked] = last
+        text.notice(f"Nothing was saved. {error} If it is right, press the button again.", "warning")
+        return
     except (ConfigError, LimitError) as error:
         text.notice(f"Nothing was saved. {error}", "error")
         return
@@ -81,10 +95,8 @@ def form(visit: Visit, table: str, days: DayRange, kind: LabelKind, key: str, ac
 
 def removal(visit: Visit, labels: Sequence[Label], key: str) -> None:
     """Buttons that remove the labels that are shown, and that undo the last change if it was made at this place."""
-    # A press on a button that was drawn for other labels is no press on this one.
-    if labels and visit.button("Remove label" + "s" * (len(labels) > 1), f"unlabel {key} {fingerprint(repr(labels))}"):
-        st.session_state[_UNDO] = key, triage.remove_labels(visit.monitor, labels)
-        frame.redraw("Removed.")
+    if labels:
+        _remove(visit, labels, key, "Remove labels" if len(labels) > 1 else "Remove label")
     change: Relabelling | None
     place, change = st.session_state.get(_UNDO, (None, None))
     if change and place == key:
@@ -96,3 +108,10 @@ def removal(visit: Visit, labels: Sequence[Label], key: str) -> None:
                 frame.redraw("Undone.")
             except ConfigError as error:
                 text.notice(str(error), "warning")
+
+
+def _remove(visit: Visit, labels: Sequence[Label], key: str, action: str) -> None:
+    # A press on a button that was drawn for other labels is no press on this one.
+    if visit.button(action, f"unlabel {key} {fingerprint(repr(labels))}"):
+        st.session_state[_UNDO] = key, triage.remove_labels(visit.monitor, labels)
+        frame.redraw("Removed.")
