@@ -138,7 +138,7 @@ def test_a_crash_in_judging_costs_only_that_table_and_closes_nothing(shop, monke
 
 def test_a_table_that_leaves_the_config_gets_one_closing(shop):
     shop.morning(40, nulls=FOREVER)
-    shop.project.save(rows_of(0, 41), "other")
+    shop.project.save(rows_of(0, 41, seed=1), "other")
     shop.configure(file="other.parquet", name="other")
     assert [shop.project.alert(41).code for _ in range(2)] == [0, 0]
     assert shop.titles == ["is unwell", "is no longer checked for this"]

@@ -162,6 +162,7 @@ def test_a_server_that_stops_answering_is_down(engine, project):
             source.run_untrusted("SELECT 1", timedelta(seconds=1), 1)
 
 
+@pytest.mark.full
 def test_no_server_is_one_error_in_seconds(project, monkeypatch):
     monkeypatch.setitem(client.RETRIES, "max_retries", 1)
     watch(project, f'spark = "sc://127.0.0.1:{free_port()}/;token=hunter2"')
@@ -169,6 +170,7 @@ def test_no_server_is_one_error_in_seconds(project, monkeypatch):
     assert (outcome.code, "does not answer" in outcome.text, "hunter2" in outcome.text) == (2, True, False)
 
 
+@pytest.mark.full
 def test_a_token_is_sent_and_never_shown(project):
     """On a mock that refuses every call, and repeats what it was sent."""
     sent = []
