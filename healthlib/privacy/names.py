@@ -34,10 +34,9 @@ _SECRET = _terms(lists.SECRET_STEMS, lists.SECRET_WORDS)
 _CONTACT = _terms(lists.CONTACT_STEMS, lists.CONTACT_WORDS)
 _PAY = _terms(lists.PAY_STEMS, lists.PAY_WORDS, lists.PAY_ENDINGS)
 _SENSITIVE = _terms(f"(?:{lists.SENSITIVE_STEMS})\\w*", lists.SENSITIVE_WORDS)
-_ALONE = rf"(?:(?:{WHOSE}) ?)*(?:{lists.SENSITIVE_ALONE})s?(?: ?(?:code|status|affiliation|membership))?"
 _TEXT = _terms(lists.TEXT_STEMS, lists.TEXT_WORDS)
 _FOREIGN_NAME = _terms(lists.NAME_STEMS, lists.NAME_WORDS)
-_PERSON = rf"(?:\b(?:{lists.PEOPLE})s?|ed by|assigned to)$"
+_PERSON = rf"^(?!(?:{lists.KIND_OF}) (?:de )?\w+$).*(?:\b(?:{lists.PEOPLE})s?|ed by|assigned to)$"
 _NAME = r"(\w*?) ?name[sn]?\b"
 _SUMMARY = rf"(?:{lists.SUMMARIES}) |(?:n|num|total) (?:of )?\w+s$"
 _OTHER_ID = "(?:card|contact|cell|token|pin) id$"
@@ -65,7 +64,8 @@ def sounds_personal(name: str, kind: str) -> bool:
         return False
     if kind in TIMES:  # password_changed_at is no password
         return bool(_compiled(_BIRTH).search(words))
-    if _says(_BIRTH, words) or _says(_SECRET, words) or _compiled(_ALONE).fullmatch(words):
+    alone = lists.NUMBERS_ALONE if kind in NUMBERS else lists.SENSITIVE_ALONE
+    if _says(_BIRTH, words) or _says(_SECRET, words) or _stands_alone(alone, words):
         return True
     if kind in NUMBERS:
         is_contact = _ends_with(_CONTACT, words, FILLER) and not _compiled(_OTHER_ID).search(words)
@@ -104,6 +104,11 @@ def _says(terms: str, words: str, unless: str = lists.ABOUT) -> bool:
 def _ends_with(terms: str, words: str, filler: str) -> bool:
     """In a number's name, any other word makes it a figure about them: phone_sales, income_tax, cancer_deaths."""
     return any(_compiled(f"(?: ?(?:{filler}))*").fullmatch(rest) for rest in _after(terms, words))
+
+
+def _stands_alone(terms: str, words: str) -> bool:
+    pattern = f"(?:(?:{WHOSE}) ?)*(?:{terms})s?(?: ?(?:code|status|affiliation|membership))?"
+    return bool(_compiled(pattern).fullmatch(words))
 
 
 def _names_a_person(words: str) -> bool:

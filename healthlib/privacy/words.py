@@ -60,7 +60,7 @@ PAY_STEMS = (
     "pay (?:rate|check|cheque|slip|grade|band)|(?:hourly|weekly|annual|monthly) earnings|(?<!se)(?<!sto)wage(?![nr])|"
     "remunera(?:tion|ción|ção|zione)|l(?:o|oe)hn|einkommen|verg(?:u|ue)tung|inkomen|"
     "(?:bruto|netto|uur|maand|jaar) loon|retribuzione|reddito|wynagrodzeni|pensja|zarobk|зарплат|заработн\\w+ плат|"
-    "оклад|給与|給料|年収|月収|月給|時給|賃金|賞与|工资|工資|薪资|薪資|薪水|薪酬|月薪|年薪|급여|연봉|월급|임금|시급|"
+    "(?<!д)оклад|給与|給料|年収|月収|月給|時給|賃金|賞与|工资|工資|薪资|薪資|薪水|薪酬|月薪|年薪|급여|연봉|월급|임금|시급|"
     "راتب|رواتب|वेतन|तनख्वाह|tiền lương"
 )
 PAY_WORDS = (
@@ -74,7 +74,8 @@ PAY_UNITS = (
 )
 OF_A_BUSINESS = (
     "(?<!household )(?<!personal )(?<!monthly )(?<!employee )(?<!customer )"
-    "(?:net|operating|interest|other|comprehensive|rental|fee|fixed|investment|national|pre ?tax) ?income"
+    "(?:net|operating|interest|other|comprehensive|rental|fee|fixed|investment|national|pre ?tax|sales|\\bad) ?income|"
+    "(?:sign ?up|deposit|welcome|referral|promo|loyalty) ?bonus"
 )
 
 # Health, belief and the like. Their kind and their status are as telling as they are themselves.
@@ -89,9 +90,10 @@ SENSITIVE_STEMS = (
     "(?:vaccination|smoking|immigration|marital|veteran) status|treatment plan|religi|konfession|godsdienst|wyznani|"
     "ethnic|ethnie|etnic|sexual|sexuel|sessual|seksual|cinsel|gender identity|"
     "(?:political|party) (?:party|view|affiliation|opinion|belief|leaning|orientation|preference)|parti politique|"
-    "(?:trade|labou?r) union|union member|gewerkschaft|sindica[tl]|sindacato|syndicat|vakbond|sendika|nationalit|"
-    "nacionalidad|nazionalità|staatsangeh|narodowość|citizenship|criminal|conviction|vorstrafe|biometric|диагноз|"
-    "заболеван|болезн|лекарств|аллерги|симптом|инвалидност|беременн|группа крови|религи|вероисповедан|национальност|"
+    "(?:trade|labou?r) union|union member|gewerkschaft|sindica[tl]|sindacato|syndicat(?!e|ion)|vakbond|sendika|"
+    "nationalit|nacionalidad|nazionalità|staatsangeh|narodowość|citizenship|criminal|conviction|vorstrafe|biometric|"
+    "диагноз|заболеван|болезн|лекарств|аллерги|симптом|инвалидност|беременн|группа крови|религи|вероисповедан|"
+    "национальност|"
     "профсоюз|судимост|診断|诊断|診斷|病名|疾病|疾患|病歴|病史|既往歴|症状|处方|処方|药物|用药|服薬|过敏|アレルギー|"
     "血型|血液型|宗教|信仰|民族|种族|人種|性取向|性的指向|政治面貌|政党|진단|질병|질환|병명|증상|처방|약물|혈액형|"
     "종교|인종|민족|성적 지향|تشخيص|دواء|أدوية|ديانة|فصيلة الدم|निदान|बीमारी|दवा|धर्म|जाति|chẩn đoán|tôn giáo|dân tộc"
@@ -104,8 +106,9 @@ SENSITIVE_DETAILS = (
 SENSITIVE_ALONE = (
     "race|raza|raça|rasse|razza|раса|ırk|suku|faith|belief|creed|denomination|glaube|din|دين|orientation|union|party|"
     "partei|partido|partito|partij|партия|health|health status|treatment|drug|diagnostic(?!s)|dx|tanı|lek|"
-    "pay(?!s)|earnings"
+    "pay$|earnings"
 )
+NUMBERS_ALONE = "race|pay$|earnings"  # as numbers, the others are scores, angles, banknotes and arms of a test
 
 # Only text is private for these.
 TEXT_STEMS = (
@@ -126,6 +129,7 @@ PEOPLE = (
     "teacher|passenger|guest|cashier|reviewer|approver|recipient|sender|beneficiary|cardholder|mitarbeiter|"
     "ansprechpartner|empfänger|destinatário|destinataire|pracownik|müşteri|pelanggan|клиент|сотрудник|получатель"
 )
+KIND_OF = "tipo|type|typ|segmento|тип"  # before one of these people, as in tipo_usuario
 
 # A name is taken to be a person's unless it is plainly a thing's.
 NAME_WORDS = "nom|nom[ei]|nombre|naam|namn|nama|isim|ismi|adı|имя|اسم|नाम"
@@ -142,9 +146,9 @@ THINGS = (
 # What is said of personal data is not itself personal: email_status, has_phone, median_salary.
 TALLIES = "count|cnt|total|rate|ratio|share|pct|percent|length|len|at|time|timestamp|ts"
 ABOUT = (
-    "{TALLIES}|type|kind|status|state|flag|verified|valid|confirmed|provider|domain|brand|network|country|region|city|"
+    f"{TALLIES}|type|kind|status|state|flag|verified|valid|confirmed|provider|domain|brand|network|country|region|city|"
     "currency|source|channel|method|category|version|model|os|carrier|campaign|template|event|opt|optin|consent|"
-    "enabled|required|attempts|resets?|strength|scope"
+    "enabled|required|attempts|resets?|strength|scope|类型|状态|品牌|型号|系统|種別|キャリア|유형"
 )
 SUMMARIES = "has|is|count|avg|average|mean|median|pct|share|anzahl|aantal|cantidad|qtd|liczba|jumlah|количество"
 FIGURES = (

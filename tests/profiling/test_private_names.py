@@ -9,7 +9,10 @@ PERSONAL = {
     "primaryDiagnosis diagnosis_category allergies symptoms blood_type hiv_status disability_type treatment "
     "patient_condition Krankheit médicament malattia ziekte choroby hastalık penyakit диагноз КодДиагноза 診断名 诊断 "
     "진단명 التشخيص निदान mental_health_notes pregnancy_status",
-    ("health", "integer"): "icd9 bmi blood_pressure diagnosis_code diagnosis_id hiv_status cancer_stage religion_id",
+    (
+        "health",
+        "integer",
+    ): "icd9 bmi blood_pressure diagnosis_code diagnosis_id hiv_status cancer_stage religion_id race",
     ("belief", "text"): "religion Religionszugehörigkeit religião wyznanie вероисповедание 宗教 종교 الديانة धर्म "
     "agama ethnicity ethnicGroup race orientation sexual_orientation orientación_sexual union union_membership "
     "tradeunion Gewerkschaft party party_affiliation politicalParty voter_party caste 民族 nationality",
@@ -31,13 +34,15 @@ ORDINARY = {
     "integer": "revenue net_income operatingIncome interest_income income_tax shipping_cost health_score party_size "
     "race_id bonus_points wager sewage Belohnung Fettgehalt cancer_deaths diabetes_cases medication_count payments "
     "pay_days apple_pay earnings_per_share total_wages avg_income Anzahl_Diagnosen doses_administered Umsatz ingresos "
-    "выручка цена 売上 数量 金额 매출 电话数 price quantity tokens cards contacts",
+    "выручка цена 売上 数量 金额 매출 电话数 price quantity tokens cards contacts birth_count salary_total "
+    "password_length health treatment orientation denomination dx signup_bonus ad_income доклад",
     "text": "product_name country pays hive status health_check service_health_status screen_orientation third_party "
     "credit_union weather_condition item_condition treatment_group race_track trace_id diagnostics allergens "
     "ship_mode ship_to_country shipping_status payment_method pay_type income_type wager_type Wagen vaccine gender "
     "region nombre_producto nom_du_produit Produktname ürün_adı nama_produk имя_файла 商品名 商品名前 产品名称 상품명 "
     "상품이름 اسم_المنتج nazwa_produktu страна статус 国家 Land país category currency admin ad ad_group queue "
-    "true_label",
+    "true_label email_count email_sent_at last_login_at password_changed_at pay_status syndication tipo_usuario "
+    "手机品牌 携帯キャリア",
     "date": "diagnosis_date pay_date ship_to_date 注文日 дата_заказа",
 }
 
