@@ -199,8 +199,7 @@ def test_todays_file_is_read_like_the_earlier_ones(project, monkeypatch):
     for number in range(DAYS):
         write(number, "01067;A1;2,5;0,5")
     folder.start()
-    late = f"day;zip;code;amount;rate\n{day(30):%d/%m/%Y};10115;17;1.250,0;1\n"
-    (project.folder / "orders/late.csv").write_text(late)
+    (project.folder / "orders/late.csv").write_text(f"day;zip;code;amount;rate\n{day(30):%d/%m/%Y};10115;17;1.250;1\n")
     folder.profile(30)
     assert folder.fetched == [str(project.folder / "orders/late.csv")]
     last, first = ({x: folder.stored(x)[number] for x in ("zip", "code", "amount", "rate")} for number in (30, 0))
@@ -285,9 +284,7 @@ def test_a_file_that_changes_as_it_is_read(tmp_path, monkeypatch):
         ("a;n\nx;1,5\n", "a,n\nx,1.125\n"),
         ("a;n\nx;1,5\n", 'a,n\nx,"1,125"\n'),
         ("a;n\nx;1,5\n", "a;n\nx;1,125\n"),
-        ("a;n\nx;1,5\n", "a;n\nx;1.125\nx;950\n"),
         ("a\tn\nx\t1,5\n", "a\tn\nx\t1,125\n"),
-        ("a,n\nx,1.5\n", 'a,n\nx,"1,125"\n'),
     ],
 )
 def test_another_files_decimal_mark_settles_no_thousand(tmp_path, first, second):
@@ -310,6 +307,15 @@ def test_a_file_that_can_be_read_by_itself_is_not_doubted(tmp_path, first, secon
     (tmp_path / "1.csv").write_text(first)
     (tmp_path / "2.csv").write_text(second)
     assert read(tmp_path, file="*.csv").values["n"][:2] == [1.5, 1.125]
+
+
+@pytest.mark.parametrize(
+    ("first", "second"), [('a,n\nx,"1,234,567"\n', 'a,n\nx,"2,234"\n'), ("a;n\nx;1.234.567\n", "a;n\nx;2.234\n")]
+)
+def test_thousands_that_fit_the_separator_follow_the_other_files(tmp_path, first, second):
+    (tmp_path / "1.csv").write_text(first)
+    (tmp_path / "2.csv").write_text(second)
+    assert read(tmp_path, file="*.csv").values["n"] == [1_234_567, 2_234]
 
 
 @pytest.mark.parametrize("is_there_at_first", [False, True])

@@ -250,8 +250,12 @@ class _Typist:
         return replace(column, type=NUMBER, kind=read[1], sql=read[0])
 
     def _doubt_borrowed_mark(self, column: Column, found: Census, mark: str) -> None:
-        """Other files do not settle what 3,450 is: this one may have been saved elsewhere. Programs write 3.450."""
-        doubtful = "," if mark == "." and None not in self.habits else ",."
+        """Another file's mark makes a thousand only if the separator agrees, and a fraction only of 3.450."""
+        other = "," if mark == "." else "."
+        is_usual = self.habits == {"," if mark == "." else None}
+        is_grouping = is_usual and not any(other in marks for marks in self.shown.values())
+        is_fraction = mark == "." and None not in self.habits  # as programs write it
+        doubtful = [sign for sign, is_settled in ((other, is_grouping), (mark, is_fraction)) if not is_settled]
         for file, own in found.files.items():
             if own.mark or self.shown[file] == {mark}:
                 continue
