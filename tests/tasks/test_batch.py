@@ -173,6 +173,16 @@ def test_the_caller_may_say_whether_it_is_a_rebuild(warehouse):
     assert [check(week).exit_code, check(week, rebuild=True).exit_code] == [0, 1]
     assert [check(month).exit_code, check(month, rebuild=False).exit_code] == [1, 0]
     assert f"{len(timed(0, 9)):,}" in check(month).findings[0].message
+    assert [check(timed(0, 9)).exit_code, check(timed(0, 9), rebuild=False).exit_code] == [1, 0]
+
+
+def test_a_few_late_rows_leave_the_size_of_a_private_column_alone(warehouse):
+    def paid(rows):
+        return rows.assign(salary=rows.amount * 1000)
+
+    late = timed(39, 39).tail(20)
+    check = warehouse(rows=paid(timed(15, 39).iloc[:-20]))
+    assert check(paid(pd.concat([late, timed(40, 40)]))).findings == []
 
 
 @pytest.mark.parametrize("watched", [True, False])

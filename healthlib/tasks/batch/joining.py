@@ -48,7 +48,8 @@ def joining(
     )
     if rebuild is None:
         is_long = len(main) > LOOKBACK and max(batch) >= max(rows, default=date.max)
-        rebuild = not table.time_column or is_long or (replaces and 2 * len(main) > len(rows))
+        is_from_start = len(main) > 1 and min(main) <= min(rows)  # as a rebuild that stopped early is
+        rebuild = not table.time_column or is_long or (replaces and (is_from_start or 2 * len(main) > len(rows)))
     if rebuild:
         return Joining(True, both, set())
     replaced = set(overlapping) if replaces else set()
@@ -124,6 +125,9 @@ def _column(published: ColumnProfile | None, batch: ColumnProfile) -> ColumnProf
     if not published or published.type != batch.type or published.error or batch.error:
         return replace(batch, metrics={}, min=None, max=None, values=None, error=batch.error)
     metrics, values = _metrics(published.metrics, batch.metrics), None
+    for side in (published, batch):
+        if side.metrics.get("cardinality"):  # a private column keeps no sizes of a few rows
+            metrics = {name: figure for name, figure in metrics.items() if name in side.metrics}
     if published.values is not None and batch.values is not None:
         counted = Counter(published.values) + Counter(batch.values)
         values = dict(counted) if len(counted) < MAX_VALUES else None
