@@ -10,6 +10,7 @@ from healthlib.model.catalogue import METRICS, Unit
 from healthlib.model.profiles import MAX_VALUES, ColumnProfile, DayProfile, Kind
 from healthlib.profiling.query import Measured
 from healthlib.profiling.targets import Role, Target, Values
+from healthlib.profiling.within.choice import UNIQUE
 from healthlib.profiling.within.query import Sampled
 from healthlib.sources.base import Column
 
@@ -60,7 +61,7 @@ class Tally:
         for target in sorted(targets, key=lambda each: (each.column.kind is not Kind.INTEGER, each.column.name)):
             days_of = ((self.column(target, day).metrics, self.rows.get(day, 0)) for day in days)
             if target.column.kind is not Kind.OTHER and all(
-                metrics.get("cardinality", 0) >= 0.99 * rows for metrics, rows in days_of
+                metrics.get("cardinality", 0) >= UNIQUE * rows for metrics, rows in days_of
             ):
                 return target.column
         return None

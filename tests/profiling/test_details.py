@@ -71,6 +71,14 @@ def test_figures_of_segments_and_pairs(engine):
         assert "healthlib_sample" in statement and "top_values" in statement
 
 
+def test_nothing_explains_a_text_id(engine):
+    frame = sales().assign(currency=[f"order-{number}" for number in range(160)], salary=1)
+    for profile in measured(engine, frame):
+        paired, determines = profile.details.paired, profile.details.pair_grid[2]
+        assert "country" in paired
+        assert "currency" not in paired or determines[paired.index("country"), paired.index("currency")] < 0.5
+
+
 def test_values_that_turn_out_to_be_personal_make_no_segments(engine):
     frame = sales().assign(currency=lambda rows: rows["country"].map(lambda each: f"{each[-1]}x@example.com".lower()))
     for profile in measured(engine, frame, 'segments = ["currency", "country"]'):

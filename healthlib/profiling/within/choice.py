@@ -18,6 +18,7 @@ from healthlib.profiling.targets import Target, Values
 MAX_SPLITS, MAX_SEGMENTS = 8, 120  # columns, and their values in all
 MAX_CANDIDATES = 30  # where nothing is known of the columns yet, the engine tells which of these have few values
 MAX_MEASURED, MAX_PAIRED = 40, 24
+UNIQUE = 0.99  # a column with so many distinct values for each row tells the rows apart
 
 _MANY, _COMMON = PAIR_ROWS**2 // 20, 100  # so many values hardly meet in a sample, unless some are this common
 _PAIRED = NUMBERS | TIMES | {Kind.TEXT, Kind.BOOLEAN}
@@ -43,7 +44,7 @@ class Known:
 
     def __init__(self, table: Table, earlier: Sequence[DayProfile], new: Sequence[DayProfile] = ()) -> None:
         self.table, self.policy, self.new = table, policy_of(table), _by_column(new)
-        self.days = _by_column([*earlier, *new])
+        self.days, self.rows = _by_column([*earlier, *new]), [day.row_count for day in new if day.row_count]
         self.latest = next((each.details for each in reversed(earlier) if each.details), Details())
 
     def choice(self, targets: Sequence[Target]) -> Choice:
@@ -59,7 +60,8 @@ class Known:
             if metric != "value_mix" or self._is_category(target)
         ]
         varied = (each for each in shown if each.column.kind in TIMES or self._varies(each))
-        paired = _preferring(self.latest.paired, (each for each in varied if each.column.kind in _PAIRED))[:MAX_PAIRED]
+        fitting = (each for each in varied if each.column.kind in _PAIRED and not self._is_text_id(each))
+        paired = _preferring(self.latest.paired, fitting)[:MAX_PAIRED]
         paired = [each for each in shown if each in paired and len(paired) > 1]
         absent = frozenset(each for each in figures if self._is_absent(*each))
         named = self.table.segments is not None
@@ -95,6 +97,12 @@ class Known:
 
     def _varies(self, target: Target) -> bool:
         return max(self._counts(target, "cardinality"), default=2) > 1
+
+    def _is_text_id(self, target: Target) -> bool:
+        """It has no relations. The sample may be in the order of its hash, so that every column would explain it."""
+        days = zip(self.new.get(target.column.name, ()), self.rows, strict=False)
+        is_unique = [day.metrics.get("cardinality", 0) >= UNIQUE * rows for day, rows in days]
+        return target.column.kind is Kind.TEXT and bool(is_unique) and all(is_unique)
 
     def _repeats(self, target: Target) -> bool:
         days = self.new.get(target.column.name)
