@@ -65,7 +65,7 @@ def earlier_days(job: Job, state: TableState, days: DayRange) -> Iterator[DayPro
     return (replace(each, listed_under=state.definition) for day, each in latest.items() if day not in there)
 
 
-def follow_renames(monitor: Monitor, tables: list[Table]) -> None:
+def follow_renames(monitor: Monitor, tables: list[Table], budget: Budget | None = None) -> None:
     """A table that is new in the config takes over the records of one that has left it and was the same table.
 
     In `tables`, it is replaced by itself with the shape that it had.
@@ -85,7 +85,7 @@ def follow_renames(monitor: Monitor, tables: list[Table]) -> None:
                 taken_over.add(table.name)
             else:
                 moved.append(table)
-    for old, new in _with_the_same_days(monitor, moved, list(former.values())):
+    for old, new in _with_the_same_days(monitor, moved, list(former.values()), budget or monitor.budget()):
         hand_over(history, old, new, monitor.now())
         taken_over.add(new)
     if taken_over:
@@ -103,10 +103,12 @@ def _is_new(table: Table, state: TableState | None) -> bool:
     return not table.problem and (state is None or (table.profile and not state.last_day))
 
 
-def _with_the_same_days(monitor: Monitor, tables: list[Table], former: list[TableState]) -> list[tuple[str, str]]:
+def _with_the_same_days(
+    monitor: Monitor, tables: list[Table], former: list[TableState], budget: Budget
+) -> list[tuple[str, str]]:
     """Each old name with its new one. Where two tables hold the same days, neither is taken for the one."""
     days = {state.table: _last_days(monitor.history, state) for state in former} if tables else {}
-    budget, down, pairs = monitor.budget(), set[str | None](), []
+    down, pairs = set[str | None](), []
     for table in (table for table in tables if table.profile):
         candidates = {x.table: days[x.table] for x in former if x.meaning == table.meaning and days[x.table]}
         if not candidates or table.source in down:
