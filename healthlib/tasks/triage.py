@@ -13,7 +13,7 @@ from healthlib.errors import ConfigError, nearest
 from healthlib.incidents.accepting import accepted_damage, accepting
 from healthlib.incidents.records import AlertState, Mute
 from healthlib.model.catalogue import METRICS
-from healthlib.model.days import DayRange, Period, local_day, runs
+from healthlib.model.days import DayRange, local_day, runs
 from healthlib.model.tables import TableState
 from healthlib.model.verdicts import Label, LabelKind
 from healthlib.tasks import judging, status
@@ -93,10 +93,10 @@ def unlabel(monitor: Monitor, tables: Names, days: DayRange) -> list[Label]:
     return _apply(monitor, Relabelling(found, [])).before
 
 
-def stretch_of(label: Label, stored: Sequence[Label], period: Period) -> list[Label]:
+def stretch_of(monitor: Monitor, label: Label) -> list[Label]:
     """The labels that say the same on the days around one, as those that were saved for a range do."""
-    said = label.table, label.kind, label.note, label.author
-    alike = {each.day: each for each in stored if (each.table, each.kind, each.note, each.author) == said}
+    said, period = (label.kind, label.note, label.author), monitor.config.table(label.table).step
+    alike = {each.day: each for each in labels(monitor, [label.table]) if (each.kind, each.note, each.author) == said}
     return [alike[day] for days in runs(alike, period) if label.day in days for day in days]
 
 

@@ -42,13 +42,6 @@ def controls(visit: Visit, inputs: CheckInputs, day: date) -> None:
         with st.container(horizontal=True):
             popover(visit, table, DayRange(day, day, period), labels, key)
             removal(visit, labels, key)
-            if labels and len(stretch := triage.stretch_of(labels[0], inputs.labels, period)) > 1:
-                _remove(
-                    visit,
-                    stretch,
-                    key,
-                    f"Remove all {len(stretch)}, {DayRange(stretch[0].day, stretch[-1].day, period)}",
-                )
 
 
 def popover(visit: Visit, table: str, days: DayRange, labels: Sequence[Label], key: str) -> None:
@@ -94,9 +87,12 @@ def form(visit: Visit, table: str, days: DayRange, kind: LabelKind, key: str, ac
 
 
 def removal(visit: Visit, labels: Sequence[Label], key: str) -> None:
-    """Buttons that remove the labels that are shown, and that undo the last change if it was made at this place."""
+    """Buttons that remove the labels that are shown or their whole range, and undo the last change made here."""
     if labels:
         _remove(visit, labels, key, "Remove labels" if len(labels) > 1 else "Remove label")
+        stretch = triage.stretch_of(visit.monitor, labels[-1])
+        if not set(stretch) <= set(labels):
+            _remove(visit, stretch, key, f"Remove all {len(stretch)}, {stretch[0].day} to {stretch[-1].day}")
     change: Relabelling | None
     place, change = st.session_state.get(_UNDO, (None, None))
     if change and place == key:
