@@ -31,6 +31,7 @@ soak: .venv/installed-dev
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "healthlib needs Python 3.11 or later. Try: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
+	$(PIP) 'pip>=26'  # it resolves in under half the time of the one that Python 3.11 brings
 
 .venv/installed: requirements.txt pyproject.toml | $(BIN)/pip
 	$(PIP) -r requirements.txt -e .

@@ -66,10 +66,10 @@ def pytest_collection_modifyitems(config, items):
 
 
 def _repeats_duckdb(item):
-    """A test of a feature, not of a source, that runs on every engine: DuckDB stands for all under --quick."""
+    """In a test that runs on every engine, DuckDB stands for all under --quick."""
     is_chosen = any(mark.args[0] == "engine" for mark in item.iter_markers("parametrize"))
     is_further = hasattr(item, "callspec") and item.callspec.params.get("engine", "duckdb") != "duckdb"
-    return is_further and not is_chosen and item.path.parent.name != "sources"
+    return is_further and not is_chosen
 
 
 def pytest_collection_finish():
