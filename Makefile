@@ -28,16 +28,17 @@ bench: .venv/installed-dev
 soak: .venv/installed-dev
 	$(BIN)/python -m tests.soak
 
+# The pip that Python 3.11 brings takes twice as long to resolve the requirements.
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "healthlib needs Python 3.11 or later. Try: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
-	$(PIP) 'pip>=26'  # it resolves in under half the time of the one that Python 3.11 brings
+	$(PIP) 'pip>=26'
 
 .venv/installed: requirements.txt pyproject.toml | $(BIN)/pip
 	$(PIP) -r requirements.txt -e .
 	touch $@
 
-# Each holds all of the one before it, so one call of pip does.
+# Each list of requirements includes the one before it.
 .venv/installed-test: requirements-test.txt requirements.txt pyproject.toml | $(BIN)/pip
 	$(PIP) -r requirements-test.txt -e .
 	touch .venv/installed $@

@@ -19,8 +19,6 @@ from healthlib.tasks.demo import shapes
 from healthlib.tasks.demo import shop as demo_shop
 from tests.support.project import Webhook
 
-pytestmark = pytest.mark.full
-
 NOW = datetime(2026, 6, 17, 5, tzinfo=UTC)
 YESTERDAY = date(2026, 6, 16)
 
@@ -43,6 +41,7 @@ def test_the_extract_holds_the_blizzard():
     assert path.stat().st_size < 3_000_000
 
 
+@pytest.mark.full
 def test_it_finds_what_was_planted_and_the_blizzard(built):
     monitor, _ = built
     found = {replay.table: set(replay.alert_days) for replay in judging.backtest(monitor)}
@@ -55,6 +54,7 @@ def test_it_finds_what_was_planted_and_the_blizzard(built):
     assert [name for name in shapes.TABLES if found[f"generated_{name}"]] == []
 
 
+@pytest.mark.full
 def test_the_advised_sensitivity_catches_the_planted_losses_of_rows(built):
     tried = tuning.trial(tuning.load(built[0], "generated_orders"), tuning.Setting(None, "row_count"))
     [advised] = [each for each in tried.sweep if each.setting == tried.recommendation.setting]
@@ -62,6 +62,7 @@ def test_the_advised_sensitivity_catches_the_planted_losses_of_rows(built):
     assert YESTERDAY - DAY * demo_shop.SALE not in advised.alert_days
 
 
+@pytest.mark.full
 def test_one_incident_is_open_and_lies_in_one_segment(built):
     monitor, _ = built
     incidents = [view.incident for view in incident_views.incidents(monitor)]
@@ -78,6 +79,7 @@ def test_one_incident_is_open_and_lies_in_one_segment(built):
         assert shop.execute(query, [YESTERDAY]).fetchall() == [("ios",)]
 
 
+@pytest.mark.full
 def test_nothing_reaches_the_real_webhook_then_or_later(built, webhook, monkeypatch, tmp_path):
     monitor, during = built
     assert (during.requests, monitor.history.get(Waiting)) == ([], [])
@@ -93,6 +95,7 @@ def test_nothing_reaches_the_real_webhook_then_or_later(built, webhook, monkeypa
     assert ["payment_method" in text for text in webhook.texts] == [True]
 
 
+@pytest.mark.full
 def test_a_later_run_renews_the_shop_keeps_edits_and_serves(built, tmp_path, monkeypatch, capsys):
     path = shutil.copytree(built[0].config.folder, tmp_path / "copy") / "healthlib.toml"
     edited = path.read_text() + '\n[tables.mine]\nfile = "not-there.csv"\n'
