@@ -1,5 +1,6 @@
 """The one evaluation that the backtest, the pages and the alert command share."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
@@ -26,7 +27,7 @@ from healthlib.checks.whole_table.damage import LOST_ROWS, UNDATED_ROWS, damage_
 from healthlib.checks.within import within_results
 from healthlib.config import EVERY, Table, fold, match_name
 from healthlib.errors import contained
-from healthlib.model.catalogue import METRICS
+from healthlib.model.catalogue import METRICS, metric_of
 from healthlib.model.days import DayRange, listed, runs
 from healthlib.model.series import SeriesKey
 from healthlib.model.verdicts import FAILURE, Label, LabelKind, Status, Verdict
@@ -141,6 +142,9 @@ class Evaluation:
         """Clear harm that a change has brought to past days stays open, as it would be on the newest."""
         harmed = self._harmed(result)
         if harmed is None or not self.inputs.rewritten or result.check == "schema":
+            return None
+        watch = metric_of(result.metric).watch
+        if result.check == "auto" and watch and watch.rewritten_from == math.inf:  # one late row can move it
             return None
         days = compress(self.inputs.days, harmed & (result.status == ALERT))
         findings = [result.verdict(day) for day in days if day in self.inputs.rewritten]

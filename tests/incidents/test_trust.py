@@ -196,6 +196,12 @@ def test_past_days_whose_values_moved_to_other_rows_stay_a_finding(shop, ending)
     assert shop.titles == ["is unwell", ending]
 
 
+def test_one_odd_row_that_comes_late_opens_no_incident(shop):
+    rows = rows_of(0, 40)
+    refund = rows[rows.n == 30].head(1).assign(id=5, amount=-9000.0)
+    assert [shop.morning(39), shop.morning(40, pd.concat([rows, refund]))] == [0, 0]
+
+
 def test_an_exact_repair_recovers_though_some_days_had_findings_of_their_own(shop):
     old = {"nulls": (20,), "lost_rows": (25,)}
     assert [shop.morning(59, **old), shop.morning(60, cents=range(61), **old), shop.morning(61, **old)] == [0, 1, 0]

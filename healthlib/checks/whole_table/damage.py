@@ -8,8 +8,8 @@ import numpy as np
 from healthlib import phrases
 from healthlib.checks import wording
 from healthlib.checks.inputs import CheckInputs
+from healthlib.checks.rarity import named
 from healthlib.checks.results import ALERT, UNKNOWN, CheckResult, codes
-from healthlib.config import Table
 from healthlib.model.days import listed
 from healthlib.model.tables import Damage
 from healthlib.model.verdicts import Status, Verdict
@@ -39,7 +39,7 @@ def damage_results(inputs: CheckInputs) -> Iterator[CheckResult]:
             days,
             status,
             after,
-            partial(_sentence, damage, table),
+            partial(_sentence, damage, inputs),
             expected=before,
             severity=np.full(len(days), 1 + extent**0.25),
             item=damage.item,
@@ -47,7 +47,8 @@ def damage_results(inputs: CheckInputs) -> Iterator[CheckResult]:
         )
 
 
-def _sentence(damage: Damage, table: Table, _: Verdict) -> str:
+def _sentence(damage: Damage, inputs: CheckInputs, _: Verdict) -> str:
+    table = inputs.table
     before, after = phrases.number(damage.before), phrases.number(damage.after)
     count = phrases.plural(sum(map(len, damage.days)), f"past {table.period}")
     if damage.metric == UNDATED_ROWS:
@@ -57,6 +58,6 @@ def _sentence(damage: Damage, table: Table, _: Verdict) -> str:
     if damage.metric == LOST_ROWS:
         return f"Rows were lost from {count} ({listed(damage.days)}): {after} are left of {before}."
     about = damage.noticed, damage.column, damage.metric, CHECK, Status.ALERT, ""
-    seen = wording.observed(Verdict("", *about, damage.after, item=damage.item))
+    seen = wording.observed(named(inputs.panel, Verdict("", *about, damage.after, item=damage.item)))
     was = wording.amount(damage.metric, damage.before)
     return f"Rewritten on {count} ({listed(damage.days)}). {seen}, changed from {was}."

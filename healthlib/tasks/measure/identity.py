@@ -65,7 +65,7 @@ def earlier_days(job: Job, state: TableState, days: DayRange) -> Iterator[DayPro
     return (replace(each, listed_under=state.definition) for day, each in latest.items() if day not in there)
 
 
-def follow_renames(monitor: Monitor, tables: list[Table], budget: Budget | None = None) -> None:
+def follow_renames(monitor: Monitor, tables: list[Table], budget: Budget) -> None:
     """A table that is new in the config takes over the records of one that has left it and was the same table.
 
     In `tables`, it is replaced by itself with the shape that it had.
@@ -85,7 +85,7 @@ def follow_renames(monitor: Monitor, tables: list[Table], budget: Budget | None 
                 taken_over.add(table.name)
             else:
                 moved.append(table)
-    for old, new in _with_the_same_days(monitor, moved, list(former.values()), budget or monitor.budget()):
+    for old, new in _with_the_same_days(monitor, moved, list(former.values()), budget):
         hand_over(history, old, new, monitor.now())
         taken_over.add(new)
     if taken_over:

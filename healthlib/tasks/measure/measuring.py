@@ -63,7 +63,7 @@ def profile(
     tables, allowance = monitor.config.select(names), budget or monitor.budget()
     monitor, down = replace(monitor, fixed_time=monitor.now()), Down()  # what is priced is what is measured
     tables = settle_shapes(monitor, tables, allowance, down)
-    follow_renames(monitor, tables)
+    follow_renames(monitor, tables, allowance)
     rewind(monitor, tables)
     results: dict[str, Profiled] = {}
     unsaved: list[Record] = []
