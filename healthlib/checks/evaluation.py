@@ -140,18 +140,20 @@ class Evaluation:
 
     def _on_rewritten_days(self, result: CheckResult) -> Verdict | None:
         """Clear harm that a change has brought to past days stays open, as it would be on the newest."""
-        harmed = self._harmed(result)
-        if harmed is None or not self.inputs.rewritten or result.check == "schema":
+        inputs, harmed = self.inputs, self._harmed(result)
+        if harmed is None or not inputs.rewritten or result.check == "schema":
             return None
         watch = metric_of(result.metric).watch
         if result.check == "auto" and watch and watch.rewritten_from == math.inf:  # one late row can move it
             return None
-        days = compress(self.inputs.days, harmed & (result.status == ALERT))
-        findings = [result.verdict(day) for day in days if day in self.inputs.rewritten]
+        is_new = ~inputs.panel.mask(inputs.old_harm.get(result.series_key, ()))[inputs.judged]
+        settled = inputs.due - inputs.days.period * result.settles_after
+        days = compress(inputs.days, harmed & is_new & (result.status == ALERT))
+        findings = [result.verdict(day) for day in days if day in inputs.rewritten and day < settled]
         harm = [finding for finding in findings if finding and finding.harm]
         if not harm:
             return None
-        changed = listed(runs((finding.day for finding in harm), self.inputs.days.period))
+        changed = listed(runs((finding.day for finding in harm), inputs.days.period))
         return replace(harm[-1], since=harm[0].day, message=f"The past has changed ({changed}). {harm[-1].message}")
 
     def _settles(self, label: Label, days: DayRange, finding: Verdict) -> bool:

@@ -50,7 +50,8 @@ class CheckInputs:
     watched_since: date | None = None  # a change before this may settle, as nobody was there to be told
     excluded: Mapping[SeriesKey, Sequence[DayRange]] = field(default_factory=dict)  # harm, kept out of baselines
     open_findings: Sequence[Verdict] = ()
-    rewritten: Collection[date] = ()  # past days that were fine and have changed, so that harm on them is new
+    rewritten: Collection[date] = ()  # past days that have changed since they were judged
+    old_harm: Mapping[SeriesKey, Sequence[DayRange]] = field(default_factory=dict)  # that no such change has brought
     reference: Panel | None = None  # the days that slow harm is measured from, where they lie before the panel
 
     @property

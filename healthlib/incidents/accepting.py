@@ -62,5 +62,5 @@ def accepting(label: Label, alert_state: AlertState | None, due: date, earlier: 
     # A change that began at noon may show in some of a column's figures only on the next day.
     topics = {topic(each) for each in begun}
     later = [each for each in findings if (each.since or each.day) > label.day + DAY * (topic(each) in topics)]
-    through = max(min(alert_state.through, due), label.day)
+    through = max(min(alert_state.through, due, max(each.day for each in begun)), label.day)
     return replace(label, through=through, unaccepted=tuple(each.series_key for each in later))

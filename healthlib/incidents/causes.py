@@ -18,7 +18,8 @@ LAG = 2 * DAY  # a fault reaches the tables downstream with their next builds
 LEVERAGE = math.log(2.5)  # filters and sums may enlarge even a large change by no more than this
 _ECHO_RANK = 8  # any fault of a column moves its figures from this rank on, such as its extremes
 
-_SIZES = ("row_count", "lost_rows", "magnitude", "sum", "mean", "min", "max", "cardinality")
+_ROWS = ("row_count", "lost_rows")
+_SIZES = (*_ROWS, "magnitude", "sum", "mean", "min", "max", "cardinality")
 _FEWER_ROWS = ("freshness", "newest_row", "lost_rows", "undated_rows", "hours_rate", "source")
 _MORE_ROWS = ("repeated_rate", "repeated_rows", "duplicate_keys", "reused_keys")
 
@@ -34,7 +35,9 @@ def explained(
     joined, own = set(), set()
     for finding in findings:
         causes = [cause for cause in upstream if _began_together(cause, finding, period)]
-        if any(_explains(cause, finding, upstream, columns) for cause in causes):
+        if any(
+            _explains(cause, finding, columns) or _follows_rows(cause, finding, upstream, findings) for cause in causes
+        ):
             joined.add((topic(finding), finding.day))
         elif _is_plain_fault(finding):
             own.add((topic(finding), finding.day))
@@ -47,7 +50,7 @@ def _began_together(cause: Verdict, finding: Verdict, period: Period) -> bool:
     return began - period <= first < began + period + LAG
 
 
-def _explains(cause: Verdict, finding: Verdict, upstream: Sequence[Verdict], columns: Collection[str]) -> bool:
+def _explains(cause: Verdict, finding: Verdict, columns: Collection[str]) -> bool:
     if finding.status is Status.ERROR:  # a view fails without its table. One and the same failure is the source's
         is_broken = cause.metric == "source" or cause.check == "schema"
         return is_broken and finding.metric != FAILURE and cause.message != finding.message
@@ -63,7 +66,7 @@ def _explains(cause: Verdict, finding: Verdict, upstream: Sequence[Verdict], col
         is_emptied = cause.metric in ("null_rate", "zero_rate") and _rose(cause)
         if is_same_column and is_emptied and finding.metric in _SIZES:  # a sum of it is smaller
             return _is_within(finding, _log_ratio(1 - (cause.value or 0), 1 - (cause.expected or 0)))
-    return _follows_rows(cause, finding, upstream)
+    return False
 
 
 def _is_same_fault(cause: Verdict, finding: Verdict, is_same_column: bool) -> bool:
@@ -76,21 +79,27 @@ def _is_same_fault(cause: Verdict, finding: Verdict, is_same_column: bool) -> bo
         return _is_within(finding, _change(cause)) and (is_same_column or cause.column is None or is_as_large)
     if METRICS[cause.metric].per_value:
         return cause.item == finding.item
-    if is_same_column or cause.column is None:
-        return True
-    # Under another name, only its size says that it is the same.
+    if metric_of(cause.metric).unit is not Unit.SHARE:
+        return is_same_column or cause.column is None
     theirs, ours = (abs((each.value or 0) - (each.expected or 0)) for each in (cause, finding))
-    return metric_of(cause.metric).unit is Unit.SHARE and theirs / 1.5 <= ours <= theirs * 1.5
+    if is_same_column or cause.column is None:
+        return ours <= 2 * theirs
+    return theirs / 1.5 <= ours <= theirs * 1.5  # under another name, only its size says that it is the same
 
 
-def _follows_rows(cause: Verdict, finding: Verdict, upstream: Sequence[Verdict]) -> bool:
+def _follows_rows(cause: Verdict, finding: Verdict, upstream: Sequence[Verdict], beside: Sequence[Verdict]) -> bool:
     """Rows that came or went move the rows and the sums below them the same way, and shift what is no harm."""
-    if not (direction := _rows_moved(cause)):
+    if Status.ERROR in (cause.status, finding.status) or not (direction := _rows_moved(cause)):
         return False
     if finding.metric == "orphan_rate":
         return direction < 0 and (finding.item or "").startswith(f"{cause.table}.")
+    if cause.check == "table" and finding.check != "table" and finding.column:  # those are other days
+        return False
+    is_amount = finding.column and finding.metric in _SIZES and finding.metric != "cardinality"
+    if is_amount and any(each.metric in _ROWS for each in beside):  # its rows are no sums, as their number follows
+        return finding.check == "auto" and not finding.harm
     if finding.metric in _SIZES and finding.value is not None and finding.expected is not None:
-        counted = [_change(each) for each in upstream if each.metric in ("row_count", "lost_rows")]
+        counted = [_change(each) for each in upstream if each.metric in _ROWS and each.check == cause.check]
         if _is_within(finding, max(counted, key=abs, default=_size_of_load(cause, direction))):
             return True
     elif moved := _rows_moved(finding):

@@ -89,7 +89,7 @@ class AlertState:
     since: date | None = None  # the first day watched
     excluded: tuple[tuple[SeriesKey, tuple[DayRange, ...]], ...] = ()  # harm, which stays out of baselines
     judged_at: datetime | None = None
-    rewritten: tuple[date, ...] = ()  # past days that were fine, and changed during the open incident
+    rewritten: tuple[date, ...] = ()  # past days that changed during the open incident
 
     @property
     def watched_since(self) -> date:

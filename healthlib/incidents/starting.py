@@ -16,7 +16,7 @@ from healthlib.incidents.records import AlertState
 from healthlib.model.verdicts import Verdict
 
 HELD = timedelta(days=30)  # harm that began this recently is a finding where there is no history
-JUDGED_BEFORE = 59  # a first run, or `add`, has judged at least this many periods before the watch began
+JUDGED_DAYS = 90  # by `add`, a first run, and a run after the settings have changed
 
 
 @dataclass(frozen=True)

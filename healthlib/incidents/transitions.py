@@ -13,7 +13,7 @@ from healthlib.checks.lasting import LASTING_DAYS, has_stayed
 from healthlib.incidents.accepting import accepted_days
 from healthlib.incidents.news import as_told, is_unheard, message_kind, without_mended
 from healthlib.incidents.records import AlertState, Ending, Incident, MessageKind, Mute
-from healthlib.incidents.starting import JUDGED_BEFORE, first_watched
+from healthlib.incidents.starting import JUDGED_DAYS, first_watched
 from healthlib.model.catalogue import metric_of
 from healthlib.model.days import DayRange, Period, local_day, runs
 from healthlib.model.verdicts import Status, Verdict
@@ -225,20 +225,22 @@ def with_alert_state(inputs: CheckInputs, alert_state: AlertState | None, now: d
     if _looks_back(alert_state, inputs.due, now):
         return replace(inputs, open_findings=(), rewritten=())
     today, findings = local_day(now, inputs.table.zone), alert_state.incident.findings if alert_state.incident else ()
+    held = {each.series_key for each in findings if each.day in alert_state.rewritten}
     return replace(
         inputs,
+        old_harm={series_key: days for series_key, days in alert_state.excluded if series_key not in held},
         open_findings=[each for each in findings if each.day <= today],  # later ones come from a clock that was ahead
         rewritten={*alert_state.rewritten, *_newly_rewritten(alert_state, inputs)},
     )
 
 
 def _newly_rewritten(alert_state: AlertState, inputs: CheckInputs) -> set[date]:
-    """The settled days that had been judged fine, and have changed since the last run. Damage tells of its own."""
+    """Past days that changed since the last run, where their earlier harm is known. Damage tells of its own."""
     step = inputs.table.step
-    first = alert_state.watched_since - step * JUDGED_BEFORE
-    last = min(alert_state.through, inputs.due - step * (1 + max(inputs.settling.values(), default=0)))
+    first, last = inputs.due - step * (JUDGED_DAYS - 1), min(alert_state.through, inputs.due - step)
     changed = changed_days(alert_state, inputs.state.changed) if inputs.state else []
-    return {day for day in changed if first <= day <= last} - set(alert_state.bad_days) - _damaged_days(inputs)
+    unknown = {day for day in alert_state.bad_days if day < alert_state.watched_since}
+    return {day for day in changed if first <= day <= last} - unknown - _damaged_days(inputs)
 
 
 def _damaged_days(inputs: CheckInputs) -> set[date]:

@@ -115,11 +115,16 @@ def _how_to_accept(finding: Verdict, config: Config) -> list[str]:
         return []
     option = "" if config.path.name == "healthlib.toml" else f" --config {shlex.quote(config.path.name)}"
     table, period = shlex.quote(finding.table), config.tables[finding.table].period
-    once = f"healthlib label expected --table {table} --day {finding.day}{option}"
-    lasting = f"healthlib label new_normal --table {table} --day {finding.since or finding.day}{option}"
+    first = finding.since or finding.day
+    days = f"--day {first}" if first == finding.day else f"--from {first} --to {finding.day}"
+    once = f"healthlib label expected --table {table} {days}{option}"
+    lasting = f"healthlib label new_normal --table {table} --day {first}{option}"
     if finding.check == "table":  # lost or rewritten rows do not pass with the day
         return [f"If this is intended, accept it: {lasting}"]
-    return [f"If it is one unusual {period}, mark it: {once}", f"If it is a lasting change, accept it: {lasting}"]
+    unusual = f"If it is one unusual {period}, mark it"
+    if first != finding.day:
+        unusual = f"If only these {period}s are unusual, mark them"
+    return [f"{unusual}: {once}", f"If it is a lasting change, accept it: {lasting}"]
 
 
 def link_to(finding: Verdict, config: Config) -> str | None:

@@ -259,6 +259,10 @@ class Source(ABC):
         """Of the table's rows, where writes to other tables move `last_modified` too."""
         return None
 
+    def cut_short(self) -> list[str]:
+        """A message for each of its files that seems to end too soon, though it can be read."""
+        return []
+
     def guesses(self) -> tuple[dict[str, Any], list[str]]:
         """The settings that `describe` worked out, for `add` to write down, and sentences on what was read."""
         return {}, []

@@ -359,7 +359,7 @@ def _unrepaired(evaluation: Evaluation) -> list[DayRange]:
     }
     first = min(inputs.due - DAY * (STRIP_DAYS - 1), inputs.due - inputs.table.step)
     first = max(first, inputs.watched_since or first)
-    return runs((day for day in harmed - spoken_for if day >= first), inputs.table.step)
+    return runs((day for day in harmed - spoken_for if first <= day <= inputs.due), inputs.table.step)
 
 
 def _as_of(summary: Summary | None, table: Table, due: date, now: datetime) -> tuple[Health, str]:

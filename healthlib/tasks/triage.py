@@ -72,8 +72,9 @@ def relabel(
     if not confirmed and last > local_day(now, monitor.config.zone) + AHEAD:
         raise UnconfirmedError(f"{last} is more than a month ahead. Check its year.")
     known, labels = monitor.history.read([AlertState, TableState, Label], list(spans)), []
-    patterns = [name for name in _listed(tables) if composed(name) not in monitor.config.tables]
-    unnamed = _selected(monitor, patterns).keys() - set(map(composed, _listed(tables))) if patterns else set()
+    named = set(map(composed, _listed(tables)))
+    if named <= monitor.config.tables.keys():  # no pattern, so those that have joined these were shown too
+        named = set(spans)
     for name, own in spans.items():
         earlier = {each.day: each for each in known.of(Label, name)}
         alert_state, state = known.one(AlertState, name), known.one(TableState, name)
@@ -81,7 +82,7 @@ def relabel(
         due = monitor.config.table(name).last_due_day(now)
         for day in [own.first] if word == LabelKind.NEW_NORMAL else own:
             new = Label(name, day, LabelKind(word), note, author)
-            damage = accepted_damage(new, state.damage if state else (), expected, is_named=name not in unnamed)
+            damage = accepted_damage(new, state.damage if state else (), expected, is_named=name in named)
             labels.append(accepting(replace(new, damage=damage), alert_state, due, earlier.get(day)))
     return _apply(monitor, Relabelling(_on_days_of(labels, known.of(Label)), labels))
 

@@ -118,15 +118,28 @@ def test_days_before_the_first_row_are_not_history():
     assert evaluation.status(day(44)) is Status.LEARNING
 
 
-def test_a_lasting_change_is_one_run_of_findings_and_going_back_is_none():
+def test_a_lasting_change_is_one_run_of_findings_and_going_back_is_none_unless_it_is_a_loss():
     assert alert_days(judged([100] * 70 + [200] * 70)) == list(range(70, 77))
-    assert alert_days(judged([100] * 70 + [200] * 10 + [100] * 20)) == list(range(70, 77))
+    assert alert_days(judged([200] * 70 + [100] * 10 + [200] * 20)) == list(range(70, 77))
+    assert alert_days(judged([100] * 70 + [200] * 7 + [100] * 20)) == list(range(70, 77))
+    assert alert_days(judged([100] * 70 + [200] * 10 + [100])) == [*range(70, 77), 80]
 
 
-@pytest.mark.parametrize("days_since", [1, 2, 5, 20])
-def test_a_new_normal_moves_the_baseline_at_once(days_since):
-    rows = [100] * 28 + [200] * days_since + [100]
-    assert alert_days(judged(rows, labels={28: "new_normal"})) == [len(rows) - 1]
+@pytest.mark.parametrize(("before", "since"), [(16, 14), (18, 22), (15, 45), (50, 32), (70, 10)])
+@pytest.mark.parametrize("growth", [1.5, 3])
+def test_growth_hides_no_loss_however_short_the_past(before, since, growth):
+    sizes = [1] * before + [growth] * since + [0.6 * growth]
+    rows = wobbly([round(10 * size * WEEK[number % 7]) for number, size in enumerate(sizes)])
+    assert alert_days(judged(rows, first=len(rows) - 2)) == [len(rows) - 1]
+
+
+@pytest.mark.parametrize("days_since", [1, 2, 5, 8, 20])
+def test_a_new_normal_moves_the_baseline_at_once_and_may_end_within_its_week(days_since):
+    def findings(last):
+        return alert_days(judged([100] * 28 + [200] * days_since + [last], labels={28: "new_normal"}))
+
+    assert (findings(200), findings(60)) == ([], [28 + days_since])
+    assert findings(100) == ([28 + days_since] if days_since > 7 else [])
 
 
 def test_a_new_normal_keeps_the_weekly_rhythm():

@@ -139,7 +139,7 @@ class Life:
 
         before, heard = everything(), len(self.shop.titles)
         self.load(zeros=range(self.last - 9, self.last + 1))
-        assert self.project.alert(self.last + self.luck.choice((0, 1, 30_000)), "--dry-run").code < 3
+        assert "A dry run:" in self.project.alert(self.last + self.luck.choice((0, 1, 30_000)), "--dry-run").out
         assert (everything(), len(self.shop.titles)) == (before, heard)
 
 

@@ -178,6 +178,8 @@ def renamed(rows):
         ({"nulls": FOREVER}, {"cents": FOREVER}, renamed),
         ({"lost_rows": FOREVER}, {"lost_rows": FOREVER, "cents": FOREVER}, renamed),
         ({"zeros": FOREVER}, {"zeros": FOREVER, "cents": FOREVER}, lambda rows: rows),
+        ({"nulls": FOREVER}, {"empty_column": FOREVER}, lambda rows: rows),
+        ({"lost_rows": range(10, 18)}, {"cents": FOREVER}, renamed),
         ({"cents": FOREVER}, {"sign": FOREVER}, renamed),
         ({"lost_value": FOREVER}, {"lost_value": FOREVER, "repeats": FOREVER}, lambda rows: rows),
     ],

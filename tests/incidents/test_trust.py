@@ -159,6 +159,30 @@ def test_old_times_may_move_on(shop, name, change):
     assert [shop.morning(39, with_times(39, name=name)), shop.morning(40, with_times(40, moved_on, name))] == [0, 0]
 
 
+@pytest.mark.parametrize("name", ["shipped_at", "uploaded_at"])
+@pytest.mark.parametrize("wrong", ["epoch", "now"])
+def test_dates_and_times_with_gaps_are_not_overwritten_unseen(shop, name, wrong):
+    def load(last, days=()):
+        def change(times, rows):
+            times = times.mask(rows.id % 6 == 0) if wrong == "epoch" else times.dt.floor("D")
+            return times.mask(rows.n.isin(days), WRONG_TIMES[wrong](times))
+
+        return with_times(last, change, name)
+
+    assert [shop.morning(39, load(39)), shop.morning(40, load(40, range(10, 20)))] == [0, 1]
+
+
+def test_rows_that_were_open_may_be_closed(shop):
+    def load(last):
+        def change(times, rows):
+            ends = times + pd.to_timedelta(rows.id * 31 % 90, "D")
+            return ends.where(ends < pd.Timestamp(day(last + 1)), pd.Timestamp("2199-12-31"))
+
+        return with_times(last, change, "valid_to")
+
+    assert [shop.morning(last, load(last)) for last in (39, 40, 41)][1:] == [0, 0]
+
+
 def test_a_stamp_that_each_rebuild_writes_has_no_old_day_read_again(shop):
     def measured(last):
         stamp = pd.Timestamp(day(last + 1)) + pd.Timedelta(hours=3)
@@ -194,6 +218,24 @@ def test_past_days_whose_values_moved_to_other_rows_stay_a_finding(shop, ending)
         shop.project.run("label", "expected", "--table", "orders", "--from", day(30), "--to", day(32))
     assert shop.morning(91, on_the_wrong_rows(91, days if ending == "is fine again" else ())) == 0
     assert shop.titles == ["is unwell", ending]
+
+
+def test_a_wrong_join_stays_open_beside_an_older_fault_and_a_column_that_changes(shop):
+    def load(last, days=()):
+        rows = on_the_wrong_rows(last, days)
+        status = np.where((rows.id % 4 == 0) & (rows.n > last - 10), "open", "paid")
+        return rows.assign(status=status, coupon=rows.coupon.mask((rows.n == 36) & (rows.id % 2 == 0)))
+
+    shop.configure('ignore = ["status"]')
+    assert [shop.morning(last, load(last)) for last in (35, 36, 39)] == [0, 1, 0]
+    assert [shop.morning(last, load(last, [36])) for last in (40, 41)] == [1, 1]
+    assert columns(shop) <= {"amount", "net"}
+
+
+def test_rows_that_are_all_alike_can_be_lost(shop):
+    rows = rows_of(0, 40)
+    loads = rows[rows.n < 40], rows[(rows.n != 30) | (rows.id % 10 == 0)]
+    assert [shop.morning(last, load[["day", "n"]]) for last, load in enumerate(loads, 39)] == [0, 1]
 
 
 def test_one_odd_row_that_comes_late_opens_no_incident(shop):

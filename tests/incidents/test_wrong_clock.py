@@ -46,15 +46,16 @@ def test_it_does_not_take_lost_days_for_retention(shop):
     assert (shop.morning(40, first=25), shop.findings[0]["metric"]) == (1, "lost_rows")
 
 
-def test_a_whole_table_is_measured_again_after_it(shop):
+@LEAPS
+def test_a_whole_table_is_measured_again_after_it(shop, leap):
     shop.project.configure('[tables.orders]\nfile = "orders.parquet"')
     rows = rows_of(0, 3)
-    assert [shop.morning(last, rows) for last in (0, 30_000, 1)] == [0, 0, 0]
+    assert [shop.morning(last, rows) for last in (0, leap, 1)] == [0, 0, 0]
     assert shop.morning(2, rows[::2]) == 1
 
 
 def test_a_run_for_the_last_good_day_does_not_end_an_outage(shop):
-    assert [shop.morning(last, rows_of(0, 39)) for last in (39, 40, 41, 42, 39, 43)] == [0, 1, 1, 1, 0, 1]
+    assert [shop.morning(last, rows_of(0, 39)) for last in (39, 42, 39, 43)] == [0, 1, 0, 1]
     assert shop.titles == ["is unwell"]
 
 

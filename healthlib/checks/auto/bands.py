@@ -31,8 +31,9 @@ GAP = 3.0  # a day this many times further out than the one before it
 TAIL_CAP = 2.5  # where incidents may be many, the tail counts up to this many cores
 REACH = 1.6  # a value may stray this many times the core and the tail together
 BURST_REACH = 0.5
+CLEAN_STEP = 3.0  # times the core of the variation on either side of it
 RECENT_DAYS = 3
-TRIAL_DAYS = 7  # a new normal that ends this soon was a passing change, such as a holiday
+TRIAL_DAYS = 7  # a change that ends this soon was a passing one, such as a holiday or a sale
 SIGMAS = 4.0  # of sampling noise
 STRAY_ROWS = 2.5  # this few never make a finding; one fewer in a series that never moves
 
@@ -54,6 +55,7 @@ class Band(NamedTuple):
     size: Array  # the usual number of rows behind a value
     known: Array  # the earlier days that it rests on
     earlier: Array  # the level before a recent step or a new normal; else NaN
+    lasted: Array  # on how many days a series that has stepped was at its new level; else NaN
 
     def rows(self, start: int, end: int) -> "Band":
         return Band(*(each[start:end] for each in self))
@@ -88,7 +90,7 @@ def bands(series: BandInputs, marks: Marks, days: DayRange, judged: slice) -> Ba
         np.nan,
         known,
     )
-    band.earlier[:] = np.nan
+    band.earlier[:] = band.lasted[:] = np.nan
     # Most series never move, such as the share of nulls in a column that has none, and need no more work.
     varying = np.flatnonzero(((series.values > lowest) | series.excluded).any(axis=-1))
     step = max(1, _CHUNK // known.shape[1])
@@ -106,6 +108,10 @@ def _band(series: BandInputs, marks: Marks, days: DayRange, judged: slice) -> Ba
     known = np.count_nonzero(~np.isnan(past), axis=-1).astype(float)
     rhythm, doubt = _rhythm(past, days.period == DAILY)
     plain = past - np.tile(rhythm, WEEKS)
+    steps = np.full(known.shape, np.nan)
+    if series.capped.any():
+        least = TRIAL_DAYS + 1 if days.period == DAILY else LEVEL_DAYS // 2 + 1
+        plain[series.capped], steps[series.capped] = _without_step(plain[series.capped], least)
     levels = middle(sliding_window_view(plain, LEVEL_DAYS, axis=-1))
     steady = _fit(plain, 0.0, series)
     moving = _fit(plain[..., LEVEL_DAYS:] - levels[..., :-1], levels[..., -1], series)
@@ -115,7 +121,9 @@ def _band(series: BandInputs, marks: Marks, days: DayRange, judged: slice) -> Ba
     stepped = moves & (np.abs(fit.centre - steady.centre) > 10 * middle(np.abs(plain - steady.centre[..., None])))
     around = np.clip(np.arange(WINDOW) - LEVEL_DAYS // 2, 0, WINDOW - LEVEL_DAYS)
     also = np.where(stepped, np.nan, fit.centre + _monthly(plain - levels[..., around], days, judged))
-    earlier = np.where(stepped, steady.centre, fit.centre - accepted)
+    earlier = np.where(stepped, steady.centre, fit.centre - np.where(np.isnan(steps), accepted, steps))
+    at_new_level = np.abs(plain - fit.centre[..., None]) < np.abs(plain - steady.centre[..., None])
+    lasted = np.where(stepped, at_new_level.sum(axis=-1), np.nan)
     latest = plain[..., -RECENT_DAYS:] - fit.centre[..., None]
     recent = np.fmax(latest.min(axis=-1), 0) + np.fmin(latest.max(axis=-1), 0)
     size = middle(before(np.where(series.sizes > 0, series.sizes, np.nan), WINDOW, judged))
@@ -127,7 +135,25 @@ def _band(series: BandInputs, marks: Marks, days: DayRange, judged: slice) -> Ba
         doubt * fit.peak,
     )
     centre, also, earlier = (each + rhythm[..., 0] for each in (fit.centre, also, earlier))
-    return Band(centre, below, above, quantile, peak, also, recent, size, known, earlier)
+    return Band(centre, below, above, quantile, peak, also, recent, size, known, earlier, lasted)
+
+
+def _without_step(plain: Array, least: int) -> tuple[Array, Array]:
+    """Move the days before a clean step that has lasted to the level after it, and give the step, or NaN.
+
+    In a short past, the step would otherwise pass for variation, and hide a loss of its own size.
+    """
+    is_known = ~np.isnan(plain)
+    mean = np.nansum(plain, axis=-1, keepdims=True) / is_known.sum(axis=-1, keepdims=True)
+    is_after = np.arange(WINDOW) > np.abs(np.nancumsum(plain - mean, axis=-1)).argmax(axis=-1)[..., None]
+    level = middle(np.where(is_after, plain, np.nan))
+    step = level - middle(np.where(is_after, np.nan, plain))
+    moved = np.where(is_after, plain, plain + step[..., None])
+    ordered, count = _sorted(np.abs(moved - level[..., None]))
+    is_clean = np.abs(step) > CLEAN_STEP * _at(ordered, (count * (1 - QUANTILE)).astype(int))
+    at_level = is_after & (np.abs(plain - level[..., None]) < np.abs(step[..., None]) / 2)
+    is_step = is_clean & (at_level.sum(axis=-1) >= least) & ((is_known & ~is_after).sum(axis=-1) > 2)
+    return np.where(is_step[..., None], moved, plain), np.where(is_step, step, np.nan)
 
 
 def _fit(errors: Array, level: Array | float, series: BandInputs) -> _Fit:

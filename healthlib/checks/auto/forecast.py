@@ -153,10 +153,13 @@ class Forecast:
             return seen < centre / 2
         return is_harm(self.block.watch, seen - centre)
 
+    @cached_property
     def _way_back(self) -> Array:
-        """The level before a recent change, where a return to it is in order. Growth does not excuse a later loss."""
+        """The level before a change, where a return to it is in order. Growth that has lasted excuses no loss."""
         band, restart = self.band, self.inputs.marks.restart
         on_trial = ((restart >= 0) & (np.arange(len(restart)) - restart <= TRIAL_DAYS))[self.inputs.judged]
+        if not self.inputs.table.is_judged_early:
+            on_trial = on_trial | (band.lasted <= TRIAL_DAYS)
         return np.where(self._is_harm(band.earlier, band.centre) & ~on_trial, np.nan, band.earlier)
 
     def _margins(self) -> Array:
@@ -174,7 +177,7 @@ class Forecast:
         fall, rise = self._margins()
         # A small change that has held for some days is drift.
         drift = np.where((-watch.drift * fall < band.recent) & (band.recent < watch.drift * rise), band.recent, 0)
-        centres = np.array([centre, band.also, self._way_back(), centre + drift])
+        centres = np.array([centre, band.also, self._way_back, centre + drift])
         low, high = np.fmin.reduce(centres) - fall * widen, np.fmax.reduce(centres) + rise * widen
         if block.metric.per_value:
             low, high = self._value_range(low, high, widen)
@@ -260,7 +263,7 @@ class Forecast:
         variation = np.where(
             (band.quantile < 2 * sampling) & (absent <= REGULAR / 3), np.fmin(band.quantile, sampling), band.quantile
         )
-        always = np.fmin.reduce([band.centre, band.also, self._way_back()]) > GONE_VARIATIONS * variation * widen
+        always = np.fmin.reduce([band.centre, band.also, self._way_back]) > GONE_VARIATIONS * variation * widen
         low = np.where(always, np.fmax(low, np.arcsin(np.sqrt(0.5 / size))), low)
         enough = size * np.sin(band.centre) ** 2 >= GONE_ROWS
         newcomer = self._has_stayed(past) & (size * np.sin(band.centre) ** 2 >= SMALL_COUNT)

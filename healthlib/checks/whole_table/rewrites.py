@@ -9,7 +9,7 @@ from healthlib.checks.auto.bands import SIGMAS, STRAY_ROWS, middle
 from healthlib.checks.auto.changes import Change, changes
 from healthlib.checks.harm import is_harm
 from healthlib.checks.panel import Mask
-from healthlib.checks.whole_table.stamps import has_moved_on
+from healthlib.checks.whole_table.stamps import moved_on
 from healthlib.config import Table
 from healthlib.model.days import DayRange
 from healthlib.model.profiles import DayProfile
@@ -21,13 +21,13 @@ def rewrites(
     table: Table, stored: Sequence[DayProfile], again: Sequence[DayProfile], bad: Collection[date]
 ) -> list[Damage]:
     """One for each series that got worse on a day. `stored` holds those days as they were, and others around them."""
-    found, old, new = [], {each.day: each for each in stored}, {each.day: each for each in again}
+    found, in_order = [], moved_on(table, {each.day: each for each in stored}, again)
     for change in changes(table, stored, again):
         watch = change.was.watch
         if (watch.harm or watch.rewritten_from) and watch.rewritten_from != np.inf:
             for row, position in np.argwhere(_worse(change, bad)).tolist():
                 day, key = change.days.at(position), change.was.keys[row]
-                if not change.was.metric.condition and has_moved_on(table, key.column, old[day], new[day]):
+                if not change.was.metric.condition and (day, key.column) in in_order:
                     continue
                 before, after = (float(each.value[row, position]) for each in (change.was, change.now))
                 found.append(Damage(key.column, key.metric, (DayRange(day, day, table.step),), before, after, key.item))

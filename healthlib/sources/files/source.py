@@ -29,6 +29,7 @@ from healthlib.sources.files.fileset import FileSet
 from healthlib.sources.files.index import Entry
 from healthlib.sources.files.schemas import FILE, ROW, Schema, Types
 from healthlib.sources.files.store import File
+from healthlib.sources.files.text.endings import cut_files
 
 MAX_NOTES = 20
 
@@ -73,6 +74,9 @@ class FileSource(DuckDBSource):
 
     def console_sql(self, relation: Relation) -> str | None:
         return console_reading(self, self._files, list(self._schemas), self._types.whole)
+
+    def cut_short(self) -> list[str]:
+        return list(cut_files(self.table))
 
     def guesses(self) -> tuple[dict[str, Any], list[str]]:
         listing = self._files.listing

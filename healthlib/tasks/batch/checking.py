@@ -21,7 +21,6 @@ from healthlib.model.verdicts import Status, Verdict
 from healthlib.profiling.profiler import Profiler
 from healthlib.sources import connect
 from healthlib.tasks.batch import comparing, queries, reading
-from healthlib.tasks.batch.endings import cut_files
 from healthlib.tasks.batch.joining import Joining, joining, main_days
 from healthlib.tasks.batch.judging import Outlook
 from healthlib.tasks.batch.published import Published, opened
@@ -135,7 +134,7 @@ class _Run:
             yield self._verdict(Status.ALERT, "undated_rows", message, stray)
 
     def _unread_files(self) -> Iterator[Verdict]:
-        for fault in (*self.profiler.relation.faults.values(), *cut_files(self.profiler.table)):
+        for fault in (*self.profiler.relation.faults.values(), *self.profiler.source.cut_short()):
             yield self._verdict(Status.ERROR, "source", fault)
 
     def _unknown_names(self, inputs: CheckInputs) -> Iterator[Verdict]:

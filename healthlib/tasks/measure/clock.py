@@ -15,7 +15,7 @@ from healthlib.model.tables import Inventory, TableState
 from healthlib.tasks.context import Monitor
 
 DRIFT = timedelta(hours=1)  # between the clocks of two machines
-LEAP = 2 * DAY  # with no run in between
+LEAP = 7 * DAY  # with no run in between. A shorter one may be a job that was down
 
 
 def rewind(monitor: Monitor, tables: Sequence[Table]) -> None:
@@ -47,12 +47,14 @@ def _was_ahead(table: Table, known: Records, then: datetime, now: datetime) -> b
     later = [profile for profile in profiles if profile.day >= today]
     if table.profile and table.time_column and not any(profile.row_count for profile in later):
         # Days with no rows are an outage if runs saw them come one by one.
-        return is_still_to_come or (bool(later) and table.age(today, later[0].versions[0].since) > 0)
+        return is_still_to_come or (bool(later) and later[0].versions[0].since > max(now, table.due_at(today)) + LEAP)
     runs = {time for profile in profiles for time in (profile.versions[0].since, profile.measured_at)}
     runs |= {reading.at for reading in known.of(Reading, table.name)}
     has_leapt = not any(now < time <= now + LEAP for time in runs)
-    was_first = len(runs) <= 1 and not (table.profile and table.time_column)
-    return is_still_to_come and has_leapt and (was_first or any(time <= now for time in runs))
+    has_run = any(now - LEAP <= time <= now for time in runs)
+    if table.profile and table.time_column:  # it has rows of days to come
+        return has_leapt and is_still_to_come and any(time <= now for time in runs)
+    return has_leapt and (has_run or (is_still_to_come and (len(runs) <= 1 or min(runs) <= now)))
 
 
 def _rewound(table: Table, known: Records, now: datetime) -> tuple[list[Record], list[Record]]:

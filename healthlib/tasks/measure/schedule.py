@@ -9,10 +9,11 @@ from healthlib.checks.auto.bands import LEARNING_PERIODS
 from healthlib.checks.inputs import warm_up
 from healthlib.config import Table
 from healthlib.errors import ConfigError, LimitError
+from healthlib.incidents.starting import JUDGED_DAYS
 from healthlib.model.days import DayRange, Period, runs
 from healthlib.model.tables import TableState
 
-BACKTEST_DAYS = 90
+BACKTEST_DAYS = JUDGED_DAYS
 RECENT_DAYS = 3  # measured again on every run, for late rows
 OUTAGE_DAYS = 400  # the most that a run catches up on
 MAX_DAYS = 3660

@@ -70,7 +70,8 @@ def begin(job: Job, source: Source) -> "TableRun":
 def _lost_its_repeats(old: DayProfile, new: DayProfile) -> bool:
     """And no other rows."""
     had, has = (each.metrics.get("repeated_rows", 0) for each in (old, new))
-    return has < had / 2 and new.row_count - has >= (1 - whole.TABLE_LOSS) * (old.row_count - had)
+    is_cleaner = has * old.row_count < had * new.row_count / 2
+    return is_cleaner and new.row_count - has >= (1 - whole.TABLE_LOSS) * (old.row_count - had)
 
 
 class TableRun:
