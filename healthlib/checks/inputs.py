@@ -48,6 +48,7 @@ class CheckInputs:
     partners: Mapping[str, Panel] = field(default_factory=dict)  # the tables it is compared with, on the same days
     # What earlier runs of the alert command left behind.
     watched_since: date | None = None  # a change before this may settle, as nobody was there to be told
+    is_first_run: bool = False
     excluded: Mapping[SeriesKey, Sequence[DayRange]] = field(default_factory=dict)  # harm, kept out of baselines
     open_findings: Sequence[Verdict] = ()
     rewritten: Collection[date] = ()  # past days that have changed since they were judged

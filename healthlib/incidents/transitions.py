@@ -203,12 +203,13 @@ def advance(
     through = max(alert_state.through, date.min if unread else due) if alert_state else due - table.step * unread
     backlog = (day for days in (inputs.state.backlog if inputs.state else ()) for day in days)
     through = min([through, *(day - table.step for day in backlog if alert_state and day > alert_state.through)])
+    since = (inputs.watched_since or due) if incident else due  # a first run needs the past only for what is open
     following = AlertState(
         table.name,
         through,
         tuple(sorted(bad_days)),
         incident,
-        alert_state.watched_since if alert_state else inputs.watched_since or due,
+        alert_state.watched_since if alert_state else since,
         tuple((series_key, tuple(days)) for series_key, days in evaluation.excluded.items()),
         now,
         tuple(sorted(inputs.rewritten)) if incident else (),
@@ -220,8 +221,9 @@ def with_alert_state(inputs: CheckInputs, alert_state: AlertState | None, now: d
     """The inputs with what earlier runs left behind."""
     if not alert_state:
         since = first_watched(inputs.table, inputs.due)
-        return replace(inputs, watched_since=since, excluded={}, open_findings=(), rewritten=())
-    inputs = replace(inputs, watched_since=alert_state.watched_since, excluded=dict(alert_state.excluded))
+        return replace(inputs, watched_since=since, is_first_run=True, excluded={}, open_findings=(), rewritten=())
+    since, excluded = alert_state.watched_since, dict(alert_state.excluded)
+    inputs = replace(inputs, watched_since=since, is_first_run=False, excluded=excluded)
     if _looks_back(alert_state, inputs.due, now):
         return replace(inputs, open_findings=(), rewritten=())
     today, findings = local_day(now, inputs.table.zone), alert_state.incident.findings if alert_state.incident else ()

@@ -344,9 +344,9 @@ def _health(evaluation: Evaluation, current: list[Verdict]) -> tuple[Health, str
 
 
 def _unrepaired(evaluation: Evaluation) -> list[DayRange]:
-    """The days of the strip that are clearly harmed, and that nobody has labelled."""
+    """The watched days of the strip that are clearly harmed, and that nobody has labelled."""
     inputs = evaluation.inputs
-    if not inputs.table.time_column:
+    if not inputs.table.time_column or inputs.is_first_run:
         return []
     spoken_for = {day for label in inputs.labels for day in DayRange(label.day, label.through or label.day)}
     warnings = {result.series_key for result in evaluation.results if result.warn_only}

@@ -30,9 +30,9 @@ def commands(config, check, metric):
     return [note.partition(": ")[2] for note in told(config, finding).notes]
 
 
-def test_a_finding_can_be_marked_for_its_day_or_accepted_from_its_first(config):
+def test_a_finding_can_be_marked_for_its_days_or_accepted_from_its_first(config):
     assert commands(config, "auto", "row_count") == [
-        "healthlib label expected --table orders --day 2026-03-03",
+        "healthlib label expected --table orders --from 2026-03-02 --to 2026-03-03",
         "healthlib label new_normal --table orders --day 2026-03-02",
     ]
 
