@@ -203,13 +203,15 @@ def advance(
     through = max(alert_state.through, date.min if unread else due) if alert_state else due - table.step * unread
     backlog = (day for days in (inputs.state.backlog if inputs.state else ()) for day in days)
     through = min([through, *(day - table.step for day in backlog if alert_state and day > alert_state.through)])
-    since = (inputs.watched_since or due) if incident else due  # a first run needs the past only for what is open
+    since = (inputs.watched_since or due) if alert_state or incident else due  # a quiet first run watches from now
+    if incident and not was and last_changed == date.min:  # harm to the past leaves the rest of it unwatched
+        since = min(since, incident.day)
     following = AlertState(
         table.name,
         through,
         tuple(sorted(bad_days)),
         incident,
-        alert_state.watched_since if alert_state else since,
+        since,
         tuple((series_key, tuple(days)) for series_key, days in evaluation.excluded.items()),
         now,
         tuple(sorted(inputs.rewritten)) if incident else (),

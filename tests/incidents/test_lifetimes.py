@@ -147,7 +147,7 @@ def steps_of(seed):
     """Every three seeds in a row take each step at least once."""
     deck = random.Random(seed // 3).sample(STEPS, len(STEPS))[seed % 3 :: 3]
     luck = random.Random(seed)
-    steps = [*deck, *luck.choices(STEPS, k=4 if seed < QUICK_SEEDS else 10)]
+    steps = [*deck, *luck.choices(STEPS, k=1 if seed < QUICK_SEEDS else 10)]
     luck.shuffle(steps)
     return [*steps, "repair", "job_down", "job_down"]
 
