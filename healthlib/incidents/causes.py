@@ -39,7 +39,7 @@ def explained(
             _explains(cause, finding, columns) or _follows_rows(cause, finding, upstream, findings) for cause in causes
         ):
             joined.add((topic(finding), finding.day))
-        elif _is_plain_fault(finding):
+        elif _is_plain_fault(finding, findings):
             own.add((topic(finding), finding.day))
     return [finding for finding in findings if (topic(finding), finding.day) in joined - own]
 
@@ -148,8 +148,10 @@ def _rose(finding: Verdict) -> bool:
     return (finding.value or 0) > finding.expected
 
 
-def _is_plain_fault(finding: Verdict) -> bool:
+def _is_plain_fault(finding: Verdict, beside: Sequence[Verdict]) -> bool:
     if finding.check != "auto":
         return True
+    if finding.metric == "fraction_rate":  # a change of scale takes the decimals along
+        return not any((each.column, each.metric) == (finding.column, "magnitude") for each in beside)
     watch = metric_of(finding.metric).watch
     return finding.harm and finding.severity >= CLEAR_SEVERITY and not (watch and watch.rank >= _ECHO_RANK)

@@ -68,14 +68,22 @@ def test_the_jump_fires_on_the_days_that_its_formula_gives(project, flights, spa
     assert "2013-02-08" in expected
 
 
-def test_the_blizzard_reaches_slack_once(project, webhook):
+def test_the_blizzard_reaches_slack_once(project, webhook, flights):
+    by_day = flights.groupby("flight_date").dep_time
+    days = pd.DataFrame({"rows": by_day.size(), "empty": by_day.size() - by_day.count()})[:"2013-02-07"]
+    kept = []  # earlier storms stay out of the baseline
+    for rows, empty in days.itertuples(index=False):
+        usual = sum(e for _, e in kept[-28:]) / sum(r for r, _ in kept[-28:]) if len(kept) >= 7 else 1
+        if empty / rows <= 2 * usual + 0.02:
+            kept.append((rows, empty))
+    usual = sum(e for _, e in kept[-28:]) / sum(r for r, _ in kept[-28:])
     project.configure(CONFIG)
     command = [sys.executable, "-X", "importtime", "-m", "healthlib.alert", "--now", "2013-02-09T10:00:00+00:00"]
     environment = os.environ | {"HEALTHLIB_CONFIG": str(project.path)}
     runs = [subprocess.run(command, env=environment, capture_output=True, text=True, cwd=ROOT) for _ in range(2)]
     assert [run.returncode for run in runs] == [1, 1]
     [text] = webhook.texts
-    assert "dep_time was 51% empty, against a usual 2.3%" in text
+    assert f"dep_time was 51% empty, against a usual {100 * usual:.2g}%" in text
     assert "/Table?table=flights&amp;column=dep_time&amp;metric=null_rate&amp;day=2013-02-08|" in text
     imported = {line.rpartition("|")[2].strip().partition(".")[0] for line in runs[0].stderr.splitlines()}
     assert "duckdb" in imported

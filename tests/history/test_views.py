@@ -78,6 +78,7 @@ def test_a_finding_is_one_row_however_often_it_is_found_and_stays_when_mended(pl
     limit = '[[checks]]\ntable = "orders"\nmetric = "row_count"\nalert_if = "< 5"\n'
     frame = orders([30, 30, 30])
     project.watch(frame[:32], limit + place.settings)
+    project.run("profile", "--now", morning_after(1))
     project.alert(1, "--dry-run")
     assert place.view("table_findings") == []
     assert [project.alert(1).code, project.alert(1).code] == [1, 1]

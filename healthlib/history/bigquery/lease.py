@@ -68,7 +68,8 @@ class Lease:
             return False
         # A dead run's lease is passed over, not replaced: two runs that both deleted it could both create it.
         self._number = max(before, default=0) + 1
-        self._gateway.call(self._gateway.client.create_table, self._table(now), exists_ok=True)
+        with suppress(MissingTableError):  # another run created it first, and has given it up since
+            self._gateway.call(self._gateway.client.create_table, self._table(now), exists_ok=True)
         if self._labels(self._number).get("holder") != self._holder:
             return False
         # Numbers start again once all leases are gone, so a run that was slow here may have picked another.
