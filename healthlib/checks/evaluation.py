@@ -144,7 +144,8 @@ class Evaluation:
         if harmed is None or not inputs.rewritten or result.check == "schema":
             return None
         watch = metric_of(result.metric).watch
-        if result.check == "auto" and watch and watch.rewritten_from == math.inf:  # one late row can move it
+        # One late row can move an extreme, or make a small day look like another.
+        if result.check == "auto" and watch and (watch.rewritten_from == math.inf or result.metric == "copied_rate"):
             return None
         is_new = ~inputs.panel.mask(inputs.old_harm.get(result.series_key, ()))[inputs.judged]
         settled = inputs.due - inputs.days.period * result.settles_after
