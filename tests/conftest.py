@@ -107,7 +107,7 @@ def loopback_only(monkeypatch):
 
 @pytest.fixture
 def project(tmp_path, capsys, request):
-    return Project(tmp_path, capsys, may_copy=_may_share(request))
+    return Project(tmp_path, capsys, may_copy=request.config.getoption("quick") and _may_share(request))
 
 
 @pytest.fixture

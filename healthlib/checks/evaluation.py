@@ -138,23 +138,30 @@ class Evaluation:
         harmed: Mask = (result.status == ALERT) & self.inputs.watched[self.inputs.judged]
         return harmed if result.harm is None else harmed & result.harm
 
-    def _on_rewritten_days(self, result: CheckResult) -> Verdict | None:
-        """Clear harm that a change has brought to past days stays open, as it would be on the newest."""
+    @cached_property
+    def held(self) -> dict[SeriesKey, list[Verdict]]:
+        """Clear harm that a change has brought to past days. It stays open, as it would be on the newest."""
+        results = self.results if self.inputs.rewritten else ()
+        return {result.series_key: harm for result in results if (harm := self._harm_of_rewriting(result))}
+
+    def _harm_of_rewriting(self, result: CheckResult) -> list[Verdict]:
         inputs, harmed = self.inputs, self._harmed(result)
-        if harmed is None or not inputs.rewritten or result.check == "schema":
-            return None
+        if harmed is None or result.check == "schema":
+            return []
         watch = metric_of(result.metric).watch
         # One late row can move an extreme, or make a small day look like another.
         if result.check == "auto" and watch and (watch.rewritten_from == math.inf or result.metric == "copied_rate"):
-            return None
+            return []
         is_new = ~inputs.panel.mask(inputs.old_harm.get(result.series_key, ()))[inputs.judged]
         settled = inputs.due - inputs.days.period * result.settles_after
         days = compress(inputs.days, harmed & is_new & (result.status == ALERT))
         findings = [result.verdict(day) for day in days if day in inputs.rewritten and day < settled]
-        harm = [finding for finding in findings if finding and finding.harm]
-        if not harm:
+        return [finding for finding in findings if finding and finding.harm]
+
+    def _on_rewritten_days(self, result: CheckResult) -> Verdict | None:
+        if not (harm := self.held.get(result.series_key)):
             return None
-        changed = listed(runs((finding.day for finding in harm), inputs.days.period))
+        changed = listed(runs((finding.day for finding in harm), self.inputs.days.period))
         return replace(harm[-1], since=harm[0].day, message=f"The past has changed ({changed}). {harm[-1].message}")
 
     def _settles(self, label: Label, days: DayRange, finding: Verdict) -> bool:

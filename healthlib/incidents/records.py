@@ -90,6 +90,7 @@ class AlertState:
     excluded: tuple[tuple[SeriesKey, tuple[DayRange, ...]], ...] = ()  # harm, which stays out of baselines
     judged_at: datetime | None = None
     rewritten: tuple[date, ...] = ()  # past days that changed during the open incident
+    held: tuple[tuple[SeriesKey, date], ...] = ()  # the harm that those changes brought
 
     @property
     def watched_since(self) -> date:

@@ -16,6 +16,7 @@ from healthlib.incidents.records import AlertState, Ending, Incident, MessageKin
 from healthlib.incidents.starting import JUDGED_DAYS, first_watched
 from healthlib.model.catalogue import metric_of
 from healthlib.model.days import DayRange, Period, local_day, runs
+from healthlib.model.series import SeriesKey
 from healthlib.model.verdicts import Status, Verdict
 
 KEPT_FINDINGS = 40  # of an incident that is over
@@ -215,6 +216,7 @@ def advance(
         tuple((series_key, tuple(days)) for series_key, days in evaluation.excluded.items()),
         now,
         tuple(sorted(inputs.rewritten)) if incident else (),
+        _held(alert_state, evaluation) if incident else (),
     )
     return Step(following, [*current, *missed], run.notifying, closed, event)
 
@@ -229,13 +231,26 @@ def with_alert_state(inputs: CheckInputs, alert_state: AlertState | None, now: d
     if _looks_back(alert_state, inputs.due, now):
         return replace(inputs, open_findings=(), rewritten=())
     today, findings = local_day(now, inputs.table.zone), alert_state.incident.findings if alert_state.incident else ()
-    held = {each.series_key for each in findings if each.day in alert_state.rewritten}
+    old_harm = {
+        series_key: runs(
+            (day for days in ranges for day in days if (series_key, day) not in alert_state.held), inputs.table.step
+        )
+        for series_key, ranges in alert_state.excluded
+    }
     return replace(
         inputs,
-        old_harm={series_key: days for series_key, days in alert_state.excluded if series_key not in held},
+        old_harm=old_harm,
         open_findings=[each for each in findings if each.day <= today],  # later ones come from a clock that was ahead
         rewritten={*alert_state.rewritten, *_newly_rewritten(alert_state, inputs)},
     )
+
+
+def _held(alert_state: AlertState | None, evaluation: Evaluation) -> tuple[tuple[SeriesKey, date], ...]:
+    """Harm that this run could not judge is still held."""
+    found = [(series_key, finding.day) for series_key, findings in evaluation.held.items() for finding in findings]
+    earlier = alert_state.held if alert_state else ()
+    unjudged = [(series_key, day) for series_key, day in earlier if evaluation.failed or not evaluation.status(day)]
+    return tuple(dict.fromkeys([*unjudged, *found]))
 
 
 def _newly_rewritten(alert_state: AlertState, inputs: CheckInputs) -> set[date]:

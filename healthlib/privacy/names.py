@@ -39,6 +39,7 @@ _FOREIGN_NAME = _terms(lists.NAME_STEMS, lists.NAME_WORDS)
 _PERSON = rf"^(?!(?:{lists.KIND_OF}) (?:de )?\w+$).*(?:\b(?:{lists.PEOPLE})s?|ed by|assigned to)$"
 _NAME = r"(\w*?) ?name[sn]?\b"
 _SUMMARY = rf"(?:{lists.SUMMARIES}) |(?:n|num|total) (?:of )?\w+s$"
+_OCCASION = " at (?!utc$|local$).+"  # salary_at_hire is a salary, and no time
 _OTHER_ID = "(?:card|contact|cell|token|pin) id$"
 
 
@@ -60,6 +61,7 @@ def words_of(name: str) -> str:
 @lru_cache(maxsize=20_000)
 def sounds_personal(name: str, kind: str) -> bool:
     words = _compiled(lists.OF_A_BUSINESS).sub("profit", words_of(name))
+    words = _compiled(_OCCASION).sub("", words)
     if kind == "boolean" or _compiled(_SUMMARY).match(words):
         return False
     if kind in TIMES:  # password_changed_at is no password

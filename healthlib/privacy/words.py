@@ -70,7 +70,7 @@ PAY_WORDS = (
 PAY_ENDINGS = "(?:e?s|[ae]n?|ı|[а-я]{1,3})?"  # of a plural or a case
 PAY_UNITS = (
     "amount|amt|usd|eur|gbp|chf|cents|k|per|hour|month|year|hourly|monthly|yearly|annual|gross|net|brutt?o|netto|base|"
-    "band|bracket|pokok|mensal|mensual|额|額|金额|金額|액"
+    "rate|band|bracket|pokok|mensal|mensual|额|額|金额|金額|액"
 )
 OF_A_BUSINESS = (
     "(?<!household )(?<!personal )(?<!monthly )(?<!employee )(?<!customer )"
@@ -108,7 +108,8 @@ SENSITIVE_ALONE = (
     "partei|partido|partito|partij|партия|health|health status|treatment|drug|diagnostic(?!s)|dx|tanı|lek|"
     "pay$|earnings"
 )
-NUMBERS_ALONE = "race|pay$|earnings"  # as numbers, the others are scores, angles, banknotes and arms of a test
+# As numbers, the others are scores, angles, banknotes and arms of a test.
+NUMBERS_ALONE = "race|pay$|earnings|dx code|health status"
 
 # Only text is private for these.
 TEXT_STEMS = (

@@ -46,21 +46,8 @@ def label(
     note: str = "",
     author: str = "",
     confirmed: bool = False,
-) -> list[Label]:
-    """Label each of the days in each of the tables, in one write. A new normal is one day: the first."""
-    return relabel(monitor, tables, days, kind, note, author, confirmed).after
-
-
-def relabel(
-    monitor: Monitor,
-    tables: Names,
-    days: DayRange,
-    kind: str,
-    note: str = "",
-    author: str = "",
-    confirmed: bool = False,
 ) -> Relabelling:
-    """As `label`, for a caller that may want to undo it."""
+    """Label each of the days in each of the tables, in one write. A new normal is one day: the first."""
     spans = _spans(monitor, tables, days)
     if (word := kind.strip().lower().replace("-", "_").replace(" ", "_")) not in tuple(LabelKind):
         raise ConfigError(f"'{kind}' is not a label. {nearest(kind, LabelKind)}")

@@ -143,11 +143,11 @@ class Life:
         assert (everything(), len(self.shop.titles)) == (before, heard)
 
 
-def steps_of(seed):
+def steps_of(seed, further):
     """Every three seeds in a row take each step at least once."""
     deck = random.Random(seed // 3).sample(STEPS, len(STEPS))[seed % 3 :: 3]
     luck = random.Random(seed)
-    steps = [*deck, *luck.choices(STEPS, k=1 if seed < QUICK_SEEDS else 10)]
+    steps = [*deck, *luck.choices(STEPS, k=further)]
     luck.shuffle(steps)
     return [*steps, "repair", "job_down", "job_down"]
 
@@ -155,7 +155,7 @@ def steps_of(seed):
 @pytest.mark.parametrize(
     "seed", [pytest.param(seed, marks=[pytest.mark.full] if seed >= QUICK_SEEDS else []) for seed in range(SEEDS)]
 )
-def test_a_random_life(shop, seed):
+def test_a_random_life(shop, seed, request):
     life, project = Life(shop, seed), shop.project
 
     def stored():
@@ -164,8 +164,8 @@ def test_a_random_life(shop, seed):
 
     life.morning("wait")
     assert life.outcome.code == 0
-    days = stored()
-    for number, step in enumerate(steps := steps_of(seed)):
+    days, further = stored(), 10 if seed >= QUICK_SEEDS else 1 if request.config.getoption("quick") else 4
+    for number, step in enumerate(steps := steps_of(seed, further)):
         so_far, heard = steps[: number + 1], len(shop.webhook.titles)
         getattr(life, step)()
         life.morning(step)

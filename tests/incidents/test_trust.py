@@ -183,6 +183,54 @@ def test_rows_that_were_open_may_be_closed(shop):
     assert [shop.morning(last, load(last)) for last in (39, 40, 41)][1:] == [0, 0]
 
 
+@pytest.mark.parametrize("wrong", ["never", "now"])
+def test_a_few_open_rows_excuse_no_overwriting(shop, wrong):
+    def load(last, days=()):
+        def change(times, rows):
+            ends = times.mask(rows.id % 100 == 0, WRONG_TIMES["never"](times))
+            return ends.mask(rows.n.isin(days), WRONG_TIMES[wrong](times))
+
+        return with_times(last, change, "valid_to")
+
+    assert [shop.morning(39, load(39)), shop.morning(40, load(40, range(10, 30)))] == [0, 1]
+
+
+def test_a_time_that_is_named_like_a_stamp_may_not_move_into_the_future(shop):
+    def moved(times, rows):
+        return times.mask(rows.n.between(10, 29), times + pd.Timedelta(days=400))
+
+    loads = with_times(39, name="processed_at"), with_times(40, moved, "processed_at")
+    assert [shop.morning(39, loads[0]), shop.morning(40, loads[1])] == [0, 1]
+
+
+def over_the_limit(shop, last, days, edited=None):
+    shop.configure('[[checks]]\ntable = "orders"\ncolumn = "amount"\nmetric = "max"\nalert_if = "> 300"')
+    rows = rows_of(0, last)[["day", "n", "id", "amount"]]
+    amounts = rows.amount.mask(rows.n.isin(days) & (rows.id % 1000 == 5), 350.0)
+    return shop.morning(last, rows.assign(amount=amounts.mask((rows.n == edited) & (rows.id % 1000 == 6), 21.0)))
+
+
+def test_harm_to_a_past_day_outlasts_the_same_harm_on_a_new_one(shop):
+    mornings = [(39, []), (40, [30]), (41, [30, 41]), (42, [30, 41])]
+    assert [over_the_limit(shop, last, days) for last, days in mornings] == [0, 1, 1, 1]
+
+
+def test_an_edit_to_a_day_that_was_bad_already_holds_no_incident_open(shop):
+    mornings = [(35, [], None), (36, [36], None), (39, [36], None), (40, [30, 36], 36), (41, [30, 36], 36)]
+    assert [over_the_limit(shop, *morning) for morning in (*mornings, (42, [36], 36))] == [0, 1, 0, 1, 1, 0]
+
+
+def test_growth_that_was_accepted_weeks_ago_excuses_no_loss_in_a_weekly_table(shop):
+    def week(number, loss=999):
+        rows = rows_of(0, 7 * number + 6)[["day", "n", "id"]]
+        return shop.morning(7 * number + 6, rows[rows.n.between(7 * 30, 7 * loss - 1) | (rows.id % 2 == 0)])
+
+    shop.configure('period = "week"')
+    assert [week(29), week(30)] == [0, 1]
+    shop.label("new_normal", 7 * 30)
+    assert [week(33), week(34, loss=34)] == [0, 1]
+
+
 def test_a_stamp_that_each_rebuild_writes_has_no_old_day_read_again(shop):
     def measured(last):
         stamp = pd.Timestamp(day(last + 1)) + pd.Timedelta(hours=3)

@@ -54,6 +54,14 @@ def test_a_whole_table_is_measured_again_after_it(shop, leap):
     assert shop.morning(2, rows[::2]) == 1
 
 
+def test_a_look_at_the_past_of_a_whole_table_replaces_no_day(shop):
+    shop.project.configure('[tables.orders]\nfile = "orders.parquet"')
+    rows = rows_of(0, 3)
+    for last, loaded in ((1, rows), (2, rows), (12, rows[::2]), (2, rows[::2])):
+        shop.morning(last, loaded)
+    assert list(shop.stored().values()) == [len(rows), len(rows), len(rows[::2])]
+
+
 def test_a_run_for_the_last_good_day_does_not_end_an_outage(shop):
     assert [shop.morning(last, rows_of(0, 39)) for last in (39, 42, 39, 43)] == [0, 1, 0, 1]
     assert shop.titles == ["is unwell"]

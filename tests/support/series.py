@@ -69,8 +69,11 @@ def inputs_of(rows, *columns, table=None, labels=None, first=0, last=None):
 
 
 def judged(*arguments, **options):
-    return evaluate(inputs_of(*arguments, **options))
+    evaluation = evaluate(inputs_of(*arguments, **options))
+    assert not evaluation.failed
+    return evaluation
 
 
 def alert_days(evaluation, check=None):
+    assert not evaluation.failed  # a check that crashed finds nothing
     return sorted({(each.day - START).days for each in evaluation.findings() if check in (None, each.check)})

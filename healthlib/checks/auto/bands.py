@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from healthlib.checks.panel import Marks, Mask
 from healthlib.model.catalogue import Array
-from healthlib.model.days import DAILY, DAY, DayRange
+from healthlib.model.days import DAILY, DAY, DayRange, Period
 
 WEEKS = 9  # enough to hold two earlier month ends
 WINDOW = 7 * WEEKS
@@ -103,7 +103,10 @@ def bands(series: BandInputs, marks: Marks, days: DayRange, judged: slice) -> Ba
 
 def _band(series: BandInputs, marks: Marks, days: DayRange, judged: slice) -> Band:
     past, accepted = _rebased(
-        baseline_days(np.where(marks.usable, series.values, np.nan), series.excluded, judged), marks, judged
+        baseline_days(np.where(marks.usable, series.values, np.nan), series.excluded, judged),
+        marks,
+        judged,
+        trial_of(days.period),
     )
     known = np.count_nonzero(~np.isnan(past), axis=-1).astype(float)
     rhythm, doubt = _rhythm(past, days.period == DAILY)
@@ -251,7 +254,12 @@ def _rhythm(past: Array, by_weekday: bool) -> tuple[Array, Array]:
     return offsets * weekly[..., None], np.where(weekly, doubt, 1.0)
 
 
-def _rebased(past: Array, marks: Marks, judged: slice) -> tuple[Array, Array]:
+def trial_of(period: Period) -> int:
+    """For how many periods a change may still be a passing one."""
+    return TRIAL_DAYS if period == DAILY else 1
+
+
+def _rebased(past: Array, marks: Marks, judged: slice, trial: int) -> tuple[Array, Array]:
     """Move the days before a new normal to its level, so that their rhythm and variation still count.
 
     Also gives how far they were moved, or NaN, for each series and judged day.
@@ -269,7 +277,7 @@ def _rebased(past: Array, marks: Marks, judged: slice) -> tuple[Array, Array]:
         moves = np.where(np.isnan(moves).all(axis=-1, keepdims=True), new - middle(old)[:, None], moves)
         shift = middle(moves)
         variation = np.nan_to_num(middle(np.abs(old[:, 7:] - old[:, :-7]))) if old.shape[-1] > 7 else 0
-        is_over = _last_known(moves[:, : TRIAL_DAYS + 1]) / shift < 0.5
+        is_over = _last_known(moves[:, : trial + 1]) / shift < 0.5
         shifts[:, day] = np.where((np.abs(shift) > 3 * variation) & ~is_over, shift, np.nan)
         old += np.nan_to_num(shifts[:, day])[:, None]
     return past, shifts

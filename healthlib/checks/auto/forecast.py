@@ -14,13 +14,13 @@ from healthlib.checks.auto.bands import (
     LEVEL_DAYS,
     SIGMAS,
     STRAY_ROWS,
-    TRIAL_DAYS,
     WINDOW,
     Band,
     BandInputs,
     bands,
     baseline_days,
     count_before,
+    trial_of,
 )
 from healthlib.checks.auto.creep import CREEP_FLOORS, reference_levels
 from healthlib.checks.auto.late_data import Young, young_days
@@ -157,9 +157,10 @@ class Forecast:
     def _way_back(self) -> Array:
         """The level before a change, where a return to it is in order. Growth that has lasted excuses no loss."""
         band, restart = self.band, self.inputs.marks.restart
-        on_trial = ((restart >= 0) & (np.arange(len(restart)) - restart <= TRIAL_DAYS))[self.inputs.judged]
+        trial = trial_of(self.inputs.days.period)
+        on_trial = ((restart >= 0) & (np.arange(len(restart)) - restart <= trial))[self.inputs.judged]
         if not self.inputs.table.is_judged_early:
-            on_trial = on_trial | (band.lasted <= TRIAL_DAYS)
+            on_trial = on_trial | (band.lasted <= trial)
         return np.where(self._is_harm(band.earlier, band.centre) & ~on_trial, np.nan, band.earlier)
 
     def _margins(self) -> Array:

@@ -20,10 +20,6 @@ SQL = "sql"  # the metric of every custom query
 MAX_COUNTED_ROWS = 1000  # "any rows" fetches no more than this
 
 
-def query_results(inputs: CheckInputs, check: Check) -> Iterator[CheckResult]:
-    yield _query_result(inputs, check)
-
-
 def counts_rows(check: Check) -> bool:
     return check.alert_if is not None and check.alert_if.text == ANY_ROWS
 
@@ -85,7 +81,7 @@ def _number(value: Decimal, limit: Limit) -> str:
     return shown + "%" * is_share
 
 
-def _query_result(inputs: CheckInputs, check: Check) -> CheckResult:
+def query_results(inputs: CheckInputs, check: Check) -> Iterator[CheckResult]:
     table, days, key = inputs.table, inputs.days, query_key(inputs.table, check)
     readings = {days.period.start(reading.day): reading for reading in inputs.readings if reading.check == key}
     by_table_days = table.is_daily(check) and bool(table.time_column)
@@ -102,7 +98,7 @@ def _query_result(inputs: CheckInputs, check: Check) -> CheckResult:
     limit = check.alert_if
     assert limit
     bound = np.full(len(days), float(limit.bound)) if isinstance(limit.bound, Decimal) else None
-    return CheckResult(
+    yield CheckResult(
         table.name,
         check.title,
         check.column,

@@ -54,16 +54,20 @@ def moved_on(table: Table, old: Mapping[date, DayProfile], again: Sequence[DayPr
 
 
 def _is_in_order(table: Table, name: str, old: DayProfile, new: DayProfile, is_stamp: bool, is_stuck: bool) -> bool:
-    was, now, never = _figures(old, name), _figures(new, name), _offset(table, new, new.measured_at) + FAR_AHEAD
+    was, now, present = _figures(old, name), _figures(new, name), _offset(table, new, new.measured_at)
+    never = present + FAR_AHEAD
     if now["min_offset"] < min(was["min_offset"], 0) - BATCH or was["max_offset"] < never <= now["max_offset"]:
         return False
     had, has = old.row_count - was["null_count"], new.row_count - now["null_count"]
-    if abs(has - had) > had / 10 or was["max_offset"] >= never:  # rows have come, or open ones have been closed
+    if abs(has - had) > had / 10:  # rows have come
         return True
+    if was["max_offset"] >= never:  # closing open rows gives each a time of its own, and lowers the average
+        return not is_stuck and now["offset_sum"] / has <= was["offset_sum"] / had
     if now["min_offset"] < was["min_offset"] - BATCH or now["max_offset"] < was["max_offset"]:
         return False
-    is_fresh = now["max_offset"] >= _offset(table, old, old.measured_at) - 1
-    return is_stamp or (is_fresh and not is_stuck)
+    if is_stamp:  # the loader's clock need not be the run's, but one load has one time
+        return now["max_offset"] <= present + ZONES or now["max_offset"] - now["min_offset"] < BATCH
+    return now["max_offset"] >= _offset(table, old, old.measured_at) - 1 and not is_stuck
 
 
 def _stuck_days(pairs: Sequence[tuple[DayProfile, DayProfile]], name: str) -> set[date]:

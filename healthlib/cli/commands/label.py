@@ -49,7 +49,7 @@ def label(
         raise ConfigError("Say which days: give --table, and either --day or --from and --to.")
     elif kind and not undo:
         try:
-            found = triage.label(monitor, table, DayRange(start, last or start), kind, note, confirmed=confirmed)
+            found = triage.label(monitor, table, DayRange(start, last or start), kind, note, confirmed=confirmed).after
         except triage.UnconfirmedError as error:
             raise ConfigError(f"{error} Nothing was saved. If it is right, add --yes.") from None
         heading = "Saved {1}."

@@ -54,7 +54,10 @@ def _was_ahead(table: Table, known: Records, then: datetime, now: datetime) -> b
     has_run = any(now - LEAP <= time <= now for time in runs)
     if table.profile and table.time_column:  # it has rows of days to come
         return has_leapt and is_still_to_come and any(time <= now for time in runs)
-    return has_leapt and (has_run or (is_still_to_come and (len(runs) <= 1 or min(runs) <= now)))
+    if is_still_to_come:
+        return has_leapt and (has_run or len(runs) <= 1 or min(runs) <= now)
+    # A gap may also be a job that was down. Then this is a look at the past, which must not replace a stored day.
+    return has_leapt and has_run and bool(later) and later[0].day > today
 
 
 def _rewound(table: Table, known: Records, now: datetime) -> tuple[list[Record], list[Record]]:
@@ -70,7 +73,8 @@ def _rewound(table: Table, known: Records, now: datetime) -> tuple[list[Record],
         put.append(replace(_state_as_of(state, due, latest, now), last_day=last_day))
     if alert_state := known.one(AlertState, table.name):
         put.append(_alert_state_as_of(alert_state, table, min(alert_state.through, due, last_day or due), now))
-    return put, [*empty, *(reading for reading in known.of(Reading, table.name) if reading.at > now)]
+    present = max(now, datetime.now(UTC))
+    return put, [*empty, *(reading for reading in known.of(Reading, table.name) if reading.at > present)]
 
 
 def _profile_as_of(profile: DayProfile, now: datetime) -> DayProfile:

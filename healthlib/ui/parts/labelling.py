@@ -74,7 +74,7 @@ def form(visit: Visit, table: str, days: DayRange, kind: LabelKind, key: str, ac
         if parse_day(last) < days.first:
             raise ConfigError(f"{last} is before {days.first}. Give the last {days.period.name} to label.")
         span = DayRange(days.first, parse_day(last))
-        change = triage.relabel(visit.monitor, table, span, kind, note, visit.user, confirmed)
+        change = triage.label(visit.monitor, table, span, kind, note, visit.user, confirmed)
     except triage.UnconfirmedError as error:
         st.session_state[asked] = last
         text.notice(f"Nothing was saved. {error} If it is right, press the button again.", "warning")
