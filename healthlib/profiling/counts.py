@@ -5,9 +5,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import MAXYEAR, date, datetime
+from functools import partial
 
 from healthlib.config import fingerprint
 from healthlib.errors import SourceDownError, SourceError
+from healthlib.halving import failing_parts, halves
 from healthlib.model.days import DAILY, DAY, DayRange, Period, local_day, runs
 from healthlib.model.profiles import Kind
 from healthlib.model.tables import TableCounts
@@ -97,7 +99,7 @@ class _Census:
         assert relation.time
         self.source, self.relation, self.time = source, relation, relation.time
         self.zone, self.dialect = source.table.zone, source.dialect
-        self.columns = sorted(relation.columns, key=lambda column: column.name)
+        self.columns: Sequence[Column] = sorted(relation.columns, key=lambda column: column.name)
         self.rows_per_statement = CELLS_PER_STATEMENT // max(len(self.columns), 10)
 
     def within(self, days: DayRange) -> str:
@@ -108,25 +110,22 @@ class _Census:
 
     def hashed(self, condition: str) -> _Sums | None:
         """With checksums of the columns that can be read."""
-        with suppress(_UnreadableError):
+        try:
             return self._try(condition, self.columns)
-        if self.source.metered:  # singling out the column would be paid for
-            return None
-        # If the rows cannot even be counted, the table is at fault, and that error goes up.
-        counts = self.counted(condition)
-        with suppress(_UnreadableError):
-            return (counts and self._try(condition, self._readable(condition, self.columns))) or counts
-        return counts
+        except _UnreadableError as error:
+            if self.source.metered:  # singling out the column would be paid for
+                return None
+            # If the rows cannot even be counted, the table is at fault, and that error goes up.
+            counts = self.counted(condition)
+            with suppress(_UnreadableError):
+                return (counts and self._try(condition, self._readable(condition, error))) or counts
+            return counts
 
-    def _readable(self, condition: str, failed: Sequence[Column]) -> list[Column]:
-        middle, found = len(failed) // 2, []
-        for half in (failed[:middle], failed[middle:]) if middle else ():
-            try:
-                self._try(condition, half)
-                found += list(half)
-            except _UnreadableError:
-                found += self._readable(condition, half)
-        return found
+    def _readable(self, condition: str, error: _UnreadableError) -> list[Column]:
+        attempt = partial(self._try, condition)
+        failures = failing_parts(self.columns, attempt, _UnreadableError, lambda columns, _: halves(columns), error)
+        unreadable = [column for columns, _ in failures for column in columns]
+        return [column for column in self.columns if column not in unreadable]
 
     def _try(self, condition: str, columns: Sequence[Column]) -> _Sums | None:
         try:

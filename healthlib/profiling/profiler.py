@@ -8,6 +8,7 @@ from datetime import datetime
 from functools import partial
 
 from healthlib.errors import QueryError, TooLargeError, UnreadableRowsError
+from healthlib.halving import failing_parts, halves
 from healthlib.model.days import DayRange
 from healthlib.model.profiles import DayProfile
 from healthlib.profiling.day_sql import rows_of
@@ -220,7 +221,14 @@ class Profiler:
         ]
 
     def _run(self, query: Query, found: Tally) -> None:
-        query = replace(query, targets=tuple(map(found.without_needless_values, query.targets)))
+        query = _without_needless_values(query, found)
+        attempt, halve = partial(self._attempt, found=found), partial(self._with_fewer_days, found=found)
+        for failed, error in failing_parts(query, attempt, QueryError, halve):
+            # If the rows cannot even be counted, the table is at fault, and that error goes up.
+            found.add(self._fetch(replace(failed, targets=(COUNT,))))
+            self._single_out(failed, error, found)
+
+    def _attempt(self, query: Query, found: Tally) -> None:
         if isinstance(both := self._with_details(query, found.stored), Joined):
             try:
                 totals, details = both.read(self.source.run(both.sql))
@@ -228,42 +236,42 @@ class Profiler:
                 found.sampled |= details
                 return
             except QueryError as error:
-                if self._run_in_halves(query, error, found):
-                    return
+                if self._has_too_many_days(query, error):
+                    raise
                 self._note_no_details(error)
-        try:
-            found.add(self._fetch(query))
-        except QueryError as error:
-            if self._run_in_halves(query, error, found):
-                return
-            # If the rows cannot even be counted, the table is at fault, and that error goes up.
-            found.add(self._fetch(replace(query, targets=(COUNT,))))
-            self._single_out(query, error, found)
+        found.add(self._fetch(query))
 
-    def _run_in_halves(self, query: Query, error: QueryError, found: Tally) -> bool:
+    def _has_too_many_days(self, query: Query, error: QueryError) -> bool:
         """A warehouse shares out columns by itself, so what is too large for it has too many days."""
-        if not self.source.metered or len(query.days) < 2 or not isinstance(error, TooLargeError):
-            return False
-        earlier, later = query.days.halves
-        self._run(replace(query, days=later), found)
-        self._run(replace(query, days=earlier, undated=False), found)
-        return True
+        return self.source.metered and len(query.days) > 1 and isinstance(error, TooLargeError)
+
+    def _with_fewer_days(self, query: Query, error: QueryError, found: Tally) -> Iterator[Query]:
+        """One half at a time, as the later days may show which values the earlier ones need not rank."""
+        if self._has_too_many_days(query, error):
+            earlier, later = query.days.halves
+            yield _without_needless_values(replace(query, days=later), found)
+            yield _without_needless_values(replace(query, days=earlier, undated=False), found)
 
     def _single_out(self, query: Query, error: QueryError, found: Tally) -> None:
-        """Halve a query that failed: by its columns, and then, if fewer days may work, by those."""
-        targets, days = query.targets, query.days
-        if middle := len(targets) // 2:
-            parts = [replace(query, targets=half) for half in (targets[:middle], targets[middle:])]
-        elif isinstance(error, TooLargeError | UnreadableRowsError) and len(days) > 1:
-            parts = [replace(query, days=half) for half in days.halves]
-        else:
-            found.errors.update({(identity(targets[0]), day): str(error) for day in days})
-            return
-        for part in parts:
-            try:
-                found.add(self._fetch(part))
-            except QueryError as again:
-                self._single_out(part, again, found)
+        """Measure all that can be of a query that failed, and note the error of each column and day that cannot."""
+
+        def attempt(part: Query) -> None:
+            found.add(self._fetch(part))
+
+        for failed, cause in failing_parts(query, attempt, QueryError, _by_columns_then_days, error):
+            found.errors.update({(identity(failed.targets[0]), day): str(cause) for day in failed.days})
 
     def _fetch(self, query: Query) -> Iterator[Measured]:
         return map(query.read, self.source.run(query.sql))
+
+
+def _without_needless_values(query: Query, found: Tally) -> Query:
+    return replace(query, targets=tuple(map(found.without_needless_values, query.targets)))
+
+
+def _by_columns_then_days(query: Query, error: QueryError) -> list[Query]:
+    if len(query.targets) > 1:
+        return [replace(query, targets=tuple(half)) for half in halves(query.targets)]
+    if isinstance(error, TooLargeError | UnreadableRowsError) and len(query.days) > 1:
+        return [replace(query, days=half) for half in query.days.halves]
+    return []

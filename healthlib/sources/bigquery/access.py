@@ -4,7 +4,9 @@ from collections.abc import Callable, Sequence
 
 from google.cloud import bigquery
 
+from healthlib.halving import failing_parts, halves
 from healthlib.sources.base import Column
+from healthlib.sources.bigquery.client import PolicyTagError
 from healthlib.sources.bigquery.types import columns_of
 
 
@@ -14,12 +16,12 @@ def suspects_of(table: bigquery.Table) -> list[str]:
     return [column.name for field in fields for column in columns_of(field)]
 
 
-def denied(columns: Sequence[Column], may_read: Callable[[Sequence[Column]], bool]) -> list[Column]:
+def denied(columns: Sequence[Column], dry_run: Callable[[Sequence[Column]], None]) -> list[Column]:
     """Found by halves, as the error names only one tag's columns, and those of a view by other names."""
-    if not columns or may_read(columns):
+    if not columns:
         return []
-    middle = len(columns) // 2
-    return [*denied(columns[:middle], may_read), *denied(columns[middle:], may_read)] if middle else list(columns)
+    failures = failing_parts(columns, dry_run, PolicyTagError, lambda group, _: halves(group))
+    return [column for [column], _ in failures]
 
 
 def _is_tagged(field: bigquery.SchemaField) -> bool:

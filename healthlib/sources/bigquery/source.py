@@ -200,15 +200,15 @@ class BigQuerySource(Source):
     def _readable(self, relation: Relation, table: bigquery.Table, everything: str) -> Relation:
         """Without the columns that a policy tag keeps from these credentials."""
 
-        def may_read(columns: Sequence[Column]) -> bool:
+        def dry_run(columns: Sequence[Column]) -> None:
             picked = ", ".join(f"{column.sql} AS c{number}" for number, column in enumerate(columns))
             try:
                 self.estimate(f"SELECT {picked} FROM {relation.sql} WHERE {everything}")
+            except PolicyTagError:
+                raise
             except SourceError as error:  # any other fault is met again, where it has its own message
                 if isinstance(error, SourceDownError) and not isinstance(error, DeniedError):
                     raise
-                return not isinstance(error, PolicyTagError)
-            return True
 
         suspects = set(access.suspects_of(table))
         columns = [
@@ -218,7 +218,7 @@ class BigQuerySource(Source):
         ]
         if not (
             denied := self._meter.once(
-                ("denied", self.table.name, relation.sql), lambda: access.denied(columns, may_read)
+                ("denied", self.table.name, relation.sql), lambda: access.denied(columns, dry_run)
             )
         ):
             return relation

@@ -21,6 +21,7 @@ from healthlib.errors import (
     UnreadableRowsError,
     contained,
 )
+from healthlib.halving import failing_parts
 from healthlib.model.days import DAY, DayRange, listed, runs
 from healthlib.model.profiles import DayProfile
 from healthlib.model.records import Record
@@ -225,24 +226,27 @@ class TableRun:
 
     def _profiles(self, days: Collection[date], progress: Callable[[int, int], None] | None) -> list[DayProfile]:
         """The newest first. Where they are paid for, days that fail cost only themselves."""
-        profiles, ranges, failures = [], self.quote.ranges(days), 0
-        while ranges:
-            each = ranges.pop()
-            try:
-                found = self.profiler.measure(each, self.job.now, self.job.earlier, progress)
-            except (LimitError, SourceError) as error:
-                if isinstance(error, SourceDownError) or self.job.asked or not self.source.metered:
-                    raise
-                failures, self.failure = failures + 1, error
-                may_help = isinstance(error, LimitError | TooLargeError | UnreadableRowsError)
-                if may_help and len(each) > 1 and failures < MAX_FAILURES:
-                    ranges += [half for half in each.halves if any(day in half for day in days)]
-                elif each.last >= self.due:
-                    raise
-                continue
-            profiles += [profile for profile in found.profiles if profile.day in days]
+        profiles: list[DayProfile] = []
+        may_go_on, failures = self.source.metered and not self.job.asked, 0
+
+        def measure(span: DayRange) -> None:
+            measurement = self.profiler.measure(span, self.job.now, self.job.earlier, progress)
+            profiles.extend(profile for profile in measurement.profiles if profile.day in days)
             if self.undated is None:
-                self.undated = found.undated_rows
+                self.undated = measurement.undated_rows
+
+        def halve(span: DayRange, error: HealthlibError) -> list[DayRange]:
+            nonlocal failures
+            failures, self.failure = failures + 1, error
+            may_help = isinstance(error, LimitError | TooLargeError | UnreadableRowsError)
+            if may_go_on and may_help and len(span) > 1 and failures < MAX_FAILURES:
+                return [half for half in reversed(span.halves) if any(day in half for day in days)]
+            return []
+
+        for span in reversed(self.quote.ranges(days)):
+            for failed, error in failing_parts(span, measure, (LimitError, SourceError), halve):
+                if not may_go_on or isinstance(error, SourceDownError) or failed.last >= self.due:
+                    raise error
         return profiles
 
     def _with_reused_keys(self, profiles: list[DayProfile], read: list[DayProfile]) -> list[DayProfile]:

@@ -108,7 +108,7 @@ def _tidy_start(table: Table, head: str, file: Path) -> tuple[tuple[str, ...], D
     return None if has_padded_quotes or grid.find_header(rows, table, file.name) != 1 else (tuple(rows[0]), dialect)
 
 
-def _load_tidy(stage: "Stage", header: Cells, dialect: Dialect, files: list[Path]) -> None:
+def _load_tidy(stage: "Stage", header: Cells, dialect: Dialect, files: Sequence[Path]) -> None:
     stage.load_csv(files, files, header, dialect)
     stage.found(dialect, 1)
 

@@ -56,7 +56,7 @@ def load(stage: Stage, files: Sequence[Path]) -> None:
     stage.habits.add(JSON)
 
 
-def _insert(stage: Stage, files: list[Path], paths: list[Path], longest: int = 0) -> None:
+def _insert(stage: Stage, files: Sequence[Path], paths: Sequence[Path], longest: int = 0) -> None:
     try:
         layout = "array" if read_bytes(paths[0], 100).lstrip().startswith(b"[") else "newline_delimited"
     except SourceError as error:

@@ -15,6 +15,7 @@ from typing import IO
 from healthlib import phrases
 from healthlib.config import Table, fold
 from healthlib.errors import LimitError, SourceError
+from healthlib.halving import failing_parts, halves
 from healthlib.model.profiles import Kind
 from healthlib.sources.base import MAX_COLUMNS, Column, name_of, text_of
 from healthlib.sources.duckdb.cells.survey import Survey, survey
@@ -131,18 +132,12 @@ class Stage(Reader):
             self._drop(file, error)
 
     def load_or_mend(
-        self, files: list[Path], load: Callable[[list[Path]], None], mend: Callable[[Path, str], None]
+        self, files: Sequence[Path], load: Callable[[Sequence[Path]], None], mend: Callable[[Path, str], None]
     ) -> None:
         """Load files together, halving a group that DuckDB refuses until the files at fault stand alone."""
-        try:
-            load(files)
-        except NotCleanError as error:
-            if len(files) == 1:
-                with self.blaming(files[0]):
-                    mend(files[0], str(error))
-                return
-            for half in (files[: len(files) // 2], files[len(files) // 2 :]):
-                self.load_or_mend(half, load, mend)
+        for [file], error in failing_parts(files, load, NotCleanError, lambda group, _: halves(group)):
+            with self.blaming(file):
+                mend(file, str(error))
 
     def found(self, dialect: Dialect | None, header_row: int) -> None:
         """Take note of how a CSV file or a sheet is written."""
