@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime, time
 from functools import cached_property
-from graphlib import TopologicalSorter
 from pathlib import Path
 from typing import Any, get_args
 from zoneinfo import ZoneInfo
@@ -19,6 +18,7 @@ from healthlib.config.queries import parameters
 from healthlib.config.settings import EVERY, Check, Compare, Settings, SourceSettings, TableSettings, Weekday
 from healthlib.config.values import composed
 from healthlib.errors import ConfigError, HealthlibError, nearest
+from healthlib.graph import Graph
 from healthlib.model.days import DAILY, DAY, Period, instant, local_day
 from healthlib.model.tables import KeptShape
 
@@ -224,6 +224,10 @@ class Config:
     def zone(self) -> ZoneInfo:
         return ZoneInfo(self.settings.timezone)
 
+    @cached_property
+    def graph(self) -> Graph:
+        return graph_of(self.tables)
+
     def table(self, name: str) -> Table:
         """By its name, or by a pattern or a tag that fits it alone."""
         if found := self.tables.get(composed(name)):
@@ -247,9 +251,12 @@ class Config:
         return patterns.required(wanted, tags_of(self.tables), self.path.name)
 
     def upstream_first(self, names: Sequence[str] | None = None) -> list[Table]:
-        order = TopologicalSorter({name: table.upstream for name, table in self.tables.items()}).static_order()
-        places = {name: place for place, name in enumerate(order)}
+        places = {name: place for place, name in enumerate(self.graph.order())}
         return sorted(self.select(names), key=lambda table: places[table.name])
+
+
+def graph_of(tables: Mapping[str, TableSettings]) -> Graph:
+    return Graph({name: table.upstream for name, table in tables.items()})
 
 
 def tags_of(tables: Mapping[str, TableSettings]) -> patterns.Tagged:

@@ -3,14 +3,13 @@
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from graphlib import CycleError, TopologicalSorter
 from itertools import chain, count
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
 from healthlib.config import patterns
 from healthlib.config.queries import parameters
-from healthlib.config.resolved import DAY_PARAMETER, Config, DbtTable, Parent, Table, fold, tags_of
+from healthlib.config.resolved import DAY_PARAMETER, Config, DbtTable, Parent, Table, fold, graph_of, tags_of
 from healthlib.config.settings import Check, Compare, Settings, SourceSettings, TableSettings
 from healthlib.config.tblmonit import SHARDS, Entry
 from healthlib.config.values import composed
@@ -149,12 +148,8 @@ def _link(settings: Settings, declared: _Declared) -> None:
             if not any(target.startswith(f"{each}.") for each in declared.tables):
                 with declared.blaming(name):
                     declared.find(target.rpartition(".")[0], f"tables.{name}.references")
-    try:
-        TopologicalSorter({name: table.upstream for name, table in declared.tables.items()}).prepare()
-    except CycleError as error:
-        raise ConfigError(
-            f"upstream goes round in a circle: {' feeds '.join(error.args[1])}. Remove one step."
-        ) from None
+    if cycle := graph_of(declared.tables).cycle():
+        raise ConfigError(f"upstream goes round in a circle: {' feeds '.join(cycle)}. Remove one step.")
 
 
 def _route(settings: Settings, declared: _Declared) -> None:

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from healthlib.checks.ranking import topic
 from healthlib.config import Table
+from healthlib.config.resolved import graph_of
 from healthlib.incidents.causes import explained
 from healthlib.incidents.news import is_unheard
 from healthlib.incidents.records import AlertState, Incident, MessageKind
@@ -21,6 +22,7 @@ class Lineage:
     def __init__(self, tables: Mapping[str, Table], stored: Mapping[str, AlertState]) -> None:
         self.tables = tables
         self.steps = {name: Step(each, [], []) for name, each in stored.items() if name in tables}
+        self._graph = graph_of(tables)
         self._columns: dict[str, Collection[str]] = {}
         self._healthy: set[str] = set()
 
@@ -96,13 +98,10 @@ class Lineage:
 
     def _above(self, name: str) -> Iterator[str]:
         """The tables upstream, nearest first. No fault has come through one that is healthy."""
-        found = list(self.tables[name].upstream)
-        for each in found:
-            step = self.steps.get(each)
+        for above in self._graph.above(name, stop_at=self._healthy):
+            step = self.steps.get(above)
             if step and (step.event or step.closed or step.alert_state.incident):
-                yield each
-            if each not in self._healthy:
-                found += [other for other in self.tables[each].upstream if other not in found]
+                yield above
 
     def _heard(self, name: str) -> list[Verdict]:
         """A table's findings that people have been told of, or are about to be. A muted one explains nothing."""

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from datetime import date
 
 from healthlib.checks.ranking import topic
-from healthlib.config import Config
 from healthlib.history import Records
 from healthlib.incidents.accepting import accepted_days
 from healthlib.incidents.records import AlertState, Incident, Mute
@@ -92,14 +91,6 @@ def linked(
     return max((each for each in views if day and day in each.days), key=has_series, default=None)
 
 
-def _fed_by(config: Config, name: str) -> list[str]:
-    """The tables downstream of one."""
-    found = [name]
-    for table in config.upstream_first() if name in config.tables else ():
-        found += [table.name] if set(table.upstream).intersection(found) else []
-    return found[1:]
-
-
 def _read(monitor: Monitor, names: Sequence[str] | None) -> Records:
     tables = [*(table.name for table in monitor.config.select(names)), format1.WordedMessage.table] if names else None
     return monitor.history.read(
@@ -116,7 +107,7 @@ def _views(monitor: Monitor, records: Records, found: Sequence[Incident]) -> lis
     states = {each.table: each for each in records.of(AlertState)}
     if causes := {cause for each in found if not each.closed_at for cause in each.explained.values()} - states.keys():
         states |= {each.table: each for each in monitor.history.read([AlertState], sorted(causes)).of(AlertState)}
-    feeds = {each.table: _fed_by(config, each.table) for each in found if not each.closed_at}
+    feeds = {each.table: config.graph.below(each.table) for each in found if not each.closed_at}
     below = sorted({each for names in feeds.values() for each in names})
     # A table joins no incident that is muted, or that no alert run has opened yet.
     statuses = status.overview(monitor, below).tables if below else []

@@ -15,6 +15,7 @@ from healthlib.config.explaining import explain, without_secrets
 from healthlib.config.resolved import DbtTable
 from healthlib.config.settings import Settings, SourceSettings, TableKeys, TableSettings
 from healthlib.errors import ConfigError, HealthlibError, SourceDownError, nearest
+from healthlib.graph import Graph
 from healthlib.model.tables import KeptShape
 
 SOURCE = "dbt"  # the name of the connection from profiles.yml
@@ -70,9 +71,10 @@ def tables_of(
     chosen = _matches(settings.dbt.select, tags, "dbt.select") if settings.dbt.select else set(usual)
     chosen = chosen.union(sections) - _matches(settings.dbt.exclude, tags, "dbt.exclude")
     watched = {key: name for key, name in names.items() if name in chosen}
+    graph = Graph({key: node.parents for key, node in nodes.items()} | project.manifest.exposures)
     exposures: dict[str, list[str]] = {}
-    for exposure, reads in project.manifest.exposures.items():
-        for name in _nearest_watched(reads, nodes, watched):
+    for exposure in project.manifest.exposures:
+        for name in _nearest_watched(exposure, graph, watched):
             exposures.setdefault(name, []).append(exposure)
     tables = {}
     for key, name in watched.items():
@@ -81,7 +83,7 @@ def tables_of(
             "source": project.source,
             "table": node.relation,
             "tags": node.tags,
-            "upstream": _nearest_watched(node.parents, nodes, watched),
+            "upstream": _nearest_watched(key, graph, watched),
             "exposures": exposures.get(name),
             "references": {own: f"{watched[to]}.{at}" for own, (to, at) in node.references.items() if to in watched},
             **node.keys,
@@ -121,14 +123,9 @@ def _matches(wanted: Iterable[str], tags: patterns.Tagged, where: str) -> set[st
     return {name for each in sought for name in patterns.required(each, tags, where)}
 
 
-def _nearest_watched(start: Iterable[str], nodes: Mapping[str, Node], watched: Mapping[str, str]) -> list[str]:
+def _nearest_watched(reader: str, graph: Graph, watched: Mapping[str, str]) -> list[str]:
     """Lineage goes on through what is ephemeral or not selected."""
-    seen, waiting = set(), list(start)
-    while waiting:
-        if (key := waiting.pop()) not in seen and key in nodes:
-            seen.add(key)
-            waiting += [] if key in watched else nodes[key].parents
-    return sorted(watched[key] for key in seen if key in watched)
+    return sorted(watched[key] for key in graph.above(reader, stop_at=watched) if key in watched)
 
 
 def _table(project: Project, node: Node, defaults: Keys, derived: Keys, own: Keys, shape: KeptShape | None) -> DbtTable:

@@ -6,7 +6,7 @@ from healthlib import phrases
 from healthlib.charts.look import AMBER, GREEN, GREY, RED
 from healthlib.tasks import status
 from healthlib.tasks.context import Monitor
-from healthlib.tasks.lineage import Graph
+from healthlib.tasks.lineage import Surroundings
 from healthlib.ui.parts import badges, text
 
 _COLOURS = {"alert": RED, "error": RED, "warning": AMBER, "ok": GREEN}
@@ -16,7 +16,7 @@ _STYLE = (
 )
 
 
-def draw(graph: Graph, monitor: Monitor, table: str) -> None:
+def draw(graph: Surroundings, monitor: Monitor, table: str) -> None:
     health = {each.table.name: each.health for each in status.overview(monitor, graph.tables).tables}
     ids = {name: f"t{place}" for place, name in enumerate(graph.tables)}
     readers = {name: f"e{place}" for place, (_, name) in enumerate(graph.exposures)}
