@@ -29,6 +29,7 @@ from healthlib.config import EVERY, Table, fold, match_name
 from healthlib.errors import contained
 from healthlib.model.catalogue import METRICS, metric_of
 from healthlib.model.days import DayRange, listed, runs
+from healthlib.model.reasons import Reason
 from healthlib.model.series import SeriesKey
 from healthlib.model.verdicts import FAILURE, Label, LabelKind, Status, Verdict
 
@@ -162,7 +163,7 @@ class Evaluation:
         if not (harm := self.held.get(result.series_key)):
             return None
         changed = listed(runs((finding.day for finding in harm), self.inputs.days.period))
-        return replace(harm[-1], since=harm[0].day, message=f"The past has changed ({changed}). {harm[-1].message}")
+        return replace(harm[-1], since=harm[0].day, reason=harm[-1].reason.adding(changed_days=changed))
 
     def _settles(self, label: Label, days: DayRange, finding: Verdict) -> bool:
         """Whether a label speaks for a finding's latest day, or declares a new normal since it began."""
@@ -221,7 +222,8 @@ class Evaluation:
                 for each in found
             ]
         if inputs.state and (error := inputs.state.error):
-            found.append(Verdict(inputs.table.name, inputs.due, None, "source", "source", Status.ERROR, error))
+            reason = Reason.text(error)
+            found.append(Verdict(inputs.table.name, inputs.due, None, "source", "source", Status.ERROR, reason))
         return list(filter(None, found))
 
     def _latest_word(self, result: CheckResult) -> int | None:
@@ -370,5 +372,5 @@ def _failure(inputs: CheckInputs, check: str, message: str) -> CheckResult:
     days = inputs.days
     status = np.full(len(days), UNKNOWN, np.int8)
     status[min(max(days.index(inputs.due), 0), len(days) - 1)] = ERROR
-    nothing = np.full(len(days), np.nan)
-    return CheckResult(inputs.table.name, check, None, FAILURE, days, status, nothing, lambda _: message, live=True)
+    nothing, reason = np.full(len(days), np.nan), Reason.text(message)
+    return CheckResult(inputs.table.name, check, None, FAILURE, days, status, nothing, lambda _: reason, live=True)

@@ -6,15 +6,15 @@ from collections.abc import Iterator
 import numpy as np
 
 from healthlib import phrases
-from healthlib.checks import wording
 from healthlib.checks.auto.bands import LEARNING_DAYS, WINDOW, middle
 from healthlib.checks.auto.schema import schema_changes
 from healthlib.checks.inputs import CheckInputs
-from healthlib.checks.rarity import RARE, is_common
+from healthlib.checks.rarity import is_common
 from healthlib.model.catalogue import Array
 from healthlib.model.days import DAY
 from healthlib.model.profiles import Kind
-from healthlib.privacy.figures import DIGITS
+from healthlib.model.wording.amounts import amount
+from healthlib.privacy.figures import DIGITS, RARE
 
 RECENT = 7  # days for which something new is mentioned
 DRIFT = math.log(1.25)
@@ -49,7 +49,7 @@ def _drift(inputs: CheckInputs) -> Iterator[str]:
         scatter = float(middle(np.abs(logs[7:] - logs[:-7])[None])[0])
         if abs(change := first + second) > max(DRIFT, 3 * scatter) and 0.2 < first / change < 0.8:
             size = math.exp(middle(logs[None, -7:])[0])
-            level = phrases.rough(size, DIGITS) if name else wording.amount(metric, size)
+            level = phrases.rough(size, DIGITS) if name else amount(metric, size)
             what, since = (
                 f"The typical size of {name} has" if name else "Rows have",
                 panel.days.at(end - 2 * halves - 7),

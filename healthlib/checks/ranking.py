@@ -3,9 +3,9 @@
 import math
 from collections.abc import Iterable, Sequence
 
-from healthlib.checks.wording import plain_fault
 from healthlib.model.catalogue import METRICS, Unit, metric_of
 from healthlib.model.verdicts import FAILURE, Verdict
+from healthlib.model.wording.telling import plain_fault
 
 # What is wrong with the load as a whole explains what is wrong with its rows, and that what is wrong with values.
 _RANKS = {"source": -2, "freshness": -1, "schema": 0, "profile": 0, "duplicate_keys": 1, "null_keys": 1}

@@ -1,15 +1,13 @@
 """A sentence names no text that few rows hold, whatever its column is called, as any sentence may be sent."""
 
-from dataclasses import replace
 from datetime import date
 
 from healthlib.checks.panel import Panel
 from healthlib.model.catalogue import metric_of
 from healthlib.model.profiles import DayProfile
+from healthlib.model.reasons import Reason
 from healthlib.model.verdicts import Verdict
 from healthlib.privacy.figures import COMMON
-
-RARE = "(rare, not shown)"
 
 
 def is_common(panel: Panel, column: str | None, value: str, day: date) -> bool:
@@ -24,14 +22,11 @@ def is_common(panel: Panel, column: str | None, value: str, day: date) -> bool:
     return (max(daily, default=0) if panel.is_whole else sum(daily)) >= COMMON
 
 
-def named(panel: Panel, verdict: Verdict) -> Verdict:
-    """The verdict to make a sentence from: its value and its segment are named only if they are common."""
-
-    def name(column: str | None, value: str) -> str:
-        return value if is_common(panel, column, value, verdict.day) else RARE
-
+def named(panel: Panel, verdict: Verdict, reason: Reason) -> Reason:
+    """The reason, with whether the verdict's value or segment is common enough for its sentence to name."""
+    values: list[tuple[str | None, str]] = list((verdict.segment or {}).items())
     if verdict.item is not None and metric_of(verdict.metric).per_value:
-        verdict = replace(verdict, item=name(verdict.column, verdict.item))
-    if verdict.segment:
-        verdict = replace(verdict, segment={by: name(by, value) for by, value in verdict.segment.items()})
-    return verdict
+        values.append((verdict.column, verdict.item))
+    if not values:
+        return reason
+    return reason.adding(is_common=all(is_common(panel, column, value, verdict.day) for column, value in values))

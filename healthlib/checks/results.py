@@ -1,4 +1,4 @@
-"""One check's verdicts on one series, as arrays. Sentences are written only for the days that are asked about."""
+"""One check's verdicts on one series, as arrays. Reasons are worked out only for the days that are asked about."""
 
 import math
 from collections.abc import Callable
@@ -8,17 +8,19 @@ from datetime import date
 import numpy as np
 from numpy.typing import NDArray
 
-from healthlib.errors import crash_message
 from healthlib.model.catalogue import Array
 from healthlib.model.days import DayRange
+from healthlib.model.reasons import Reason
 from healthlib.model.series import SeriesKey
 from healthlib.model.verdicts import Status, Verdict
+from healthlib.model.wording.sentences import unworded
 
 Codes = NDArray[np.int8]
 
 STATUSES = tuple(Status)
 ALERT, ERROR, OK, LEARNING, SKIPPED, PENDING = range(len(STATUSES))
 UNKNOWN = len(STATUSES)  # no verdict: the day was not measured
+_NOT_DUE = Reason.of("pending")
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,7 +32,7 @@ class CheckResult:
     days: DayRange
     status: Codes
     value: Array
-    explain: Callable[[Verdict], str]  # the sentence for a verdict that has none yet
+    explain: Callable[[Verdict], Reason]  # the reason for a verdict that has none yet
     low: Array | None = None
     high: Array | None = None
     expected: Array | None = None
@@ -57,20 +59,19 @@ class CheckResult:
         status = STATUSES[self.status[position]]
         severity = min(at(self.severity) or float(status is Status.ALERT), 1000.0)
         figures = at(self.value), at(self.low), at(self.high), at(self.expected)
-        bare = Verdict(self.table, day, self.column, self.metric, self.check, status, "Not due yet.", *figures)
+        bare = Verdict(self.table, day, self.column, self.metric, self.check, status, _NOT_DUE, *figures)
         bare = replace(bare, item=self.item, severity=severity, warn_only=self.warn_only and status is not Status.ERROR)
         bare = replace(bare, segment=dict([self.segment])) if self.segment else bare
         if status in (Status.ALERT, Status.ERROR):
             harm = status is Status.ALERT and (self.harm is None or bool(self.harm[position]))
             bare = replace(bare, harm=harm, since=self._run_start(position))
-        return bare if status is Status.PENDING else replace(bare, message=self._sentence(bare))
+        return bare if status is Status.PENDING else replace(bare, reason=self._reason(bare))
 
-    def _sentence(self, verdict: Verdict) -> str:
+    def _reason(self, verdict: Verdict) -> Reason:
         try:
             return self.explain(verdict)
         except Exception as error:  # a finding matters more than its wording
-            about = f"{self.column or 'The table'}, {self.metric}: {verdict.status}."
-            return f"{about} {crash_message(error, 'to word this')}"
+            return Reason.text(unworded(verdict, error))
 
     def _run_start(self, position: int) -> date:
         """Days that say nothing, such as a closed weekend, do not end a run."""

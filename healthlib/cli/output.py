@@ -7,7 +7,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, is_dataclass
+from dataclasses import fields, is_dataclass
 from pathlib import Path
 
 QUIET_SECONDS = 2  # shorter work shows no progress in a log
@@ -25,8 +25,14 @@ def warn(text: str) -> None:
 
 
 def say_json(value: object) -> None:
-    def plain(each: object) -> object:
-        return asdict(each) if is_dataclass(each) and not isinstance(each, type) else str(each)
+    from healthlib.model.verdicts import Verdict
+
+    def plain(part: object) -> object:
+        if isinstance(part, Verdict):
+            return part.as_dict()
+        if is_dataclass(part) and not isinstance(part, type):
+            return {field.name: getattr(part, field.name) for field in fields(part)}
+        return str(part)
 
     print(json.dumps(value, default=plain, allow_nan=False, indent=1))
 

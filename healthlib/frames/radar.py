@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from healthlib import phrases
-from healthlib.checks import wording
 from healthlib.checks.evaluation import Evaluation, evaluate
 from healthlib.checks.results import ALERT, OK, CheckResult
 from healthlib.config import Table, fold, match_name
@@ -16,6 +15,7 @@ from healthlib.frames import series
 from healthlib.model.catalogue import Array
 from healthlib.model.days import DayRange, Period
 from healthlib.model.verdicts import LabelKind, Status, Verdict
+from healthlib.model.wording.amounts import amount
 
 HEALTHY_DAYS = 28  # the healthy shape is the median of the days without a finding among these earlier ones
 
@@ -169,7 +169,7 @@ def _span(least: CheckResult, most: CheckResult) -> _Score:
     share = np.where(most.value > least.value, np.clip(inside / (most.value - least.value), 0, 1), inside >= 0)
 
     def detail(at: int) -> str:
-        ends = " to ".join(wording.amount("min", result.value[at]) for result in (least, most))
+        ends = " to ".join(amount("min", result.value[at]) for result in (least, most))
         return "Every number column is in its range." if share[at] == 1 else f"{least.column} ran from {ends}."
 
     return _Score(np.where(np.isnan(_usual(least) + _usual(most) + inside), np.nan, share), detail)

@@ -1,14 +1,12 @@
 """A judged table as DataFrames: what the charts draw, and what notebooks get."""
 
 from collections.abc import Iterable
-from dataclasses import asdict, fields
 from datetime import date
 
 import numpy as np
 import pandas as pd
 
 from healthlib import phrases
-from healthlib.checks import wording
 from healthlib.checks.evaluation import Evaluation
 from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.panel import ColumnDays, Panel
@@ -19,7 +17,8 @@ from healthlib.errors import ConfigError, nearest
 from healthlib.model.catalogue import EXACT, METRICS, PUBLIC, Array, Unit
 from healthlib.model.days import DayRange
 from healthlib.model.profiles import NUMBERS, TIMES
-from healthlib.model.verdicts import Verdict
+from healthlib.model.verdicts import PUBLIC_FIELDS, Verdict
+from healthlib.model.wording.amounts import amount
 
 WHOLE_TABLE = "(whole table)"
 OTHER_VALUES = "(all others)"
@@ -237,7 +236,7 @@ def heat_map(evaluation: Evaluation, metric: str | None = None, limit: int | Non
 
 
 def verdicts(found: Iterable[Verdict]) -> pd.DataFrame:
-    frame = pd.DataFrame(map(asdict, found), columns=[each.name for each in fields(Verdict)])
+    frame = pd.DataFrame(map(Verdict.as_dict, found), columns=list(PUBLIC_FIELDS))
     numbers = dict.fromkeys(("value", "low", "high", "expected", "severity"), "float64")
     return frame.astype({"day": "datetime64[us]", "status": "str", **numbers})
 
@@ -267,7 +266,7 @@ def _lane(
             result = results[strayed[:, position].argmax()]
             metrics[position] = result.metric
             value, usual = (each[position] for each in (result.value, result.expected) if each is not None)
-            seen, usually = (wording.amount(result.metric, each) for each in (value, usual))
+            seen, usually = (amount(result.metric, each) for each in (value, usual))
             texts[position] = f"{metric_title(result.metric)}: {seen}, usually {usually}"
     for position, day in enumerate(inputs.days):
         if worst[position] in (ALERT, ERROR) and (lead := leads.get((column, day))):
@@ -301,4 +300,4 @@ def _strayed(result: CheckResult) -> Array:
 
 
 def _texts(metric: str, values: Array) -> list[str]:
-    return ["none" if np.isnan(value) else wording.amount(metric, value, 4) for value in values]
+    return ["none" if np.isnan(value) else amount(metric, value, 4) for value in values]

@@ -1,11 +1,12 @@
 """What checks and people say of a day."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from datetime import date
 from enum import StrEnum
 from typing import ClassVar
 
 from healthlib.model.days import DayRange
+from healthlib.model.reasons import Reason
 from healthlib.model.series import SeriesKey
 from healthlib.model.tables import Damage
 
@@ -33,7 +34,7 @@ class Verdict:
     metric: str
     check: str
     status: Status
-    message: str
+    reason: Reason
     value: float | None = None
     low: float | None = None
     high: float | None = None
@@ -46,10 +47,23 @@ class Verdict:
     since: date | None = field(default=None, compare=False)  # the first day of a finding's run
 
     @property
+    def message(self) -> str:
+        from healthlib.model.wording.sentences import sentence  # which imports this module
+
+        return sentence(self)
+
+    def as_dict(self) -> dict[str, object]:
+        """As JSON and frames give it."""
+        return {name: getattr(self, name) for name in PUBLIC_FIELDS}
+
+    @property
     def series_key(self) -> SeriesKey:
         return SeriesKey(
             self.check, self.column, self.metric, self.item, next(iter((self.segment or {}).items()), None)
         )
+
+
+PUBLIC_FIELDS = tuple("message" if part.name == "reason" else part.name for part in fields(Verdict))
 
 
 class LabelKind(StrEnum):

@@ -9,6 +9,7 @@ from typing import ClassVar
 from healthlib.history import Records
 from healthlib.incidents.records import AlertState, Incident, MessageKind
 from healthlib.incidents.transitions import Event
+from healthlib.model.reasons import Reason
 from healthlib.model.verdicts import Status, Verdict
 from healthlib.notify.records import Waiting
 
@@ -55,7 +56,7 @@ def _event(message: WordedMessage, incident: Incident) -> Event:
     missed = tuple(
         next(
             (each for each in incident.first_findings if (str(each.day), each.message) == (day, text)),
-            Verdict(incident.table, date.fromisoformat(day), None, "", "auto", Status.ALERT, text),
+            Verdict(incident.table, date.fromisoformat(day), None, "", "auto", Status.ALERT, Reason.text(text)),
         )
         for day, text in re.findall(earlier, message.preview, re.MULTILINE)
     )

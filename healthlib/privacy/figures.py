@@ -21,6 +21,7 @@ MARK = "private"  # among a day's metrics, it says why its values are missing
 BY_NAME, BY_VALUES = 1, 2
 CROWD = 30  # distinct values, among which a typical size gives none away
 COMMON = 10  # rows must hold a text, for a message to name it
+RARE = "(rare, not shown)"  # in the place of any other text
 DIGITS = 2  # that a message gives of a figure which may be one row's
 
 _SIZES = frozenset({"magnitude", "spread"})

@@ -118,8 +118,8 @@ def _query(source: Source, check: Check, now: datetime) -> str | None:
     table = source.table
     day = table.last_due_day(now) - DAY * (not table.time_column)
     if not source.metered:
-        status, message = judge_query(table, check, read_days(source, check, [day], now)[0])
-        return message if status == ERROR else None
+        status, reason = judge_query(table, check, read_days(source, check, [day], now)[0])
+        return str(reason.facts["text"]) if status == ERROR else None
     try:
         source.estimate(statement(source, check, day))
     except HealthlibError as error:

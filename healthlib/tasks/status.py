@@ -18,6 +18,7 @@ from healthlib.errors import contained
 from healthlib.history import Records
 from healthlib.incidents.records import AlertState, Mute
 from healthlib.model.days import DAY, DayRange, listed, local_day, runs
+from healthlib.model.reasons import Reason
 from healthlib.model.tables import TableState
 from healthlib.model.verdicts import Status, Verdict
 from healthlib.notify.records import Run
@@ -124,7 +125,8 @@ class TableStatus:
         """What is wrong now, if the day is one of those that stand for the table. Being stale is an error."""
         if day > self.due or not isinstance(self.on(day, Status.OK), Health):
             return None
-        return self.lead or Verdict(self.table.name, day, None, "source", "source", Status.ERROR, self.reason)
+        reason = Reason.text(self.reason)
+        return self.lead or Verdict(self.table.name, day, None, "source", "source", Status.ERROR, reason)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
-from healthlib.checks.rules.freshness import describe, is_due, is_stale
+from healthlib.checks.rules.freshness import describe_stale, is_due, is_stale
 from healthlib.config import Table
 from healthlib.config.resolving import resolve
 from healthlib.config.settings import Settings
@@ -55,7 +55,7 @@ def lapses(entries: Sequence[Entry], zone: ZoneInfo, now: datetime) -> list[Laps
             return Lapse(table.connection.address, down[table.source], is_error=True)
         if reading.error:
             return Lapse(name, reading.error, is_error=True)
-        return Lapse(name, describe(table, reading, True)) if is_stale(table, reading.exact, now) else None
+        return Lapse(name, describe_stale(table, reading)) if is_stale(table, reading.exact, now) else None
 
     with ThreadPoolExecutor(THREADS) as pool:
         return list(dict.fromkeys(filter(None, pool.map(check, [each for each in tables if is_due(each, now)]))))

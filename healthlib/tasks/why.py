@@ -6,13 +6,14 @@ from datetime import date
 from healthlib import phrases
 from healthlib.checks.attribution import Contribution, contributions, expected_of
 from healthlib.checks.evaluation import Evaluation
-from healthlib.checks.rarity import RARE, is_common
+from healthlib.checks.rarity import is_common
 from healthlib.checks.rules import compare
 from healthlib.config import Table
 from healthlib.model.catalogue import METRICS
 from healthlib.model.days import DAY, DayRange
 from healthlib.model.profiles import Slice
 from healthlib.model.verdicts import Status, Verdict
+from healthlib.privacy.figures import RARE
 from healthlib.profiling.profiler import Profiler
 from healthlib.profiling.slices import EMPTY, OTHER, can_split, slices
 from healthlib.sources.base import Budget

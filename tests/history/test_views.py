@@ -14,6 +14,7 @@ from healthlib.history.store import Entry
 from healthlib.model.catalogue import PUBLIC, Metric, Unit
 from healthlib.model.days import DayRange
 from healthlib.model.profiles import NUMBERS
+from healthlib.model.reasons import Reason
 from healthlib.model.verdicts import Status, Verdict
 from tests.history import test_histories, test_migrations
 from tests.support.project import day, morning_after, orders
@@ -103,7 +104,10 @@ def test_a_finding_is_one_row_however_often_it_is_found_and_stays_when_mended(pl
 def test_findings_of_two_segments_are_two_rows(place, project):
     project.watch(orders([1]), place.settings)
     history, segments = project.monitor().history, [None, {"channel": "app"}, {"channel": "web"}]
-    found = [Verdict("orders", day(0), None, "row_count", "auto", Status.ALERT, "", segment=each) for each in segments]
+    found = [
+        Verdict("orders", day(0), None, "row_count", "auto", Status.ALERT, Reason.text(""), segment=each)
+        for each in segments
+    ]
     for run in (found[:2], found[1:]):
         history.write(findings_to_store(history, run))
     assert findings_to_store(history, found) == []

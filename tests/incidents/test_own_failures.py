@@ -67,7 +67,10 @@ def test_past_days_that_could_not_be_compared_are_compared_later(shop, monkeypat
     assert (shop.morning(23, cents=range(3, 6)), shop.findings[0]["check"]) == (1, "table")
 
 
-def test_a_finding_outlives_a_failure_to_word_it(shop, monkeypatch):
-    monkeypatch.setattr("healthlib.checks.wording.usual", crash)
+@pytest.mark.parametrize(
+    "step", ["healthlib.model.wording.telling.Telling.usual", "healthlib.checks.auto.forecast.named"]
+)
+def test_a_finding_outlives_a_failure_to_word_it(shop, monkeypatch, step):
+    monkeypatch.setattr(step, crash)
     report = run(shop, 21, nulls=[21])
     assert (report.exit_code, "coupon, null_rate" in shop.webhook.texts[0]) == (1, True)

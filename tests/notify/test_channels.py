@@ -15,6 +15,7 @@ import pytest
 from healthlib.history.renaming import rename_table
 from healthlib.incidents.records import Incident, MessageKind
 from healthlib.incidents.transitions import Event
+from healthlib.model.reasons import Reason
 from healthlib.model.verdicts import Status, Verdict
 from healthlib.notify import outbox
 from healthlib.notify.channels import shared_key
@@ -36,7 +37,7 @@ def route(project, extra="", **tables):
 
 
 def event(table, news="opened", status=Status.ALERT, **more):
-    found = (Verdict(table, day(20), None, "row_count", "auto", status, "No rows."),)
+    found = (Verdict(table, day(20), None, "row_count", "auto", status, Reason.text("No rows.")),)
     incident = Incident(table, day(20), day(20), NOW, found, found, 1, closed_at=NOW if news == "recovered" else None)
     return Event(MessageKind(news), incident, () if news == "recovered" else found, **more)
 

@@ -1,19 +1,21 @@
 """No message or digest gives one row's value, whatever its column is called. Channels are mocks on loopback."""
 
 import json
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pytest
 
-from healthlib.checks import wording
 from healthlib.checks.panel import Panel
-from healthlib.checks.rarity import RARE, is_common, named
+from healthlib.checks.rarity import is_common, named
 from healthlib.config import reading
 from healthlib.model.days import DayRange
 from healthlib.model.profiles import ColumnProfile, DayProfile, Kind
+from healthlib.model.reasons import Reason
 from healthlib.model.verdicts import Status, Verdict
 from healthlib.notify.rounding import sendable
+from healthlib.privacy.figures import RARE
 from tests.support.project import day, morning_after, orders
 
 
@@ -22,13 +24,16 @@ def table_of(folder, settings='time_column = "day"'):
     return reading.load(path).table("orders")
 
 
-def finding(metric, message, column="x7", check="auto", **figures):
-    return Verdict("orders", day(0), column, metric, check, Status.ALERT, message, **figures)
+def finding(metric, reason, column="x7", check="auto", **figures):
+    return Verdict("orders", day(0), column, metric, check, Status.ALERT, reason, **figures)
 
 
 def automatic(metric, column="x7", **figures):
-    bare = finding(metric, "", column, **figures)
-    return finding(metric, wording.observed(bare) + wording.usual(bare), column, **figures)
+    return finding(metric, Reason.of("usual"), column, **figures)
+
+
+def limit(exact, condition="> 1040"):
+    return Reason.of("limit", condition=condition, exact=exact)
 
 
 LIMIT = "; the check alerts if it is > 1040."
@@ -50,13 +55,13 @@ SENT = [
         "In x7, the earliest time was about 05:00, against a usual 3.1 days earlier.",
     ),
     (
-        finding("max", f"In x7, the maximum was 1045{LIMIT}", value=1045, high=1040),
+        finding("max", limit("1045"), value=1045, high=1040),
         f"In x7, the maximum was about 1,000{LIMIT} Before rounding, it was just above that.",
     ),
     (
         finding(
             "sum",
-            "In x7, the sum was 51,204, against 51,410 in raw2; the tolerance is 0.125%.",
+            Reason.of("compared", source_value=51_410, tolerance=0.00125),
             item="raw2",
             value=51_204,
             expected=51_410,
@@ -65,32 +70,64 @@ SENT = [
         "Before rounding, it was 0.4% lower.",
     ),
     (
-        finding("min", "In x7, the minimum was 1953-07-19 04:09:11+00; the check alerts if it is < 2001-01-01."),
+        finding("min", limit("1953-07-19 04:09:11+00", "< 2001-01-01")),
         "In x7, the minimum was about 73 years before 2026-03-02 began; the check alerts if it is < 2001-01-01.",
     ),
     (
-        finding("max", "In x7, the maximum was 12345-01-01; the check alerts if it is > 2031-01-01."),
+        finding("max", limit("12345-01-01", "> 2031-01-01")),
         "In x7, the maximum was thousands of years from 2026-03-02; the check alerts if it is > 2031-01-01.",
     ),
     (
         finding(
             "mean",
-            "Rewritten on 123 past days (2025-10-01 to 2026-01-31). In x7, the mean was 4,567, changed from 45.67.",
+            Reason.of("rewritten", days="2025-10-01 to 2026-01-31", count=123, period="day"),
+            value=4_567,
+            expected=45.67,
         ),
         "Rewritten on 123 past days (2025-10-01 to 2026-01-31). In x7, the mean was about 4,600, changed from 46.",
     ),
     (
-        finding(
-            "magnitude", "In x7, the typical size was 4,567 in the rows with shop = '1234'.", segment={"shop": "1234"}
-        ),
+        finding("magnitude", Reason.of("usual", is_common=True), value=4_567, segment={"shop": "1234"}),
         "In x7, the typical size was about 4,600 in the rows with shop = '1234'.",
     ),
+    (
+        automatic("offset_spread", value=123.4, expected=12.34 / 24, low=83 / 1440),
+        "In x7, the spread of times was about 120 days, against a usual 12 h (expected at least 83 min).",
+    ),
+    (
+        finding("max", limit("1045").adding(changed_days="March 2026")),
+        f"The past has changed (March 2026). In x7, the maximum was about 1,000{LIMIT}",
+    ),
+    (
+        finding("sql", limit("12.34%", "> 10.5%"), None, "refunds"),
+        "refunds: the value was about 12%; the check alerts if it is > 10.5%.",
+    ),
+]
+STORED = Reason.text("In x7, the maximum was 87,654,321 in the rows with shop = 'zanzibar'.")
+SENT_FOR_TEXT = [
+    ({"value": 87_654_321, "expected": 412.5}, "In x7, the maximum was about 88,000,000, against a usual 410."),
+    (
+        {"value": 1045, "high": 1040},
+        "In x7, the maximum was about 1,000 (expected up to 1,000). Before rounding, it was just above that.",
+    ),
+    ({"segment": {"shop": "zanzibar"}}, "In x7, the maximum was unusual in the rows with one value of shop."),
 ]
 
 
 @pytest.mark.parametrize(("found", "sent"), SENT)
 def test_a_figure_that_may_be_one_rows_is_rounded(tmp_path, found, sent):
     assert sendable(found, table_of(tmp_path)) == sent
+
+
+@pytest.mark.parametrize(("figures", "sent"), SENT_FOR_TEXT)
+def test_a_text_that_cannot_be_rounded_is_replaced(tmp_path, figures, sent):
+    assert sendable(finding("max", STORED, **figures), table_of(tmp_path)) == sent
+
+
+def test_an_error_and_a_text_about_counts_are_sent_as_they_are(tmp_path):
+    error = replace(finding("max", Reason.text("x7 could not be measured.")), status=Status.ERROR)
+    count = finding("row_count", Reason.text("The table had 1,234 rows."), None, value=1_234)
+    assert [sendable(verdict, table_of(tmp_path)) for verdict in (error, count)] == [error.message, count.message]
 
 
 def test_counts_shares_and_the_time_column_stay_exact(tmp_path):
@@ -116,7 +153,7 @@ def test_counts_shares_and_the_time_column_stay_exact(tmp_path):
 )
 def test_a_query_is_rounded_unless_it_only_counts(tmp_path, sql, shown):
     table = table_of(tmp_path, f'[[checks]]\nname = "top 125"\ntable = "orders"\nsql = "{sql}"\nalert_if = "> 1040"')
-    found = finding("sql", f"top 125: the value was 1,234{LIMIT}", None, "top 125", value=1234, high=1040)
+    found = finding("sql", limit("1,234"), None, "top 125", value=1234, high=1040)
     assert sendable(found, table) == f"top 125: the value was {shown}{LIMIT}"
     assert "1,234" not in sendable(found, None)
 
@@ -134,9 +171,15 @@ def test_rows_add_up_over_the_days_of_a_log_and_not_of_a_table_that_is_measured_
     log, whole = (panel_of(table_of(tmp_path, each), daily) for each in ('time_column = "day"', ""))
     assert [value for value in daily[0] if is_common(log, "c", value, day(1))] == ["a", "gone"]
     assert [value for value in daily[0] if is_common(whole, "c", value, day(2))] == ["gone"]
-    assert named(whole, finding("value_rate", "", "c", item="b")).item == RARE
-    assert named(whole, finding("null_rate", "", segment={"c": "b"})).segment == {"c": RARE}
-    assert named(whole, finding("correlation", "", item="b")).item == "b"
+
+    def told(verdict):
+        return replace(verdict, reason=named(whole, verdict, verdict.reason)).message
+
+    assert told(automatic("value_rate", "c", item="b", value=0)) == f"c had no '{RARE}'."
+    assert told(automatic("value_rate", "c", item="gone", value=0)) == "c had no 'gone'."
+    assert told(automatic("null_rate", segment={"c": "b"}, value=1)).endswith(f"in the rows with c = '{RARE}'.")
+    correlation = finding("correlation", Reason.of("relation", is_broken=True), item="b", value=0, expected=1)
+    assert told(correlation).startswith("x7 no longer matched b:")
 
 
 def test_from_the_table_to_the_channel(project, webhook):

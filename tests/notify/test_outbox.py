@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 from healthlib.history.store import Entry
 from healthlib.incidents.records import MessageKind, Mute
 from healthlib.incidents.transitions import Event
+from healthlib.model.reasons import Reason
 from healthlib.model.tables import Spend
 from healthlib.model.verdicts import Status, Verdict
 from healthlib.notify import format1, outbox
@@ -204,7 +205,9 @@ def test_any_order_of_faults_mutes_and_outages_keeps_the_promises(incident, step
     """Each step breaks some columns, mutes some, and has Slack up or down. The last run closes the incident."""
 
     def findings(columns):
-        return tuple(Verdict("orders", day(22), name, "max", "auto", Status.ALERT, "") for name in sorted(columns))
+        return tuple(
+            Verdict("orders", day(22), name, "max", "auto", Status.ALERT, Reason.text("")) for name in sorted(columns)
+        )
 
     waiting, heard, wrong, raised = [], [], set(), set()
     for number, (broken, muted, is_up) in enumerate([*steps, (set(), steps[-1][1], True)]):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from healthlib.checks.rarity import RARE
+from healthlib.privacy.figures import RARE
 from tests.support.project import orders
 
 

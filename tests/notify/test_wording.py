@@ -7,6 +7,7 @@ import pytest
 from healthlib.config import reading
 from healthlib.incidents.records import Incident, MessageKind
 from healthlib.incidents.transitions import Event
+from healthlib.model.reasons import Reason
 from healthlib.model.verdicts import Status, Verdict
 from healthlib.notify.wording import message_of
 
@@ -26,7 +27,7 @@ def told(config, finding):
 
 
 def commands(config, check, metric):
-    finding = Verdict("orders", LAST, None, metric, check, Status.ALERT, "Few rows.", since=FIRST)
+    finding = Verdict("orders", LAST, None, metric, check, Status.ALERT, Reason.text("Few rows."), since=FIRST)
     return [note.partition(": ")[2] for note in told(config, finding).notes]
 
 

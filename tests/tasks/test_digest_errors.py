@@ -6,12 +6,15 @@ from datetime import UTC, datetime
 import pytest
 
 from healthlib.incidents.records import AlertState, Incident, Mute
+from healthlib.model.reasons import Reason
 from healthlib.model.verdicts import Status, Verdict
 from healthlib.tasks.digest.digesting import digest
 from tests.support.project import day, morning_after
 
-FINDING = Verdict("orders", day(0), "amount", "null_rate", "auto", Status.ALERT, "amount was 50% empty.")
-FAILURE = Verdict("orders", day(0), None, "failure", "key", Status.ERROR, "healthlib failed with KeyError.")
+FINDING = Verdict("orders", day(0), "amount", "null_rate", "auto", Status.ALERT, Reason.text("amount was 50% empty."))
+FAILURE = Verdict(
+    "orders", day(0), None, "failure", "key", Status.ERROR, Reason.text("healthlib failed with KeyError.")
+)
 
 
 @pytest.mark.parametrize("findings", [(FINDING, FAILURE), (FAILURE, FINDING), (FAILURE,), (FINDING,)])

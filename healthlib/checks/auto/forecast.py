@@ -7,7 +7,6 @@ from functools import cached_property, partial
 import numpy as np
 
 from healthlib import phrases
-from healthlib.checks import wording
 from healthlib.checks.auto.bands import (
     LEARNING_DAYS,
     LEARNING_PERIODS,
@@ -42,6 +41,7 @@ from healthlib.checks.rarity import is_common, named
 from healthlib.checks.results import ALERT, LEARNING, SKIPPED, UNKNOWN, CheckResult, codes
 from healthlib.model.catalogue import ROWS, Array, Harm, Scale
 from healthlib.model.profiles import NUMBERS
+from healthlib.model.reasons import Reason
 from healthlib.model.series import SeriesKey
 from healthlib.model.verdicts import Status, Verdict
 
@@ -313,22 +313,20 @@ class Forecast:
         ]
         return [judge_empty_days(inputs, results[0], found.fired[0])] if block.metric is ROWS else results
 
-    def _explain(self, found: Ranges, index: int, verdict: Verdict) -> str:
-        if verdict.status is Status.SKIPPED:
-            return f"Skipped: the {self.inputs.table.period} has no value to judge."
+    def _explain(self, found: Ranges, index: int, verdict: Verdict) -> Reason:
         at, period = (index, self.inputs.days.index(verdict.day)), self.inputs.table.period
-        is_young = self.young and self.young.days[:, self.inputs.judged][at]
+        if verdict.status is Status.SKIPPED:
+            return Reason.of("no_value", period=period)
+        is_young = bool(self.young and self.young.days[:, self.inputs.judged][at])
         if verdict.status is Status.LEARNING:
-            about = (
-                f"{verdict.column or 'The number of rows'} goes on changing as a {period} ages. " if is_young else ""
-            )
-            return about + wording.learning(int(found.known[at]), int(found.needed[at]), period)
-        sentence = wording.observed(named(self.inputs.panel, verdict)) + wording.usual(verdict)
+            have, need = int(found.known[at]), int(found.needed[at])
+            return Reason.of("learning", have=have, need=need, period=period, is_young=is_young)
+        reason = named(self.inputs.panel, verdict, Reason.of("usual"))
         if is_young:
-            sentence += f" That is for a {period} of this age."
+            reason = reason.adding(young_period=period)
         if verdict.metric == "new_rate" and verdict.status is Status.ALERT and (new := self._new_values(verdict)):
-            sentence += f" New: {', '.join(repr(phrases.shorten(value, 30)) for value in new[:3])}."
-        return sentence
+            reason = reason.adding(new_values=", ".join(repr(phrases.shorten(value, 30)) for value in new[:3]))
+        return reason
 
     def _new_values(self, verdict: Verdict) -> list[str]:
         days = self.inputs.panel.columns[verdict.column or ""].days

@@ -13,6 +13,7 @@ from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.panel import ColumnDays, Panel
 from healthlib.checks.results import ALERT, ERROR, OK, UNKNOWN, CheckResult
 from healthlib.model.profiles import DayProfile, Schema
+from healthlib.model.reasons import Reason
 from healthlib.model.series import SeriesKey
 from healthlib.model.verdicts import Verdict
 
@@ -66,7 +67,7 @@ def _schema_result(inputs: CheckInputs, name: str, profiles: dict[int, DayProfil
     series_key, marks, judged = SeriesKey("schema", name, "schema"), inputs.marks, inputs.judged
     excluded, accepted = known_exclusions(inputs, [series_key])[0], inputs.accepted(series_key)
     status, gone = np.full(len(excluded), UNKNOWN, np.int8), np.zeros_like(excluded)
-    sentences: dict[date, str] = {}
+    reasons: dict[date, Reason] = {}
     # A column that came while another was gone may be that one, renamed. Undoing this loses nothing.
     others = [key for key in inputs.excluded if key.check == "schema" and key != series_key]
     unusual = inputs.panel.mask(days for key in others for days in inputs.excluded[key])
@@ -81,7 +82,7 @@ def _schema_result(inputs: CheckInputs, name: str, profiles: dict[int, DayProfil
             if (each := profiles.get(position)) and position >= marks.restart[today] and marks.usable[position]
             if gone[today] or each.scope == profile.scope  # another way of reading it may give another type
         ]
-        status[today], sentences[profile.day] = _judge(name, profile.schema, earlier or [profile.first_schema])
+        status[today], reasons[profile.day] = _judge(name, profile.schema, earlier or [profile.first_schema])
         watched = profile.day >= (inputs.watched_since or date.max) and not accepted[today]
         # A day that began with the column is evidence that it belongs there.
         excluded[today] = status[today] == ALERT and name not in profile.first_schema and gone[today] and watched
@@ -90,31 +91,31 @@ def _schema_result(inputs: CheckInputs, name: str, profiles: dict[int, DayProfil
         *about,
         status[judged],
         np.full(len(inputs.days), np.nan),
-        lambda verdict: sentences[verdict.day],
+        lambda verdict: reasons[verdict.day],
         harm=gone[judged],
         excluded=excluded[judged],
     )
 
 
-def _judge(name: str, schema: Schema, earlier: Sequence[Schema]) -> tuple[int, str]:
+def _judge(name: str, schema: Schema, earlier: Sequence[Schema]) -> tuple[int, Reason]:
     # Of types that are equally common, the older one comes first.
     [(usual, _)] = Counter(each.get(name) for each in earlier).most_common(1)
     if usual is None:
-        return UNKNOWN, ""
+        return UNKNOWN, Reason.text("")
     if _alike(schema.get(name), usual):
-        return OK, f"{name} is there, as usual."
+        return OK, Reason.of("column_there")
     if name in schema:
-        return ALERT, f"{name} changed its type from {usual} to {schema[name]}."
+        return ALERT, Reason.of("type_changed", before=usual, after=schema[name])
     added = [other for other in schema if other not in earlier[0]]
-    return ALERT, f"The column {name} is gone" + (f", and {added[0]} is new." if len(added) == 1 else ".")
+    return ALERT, Reason.of("column_gone", new_column=added[0] if len(added) == 1 else None)
 
 
 def _unmeasured_result(inputs: CheckInputs, column: ColumnDays) -> CheckResult:
     errors = dict(zip(inputs.days, (day and day.error for day in column.days[inputs.judged]), strict=True))
     status = np.array([ERROR if error else UNKNOWN for error in errors.values()], np.int8)
 
-    def explain(verdict: Verdict) -> str:
-        return f"{column.name} could not be measured: {errors[verdict.day]}"
+    def explain(verdict: Verdict) -> Reason:
+        return Reason.text(f"{column.name} could not be measured: {errors[verdict.day]}")
 
     about = inputs.table.name, "profile", column.name, "profile", inputs.days
     return CheckResult(*about, status, np.full(len(status), np.nan), explain)

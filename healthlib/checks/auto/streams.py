@@ -1,19 +1,20 @@
 """Rows that arrive all day: how far behind the clock they usually are, and whether they have stopped."""
 
 from collections.abc import Callable, Iterator, Sequence
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime
 from itertools import groupby, pairwise
 
 import numpy as np
 
-from healthlib import phrases
 from healthlib.checks.auto.due import FREQUENT
 from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.results import ALERT, LEARNING, OK, UNKNOWN, CheckResult
 from healthlib.config import Table
 from healthlib.model.days import local_day
 from healthlib.model.profiles import DayProfile
+from healthlib.model.reasons import Reason
 from healthlib.model.tables import Arrival
+from healthlib.model.verdicts import Verdict
 
 NEWEST_ROW = "newest_row"
 KEPT = 400  # runs
@@ -62,17 +63,15 @@ def stream_results(inputs: CheckInputs) -> Iterator[CheckResult]:
     seen = [latest.get(day) for day in days]
     status = [UNKNOWN if not each else ALERT if each.missing else OK if known else LEARNING for each in seen]
 
-    def explain(day: date) -> str:
-        last = latest[day]
-        newest, age = datetime.fromtimestamp(last.newest, table.zone), timedelta(seconds=last.at - last.newest)
-        when = f"{newest:%H:%M}" if newest.date() == day else f"{newest:%Y-%m-%d %H:%M}"
-        if not last.missing:
-            return f"The newest row was from {when}, {phrases.duration(age)} before the run."
-        return f"Rows stopped arriving at {when}, {phrases.duration(age)} ago. About {last.missing:,} were due since."
+    def explain(verdict: Verdict) -> Reason:
+        last = latest[verdict.day]
+        newest = datetime.fromtimestamp(last.newest, table.zone)
+        when = f"{newest:%H:%M}" if newest.date() == verdict.day else f"{newest:%Y-%m-%d %H:%M}"
+        return Reason.of("newest_row", newest=when, age_seconds=last.at - last.newest, missing_rows=last.missing)
 
     hours = np.array([(each.at - each.newest) / 3600 if each else np.nan for each in seen])
     about = table.name, "auto", None, NEWEST_ROW, days
-    yield CheckResult(*about, np.array(status, np.int8), hours, lambda verdict: explain(verdict.day), live=True)
+    yield CheckResult(*about, np.array(status, np.int8), hours, explain, live=True)
 
 
 def _usual_delay(arrivals: Sequence[Arrival]) -> float | None:

@@ -7,8 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from healthlib import phrases
-from healthlib.checks import wording
 from healthlib.checks.auto.bands import LEARNING_PERIODS, LOOKBACK, WEEKS, WINDOW, before, count_before, middle
 from healthlib.checks.harm import exclusions, known_exclusions
 from healthlib.checks.inputs import CheckInputs
@@ -17,6 +15,7 @@ from healthlib.checks.results import ALERT, LEARNING, UNKNOWN, CheckResult, code
 from healthlib.config import Table
 from healthlib.model.catalogue import Array
 from healthlib.model.days import DayRange
+from healthlib.model.reasons import Reason
 from healthlib.model.verdicts import Status, Verdict
 
 EMPTY_SEVERITY = 100.0
@@ -73,22 +72,23 @@ def judge_empty_days(inputs: CheckInputs, rows: CheckResult, out_of_range: Mask)
     low = np.where(may_be_empty & (is_empty | closed | holiday), 0, np.maximum(np.ceil(rows.low - 1e-6), 1))
     expected = np.where(closed, 0, np.where(status == LEARNING, np.nan, typical))
 
-    def explain(verdict: Verdict) -> str:
+    def explain(verdict: Verdict) -> Reason:
         offset = inputs.days.index(verdict.day)
         if verdict.status is Status.LEARNING and age[offset] < needed:
-            return wording.learning(int(age[offset]), needed, table.period)
+            return Reason.of("learning", have=int(age[offset]), need=needed, period=table.period)
         if verdict.status is Status.LEARNING:
-            return "Learning how often it is loaded." if is_empty[offset] else rows.explain(verdict)
+            return Reason.of("learning_loads") if is_empty[offset] else rows.explain(verdict)
         if holiday[offset]:
-            return f"{wording.observed(verdict)} on a holiday."
+            return Reason.of("holiday")
         if verdict.value == 0 and may_be_empty[offset]:
-            return f"{wording.observed(verdict)}, as on other {f'{verdict.day:%A}s' if closed[offset] else 'days'}."
+            return Reason.of("often_empty", on_weekday=bool(closed[offset]))
         profile = inputs.panel.profiles[judged][offset]
         earlier = (
             [each.row_count for each in profile.versions if each.row_count != profile.row_count] if profile else []
         )
-        changed = f" Changed from {phrases.number(earlier[-1])}." if earlier and verdict.status is Status.ALERT else ""
-        return rows.explain(verdict) + changed
+        if earlier and verdict.status is Status.ALERT:
+            return rows.explain(verdict).adding(rows_before=earlier[-1])
+        return rows.explain(verdict)
 
     return replace(
         rows,

@@ -10,8 +10,6 @@ from functools import partial
 
 import numpy as np
 
-from healthlib import phrases
-from healthlib.checks import wording
 from healthlib.checks.auto.bands import STRAY_ROWS, WINDOW, before, middle
 from healthlib.checks.auto.forecast import forecasts
 from healthlib.checks.auto.series import Block
@@ -23,6 +21,7 @@ from healthlib.config import Compare, match_name
 from healthlib.errors import nearest
 from healthlib.model.catalogue import METRICS, Array, Harm, Scale, Unit, Watch
 from healthlib.model.profiles import NUMBERS
+from healthlib.model.reasons import Reason
 from healthlib.model.series import SeriesKey
 from healthlib.model.verdicts import Status, Verdict
 
@@ -130,7 +129,7 @@ def _result(
     severity = np.abs(target - expected) / np.where(target < expected, expected - low, high - expected)
     unmeasured = np.isnan(inputs.panel.rows[inputs.judged])
     status = codes((unmeasured, UNKNOWN), (skipped, SKIPPED), (np.isnan(expected), LEARNING), (fired, ALERT))
-    explain = partial(_explain, pair, dict(zip(inputs.days, source, strict=True)))
+    explain = partial(_explain, pair.tolerance, dict(zip(inputs.days, source, strict=True)))
     about = inputs.table.name, CHECK, pairing.column, pairing.metric, inputs.days
     severity = np.where(np.isfinite(severity), np.fmin(severity, EMPTY_SEVERITY), 1.0)
     harm = (target > expected) | (not pairing.is_rate)
@@ -139,18 +138,10 @@ def _result(
     )
 
 
-def _explain(pair: Compare, source_values: dict[object, float], verdict: Verdict) -> str:
+def _explain(tolerance: float | None, source_values: dict[object, float], verdict: Verdict) -> Reason:
     if verdict.status is Status.SKIPPED or verdict.value is None:
-        return f"Skipped: there is nothing in {pair.source} to compare with."
-    if verdict.expected is None:
-        return f"Learning its usual relation to {pair.source}."
-    amount = partial(wording.amount, verdict.metric)
-    seen = f"{wording.observed(verdict)}, against {amount(source_values[verdict.day])} in {pair.source}"
-    if pair.tolerance is not None:
-        return f"{seen}; the tolerance is {phrases.percent(pair.tolerance, 4)}."
-    if amount(verdict.expected) == amount(source_values[verdict.day]):
-        return f"{seen}."
-    return f"{seen}, for which {amount(verdict.expected)} would be usual."
+        return Reason.of("nothing_to_compare")
+    return Reason.of("compared", source_value=source_values[verdict.day], tolerance=tolerance)
 
 
 def _mapping_errors(inputs: CheckInputs, pair: Compare, source: Panel) -> Iterator[CheckResult]:
@@ -164,4 +155,4 @@ def _mapping_errors(inputs: CheckInputs, pair: Compare, source: Panel) -> Iterat
                 text = f"The comparison names the column '{name}', which {table} lacks. {nearest(name, panel.columns)}"
                 status = codes((lacks[inputs.judged], ERROR), default=UNKNOWN)
                 about = inputs.table.name, CHECK, new, "schema", inputs.days
-                yield CheckResult(*about, status, np.full(len(status), np.nan), lambda _, text=text: text)  # type: ignore[misc]
+                yield CheckResult(*about, status, np.full(len(status), np.nan), lambda _, text=text: Reason.text(text))  # type: ignore[misc]

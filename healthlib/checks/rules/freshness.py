@@ -5,7 +5,6 @@ from datetime import date, datetime, timedelta
 
 import numpy as np
 
-from healthlib import phrases
 from healthlib.checks.auto.forecast import auto_forecasts
 from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.panel import Mask
@@ -14,8 +13,9 @@ from healthlib.checks.rules.metrics import rule_results
 from healthlib.config import Table, fingerprint
 from healthlib.model.days import DAY, instant, local_day
 from healthlib.model.profiles import Reading
+from healthlib.model.reasons import Reason
 from healthlib.model.series import SeriesKey
-from healthlib.model.verdicts import Verdict
+from healthlib.model.verdicts import Status, Verdict
 
 FRESHNESS = "freshness"
 MISSING = "missing"  # a reading's `exact` where the table is not there; None is a table without rows
@@ -67,35 +67,38 @@ def is_stale(table: Table, exact: str | None, moment: datetime) -> bool:
     return newest < instant(today, table.zone)
 
 
-def describe(table: Table, reading: Reading, stale: bool) -> str:
-    """The sentence for a reading that did not fail."""
+def describe_stale(table: Table, reading: Reading) -> str:
+    """The sentence for a reading that is too old."""
+    reason = _reason(table, reading, stale=True)
+    return Verdict(table.name, reading.day, None, FRESHNESS, FRESHNESS, Status.ALERT, reason).message
+
+
+def _reason(table: Table, reading: Reading, stale: bool) -> Reason:
+    """For a reading that did not fail."""
     column = table.freshness_column or table.time_column
     if reading.exact == MISSING:
-        shard = table.shard_day(reading.day) if is_due(table, reading.at) else None
-        what = f"The shard for {shard}" if shard else f"The {'file' if table.file else 'table'}"
-        return f"{what} does not exist."
+        if is_due(table, reading.at) and (shard := table.shard_day(reading.day)):
+            return Reason.of("missing_shard", shard=str(shard))
+        return Reason.of("missing", kind="file" if table.file else "table")
     if reading.exact is None or (newest := newest_of(table, reading.exact)) is None:
-        if table.freshness_by == "query":
-            return "Its freshness rule in dbt finds no time of loading."
-        return f"There is no recent value of {column}. Times in the future do not count."
+        return Reason.of("no_load_time") if table.freshness_by == "query" else Reason.of("no_recent_time", of=column)
     when = (
         f"{datetime.fromisoformat(reading.exact).astimezone(table.zone):%Y-%m-%d %H:%M %Z}"
         if "T" in reading.exact
         else reading.exact
     )
-    if table.freshness_by == "column":
-        seen = f"The newest {column} is {when}"
-    elif table.freshness_by == "query":
-        seen = f"By its freshness rule in dbt, it was last loaded {when}"
-    else:
-        seen = f"The {table.engine.modified} last changed {when}"
-    if reading.at > newest:
-        seen += f", {phrases.duration(reading.at - newest)} ago"
+    reason = Reason.of(
+        "age",
+        read_by=table.freshness_by,
+        of=column if table.freshness_by == "column" else table.engine.modified,
+        newest=when,
+        age_seconds=(reading.at - newest).total_seconds(),
+    )
     if table.max_age:
-        return f"{seen}; the limit is {phrases.duration(table.max_age)}."
+        return reason.adding(max_age_seconds=table.max_age.total_seconds())
     if stale and table.due:
-        return f"{seen}; new data is due by {table.due:%H:%M} each {table.period}."
-    return f"{seen}."
+        return reason.adding(due=f"{table.due:%H:%M}", period=table.period)
+    return reason
 
 
 def freshness_results(inputs: CheckInputs) -> Iterator[CheckResult]:
@@ -116,11 +119,11 @@ def _age_result(inputs: CheckInputs) -> CheckResult:
     status = [_status(table, each, each and by_day.get(each.day - DAY)) for each in map(readings.get, days)]
     hours = np.array([readings[day].value if day in readings else None for day in days], dtype=float)
 
-    def explain(verdict: Verdict) -> str:
+    def explain(verdict: Verdict) -> Reason:
         reading = readings[verdict.day]
         if reading.error:
-            return reading.error
-        return describe(table, reading, status[days.index(verdict.day)] == ALERT)
+            return Reason.text(reading.error)
+        return _reason(table, reading, status[days.index(verdict.day)] == ALERT)
 
     high = np.full(len(days), table.max_age / HOUR) if table.max_age else None
     about = table.name, FRESHNESS, None, FRESHNESS, days
@@ -146,7 +149,7 @@ def _arrival_result(inputs: CheckInputs) -> CheckResult:
     table, panel, days = inputs.table, inputs.panel, inputs.days
     rows, born = panel.rows, inputs.born
     watched = _volume_is_judged(inputs)
-    status, hours, notes = np.full(len(days), UNKNOWN, np.int8), np.full(len(days), np.nan), {}
+    status, hours, reasons = np.full(len(days), UNKNOWN, np.int8), np.full(len(days), np.nan), {}
     for index, day in enumerate(days):
         position = panel.position(day)
         if np.isnan(rows[position]) or not born[position]:
@@ -156,14 +159,15 @@ def _arrival_result(inputs: CheckInputs) -> CheckResult:
             hours[index] = (table.due_at(day) - end) / HOUR
         weeks = [each for each in range(position - 7, -1, -7)[:CLOSED_WEEKS] if born[each] and rows[each] >= 0]
         if rows[position]:
-            status[index], notes[day] = OK, f"The rows of {day} have arrived."
+            status[index], reasons[day] = OK, Reason.of("arrived")
         elif watched[index]:
-            status[index], notes[day] = SKIPPED, f"{day} has no rows, which the check of row_count judges."
+            status[index], reasons[day] = SKIPPED, Reason.of("left_to_row_count")
         elif weeks and not rows[weeks].any():
-            status[index], notes[day] = SKIPPED, f"{day} has no rows, like the {day:%A}s before it."
+            status[index], reasons[day] = SKIPPED, Reason.of("closed_weekday")
         else:
-            status[index], notes[day] = ALERT, f"{day} has no rows; they were due by {table.due:%H:%M}."
-    return CheckResult(table.name, FRESHNESS, None, FRESHNESS, days, status, hours, lambda verdict: notes[verdict.day])
+            status[index], reasons[day] = ALERT, Reason.of("overdue", due=f"{table.due:%H:%M}")
+    about = table.name, FRESHNESS, None, FRESHNESS, days
+    return CheckResult(*about, status, hours, lambda verdict: reasons[verdict.day])
 
 
 def _volume_is_judged(inputs: CheckInputs) -> Mask:

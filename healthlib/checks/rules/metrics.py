@@ -7,8 +7,7 @@ from decimal import Decimal
 
 import numpy as np
 
-from healthlib import phrases, privacy
-from healthlib.checks import wording
+from healthlib import privacy
 from healthlib.checks.auto.bands import baseline_days
 from healthlib.checks.harm import exclusions, in_order, known_exclusions
 from healthlib.checks.inputs import NEW_COLUMN_DAYS, CheckInputs
@@ -19,6 +18,7 @@ from healthlib.config.values import parse_limit
 from healthlib.errors import nearest
 from healthlib.model.catalogue import EXACT, METRICS, OF_KEY, ROWS, Array
 from healthlib.model.profiles import TIMES, ColumnProfile, Kind
+from healthlib.model.reasons import Reason
 from healthlib.model.series import SeriesKey
 from healthlib.model.verdicts import Status, Verdict
 
@@ -45,7 +45,7 @@ def key_results(inputs: CheckInputs) -> Iterator[CheckResult]:
         rule = _Rule(inputs, Check.model_construct(metric=metric, alert_if=parse_limit("> 0")), None, "key")
         result = rule.held(rule.unique_so_far) if metric == "reused_keys" else rule.result()
         if metric != "reused_keys" or (result.status <= OK).any():
-            yield replace(result, explain=lambda verdict: f"{wording.observed(verdict)} (key: {', '.join(key)}).")
+            yield replace(result, explain=lambda _: Reason.of("key", columns=", ".join(key)))
 
 
 def same_rule(one: Check, other: Check) -> bool:
@@ -119,12 +119,12 @@ class _Rule:
         rows = np.full(len(fired), np.inf) if self.metric is ROWS else self.rows
         status = self._status(fired, rows, np.array([each is None for each in exact]))
 
-        def explain(verdict: Verdict) -> str:
-            seen = wording.observed(verdict)
-            if self.metric.name in EXACT:
-                text = getattr(self.profiles[self.inputs.panel.position(verdict.day)], self.metric.name)
-                seen = f"In {self.column}, the {self.metric.label} was {text}"
-            return f"{seen}; the check alerts if it is {limit.text}."
+        def explain(verdict: Verdict) -> Reason:
+            reason = Reason.of("limit", condition=limit.text)
+            if self.metric.name not in EXACT:
+                return reason
+            profile = self.profiles[self.inputs.panel.position(verdict.day)]
+            return reason.adding(exact=getattr(profile, self.metric.name))
 
         low = bound if limit.is_floor else None
         high = bound if limit.is_ceiling else None
@@ -141,15 +141,10 @@ class _Rule:
         fired = (self.value < before) & ((self.value <= low) | np.isclose(self.value, low, rtol=1e-12, atol=0))
         rows = np.fmax(rows_before, self.rows) if self.metric is ROWS else self.rows
         status = self._status(fired, rows, np.isnan(self.value), learning=np.isnan(before))
-        fall = phrases.percent(size, 4) if relative else wording.amount(self.metric.name, size)
 
-        def explain(verdict: Verdict) -> str:
-            if verdict.expected is None:
-                return f"Learning: the {self.period.name} before has no value."
-            was = wording.amount(self.metric.name, verdict.expected)
+        def explain(verdict: Verdict) -> Reason:
             is_next = self.inputs.panel.position(verdict.day) - 1 in ordinary
-            when = f"the {self.period.name} before" if is_next else f"on the last ordinary {self.period.name}"
-            return f"{wording.observed(verdict)}, against {was} {when}; the check alerts on a drop of {fall}."
+            return Reason.of("drop", size=size, is_relative=relative, period=self.period.name, is_next=is_next)
 
         with np.errstate(all="ignore"):
             severity = (before - self.value) / (before - low)
@@ -186,13 +181,11 @@ class _Rule:
         learning = (have < need) | np.isnan(baseline)
         status = self._status(self.value > high, self.rows, np.isnan(self.value), learning)
 
-        def explain(verdict: Verdict) -> str:
+        def explain(verdict: Verdict) -> Reason:
             if verdict.status is not Status.LEARNING:
-                return wording.observed(verdict) + wording.usual(verdict)
+                return Reason.of("usual")
             position = self.inputs.panel.position(verdict.day)
-            return wording.learning(
-                min(int(have[position]), int(need[position]) - 1), int(need[position]), self.inputs.table.period
-            )
+            return Reason.of("learning", have=int(have[position]), need=int(need[position]), period=self.period.name)
 
         high, baseline = (np.where(learning, np.nan, each) for each in (np.minimum(high, 1), baseline))
         return self._result(status, explain, high=high, expected=baseline, severity=severity)
@@ -252,7 +245,7 @@ class _Rule:
     def _result(
         self,
         status: Codes,
-        explain: Callable[[Verdict], str],
+        explain: Callable[[Verdict], Reason],
         low: Array | None = None,
         high: Array | None = None,
         expected: Array | None = None,
@@ -260,21 +253,20 @@ class _Rule:
     ) -> CheckResult:
         inputs, check = self.inputs, self.check
 
-        def sentence(verdict: Verdict) -> str:
+        def reason(verdict: Verdict) -> Reason:
             position = inputs.panel.position(verdict.day)
             if verdict.status is Status.ERROR:
-                return self._fault(self.profiles[position], verdict.day) or ""
+                return Reason.text(self._fault(self.profiles[position], verdict.day) or "")
             if verdict.day < self.since:
-                return f"Skipped: the check applies since {check.since}."
-            if verdict.status is Status.SKIPPED:
-                rows = self.rows[position]
-                few = f"only {phrases.plural(rows, 'row')}, under min_rows" if rows else "no rows"
-                lack = few if rows < max(check.min_rows, 1) else "no value to judge"
-                return f"Skipped: the {self.period.name} has {lack}."
-            return explain(verdict)
+                return Reason.of("before_start", since=str(check.since))
+            if verdict.status is not Status.SKIPPED:
+                return explain(verdict)
+            if self.rows[position] < max(check.min_rows, 1):
+                return Reason.of("few_rows", rows=int(self.rows[position]), period=self.period.name)
+            return Reason.of("no_value", period=self.period.name)
 
         judged = inputs.judged
         low, high, expected, severity = (None if x is None else x[judged] for x in (low, high, expected, severity))
         about = inputs.table.name, self.title, self.column, self.metric.name, inputs.days
         figures = low, high, expected, severity
-        return CheckResult(*about, status[judged], self.value[judged], sentence, *figures, warn_only=check.warn_only)
+        return CheckResult(*about, status[judged], self.value[judged], reason, *figures, warn_only=check.warn_only)

@@ -13,6 +13,7 @@ from healthlib.checks.results import ALERT, ERROR, OK, UNKNOWN, CheckResult
 from healthlib.config import Check, Table, fingerprint
 from healthlib.config.values import ANY_ROWS, Limit
 from healthlib.model.profiles import DayProfile, Reading
+from healthlib.model.reasons import Reason
 from healthlib.privacy.figures import BY_VALUES, MARK
 from healthlib.profiling.privacy import exposed_column, policy_of
 
@@ -47,27 +48,26 @@ def refusal(column: str) -> str:
     )
 
 
-def judge_query(table: Table, check: Check, reading: Reading | None) -> tuple[int, str]:
-    """A reading's status and its sentence."""
+def judge_query(table: Table, check: Check, reading: Reading | None) -> tuple[int, Reason]:
+    """A reading's status and its reason."""
     if reading and reading.error:
-        return ERROR, f"{check.title}: {reading.error}"
+        return ERROR, Reason.text(f"{check.title}: {reading.error}")
     if reading is None or reading.exact is None:
-        return UNKNOWN, ""
+        return UNKNOWN, Reason.text("")
     limit = check.alert_if
     assert limit
     is_time = reading.value is None
     if is_time != isinstance(limit.bound, datetime):
         found, wanted = ("a time", "a number") if is_time else ("a number", "a time")
-        return ERROR, f"{check.title}: The query returns {found}, and alert_if holds {wanted}. Change one of them."
+        problem = f"The query returns {found}, and alert_if holds {wanted}. Change one of them."
+        return ERROR, Reason.text(f"{check.title}: {problem}")
     limit = limit.in_zone(table.zone)
     value = datetime.fromisoformat(reading.exact) if is_time else Decimal(reading.exact)
     status = ALERT if limit.holds(value) else OK
     if counts_rows(check):
-        count = reading.value or 0
-        rows = f"{'at least ' * (count >= MAX_COUNTED_ROWS)}{phrases.plural(count, 'row')}"
-        return status, f"{check.title}: the query returned {rows if count else 'no rows'}."
+        return status, Reason.of("query_rows", is_capped=(reading.value or 0) >= MAX_COUNTED_ROWS)
     shown = _number(value, limit) if isinstance(value, Decimal) else reading.exact
-    return status, f"{check.title}: {check.column or 'the value'} was {shown}; the check alerts if it is {limit.text}."
+    return status, Reason.of("limit", condition=limit.text, exact=shown)
 
 
 def _number(value: Decimal, limit: Limit) -> str:

@@ -11,7 +11,6 @@ from statistics import median_low
 
 import numpy as np
 
-from healthlib import phrases
 from healthlib.checks.auto.bands import LEVEL_DAYS, SIGMAS, STRAY_ROWS
 from healthlib.checks.auto.forecast import forecasts
 from healthlib.checks.auto.series import Block
@@ -22,6 +21,7 @@ from healthlib.config import Table, fingerprint, fold, match_name
 from healthlib.config.resolved import Parent
 from healthlib.model.catalogue import METRICS, Array
 from healthlib.model.profiles import Reading
+from healthlib.model.reasons import Reason
 from healthlib.model.series import SeriesKey
 from healthlib.model.verdicts import Status, Verdict
 
@@ -66,14 +66,15 @@ def _result(inputs: CheckInputs, parent: Parent) -> CheckResult:
     cases = [[day in errors for day in inputs.days], [not by_day[day] for day in inputs.days], wrong]
     status = np.select(np.array(cases), [ERROR, UNKNOWN, ALERT], result.status).astype(np.int8)
 
-    def explain(verdict: Verdict) -> str:
+    def explain(verdict: Verdict) -> Reason:
         if verdict.status is Status.ALERT and unmatched[inputs.days.index(verdict.day)]:
-            return f"No {key.column} had a match in {parent}. Check that the two columns hold the same keys."
+            return Reason.of("no_match")
         if verdict.status is Status.ALERT and by_loss[inputs.days.index(verdict.day)]:
             day, share = losses[verdict.day]
-            rows = f"{phrases.percent(share)} of the rows of {day}"
-            return f"{parent} has lost keys: in {rows}, {key.column} had a match there and has none now."
-        return errors.get(verdict.day) or result.explain(verdict)
+            return Reason.of("lost_keys", share=share, of_day=str(day))
+        if error := errors.get(verdict.day):
+            return Reason.text(error)
+        return result.explain(verdict)
 
     assert result.harm is not None
     return replace(result, check=CHECK, status=status, explain=explain, harm=result.harm | wrong, settles_after=0)

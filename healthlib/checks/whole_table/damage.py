@@ -1,18 +1,18 @@
 """Verdicts from what the look at the whole table found."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from healthlib import phrases
-from healthlib.checks import wording
 from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.rarity import named
 from healthlib.checks.results import ALERT, UNKNOWN, CheckResult, codes
 from healthlib.model.days import listed
+from healthlib.model.reasons import Reason
 from healthlib.model.tables import Damage
-from healthlib.model.verdicts import Status, Verdict
+from healthlib.model.verdicts import Verdict
 
 CHECK = "table"
 LOST_ROWS, UNDATED_ROWS = "lost_rows", "undated_rows"
@@ -39,7 +39,7 @@ def damage_results(inputs: CheckInputs) -> Iterator[CheckResult]:
             days,
             status,
             after,
-            partial(_sentence, damage, inputs),
+            partial(_reason, damage, inputs),
             expected=before,
             severity=np.full(len(days), 1 + extent**0.25),
             item=damage.item,
@@ -47,17 +47,14 @@ def damage_results(inputs: CheckInputs) -> Iterator[CheckResult]:
         )
 
 
-def _sentence(damage: Damage, inputs: CheckInputs, _: Verdict) -> str:
+def _reason(damage: Damage, inputs: CheckInputs, verdict: Verdict) -> Reason:
     table = inputs.table
-    before, after = phrases.number(damage.before), phrases.number(damage.after)
-    count = phrases.plural(sum(map(len, damage.days)), f"past {table.period}")
     if damage.metric == UNDATED_ROWS:
-        return f"{after} rows have no {table.time_column}, against {before} before. They belong to no day."
+        return Reason.of("undated_rows", time_column=table.time_column)
     if damage.metric == LOST_ROWS and not damage.days:
-        return f"The table shrank from {before} rows to {after}."
+        return Reason.of("shrank")
+    days, count = listed(damage.days), sum(map(len, damage.days))
     if damage.metric == LOST_ROWS:
-        return f"Rows were lost from {count} ({listed(damage.days)}): {after} are left of {before}."
-    about = damage.noticed, damage.column, damage.metric, CHECK, Status.ALERT, ""
-    seen = wording.observed(named(inputs.panel, Verdict("", *about, damage.after, item=damage.item)))
-    was = wording.amount(damage.metric, damage.before)
-    return f"Rewritten on {count} ({listed(damage.days)}). {seen}, changed from {was}."
+        return Reason.of("lost_rows", days=days, count=count, period=table.period)
+    reason = Reason.of("rewritten", days=days, count=count, period=table.period)
+    return named(inputs.panel, replace(verdict, day=damage.noticed), reason)

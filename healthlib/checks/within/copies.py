@@ -14,6 +14,7 @@ from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.within.rule import PLAIN, Family, Judged, Rule
 from healthlib.model.catalogue import FRACTIONS
 from healthlib.model.profiles import TIMES, Kind
+from healthlib.model.reasons import Reason
 from healthlib.model.series import SeriesKey
 from healthlib.model.verdicts import Status, Verdict
 
@@ -45,20 +46,16 @@ def families(inputs: CheckInputs, wanted: Collection[SeriesKey]) -> Iterator[Fam
     compared = same | (telling & ~is_unique)[..., None]  # ids may be new
     shares = np.where((same * bits[..., None]).sum(axis=0) >= BITS, same.sum(axis=0) / compared.sum(axis=0), 0)
     value, ones = np.where(panel.rows > 0, shares.max(axis=1), np.nan), np.ones(len(panel.rows))
-    sentence = partial(_sentence, inputs, (LEVEL_DAYS - shares.argmax(axis=1)).tolist())
-    yield Family(_RULE, [SeriesKey(AUTO, None, "copied_rate")], value[None], ones[None], ones, sentence)
+    explain = partial(_explain, inputs, (LEVEL_DAYS - shares.argmax(axis=1)).tolist())
+    yield Family(_RULE, [SeriesKey(AUTO, None, "copied_rate")], value[None], ones[None], ones, explain)
 
 
 def findings(outside: Sequence[Judged], day: int, faulty: Callable[[], Collection[str | None]]) -> list[Judged]:
     return list(outside)
 
 
-def _sentence(inputs: CheckInputs, back: list[int], verdict: Verdict) -> str:
+def _explain(inputs: CheckInputs, back: list[int], verdict: Verdict) -> Reason:
     if verdict.status is not Status.ALERT:
-        return "Its rows are no more like an earlier day's than usual."
+        return Reason.of("not_copied")
     position = inputs.panel.position(verdict.day)
-    columns = "every column" if verdict.value == 1 else "most columns"
-    return (
-        f"The rows look like those of {inputs.panel.days.at(position - back[position])}, loaded again: "
-        f"there are as many, and apart from times and ids, {columns} had the same figures."
-    )
+    return Reason.of("copied", original_day=str(inputs.panel.days.at(position - back[position])))

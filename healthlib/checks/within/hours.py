@@ -4,14 +4,13 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 
 import numpy as np
 
-from healthlib import phrases
-from healthlib.checks import wording
 from healthlib.checks.auto.bands import WINDOW, middle
 from healthlib.checks.auto.series import AUTO
 from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.within.rule import NEAR_NOTHING, PLAIN, Family, Judged, Rule
 from healthlib.model.catalogue import Array
 from healthlib.model.days import DAY, instant
+from healthlib.model.reasons import Reason
 from healthlib.model.series import SeriesKey
 from healthlib.model.verdicts import Verdict
 
@@ -31,11 +30,9 @@ def families(inputs: CheckInputs, wanted: Collection[SeriesKey]) -> Iterator[Fam
     totals = np.concatenate([np.zeros((1, len(rows))), np.cumsum(shares, axis=0)])
     starts, ends = np.array(_SPANS).T
     spans = totals[ends] - totals[starts]
-    yield Family(_GAP, _KEYS, spans, np.broadcast_to(rows, spans.shape), np.full(len(rows), 24), _gap_sentence)
+    yield Family(_GAP, _KEYS, spans, np.broadcast_to(rows, spans.shape), np.full(len(rows), 24), _explain_gap)
     mean = np.angle(np.exp(2j * np.pi * (np.arange(24) + 0.5) / 24) @ shares) * 12 / np.pi % 24
-    yield Family(
-        _SHIFT, [SeriesKey(AUTO, None, MEAN_HOUR)], mean[None], rows[None], np.ones(len(rows)), _shift_sentence
-    )
+    yield Family(_SHIFT, [SeriesKey(AUTO, None, MEAN_HOUR)], mean[None], rows[None], np.ones(len(rows)), _explain_shift)
 
 
 def findings(outside: Sequence[Judged], day: int, faulty: Callable[[], Collection[str | None]]) -> list[Judged]:
@@ -58,14 +55,9 @@ def _shares(inputs: CheckInputs) -> Array:
     return np.where(is_short | ((hours > 0).sum(axis=0) < BUSY_HOURS), np.nan, hours / panel.rows)
 
 
-def _gap_sentence(verdict: Verdict) -> str:
-    seen = f"{phrases.percent(verdict.value)} of the rows" if verdict.value else "None of the rows"
-    return f"{seen} came from {verdict.item}{wording.usual(verdict)}"
+def _explain_gap(_: Verdict) -> Reason:
+    return Reason.of("hours_share")
 
 
-def _shift_sentence(verdict: Verdict) -> str:
-    change = (verdict.value or 0) - (verdict.expected or 0)
-    if not round(change):
-        return "The rows came at their usual hours."
-    hours = phrases.plural(abs(round(change)), "hour")
-    return f"The rows came about {hours} {'later' if change > 0 else 'earlier'} in the day than usual."
+def _explain_shift(_: Verdict) -> Reason:
+    return Reason.of("hours_shift")

@@ -8,8 +8,6 @@ from functools import partial
 
 import numpy as np
 
-from healthlib import phrases
-from healthlib.checks import wording
 from healthlib.checks.auto.bands import LEVEL_DAYS, before, middle
 from healthlib.checks.auto.series import AUTO
 from healthlib.checks.inputs import CheckInputs
@@ -17,6 +15,7 @@ from healthlib.checks.within.rule import PLAIN, SHARE, Family, Judged, Rule
 from healthlib.checks.within.stacking import stacked
 from healthlib.model.details import PAIR_ROWS, Details
 from healthlib.model.profiles import TIMES
+from healthlib.model.reasons import Reason
 from healthlib.model.series import SeriesKey
 from healthlib.model.verdicts import Verdict
 
@@ -64,7 +63,7 @@ def families(inputs: CheckInputs, wanted: Collection[SeriesKey]) -> Iterator[Fam
             if key.metric == metric and key.column in names and key.item in names:
                 kept[names.index(key.column), names.index(key.item)] = True
         keys = [SeriesKey(AUTO, names[a], metric, names[b]) for a, b in np.argwhere(kept)]
-        yield Family(RULES[metric], keys, value[kept], rows[kept], np.asarray(tests), partial(_sentence, times))
+        yield Family(RULES[metric], keys, value[kept], rows[kept], np.asarray(tests), partial(_explain, times))
 
 
 def findings(outside: Sequence[Judged], day: int, faulty: Callable[[], Collection[str | None]]) -> list[Judged]:
@@ -91,16 +90,8 @@ def _turned(grid: np.ndarray) -> np.ndarray:
     return grid.swapaxes(0, 1)
 
 
-def _sentence(times: Collection[str], verdict: Verdict) -> str:
-    column, other, value, is_broken = verdict.column, verdict.item, verdict.value or 0, verdict.severity >= 1
+def _explain(times: Collection[str], verdict: Verdict) -> Reason:
     if RULES[verdict.metric] is _ORDER:
-        side = (("below", "above"), ("before", "after"))[column in times][verdict.metric == "above_rate"]
-        return f"{column} was {side} {other} in {phrases.percent(value)} of rows{wording.usual(verdict)}"
-    is_broken &= value < (verdict.expected or 0)
-    start = f"{column} no longer matched {other}" if is_broken else f"{column} matched {other}"
-    if verdict.metric == "correlation":
-        return f"{start}: their rank correlation was {value:.2f}, against a usual {verdict.expected:.2f}."
-    cause, effect = (column, other) if verdict.metric == "determines" else (other, column)
-    return (
-        f"{start}: {cause} explained {value:.0%} of the variation in {effect}, against a usual {verdict.expected:.0%}."
-    )
+        return Reason.of("order", is_time=verdict.column in times)
+    is_weaker = (verdict.value or 0) < (verdict.expected or 0)
+    return Reason.of("relation", is_broken=is_weaker and verdict.severity >= 1)

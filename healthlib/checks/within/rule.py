@@ -13,7 +13,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from healthlib.checks import wording
 from healthlib.checks.auto.bands import LEARNING_PERIODS, LEVEL_DAYS, WINDOW, baseline_days, before, middle
 from healthlib.checks.auto.forecast import HOLIDAY_WIDENING, Sensitivity
 from healthlib.checks.auto.volume import holidays_in
@@ -23,6 +22,7 @@ from healthlib.checks.panel import Mask
 from healthlib.checks.rarity import named
 from healthlib.checks.results import ALERT, LEARNING, SKIPPED, UNKNOWN, CheckResult, codes
 from healthlib.model.catalogue import METRICS, Array
+from healthlib.model.reasons import Reason
 from healthlib.model.series import SeriesKey
 from healthlib.model.verdicts import Status, Verdict
 
@@ -77,7 +77,7 @@ class Family:
     value: Array
     size: Array  # the rows behind each value
     tests: Array  # for each day, how many series share the chance of a false finding
-    sentence: Callable[[Verdict], str]
+    explain: Callable[[Verdict], Reason]
     rest: Array | None = None  # the same figure of all other rows, which a segment's may move with
 
 
@@ -127,13 +127,14 @@ class Judged:
             excluded=self.excluded,
         )
 
-    def _explain(self, verdict: Verdict) -> str:
+    def _explain(self, verdict: Verdict) -> Reason:
         period, position = self.inputs.table.period, self.inputs.days.index(verdict.day)
         if verdict.status is Status.LEARNING:
-            return wording.learning(int(self.limits.known[position]), LEARNING_PERIODS[period], period)
+            have = int(self.limits.known[position])
+            return Reason.of("learning", have=have, need=LEARNING_PERIODS[period], period=period)
         if verdict.status is not Status.SKIPPED:
-            return self.family.sentence(named(self.inputs.panel, verdict))
-        return "Skipped: another finding explains it." if self.outside[position] else "Skipped: too little to judge."
+            return named(self.inputs.panel, verdict, self.family.explain(verdict))
+        return Reason.of("explained") if self.outside[position] else Reason.of("too_little")
 
 
 class _Round(NamedTuple):

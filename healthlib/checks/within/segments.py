@@ -1,18 +1,16 @@
 """Each column's figures within each segment, against the other rows; and each segment's share of the rows."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
 
-from healthlib import phrases
-from healthlib.checks import wording
 from healthlib.checks.auto.series import AUTO
 from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.within.rule import LOG, PLAIN, SHARE, SIGNED_LOG, Family, Judged, Rule
 from healthlib.checks.within.stacking import stacked
 from healthlib.model.catalogue import METRICS
 from healthlib.model.details import COUNTED, FEWEST_ROWS, Details, values_behind
+from healthlib.model.reasons import Reason
 from healthlib.model.series import SeriesKey
 from healthlib.model.verdicts import Verdict
 
@@ -60,7 +58,7 @@ def families(inputs: CheckInputs, wanted: Collection[SeriesKey]) -> Iterator[Fam
         value, rest, own, others = (each.reshape(len(keys), len(details)) for each in (value, rest, own, others))
         value = np.where(is_other & (np.minimum(own, others) >= FEWEST_ROWS), value, np.nan)
         value, rest = (np.exp(each) if metric == "magnitude" else each for each in (value, rest))
-        yield Family(rule, keys, value, own * others / (own + others), tests, _sentence, rest)
+        yield Family(rule, keys, value, own * others / (own + others), tests, _explain, rest)
 
 
 def _row_shares(inputs: CheckInputs, segments: Sequence[tuple[str, str]], seen: np.ndarray) -> Iterator[Family]:
@@ -73,7 +71,7 @@ def _row_shares(inputs: CheckInputs, segments: Sequence[tuple[str, str]], seen: 
         shares.append(np.where(is_split, counts / panel.rows, np.nan))
     if keys:
         value = np.concatenate(shares)
-        yield Family(_ROWS, keys, value, np.broadcast_to(panel.rows, value.shape), (value > 0).sum(axis=0), _sentence)
+        yield Family(_ROWS, keys, value, np.broadcast_to(panel.rows, value.shape), (value > 0).sum(axis=0), _explain)
 
 
 def findings(outside: Sequence[Judged], day: int, faulty: Callable[[], Collection[str | None]]) -> list[Judged]:
@@ -104,13 +102,9 @@ def _by(series: Judged) -> str | None:
     return series.key.segment and series.key.segment[0]
 
 
-def _sentence(verdict: Verdict) -> str:
-    [(by, value)] = (verdict.segment or {}).items()
-    named = f"{by} = '{phrases.shorten(value, 60)}'"
+def _explain(verdict: Verdict) -> Reason:
     if verdict.metric == SEGMENT_RATE:
-        return f"The share of rows with {named} was {phrases.percent(verdict.value or 0)}{wording.usual(verdict)}"
+        return Reason.of("segment_share")
     if verdict.metric == "value_mix":
-        held = "other values than usual" if verdict.severity >= 1 else "its usual values"
-        return f"{verdict.column} held {held} in the rows with {named}."
-    whole = replace(verdict, segment=None)
-    return f"{wording.observed(whole)} in the rows with {named}{wording.usual(whole)}"
+        return Reason.of("segment_mix", is_unusual=verdict.severity >= 1)
+    return Reason.of("usual")

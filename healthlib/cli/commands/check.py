@@ -1,6 +1,5 @@
 """`healthlib check`."""
 
-from dataclasses import asdict
 from typing import Annotated
 
 import typer
@@ -37,7 +36,7 @@ def check(
 
     report = checking.check(Monitor.open(config, now), where, like, table, partial, date_format, rebuild)
     if as_json:
-        say_json(asdict(report) | {"status": report.status, "exit_code": report.exit_code})
+        say_json(vars(report) | {"status": report.status, "exit_code": report.exit_code})
     else:
         say(str(report))
     raise typer.Exit(report.exit_code)

@@ -16,6 +16,7 @@ from healthlib.incidents.records import AlertState
 from healthlib.incidents.starting import first_watched
 from healthlib.model.days import DAY, DayRange, listed, local_day, runs
 from healthlib.model.profiles import DayProfile
+from healthlib.model.reasons import Reason
 from healthlib.model.tables import Inventory, TableState
 from healthlib.model.verdicts import Status, Verdict
 from healthlib.profiling.profiler import Profiler
@@ -83,7 +84,7 @@ class _Run:
         table, source = self.table, self.profiler.source
         verdicts = [*self._unread_files(), *self._strays()]
         if not self.rows:
-            return self._report(verdicts or [self._verdict(Status.ALERT, "row_count", "The batch has no rows.", 0)])
+            return self._report(verdicts or [self._verdict(Status.ALERT, "row_count", Reason.of("empty_batch"), 0)])
         days = self._days()
         parts = {day for day in days if self._is_part(day)}
         whole = {day for day in self.rows if day in days and day not in parts}
@@ -129,19 +130,18 @@ class _Run:
             undated = (self.inventory and self.inventory.undated_rows) or 0
         usual = undated / max(sum(self.published.rows.values()), 1)
         if stray and (not self.rows or stray / self.total > max(STRAY_SHARE, 2 * usual)):
-            rows = f"{phrases.plural(stray, 'row')} whose {self.table.time_column} is empty"
-            message = f"The batch has {rows}, or far from the table's days."
-            yield self._verdict(Status.ALERT, "undated_rows", message, stray)
+            reason = Reason.of("stray_rows", time_column=self.table.time_column)
+            yield self._verdict(Status.ALERT, "undated_rows", reason, stray)
 
     def _unread_files(self) -> Iterator[Verdict]:
         for fault in (*self.profiler.relation.faults.values(), *self.profiler.source.cut_short()):
-            yield self._verdict(Status.ERROR, "source", fault)
+            yield self._verdict(Status.ERROR, "source", Reason.text(fault))
 
     def _unknown_names(self, inputs: CheckInputs) -> Iterator[Verdict]:
         """A setting that names no column checks nothing. A column that only the batch lacks is a finding instead."""
         for name, message in self.profiler.unknown_names.items():
             if not match_name(name, inputs.panel.columns):
-                yield self._verdict(Status.ERROR, "source", message)
+                yield self._verdict(Status.ERROR, "source", Reason.text(message))
 
     def _days(self) -> DayRange:
         """The batch's latest days, and all earlier ones that it has more than late rows for, unless each is billed."""
@@ -220,9 +220,9 @@ class _Run:
         elif is_learning or (unjudged and table.auto):
             yield f"{table.name} has too little history to judge {named(unjudged)}."
 
-    def _verdict(self, status: Status, metric: str, message: str, value: int | None = None) -> Verdict:
+    def _verdict(self, status: Status, metric: str, reason: Reason, value: int | None = None) -> Verdict:
         about = self.table.name, max(self.rows, default=self.today), None, metric
-        return Verdict(*about, "table", status, message, value, harm=status is Status.ALERT)
+        return Verdict(*about, "table", status, reason, value, harm=status is Status.ALERT)
 
     def _report(self, verdicts: list[Verdict]) -> BatchReport:
         findings = distinct(verdict for verdict in verdicts if verdict.status is Status.ALERT)

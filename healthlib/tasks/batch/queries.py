@@ -33,7 +33,7 @@ def for_batch(check: Check, like: Table, source: Source, relation: Relation, has
 def query_verdicts(source: Source, check: Check, days: Sequence[date], now: datetime) -> Iterator[Verdict]:
     table = source.table
     for reading in read_days(source, check, days[-(RECENT_DAYS if table.is_daily(check) else 1) :], now):
-        code, message = judge_query(table, check, reading)
+        code, reason = judge_query(table, check, reading)
         if code != UNKNOWN:
             about = table.name, reading.day, check.column, SQL, check.title
-            yield Verdict(*about, STATUSES[code], message, reading.value, warn_only=check.warn_only)
+            yield Verdict(*about, STATUSES[code], reason, reading.value, warn_only=check.warn_only)

@@ -70,14 +70,17 @@ def _news(status: TableStatus, records: Records, start: datetime, now: datetime)
     unchecked = [status.reason] if is_unknown else []
     if incident and still_open:
         unchecked += _errors(incident, still_open)
-    lead = summary.lead if summary and not incident and not is_unknown else None
+    warning = None
+    if summary and summary.lead and not incident and not is_unknown:
+        # The stored reason gives the lead's figures unrounded. What follows it says when the table was last checked.
+        warning = sendable(summary.lead, status.table) + status.reason.removeprefix(summary.reason)
     return TableNews(
         name,
         still_open,
         closed,
         runs(bad, status.table.step),
         " ".join(dict.fromkeys(unchecked)) or None,
-        status.reason.replace(lead.message, sendable(lead, status.table)) if lead else None,
+        warning,
         summary.notices if summary else (),
     )
 

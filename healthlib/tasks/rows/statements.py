@@ -1,7 +1,7 @@
 """Each finding's query, to be pasted into the source's own console. Writing them reads no billed rows."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from itertools import groupby
 
 from healthlib.checks.inputs import CheckInputs
@@ -39,7 +39,7 @@ def with_sql(monitor: Monitor, findings: Sequence[Verdict]) -> tuple[list[dict[s
             found |= zip(own, statements(monitor, own), strict=True)
         except HealthlibError as error:
             problems.append(f"{name}: its findings have no sql. {error}")
-    return [{**asdict(each), "sql": found.get(each)} for each in findings], problems
+    return [{**each.as_dict(), "sql": found.get(each)} for each in findings], problems
 
 
 def statements(monitor: Monitor, findings: Sequence[Verdict]) -> list[str | None]:

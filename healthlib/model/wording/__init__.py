@@ -1,0 +1,1 @@
+"""The sentence that goes with a verdict. It is made when the verdict is told, from the verdict alone."""
