@@ -20,7 +20,7 @@ from healthlib.bundle import ROOT
 from healthlib.config import from_mapping
 from healthlib.tasks import judging
 from healthlib.tasks.context import Monitor
-from healthlib.tasks.measure import measuring
+from healthlib.tasks.profile import measuring
 
 LEARNING_DAYS = 35
 EVERY = 8  # days between faults, so that each baseline holds several, on all weekdays

@@ -14,7 +14,7 @@ from healthlib.model.days import DAY, DayRange
 from healthlib.model.tables import TableState
 from healthlib.tasks.alert import incidents
 from healthlib.tasks.context import Monitor
-from healthlib.tasks.measure import measuring
+from healthlib.tasks.profile import measuring
 
 TABLES = 200
 LAST = date(2026, 6, 30)
@@ -47,7 +47,7 @@ def build(folder: Path, days: int) -> None:
     records = [*history.profiles(monitor.config.table(names[0])), *history.get(TableState)]
     for start in range(0, len(records), 30):  # as in real use, a day's tables lie together
         history.write(replace(record, table=name) for record in records[start : start + 30] for name in names)
-    history.write(incidents.judge_tables(Monitor.open(config, f"{LAST}T06:00")).records)
+    history.write(incidents.judge_tables(Monitor.open(config, f"{LAST}T06:00")).put)
 
 
 def judge(folder: Path) -> None:

@@ -79,7 +79,7 @@ def pytest_collection_finish():
 @pytest.fixture(autouse=True)
 def quick_shortcuts(request, monkeypatch):
     if request.config.getoption("quick") and not _needs_real_history(request.node):
-        monkeypatch.setattr("healthlib.history.duckdb.DuckDBStore", plain_history.open_history)
+        monkeypatch.setattr("healthlib.history.duckdb.store.DuckDBStore", plain_history.open_history)
     if request.config.getoption("quick") and _may_share(request):
         monkeypatch.setattr("healthlib.sources.files.source.FileSource._open", spare_engines.open_engine)
 

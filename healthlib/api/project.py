@@ -23,7 +23,7 @@ from healthlib.frames import series as frames
 from healthlib.frames import sweep
 from healthlib.tasks import audit, judging, status, tuning
 from healthlib.tasks.context import Monitor
-from healthlib.tasks.measure import measuring
+from healthlib.tasks.profile import measuring
 from healthlib.tasks.report import reporting
 from healthlib.tasks.report.scratch import Scratch, look_at
 

@@ -36,7 +36,6 @@ from healthlib.model.verdicts import FAILURE, Label, LabelKind, Status, Verdict
 # A finding stays open over days with no rows, such as a closed weekend or the wait for a monthly load...
 CARRY_DAYS = 35
 CARRY_SKIPPED_DAYS = 4  # ...and over a few on which its check is skipped.
-AUTOMATIC = ("auto", "schema", "table")  # the checks that `auto` and `ignore` switch off
 UNMEASURED_METRICS = (LOST_ROWS, UNDATED_ROWS, NEWEST_ROW, SQL, FAILURE)  # findings have these beside the catalogue's
 UNSEEN_DAYS = 2  # the next run judges these again anyway
 ARCHIVED_AFTER = timedelta(days=7)
@@ -61,7 +60,7 @@ class Evaluation:
 
     def findings(self, day: date | None = None) -> list[Verdict]:
         """Those of one day or of all, by day, with the likeliest cause first."""
-        return self._with(ALERT, day)
+        return self._with(ALERT, day) if day else list(self._findings)
 
     def errors(self, day: date | None = None) -> list[Verdict]:
         return self._with(ERROR, day)
@@ -77,6 +76,14 @@ class Evaluation:
 
     def current(self) -> list[Verdict]:
         """What is wrong now: on the day that is due, in the latest readings, or as last known."""
+        return list(self._current)
+
+    @cached_property
+    def _findings(self) -> list[Verdict]:
+        return self._with(ALERT, None)
+
+    @cached_property
+    def _current(self) -> list[Verdict]:
         earlier = self.inputs.open_findings
         since = {each.series_key: each.since or each.day for each in earlier}
         seen = [
@@ -91,20 +98,20 @@ class Evaluation:
             return Outcome.WRONG
         if finding.status is Status.ERROR:
             return Outcome.FINE  # whatever kept it from looking is among the errors of this run, or is over
-        if not _is_watched(inputs.table, series_key) or (finding.since or finding.day) > (
+        if not is_watched(inputs.table, series_key) or (finding.since or finding.day) > (
             inputs.table.until or date.max
         ):
             return Outcome.UNWATCHED
-        if series_key.check == "table":
-            accepted = (each for label in inputs.labels for each in label.damage if each.series_key == series_key)
-            if any(each.noticed >= (finding.since or finding.day) for each in accepted):
+        if series_key.kind.is_of_the_past:
+            accepted = (damage for damage in inputs.accepted_damage if damage.series_key == series_key)
+            if any(damage.noticed >= (finding.since or finding.day) for damage in accepted):
                 return Outcome.ACCEPTED
             return Outcome.UNKNOWN if not inputs.state or inputs.state.error or "table" in self.failed else Outcome.FINE
         if any((days := label.accepts(series_key)) and self._settles(label, days, finding) for label in inputs.labels):
             return Outcome.ACCEPTED
         if series_key.check in self.failed:
             return Outcome.UNKNOWN
-        if series_key.check == "auto" and self._was_young(finding):
+        if series_key.kind.has_learnt_range and self._was_young(finding):
             return Outcome.WITHDRAWN
         return Outcome.FINE if self._passes(finding) else Outcome.UNKNOWN
 
@@ -126,7 +133,7 @@ class Evaluation:
         return {
             series_key: runs(days, inputs.days.period)
             for series_key, days in found.items()
-            if days and _is_watched(inputs.table, series_key)
+            if days and is_watched(inputs.table, series_key)
         }
 
     def result_of(self, series_key: SeriesKey) -> CheckResult | None:
@@ -147,7 +154,7 @@ class Evaluation:
 
     def _harm_of_rewriting(self, result: CheckResult) -> list[Verdict]:
         inputs, harmed = self.inputs, self._harmed(result)
-        if harmed is None or result.check == "schema":
+        if harmed is None or result.series_key.kind.is_of_the_schema:
             return []
         watch = metric_of(result.metric).watch
         # One late row can move an extreme, or make a small day look like another.
@@ -185,7 +192,7 @@ class Evaluation:
         if inputs.due not in inputs.days or is_pending or is_unjudged:
             return False
         due = inputs.panel.position(inputs.due)
-        if series_key.check == "schema" and not (result and result.verdict(inputs.due)):
+        if series_key.kind.is_of_the_schema and not (result and result.verdict(inputs.due)):
             return bool((profile := inputs.panel.profiles[due]) and series_key.column in profile.schema)
         if not result or (result.status == UNKNOWN).all() or (position := self._latest_word(result)) is None:
             return False
@@ -281,7 +288,7 @@ class Evaluation:
 
 def evaluate(inputs: CheckInputs) -> Evaluation:
     first = Evaluation(inputs, settled(inputs, _results(inputs)))
-    # Harm's echoes are told by the days that are known to be harmed. Of days that no run saw, this pass has found them.
+    # Evaluate again when new days of harm appear, so that related metrics leave them out too.
     known = {key: sum(map(len, days)) for key, days in inputs.excluded.items()}
     if all(sum(map(len, days)) <= known.get(key, 0) + UNSEEN_DAYS for key, days in first.excluded.items()):
         return first
@@ -297,7 +304,7 @@ def settled(inputs: CheckInputs, results: Iterable[CheckResult]) -> tuple[CheckR
     daily = np.array([not result.live for result in found], bool)[:, None]
     after = before.copy()
     for index in np.flatnonzero((before == ALERT).any(axis=1)) if inputs.labels else ():
-        if found[index].check != "table":  # a label accepts damage by name
+        if not found[index].series_key.kind.is_of_the_past:  # a label accepts damage by name
             after[index, inputs.accepted(found[index].series_key)[inputs.judged] & (before[index] == ALERT)] = OK
     after = np.where(daily & early & (after != UNKNOWN), PENDING, after).astype(np.int8)
     for index in np.flatnonzero((after != before).any(axis=1)):
@@ -305,7 +312,7 @@ def settled(inputs: CheckInputs, results: Iterable[CheckResult]) -> tuple[CheckR
     return tuple(found)
 
 
-def _is_watched(table: Table, series_key: SeriesKey) -> bool:
+def is_watched(table: Table, series_key: SeriesKey) -> bool:
     """Whether the config still has the check."""
     check, column, metric, item, segment = series_key
     if segment:
@@ -318,7 +325,7 @@ def _is_watched(table: Table, series_key: SeriesKey) -> bool:
         return True
     if not table.profile or (column is not None and not table.measures(column)):
         return False
-    if check in AUTOMATIC:
+    if series_key.kind.is_automatic:
         return table.auto and not table.ignores(column, metric)
     if check == "compare":
         return any(pair.source == item for pair in table.compares) and not table.ignores(column, metric)

@@ -9,10 +9,12 @@ from typing import Protocol, TypeVar
 
 import numpy as np
 
-from healthlib.checks.auto.bands import LEARNING_DAYS, WINDOW, count_before
+from healthlib.checks.auto.bands import count_before
 from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.panel import Mask
-from healthlib.model.catalogue import Array, Harm, Watch
+from healthlib.config.windows import LEARNING_DAYS, WINDOW
+from healthlib.model.arithmetic import Array
+from healthlib.model.catalogue import Harm, Watch
 from healthlib.model.series import SeriesKey
 
 CLEAR_SEVERITY = 2.0  # a lone day that is less far out may be chance

@@ -3,26 +3,19 @@
 import sys
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import date
+from datetime import date, datetime
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
-from healthlib.checks.auto.bands import LOOKBACK
 from healthlib.checks.panel import Marks, Mask, Panel
 from healthlib.config import Table
 from healthlib.model.days import DayRange, runs
-from healthlib.model.profiles import Reading
+from healthlib.model.profiles import DayProfile, Reading
 from healthlib.model.series import SeriesKey
 from healthlib.model.tables import Damage, TableState
-from healthlib.model.verdicts import Label, Verdict
-
-NEW_COLUMN_DAYS = 7  # a column that was empty this long before a baseline began is taken not to have existed
-
-
-def warm_up(table: Table) -> int:
-    """How many earlier days a verdict can depend on."""
-    return max([LOOKBACK, *(check.jump.days + NEW_COLUMN_DAYS for check in table.checks if check.jump)])
+from healthlib.model.verdicts import Label, LabelKind, Verdict
 
 
 def with_warm_up(days: DayRange, count: int, excluded: Sequence[DayRange] = ()) -> DayRange:
@@ -48,11 +41,13 @@ class CheckInputs:
     partners: Mapping[str, Panel] = field(default_factory=dict)  # the tables it is compared with, on the same days
     # What earlier runs of the alert command left behind.
     watched_since: date | None = None  # a change before this may settle, as nobody was there to be told
-    is_first_run: bool = False
     excluded: Mapping[SeriesKey, Sequence[DayRange]] = field(default_factory=dict)  # harm, kept out of baselines
     open_findings: Sequence[Verdict] = ()
     rewritten: Collection[date] = ()  # past days that have changed since they were judged
     old_harm: Mapping[SeriesKey, Sequence[DayRange]] = field(default_factory=dict)  # that no such change has brought
+    times_wrong: Mapping[date, Sequence[tuple[datetime, datetime | None]]] = field(default_factory=dict)
+    damage: Sequence[Damage] = ()  # that no label accepts
+    accepted_damage: Sequence[Damage] = ()
     reference: Panel | None = None  # the days that slow harm is measured from, where they lie before the panel
 
     @property
@@ -80,21 +75,28 @@ class CheckInputs:
         return self.panel.mask([*spans, *runs(self.rewritten, self.days.period)])
 
     @cached_property
-    def damage(self) -> list[Damage]:
-        """That which no label accepts."""
-        accepted = {each for label in self.labels for each in label.damage}
-        return [each for each in self.state.damage if each not in accepted] if self.state else []
-
-    @cached_property
     def undamaged(self) -> Panel | None:
         """The panel with its damaged days as they were before. None if it has none."""
-        damaged = self.panel.mask(days for each in self.damage for days in each.days)
-        profiles = [
-            each.before if hit and each.before else each
-            for each, hit in zip(self.panel.profiles, damaged, strict=True)
-            if each
-        ]
-        return Panel(self.table, profiles, self.panel.days) if damaged.any() else None
+        if not self.panel.mask(days for damage in self.damage for days in damage.days).any():
+            return None
+        good = dict(version for damage in self.damage for version in damage.good_versions)
+        profiles = filter(None, self.panel.profiles)
+        as_they_were = [profile.as_of(good[profile.day]) if profile.day in good else profile for profile in profiles]
+        return Panel(self.table, as_they_were, self.panel.days)
+
+    def good_versions(self, profile: DayProfile) -> list[DayProfile]:
+        """Those of a day's versions that are an example: they had no finding when the next one came."""
+        versions, day = profile.versions, profile.day
+        # The older days of a first run were judged before anything was known of how days age.
+        if day not in self.times_wrong or self.table.age(day, versions[0].since) > self.table.settle_days:
+            return versions
+        if any(label.kind is LabelKind.NEW_NORMAL and label.day <= day <= label.last_day for label in self.labels):
+            return versions
+
+        def was_wrong(moment: datetime) -> bool:
+            return any(found < moment and (not ended or moment <= ended) for found, ended in self.times_wrong[day])
+
+        return [*(version for version, later in pairwise(versions) if not was_wrong(later.since)), profile]
 
     @cached_property
     def settling(self) -> dict[str, int]:
@@ -114,11 +116,5 @@ class CheckInputs:
 
     def accepted(self, series_key: SeriesKey) -> Mask:
         """The days of the panel on which a label says that a series is fine."""
-        rewritten = (
-            days
-            for label in self.labels
-            for each in label.damage
-            if each.column == series_key.column
-            for days in each.days
-        )
+        rewritten = (days for x in self.accepted_damage if x.column == series_key.column for days in x.days)
         return self.panel.mask([*filter(None, (label.accepts(series_key) for label in self.labels)), *rewritten])

@@ -3,8 +3,8 @@
 from datetime import date
 
 from healthlib.checks.evaluation import Evaluation
-from healthlib.checks.ranking import topic
 from healthlib.model.days import DAILY, DAY
+from healthlib.model.findings import topic
 from healthlib.model.verdicts import Verdict
 
 LASTING_DAYS = 2  # nothing settles sooner

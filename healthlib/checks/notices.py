@@ -6,11 +6,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from healthlib import phrases
-from healthlib.checks.auto.bands import LEARNING_DAYS, WINDOW, middle
+from healthlib.checks.auto.bands import middle
 from healthlib.checks.auto.schema import schema_changes
 from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.rarity import is_common
-from healthlib.model.catalogue import Array
+from healthlib.config.windows import LEARNING_DAYS, WINDOW
+from healthlib.model.arithmetic import Array
 from healthlib.model.days import DAY
 from healthlib.model.profiles import Kind
 from healthlib.model.wording.amounts import amount

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from healthlib.config import Table
-from healthlib.model.catalogue import EXACT, METRICS, OF_KEY, Array, Metric
+from healthlib.model.arithmetic import Array
+from healthlib.model.catalogue import EXACT, METRICS, OF_KEY, Metric
 from healthlib.model.days import DayRange
 from healthlib.model.profiles import MAX_VALUES, NUMBERS, ColumnProfile, DayProfile, Kind
 from healthlib.model.verdicts import Label, LabelKind

@@ -8,7 +8,7 @@ from healthlib.model.verdicts import Status, Verdict
 def holds_of_a_part(finding: Verdict) -> bool:
     """Whether the rest of the day could not put it right. Hours differ in their mix, so it has to be clear."""
     metric = metric_of(finding.metric)
-    if finding.status is Status.ERROR or finding.check in ("schema", "key"):
+    if finding.status is Status.ERROR or finding.kind.holds_of_any_rows:
         return True
     if finding.check == "compare" or finding.metric == "selectivity":
         return False

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Iterable, Sequence
 
-from healthlib.model.catalogue import METRICS, Unit, metric_of
+from healthlib.model.catalogue import Unit, metric_of
+from healthlib.model.findings import topic
 from healthlib.model.verdicts import FAILURE, Verdict
 from healthlib.model.wording.telling import plain_fault
 
@@ -82,17 +83,6 @@ def harmed_share(finding: Verdict, rows: float) -> float:
     else:
         share = _UNKNOWN_SHARE
     return min(share, 1.0) / (1 + bool(finding.column)) / (1 + bool(finding.segment))
-
-
-def topic(finding: Verdict) -> str:
-    """What a finding is about, for a person: a column, or one trait of the whole table."""
-    if (
-        finding.metric not in METRICS
-        and finding.check not in ("auto", "schema", "table")
-        and finding.metric != "schema"
-    ):
-        return f"check {finding.check}"
-    return f"table {finding.metric}" if finding.column is None else f"column {finding.column}"
 
 
 def _rose(finding: Verdict) -> bool:

@@ -13,11 +13,10 @@ from healthlib.privacy.figures import COMMON
 def is_common(panel: Panel, column: str | None, value: str, day: date) -> bool:
     """Whether enough rows have held a value by that day. One that has just been lost still counts."""
 
-    def rows(profile: DayProfile | None) -> int:
-        columns = profile.columns if profile else ()
-        return next(((each.values or {}).get(value, 0) for each in columns if each.name == column), 0)
+    def rows(profile: DayProfile) -> int:
+        return next(((each.values or {}).get(value, 0) for each in profile.columns if each.name == column), 0)
 
-    daily = [max(rows(profile), rows(profile.before)) for profile in panel.profiles if profile and profile.day <= day]
+    daily = [max(map(rows, profile.versions)) for profile in panel.profiles if profile and profile.day <= day]
     # A table that is measured whole has the same rows on each day.
     return (max(daily, default=0) if panel.is_whole else sum(daily)) >= COMMON
 

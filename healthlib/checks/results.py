@@ -8,7 +8,7 @@ from datetime import date
 import numpy as np
 from numpy.typing import NDArray
 
-from healthlib.model.catalogue import Array
+from healthlib.model.arithmetic import Array
 from healthlib.model.days import DayRange
 from healthlib.model.reasons import Reason
 from healthlib.model.series import SeriesKey

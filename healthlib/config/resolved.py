@@ -22,7 +22,13 @@ from healthlib.graph import Graph
 from healthlib.model.days import DAILY, DAY, Period, instant, local_day
 from healthlib.model.tables import KeptShape
 
+RECENT_DAYS = 3
 DAY_PARAMETER = ":day"  # the time column of the table that a query with this parameter gets for itself
+
+_OF_TELLING = ("owner", "notify", "upstream", "exposures", "tags", "webhook_env")
+_OF_REACHING = ("folder", "problem", "undecided", "connection")
+_LEARNT = ("stored_as", "resumed_after", "column_names", "waiting", "is_stream")
+_NO_SETTINGS = frozenset({*_OF_TELLING, *_OF_REACHING, *_LEARNT})
 
 
 def fingerprint(*parts: object) -> str:
@@ -95,6 +101,11 @@ class Table(DbtTable):
         return not self.time_column or self.period != "day"
 
     @property
+    def recent_days(self) -> int:
+        """How many of its latest periods are looked at again on every run, for late rows."""
+        return RECENT_DAYS + (self.settle_days if self.period == "day" else 0)
+
+    @property
     def meaning(self) -> str:
         """Names the settings that decide which rows make a day, and what counts as empty."""
         placeholders = {fold(name): sorted(map(str, found)) for name, found in self.placeholders.items()}
@@ -122,6 +133,12 @@ class Table(DbtTable):
         by_name = {"segments": self.segments, "escape": self.escape}
         by_name = {name: value for name, value in by_name.items() if value is not None}
         return fingerprint(*always, *(each for each in (*by_type, by_name or None) if each is not None))
+
+    @property
+    def settings(self) -> str:
+        """Names all that its config says of how it is measured and judged."""
+        written = dict(self) | {"until": self.until or self.resumed_after}
+        return fingerprint({name: repr(value) for name, value in written.items() if name not in _NO_SETTINGS})
 
     def measures(self, column: str) -> bool:
         """Whether the `columns` setting takes in a column, or the struct that it is a field of."""

@@ -14,8 +14,8 @@ from healthlib.config.engines import Engine, engines
 from healthlib.config.values import Limit
 from healthlib.errors import nearest
 from healthlib.model.catalogue import EXACT, PUBLIC, Unit
+from healthlib.model.checks import check_title
 
-BUILT_IN_CHECKS = ("auto", "schema", "table", "key", "freshness", "compare", "references", "profile", "source")
 EVERY = "*"
 
 
@@ -207,11 +207,6 @@ class SourceSettings(Section):
             owners = [each.title for each in engines() if each.settings and stray in each.settings.model_fields]
             raise ValueError(f"{stray} is only for a {' or '.join(owners)} source")
         return named[0].model_validate(raw)
-
-
-def check_title(name: str) -> str:
-    """A written check is never taken for one of healthlib's own."""
-    return f"{name} (written)" if name in BUILT_IN_CHECKS else name
 
 
 class TableKeys(Section):

@@ -12,7 +12,7 @@ from healthlib.checks.evaluation import Evaluation, evaluate
 from healthlib.checks.results import ALERT, OK, CheckResult
 from healthlib.config import Table, fold, match_name
 from healthlib.frames import series
-from healthlib.model.catalogue import Array
+from healthlib.model.arithmetic import Array
 from healthlib.model.days import DayRange, Period
 from healthlib.model.verdicts import LabelKind, Status, Verdict
 from healthlib.model.wording.amounts import amount

@@ -14,7 +14,8 @@ from healthlib.checks.results import ALERT, ERROR, LEARNING, OK, STATUSES, UNKNO
 from healthlib.checks.rules.compare import column_pairs
 from healthlib.config import match_name
 from healthlib.errors import ConfigError, nearest
-from healthlib.model.catalogue import EXACT, METRICS, PUBLIC, Array, Unit
+from healthlib.model.arithmetic import Array
+from healthlib.model.catalogue import EXACT, METRICS, PUBLIC, Unit
 from healthlib.model.days import DayRange
 from healthlib.model.profiles import NUMBERS, TIMES
 from healthlib.model.verdicts import PUBLIC_FIELDS, Verdict

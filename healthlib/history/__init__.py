@@ -1,9 +1,10 @@
-"""The history: typed records, kept as JSON entries in DuckDB or BigQuery."""
+"""The history: typed rows in DuckDB or BigQuery."""
 
 from pathlib import Path
 
 from healthlib.config.settings import HistorySettings
-from healthlib.history.records import History, Records
+from healthlib.history.history import History
+from healthlib.history.records import Records
 from healthlib.history.store import Database
 
 __all__ = ["History", "Records", "open_store"]
@@ -14,6 +15,6 @@ def open_store(settings: HistorySettings, folder: Path) -> Database:
         from healthlib.history.bigquery.store import BigQueryStore
 
         return BigQueryStore(settings.bigquery, settings.location)
-    from healthlib.history.duckdb import DuckDBStore
+    from healthlib.history.duckdb.store import DuckDBStore
 
     return DuckDBStore(folder / Path(settings.path).expanduser(), settings.wait)

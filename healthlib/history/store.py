@@ -1,27 +1,55 @@
-"""What a database must do to hold a history: keep entries by key, and write several at once or none."""
+"""What a database must do to hold a history: keep typed rows by key, and write several at once or none."""
 
-import json
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
 from datetime import date
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from healthlib.errors import HistoryError
 from healthlib.model.days import DayRange
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+
+# One write is one load job in BigQuery, which takes 1,500 a day, of up to 4,000 partitions each.
+BATCH_ROWS = 100_000
+BATCH_DAYS = 3900
+
+Identity = tuple[str, str, date | None, str]
 
 
-@dataclass(frozen=True, slots=True)
-class Entry:
-    """A record as JSON. (kind, table, key) identifies it, and fixes its day. No body means: delete it."""
+class Entry(NamedTuple):
+    """A row of the table `kind`. Its values are in the order of that table's columns. None means: delete it."""
+
+    kind: str
+    table: str  # the id of a watched table
+    day: date | None
+    key: str
+    values: tuple[Any, ...] | None
+
+    @property
+    def identity(self) -> Identity:
+        return self.kind, self.table, self.day, self.key
+
+    @property
+    def deletion(self) -> "Entry":
+        return self._replace(values=None)
+
+
+class OldEntry(NamedTuple):
+    """A record of format 1 or 2, as JSON."""
 
     kind: str
     table: str
     key: str
-    day: date | None
-    body: str | None
+    body: str
+
+
+# From each table's old records, in the order of the tables' names, to its rows.
+Convert = Callable[[Iterable[list[OldEntry]]], Iterable[Entry]]
+
+
+class OldFormatError(HistoryError):
+    """It has to be upgraded before it is used."""
 
 
 class Store(Protocol):
@@ -29,35 +57,47 @@ class Store(Protocol):
 
     place: str  # where it is, for messages
 
-    def read(
-        self, kinds: Sequence[str], tables: Sequence[str] | None, days: DayRange | None, bodies: bool = True
-    ) -> list[Entry]:
-        """The live entries, in any order. `days` does not filter entries that have no day.
-
-        Without `bodies`, a store may spare the cost of reading them and give "" for each.
-        """
+    def read(self, kinds: Sequence[str], tables: Sequence[str] | None, days: DayRange | None) -> list[Entry]:
+        """In any order. `days` does not filter rows that have no day."""
 
     def write(self, entries: Sequence[Entry]) -> None:
         """All or nothing. No two of the entries share an identity."""
-
-    def everything(self) -> Iterator[list[Entry]]:
-        """All live entries of all kinds, a batch at a time."""
 
     def revision(self) -> Hashable:
         """Cheap to ask for, and different after every write by any process."""
 
     def exclusive(self) -> AbstractContextManager[object]:
-        """Held by one alert run at a time. It waits for the holder, and frees itself if the holder dies."""
+        """Held by one run at a time. It waits for the holder, and frees itself if the holder dies."""
+
+    def compact(self) -> None:
+        """Write it anew, with no trace of what was replaced. The caller holds `exclusive`."""
 
 
 class Database(Store, Protocol):
-    """A store as a whole, and what its upkeep needs."""
+    """A store that lasts."""
 
-    def version(self) -> int | None:
-        """Its format. None if it does not exist yet."""
+    def everything(self) -> Iterator[list[Entry]]:
+        """All rows of all kinds, a batch at a time."""
 
-    def compact(self) -> None:
-        """Write it anew in the present format, with no result of what was replaced. The caller holds `exclusive`."""
+    def old_entries(self) -> Iterator[list[OldEntry]]:
+        """Of an older format: each table's, in the order of their names."""
+
+    def upgrade(self, convert: Convert) -> None:
+        """All or nothing, and nothing if its format is the present one. The caller holds `exclusive`."""
+
+
+def batches(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
+    """As many as one write can take."""
+    batch: list[Entry] = []
+    days: set[date | None] = set()
+    for entry in entries:
+        batch.append(entry)
+        days.add(entry.day)
+        if len(batch) >= BATCH_ROWS or len(days) >= BATCH_DAYS:
+            yield batch
+            batch, days = [], set()
+    if batch:
+        yield batch
 
 
 def damaged(place: str, what: str) -> HistoryError:
@@ -68,19 +108,9 @@ def damaged(place: str, what: str) -> HistoryError:
     )
 
 
-def unreadable(entry: Entry, place: str) -> HistoryError:
-    return damaged(place, f"a {entry.kind} record{f' of {entry.table}' if entry.table else ''} cannot be decoded")
-
-
-def fields_of(entry: Entry, place: str) -> dict[str, Any]:
-    """Its body, for code that does not know its kind's type."""
-    try:
-        fields = json.loads(entry.body or "")
-    except ValueError:
-        fields = None
-    if not isinstance(fields, dict):
-        raise unreadable(entry, place)
-    return fields
+def unreadable(kind: str, table: str, place: str) -> HistoryError:
+    whose = f" of {table}" if table else ""
+    return damaged(place, f"a record{whose} in {kind} cannot be decoded")
 
 
 def require_known_format(version: int, place: str) -> None:
@@ -88,4 +118,13 @@ def require_known_format(version: int, place: str) -> None:
         raise HistoryError(
             f"The history at {place} has format {version}, and this healthlib reads up to {FORMAT_VERSION}. "
             "It was left untouched. Upgrade healthlib."
+        )
+
+
+def require_present_format(version: int, place: str) -> None:
+    require_known_format(version, place)
+    if version < FORMAT_VERSION:
+        raise OldFormatError(
+            f"The history at {place} has an older format, which may hold personal values. "
+            "Run `healthlib history` with its config, which upgrades it, and try again."
         )

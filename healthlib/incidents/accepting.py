@@ -4,63 +4,52 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 from datetime import date
 
-from healthlib.checks.ranking import topic
 from healthlib.config import Table
-from healthlib.incidents.records import AlertState
-from healthlib.model.days import DAY, DayRange
+from healthlib.incidents.state import AlertState
+from healthlib.model.checks import kind_of
+from healthlib.model.days import DAY
+from healthlib.model.findings import topic
 from healthlib.model.tables import Damage
 from healthlib.model.verdicts import Label, LabelKind, Status, Verdict
-
-_LEARNT = ("auto", "schema", "table", "compare", "references", "jump", "drop")  # a label moves what these expect
 
 
 def can_accept(table: Table, finding: Verdict) -> bool:
     """Whether a new normal ends a finding for good. A fixed limit would fire again on the next day."""
     rule = next((each.rule for each in table.checks if each.title == finding.check), finding.check)
-    return finding.status is Status.ALERT and rule in _LEARNT
-
-
-def accepted_days(labels: Iterable[Label]) -> set[date]:
-    """The days that labels call fine as a whole."""
-    return {
-        day
-        for each in labels
-        if each.kind is not LabelKind.INCIDENT
-        for day in DayRange(each.day, each.through if each.through and not each.unaccepted else each.day)
-    }
+    return finding.status is Status.ALERT and kind_of(rule).can_be_accepted
 
 
 def accepted_damage(
     label: Label, damage: Iterable[Damage], expected: Collection[date], is_named: bool
-) -> tuple[Damage, ...]:
-    """`expected` are all the days that are labelled so, and `is_named` says that no pattern chose the table.
+) -> tuple[str, ...]:
+    """The keys of its parts. `expected` are all days so labelled, and `is_named` says that no pattern chose the table.
 
     Damage concerns other days than the one on which it was noticed. It is accepted by a label on each of its own days,
     or by the command that its message gives.
     """
-    found = []
-    for each in damage:
-        days = [day for days in each.days for day in days]
+    keys: list[str] = []
+    for shown in damage:
+        days = [day for days in shown.days for day in days]
         if label.kind is LabelKind.EXPECTED and label.day in days and all(day in expected for day in days):
-            found.append(each)
-        if label.kind is LabelKind.NEW_NORMAL and is_named and (label.day >= each.noticed or [label.day] == days[:1]):
-            found.append(each)
-    return tuple(found)
+            keys += shown.keys
+        if label.kind is LabelKind.NEW_NORMAL and is_named and (label.day >= shown.noticed or [label.day] == days[:1]):
+            keys += shown.keys
+    return tuple(keys)
 
 
-def accepting(label: Label, alert_state: AlertState | None, due: date, earlier: Label | None) -> Label:
+def accepting(label: Label, state: AlertState, due: date, earlier: Label | None) -> Label:
     """`earlier` is the label that it replaces, whose note may be all that changes."""
     if label.kind is LabelKind.INCIDENT:
         return label
     lasting = label.kind is LabelKind.NEW_NORMAL
-    incident = alert_state.incident if alert_state else None
+    incident = state.incident
     findings = [each for each in (incident.findings if incident else ()) if each.status is Status.ALERT]
     begun = [each for each in findings if (each.since or each.day) <= label.day]
-    if not (lasting and alert_state and begun):
+    if not (lasting and state.checkpoint and begun):
         same = earlier and earlier.kind is label.kind
         return replace(label, through=earlier.through, unaccepted=earlier.unaccepted) if earlier and same else label
     # A change that began at noon may show in some of a column's figures only on the next day.
     topics = {topic(each) for each in begun}
     later = [each for each in findings if (each.since or each.day) > label.day + DAY * (topic(each) in topics)]
-    through = max(min(alert_state.through, due, max(each.day for each in begun)), label.day)
+    through = max(min(state.checkpoint.through, due, max(each.day for each in begun)), label.day)
     return replace(label, through=through, unaccepted=tuple(each.series_key for each in later))

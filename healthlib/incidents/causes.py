@@ -8,10 +8,10 @@ import math
 from collections.abc import Collection, Sequence
 
 from healthlib.checks.harm import CLEAR_SEVERITY
-from healthlib.checks.ranking import topic
 from healthlib.config import fold
 from healthlib.model.catalogue import METRICS, Unit, metric_of
 from healthlib.model.days import DAY, Period
+from healthlib.model.findings import topic
 from healthlib.model.verdicts import FAILURE, Status, Verdict
 
 LAG = 2 * DAY  # a fault reaches the tables downstream with their next builds

@@ -6,13 +6,14 @@ Each table keeps an incident of its own, which notes what it has joined. Tables 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from healthlib.checks.ranking import topic
 from healthlib.config import Table
 from healthlib.config.resolved import graph_of
 from healthlib.incidents.causes import explained
 from healthlib.incidents.news import is_unheard
-from healthlib.incidents.records import AlertState, Incident, MessageKind
-from healthlib.incidents.transitions import Event, Step
+from healthlib.incidents.state import AlertState
+from healthlib.incidents.transitions import Step
+from healthlib.model.findings import topic
+from healthlib.model.incidents import Event, Incident, MessageKind
 from healthlib.model.verdicts import Verdict
 
 
@@ -21,14 +22,14 @@ class Lineage:
 
     def __init__(self, tables: Mapping[str, Table], stored: Mapping[str, AlertState]) -> None:
         self.tables = tables
-        self.steps = {name: Step(each, [], []) for name, each in stored.items() if name in tables}
+        self.steps = {name: Step.unchanged(state) for name, state in stored.items() if name in tables}
         self._graph = graph_of(tables)
         self._columns: dict[str, Collection[str]] = {}
         self._healthy: set[str] = set()
 
-    def released(self, state: AlertState | None) -> AlertState | None:
+    def released(self, state: AlertState) -> AlertState:
         """What has outlived its cause is the table's own fault, of which nobody has heard."""
-        if not state or not (incident := state.incident) or not incident.explained:
+        if not (incident := state.incident) or not incident.explained:
             return state
         kept = {about: cause for about, cause in incident.explained.items() if self._has_joined(state.table, cause)}
         told = {about: x for about, x in incident.told.items() if about in kept or about not in incident.explained}
@@ -36,13 +37,13 @@ class Lineage:
         if incident.cause and incident.cause not in kept.values():
             incident = replace(incident, cause=next(iter(kept.values()), None))
             incident = incident if kept else replace(incident, told={}, told_at=None)
-        return replace(state, incident=incident)
+        return state.with_incident(incident)
 
     def add(self, step: Step, columns: Collection[str], is_healthy: bool) -> None:
-        name, event = step.alert_state.table, step.event
+        name, event = step.state.table, step.event
         self.steps[name], self._columns[name] = step, columns
         self._healthy |= {name} if is_healthy else set()
-        incident = _incident(step)
+        incident = step.incident
         if incident and (incident.bad_days or not incident.closed_at):
             self._note_still_wrong(incident)
         if not event or not incident:
@@ -75,7 +76,9 @@ class Lineage:
         rest = rest if rest.findings else replace(rest, news=MessageKind.MISSED)
         incident = replace(incident, explained=joined, cause=first)
         is_told = own or not (causes or first)
-        self.steps[name] = replace(_with(step, incident), event=rest if is_told and (rest.findings or own) else None)
+        self.steps[name] = replace(
+            step.with_incident(incident), event=rest if is_told and (rest.findings or own) else None
+        )
 
     def _causes(self, name: str, event: Event, news: Sequence[Verdict]) -> dict[Verdict, str]:
         """The first broken table, for each of the news that has one."""
@@ -84,7 +87,7 @@ class Lineage:
         known = event.incident.told
         dated = [replace(each, since=each.day) if topic(each) in known else each for each in event.findings]
         for above in self._above(name):
-            incident, period = _incident(self.steps[above]), _longer(table, self.tables[above]).step
+            incident, period = self.steps[above].incident, _longer(table, self.tables[above]).step
             if not incident:
                 continue
             heard = self._heard(above)
@@ -100,34 +103,38 @@ class Lineage:
         """The tables upstream, nearest first. No fault has come through one that is healthy."""
         for above in self._graph.above(name, stop_at=self._healthy):
             step = self.steps.get(above)
-            if step and (step.event or step.closed or step.alert_state.incident):
+            if step and (step.event or step.incident):
                 yield above
 
     def _heard(self, name: str) -> list[Verdict]:
         """A table's findings that people have been told of, or are about to be. A muted one explains nothing."""
         step = self.steps[name]
-        incident = step.alert_state.incident
+        incident = _open(step)
         found = [each for each in incident.findings if topic(each) in incident.told] if incident else []
         cause = self.steps.get(incident.cause or name) if incident else None
         if cause and cause.event and cause.event.news is not MessageKind.REMINDER:
             found += [replace(each, since=each.day) for each in found]
-        return [*found, *(each for each in step.findings if step.closed and not each.warn_only), *_missed(step)]
+        return [
+            *found,
+            *(each for each in step.findings if step.incident and not incident and not each.warn_only),
+            *_missed(step),
+        ]
 
     def _will_hear(self, table: Table, cause: str) -> bool:
         """Whether a table's people have had the message about the cause, or it is still to be sent."""
         step = self.steps.get(cause)
         if step and step.event and (step.event.findings or step.event.missed):
             return True
-        incident = step.alert_state.incident if step else None
+        incident = _open(step) if step else None
         told = [self.tables[each] for each in (cause, *incident.affected) if each in self.tables] if incident else []
         return _audience(table) in map(_audience, told)
 
     def _reach(self, cause: str, name: str, effect: Verdict) -> None:
         step = self.steps[cause]
-        if incident := _incident(step):
+        if incident := step.incident:
             affected = tuple(dict.fromkeys([*incident.affected, name]))
             event = step.event and replace(step.event, affected=affected, effects=(*step.event.effects, effect))
-            self.steps[cause] = replace(_with(step, replace(incident, affected=affected)), event=event)
+            self.steps[cause] = replace(step.with_incident(replace(incident, affected=affected)), event=event)
 
     def _note_still_wrong(self, incident: Incident) -> None:
         """In the closing message of each incident that had reached this table."""
@@ -136,7 +143,7 @@ class Lineage:
                 self.steps[name] = replace(step, event=replace(event, effects=(*event.effects, incident.findings[0])))
 
     def _has_joined(self, name: str, cause: str) -> bool:
-        incident = self.steps[cause].alert_state.incident if cause in self.steps else None
+        incident = _open(self.steps[cause]) if cause in self.steps else None
         return bool(incident and name in incident.affected)
 
 
@@ -148,14 +155,8 @@ def _missed(step: Step) -> tuple[Verdict, ...]:
     return step.event.missed if step.event else ()
 
 
-def _incident(step: Step) -> Incident | None:
-    return step.closed or step.alert_state.incident
-
-
-def _with(step: Step, incident: Incident) -> Step:
-    if incident.closed_at:
-        return replace(step, closed=incident)
-    return replace(step, alert_state=replace(step.alert_state, incident=incident))
+def _open(step: Step) -> Incident | None:
+    return step.incident if step.incident and not step.incident.closed_at else None
 
 
 def _longer(*tables: Table) -> Table:

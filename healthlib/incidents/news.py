@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from healthlib.checks.ranking import topic
 from healthlib.config import fingerprint
-from healthlib.incidents.records import Incident, MessageKind
 from healthlib.model.catalogue import metric_of
+from healthlib.model.findings import topic
+from healthlib.model.incidents import Incident, MessageKind
 from healthlib.model.verdicts import Status, Verdict
 
 WORSE_BY = 2.0  # a finding is materially worse at this multiple of the severity that people were told of
@@ -38,7 +38,7 @@ def is_unheard(incident: Incident, finding: Verdict) -> bool:
     told = incident.told.get(topic(finding), {})
     if _trait(finding) in told:
         return finding.status is Status.ALERT and finding.severity >= WORSE_BY * told[_trait(finding)]
-    if finding.check not in ("auto", "table"):  # unless another check has already told of this very figure
+    if not finding.kind.has_echoes:  # unless another check has already told of this very figure
         return not any(trait.startswith(f"{finding.metric} {finding.status} ") for trait in told)
     # One fault pushes a column's other figures just out of their range too. That is no news.
     if finding.harm:

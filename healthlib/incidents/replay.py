@@ -9,9 +9,10 @@ import numpy as np
 from healthlib.checks.evaluation import SETTLED_AFTER, Evaluation
 from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.results import ERROR, UNKNOWN, CheckResult
-from healthlib.incidents.records import AlertState
-from healthlib.incidents.transitions import Event, advance
+from healthlib.incidents.state import AlertState
+from healthlib.incidents.transitions import advance
 from healthlib.model.days import DAY
+from healthlib.model.incidents import Event
 from healthlib.model.verdicts import Verdict
 
 RUN_AFTER = timedelta(minutes=1)  # a day is due
@@ -32,16 +33,16 @@ def events(evaluation: Evaluation, remind_after: timedelta | None = None) -> lis
     inputs, worded, found = evaluation.inputs, evaluation.findings(), []
     results = [each for each in evaluation.results if (each.status <= ERROR).any()]
     fired = np.any([each.status <= ERROR for each in results], axis=0)
-    state: AlertState | None = None
+    state = AlertState.of_new(inputs.table)
     for position, day in enumerate(inputs.days if results else ()):
         for now in _runs(inputs, day, bool(remind_after)):
-            if not ((incident := state and state.incident) or fired[position]):
+            if not ((incident := state.incident) or fired[position]):
                 break
             table_state = inputs.state and replace(inputs.state, profiled_at=now, error=None, changed={})
             then = replace(inputs, due=day, state=table_state, open_findings=incident.findings if incident else ())
             seen = tuple(_read_by(each, position) if each.live and day < inputs.due else each for each in results)
             step = advance(state, _AsOf(then, seen, worded), (), now, remind_after)
-            state = step.alert_state
+            state = step.state
             found += [step.event] if step.event else []
     return found
 

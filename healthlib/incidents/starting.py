@@ -5,30 +5,23 @@ a finding, unless it is old or a person has been shown it.
 """
 
 from dataclasses import dataclass, replace
-from datetime import date, datetime, timedelta
+from datetime import date, datetime
 
 from healthlib.checks.evaluation import Evaluation, evaluate
 from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.lasting import settled_changes
-from healthlib.checks.ranking import topic
-from healthlib.config import Table
-from healthlib.incidents.records import AlertState
+from healthlib.incidents.recording import recorded
+from healthlib.incidents.state import AlertState
+from healthlib.model.findings import topic
+from healthlib.model.incidents import Checkpoint
 from healthlib.model.verdicts import Verdict
-
-HELD = timedelta(days=30)  # harm that began this recently is a finding where there is no history
-JUDGED_DAYS = 90  # by `add`, a first run, and a run after the settings have changed
 
 
 @dataclass(frozen=True)
 class Start:
     evaluation: Evaluation
     listed: list[Verdict]  # the lasting changes that are taken as normal, each on its first day
-    alert_state: AlertState
-
-
-def first_watched(table: Table, due: date) -> date:
-    """The day from which a table counts as watched, if no run and no person has seen it."""
-    return table.step.start(due - HELD)
+    state: AlertState
 
 
 def first_evaluation(inputs: CheckInputs) -> Evaluation:
@@ -39,7 +32,7 @@ def first_evaluation(inputs: CheckInputs) -> Evaluation:
     return evaluation
 
 
-def with_a_person(inputs: CheckInputs, now: datetime) -> Start:
+def with_a_person(inputs: CheckInputs, state: AlertState, now: datetime) -> Start:
     """For `add`. Harm from now on, or that is open now, never settles, even if the first run is weeks away."""
     due, watched = inputs.due, _as_if_watched(inputs)
     evaluation = _without_past_harm(replace(inputs, watched_since=due), watched)
@@ -48,15 +41,9 @@ def with_a_person(inputs: CheckInputs, now: datetime) -> Start:
     for finding in watched.current():
         if finding.harm and topic(finding) not in map(topic, (*listed, *open_now)):
             listed.append(replace(finding, day=finding.since or finding.day))
-    alert_state = AlertState(
-        inputs.table.name,
-        due,
-        tuple(sorted({finding.day for finding in findings})),
-        since=min([due, *(finding.since or due for finding in open_now)]),
-        excluded=tuple((series_key, tuple(days)) for series_key, days in evaluation.excluded.items()),
-        judged_at=now,
-    )
-    return Start(evaluation, listed, alert_state)
+    since = min([due, *(finding.since or due for finding in open_now)])
+    state = replace(recorded(state, evaluation, [], now), checkpoint=Checkpoint(state.table, due, since, now))
+    return Start(evaluation, listed, state)
 
 
 def _as_if_watched(inputs: CheckInputs) -> Evaluation:

@@ -12,18 +12,16 @@ The SQL of a metric aggregates over a column's distinct values on one day. It ma
 """
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import Flag, StrEnum
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from healthlib.model.arithmetic import Arithmetic, Array, Stored, ratio
 from healthlib.model.profiles import NUMBERS, TIMES, Kind
 
-Array = NDArray[np.float64]
-Stored = Mapping[str, Array]  # one column's stored figures by day, with `row_count`; NaN where unknown
 Formula = Callable[[Stored], Array]
 
 TABLE: frozenset[Kind] = frozenset()
@@ -93,7 +91,7 @@ class Metric:
     unit: Unit
     kinds: frozenset[Kind]  # the columns that have it; TABLE for a metric of whole rows
     sql: str | None = None  # stored under the metric's name
-    derive: Formula | None = None
+    derive: Arithmetic | None = None
     of: Formula | None = None  # the number of values that a share or an average rests on
     needs_counts: bool = False  # it cannot be had where cardinality is approximate
     watch: Watch | None = None
@@ -122,30 +120,27 @@ class Metric:
         return np.where(np.isfinite(values), values, np.nan)
 
 
-def _rows(stored: Stored) -> Array:
-    return stored["row_count"]
-
-
-def _filled(stored: Stored) -> Array:
-    return stored["row_count"] - stored["null_count"]
-
-
-def _finite(stored: Stored) -> Array:
-    return _filled(stored) - np.nan_to_num(stored["not_finite_count"])
-
-
-def _nonzero(stored: Stored) -> Array:
-    return _finite(stored) - stored["zero_count"]
+_rows = Arithmetic("row_count")
+_filled = Arithmetic("row_count - null_count")
+_finite = Arithmetic(f"{_filled} - coalesce(not_finite_count, 0)")
+_nonzero = Arithmetic(f"{_finite} - zero_count")
+_magnitude = Arithmetic(f"exp({ratio('size_sum', _nonzero)})")
 
 
 def _ratio(
-    name: str, label: str, unit: Unit, kinds: frozenset[Kind], top: str, of: Formula, watch: Watch | None = None
+    name: str, label: str, unit: Unit, kinds: frozenset[Kind], top: str, of: Arithmetic, watch: Watch | None = None
 ) -> Metric:
-    return Metric(name, label, unit, kinds, derive=lambda stored: stored[top] / of(stored), of=of, watch=watch)
+    return Metric(name, label, unit, kinds, derive=ratio(top, of), of=of, watch=watch)
 
 
 def _share(
-    stem: str, words: str, kinds: frozenset[Kind], condition: str, watch: Watch, of: Formula = _filled, **telling: Any
+    stem: str,
+    words: str,
+    kinds: frozenset[Kind],
+    condition: str,
+    watch: Watch,
+    of: Arithmetic = _filled,
+    **telling: Any,
 ) -> list[Metric]:
     """A stored count of the rows that meet a condition, and the rate derived from it."""
     count = Metric(f"{stem}_count", words, Unit.COUNT, kinds, f"SUM(CASE WHEN {condition} THEN n ELSE 0 END)")
@@ -164,12 +159,11 @@ def _within(name: str, label: str, unit: Unit, kinds: frozenset[Kind], rank: int
     return Metric(name, label, unit, kinds, watch=Watch(Scale.SHARE, 0, rank, harm=harm), public=False, within=True)
 
 
-def _deviation(total: str, squares: str, of: Formula) -> Formula:
-    return lambda s: np.sqrt(np.maximum(s[squares] / of(s) - (s[total] / of(s)) ** 2, 0))
-
-
-def _magnitude(stored: Stored) -> Array:
-    return np.exp(stored["size_sum"] / _nonzero(stored))
+def _deviation(total: str, squares: str, of: Arithmetic) -> Arithmetic:
+    """Rounding can take a variance just below zero. GREATEST would lift it, but some databases have it skip NULL."""
+    mean = ratio(total, of)
+    variance = Arithmetic(f"{ratio(squares, of)} - {mean} * {mean}")
+    return Arithmetic(f"sqrt(({variance} + abs({variance})) / 2)")
 
 
 def _constant(value: float) -> Formula:
@@ -235,7 +229,7 @@ _ENTRIES = [
         public=False,
         sentence="{value} of the rows with a {column} had no match in {item}",
     ),
-    Metric("density", "density", Unit.SHARE, ANY, derive=lambda s: _filled(s) / _rows(s), of=_rows),
+    Metric("density", "density", Unit.SHARE, ANY, derive=ratio(_filled, _rows), of=_rows),
     Metric(
         "cardinality",
         "distinct values",

@@ -4,7 +4,6 @@ There are thousands of them, so they are stored packed, and reading a day costs 
 """
 
 import zlib
-from base64 import b64decode, b64encode
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 
@@ -26,9 +25,9 @@ Segment = tuple[str, str]  # a column, and one of its values
 class Details:
     segments: dict[str, tuple[str, ...]] = field(default_factory=dict)  # the values of each column that splits the rows
     figures: dict[str, tuple[str, ...]] = field(default_factory=dict)  # the columns that have each metric
-    by_segment: str = ""
+    by_segment: bytes = b""
     paired: tuple[str, ...] = ()
-    by_pair: str = ""
+    by_pair: bytes = b""
 
     @property
     def segment_names(self) -> list[Segment]:
@@ -74,7 +73,7 @@ def details_of(
     by_pair: Grid,
 ) -> Details:
     """The segments of one column must stand together, and so must the figures of one metric."""
-    split = (_grouped(segments), _grouped(figures), _packed(by_segment)) if segments else ({}, {}, "")
+    split = (_grouped(segments), _grouped(figures), _packed(by_segment)) if segments else ({}, {}, b"")
     return Details(*split, tuple(paired), _packed(by_pair))
 
 
@@ -99,12 +98,12 @@ def _grouped(pairs: Collection[tuple[str, str]]) -> dict[str, tuple[str, ...]]:
     return {group: tuple(names) for group, names in found.items()}
 
 
-def _packed(grid: Grid) -> str:
+def _packed(grid: Grid) -> bytes:
     """Rounding leaves most bytes zero, and those of one significance compress best together."""
     rounded = np.where(np.isfinite(grid), np.round(grid * 256) / 256 + 0.0, np.nan).astype("<f4", order="C")
-    return b64encode(zlib.compress(rounded.reshape(-1, 1).view(np.uint8).T.tobytes())).decode() if grid.size else ""
+    return zlib.compress(rounded.reshape(-1, 1).view(np.uint8).T.tobytes()) if grid.size else b""
 
 
-def _unpacked(text: str) -> Grid:
-    planes = np.frombuffer(zlib.decompress(b64decode(text)) if text else b"", np.uint8).reshape(4, -1)
+def _unpacked(packed: bytes) -> Grid:
+    planes = np.frombuffer(zlib.decompress(packed) if packed else b"", np.uint8).reshape(4, -1)
     return np.frombuffer(planes.T.tobytes(), "<f4").astype(float)

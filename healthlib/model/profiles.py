@@ -1,7 +1,9 @@
 """What is measured of a day."""
 
+import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from datetime import date, datetime
+from datetime import UTC, date, datetime
 from enum import StrEnum
 from typing import Any, ClassVar
 
@@ -52,34 +54,34 @@ class ColumnProfile:
 
 @dataclass(frozen=True, slots=True)
 class DayProfile:
-    """One table on one day, with the `Table.definition` and `Table.scope` that it was measured under."""
+    """One version of a table's day, with the `Table.definition` and `Table.scope` that it was measured under."""
 
-    KIND: ClassVar[str] = "profile"
+    KIND: ClassVar[str] = "profiles"
 
     table: str
     day: date
     definition: str
     scope: str
-    measured_at: datetime
+    measured_at: datetime  # when it was last seen like this
     row_count: int
     metrics: dict[str, int | float]
     columns: tuple[ColumnProfile, ...]
-    first_look: "DayProfile | None" = None  # format 1's one entry of `looks`
     schemas: tuple[Schema, Schema] | None = None  # `first_schema` and `schema`, where they are not that of `columns`
     hours: tuple[int, ...] | None = None  # its rows in each hour of the local clock, where its times have one
     details: Details | None = None
-    before: "DayProfile | None" = None  # the day as it was until it was damaged
-    # How it looked at earlier ages, each with only the columns that changed next. They held until their `measured_at`.
-    looks: tuple["DayProfile", ...] = ()
     seen_at: datetime | None = None  # since when it has looked like this, if that is before `measured_at`
-    was_wrong: bool = False  # of an earlier look: the day had a finding then, so it is no example
     short_at: datetime | None = None  # when it was last seen with its load still to come
     listed_under: str | None = None  # a later definition, under which the source no longer had this day
+    previous: "DayProfile | None" = None  # the version before
 
     @property
-    def versions(self) -> tuple["DayProfile", ...]:
-        """Its earlier looks, and then itself."""
-        return (*(self.looks or filter(None, [self.first_look])), self)
+    def versions(self) -> list["DayProfile"]:
+        """The earliest first, and itself last."""
+        return [*self.previous.versions, self] if self.previous else [self]
+
+    def as_of(self, moment: datetime) -> "DayProfile":
+        """The day as it was known then. Before it was first measured, its first version."""
+        return self.previous.as_of(moment) if self.previous and self.since > moment else self
 
     @property
     def since(self) -> datetime:
@@ -101,14 +103,23 @@ class DayProfile:
 
     @property
     def key(self) -> str:
-        return f"{self.listed_under or self.definition}/{self.day}"
+        return self.listed_under or self.definition
+
+
+def chained(versions: Iterable[DayProfile]) -> DayProfile:
+    """The last of a day's versions, with the others before it."""
+    latest = None
+    for version in versions:
+        latest = replace(version, previous=latest)
+    assert latest
+    return latest
 
 
 @dataclass(frozen=True)
 class Reading:
     """One result of a check that asks the source directly: freshness or a custom query."""
 
-    KIND: ClassVar[str] = "reading"
+    KIND: ClassVar[str] = "readings"
 
     table: str
     day: date
@@ -117,12 +128,11 @@ class Reading:
     value: float | None = None
     exact: str | None = None  # the value to the digit, or the newest time found
     error: str | None = None
-    slot: str = ""  # readings of one day replace each other unless their slots differ
     checksum: str | None = None  # of what was read: while it stays the same, so does the result
 
     @property
     def key(self) -> str:
-        return f"{self.check}/{self.day}/{self.slot}"
+        return f"{self.check}/{self.at.astimezone(UTC):%Y-%m-%dT%H:%M:%S.%f}"
 
 
 @dataclass(frozen=True)
@@ -135,3 +145,11 @@ class Slice:
     rows: int
     counted: int  # those that have something to add to `total`
     total: float
+
+
+def column_differs(old: ColumnProfile, new: ColumnProfile | None) -> bool:
+    """Sums of floats differ in their last digits from one run to the next."""
+    if new is None or (old.min, old.max, old.values) != (new.min, new.max, new.values):
+        return True
+    figures = new.metrics.items()
+    return any(not math.isclose(figure, old.metrics.get(name, figure), abs_tol=1e-6) for name, figure in figures)

@@ -2,6 +2,9 @@
 
 from typing import NamedTuple
 
+from healthlib.model.checks import CheckKind, kind_of
+from healthlib.model.records import Rename
+
 
 class SeriesKey(NamedTuple):
     """One check on one series: what stays the same when the same thing is wrong on another day."""
@@ -11,3 +14,15 @@ class SeriesKey(NamedTuple):
     metric: str
     item: str | None = None  # the value whose share it is, or the table or column that it is compared with
     segment: tuple[str, str] | None = None  # a category and one of its values, where only those rows count
+
+    @property
+    def kind(self) -> CheckKind:
+        return kind_of(self.check)
+
+    def renamed(self, rename: Rename) -> "SeriesKey":
+        if self.item and self.kind.names_a_table:
+            return self._replace(item=rename(self.item))
+        if self.item and self.kind.names_a_column:
+            table, dot, column = self.item.rpartition(".")
+            return self._replace(item=rename(table) + dot + column)
+        return self

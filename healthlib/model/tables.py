@@ -3,16 +3,22 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import date, datetime
+from functools import cached_property
 from statistics import median_low
 from typing import Any, ClassVar, NamedTuple
 
 from healthlib.model.days import DAILY, DayRange, Period
 from healthlib.model.series import SeriesKey
 
+AFRESH = "outdated"  # as a state's scope: every day is measured again, and none is compared with what it was
+
 
 @dataclass(frozen=True)
 class Damage:
-    """Harm that a look at the whole table found: rows that are lost or have no time, or past days rewritten."""
+    """Harm that a look at the whole table found: rows that are lost or have no time, or past days rewritten.
+
+    It is derived from findings, of which each damaged day has its own.
+    """
 
     column: str | None
     metric: str
@@ -21,6 +27,8 @@ class Damage:
     after: float
     item: str | None = None
     noticed: date = date.min  # the day that was due then
+    keys: tuple[str, ...] = ()  # of those findings
+    good_versions: tuple[tuple[date, datetime], ...] = ()  # each day, and when it was first seen as it was before
 
     @property
     def series_key(self) -> SeriesKey:
@@ -61,7 +69,7 @@ class Ageing:
 class TableState:
     """What the latest attempt to profile a table learnt of it."""
 
-    KIND: ClassVar[str] = "table"
+    KIND: ClassVar[str] = "table_states"
     key: ClassVar[str] = ""
     day: ClassVar[None] = None
 
@@ -78,7 +86,6 @@ class TableState:
     reach: date | None = None  # earlier days would cost too much, and are measured only on request
     undated_rows: int = 0
     notes: tuple[str, ...] = ()
-    sql: str = ""
     error: str | None = None
     meaning: str = ""  # `Table.meaning`, as it was
     location: str = ""  # a fingerprint of the database and the table, as the config named them
@@ -86,21 +93,28 @@ class TableState:
     path: str | None = None  # of its file, if it has one
     definitions: dict[str, str] = field(default_factory=dict)  # by "meaning/origin"
     former_name: str = ""  # whose history it took over
-    damage: tuple[Damage, ...] = ()
     changed: dict[date, datetime] = field(default_factory=dict)  # when each past day was last found to have changed
     resumed_after: date | None = None  # rows arrived after this `until`
     ageing: Ageing | None = None
     waiting: tuple[date, datetime] | None = None  # the newest day is not in yet, and is not late until then
     arrivals: tuple[Arrival, ...] = ()  # of a job that runs several times a day
     today: tuple[int, ...] = ()  # its rows in each hour so far
+    revision: int = 0  # counts the runs that read its rows, or got a new result from a query
+    unchanged_while: str | None = None  # a fingerprint of its version, with all else that would make a run read it
     failures: dict[str, str] = field(default_factory=dict)  # of healthlib's own, by the check that each has cost
+
+    @property
+    def foreign_definitions(self) -> set[str]:
+        """Those of other real tables, which its name has led to before."""
+        own = {definition for key, definition in self.definitions.items() if key.endswith(self.origin)}
+        return set(self.definitions.values()) - own
 
 
 @dataclass(frozen=True)
 class KeptShape:
     """The keys that were worked out for a dbt table, which has no section in the config to hold them."""
 
-    KIND: ClassVar[str] = "shape"
+    KIND: ClassVar[str] = "shapes"
     KEYS: ClassVar[tuple[str, ...]] = ("time_column", "period", "week_start", "key", "until")
     key: ClassVar[str] = ""
     day: ClassVar[None] = None
@@ -125,28 +139,36 @@ class TableCounts:
     covered: tuple[DayRange, ...] = ()  # the days that were looked at. One that is not in `rows` has none
     total_rows: int | None = None
     undated_rows: int | None = None
+    is_exact: bool = False  # a checksum that stays the same proves that its day has, in every column
+    version: str | None = None  # of the whole table
     resume_at: date | None = None  # where the next look goes on, if the table is looked at a part at a time
+
+    def covers(self, day: date) -> bool:
+        return any(day in days for days in self.covered)
+
+    def is_empty(self, day: date) -> bool:
+        return day not in self.rows and self.covers(day)
+
+
+class DayVersion(NamedTuple):
+    seen_at: datetime  # first
+    rows: int
 
 
 @dataclass(frozen=True)
 class Inventory:
     """The whole table as it was last seen, for the next run to compare with."""
 
-    KIND: ClassVar[str] = "inventory"
+    KIND: ClassVar[str] = "inventories"
     day: ClassVar[None] = None
 
     table: str
     key: str  # the definition
     latest: date  # the last day that was over
     period: Period = DAILY
-    rows: dict[date, int] = field(default_factory=dict)  # of each day up to `latest`
+    versions: dict[date, tuple[DayVersion, ...]] = field(default_factory=dict)  # of each day up to `latest`
     checksums: dict[date, str] = field(default_factory=dict)  # of each day, when it was last profiled
-    peaks: dict[date, int] = field(default_factory=dict)  # the most that a day had, where it has fewer now
-    swollen: dict[date, int] = field(default_factory=dict)  # what a settled day had before it gained rows
-    lost: dict[date, int] = field(default_factory=dict)  # the rows that a day had before it lost them
-    rewritten: tuple[Damage, ...] = ()  # one for each day and series
-    inherited: tuple[Damage, ...] = ()  # what was open when the settings changed, and has not been seen to mend
-    size_damage: tuple[Damage, ...] = ()
+    stale_days: frozenset[date] = frozenset()  # have changed since, and are still to be measured again
     reach: int | None = None  # in days, before rows were lost
     purged_on: date | None = None
     retention: int | None = None  # the age, in days, past which the source has been seen to drop rows
@@ -159,7 +181,42 @@ class Inventory:
     version: str | None = None  # of the whole table, as the source tells it
     read_on: date | None = None  # when the recent days that have no checksum were last read
     has_moved: bool = False  # the version has changed since then
-    remembered: dict[str, Any] = field(default_factory=dict)  # for the source
+
+    @cached_property
+    def rows(self) -> dict[date, int]:
+        return {day: versions[-1].rows for day, versions in self.versions.items()}
+
+    def most_rows(self, day: date) -> int:
+        """Since the day was last taken to be right."""
+        return max((version.rows for version in self.versions.get(day, ())), default=0)
+
+    def before_swelling(self, day: date) -> DayVersion | None:
+        """How a day was until rows were added to it, long after it had settled."""
+        return next((version for version in self.versions.get(day, ()) if version.rows < self.rows[day]), None)
+
+
+@dataclass(frozen=True)
+class Remembered:
+    """What a source keeps from one run to the next, such as the days that each file holds."""
+
+    KIND: ClassVar[str] = "source_cache"
+    key: ClassVar[str] = ""
+    day: ClassVar[None] = None
+
+    table: str
+    contents: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class LastSql:
+    """The statements that measured a table's newest day, for its page."""
+
+    KIND: ClassVar[str] = "sql_cache"
+    key: ClassVar[str] = ""
+    day: ClassVar[None] = None
+
+    table: str
+    text: str
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,15 @@
 """What checks and people say of a day."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from datetime import date
 from enum import StrEnum
-from typing import ClassVar
+from typing import ClassVar, Self
 
+from healthlib.model.checks import CheckKind, kind_of
 from healthlib.model.days import DayRange
 from healthlib.model.reasons import Reason
+from healthlib.model.records import Rename
 from healthlib.model.series import SeriesKey
-from healthlib.model.tables import Damage
 
 FAILURE = "failure"  # the metric of a check that healthlib itself failed in
 
@@ -62,6 +63,13 @@ class Verdict:
             self.check, self.column, self.metric, self.item, next(iter((self.segment or {}).items()), None)
         )
 
+    @property
+    def kind(self) -> CheckKind:
+        return kind_of(self.check)
+
+    def renamed(self, rename: Rename) -> Self:
+        return replace(self, table=rename(self.table), item=self.series_key.renamed(rename).item)
+
 
 PUBLIC_FIELDS = tuple("message" if part.name == "reason" else part.name for part in fields(Verdict))
 
@@ -76,7 +84,8 @@ class LabelKind(StrEnum):
 class Label:
     """A user's word on one day of one table."""
 
-    KIND: ClassVar[str] = "label"
+    KIND: ClassVar[str] = "labels"
+    key: ClassVar[str] = ""
 
     table: str
     day: date
@@ -86,11 +95,15 @@ class Label:
     # What was open when it was made. A change may take days to roll out, and another fault may have begun since.
     through: date | None = None  # a new normal accepts the days up to this one too...
     unaccepted: tuple[SeriesKey, ...] = ()  # ...but not for these
-    damage: tuple[Damage, ...] = ()  # that it accepts
+    damage: tuple[str, ...] = ()  # the keys of the findings of damage that it accepts
 
     @property
-    def key(self) -> str:
-        return self.day.isoformat()
+    def last_day(self) -> date:
+        return self.through or self.day
+
+    def renamed(self, rename: Rename) -> "Label":
+        unaccepted = tuple(series_key.renamed(rename) for series_key in self.unaccepted)
+        return replace(self, table=rename(self.table), unaccepted=unaccepted)
 
     def accepts(self, series_key: SeriesKey) -> DayRange | None:
         """The days on which it says that a series is fine."""

@@ -8,10 +8,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from uuid import uuid4
 
-from healthlib.incidents.records import MessageKind, Mute
-from healthlib.incidents.transitions import Event
+from healthlib.model.incidents import Event, MessageKind, Mute
+from healthlib.model.messages import Waiting
 from healthlib.model.verdicts import Verdict
-from healthlib.notify.records import Waiting
 
 
 def obey(

@@ -9,17 +9,16 @@ from uuid import uuid4
 from healthlib.config import Config
 from healthlib.errors import DeliveryError
 from healthlib.history import History
-from healthlib.incidents.records import AlertState, Incident, Mute
-from healthlib.incidents.transitions import Event
 from healthlib.model.days import DayRange, local_day
+from healthlib.model.incidents import Event, Mute
+from healthlib.model.messages import Delivery, Waiting
 from healthlib.model.records import Record
 from healthlib.model.tables import Spend
 from healthlib.model.verdicts import Verdict
-from healthlib.notify import channels, format1
+from healthlib.notify import channels
 from healthlib.notify.holding import obey
 from healthlib.notify.messages import Channel
 from healthlib.notify.paging import pages_of
-from healthlib.notify.records import Delivery, Waiting
 from healthlib.notify.routing import Outgoing, address, compose
 from healthlib.notify.web import RefusedError
 
@@ -66,13 +65,9 @@ def plan(
 ) -> Plan:
     """Add a run's events to those that wait. It writes nothing."""
     long_ago = min(now, datetime.now(UTC)) - KEPT  # a run for a time to come must not prune the present
-    records = history.read(
-        [Waiting, Mute, format1.WordedMessage, Delivery, Spend], days=DayRange(date.min, long_ago.date())
-    )
-    stored, worded = records.of(Waiting), records.of(format1.WordedMessage)
-    known = format1.incidents_in(history.read([AlertState, Incident])) if worded else []
-    converted, left = format1.convert(worded, known)
-    waiting = sorted([*converted, *stored], key=lambda each: each.key)
+    records = history.read([Waiting, Mute, Delivery, Spend], days=DayRange(date.min, long_ago.date()))
+    stored = records.of(Waiting)
+    waiting = sorted(stored, key=lambda each: each.key)
     waiting += _following(waiting, now, events)
 
     incidents: dict[tuple[str, str], list[Waiting]] = {}
@@ -80,8 +75,7 @@ def plan(
         incidents.setdefault((each.table, each.event.incident.key), []).append(each)
     heard: dict[tuple[str, str], set[str]] = {}
     for delivery in history.read([Delivery], list({table for table, _ in incidents})).of(Delivery) if incidents else ():
-        for about in delivery.incidents.items():
-            heard.setdefault(about, set()).add(delivery.channel)
+        heard.setdefault((delivery.table, delivery.incident), set()).add(delivery.channel)
     in_force = [
         each for each in records.of(Mute) if each.until >= local_day(now, config.tables.get(each.table, config).zone)
     ]
@@ -103,8 +97,8 @@ def plan(
     before, after = {each.key: each for each in stored}, {each.key for each in kept}
     return Plan(
         list(compose([each for each in kept if not each.held], config)),
-        [*(each for each in kept if before.get(each.key) != each), *(one for one in left if one.created_at > long_ago)],
-        [*(each for each in stored if each.key not in after), *worded, *records.of(Delivery), *records.of(Spend)],
+        [each for each in kept if before.get(each.key) != each],
+        [*(each for each in stored if each.key not in after), *records.of(Delivery), *records.of(Spend)],
     )
 
 
@@ -140,6 +134,6 @@ def _is_stale(group: Sequence[Waiting], now: datetime) -> bool:
 
 
 def _delivery(waiting: Waiting, text: str, pages: Sequence[str], now: datetime) -> Delivery:
-    table, event = waiting.table, waiting.event
-    about = {table: event.incident.key}
-    return Delivery(waiting.key, now.date(), now, event.news, about, text, table, waiting.channel, tuple(pages))
+    event = waiting.event
+    about = waiting.table, waiting.key, now.date(), now, event.news, event.incident.key
+    return Delivery(*about, text, waiting.channel, tuple(pages))

@@ -3,8 +3,8 @@
 from hashlib import sha256
 
 from healthlib.history import History
-from healthlib.incidents.records import MessageKind
-from healthlib.notify.records import Delivery
+from healthlib.model.incidents import MessageKind
+from healthlib.model.messages import Delivery
 from healthlib.notify.routing import Outgoing
 
 
@@ -21,8 +21,8 @@ def pages_of(message: Outgoing, history: History) -> list[str]:
     over = set(about)
     for each in (each for each in history.get(Delivery) if each.channel == message.channel.key):
         if each.news is MessageKind.RECOVERED:
-            over |= each.incidents.items()
+            over.add((each.table, each.incident))
         else:
             for key in each.pages:
-                opened.setdefault(key, set()).update(each.incidents.items())
+                opened.setdefault(key, set()).add((each.table, each.incident))
     return [key for key, incidents in opened.items() if incidents & about and incidents <= over]

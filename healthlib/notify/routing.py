@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 
 from healthlib.config import Config
-from healthlib.incidents.records import MessageKind
+from healthlib.model.incidents import MessageKind
+from healthlib.model.messages import Waiting
 from healthlib.notify import channels
 from healthlib.notify.messages import Channel, Message
-from healthlib.notify.records import Waiting
 from healthlib.notify.web import url_in
 from healthlib.notify.wording import digest_of, message_of, shared_failure
 

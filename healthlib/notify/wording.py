@@ -6,13 +6,13 @@ from datetime import date
 from urllib.parse import urlencode
 
 from healthlib import phrases
-from healthlib.checks.ranking import distinct, topic
+from healthlib.checks.ranking import distinct
 from healthlib.config import Config
 from healthlib.incidents.accepting import can_accept
-from healthlib.incidents.records import Ending, MessageKind
-from healthlib.incidents.transitions import Event
 from healthlib.model.catalogue import metric_of
 from healthlib.model.days import DAILY, DayRange, Period, listed
+from healthlib.model.findings import Ending, topic
+from healthlib.model.incidents import Event, MessageKind
 from healthlib.model.verdicts import Status, Verdict
 from healthlib.notify.messages import MAX_LINE, MAX_LINES, Message
 from healthlib.notify.rounding import sendable
@@ -119,7 +119,7 @@ def _how_to_accept(finding: Verdict, config: Config) -> list[str]:
     days = f"--day {first}" if first == finding.day else f"--from {first} --to {finding.day}"
     once = f"healthlib label expected --table {table} {days}{option}"
     lasting = f"healthlib label new_normal --table {table} --day {first}{option}"
-    if finding.check == "table":  # lost or rewritten rows do not pass with the day
+    if finding.kind.is_of_the_past:  # lost or rewritten rows do not pass with the day
         return [f"If this is intended, accept it: {lasting}"]
     unusual = f"If it is one unusual {period}, mark it"
     if first != finding.day:

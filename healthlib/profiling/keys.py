@@ -6,10 +6,10 @@ from datetime import date
 from healthlib.config import match_name
 from healthlib.errors import LimitError
 from healthlib.model.days import DAY, EPOCH, DayRange, runs
-from healthlib.profiling.day_sql import REAL_DAYS, day_number, rows_of
 from healthlib.profiling.privacy import policy_of
 from healthlib.profiling.targets import column_targets, key_target
 from healthlib.sources.base import Relation, Source
+from healthlib.sources.day_sql import REAL_DAYS, day_number, rows_of
 
 JOINED_ROWS = 2_000_000  # where statements have to be short
 TRIES = 2

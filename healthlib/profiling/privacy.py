@@ -28,9 +28,11 @@ def released(
     policy: Policy, days: Sequence[ColumnProfile], rows: Sequence[int], earlier: Sequence[ColumnProfile], if_few: bool
 ) -> list[ColumnProfile]:
     """What may be stored of a column's newly measured days. `earlier` are recently stored ones."""
-    mark = policy.mark([_fields(day) for day in (*days, *earlier)])
+    mark = policy.mark([fields_of(day) for day in (*days, *earlier)])
     days = _screened(days, earlier) if if_few and not mark else days
-    return [ColumnProfile(**policy.released(_fields(day), count, mark)) for day, count in zip(days, rows, strict=True)]
+    return [
+        ColumnProfile(**policy.released(fields_of(day), count, mark)) for day, count in zip(days, rows, strict=True)
+    ]
 
 
 def exposed_column(table: Table, check: Check) -> str | None:
@@ -84,7 +86,7 @@ def _returned_column(table: Table, check: Check, policy: Policy) -> str | None:
     return next(filter(None, map(behind, selects)), None)
 
 
-def _fields(day: ColumnProfile) -> dict[str, Any]:
+def fields_of(day: ColumnProfile) -> dict[str, Any]:
     return {name: getattr(day, name) for name in ColumnProfile.__slots__}
 
 

@@ -11,7 +11,6 @@ from healthlib.errors import QueryError, TooLargeError, UnreadableRowsError
 from healthlib.halving import failing_parts, halves
 from healthlib.model.days import DayRange
 from healthlib.model.profiles import DayProfile
-from healthlib.profiling.day_sql import rows_of
 from healthlib.profiling.plan import column_batches, day_batches, has_few_values, joined, sample_batches
 from healthlib.profiling.privacy import policy_of, released
 from healthlib.profiling.query import Measured, Query
@@ -32,6 +31,7 @@ from healthlib.profiling.within.choice import Choice, Known
 from healthlib.profiling.within.query import DetailsQuery, Joined
 from healthlib.profiling.within.release import released_details
 from healthlib.sources.base import Layout, Relation, Source
+from healthlib.sources.day_sql import rows_of
 
 ROWS_WORTH_SPARING = 100_000
 

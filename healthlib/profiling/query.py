@@ -15,9 +15,9 @@ from zoneinfo import ZoneInfo
 from healthlib.model.catalogue import METRICS, Metric
 from healthlib.model.days import DAILY, DAY, EPOCH, DayRange
 from healthlib.model.profiles import MAX_VALUES, NUMBERS, TIMES, Kind
-from healthlib.profiling.day_sql import day_number, rows_of, utc_offset
 from healthlib.profiling.targets import Role, Target, Values
 from healthlib.sources.base import Dialect, Relation, Row
+from healthlib.sources.day_sql import day_number, rows_of, utc_offset
 
 MAX_VALUE_LENGTH = 200
 

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from healthlib.model.catalogue import METRICS, Metric
 from healthlib.model.days import DAY, EPOCH, DayRange
 from healthlib.model.profiles import NUMBERS, Kind, Slice
-from healthlib.profiling.day_sql import day_number, rows_of
 from healthlib.profiling.profiler import Profiler
 from healthlib.profiling.targets import Target, column_targets
 from healthlib.sources.base import Dialect
+from healthlib.sources.day_sql import day_number, rows_of
 
 OTHER, EMPTY = -1, -2  # segments beside the listed values
 

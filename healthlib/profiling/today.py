@@ -4,8 +4,8 @@ from datetime import UTC, datetime
 
 from healthlib.model.days import DAY, DayRange, local_day
 from healthlib.model.profiles import Kind
-from healthlib.profiling.day_sql import rows_of
 from healthlib.sources.base import Relation, Source
+from healthlib.sources.day_sql import rows_of
 
 _QUARTER = 900  # seconds. Every zone's hours begin on one
 

@@ -119,6 +119,7 @@ class Relation:
     like_dates: tuple[str, ...] = ()  # columns of numbers that all spell a date, as 20260310 does
     withheld: tuple[Column, ...] = ()  # it has these too, and they may not be read
     stamps: frozenset[str] = frozenset()  # times that each rebuild writes anew, which checksums leave out
+    is_steady: bool = True  # else its rows may change while `Source.table_version` does not, as a view's may
 
 
 class Order(Enum):
@@ -137,15 +138,6 @@ class Layout:
     at_once: int = 1  # queries that are best run side by side
     variety: Mapping[str, int] = field(default_factory=dict)  # each column's distinct values in a sample, roughly
     batches: Mapping[DayRange, int] = field(default_factory=dict)  # see `Source.batches`
-
-
-@dataclass(frozen=True)
-class Walk:
-    """How a table that is too large for one short statement can be read in several."""
-
-    by_day: bool = False  # a day's rows can be read without the others
-    times: Sequence[float] | None = None  # seconds since 1970 of a row of each day that has any, filter aside
-    pieces: Sequence[str] = ("TRUE",)  # conditions that share out all rows
 
 
 @dataclass(frozen=True)
@@ -202,9 +194,6 @@ class Source(ABC):
     is_priced = True  # else `estimate` knows nothing of this table, once it is described
     granted = 0  # bytes that were taken from the budget for this source alone. It gives back what it does not spend
     now: datetime | None = None  # set by a run, which lets a metered source repeat what it was told before
-    # Its metadata tells whenever a day changes. `stated_counts` is then asked first, and a stored day whose
-    # checksum is as it was is not read again.
-    knows_changes = False
     # JSON that the history keeps from one run to the next, such as the days that each file holds. A run sets it
     # before `describe`, and stores what it is afterwards. No cell's value belongs in it.
     remembered: Mapping[str, Any] = MappingProxyType({})
@@ -251,6 +240,19 @@ class Source(ABC):
         """
         return None
 
+    def table_version(self) -> str | None:
+        """It stays the same while the table does, if that `is_steady`. None if metadata cannot tell."""
+        return None
+
+    def day_versions(self, relation: Relation, now: datetime, resume_at: date | None) -> TableCounts:
+        """The rows and the checksum of each day, as far as they are cheap to have. A day may get one without the other.
+
+        `resume_at` is that of the last look, where a table is looked at a part at a time.
+        """
+        from healthlib.sources.census import count_table  # which imports this module
+
+        return count_table(self, relation, now, resume_at)
+
     def console_sql(self, relation: Relation) -> str | None:
         """What follows FROM in the engine's own console. None if the rows have to be loaded there first."""
         return relation.sql
@@ -296,14 +298,6 @@ class Source(ABC):
     def expected_rows(self, relation: Relation, condition: str) -> int:
         """Roughly how many rows meet `condition`, where statements have to be kept short. Else 0."""
         return 0
-
-    def walk(self, relation: Relation, day: str) -> Walk:
-        """`day` is the condition for the rows of a recent day."""
-        return Walk()
-
-    def stated_counts(self, relation: Relation, now: datetime) -> TableCounts:
-        """What the engine's metadata says, as far as it is true of the rows that are watched."""
-        return TableCounts()
 
     def estimate(self, sql: str) -> int | None:
         """The bytes that a statement would be billed, where the source is metered."""

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
 from concurrent.futures import Future, wait
 from contextlib import suppress
-from datetime import timedelta
+from datetime import date, datetime, timedelta
 from typing import Generic, TypeVar
 
 from healthlib import phrases, stopping
@@ -16,7 +16,9 @@ from healthlib.config.queries import bind, vet, words_of
 from healthlib.config.values import expand
 from healthlib.errors import ConfigError, QueryError, SourceDownError, SourceError
 from healthlib.model.profiles import Kind
-from healthlib.sources.base import Budget, Layout, Relation, Result, Row, Source, Walk
+from healthlib.model.tables import TableCounts
+from healthlib.sources.base import Budget, Layout, Relation, Result, Row, Source
+from healthlib.sources.census import Walk, count_table
 
 BRIEFLY = timedelta(minutes=1)  # for a look at the whole table
 COURTESY = timedelta(seconds=3)  # for cancelling a query and for signing out
@@ -197,9 +199,10 @@ class Warehouse(Source, Generic[S]):
             self._sizes[sql] = int(found[0][0]) if found else UNCOUNTED
         return self._sizes[sql]
 
-    def walk(self, relation: Relation, day: str) -> Walk:
+    def day_versions(self, relation: Relation, now: datetime, resume_at: date | None) -> TableCounts:
         is_partitioned = bool(relation.time and relation.time.name == relation.partition)
-        return Walk(by_day=is_partitioned and self.expected_rows(relation, "TRUE") == UNCOUNTED)
+        walk = Walk(by_day=is_partitioned and self.expected_rows(relation, "TRUE") == UNCOUNTED)
+        return count_table(self, relation, now, resume_at, lambda _: walk)
 
     def _refuse_acting(self, sql: str, subject: str) -> None:
         if sql and (found := self.acting.search(words_of(sql, self.dialect.name))):

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from healthlib.config import Table
 from healthlib.model.days import local_day
-from healthlib.model.tables import Inventory, Spend, TableState
+from healthlib.model.tables import Remembered, Spend
 from healthlib.sources import connect
 from healthlib.sources.base import Budget, Source
 from healthlib.tasks.context import Monitor
@@ -14,10 +14,9 @@ from healthlib.tasks.context import Monitor
 @contextmanager
 def asking(monitor: Monitor, table: Table, purpose: str, budget: Budget | None = None) -> Iterator[Source]:
     """A connection under the byte cap, whose bill is recorded."""
-    known = monitor.history.read([Inventory, TableState], [table.name])
+    caches = monitor.history.get(Remembered, table.name)
     with connect(table, budget or monitor.budget()) as source:
-        for inventory in known.of(Inventory, table.name, known.bound(table).definition):
-            source.remembered = inventory.remembered
+        source.remembered = caches[0].contents if caches else {}
         try:
             yield source
         finally:

@@ -2,15 +2,12 @@
 
 import csv
 import io
-import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import date
 from typing import TYPE_CHECKING, cast
 
-from healthlib.history import Records
-from healthlib.history.migrations import UpToDateStore
-from healthlib.history.store import Entry
+from healthlib.config import Table
 from healthlib.model.days import DayRange
 from healthlib.model.profiles import DayProfile
 from healthlib.model.tables import TableState
@@ -41,39 +38,37 @@ _NUMBER = re.compile(r"-(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.ASCII | re.IGNORECASE
 def audit_rows(
     monitor: Monitor, names: Sequence[str] | None = None, first: date | None = None, last: date | None = None
 ) -> Iterator[dict[str, object]]:
-    from healthlib.history.duckdb import health_rows
-
-    store = monitor.history.store
     for table in monitor.config.select(names):
-        entries = store.read(
-            [DayProfile.KIND, TableState.KIND], [table.name], _span(first and table.step.start(first), last)
+        records = monitor.history.read(
+            [DayProfile, TableState], [table.name], _span(first and table.step.start(first), last)
         )
-        records = Records(entries, store.place)
-        if records.profiles(table):
-            # The config may have changed since the last run, and it decides which days are the table's.
-            state = records.one(TableState, table.name)
-            about = {
-                "definition": records.bound(table).definition,
-                "full_name": state.full_name if state else table.address,
-            }
-            body = json.dumps({"table": table.name, "role": table.role, **about})
-            days = [each for each in entries if each.kind == DayProfile.KIND]
-            yield from health_rows([*days, Entry(TableState.KIND, table.name, "", None, body)])
+        state = records.one(TableState, table.name)
+        # The config may have changed since the last run, and it decides which days are the table's.
+        for profile in records.profiles(table):
+            yield from _rows_of(table, state.full_name if state else table.address, profile)
+
+
+def _rows_of(table: Table, full_name: str, profile: DayProfile) -> Iterator[dict[str, object]]:
+    rows = profile.row_count
+    for column in profile.columns:
+        empty, unique = column.metrics.get("null_count"), column.metrics.get("cardinality")
+        selectivity = unique / rows if rows and unique is not None else None
+        density = (rows - empty) / rows if rows and empty is not None else None
+        about = profile.day, full_name, table.role, rows, column.name, column.min, column.max
+        yield dict(zip(FIELDS, (*about, empty, unique, selectivity, density, table.name), strict=True))
 
 
 def audit_frame(
     monitor: Monitor, names: Sequence[str] | None = None, first: date | None = None, last: date | None = None
 ) -> "pd.DataFrame":
-    """The same rows as a frame. A history in BigQuery is unpacked there, and read with pandas-gbq."""
+    """The same rows as a frame. A history in BigQuery is read with pandas-gbq."""
     import pandas as pd
 
-    store = cast(UpToDateStore, monitor.history.store)
-    if monitor.config.settings.history.bigquery and not store.is_masked():
-        tables = monitor.config.select(names)
-        states = monitor.history.read([TableState], [table.name for table in tables])
-        stored = store.stored_names(table.name for table in tables)
-        definitions = {stored[table.name]: states.bound(table).definition for table in tables}
-        frame = cast("BigQueryStore", store.whole).frame(definitions, _span(first, last))
+    history, tables = monitor.history, monitor.config.select(names)
+    if monitor.config.settings.history.bigquery and (ids := history.ids([table.name for table in tables])):
+        states = history.read([TableState], [table.name for table in tables])
+        definitions = {ids[table.name]: states.bound(table).definition for table in tables}
+        frame = cast("BigQueryStore", history.store).frame(definitions, _span(first, last))
         frame = frame.reindex(columns=FIELDS).astype(object)
     else:
         frame = pd.DataFrame(audit_rows(monitor, names, first, last), columns=list(FIELDS), dtype=object)

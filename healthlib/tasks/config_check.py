@@ -9,7 +9,6 @@ from typing import Literal
 
 from healthlib import phrases
 from healthlib.checks.results import ERROR
-from healthlib.checks.rules.freshness import MISSING
 from healthlib.checks.rules.queries import judge_query
 from healthlib.config import EVERY, Check, Config, Table, fold, match_name
 from healthlib.errors import HealthlibError, SourceDownError, nearest
@@ -20,15 +19,16 @@ from healthlib.model.tables import TableState
 from healthlib.notify import channels
 from healthlib.notify.routing import is_set_up
 from healthlib.notify.web import problem_with, url_in
-from healthlib.profiling.day_sql import rows_of
+from healthlib.profiling.freshness import MISSING
 from healthlib.profiling.profiler import Profiler
 from healthlib.profiling.references import link
 from healthlib.sources import connect
 from healthlib.sources.base import Column, Source
+from healthlib.sources.day_sql import rows_of
 from healthlib.tasks.context import Monitor
-from healthlib.tasks.measure import pricing
 from healthlib.tasks.measure.freshness import freshness_column, freshness_statement, read_freshness
 from healthlib.tasks.measure.queries import read_days, statement
+from healthlib.tasks.profile import pricing
 
 _SELECTABLE = (*METRICS, "schema")
 

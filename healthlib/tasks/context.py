@@ -1,17 +1,16 @@
 """What every use case works with: a config, its history, and a clock."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
-from healthlib.checks.rules.queries import query_key
-from healthlib.config import Config, Table, load
+from healthlib.config import Config, load
 from healthlib.history import History, open_store
-from healthlib.history.migrations import UpToDateStore
-from healthlib.history.scrubbing import Rules
+from healthlib.history.store import Entry, OldEntry
 from healthlib.model.days import parse_moment
 from healthlib.model.tables import KeptShape
-from healthlib.profiling.privacy import exposed_column, policy_of
 from healthlib.sources.base import Budget
 
 
@@ -25,8 +24,9 @@ class Monitor:
     def open(cls, config: Config | str | Path | None = None, now: datetime | str | None = None) -> "Monitor":
         """`now` replaces the clock. Without an offset it is read in the config's zone."""
         loaded = config if isinstance(config, Config) else load(config)
-        store = UpToDateStore(open_store(loaded.settings.history, loaded.folder), loaded, _rules_of)
-        monitor = cls(loaded, History(store), parse_moment(str(now), loaded.zone) if now else None)
+        store = open_store(loaded.settings.history, loaded.folder)
+        history = History(store, loaded, partial(_converted, loaded, store.place))
+        monitor = cls(loaded, history, parse_moment(str(now), loaded.zone) if now else None)
         monitor.take_shapes()
         return monitor
 
@@ -44,8 +44,7 @@ class Monitor:
         return Budget(int(self.config.settings.max_bytes))
 
 
-def _rules_of(table: Table) -> Rules:
-    queries = [check for check in table.checks if check.sql]
-    refused = [check for check in queries if exposed_column(table, check)]
-    others = ["freshness", *(query_key(table, check) for check in queries if check not in refused)]
-    return Rules(policy_of(table), [check.title for check in refused], others)
+def _converted(config: Config, place: str, tables: Iterable[list[OldEntry]]) -> Iterable[Entry]:
+    from healthlib.migration import convert  # few runs need it
+
+    return convert(config, place, tables)

@@ -3,17 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date
+from functools import cached_property
 
-from healthlib.checks.ranking import topic
-from healthlib.history import Records
-from healthlib.incidents.accepting import accepted_days
-from healthlib.incidents.records import AlertState, Incident, Mute
-from healthlib.incidents.transitions import REMEMBERED_DAYS, advance
-from healthlib.model.days import DAILY, DayRange, Period, local_day, runs
-from healthlib.model.tables import TableState
+from healthlib.incidents.state import FACTS, AlertState, state_of
+from healthlib.incidents.transitions import advance
+from healthlib.model.days import DayRange, Period, local_day, runs
+from healthlib.model.findings import topic
+from healthlib.model.incidents import Incident, Mute
+from healthlib.model.messages import Delivery, Waiting
 from healthlib.model.verdicts import Label, Verdict
-from healthlib.notify import format1
-from healthlib.notify.records import Delivery, Waiting
 from healthlib.tasks import judging, status
 from healthlib.tasks.context import Monitor
 
@@ -56,27 +54,23 @@ class IncidentView:
 
 def incidents(monitor: Monitor, names: Sequence[str] | None = None) -> list[IncidentView]:
     """As the last alert run left them: the open ones, then the past ones, newest first."""
-    records = _read(monitor, names)
-    found = format1.incidents_in(records)
-    found.sort(key=lambda each: (each.closed_at is None, each.last_day, each.opened_at), reverse=True)
-    return _views(monitor, records, found)
+    stored, views = _Stored(monitor, names), []
+    for name in dict.fromkeys(incident.table for incident in stored.records.of(Incident)):
+        state = state_of(stored.records, monitor.config.tables.get(name, name))
+        views += [stored.view(state, incident) for incident in (*state.past_incidents, state.incident) if incident]
+    return sorted(views, key=lambda view: (view.is_open, view.incident.last_day, view.incident.opened_at), reverse=True)
 
 
 def present(monitor: Monitor, name: str) -> IncidentView | None:
     """A table's open incident as the next alert run would leave it, by today's labels and config. It writes nothing."""
-    now, records = monitor.now(), _read(monitor, [name])
-    table = records.bound(monitor.config.table(name))
-    before, evaluation = (
-        records.one(AlertState, name),
-        judging.judge(monitor, name, status.strip_days(table, now)),
-    )
-    step, was_open = advance(before, evaluation, (), now), bool(before and before.incident)
-    if not (incident := step.alert_state.incident or (step.closed if was_open else None)):
+    now, stored = monitor.now(), _Stored(monitor, [name])
+    table = stored.records.bound(monitor.config.table(name))
+    before = state_of(stored.records, table)
+    step = advance(before, judging.judge(monitor, name, status.strip_days(table, now)), (), now)
+    if not step.incident or (step.incident.closed_at and not before.incident):
         return None
-    [view] = _views(monitor, records, [incident])
-    ranges = [*incident.bad_days, *(days for each in evaluation.inputs.damage for days in each.days)]
-    bad = runs((day for each in ranges for day in each if table.time_column), table.step)
-    return replace(view, still_bad=bad, is_stored=view.is_open == was_open)
+    view = stored.view(step.state, step.incident)
+    return replace(view, is_stored=view.is_open == bool(before.incident))
 
 
 def linked(
@@ -91,52 +85,50 @@ def linked(
     return max((each for each in views if day and day in each.days), key=has_series, default=None)
 
 
-def _read(monitor: Monitor, names: Sequence[str] | None) -> Records:
-    tables = [*(table.name for table in monitor.config.select(names)), format1.WordedMessage.table] if names else None
-    return monitor.history.read(
-        [AlertState, Incident, Delivery, Waiting, format1.WordedMessage, Label, Mute, TableState], tables
-    )
+class _Stored:
+    def __init__(self, monitor: Monitor, names: Sequence[str] | None) -> None:
+        tables = [table.name for table in monitor.config.select(names)] if names else None
+        self.monitor, self.records = monitor, monitor.history.read([*FACTS, Delivery, Waiting, Mute], tables)
 
-
-def _views(monitor: Monitor, records: Records, found: Sequence[Incident]) -> list[IncidentView]:
-    config, delivered = monitor.config, dict[tuple[str, str], list[Delivery]]()
-    for delivery in sorted(records.of(Delivery), key=lambda each: each.sent_at):
-        for about in delivery.incidents.items():
-            delivered.setdefault(about, []).append(delivery)
-    unsent = [*format1.convert(records.of(format1.WordedMessage), found)[0], *records.of(Waiting)]
-    states = {each.table: each for each in records.of(AlertState)}
-    if causes := {cause for each in found if not each.closed_at for cause in each.explained.values()} - states.keys():
-        states |= {each.table: each for each in monitor.history.read([AlertState], sorted(causes)).of(AlertState)}
-    feeds = {each.table: config.graph.below(each.table) for each in found if not each.closed_at}
-    below = sorted({each for names in feeds.values() for each in names})
-    # A table joins no incident that is muted, or that no alert run has opened yet.
-    statuses = status.overview(monitor, below).tables if below else []
-    unwell = {each.table.name for each in statuses if each.lead}
-
-    def view(incident: Incident) -> IncidentView:
-        name, table = incident.table, config.tables.get(incident.table)
-        period = table.step if table else incident.bad_days[0].period if incident.bad_days else DAILY
-        labels, today = records.of(Label, name), local_day(monitor.now(), (table or config).zone)
-        mutes = [] if incident.closed_at else [each for each in records.of(Mute, name) if each.until >= today]
-        bad = {day for each in incident.bad_days for day in each} - accepted_days(labels)
-        if state := states.get(name):  # later runs have seen which were repaired
-            bad = {day for day in bad if day in state.bad_days or day < state.through - period * REMEMBERED_DAYS}
-        # Tables join the incident of the first one that broke, however many lie between.
-        fed = [] if incident.closed_at else feeds[name]
-        above = (states[each].incident for each in incident.explained.values() if each in states)
-        joined = {other for each in above if each for other in each.affected}
-        reached = list(dict.fromkeys([*incident.affected, *(each for each in fed if each in joined)]))
+    def view(self, state: AlertState, incident: Incident) -> IncidentView:
+        name, records, is_open = incident.table, self.records, not incident.closed_at
+        deliveries = [delivery for delivery in records.of(Delivery, name) if delivery.incident == incident.key]
+        damaged = {day for damage in state.damage if is_open for days in damage.days for day in days}
+        below = self.monitor.config.graph.below(name) if is_open else []
+        reached = list(
+            dict.fromkeys([*incident.affected, *(table for table in below if self._has_joined(table, incident))])
+        )
+        others = [table for table in below if table not in reached]
+        unwell = self._unwell(others)
         return IncidentView(
             incident,
-            period,
-            delivered.get((name, incident.key), []),
-            [each for each in unsent if (each.table, each.event.incident.key) == (name, incident.key)],
-            [each for each in labels if incident.day <= each.day <= incident.last_day],
-            [each for each in mutes if any(map(each.covers, incident.findings))],
-            runs(bad, period),
+            state.period,
+            sorted(deliveries, key=lambda delivery: delivery.sent_at),
+            [waiting for waiting in records.of(Waiting, name) if waiting.event.incident.key == incident.key],
+            [label for label in state.labels if incident.day <= label.day <= incident.last_day],
+            self._mutes_of(incident) if is_open else [],
+            runs(state.bad_days_of(incident) | damaged, state.period),
             reached,
-            [each for each in fed if each not in reached and each in unwell],
-            [each for each in fed if each not in reached and each not in unwell],
+            [table for table in others if table in unwell],
+            [table for table in others if table not in unwell],
         )
 
-    return list(map(view, found))
+    def _mutes_of(self, incident: Incident) -> list[Mute]:
+        config = self.monitor.config
+        today = local_day(self.monitor.now(), config.tables.get(incident.table, config).zone)
+        in_force = (mute for mute in self.records.of(Mute, incident.table) if mute.until >= today)
+        return [mute for mute in in_force if any(map(mute.covers, incident.findings))]
+
+    def _has_joined(self, table: str, incident: Incident) -> bool:
+        """Tables join the incident of the first one that broke, however many lie between."""
+        causes = incident.explained.values()
+        return bool(causes) and any(table in other.affected for other in self._open if other.table in causes)
+
+    def _unwell(self, tables: Sequence[str]) -> set[str]:
+        """A table joins no incident that is muted, or that no alert run has opened yet."""
+        statuses = status.overview(self.monitor, tables).tables if tables else []
+        return {table_status.table.name for table_status in statuses if table_status.lead}
+
+    @cached_property
+    def _open(self) -> list[Incident]:
+        return [incident for incident in self.monitor.history.get(Incident) if not incident.closed_at]

@@ -8,15 +8,16 @@ from functools import partial
 
 from healthlib.checks.auto.creep import reference_days
 from healthlib.checks.evaluation import Evaluation, evaluate
-from healthlib.checks.inputs import CheckInputs, warm_up, with_warm_up
+from healthlib.checks.inputs import CheckInputs, with_warm_up
 from healthlib.checks.lasting import settled_changes
 from healthlib.checks.panel import Panel
 from healthlib.config import Table, fold
+from healthlib.config.windows import warm_up
 from healthlib.errors import HistoryError
 from healthlib.history import Records
 from healthlib.history.definitions import bound
-from healthlib.incidents.records import AlertState
-from healthlib.incidents.transitions import with_alert_state
+from healthlib.incidents.resuming import with_alert_state
+from healthlib.incidents.state import FACTS, state_of
 from healthlib.model.days import DayRange, local_day
 from healthlib.model.profiles import DayProfile, Reading
 from healthlib.model.tables import TableState
@@ -49,16 +50,17 @@ def _read(monitor: Monitor, spans: Mapping[str, DayRange], extra_warm_up: int, t
     config, history, now = monitor.config, monitor.history, monitor.now()
     spans = {table.name: replace(spans[table.name], period=table.step) for table in tables}
     names = {name for table in tables for name in (table.name, *(pair.source for pair in table.compares))}
-    known = history.read([TableState, AlertState, Label], sorted(names))
+    known = history.read(FACTS, sorted(names))
     panels: dict[str, DayRange] = {}
     references: dict[str, DayRange] = {}
     states = {table.name: known.state(table) for table in tables}
-    alert_states = {table.name: known.one(AlertState, table.name) for table in tables}
+    alert_states = {table.name: state_of(known, table) for table in tables}
     for table in tables:
         alert_state, state, span = alert_states[table.name], states[table.name], spans[table.name]
-        excluded = [each for _, ranges in (alert_state.excluded if alert_state else ()) for each in ranges]
+        excluded = [days for ranges in alert_state.excluded.values() for days in ranges]
         days = panels[table.name] = with_warm_up(span, max(warm_up(table), extra_warm_up), excluded)
-        since, first_day = alert_state.watched_since if alert_state else None, state.first_day if state else None
+        since = alert_state.checkpoint.since if alert_state.checkpoint else None
+        first_day = state.first_day if state else None
         older = [
             x
             for x in reference_days(since, first_day, known.of(Label, table.name), table.step).values()

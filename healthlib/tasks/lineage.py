@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from healthlib.config import Config
-from healthlib.incidents.records import Incident
+from healthlib.model.incidents import Incident
 
 MAX_TABLES = 30  # that are drawn
 

@@ -2,9 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date, datetime
-from enum import StrEnum
 from typing import ClassVar
 
 from healthlib import phrases
@@ -13,19 +12,21 @@ from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.notices import notices
 from healthlib.checks.ranking import harmed_share
 from healthlib.checks.results import UNKNOWN
-from healthlib.config import Table, fingerprint
+from healthlib.config import Table
 from healthlib.errors import contained
 from healthlib.history import Records
-from healthlib.incidents.records import AlertState, Mute
-from healthlib.model.days import DAY, DayRange, listed, local_day, runs
+from healthlib.incidents.health import STRIP_DAYS, Health, health_of
+from healthlib.incidents.state import FACTS, AlertState, state_of
+from healthlib.incidents.transitions import advance
+from healthlib.model.days import DAY, DayRange, local_day
+from healthlib.model.incidents import Incident, Mute
+from healthlib.model.messages import Run
 from healthlib.model.reasons import Reason
+from healthlib.model.records import Rename
 from healthlib.model.tables import TableState
 from healthlib.model.verdicts import Status, Verdict
-from healthlib.notify.records import Run
 from healthlib.tasks.context import Monitor
 from healthlib.tasks.judging import gather
-
-STRIP_DAYS = 30
 
 WORDS = {
     "alert": "◆ Unwell",
@@ -42,26 +43,11 @@ WORDS = {
 }
 
 
-class Health(StrEnum):
-    """Worst first."""
-
-    ALERT = "alert"
-    ERROR = "error"
-    STALE = "stale"  # the last verdict is out of date, or there is none
-    WARNING = "warning"
-    LEARNING = "learning"
-    UNCHECKED = "unchecked"  # every check was skipped, or there is none
-    ENDED = "ended"  # its data stops at `until`, so nothing says that it can be used today
-    OK = "ok"
-
-    @property
-    def needs_attention(self) -> bool:
-        return self in (Health.ALERT, Health.ERROR, Health.STALE, Health.WARNING)
-
-
 @dataclass(frozen=True)
 class Summary:
-    KIND: ClassVar[str] = "summary"
+    """A table's state as it was last judged. Without one, the table is judged again."""
+
+    KIND: ClassVar[str] = "summary_cache"
     key: ClassVar[str] = ""
     day: ClassVar[None] = None
 
@@ -80,6 +66,10 @@ class Summary:
     notices: tuple[str, ...] = ()
     since: date | None = None  # the first day of the oldest finding that is open
     harm: float = 0.0  # the largest `harmed_share` among them
+
+    def renamed(self, rename: Rename) -> "Summary":
+        lead, freshness = (verdict and verdict.renamed(rename) for verdict in (self.lead, self.freshness))
+        return replace(self, table=rename(self.table), lead=lead, freshness=freshness)
 
 
 @dataclass(frozen=True)
@@ -193,28 +183,6 @@ def word(state: str | None) -> str:
     return WORDS[state or "unknown"]
 
 
-def settings_of(table: Table) -> str:
-    ignored = {
-        "folder",
-        "owner",
-        "notify",
-        "upstream",
-        "exposures",
-        "tags",
-        "problem",
-        "undecided",
-        "webhook_env",
-        "connection",
-        "stored_as",
-        "resumed_after",
-        "column_names",
-        "waiting",
-        "is_stream",
-    }
-    written = dict(table) | {"until": table.until or table.resumed_after}
-    return fingerprint({name: repr(value) for name, value in written.items() if name not in ignored})
-
-
 def strip_days(table: Table, now: datetime) -> DayRange:
     """The days that a finding may be open from, the pending ones, and today if a check judges the present."""
     due = table.last_due_day(now)
@@ -223,27 +191,33 @@ def strip_days(table: Table, now: datetime) -> DayRange:
     return DayRange(due - table.step * CARRY_DAYS, last, table.step)
 
 
-def summarise(evaluation: Evaluation, earlier: Summary | None = None) -> Summary:
-    """`earlier` supplies the days of the strip that were not judged again."""
+def freshness_of(evaluation: Evaluation) -> Verdict | None:
+    """The latest."""
+    days = list(reversed(list(evaluation.inputs.days)))
+    results = (result for result in evaluation.find(None, "freshness") if (result.status != UNKNOWN).any())
+    return next((verdict for result in results for verdict in map(result.verdict, days) if verdict), None)
+
+
+def summarise(state: AlertState, evaluation: Evaluation, earlier: Summary | None = None) -> Summary:
+    """The state must have the evaluation's findings. `earlier` has the strip's days that were not judged again."""
     inputs = evaluation.inputs
-    table, due, current = inputs.table, inputs.due, evaluation.current()
+    table, due, current = inputs.table, inputs.due, state.wrong_now
     start = due - table.step * (STRIP_DAYS - 1)
     strip = {day: status for day, status in (earlier.strip if earlier else {}).items() if day < inputs.days.first}
     strip |= {day: status for day in inputs.days if (status := evaluation.status(day))}
-    freshness = next((t for t in evaluation.find(None, "freshness") if (t.status != UNKNOWN).any()), None)
-    health, reason = _health(evaluation, current)
+    health, reason = health_of(state, evaluation)
     rows = {each.day: each.row_count for each in inputs.panel.profiles if each and each.day >= start}
     wrong = [each for each in current if each.warn_only == current[0].warn_only]
     return Summary(
         table.name,
-        settings_of(table),
+        table.settings,
         inputs.state.profiled_at if inputs.state else None,
         due,
         health,
         reason,
         current[0] if current else None,
         len(current),
-        next(filter(None, map(freshness.verdict, reversed(list(inputs.days))))) if freshness else None,
+        freshness_of(evaluation),
         {day: status for day, status in strip.items() if start <= day <= inputs.days.last},
         rows,
         bool(table.resumed_after),
@@ -271,10 +245,12 @@ def overview(monitor: Monitor, names: Sequence[str] | None = None) -> Overview:
     """It writes nothing. A table whose settings have changed since it was judged is judged again."""
     now, tables = monitor.now(), monitor.config.select(names)
     wanted = [*(table.name for table in tables), Run.table] if names else None
-    records = monitor.history.read([Summary, Mute, AlertState, Run], wanted)
+    records = monitor.history.read([Summary, Mute, Incident, Run], wanted)
     stored = {table.name: records.one(Summary, table.name) for table in tables}
-    changed = [table for table in tables if (found := stored[table.name]) and found.settings != settings_of(table)]
-    stored |= {summary.table: summary for summary in _summaries(monitor, changed)}
+    changed = [table for table in tables if not (summary := stored[table.name]) or summary.settings != table.settings]
+    states = monitor.history.read([TableState], [table.name for table in changed])
+    measured = [table for table in changed if stored[table.name] or states.one(TableState, table.name)]
+    stored |= {summary.table: summary for summary in _summaries(monitor, measured)}
     statuses = [_status(table, stored[table.name], records, now) for table in tables]
     return Overview(sorted(statuses, key=_urgency), records.one(Run, Run.table))
 
@@ -286,8 +262,8 @@ def _status(table: Table, summary: Summary | None, records: Records, now: dateti
     health, reason = _as_of(summary, table, due, now)
     if not summary or not summary.lead or health is Health.STALE:
         return TableStatus(table, health, reason, summary, mutes, due)
-    state = records.one(AlertState, table.name) if health is not Health.WARNING else None
-    incident = state.incident if state else None
+    incidents = records.of(Incident, table.name) if health is not Health.WARNING else []
+    incident = next((incident for incident in incidents if not incident.closed_at), None)
     since = incident.day if incident else summary.since or summary.lead.day
     return TableStatus(table, health, reason, summary, mutes, due, since, incident.cause if incident else None)
 
@@ -300,68 +276,13 @@ def _urgency(status: TableStatus) -> tuple[int, float, date, str]:
 
 
 def _summaries(monitor: Monitor, tables: Sequence[Table]) -> list[Summary]:
-    states = monitor.history.read([TableState], [table.name for table in tables])
-    spans = {table.name: strip_days(states.bound(table), monitor.now()) for table in tables}
-    return [summarise(evaluate(inputs)) for inputs in gather(monitor, spans)]
-
-
-def _health(evaluation: Evaluation, current: list[Verdict]) -> tuple[Health, str]:
-    inputs = evaluation.inputs
-    if current:
-        lead = current[0]
-        health = Health.WARNING if lead.warn_only and lead.status is Status.ALERT else Health(lead.status.value)
-        return health, lead.message
-    table, day = inputs.table, inputs.due
-    if not table.profile:
-        day = next((each for each in reversed(list(inputs.days)) if evaluation.status(each)), day)
-    status = evaluation.status(day)
-    if status is None or (table.profile and not inputs.panel.profiles[inputs.panel.position(day)]):
-        if not table.time_column and evaluation.status(day + DAY) is Status.PENDING:
-            return Health.LEARNING, f"Its first {table.period} is not due yet."
-        title = table.step.title(day).capitalize()
-        return Health.STALE, f"{title} has not been measured under the present settings. Run `healthlib profile`."
-    if status in (Status.ALERT, Status.ERROR):  # by a reading that a later one has replaced
-        daily = Evaluation(inputs, tuple(each for each in evaluation.results if not each.live))
-        status = Status.LEARNING if daily.status(day) is Status.LEARNING else Status.OK
-    verdicts = (result.verdict(day) for result in (*evaluation.find(None, "row_count"), *evaluation.results))
-    lead_verdict = next((each for each in verdicts if each and each.status is status), None)
-    if table.last_period == day:
-        return Health.ENDED, f"Its data ended on {table.until}."
-    if status is Status.OK and (bad := _unrepaired(evaluation)):
-        return (
-            Health.WARNING,
-            f"{table.step.title(day).capitalize()} is good. Still wrong: {listed(bad)}. Repair or label those.",
-        )
-    if status is Status.OK and inputs.state and (backlog := inputs.state.backlog):
-        return Health.WARNING, f"{table.step.title(day).capitalize()} is good. Not measured yet: {listed(backlog)}."
-    if status is Status.OK:
-        reason = lead_verdict.message if lead_verdict else "Every check passed."
-        if table.waiting and table.waiting[0] > day:
-            title, until = table.step.title(table.waiting[0]).capitalize(), table.waiting[1].astimezone(table.zone)
-            reason += f" {title} is not in yet, and is due by {until:%Y-%m-%d %H:%M}."
-        return Health.OK, reason
-    if status is Status.LEARNING and lead_verdict:
-        return Health.LEARNING, lead_verdict.message
-    return Health.UNCHECKED, lead_verdict.message if lead_verdict else "No check applies. Turn auto on, or add a check."
-
-
-def _unrepaired(evaluation: Evaluation) -> list[DayRange]:
-    """The watched days of the strip that are clearly harmed, and that nobody has labelled."""
-    inputs = evaluation.inputs
-    if not inputs.table.time_column or inputs.is_first_run:
-        return []
-    spoken_for = {day for label in inputs.labels for day in DayRange(label.day, label.through or label.day)}
-    warnings = {result.series_key for result in evaluation.results if result.warn_only}
-    harmed = {
-        day
-        for series_key, ranges in evaluation.excluded.items()
-        if series_key.check != "schema" and series_key not in warnings  # a column that is back is back on every day
-        for days in ranges
-        for day in days
-    }
-    first = min(inputs.due - DAY * (STRIP_DAYS - 1), inputs.due - inputs.table.step)
-    first = max(first, inputs.watched_since or first)
-    return runs((day for day in harmed - spoken_for if first <= day <= inputs.due), inputs.table.step)
+    """As an alert run would make them now."""
+    now, known = monitor.now(), monitor.history.read(FACTS, [table.name for table in tables])
+    summaries = []
+    for inputs in gather(monitor, {table.name: strip_days(known.bound(table), now) for table in tables}):
+        evaluation = evaluate(inputs)
+        summaries.append(summarise(advance(state_of(known, inputs.table), evaluation, (), now).seen, evaluation))
+    return summaries
 
 
 def _as_of(summary: Summary | None, table: Table, due: date, now: datetime) -> tuple[Health, str]:

@@ -10,13 +10,14 @@ from functools import cache
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
-from healthlib.checks.rules.freshness import describe_stale, is_due, is_stale
+from healthlib.checks.rules.freshness import describe_stale
 from healthlib.config import Table
 from healthlib.config.resolving import resolve
 from healthlib.config.settings import Settings
 from healthlib.config.tblmonit import Entry
 from healthlib.errors import ConfigError, SourceDownError
 from healthlib.model.days import local_day
+from healthlib.profiling.freshness import is_due, is_stale
 from healthlib.sources import connect
 from healthlib.sources.base import Budget
 from healthlib.tasks.measure.freshness import read_freshness, shards

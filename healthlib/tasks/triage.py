@@ -5,16 +5,16 @@ from dataclasses import dataclass, replace
 from datetime import date, timedelta
 
 from healthlib.checks.evaluation import UNMEASURED_METRICS
-from healthlib.checks.ranking import topic
 from healthlib.config import Table
-from healthlib.config.settings import BUILT_IN_CHECKS
 from healthlib.config.values import composed
 from healthlib.errors import ConfigError, nearest
 from healthlib.incidents.accepting import accepted_damage, accepting
-from healthlib.incidents.records import AlertState, Mute
+from healthlib.incidents.state import FACTS, state_of
 from healthlib.model.catalogue import METRICS
+from healthlib.model.checks import BUILT_IN
 from healthlib.model.days import DayRange, local_day, runs
-from healthlib.model.tables import TableState
+from healthlib.model.findings import topic
+from healthlib.model.incidents import Mute
 from healthlib.model.verdicts import Label, LabelKind
 from healthlib.tasks import judging, status
 from healthlib.tasks.context import Monitor
@@ -58,19 +58,19 @@ def label(
     last, now = days.first if word == LabelKind.NEW_NORMAL else days.last, monitor.now()
     if not confirmed and last > local_day(now, monitor.config.zone) + AHEAD:
         raise UnconfirmedError(f"{last} is more than a month ahead. Check its year.")
-    known, labels = monitor.history.read([AlertState, TableState, Label], list(spans)), []
+    known, labels = monitor.history.read(FACTS, list(spans)), []
     named = set(map(composed, _listed(tables)))
     if named <= monitor.config.tables.keys():  # no pattern, so those that have joined these were shown too
         named = set(spans)
     for name, own in spans.items():
         earlier = {each.day: each for each in known.of(Label, name)}
-        alert_state, state = known.one(AlertState, name), known.one(TableState, name)
+        state = state_of(known, monitor.config.table(name))
         expected = {*own, *(day for day in earlier if earlier[day].kind is LabelKind.EXPECTED)}
         due = monitor.config.table(name).last_due_day(now)
         for day in [own.first] if word == LabelKind.NEW_NORMAL else own:
             new = Label(name, day, LabelKind(word), note, author)
-            damage = accepted_damage(new, state.damage if state else (), expected, is_named=name in named)
-            labels.append(accepting(replace(new, damage=damage), alert_state, due, earlier.get(day)))
+            damage = accepted_damage(new, state.all_damage, expected, is_named=name in named)
+            labels.append(accepting(replace(new, damage=damage), state, due, earlier.get(day)))
     return _apply(monitor, Relabelling(_on_days_of(labels, known.of(Label)), labels))
 
 
@@ -147,8 +147,8 @@ def _spans(monitor: Monitor, tables: Names, days: DayRange) -> dict[str, DayRang
     """The days in each table, and in those downstream that have joined its incident on those days."""
     chosen, watched = _selected(monitor, tables), monitor.config.tables
     spans = {name: replace(days, period=table.step) for name, table in chosen.items()}
-    states = monitor.history.read([AlertState]).of(AlertState) if any(x.upstream for x in watched.values()) else []
-    incidents = {each.table: each.incident for each in states if each.incident and each.table in watched}
+    known = monitor.history.read(FACTS, list(watched) if any(table.upstream for table in watched.values()) else [])
+    incidents = {name: incident for name, table in watched.items() if (incident := state_of(known, table).incident)}
     for name, each in incidents.items():
         cause = incidents.get(each.cause or "")
         is_explained = all(topic(finding) in each.explained for finding in each.findings)  # a muted one may be its own
@@ -174,7 +174,7 @@ def _columns(monitor: Monitor, tables: Sequence[Table]) -> dict[str, list[str]]:
 def _mutable(watched: Table, columns: list[str]) -> list[str]:
     metrics = [name for name, metric in METRICS.items() if metric.public or metric.watch]
     written = (check.title for check in watched.checks)
-    return list(dict.fromkeys([*written, *BUILT_IN_CHECKS, *columns, *metrics, *UNMEASURED_METRICS]))
+    return list(dict.fromkeys([*written, *BUILT_IN, *columns, *metrics, *UNMEASURED_METRICS]))
 
 
 def unmute(monitor: Monitor, tables: Names, check: str | None = None) -> list[Mute]:

@@ -8,7 +8,7 @@ from itertools import compress
 from typing import get_args
 
 from healthlib.checks.evaluation import Evaluation, evaluate
-from healthlib.checks.inputs import NEW_COLUMN_DAYS, CheckInputs
+from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.results import CheckResult
 from healthlib.checks.rules.metrics import same_rule
 from healthlib.checks.tuning import trials
@@ -17,10 +17,11 @@ from healthlib.checks.tuning.trials import Trial
 from healthlib.checks.within import Within
 from healthlib.config import EVERY, Config, Table, fold, match_name
 from healthlib.config.editing import Change, Edit, propose, put_check, set_keys
+from healthlib.config.windows import NEW_COLUMN_DAYS
 from healthlib.errors import ConfigError, nearest
 from healthlib.incidents import replay
-from healthlib.incidents.records import MessageKind
 from healthlib.model.catalogue import EXACT, METRICS, Harm, Unit
+from healthlib.model.incidents import MessageKind
 from healthlib.model.profiles import TIMES
 from healthlib.notify.messages import Message
 from healthlib.notify.wording import message_of

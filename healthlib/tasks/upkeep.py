@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import date
 
 from healthlib.checks.whole_table.inventory import is_same_table
 from healthlib.config import Config, Table, renaming
@@ -10,13 +9,13 @@ from healthlib.config.editing import Edit
 from healthlib.config.values import composed
 from healthlib.errors import ConfigError, HealthlibError
 from healthlib.history.definitions import bound
-from healthlib.incidents.records import AlertState
+from healthlib.incidents.state import FACTS, state_of
 from healthlib.model.profiles import DayProfile, Reading
-from healthlib.model.tables import Inventory, TableCounts, TableState
+from healthlib.model.tables import TableState
 from healthlib.notify import outbox
 from healthlib.tasks.alert.incidents import Judged, leave
 from healthlib.tasks.context import Monitor
-from healthlib.tasks.measure.succession import hand_over
+from healthlib.tasks.profile.succession import hand_over
 
 
 @dataclass(frozen=True)
@@ -64,17 +63,19 @@ def remove(monitor: Monitor, names: Sequence[str]) -> Changed:
     history, gone, now = monitor.history, [table.name for table in monitor.config.select(names)], monitor.now()
     edit = renaming.removed(monitor.config, gone)
     with history.exclusive():
-        known, closing = history.read([AlertState, TableState], gone), Judged()
-        for alert_state in known.of(AlertState):
-            leave(alert_state, known, monitor, closing)
+        known, closing = history.read(FACTS, gone), Judged()
+        states = [state_of(known, monitor.config.tables[name]) for name in gone]
+        for state in states:
+            leave(state, now, closing)
         edit.save()  # should the rest fail, the next alert run does it
-        history.write([*closing.records, *outbox.queued(history, now, closing.events)])
-    closed = [each.table for each in known.of(AlertState) if each.incident]
-    return Changed(gone, edit.diff, [f"The open incident of {name} is closed." for name in closed])
+        history.write([*closing.put, *outbox.queued(history, now, closing.events)], closing.delete)
+    return Changed(
+        gone, edit.diff, [f"The open incident of {state.table} is closed." for state in states if state.incident]
+    )
 
 
 def _is_measured(monitor: Monitor, name: str) -> bool:
-    return bool(monitor.history.store.read([DayProfile.KIND, Reading.KIND], [name], None, bodies=False))
+    return bool(monitor.history.outlines([name]).of(DayProfile) or monitor.history.get(Reading, name))
 
 
 def _has_followed(monitor: Monitor, old: str, new: str) -> bool:
@@ -88,13 +89,13 @@ def _require_one_table(monitor: Monitor, old: str, new: str, is_listed: bool) ->
         raise ConfigError(f"The history has measurements of '{new}', which would be lost. Choose another name.")
     known = monitor.history.read([DayProfile, TableState], [old, new])
     table, before = monitor.config.tables[new], known.one(TableState, old)
-    earlier = known.of(DayProfile, old, bound(table, before).definition)
+    earlier = [profile for profile in known.of(DayProfile, old) if profile.key == bound(table, before).definition]
     later, refusal = known.profiles(table), f"'{old}' and '{new}' are two tables, and their histories are not mixed"
     times = [[profile.measured_at for profile in known.of(DayProfile, name)] for name in (old, new)]
     if all(times) and min(times[1]) < max(times[0]):
         raise ConfigError(f"{refusal}: they were watched side by side. Check the names.")
     rows = [{profile.day: profile.row_count for profile in days if profile.row_count} for days in (earlier, later)]
-    if is_same_table(Inventory(old, "", date.max, rows=rows[0]), TableCounts(rows[1])) is False:
+    if is_same_table(*rows) is False:
         raise ConfigError(f"{refusal}: most of their days have other numbers of rows. Check the names.")
 
 

@@ -13,7 +13,7 @@ from healthlib.config.dbt.manifest import stamp
 from healthlib.config.reading import read_text
 from healthlib.errors import HealthlibError
 from healthlib.model.days import DayRange
-from healthlib.model.tables import Spend, TableState
+from healthlib.model.tables import LastSql, Spend, TableState
 from healthlib.tasks import judging, status, tuning
 from healthlib.tasks.context import Monitor
 from healthlib.tasks.status import Overview, TableStatus
@@ -45,6 +45,9 @@ class Known:
 
     def state(self, table: str) -> TableState | None:
         return _state(self, table)
+
+    def sql(self, table: str) -> str:
+        return _sql(self, table)
 
     def spending(self, table: str) -> list[Spend]:
         return _spending(self, table)
@@ -102,6 +105,11 @@ def _inputs(known: Known, table: str, days: DayRange, _due: date) -> CheckInputs
 @lru_cache(maxsize=32)
 def _state(known: Known, table: str) -> TableState | None:
     return next(iter(known.monitor.history.get(TableState, table)), None)
+
+
+@lru_cache(maxsize=8)
+def _sql(known: Known, table: str) -> str:
+    return next((last.text for last in known.monitor.history.get(LastSql, table)), "")
 
 
 @lru_cache(maxsize=32)

@@ -38,7 +38,7 @@ def shop(project):
 
 
 def everything_stored(project):
-    return " ".join(entry.body for batch in project.monitor().history.store.everything() for entry in batch)
+    return project.stored_text()
 
 
 def test_a_value_is_judged_and_stored(engine):

@@ -8,11 +8,12 @@ import pandas as pd
 import pytest
 
 from healthlib.checks.evaluation import evaluate
-from healthlib.checks.inputs import CheckInputs, warm_up, with_warm_up
+from healthlib.checks.inputs import CheckInputs, with_warm_up
 from healthlib.checks.panel import Panel
 from healthlib.checks.results import ALERT
 from healthlib.checks.within import within_results
 from healthlib.config import from_mapping
+from healthlib.config.windows import warm_up
 from healthlib.frames import series as frames
 from healthlib.model.days import DayRange
 from healthlib.model.verdicts import Label, LabelKind
@@ -174,7 +175,7 @@ def test_a_column_that_becomes_private_leaves_details_and_findings(project, priv
     watch(project, 21, [21], f'private = ["{private}"]')
     monitor = project.monitor(morning_after(21))
     profiles = monitor.history.profiles(monitor.config.table("orders"))
-    stored = "".join(entry.body for batch in monitor.history.store.everything() for entry in batch)
+    stored = project.stored_text()
     assert len(profiles) == 22
     for details in (each.details for each in profiles):
         assert private not in (*details.segments, *details.paired) and "office" in details.segments

@@ -8,7 +8,8 @@ import pytest
 import healthlib
 from healthlib.config import load
 from healthlib.errors import ConfigError
-from healthlib.incidents.records import AlertState, Ending, Incident
+from healthlib.model.findings import Ending
+from healthlib.model.incidents import Incident
 from healthlib.tasks import incident_views
 from healthlib.tasks.suggest import suggesting
 from tests.support.project import day, morning_after, orders
@@ -227,7 +228,7 @@ def test_renaming_the_other_table_of_a_finding_is_no_news(shop, link):
     shop.configure(f'{link}\n[tables.parent]\nfile = "parent.parquet"\ntime_column = "day"\nauto = false\n')
     assert (shop.morning(30), len(shop.webhook.texts)) == (1, 1)
     assert shop.project.run("rename", "parent", "elder").code == 0
-    [incident] = [each.incident for each in shop.project.monitor().history.get(AlertState) if each.incident]
+    incident = shop.project.state().incident
     assert {each.item.partition(".")[0] for each in incident.findings} == {"elder"}
     assert (shop.morning(30), len(shop.webhook.texts)) == (1, 1)
 
@@ -237,7 +238,7 @@ def test_renaming_the_tables_of_one_cause_is_no_news(shop):
     assert (shop.morning(30, nulls=[30]), len(shop.webhook.texts)) == (1, 1)
     assert [shop.project.run("rename", *names).code for names in (("orders", "raw"), ("mart", "sales"))] == [0, 0]
     assert (shop.morning(30, nulls=[30]), len(shop.webhook.texts)) == (1, 1)
-    found = {each.table: each.incident for each in shop.project.monitor().history.get(AlertState)}
+    found = {name: shop.project.state(name).incident for name in ("raw", "sales")}
     assert (found["raw"].affected, found["sales"].cause) == (("sales",), "raw")
 
 
@@ -248,7 +249,7 @@ def test_remove_closes_the_incident_once_and_loses_no_measurement(shop):
     stored = project.run("history", "--table", "orders", "--json").json
     assert project.run("remove", "--table", "orders", "--now", morning_after(30)).code == 0
     history = project.monitor().history
-    assert [each.incident for each in history.get(AlertState)] == [None, None]
+    assert [project.state(name).incident for name in ("orders", "other")] == [None, None]
     assert [each.ending for each in history.get(Incident)] == [Ending.UNWATCHED]
     assert ([project.alert(30).code for _ in range(2)], len(shop.webhook.texts)) == ([0, 0], 2)
     before = project.path.read_text()

@@ -5,8 +5,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from healthlib.checks.rules.freshness import is_stale
 from healthlib.config import load
+from healthlib.profiling.freshness import is_stale
 from healthlib.sources import connect
 from healthlib.sources.base import Budget
 from healthlib.tasks.measure.freshness import read_freshness

@@ -1,7 +1,6 @@
 """What is particular to the history in BigQuery, on the emulator: loads, generations, expiry and the lease."""
 
 import time
-from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from unittest.mock import Mock
 
@@ -17,15 +16,18 @@ from healthlib.history.bigquery import lease
 from healthlib.history.bigquery import sql as bigquery_sql
 from healthlib.history.bigquery import store as module
 from healthlib.history.bigquery.store import BigQueryStore
-from healthlib.history.store import Entry
+from tests.history.test_histories import label
 from tests.support.mock_bigquery import millis
 from tests.support.project import day, morning_after, orders
 
-FIRST, SECOND = "healthlib_entries_v2_000001", "healthlib_entries_v2_000002"
+FIRST, SECOND = "healthlib_entries_v3_000001", "healthlib_entries_v3_000002"
+COLUMNS = ", ".join(field.name for field in bigquery_sql.FIELDS)
 
 
-def entry(number, body="{}"):
-    return Entry("label", "orders", str(number), day(number), body)
+def entry(number, note=""):
+    """With None, its deletion."""
+    found = label("orders", day(number), note)
+    return found.deletion if note is None else found
 
 
 @pytest.fixture
@@ -42,7 +44,7 @@ def destinations(bigquery, monkeypatch):
         job = send(client, sql, job_config=job_config, **options)
         if job_config.destination:
             assert job_config.write_disposition == "WRITE_APPEND"
-            bigquery.sql(f"INSERT INTO `{job_config.destination}` ({bigquery_sql.COLUMNS}) {sql}")
+            bigquery.sql(f"INSERT INTO `{job_config.destination}` ({COLUMNS}) {sql}")
         return job
 
     monkeypatch.setattr(Client, "query", query)
@@ -73,7 +75,7 @@ def names(bigquery):
 
 
 def labels(store):
-    return set(store.read(["label"], None, None))
+    return set(store.read(["labels"], None, None))
 
 
 def write_when_due(store, entries):
@@ -97,7 +99,7 @@ def test_200_tables_checked_hourly_stay_within_the_load_quota(bigquery, project,
     history = f'[history]\nbigquery = "{bigquery.project}.shop"\n'
     project.configure(f'{history}[sources.shop]\nbigquery = "{bigquery.project}"\n{tables}')
     project.alert(0)
-    assert len(project.monitor().history.store.read(["table"], None, None)) == 200
+    assert len(project.monitor().history.store.read(["table_states"], None, None)) == 200
     assert 0 < 24 * len(loads) < 1500 / 10
 
 
@@ -112,7 +114,7 @@ def test_a_load_that_hits_the_rate_limit_is_sent_again(store, loads):
 
 def test_compaction_keeps_the_latest_rows_and_the_view(bigquery, store, destinations, monkeypatch):
     monkeypatch.setattr(module, "DAYS_PER_JOB", 1)
-    undated = replace(entry(9), day=None)
+    undated = entry(9)._replace(day=None)
     store.write([entry(0, "1"), entry(1), entry(2), undated])
     store.write([entry(0, "2"), entry(1, None)])
     write_when_due(store, [entry(3)])
@@ -185,6 +187,17 @@ def test_a_table_moves_on_before_it_expires_or_once_it_is_large(age, size, life,
     assert module._is_due(table, created + timedelta(age), unfinished=False) is due
 
 
+def test_a_table_that_lacks_a_new_column_is_read_and_gains_it(bigquery, store):
+    store.write([entry(0)])
+    [(note,)] = bigquery.sql(f"SELECT labels__note FROM `{store.place}.{FIRST}`")
+    bigquery.client.delete_table(f"shop.{FIRST}")
+    fields = [field for field in bigquery_sql.FIELDS if field.name != "labels__author"]
+    bigquery.client.create_table(Table(f"{store.place}.{FIRST}", fields))
+    assert (note, labels(BigQueryStore(store.place))) == ("", set())
+    BigQueryStore(store.place).write([entry(1)])
+    assert labels(BigQueryStore(store.place)) == {entry(1)}
+
+
 def test_someone_elses_table_health_is_left_alone(bigquery, store):
     bigquery.create("table_health", "id INT64", [(1,)])
     with pytest.raises(HistoryError, match="healthlib did not make"):
@@ -248,8 +261,8 @@ def test_a_history_that_may_not_be_read_is_not_empty(mock_bigquery):
 @pytest.mark.parametrize("configured", [None, "US"])
 def test_every_job_runs_where_the_dataset_is(mock_bigquery, configured):
     mock_bigquery.locations["health"] = "EU"
-    mock_bigquery.add_table(f"p.health.{FIRST}", schema={"fields": [x.to_api_repr() for x in bigquery_sql.SCHEMA]})
+    mock_bigquery.add_table(f"p.health.{FIRST}", schema={"fields": [x.to_api_repr() for x in bigquery_sql.FIELDS]})
     mock_bigquery.answer(bigquery_sql.CLOCK, "micros INT64", [[1]])
     store = BigQueryStore("p.health", configured)
-    assert (store._micros(), store.read(["profile"], None, None)) == (1, [])
+    assert (store._micros(), store.read(["profiles"], None, None)) == (1, [])
     assert [job["jobReference"]["location"] for job in mock_bigquery.jobs.values()] == ["EU", "EU"]

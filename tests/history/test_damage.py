@@ -5,6 +5,7 @@ import shutil
 import duckdb
 import pytest
 
+from healthlib.tasks import status
 from tests.support.project import day, morning_after, orders
 
 pytestmark = pytest.mark.real_history
@@ -33,13 +34,9 @@ def run_sql(statement):
     return spoil
 
 
-def spoil_record(kind, body):
-    return run_sql(f"UPDATE healthlib_entries SET body = '{body}' WHERE kind = '{kind}'")
-
-
-def spoil_the_block_of_the_bodies(file):
+def spoil_the_block_of_the_figures(file):
     with duckdb.connect(file, read_only=True) as connection:
-        listed = "FROM pragma_storage_info('healthlib_entries') WHERE column_name = 'body' AND block_id >= 0"
+        listed = "FROM pragma_storage_info('healthlib_measurements') WHERE block_id >= 0"
         blocks = connection.execute(f"SELECT DISTINCT block_id {listed}").fetchall()
     with file.open("r+b") as stream:
         for (block,) in blocks:
@@ -53,13 +50,12 @@ DAMAGE = {
     "overwritten": (rewrite(lambda content: b"day,rows\n" * 5000), "overwritten"),
     "cut in its header": (rewrite(lambda content: content[:5000]), "cut short"),
     "cut in half": (rewrite(lambda content: content[: len(content) // 2]), "cut short"),
-    "bad block": (spoil_the_block_of_the_bodies, "a block of it"),
-    "no records": (run_sql("DROP TABLE healthlib_entries"), "table of records is gone"),
+    "bad block": (spoil_the_block_of_the_figures, "a block of it"),
+    "no records": (run_sql("DROP TABLE healthlib_measurements"), "one of its tables is gone"),
     "no format": (run_sql("DELETE FROM healthlib_format"), "which format"),
-    "profile": (spoil_record("profile", '{"table": "ord'), "a profile record of orders"),
-    "state": (spoil_record("table", "[]"), "a table record of orders"),
-    "owner": (spoil_record("owner", "{}"), "owner record"),
-    "scrubbed": (run_sql("INSERT INTO healthlib_entries VALUES ('scrubbed', 'orders', '', NULL, '{')"), "scrubbed rec"),
+    "profile": (run_sql("UPDATE healthlib_measurements SET rows_by_value = '{'"), "a record of orders in profiles"),
+    "state": (run_sql("UPDATE healthlib_table_states SET ageing = '[]'"), "a record of orders in table_states"),
+    "owner": (run_sql("UPDATE healthlib_tables SET name = NULL"), "a record in tables"),
 }
 
 
@@ -88,3 +84,9 @@ def test_a_path_that_cannot_be_used_is_no_damage(project):
     project.watch(orders([20]), '[history]\npath = "orders.parquet/history.duckdb"')
     error = project.alert(0).err
     assert ("permissions" in error, "damaged" in error) == (True, False)
+
+
+def test_the_caches_can_be_deleted_or_spoilt(project, history):
+    run_sql("DELETE FROM healthlib_sql_cache; UPDATE healthlib_summary_cache SET contents = '{'")(history)
+    assert status.overview(project.monitor(morning_after(LAST))).tables[0].health == "learning"
+    assert project.alert(LAST + 1).code == 0

@@ -1,8 +1,7 @@
 """What both histories must get right, on DuckDB and on the BigQuery emulator, and copying between them."""
 
 import threading
-from dataclasses import replace
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 
 import duckdb
 import pytest
@@ -11,18 +10,27 @@ from healthlib.errors import HistoryError
 from healthlib.history import copying
 from healthlib.history.bigquery import lease
 from healthlib.history.bigquery.store import BigQueryStore
-from healthlib.history.duckdb import DuckDBStore
+from healthlib.history.columns import Type
+from healthlib.history.duckdb.store import DuckDBStore
+from healthlib.history.schema import SCHEMA
 from healthlib.history.store import Entry
 from healthlib.model.days import DayRange
+from tests.support import old_history
 from tests.support.plain_history import PlainStore
 from tests.support.project import day, morning_after, orders
 
 ODD = 'it\'s "odd" \\ `é`\n日本'
+
+
+def label(table, when, note):
+    return Entry("labels", table, when, "", ("expected", note, "", None, None, None))
+
+
 ENTRIES = [
-    Entry("profile", "orders", "a/1", day(0), '{"n": 1}'),
-    Entry("profile", "orders", "a/2", day(1), '{"n": 2}'),
-    Entry("profile", ODD, ODD, date(1999, 1, 1), f'{{"text": "{ODD}"}}'),
-    Entry("run", "", "", None, "{}"),
+    label("orders", day(0), "first"),
+    label("orders", day(1), "second"),
+    label(ODD, date(1999, 1, 1), ODD)._replace(key=ODD),
+    Entry("runs", "", None, "", (datetime(2026, 3, 2, 1, 2, 3, 4), 0)),
 ]
 
 
@@ -43,6 +51,12 @@ class Place:
             return [dict(row) for row in found]
         with duckdb.connect(self.path, read_only=True) as connection:
             return connection.sql(f"SELECT * FROM {name}").to_arrow_table().to_pylist()
+
+    def write_old(self, version, rows):
+        if self.emulator:
+            old_history.write_to_bigquery(self.emulator.client, self.dataset, version, rows)
+        else:
+            old_history.write_to_file(self.path, version, rows)
 
     def pretend_newer_format(self):
         if self.emulator:
@@ -80,7 +94,7 @@ def held(store):
 
 @on_every_store
 def test_a_history_that_does_not_exist_reads_as_empty(place):
-    assert place.open().read(["profile"], None, None) == []
+    assert place.open().read(["labels"], None, None) == []
     assert held(place.open()) == set()
 
 
@@ -90,21 +104,40 @@ def test_reads_are_narrowed_by_kind_table_and_day(place):
     place.open().write(ENTRIES)
     store = place.open()
     assert held(store) == set(ENTRIES)
-    assert store.read(["profile"], [ODD], None) == [odd]
-    assert store.read(["profile"], [], None) == []
-    assert set(store.read(["profile", "run"], None, DayRange(day(1), date.max))) == {second, run}
-    keys = store.read(["profile"], ["orders"], DayRange(date.min, day(0)), bodies=False)
-    assert keys == [replace(first, body="")]
+    assert store.read(["labels"], [ODD], None) == [odd]
+    assert store.read(["labels"], [], None) == []
+    assert set(store.read(["labels", "runs"], None, DayRange(day(1), date.max))) == {second, run}
+    assert store.read(["labels"], ["orders"], DayRange(date.min, day(0))) == [first]
+
+
+@on_every_store
+def test_every_column_gives_back_what_it_was_given(place):
+    examples = {
+        Type.TEXT: [ODD, ""],
+        Type.INTEGER: [2**62 + 1, 0],
+        Type.FLOAT: [0.1 + 0.2, -1e300],
+        Type.BOOLEAN: [True, False],
+        Type.DATE: [date(1000, 1, 1), date(8999, 12, 31)],
+        Type.TIME: [datetime(2026, 3, 2, 1, 2, 3, 4), datetime(1970, 1, 1)],
+        Type.BYTES: [bytes(range(256)), b""],
+    }
+    entries = {
+        Entry(kind, "orders", None, str(n), tuple([*examples[type_], None][n] for type_ in columns.values()))
+        for kind, columns in SCHEMA.items()
+        for n in range(3)
+    }
+    place.open().write(list(entries))
+    assert held(place.open()) == entries
 
 
 @on_every_store
 def test_the_latest_write_wins_and_changes_the_revision(place):
     first, second = ENTRIES[:2]
     revisions = [place.open().revision()]
-    for entries in ([first, second], [replace(first, body="{}"), replace(second, body=None)]):
+    for entries in ([first, second], [label("orders", day(0), "new"), second.deletion]):
         place.open().write(entries)
         revisions.append(place.open().revision())
-    assert held(place.open()) == {replace(first, body="{}")}
+    assert held(place.open()) == {label("orders", day(0), "new")}
     assert len(set(revisions)) == 3
     place.open().write([second])
     assert second in held(place.open())
@@ -114,7 +147,7 @@ def test_the_latest_write_wins_and_changes_the_revision(place):
 def test_a_write_that_fails_leaves_nothing(place):
     place.open().write(ENTRIES[:1])
     with pytest.raises(HistoryError):
-        place.open().write([ENTRIES[1], replace(ENTRIES[2], day="not a day")])
+        place.open().write([ENTRIES[1], ENTRIES[2]._replace(day="not a day")])
     assert held(place.open()) == {ENTRIES[0]}
 
 
@@ -177,12 +210,12 @@ def test_a_history_is_copied_to_bigquery_and_back(bigquery, project):
 
 @on_every_store
 def test_an_interrupted_copy_resumes_but_other_histories_are_refused(place, tmp_path, monkeypatch):
-    monkeypatch.setattr(copying, "BATCH_DAYS", 2)
+    monkeypatch.setattr("healthlib.history.store.BATCH_DAYS", 2)
     source = DuckDBStore(tmp_path / "source.duckdb", timedelta(seconds=5))
     source.write(ENTRIES)
     place.open().write(ENTRIES[:1])
     assert copying.copy_history(source, place.open()) == copying.Copied(4, 1)
-    source.write([replace(ENTRIES[0], body="{}"), Entry("label", "orders", "x", day(5), "{}")])
+    source.write([label("orders", day(0), "new"), label("orders", day(5), "more")])
     with pytest.raises(HistoryError, match=r"holds 1 record .* cannot be mixed"):
         copying.copy_history(source, place.open())
     assert held(place.open()) == set(ENTRIES)

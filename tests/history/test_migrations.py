@@ -2,19 +2,21 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from contextlib import suppress
 
 import duckdb
 import numpy as np
 import pytest
 
 from healthlib.errors import HistoryError
-from healthlib.history import duckdb as duckdb_store
-from healthlib.history.bigquery import store as bigquery_store
-from healthlib.history.store import Entry
+from healthlib.history.store import OldFormatError
+from healthlib.model.findings import Finding
+from healthlib.model.messages import Delivery, Waiting
+from healthlib.model.profiles import ColumnProfile, DayProfile
+from healthlib.model.verdicts import Label
 from tests.history import test_histories
 from tests.history.test_histories import held
-from tests.support.project import day, orders
+from tests.support.project import day, morning_after, orders
 
 place = test_histories.place
 
@@ -33,31 +35,40 @@ COLUMNS = [
     column("salary", "integer", "1", "51234"),
     column("amount", "integer", "1", "987"),
 ]
-PROFILE = {"table": "orders", "day": str(day(0)), "row_count": 10, "columns": COLUMNS}
+NOW = morning_after(0)
+PROFILE = {"table": "orders", "day": str(day(0)), "definition": "a", "scope": "", "measured_at": NOW}
+PROFILE |= {"row_count": 10, "metrics": {}, "columns": COLUMNS}
 SAID = "In ssn, the maximum was 78,051,120, against a usual 5."
-FINDING = {"column": "ssn", "metric": "max", "message": SAID, "value": 78051120.0, "severity": 3.0}
-PREVIEW = f"• {SAID}\n• amount was 9% empty.\nWhy: 80% of the new nulls have pwd = opensesame (that is 5% of all rows)."
+FINDING = {"table": "orders", "day": str(day(0)), "column": "ssn", "metric": "max", "check": "auto", "status": "alert"}
+FINDING |= {"message": SAID, "value": 78051120.0, "severity": 3.0}
+INCIDENT = {"table": "orders", "day": str(day(0)), "last_day": str(day(0)), "opened_at": NOW}
+INCIDENT |= {"first_findings": [FINDING], "findings": [FINDING], "told": {"column seen.ann@example.com": {}}}
+PREVIEW = f"""orders is unwell
+• {SAID}
+• amount was 9% empty.
+Why: 80% of the new nulls have pwd = opensesame (that is 5% of all rows)."""
+MESSAGE = {"news": "opened", "incidents": {"orders": f"{NOW}/{day(0)}"}, "preview": PREVIEW, "payload": {"text": SAID}}
+STATE = {"table": "orders", "definition": "a", "full_name": "orders", "role": "target", "profiled_at": NOW}
+LABEL = {"table": "orders", "day": str(day(0)), "kind": "expected", "author": "editor@example.com", "note": "as it was"}
+EARLIER = [{"measured_at": morning_after(number)} for number in (-2, -1)]
 OLD = [
-    Entry(kind, table, key, day(0) if kind in ("profile", "label") else None, json.dumps(body))
+    (kind, table, key, day(0) if kind in ("profile", "label", "delivery") else None, json.dumps(body))
     for kind, table, key, body in [
-        ("profile", "orders", "a/0", PROFILE | {"first_look": PROFILE | {"before": PROFILE}}),
-        ("profile", "gone", "b/0", PROFILE | {"columns": COLUMNS[:2]}),
-        ("standing", "orders", "", {"incident": {"findings": [FINDING], "told": {"column seen.ann@example.com": {}}}}),
-        ("table", "orders", "", {"error": "There is no DuckDB database at /p/postgresql:/u:hunter2@h/db."}),
-        ("message", "", "1", {"incidents": {"orders": "k"}, "preview": PREVIEW, "payload": {"text": SAID}}),
-        ("label", "orders", "0", {"author": "editor@example.com", "note": "as it was"}),
+        ("profile", "orders", "a/0", PROFILE | {"first_look": PROFILE | EARLIER[0], "before": PROFILE | EARLIER[1]}),
+        ("profile", "gone", "a/0", PROFILE | {"table": "gone", "columns": COLUMNS[:2]}),
+        ("standing", "orders", "", {"table": "orders", "through": str(day(0)), "incident": INCIDENT}),
+        ("table", "orders", "", STATE | {"error": "There is no DuckDB database at /p/postgresql:/u:hunter2@h/db."}),
+        ("message", "", "1/a", MESSAGE | {"key": "1/a", "created_at": NOW}),
+        ("delivery", "", "0/a", MESSAGE | {"key": "0/a", "day": str(day(0)), "sent_at": NOW}),
+        ("label", "orders", "0", LABEL),
     ]
 ]
 
 
 @pytest.fixture
-def old(project, place, monkeypatch):
+def old(project, place):
     """A history of format 1."""
-    with monkeypatch.context() as patch:
-        patch.setattr(bigquery_store, "FORMAT_VERSION", 1)
-        patch.setattr(duckdb_store, "_SCHEMA", duckdb_store._SCHEMA.replace("2 AS version", "1 AS version"))
-        place.open().write(OLD)
-    assert place.open().version() == 1
+    place.write_old(1, OLD)
     project.configure(f'{place.settings}\n[tables.orders]\nfile = "orders.parquet"\nkeep_values = ["salary"]')
     return place
 
@@ -65,10 +76,19 @@ def old(project, place, monkeypatch):
 def raw(place):
     """All that the database holds, replaced rows too."""
     if not place.emulator:
-        return place.path.read_bytes().decode("latin-1") + str(held(place.open()))
+        with duckdb.connect(place.path, read_only=True) as connection:
+            tables = connection.execute("SELECT table_name FROM duckdb_tables()").fetchall()
+            rows = [connection.execute(f"FROM {table}").fetchall() for (table,) in tables]
+        return place.path.read_bytes().decode("latin-1") + str(rows)
     client = place.emulator.client
     names = [each.table_id for each in client.list_tables(place.dataset) if "entries" in each.table_id]
-    return str([list(client.query_and_wait(f"SELECT body FROM `{place.dataset}.{name}`")) for name in names])
+    return str([list(client.query_and_wait(f"SELECT * FROM `{place.dataset}.{name}`")) for name in names])
+
+
+def is_old(place):
+    with suppress(OldFormatError):
+        return not held(place.open())
+    return True
 
 
 def leaks(text):
@@ -77,14 +97,18 @@ def leaks(text):
 
 def test_the_upgrade_removes_private_values_and_nothing_else(project, old):
     assert leaks(raw(old)) == list(SECRETS)
-    assert leaks(held(project.monitor().history.store)) == []
-    assert (old.open().version(), leaks(raw(old))) == (2, [])
-    bodies = {(each.kind, each.table): json.loads(each.body) for each in held(old.open())}
-    assert {(each.kind, each.table) for each in OLD} <= set(bodies) and OLD[-1] in held(old.open())
-    ssn, _, *others = bodies["profile", "orders"]["first_look"]["before"]["columns"]
-    assert others == COLUMNS[3:] and ssn["metrics"]["cardinality"] == 2
-    assert "• amount was 9% empty." in bodies["message", ""]["preview"].splitlines()
-    assert bodies["standing", "orders"]["incident"]["findings"][0]["severity"] == 3.0
+    assert leaks(project.stored_text()) == []
+    assert (is_old(old), leaks(raw(old))) == (False, [])
+    history = project.monitor().history
+    assert history.get(Label) == [Label("orders", day(0), "expected", "as it was", "editor@example.com")]
+    assert {entry.table for entry in held(old.open()) if entry.kind == "measurements"} == {"orders", "gone"}
+    [profile] = history.get(DayProfile, "orders")
+    assert len(profile.versions) == 3
+    for ssn, _, *others in (version.columns for version in profile.versions):
+        assert others == [ColumnProfile(**kept) for kept in COLUMNS[3:]] and ssn.metrics["cardinality"] == 2
+    assert "• amount was 9% empty." in history.get(Delivery)[0].preview.splitlines()
+    assert [waiting.event.findings[0].severity for waiting in history.get(Waiting)] == [3.0]
+    assert project.state().incident.findings[0].severity == 3.0
 
 
 @pytest.mark.parametrize(("file", "kept"), [("other.toml", True), ("team/healthlib.toml", True), ("apart.toml", False)])
@@ -93,8 +117,8 @@ def test_the_upgrade_keeps_the_values_that_another_config_asks_for(project, old,
     (path := project.folder / file).parent.mkdir(exist_ok=True)
     history = old.path if kept else "unshared.duckdb"
     path.write_text(f"[history]\npath = '{history}'\n[tables.gone]\nfile = 'a.csv'\nkeep_values = ['ssn']")
-    held(project.monitor().history.store)
-    profiles = {each.table: each.body for each in held(old.open()) if each.kind == "profile"}
+    project.stored_text()
+    profiles = {name: old.open().read(["measurements"], [name], None) for name in ("gone", "orders")}
     assert (leaks(profiles["gone"]), leaks(profiles["orders"])) == (["78051120"] * kept, [])
 
 
@@ -102,34 +126,50 @@ def fail(*_):
     raise HistoryError("It cannot be written.")
 
 
+def test_an_upgrade_that_cannot_be_written_shows_nothing_and_is_done_later(project, old, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(type(old.open()), "upgrade", fail)
+        history = project.monitor().history
+        found = [*history.get(DayProfile, "orders"), *history.get(Finding, "orders")]
+        assert len(found) == 2 and leaks(found) == []
+        with pytest.raises(HistoryError):
+            history.write([Label("orders", day(1), "expected")])
+    assert is_old(old)
+    project.stored_text()
+    assert (is_old(old), leaks(raw(old))) == (False, [])
+
+
 @pytest.mark.parametrize("step", ["write", "compact"])
-def test_an_upgrade_that_cannot_finish_shows_nothing_and_is_finished_later(project, old, monkeypatch, step):
+def test_scrubbing_that_cannot_finish_shows_nothing_and_is_finished_later(project, old, monkeypatch, step):
+    assert "51234" in project.stored_text()
+    project.path.write_text(project.path.read_text().replace("keep_values", "private"))
     with monkeypatch.context() as patch:
         patch.setattr(type(old.open()), step, fail)
-        store = project.monitor().history.store
-        assert len(found := store.read(["profile", "standing"], ["orders"], None)) == 2 and leaks(found) == []
+        history = project.monitor().history
+        assert len(found := history.get(DayProfile, "orders")) == 1 and "51234" not in str(found)
         with pytest.raises(HistoryError):
-            store.write([replace(OLD[-1], key="1")])
-    assert old.open().version() == 1
-    held(project.monitor().history.store)
-    assert (old.open().version(), leaks(raw(old))) == (2, [])
+            history.write([Label("orders", day(1), "expected")])
+    project.stored_text()
+    assert "51234" not in raw(old)
 
 
 def test_runs_that_meet_during_the_upgrade_lose_nothing(project, old):
-    labels = [replace(OLD[-1], key=f"new {number}") for number in range(3)]
+    labels = [Label("orders", day(number), "expected") for number in range(1, 4)]
     with ThreadPoolExecutor(3) as pool:
-        list(pool.map(lambda label: project.monitor().history.store.write([label]), labels))
-    assert set(labels) <= held(old.open()) and leaks(raw(old)) == []
+        list(pool.map(lambda label: project.monitor().history.write([label]), labels))
+    assert project.monitor().history.get(Label)[1:] == labels and leaks(raw(old)) == []
 
 
 @pytest.mark.parametrize("place", ["duckdb"], indirect=True)
 def test_the_upgrade_keeps_a_files_own_views_and_its_permissions(project, old):
     with duckdb.connect(old.path) as connection:
-        connection.execute("CREATE TABLE mine AS SELECT 7 AS n; CREATE VIEW also AS FROM mine, healthlib_format")
+        connection.execute(
+            "CREATE TABLE mine AS SELECT 7 AS n; CREATE VIEW also AS SELECT n, version FROM mine, healthlib_format"
+        )
     old.path.chmod(0o600)
-    held(project.monitor().history.store)
+    project.stored_text()
     with duckdb.connect(old.path) as connection:
-        assert connection.sql("FROM also").fetchall() == [(7, 2)]
+        assert connection.sql("FROM also").fetchall() == [(7, 3)]
         assert (
             connection.sql("SELECT tags FROM duckdb_databases() WHERE NOT internal")
             .fetchall()[0][0]["storage_version"]
@@ -157,6 +197,6 @@ def test_a_column_that_shows_itself_later_leaves_the_stored_days(project):
     frame["who"] = np.where(frame["day"] < day(5), "Xiu Ngata", np.where(frame.index % 2, "Tom Rossi", "Maria Okafor"))
     project.watch(frame)
     project.alert(4)
-    assert "Ngata" in str(held(project.monitor().history.store))
+    assert "Ngata" in project.stored_text()
     project.alert(39)
-    assert "Ngata" not in str(held(project.monitor().history.store))
+    assert "Ngata" not in project.stored_text()

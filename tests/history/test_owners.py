@@ -8,12 +8,12 @@ import pytest
 
 from healthlib.config import load
 from healthlib.history import open_store
-from healthlib.history.duckdb import DuckDBStore
-from healthlib.history.renaming import rename_table
-from healthlib.incidents.records import AlertState, Mute
+from healthlib.history.duckdb.store import DuckDBStore
+from healthlib.model.incidents import Incident, Mute
+from healthlib.model.messages import Run, Waiting
 from healthlib.model.verdicts import Label, LabelKind
-from healthlib.notify.records import Run
 from healthlib.tasks.incident_views import incidents
+from tests.support import old_history
 from tests.support.project import Project, Webhook, day, morning_after, orders
 
 BROKEN = [100] * 20 + [0]
@@ -70,10 +70,13 @@ def test_a_table_that_left_stays_visible_to_its_config_alone(config):
 
 def test_records_with_no_owner_belong_to_the_config_that_names_them_and_reading_claims_none(config):
     first, second = config("first", orders="a"), config("second", refunds="b")
-    history = first.monitor().history
-    history.store = history.store.whole
-    history.write(Label(name, day(0), LabelKind.EXPECTED, name) for name in ("orders", "refunds"))
+    (first.folder / "data").mkdir()
+    bodies = ({"table": name, "day": str(day(0)), "kind": "expected", "note": name} for name in ("orders", "refunds"))
+    rows = [("label", body["table"], body["day"], day(0), json.dumps(body)) for body in bodies]
+    old_history.write_to_file(first.folder / "data/history.duckdb", 1, rows)
+    notes(first), notes(second)  # each looks through its own for private values
     before = whole(first)
+    assert {claim.values[1] for claim in before if claim.kind == "tables"} == {None}
     assert (notes(first), notes(second), whole(first)) == (["orders"], ["refunds"], before)
     first.monitor().history.write([Mute("orders", day(9))])
     assert (notes(first), notes(second)) == (["orders"], ["refunds"])
@@ -174,16 +177,19 @@ def test_a_renamed_table_takes_all_its_records_and_none_of_another_config(config
     mark(project, "orders", "mine")
     webhook.answers = [(404, {}, "no_service")]
     project.alert(20)
-    before = sum(entry.table == "orders [main.toml]" for entry in whole(project))
+    before = whole(project)
     project = config("main", sales="orders")
     history, writes, write = project.monitor().history, [], DuckDBStore.write
     monkeypatch.setattr(DuckDBStore, "write", lambda *given: writes.append(given) or write(*given))
-    rename_table(history, "orders", "sales")
-    moved = [entry for entry in whole(project) if entry.table == "sales"]
-    assert (len(writes), len(moved), history.get(AlertState, "orders")) == (1, before, [])
-    assert '"table": "orders"' not in json.dumps([json.loads(entry.body) for entry in moved])
+    history.rename("orders", "sales")
+    assert (len(writes), [entry.kind for entry in before ^ whole(project)]) == (1, ["tables"] * 2)
+    assert [[incident.table for incident in history.get(Incident, name)] for name in ("orders", "sales")] == [
+        [],
+        ["sales"],
+    ]
+    assert "'orders'" not in repr(history.get(Waiting))
     assert (notes(project), notes(other)) == (["mine"], ["other's"])
     assert [project.alert(20).code for _ in range(2)] == [1, 1]
     assert webhook.titles == ["sales is unwell"]
-    rename_table(config("main", income="orders").monitor().history, "sales", "income")
+    config("main", income="orders").monitor().history.rename("sales", "income")
     assert [(each.incident.table, len(each.deliveries)) for each in incidents(project.monitor())] == [("income", 1)]

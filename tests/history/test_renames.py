@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from healthlib.incidents.records import AlertState, Mute
+from healthlib.model.incidents import Incident, Mute
 from healthlib.model.profiles import DayProfile
 from healthlib.model.verdicts import Label
 from tests.support.channels import sections
@@ -35,7 +35,9 @@ def stored(project, kind):
 
 
 def incidents(project):
-    return {name: state.incident.key for name, [state] in stored(project, AlertState).items() if state.incident}
+    return {
+        incident.table: incident.key for incident in project.monitor().history.get(Incident) if not incident.closed_at
+    }
 
 
 def days_of(project, name):

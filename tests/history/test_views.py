@@ -3,16 +3,17 @@
 import json
 import math
 from collections import Counter
+from datetime import datetime
 
 import duckdb
 import numpy as np
 import pytest
 
 from healthlib.checks.panel import Panel
-from healthlib.history.findings import findings_to_store
-from healthlib.history.store import Entry
+from healthlib.model.arithmetic import Arithmetic
 from healthlib.model.catalogue import PUBLIC, Metric, Unit
 from healthlib.model.days import DayRange
+from healthlib.model.findings import Finding
 from healthlib.model.profiles import NUMBERS
 from healthlib.model.reasons import Reason
 from healthlib.model.verdicts import Status, Verdict
@@ -20,7 +21,7 @@ from tests.history import test_histories, test_migrations
 from tests.support.project import day, morning_after, orders
 
 place, old = test_histories.place, test_migrations.old
-A_WRITE = [Entry("run", "", "", None, "{}")]
+A_WRITE = test_histories.ENTRIES[-1:]
 
 
 def metrics(place):
@@ -57,7 +58,7 @@ def test_a_new_metric_reaches_a_stored_history_with_the_next_write(place, projec
     frame = orders([10])
     project.watch(frame, place.settings)
     project.run("profile", "--now", morning_after(0))
-    width = Metric("width", "width", Unit.NUMBER, NUMBERS, derive=lambda s: np.abs(s["min"] - s["max"]))
+    width = Metric("width", "width", Unit.NUMBER, NUMBERS, derive=Arithmetic("abs(min - max)"))
     monkeypatch.setitem(PUBLIC, "width", width)
     place.open().write(A_WRITE)
     assert metrics(place)["orders", day(0), "amount", "width"] == pytest.approx(np.ptp(frame["amount"]))
@@ -108,9 +109,9 @@ def test_findings_of_two_segments_are_two_rows(place, project):
         Verdict("orders", day(0), None, "row_count", "auto", Status.ALERT, Reason.text(""), segment=each)
         for each in segments
     ]
-    for run in (found[:2], found[1:]):
-        history.write(findings_to_store(history, run))
-    assert findings_to_store(history, found) == []
+    for number, run in enumerate((found[:2], found[1:])):  # the second segment's comes back
+        now = datetime.fromisoformat(morning_after(number))
+        history.write(Finding.of(verdict, now).reported(verdict, now) for verdict in run)
     texts = sorted(row["segment"] or "" for row in place.view("table_findings"))
     assert [json.loads(text) if text else None for text in texts] == segments
 
@@ -131,10 +132,9 @@ def test_a_column_that_is_made_private_leaves_the_findings(place, project, webho
 def test_the_upgrade_adds_the_views_and_leaves_a_users_own(project, old):
     with duckdb.connect(old.path) as connection:
         connection.execute(
-            "DROP VIEW table_metrics; DROP VIEW table_health; CREATE VIEW table_health AS SELECT 1 AS old;"
-            "DROP VIEW table_findings; CREATE VIEW table_findings AS SELECT 7 AS mine"
+            "CREATE VIEW table_health AS SELECT 1 AS old; CREATE VIEW table_findings AS SELECT 7 AS mine"
         )
-    test_histories.held(project.monitor().history.store)
+    project.stored_text()
     with duckdb.connect(old.path) as connection:
         assert "table_name" in connection.sql("FROM table_health").columns
         assert connection.sql("SELECT day, value FROM table_metrics").types == ["DATE", "DOUBLE"]

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import pytest
 
-from healthlib.incidents.records import AlertState
+from healthlib.model.incidents import Incident
 from healthlib.tasks.lineage import around
 from tests.support import prebuilt
 from tests.support.project import Webhook, day
@@ -154,7 +154,7 @@ def test_the_people_of_an_affected_table_hear_once_and_see_the_lineage(pipeline,
         pipeline.morning(39)
         assert pipeline.morning(40, {"nulls": FOREVER}) == finance.texts != []
         monitor = pipeline.project.monitor()
-        graph = around(monitor.history.read([AlertState]).one(AlertState, "raw").incident, monitor.config)
+        graph = around(monitor.history.get(Incident, "raw")[-1], monitor.config)
         assert (set(graph.edges), graph.exposures) == (set(pairwise(CHAIN)), [("mart", "Revenue board")])
         assert pipeline.morning(41) == finance.texts[1:] != []
 

@@ -11,13 +11,12 @@ PARTS = {
     "healthlib.checks.evaluation.within_results": "auto",
     "healthlib.checks.evaluation.schema_results": "schema",
     "healthlib.checks.evaluation.rule_results": "limit",
-    "healthlib.tasks.measure.habits.learn_ageing": "auto",
-    "healthlib.tasks.measure.habits.with_looks": "auto",
-    "healthlib.tasks.measure.habits.learn_timing": "auto",
-    "healthlib.tasks.measure.table_run.count_table": "table",
-    "healthlib.tasks.measure.table_run.reused_keys": "key",
+    "healthlib.tasks.profile.habits.learn_ageing": "auto",
+    "healthlib.tasks.profile.habits.learn_timing": "auto",
+    "healthlib.sources.census.count_table": "table",
+    "healthlib.tasks.measure.days.reused_keys": "key",
     "healthlib.tasks.measure.readings.read_references": "references",
-    "healthlib.checks.whole_table.inventory.update": "table",
+    "healthlib.checks.whole_table.inventory.recount": "table",
 }
 
 
@@ -62,7 +61,7 @@ def test_days_that_the_check_missed_are_judged_afterwards(shop, monkeypatch):
 def test_past_days_that_could_not_be_compared_are_compared_later(shop, monkeypatch):
     shop.morning(20)
     with monkeypatch.context() as patch:
-        patch.setattr("healthlib.tasks.measure.table_run.rewrites", crash)
+        patch.setattr("healthlib.tasks.profile.damage.rewrites", crash)
         assert [run(shop, last, cents=range(3, 6)).exit_code for last in (21, 22)] == [2, 2]
     assert (shop.morning(23, cents=range(3, 6)), shop.findings[0]["check"]) == (1, "table")
 

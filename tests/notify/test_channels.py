@@ -12,15 +12,13 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from healthlib.history.renaming import rename_table
-from healthlib.incidents.records import Incident, MessageKind
-from healthlib.incidents.transitions import Event
+from healthlib.model.incidents import Event, Incident, MessageKind
+from healthlib.model.messages import Waiting
 from healthlib.model.reasons import Reason
 from healthlib.model.verdicts import Status, Verdict
 from healthlib.notify import outbox
 from healthlib.notify.channels import shared_key
 from healthlib.notify.messages import Message
-from healthlib.notify.records import Waiting
 from healthlib.notify.services import Service
 from tests.support.channels import SECRET, card_lines, sections, titles
 from tests.support.project import Webhook, day, morning_after, orders
@@ -38,7 +36,16 @@ def route(project, extra="", **tables):
 
 def event(table, news="opened", status=Status.ALERT, **more):
     found = (Verdict(table, day(20), None, "row_count", "auto", status, Reason.text("No rows.")),)
-    incident = Incident(table, day(20), day(20), NOW, found, found, 1, closed_at=NOW if news == "recovered" else None)
+    incident = Incident(
+        table,
+        Incident.key_of(NOW, day(20)),
+        day(20),
+        day(20),
+        NOW,
+        found,
+        found,
+        closed_at=NOW if news == "recovered" else None,
+    )
     return Event(MessageKind(news), incident, () if news == "recovered" else found, **more)
 
 
@@ -209,7 +216,7 @@ def test_each_incident_has_its_page_which_is_resolved_after_a_rename_and_a_new_r
     route(project, a=["pager"], b=["pager"])
     tell(project, event("a"), event("b"))
     tell(project, event("b", "worse"))
-    rename_table(project.monitor().history, "a", "c")
+    project.monitor().history.rename("a", "c")
     route(project, c=["plain"], b=["pager"])
     tell(project, event("c", "recovered"))
     assert actions(pager) == [("trigger", 0), ("trigger", 1), ("trigger", 1), ("resolve", 0)]

@@ -1,14 +1,11 @@
 """Messages are never lost or repeated, whatever Slack or the history do. Slack is a mock on loopback."""
 
 import logging
-import shutil
 import subprocess
 import sys
-import tarfile
 import threading
 from contextlib import contextmanager
 from datetime import timedelta
-from pathlib import Path
 
 import duckdb
 import pytest
@@ -18,6 +15,7 @@ from healthlib.notify import slack
 from healthlib.notify.messages import Message
 from healthlib.tasks import incident_views, status, triage
 from tests import soak
+from tests.support import old_history
 from tests.support.project import Webhook, day, morning_after, volumes
 
 SECRET = "s3cr3tt0k3n"
@@ -312,13 +310,7 @@ def test_a_newer_history_is_refused_untouched(broken):
 
 def test_a_history_of_format_1_opens_whole(project):
     """The fixture is never made again: it is what users of the first release have."""
-    fixture = Path(__file__).parents[1] / "fixtures" / "format-1"
-    shutil.copy(fixture / "config.toml", project.path)
-    shutil.unpack_archive(
-        fixture / "history.tar.gz",
-        project.folder / "data",
-        **({"filter": "data"} if hasattr(tarfile, "data_filter") else {}),
-    )
+    old_history.unpack(1, project.folder)
     rows = project.run("history", "--table", "orders", "--json").json
     assert [each["num_rows"] for each in rows if each["column_name"] == "id"] == [100] * 20 + [30, 100, 0]
     assert [

@@ -1,27 +1,24 @@
 """A message that waits goes to today's config, and obeys today's mutes. Slack is a mock on loopback."""
 
 import json
-import shutil
-import tarfile
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
-from pathlib import Path
 
+import duckdb
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from healthlib.history.store import Entry
-from healthlib.incidents.records import MessageKind, Mute
-from healthlib.incidents.transitions import Event
+from healthlib.model.incidents import Event, MessageKind, Mute
+from healthlib.model.messages import Delivery, Waiting
 from healthlib.model.reasons import Reason
 from healthlib.model.tables import Spend
 from healthlib.model.verdicts import Status, Verdict
-from healthlib.notify import format1, outbox
+from healthlib.notify import outbox
 from healthlib.notify.holding import obey
-from healthlib.notify.records import Delivery, Waiting
 from healthlib.tasks.incident_views import incidents
+from tests.support import old_history
 from tests.support.project import Webhook, day, morning_after, orders, volumes
 
 NOW = datetime(2026, 3, 25, 10, tzinfo=UTC)
@@ -130,7 +127,7 @@ def test_bookkeeping_is_pruned_after_a_year_and_measurements_are_not(project, we
     history = project.monitor().history
     [measured] = history.profiles(project.monitor().config.table("orders"))
     for age in (300, 400):
-        sent = Delivery(str(age), day(-age), NOW, MessageKind.OPENED, {"orders": "x"}, "text", "orders")
+        sent = Delivery("orders", str(age), day(-age), NOW, MessageKind.OPENED, "x", "text")
         spent = Spend("orders", day(-age), NOW, 1, str(age))
         history.write([sent, spent, replace(measured, day=day(-age))])
     project.alert(0)
@@ -141,12 +138,18 @@ def test_bookkeeping_is_pruned_after_a_year_and_measurements_are_not(project, we
 @pytest.fixture
 def released(project):
     """A history of format 1 with one message waiting."""
-    fixture = Path(__file__).parents[1] / "fixtures" / "format-1"
-    shutil.copy(fixture / "config.toml", project.path)
-    safely = {"filter": "data"} if hasattr(tarfile, "data_filter") else {}
-    shutil.unpack_archive(fixture / "history.tar.gz", project.folder / "data", **safely)
+    old_history.unpack(1, project.folder)
     project.save(orders([100] * 20 + [30, 100, 0]))
     return project
+
+
+def worded_message(project, changed=None):
+    """The one that waits, while the history is still of format 1."""
+    with duckdb.connect(project.folder / "data/history.duckdb") as connection:
+        if changed:
+            connection.execute("UPDATE healthlib_entries SET body = ? WHERE kind = 'message'", [json.dumps(changed)])
+        [(body,)] = connection.execute("SELECT body FROM healthlib_entries WHERE kind = 'message'").fetchall()
+    return json.loads(body)
 
 
 def deliver(project):
@@ -159,9 +162,9 @@ def deliver(project):
 
 
 def test_a_message_of_format_1_is_delivered_once(released, webhook):
-    [old] = released.monitor().history.get(format1.WordedMessage)
+    preview = worded_message(released)["preview"]
     assert [len(deliver(released).sent) for _ in range(2)] == [1, 0]
-    assert {line for line in old.preview.split("\n") if line.startswith("•")} <= set(webhook.texts[0].split("\n"))
+    assert {line for line in preview.split("\n") if line.startswith("•")} <= set(webhook.texts[0].split("\n"))
     assert [(len(each.deliveries), each.unsent) for each in incidents(released.monitor())] == [(1, []), (2, [])]
 
 
@@ -181,12 +184,10 @@ def test_a_message_of_format_1_is_left_to_the_config_that_has_its_table(released
 
 
 def test_a_message_of_format_1_keeps_its_reason_and_its_earlier_days(released, webhook):
-    history = released.monitor().history
-    [entry] = history.store.read(["message"], None, None)
-    body = json.loads(entry.body)
+    body = worded_message(released)
     added = [f"• On {day(19)}: amount was 40% empty.", "Why: all have channel = web."]
     body["preview"] = "\n".join([body["preview"], *added])
-    history.store.write([Entry("message", "", entry.key, None, json.dumps(body))])
+    worded_message(released, body)
     deliver(released)
     assert set(added) <= set(webhook.texts[0].split("\n"))
 

@@ -5,8 +5,7 @@ from datetime import UTC, date, datetime
 import pytest
 
 from healthlib.config import reading
-from healthlib.incidents.records import Incident, MessageKind
-from healthlib.incidents.transitions import Event
+from healthlib.model.incidents import Event, Incident, MessageKind
 from healthlib.model.reasons import Reason
 from healthlib.model.verdicts import Status, Verdict
 from healthlib.notify.wording import message_of
@@ -22,7 +21,7 @@ def config(tmp_path):
 
 
 def told(config, finding):
-    incident = Incident("orders", FIRST, LAST, datetime(2026, 3, 4, tzinfo=UTC), (finding,), (finding,), 1)
+    incident = Incident("orders", "key", FIRST, LAST, datetime(2026, 3, 4, tzinfo=UTC), (finding,), (finding,))
     return message_of(Event(MessageKind.OPENED, incident, (finding,)), config)
 
 

@@ -16,7 +16,7 @@ CARDS = [4111111111111111, 4012888888881881, 5555555555554444, 5105105105105100,
 
 
 def stored(project):
-    return " ".join(entry.body for batch in project.monitor().history.store.everything() for entry in batch)
+    return project.stored_text()
 
 
 def last_day(project):

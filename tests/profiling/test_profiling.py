@@ -3,7 +3,6 @@
 from dataclasses import replace
 from datetime import UTC, datetime
 
-import duckdb
 import numpy as np
 import pandas as pd
 import pytest
@@ -25,11 +24,6 @@ def stored_rows(project):
 
 def profile(project, number, *arguments):
     return project.run("profile", "--now", morning_after(number), "--json", *arguments)
-
-
-def everything_stored(project):
-    with duckdb.connect(project.folder / "data" / "history.duckdb", read_only=True) as connection:
-        return " ".join(body for (body,) in connection.execute("SELECT body FROM healthlib_entries").fetchall())
 
 
 def test_a_normal_run_measures_the_missing_days_and_the_last_three(project):
@@ -142,7 +136,7 @@ def test_only_a_category_has_its_text_stored(project):
     frame["buyer"] = [f"Buyer {number // 20}" for number in frame.index]  # three a day, twenty lines each
     project.watch(frame)
     profile(project, 9)
-    stored = everything_stored(project)
+    stored = project.stored_text()
     assert '"android"' in stored
     assert not [word for word in ("example.com", "Firstname", "Buyer ") if word in stored]
 
@@ -156,7 +150,7 @@ def test_one_off_text_in_a_category_is_not_stored_but_is_noticed(project):
     project.watch(frame)
     findings = project.alert(20, "--json").json["findings"]
     assert [each["value"] for each in findings if each["metric"] == "new_rate"] == [pytest.approx(0.31)]
-    assert "Jane" not in everything_stored(project)
+    assert "Jane" not in project.stored_text()
 
 
 def test_measuring_purged_or_emptied_days_again_keeps_them(project):

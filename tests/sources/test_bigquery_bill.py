@@ -2,13 +2,14 @@
 
 import pytest
 
+from healthlib.incidents.state import FACTS, state_of
 from healthlib.model.days import DayRange
 from healthlib.model.profiles import DayProfile
 from healthlib.model.tables import Spend
 from healthlib.model.verdicts import Status
 from healthlib.sources.bigquery.versions import Address, version_of
 from healthlib.tasks import judging, status
-from healthlib.tasks.measure import measuring, pricing
+from healthlib.tasks.profile import measuring, pricing
 from tests.support.mock_bigquery import MockBigQuery, millis
 from tests.support.mock_warehouse import EVERYTHING, SIZE, Estate, orders_of
 from tests.support.project import START, day
@@ -250,17 +251,23 @@ def test_the_repair_of_a_views_old_day_is_seen_by_an_hourly_job(mock, tmp_path):
     assert estate.profile(1, 1)[0].bytes_billed == 0
 
 
+def damage(estate):
+    return state_of(estate.monitor().history.read(FACTS), estate.monitor().config.table("t0")).damage
+
+
 def test_lost_rows_are_still_told_after_an_edit_whose_first_run_fails(mock, tmp_path):
     estate = watched(mock, tmp_path, days=5, settings='columns = ["id"]')
     estate.warehouse.load("t0", day(1), orders_of(day(1), 0, size=100), SIZE, estate.at(8))
-    [lost] = estate.profile(8)[0].state.damage
+    estate.profile(8)
+    [lost] = damage(estate)
     config = estate.path.read_text() + 'timezone = "Africa/Abidjan"\n'
     estate.path.write_text(config)
     spoilt(mock, estate, "invalidQuery", lambda sql, days: bool(days))
     estate.load()
     assert estate.profile(9)[0].errors
     mock.spoil = lambda sql: None
-    assert estate.profile(10)[0].state.damage == (lost,)
+    estate.profile(10)
+    assert damage(estate) == [lost]
 
 
 def spoilt(mock, estate, reason, is_hit):

@@ -9,7 +9,6 @@ import pyarrow.parquet
 import pytest
 
 from healthlib.model.days import DayRange
-from healthlib.profiling.counts import count_table
 from healthlib.profiling.keys import reused_keys
 from healthlib.profiling.profiler import Profiler
 from tests.support.engines import NOW, on_engines, open_source
@@ -22,7 +21,7 @@ ROWS = [(day(n % 3), n, "web" if n % 2 else None, NOW) for n in range(9)]
 def counts_of(source, resume_at=None):
     with source:
         relation = replace(Profiler(source).relation, stamps=frozenset({"loaded_at"}))
-        return count_table(source, relation, NOW, resume_at)
+        return source.day_versions(relation, NOW, resume_at)
 
 
 def reused(source, days):

@@ -5,7 +5,8 @@ from datetime import UTC, date, datetime, timedelta
 import pytest
 
 from healthlib.model.days import DayRange
-from healthlib.profiling import counts, keys
+from healthlib.profiling import keys
+from healthlib.sources import census
 from healthlib.sources.postgres import source as postgres_source
 from tests.sources.test_counts import changed, counts_of, reused
 from tests.support.engines import ENGINES, NOW, open_source
@@ -41,8 +42,8 @@ def pg(project, postgres):
 
 
 def shrink_limits(monkeypatch):
-    monkeypatch.setattr(counts, "CELLS_PER_STATEMENT", 25_000)
-    monkeypatch.setattr(counts, "COUNTED_ROWS", 1000)
+    monkeypatch.setattr(census, "CELLS_PER_STATEMENT", 25_000)
+    monkeypatch.setattr(census, "COUNTED_ROWS", 1000)
     monkeypatch.setattr(postgres_source, "PAGES_PER_STATEMENT", 40)
 
 

@@ -20,7 +20,13 @@ ROOT = Path(healthlib.__file__).parent
 # Where a history is kept is no source. tblmonit's files are about BigQuery alone, and the demo's shop is in DuckDB.
 ABOUT_SOMETHING_ELSE = ("history/", "config/tblmonit.py", "tasks/tblmonit.py", "tasks/demo/", "config/engines.py")
 ABOUT_SOMETHING_ELSE += ("cli/commands/add.py",)  # the examples in --help, which loading the registry would slow
-HISTORY_SETTINGS = {"config/settings.py", "cli/commands/copy_history.py", "tasks/config_check.py", "tasks/audit.py"}
+HISTORY_SETTINGS = {
+    "config/settings.py",
+    "cli/commands/copy_history.py",
+    "tasks/config_check.py",
+    "tasks/audit.py",
+    "migration/neighbours.py",
+}
 
 TOY = """
 from healthlib.config.engines import Address, Engine

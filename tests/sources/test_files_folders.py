@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from healthlib.errors import SourceError
-from healthlib.model.tables import Inventory
+from healthlib.model.tables import Remembered
 from healthlib.sources.files.store import Store
 from tests.support.files import read, source_of
 from tests.support.project import day, morning_after, orders
@@ -154,7 +154,7 @@ def test_a_daily_run_reads_only_new_and_changed_files(folder, ids):
     folder.write(DAYS)
     # Nothing is remembered of keys that are text, so any file may hold one again.
     assert folder.alert(DAYS).code == 0 and folder.days_read() == ([DAYS] if ids == "numbers" else [*range(DAYS + 1)])
-    assert str(folder.frame["id"][0]) not in str(folder.project.monitor().history.get(Inventory)) or ids == "numbers"
+    assert str(folder.frame["id"][0]) not in str(folder.project.monitor().history.get(Remembered)) or ids == "numbers"
 
     folder.write(3, amount=7.5)
     folder.write(DAYS + 1)

@@ -12,7 +12,6 @@ import pytest
 
 from healthlib.errors import QueryError, SourceError
 from healthlib.model.days import DayRange
-from healthlib.profiling.counts import count_table
 from healthlib.profiling.profiler import Profiler
 from healthlib.sources.postgres import client as postgres_client
 from healthlib.sources.postgres import source as module
@@ -203,7 +202,7 @@ def test_iso_times_in_text_are_read_in_the_tables_zone(pg):
     with pg.connect('timezone = "Asia/Tokyo"') as source:
         profiler = Profiler(source)
         found = profiler.measure(DayRange(day(0), day(1)), NOW)
-        counts = count_table(source, profiler.relation, NOW, None)
+        counts = source.day_versions(profiler.relation, NOW, None)
     assert [each.row_count for each in found.profiles] == [4, 2]
     assert (counts.rows, counts.undated_rows) == (Counter(day(n) for n in WRITTEN.values() if n is not None), 5)
 
@@ -216,7 +215,7 @@ def test_every_day_of_the_calendar_in_text_is_read_and_no_other(pg):
             real.add(date.fromisoformat(text))
     pg.create({"day": "text"}, [(text,) for text in days])
     with pg.connect() as source:
-        assert set(count_table(source, Profiler(source).relation, NOW, None).rows) == real
+        assert set(source.day_versions(Profiler(source).relation, NOW, None).rows) == real
 
 
 def test_add_finds_iso_times_in_text_and_refuses_others(pg, project, monkeypatch):

@@ -59,7 +59,9 @@ def heard(report):
     return {
         "exit_code": report["exit_code"],
         "statuses": {table["table"]: table["status"] for table in report["tables"]},
-        "findings": sorted([x["table"], x["day"], x["check"], x["column"] or "", x["metric"]] for x in report["findings"]),
+        "findings": sorted(
+            [x["table"], x["day"], x["check"], x["column"] or "", x["metric"]] for x in report["findings"]
+        ),
         "messages": [[message["news"], message["text"].partition("\n")[0]] for message in report["messages"]],
     }
 

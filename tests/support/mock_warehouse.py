@@ -20,7 +20,7 @@ from sqlglot import exp
 
 from healthlib.tasks.alert.alerting import alert
 from healthlib.tasks.context import Monitor
-from healthlib.tasks.measure import measuring, pricing
+from healthlib.tasks.profile import measuring, pricing
 from tests.support.mock_bigquery import millis, schema_of
 
 MIB = 2**20

@@ -22,7 +22,7 @@ from streamlit.testing.v1 import AppTest
 from healthlib.bundle import ROOT
 from healthlib.tasks import status
 from healthlib.tasks.context import Monitor
-from healthlib.tasks.measure import measuring
+from healthlib.tasks.profile import measuring
 from healthlib.ui.frame import PAGES
 from healthlib.ui.pages.table_details import SECTIONS
 from tests.support.project import day, morning_after, orders

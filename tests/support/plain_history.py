@@ -9,7 +9,7 @@ import threading
 from datetime import date
 
 from healthlib.errors import HistoryError
-from healthlib.history.duckdb import DuckDBStore
+from healthlib.history.duckdb.store import DuckDBStore
 from healthlib.history.store import FORMAT_VERSION, Entry, require_known_format
 
 _MAGIC = b"plain history\n"
@@ -30,46 +30,49 @@ class PlainStore:
         self._path, real = path.resolve(), DuckDBStore(path, wait)
         self.place, self.revision, self.exclusive = real.place, real.revision, real.exclusive
 
-    def read(self, kinds, tables, days, bodies=True):
+    def read(self, kinds, tables, days):
+        stored = self._kinds()
         return [
-            Entry(kind, table, key, day, body if bodies else "")
-            for (kind, table, key), (day, body) in self._rows().items()
-            if kind in kinds
-            and (tables is None or table in tables)
-            and (not days or day is None or days.first <= day <= days.last)
+            entry
+            for kind in kinds
+            for entry in self._rows(stored, kind).values()
+            if (tables is None or entry.table in tables)
+            and (not days or entry.day is None or days.first <= entry.day <= days.last)
         ]
 
     def write(self, entries):
         with _WRITING:
-            rows = self._rows()
+            stored = self._kinds()
+            changed = {kind: self._rows(stored, kind) for kind in {entry.kind for entry in entries}}
             for entry in entries:
                 if not isinstance(entry.day, date | None):
                     raise HistoryError(f"Cannot use the history at {self.place}: {entry.day!r} is not a day.")
-                rows.pop(identity := (entry.kind, entry.table, entry.key), None)
-                if entry.body is not None:
-                    rows[identity] = entry.day, entry.body
-            self.save(FORMAT_VERSION, rows)
+                changed[entry.kind].pop(entry.identity, None)
+                if entry.values is not None:
+                    changed[entry.kind][entry.identity] = entry
+            packed = {kind: pickle.dumps(list(map(tuple, rows.values()))) for kind, rows in changed.items()}
+            self.save(FORMAT_VERSION, stored | packed)
 
     def everything(self):
-        rows = self._rows()
-        for table in sorted({table for _, table, _ in rows}):
-            yield [Entry(*identity, *rest) for identity, rest in rows.items() if identity[1] == table]
-
-    def version(self):
-        return FORMAT_VERSION if self._path.exists() else None
+        if entries := self.read(list(self._kinds()), None, None):
+            yield entries
 
     def compact(self):
         """Each write leaves nothing of what it replaced."""
 
-    def save(self, version, rows):
+    def save(self, version, kinds):
         self._path.parent.mkdir(parents=True, exist_ok=True)
         draft = self._path.with_name(f"{self._path.name}.new")
-        draft.write_bytes(_MAGIC + pickle.dumps((version, rows)))
+        draft.write_bytes(_MAGIC + pickle.dumps((version, kinds)))
         draft.replace(self._path)
 
-    def _rows(self):
+    def _kinds(self):
+        """Each kind's rows, still packed."""
         if not self._path.exists():
             return {}
-        version, rows = pickle.loads(self._path.read_bytes().removeprefix(_MAGIC))
+        version, kinds = pickle.loads(self._path.read_bytes().removeprefix(_MAGIC))
         require_known_format(version, self.place)
-        return rows
+        return kinds
+
+    def _rows(self, stored, kind):
+        return {row[:4]: Entry(*row) for row in pickle.loads(stored[kind])} if kind in stored else {}

@@ -13,6 +13,8 @@ import pandas as pd
 import pytest
 
 from healthlib.cli import main
+from healthlib.incidents.state import FACTS, state_of
+from healthlib.model.messages import Run
 from healthlib.tasks.context import Monitor
 
 START = date(2026, 3, 2)  # a Monday
@@ -98,6 +100,19 @@ class Project:
 
     def monitor(self, now=None):
         return Monitor.open(self.path, now)
+
+    def state(self, name="orders"):
+        """How a table stands, by its stored findings."""
+        monitor = self.monitor()
+        return state_of(monitor.history.read(FACTS, [name]), monitor.config.tables.get(name, name))
+
+    def stored_text(self):
+        """Every row of the history, to be searched for what it must not hold."""
+        history = self.monitor().history
+        history.get(Run)  # which brings it up to date
+        return " ".join(
+            str(value) for batch in history.store.everything() for row in batch for value in (row.key, *row.values)
+        )
 
 
 class Webhook(ThreadingHTTPServer):

@@ -5,9 +5,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from healthlib.checks.evaluation import evaluate
-from healthlib.checks.inputs import CheckInputs, warm_up, with_warm_up
+from healthlib.checks.inputs import CheckInputs, with_warm_up
 from healthlib.checks.panel import Panel
 from healthlib.config import from_mapping
+from healthlib.config.windows import warm_up
 from healthlib.model.days import DayRange
 from healthlib.model.profiles import ColumnProfile, DayProfile, Kind
 from healthlib.model.tables import TableState

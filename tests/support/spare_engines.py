@@ -15,6 +15,8 @@ _LENT = []  # each engine, how to empty it, and the connection that its source w
 
 
 def open_engine(source):
+    if source._first is not source:  # it shares another's
+        return _start(source)
     with _TAKING:
         engine, emptying = _spare() or _new(source)
         _LENT.append((engine, emptying, connection := engine.cursor()))

@@ -11,7 +11,7 @@ from healthlib.bundle import ROOT
 from healthlib.cli import main, serve
 from healthlib.errors import ConfigError
 from healthlib.model.days import DAY, DayRange
-from healthlib.notify.records import Waiting
+from healthlib.model.messages import Waiting
 from healthlib.tasks import incident_views, judging, status, triage, tuning
 from healthlib.tasks.context import Monitor
 from healthlib.tasks.demo import project as demo

@@ -4,8 +4,8 @@ import json
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
-from healthlib.incidents.records import Ending
 from healthlib.model.days import DayRange
+from healthlib.model.findings import Ending
 from healthlib.notify import slack, teams
 from healthlib.tasks.digest.gathering import Closed, Open, TableNews
 from healthlib.tasks.digest.wording import message_of

@@ -1,11 +1,11 @@
 """A check that cannot run is in every digest while that lasts."""
 
-from dataclasses import replace
 from datetime import UTC, datetime
 
 import pytest
 
-from healthlib.incidents.records import AlertState, Incident, Mute
+from healthlib.model.findings import Finding
+from healthlib.model.incidents import Incident, Mute
 from healthlib.model.reasons import Reason
 from healthlib.model.verdicts import Status, Verdict
 from healthlib.tasks.digest.digesting import digest
@@ -21,8 +21,11 @@ FAILURE = Verdict(
 @pytest.mark.parametrize("state", ["loud", "muted", "explained"])
 def test_an_open_error_is_told_once_in_each_digest(project, findings, state):
     project.configure('[tables.orders]\nfile = "orders.csv"\ntime_column = "day"')
-    incident = Incident("orders", day(0), day(0), datetime(2026, 3, 3, tzinfo=UTC), findings, findings, len(findings))
-    records = [AlertState("orders", day(0), incident=replace(incident, cause="raw" if state == "explained" else None))]
+    at = datetime(2026, 3, 3, tzinfo=UTC)
+    records = [
+        Finding.of(finding, at, incident="key", is_open=True, rank=rank) for rank, finding in enumerate(findings)
+    ]
+    records.append(Incident("orders", "key", day(0), day(0), at, cause="raw" if state == "explained" else None))
     if state == "muted":
         records.append(Mute("orders", day(99)))
     project.monitor().history.write(records)

@@ -3,7 +3,7 @@
 import pandas as pd
 import pytest
 
-from healthlib.tasks.measure import measuring
+from healthlib.tasks.profile import measuring
 from tests.support.engines import on_engines
 from tests.support.project import day, morning_after
 from tests.support.shapes import snapshots, things

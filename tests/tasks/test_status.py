@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from healthlib.tasks.status import Health, overview
+from healthlib.incidents.health import Health
+from healthlib.tasks.status import overview
 from tests.support.project import day, morning_after, orders
 
 LAST = 29

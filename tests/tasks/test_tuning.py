@@ -11,16 +11,19 @@ import pytest
 import tomlkit
 
 from healthlib.checks.evaluation import evaluate
-from healthlib.checks.inputs import CheckInputs, warm_up, with_warm_up
+from healthlib.checks.inputs import CheckInputs, with_warm_up
 from healthlib.checks.panel import Panel
-from healthlib.incidents.transitions import advance, with_alert_state
+from healthlib.config.windows import warm_up
+from healthlib.incidents.resuming import with_alert_state
+from healthlib.incidents.state import AlertState
+from healthlib.incidents.transitions import advance
 from healthlib.model.catalogue import METRICS
 from healthlib.model.days import DayRange
 from healthlib.model.profiles import DayProfile
 from healthlib.model.tables import TableState
 from healthlib.tasks import triage, tuning
 from healthlib.tasks.alert.alerting import alert
-from healthlib.tasks.measure import measuring
+from healthlib.tasks.profile import measuring
 from healthlib.tasks.tuning import Setting, trial
 from tests.support.pages import Page, set_clock
 from tests.support.project import day, morning_after, orders
@@ -68,13 +71,13 @@ def test_a_trial_counts_what_the_incident_code_gives_day_by_day(seed):
 
     keys = {key: value for key, value in setting.keys("t").items() if value} if setting.rule != "auto" else None
     saved = table_with([keys] if keys else [], sensitivity={setting.selector: setting.sensitivity}, **alone(setting))
-    state, days, messages = None, set(), 0
+    state, days, messages = AlertState.of_new(saved), set(), 0
     for number in range(FIRST, LAST + 1):
         now = datetime.fromisoformat(morning_after(number))
         then = with_alert_state(inputs_of(rows[: number + 1], column, table=saved, labels=labels), state, now)
         step = advance(state, evaluate(then), (), now, remind_after)
         state, days, messages = (
-            step.alert_state,
+            step.state,
             days | {each.day for each in step.findings},
             messages + bool(step.event),
         )
@@ -218,10 +221,10 @@ def test_the_messages_of_weeks_and_months_are_those_of_daily_runs(period, remind
         state = TableState("t", table.definition, "t", "target", now, first_day=days.first)
         return CheckInputs(table, judged, judged.last, panel, state=state, watched_since=judged.first)
 
-    state, messages, now = None, 0, table.due_at(days.at(15)) + timedelta(hours=6)
+    state, messages, now = AlertState.of_new(table), 0, table.due_at(days.at(15)) + timedelta(hours=6)
     while (now := now + timedelta(1)) < table.due_at(days.last) + timedelta(5):
         step = advance(state, evaluate(with_alert_state(inputs_at(now), state, now)), (), now, remind_after)
-        state, messages = step.alert_state, messages + bool(step.event)
+        state, messages = step.state, messages + bool(step.event)
     assert (
         trial(inputs_at(now - timedelta(1)), Setting(None, "row_count"), remind_after).outcome.messages == messages > 2
     )

@@ -46,13 +46,10 @@ class Lake:
             if each not in self.streaming
         }
         counts = TableCounts({each: len(some) for each, some in days.items()}, marks, (ALL_DAYS,), len(self.rows), 0)
-        self.monkeypatch.setattr(DuckDBSource, "knows_changes", True)
-        self.monkeypatch.setattr(DuckDBSource, "stated_counts", lambda *_: counts)
+        self.monkeypatch.setattr(DuckDBSource, "day_versions", lambda *_: replace(counts, is_exact=self.knows_changes))
+        self.monkeypatch.setattr(DuckDBSource, "table_version", lambda _: None)
         self.read.clear()
-        with self.monkeypatch.context() as patch:
-            if not self.knows_changes:
-                patch.setattr("healthlib.tasks.measure.unchanged.days_as_they_were", lambda *_: set())
-            self.last = self.project.run(*command, "--now", f"{day(last + 1)}T{hour:02}:00:00+00:00")
+        self.last = self.project.run(*command, "--now", f"{day(last + 1)}T{hour:02}:00:00+00:00")
         return sorted(self.read)
 
 

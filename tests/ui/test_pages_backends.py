@@ -3,7 +3,7 @@
 import pandas as pd
 import pytest
 
-from healthlib.incidents.records import Mute
+from healthlib.model.incidents import Mute
 from healthlib.model.profiles import DayProfile
 from healthlib.model.verdicts import Label
 from healthlib.ui.frame import PAGES

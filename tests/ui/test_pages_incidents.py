@@ -7,7 +7,7 @@ from datetime import date
 import pytest
 
 import healthlib
-from healthlib.incidents.records import AlertState, Mute
+from healthlib.model.incidents import Incident, Mute
 from healthlib.model.verdicts import Label
 from healthlib.tasks import status
 from tests.support import pages
@@ -195,7 +195,7 @@ def test_a_run_with_much_news_stores_the_why_of_the_worst_first(project, monkeyp
     section = '[tables.{0}]\nfile = "{0}.parquet"\ntime_column = "day"\n'.format
     project.configure(section("less") + section("more"))
     project.alert(30)
-    assert sorted(each.table for each in project.monitor().history.get(AlertState) if each.incident.whys) == asked
+    assert sorted(each.table for each in project.monitor().history.get(Incident) if each.whys) == asked
 
 
 def test_undo_is_offered_only_where_the_change_was_made(shop):

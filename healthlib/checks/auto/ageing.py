@@ -76,15 +76,6 @@ def presume(table: Table, profiles: Sequence[DayProfile], now: datetime) -> Agei
     return Ageing(later | dict.fromkeys(others, max(later.values())))
 
 
-def whole_versions(profile: DayProfile) -> list[DayProfile]:
-    """Each of a day's looks with all of its columns, the earliest first."""
-    found, columns = [], dict[str, ColumnProfile]()
-    for version in reversed(profile.versions):
-        columns |= {column.name: column for column in version.columns}
-        found.append(replace(version, columns=tuple(columns.values())))
-    return found[::-1]
-
-
 @np.errstate(all="ignore")
 def _habits(table: Table, old: Days, new: Days, days: Sequence[date], gap: int) -> set[str]:
     """The columns in which a day has come nearer to older ones, while the day that now has its age looks as it did.
@@ -96,7 +87,7 @@ def _habits(table: Table, old: Days, new: Days, days: Sequence[date], gap: int) 
 
     def as_it_was(day: date) -> DayProfile:
         age = table.step.between(day, newest) - gap
-        return next((x for x in whole_versions(old[day]) if table.age(day, x.since) >= age), old[day])
+        return next((x for x in old[day].versions if table.age(day, x.since) >= age), old[day])
 
     def older(day: date) -> DayProfile:
         weeks = (day - table.step * back for back in (14, 7))

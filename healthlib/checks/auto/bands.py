@@ -14,15 +14,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from healthlib.checks.panel import Marks, Mask
-from healthlib.model.catalogue import Array
+from healthlib.config.windows import LEVEL_DAYS, WEEKS, WINDOW
+from healthlib.model.arithmetic import Array
 from healthlib.model.days import DAILY, DAY, DayRange, Period
-
-WEEKS = 9  # enough to hold two earlier month ends
-WINDOW = 7 * WEEKS
-LEVEL_DAYS = 13  # the recent level is their median, so a lasting change that is no harm is a finding for a week
-LOOKBACK = WINDOW + LEVEL_DAYS  # some series, such as the share of new values, look back themselves
-LEARNING_DAYS = 14
-LEARNING_PERIODS = {"day": LEARNING_DAYS, "week": 8, "month": 6}
 
 QUANTILE = 0.15  # of the days at each end lie outside the core of a series
 TRIM = 0.03  # and this share may be earlier incidents

@@ -10,7 +10,8 @@ from healthlib.checks.auto.bands import SIGMAS, STRAY_ROWS
 from healthlib.checks.auto.series import REGULAR_DAYS, Block, watched_blocks
 from healthlib.checks.panel import Mask, Panel
 from healthlib.config import Table
-from healthlib.model.catalogue import ROWS, Array, Scale
+from healthlib.model.arithmetic import Array
+from healthlib.model.catalogue import ROWS, Scale
 from healthlib.model.days import DayRange
 from healthlib.model.profiles import DayProfile
 

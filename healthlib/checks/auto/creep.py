@@ -5,11 +5,12 @@ from datetime import date
 
 import numpy as np
 
-from healthlib.checks.auto.bands import LEARNING_DAYS, WINDOW, before, middle
+from healthlib.checks.auto.bands import before, middle
 from healthlib.checks.auto.series import Block
 from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.panel import Panel
-from healthlib.model.catalogue import Array
+from healthlib.config.windows import LEARNING_DAYS, WINDOW
+from healthlib.model.arithmetic import Array
 from healthlib.model.days import DayRange, Period
 from healthlib.model.verdicts import Label, LabelKind
 

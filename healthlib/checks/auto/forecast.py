@@ -8,12 +8,8 @@ import numpy as np
 
 from healthlib import phrases
 from healthlib.checks.auto.bands import (
-    LEARNING_DAYS,
-    LEARNING_PERIODS,
-    LEVEL_DAYS,
     SIGMAS,
     STRAY_ROWS,
-    WINDOW,
     Band,
     BandInputs,
     bands,
@@ -39,7 +35,9 @@ from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.panel import Mask
 from healthlib.checks.rarity import is_common, named
 from healthlib.checks.results import ALERT, LEARNING, SKIPPED, UNKNOWN, CheckResult, codes
-from healthlib.model.catalogue import ROWS, Array, Harm, Scale
+from healthlib.config.windows import LEARNING_DAYS, LEARNING_PERIODS, LEVEL_DAYS, WINDOW
+from healthlib.model.arithmetic import Array
+from healthlib.model.catalogue import ROWS, Harm, Scale
 from healthlib.model.profiles import NUMBERS
 from healthlib.model.reasons import Reason
 from healthlib.model.series import SeriesKey

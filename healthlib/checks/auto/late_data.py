@@ -5,13 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from healthlib.checks.auto.ageing import whole_versions
 from healthlib.checks.auto.bands import before
 from healthlib.checks.auto.changes import seen_in
 from healthlib.checks.auto.series import Block
 from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.panel import Mask, Panel
-from healthlib.model.catalogue import Array
+from healthlib.model.arithmetic import Array
 from healthlib.model.profiles import DayProfile
 
 LOOKS = 28  # the earlier days whose looks are compared
@@ -65,8 +64,10 @@ def _panels(inputs: CheckInputs, ages: set[int]) -> dict[int, Panel]:
     table = inputs.table
     looks: dict[int, list[DayProfile]] = {age: [] for age in ages}
     for profile in filter(None, inputs.panel.profiles[-LOOKS - max(ages, default=0) - 7 :] if ages else ()):
-        for version in reversed(whole_versions(profile)):  # of two looks at one age, the earlier is the one to keep
+        for version in reversed(
+            inputs.good_versions(profile)
+        ):  # of two looks at one age, the earlier is the one to keep
             first, last = (table.age(profile.day, each) for each in (version.since, version.measured_at))
-            for age in ages.intersection(range(first, last + 1)) if not version.was_wrong else ():
+            for age in ages.intersection(range(first, last + 1)):
                 looks[age].append(version)
     return {age: Panel(table, profiles, inputs.panel.days) for age, profiles in looks.items()}

@@ -9,10 +9,12 @@ from statistics import median
 
 import numpy as np
 
-from healthlib.checks.auto.bands import LEVEL_DAYS, WINDOW, before, count_before, middle
+from healthlib.checks.auto.bands import before, count_before, middle
 from healthlib.checks.auto.signs import DAYS, near_zero
 from healthlib.checks.panel import ColumnDays, Figures, Mask, Panel
-from healthlib.model.catalogue import METRICS, Array, Metric, Scale, Watch
+from healthlib.config.windows import LEVEL_DAYS, WINDOW
+from healthlib.model.arithmetic import Array
+from healthlib.model.catalogue import METRICS, Metric, Scale, Watch
 from healthlib.model.days import DAILY, DayRange
 from healthlib.model.profiles import NUMBERS, Kind
 from healthlib.model.series import SeriesKey
@@ -201,8 +203,9 @@ def _category_blocks(panel: Panel, columns: list[ColumnDays], calendar: Mask, re
     found: dict[str, list[tuple[SeriesKey, int, Array, Mask]]] = {"value_rate": [], "new_rate": []}
     passing: dict[str, list[str]] = {}  # values that rows have only while they are young are not new
     for profile in filter(None, panel.profiles):
-        for each in (each for look in profile.versions[:-1] for each in look.columns):
-            passing.setdefault(each.name, []).extend(each.values or ())
+        for version in profile.versions[:-1]:
+            for was in (was for was in version.columns if was.values and was not in profile.columns):
+                passing.setdefault(was.name, []).extend(was.values or ())
     for column in columns:
         values, counts = column.values
         if not values:

@@ -2,9 +2,11 @@
 
 import numpy as np
 
-from healthlib.checks.auto.bands import LEVEL_DAYS, before, middle
+from healthlib.checks.auto.bands import before, middle
 from healthlib.checks.panel import Figures, Mask
-from healthlib.model.catalogue import METRICS, Array
+from healthlib.config.windows import LEVEL_DAYS
+from healthlib.model.arithmetic import Array
+from healthlib.model.catalogue import METRICS
 
 DAYS = 28
 TREND = 0.15  # of its level. A mean that moves less in those days is not on its way through zero

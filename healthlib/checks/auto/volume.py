@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from healthlib.checks.auto.bands import LEARNING_PERIODS, LOOKBACK, WEEKS, WINDOW, before, count_before, middle
+from healthlib.checks.auto.bands import before, count_before, middle
 from healthlib.checks.harm import exclusions, known_exclusions
 from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.panel import Mask
 from healthlib.checks.results import ALERT, LEARNING, UNKNOWN, CheckResult, codes
 from healthlib.config import Table
-from healthlib.model.catalogue import Array
+from healthlib.config.windows import LEARNING_PERIODS, LOOKBACK, WEEKS, WINDOW
+from healthlib.model.arithmetic import Array
 from healthlib.model.days import DayRange
 from healthlib.model.reasons import Reason
 from healthlib.model.verdicts import Status, Verdict

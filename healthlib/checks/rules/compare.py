@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from healthlib.checks.auto.bands import STRAY_ROWS, WINDOW, before, middle
+from healthlib.checks.auto.bands import STRAY_ROWS, before, middle
 from healthlib.checks.auto.forecast import forecasts
 from healthlib.checks.auto.series import Block
 from healthlib.checks.auto.volume import EMPTY_SEVERITY
@@ -18,8 +18,10 @@ from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.panel import Panel
 from healthlib.checks.results import ALERT, ERROR, LEARNING, SKIPPED, UNKNOWN, CheckResult, codes
 from healthlib.config import Compare, match_name
+from healthlib.config.windows import WINDOW
 from healthlib.errors import nearest
-from healthlib.model.catalogue import METRICS, Array, Harm, Scale, Unit, Watch
+from healthlib.model.arithmetic import Array
+from healthlib.model.catalogue import METRICS, Harm, Scale, Unit, Watch
 from healthlib.model.profiles import NUMBERS
 from healthlib.model.reasons import Reason
 from healthlib.model.series import SeriesKey

@@ -10,13 +10,15 @@ import numpy as np
 from healthlib import privacy
 from healthlib.checks.auto.bands import baseline_days
 from healthlib.checks.harm import exclusions, in_order, known_exclusions
-from healthlib.checks.inputs import NEW_COLUMN_DAYS, CheckInputs
+from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.panel import Mask
 from healthlib.checks.results import ALERT, ERROR, LEARNING, OK, SKIPPED, UNKNOWN, CheckResult, Codes, codes
 from healthlib.config import EVERY, Check, match_name
 from healthlib.config.values import parse_limit
+from healthlib.config.windows import NEW_COLUMN_DAYS
 from healthlib.errors import nearest
-from healthlib.model.catalogue import EXACT, METRICS, OF_KEY, ROWS, Array
+from healthlib.model.arithmetic import Array
+from healthlib.model.catalogue import EXACT, METRICS, OF_KEY, ROWS
 from healthlib.model.profiles import TIMES, ColumnProfile, Kind
 from healthlib.model.reasons import Reason
 from healthlib.model.series import SeriesKey

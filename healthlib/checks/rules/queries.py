@@ -1,6 +1,6 @@
 """Verdicts from the readings of custom queries."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime
 from decimal import Decimal
@@ -10,42 +10,14 @@ import numpy as np
 from healthlib import phrases
 from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.results import ALERT, ERROR, OK, UNKNOWN, CheckResult
-from healthlib.config import Check, Table, fingerprint
-from healthlib.config.values import ANY_ROWS, Limit
-from healthlib.model.profiles import DayProfile, Reading
+from healthlib.config import Check, Table
+from healthlib.config.values import Limit
+from healthlib.model.profiles import Reading
 from healthlib.model.reasons import Reason
-from healthlib.privacy.figures import BY_VALUES, MARK
-from healthlib.profiling.privacy import exposed_column, policy_of
+from healthlib.profiling.privacy import exposed_column
+from healthlib.profiling.readings import MAX_COUNTED_ROWS, counts_rows, query_key, refusal, with_private
 
 SQL = "sql"  # the metric of every custom query
-MAX_COUNTED_ROWS = 1000  # "any rows" fetches no more than this
-
-
-def counts_rows(check: Check) -> bool:
-    return check.alert_if is not None and check.alert_if.text == ANY_ROWS
-
-
-def query_key(table: Table, check: Check) -> str:
-    """Names what a query reads. Its limit is no part of it, so stored values are judged again when that changes."""
-    return fingerprint(table.definition, check.sql, check.column, counts_rows(check))
-
-
-def private_columns(table: Table, profiles: Iterable[DayProfile | None]) -> set[str]:
-    """Those that only their values have shown to be private."""
-    marked = {each.name for day in profiles if day for each in day.columns if each.metrics.get(MARK) == BY_VALUES}
-    return {name for name in marked if not policy_of(table).keeps(name)}
-
-
-def with_private(table: Table, profiles: Iterable[DayProfile | None]) -> Table:
-    """The table, as if its settings listed those too."""
-    return table.model_copy(update={"private": (*table.private, *private_columns(table, profiles))})
-
-
-def refusal(column: str) -> str:
-    return (
-        f"The query returns a figure of {column}, which is private. Count the rows that are wrong instead, "
-        "or give the check a table that has the column in keep_values."
-    )
 
 
 def judge_query(table: Table, check: Check, reading: Reading | None) -> tuple[int, Reason]:

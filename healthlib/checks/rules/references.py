@@ -11,19 +11,22 @@ from statistics import median_low
 
 import numpy as np
 
-from healthlib.checks.auto.bands import LEVEL_DAYS, SIGMAS, STRAY_ROWS
+from healthlib.checks.auto.bands import SIGMAS, STRAY_ROWS
 from healthlib.checks.auto.forecast import forecasts
 from healthlib.checks.auto.series import Block
 from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.panel import Mask
 from healthlib.checks.results import ALERT, ERROR, UNKNOWN, CheckResult
-from healthlib.config import Table, fingerprint, fold, match_name
+from healthlib.config import Table, match_name
 from healthlib.config.resolved import Parent
-from healthlib.model.catalogue import METRICS, Array
+from healthlib.config.windows import LEVEL_DAYS
+from healthlib.model.arithmetic import Array
+from healthlib.model.catalogue import METRICS
 from healthlib.model.profiles import Reading
 from healthlib.model.reasons import Reason
 from healthlib.model.series import SeriesKey
 from healthlib.model.verdicts import Status, Verdict
+from healthlib.profiling.readings import attempt_key, reference_key, young_age
 
 CHECK = "references"
 ORPHANS = METRICS["orphan_rate"]
@@ -34,11 +37,6 @@ LATE_DAYS = 2  # must have shown that parents come late
 Looks = Sequence[Sequence[Reading]]  # of each day, oldest first. `value` is the share, and `exact` the rows with a key
 
 
-def reference_key(table: Table, parent: Parent) -> str:
-    """The parent's name is no part of it, so that a parent that is renamed or replaced meets the same baseline."""
-    return fingerprint(table.definition, CHECK, fold(parent.column), fold(parent.key))
-
-
 def reference_results(inputs: CheckInputs) -> Iterator[CheckResult]:
     return (_result(inputs, parent) for parent in inputs.table.parents)
 
@@ -47,7 +45,7 @@ def _result(inputs: CheckInputs, parent: Parent) -> CheckResult:
     table, panel, wanted = inputs.table, inputs.panel, reference_key(inputs.table, parent)
     by_day: dict[date, list[Reading]] = {day: [] for day in panel.days}
     for each in sorted(inputs.readings, key=lambda each: (each.at, bool(each.error))):
-        if each.check == wanted and each.day in by_day and (each.exact or each.error):
+        if each.check in (wanted, attempt_key(wanted)) and each.day in by_day and (each.exact or each.error):
             by_day[each.day].append(each)
     looks = [[each for each in found if each.value is not None] for found in by_day.values()]
     value = np.array([each[-1].value if each else None for each in looks], float)
@@ -55,7 +53,7 @@ def _result(inputs: CheckInputs, parent: Parent) -> CheckResult:
     lowest = np.array([min((look.value or 0 for look in each), default=None) for each in looks], float)
     key = SeriesKey(CHECK, match_name(parent.column, panel.columns) or parent.column, ORPHANS.name, str(parent))
     past = _scaled(np.where(inputs.accepted(key), value, lowest))
-    excused, ones = _awaits_parents(looks, _scaled(value), size), np.ones((1, len(value)))
+    excused, ones = _awaits_parents(table, looks, _scaled(value), size), np.ones((1, len(value)))
     block = Block(ORPHANS, [key], value[None], size[None], ones / 2, ones, excused[None], past[None])
     [result] = forecasts(inputs, [block])[0].results(table.sensitivity_of)
     errors = {day: found[-1].error for day, found in by_day.items() if found and found[-1].error}
@@ -95,7 +93,7 @@ def _losses(inputs: CheckInputs, key: SeriesKey, looks: Looks, least: float) -> 
         lowest = min(share for share, _ in alike)
         risen = [each for share, each in alike if share - lowest > max(least, STRAY_ROWS / rows)]
         # Over months, any parent loses a few.
-        if day[-1] in risen and risen[0].slot.isdigit():
+        if day[-1] in risen and young_age(inputs.table, risen[0]) is not None:
             for later in filter(None, looks[position:]):
                 if risen[0].at <= later[-1].at <= day[-1].at:
                     found.setdefault(later[-1].day, (day[-1].day, (day[-1].value or 0) - lowest))
@@ -106,13 +104,13 @@ def _scaled(share: Array) -> Array:
     return np.arcsin(np.sqrt(share))
 
 
-def _awaits_parents(looks: Looks, seen: Array, size: Array) -> Mask:
+def _awaits_parents(table: Table, looks: Looks, seen: Array, size: Array) -> Mask:
     """Young days with no more orphans than earlier days had at that age, and then lost, as parents are loaded later."""
     assert ORPHANS.watch
     found, floor = np.zeros(len(looks), bool), ORPHANS.watch.floor
-    for position, age in enumerate(each[-1].slot if each else "" for each in looks):
-        earlier = looks[max(position - LEVEL_DAYS, 0) : position] if age.isdigit() else ()
-        pairs = [(look.value, day[-1].value) for day in earlier for look in day[:-1] if look.slot == age]
+    for position, age in enumerate(young_age(table, day[-1]) if day else None for day in looks):
+        earlier = () if age is None else looks[max(position - LEVEL_DAYS, 0) : position]
+        pairs = [(look.value, day[-1].value) for day in earlier for look in day[:-1] if young_age(table, look) == age]
         if len(pairs) >= LATE_DAYS:
             young, settled = _scaled(np.array(pairs, float)).T
             margin = max(floor, SIGMAS / 2 * np.sqrt((1 + 2 / len(pairs)) / size[position]), 3 * young.std())

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from datetime import date, datetime, timedelta
 from enum import StrEnum
 from itertools import compress
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -17,7 +17,6 @@ from healthlib.checks.evaluation import settled
 from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.panel import ColumnDays, Mask
 from healthlib.checks.results import ALERT, OK
-from healthlib.checks.rules.freshness import HOUR
 from healthlib.checks.tuning import keys
 from healthlib.checks.tuning.levels import Level, present_level
 from healthlib.checks.tuning.power import power_of
@@ -27,7 +26,9 @@ from healthlib.config import EVERY, Check, Table, fold
 from healthlib.model.catalogue import Unit
 from healthlib.model.days import DAY, instant
 from healthlib.model.profiles import TIMES, ColumnProfile, Kind
+from healthlib.model.records import Rename
 from healthlib.model.series import SeriesKey
+from healthlib.profiling.freshness import HOUR
 
 # A draft leaves room beyond the worst ordinary day, as the days to come will hold a worse one.
 ROW_FLOOR = 0.8
@@ -55,6 +56,31 @@ class Suggestion:
     settings: dict[str, Any] = field(default_factory=dict)  # keys for the table's own section
     check: dict[str, Any] = field(default_factory=dict)  # or the keys of a [[checks]] entry
     alert_days: tuple[date, ...] = ()
+
+
+@dataclass(frozen=True)
+class _Drafts:
+    key: ClassVar[str] = ""
+    day: ClassVar[None] = None
+
+    table: str
+    suggestions: list[Suggestion]
+
+    def renamed(self, rename: Rename) -> Self:
+        suggestions = [replace(suggestion, table=rename(suggestion.table)) for suggestion in self.suggestions]
+        return replace(self, table=rename(self.table), suggestions=suggestions)
+
+
+class Shown(_Drafts):
+    """A model's latest drafts for a table. It answers differently each time, so what is accepted is looked up here."""
+
+    KIND: ClassVar[str] = "draft_cache"
+
+
+class Tried(_Drafts):
+    """Drafts of references as they were last tried, so that a page can show them without asking the source."""
+
+    KIND: ClassVar[str] = "reference_cache"
 
 
 def draft(inputs: CheckInputs) -> list[Suggestion]:

@@ -8,7 +8,8 @@ import numpy as np
 
 from healthlib.checks.auto.bands import middle
 from healthlib.checks.inputs import CheckInputs
-from healthlib.model.catalogue import Array, Unit
+from healthlib.model.arithmetic import Array
+from healthlib.model.catalogue import Unit
 
 COMPARED_DAYS = 28  # of a new level, each with the like days of the last three weeks of the old one
 ORDINARY_STEPS = 0.9  # a level has moved if by more than this share of the earlier steps from week to week

@@ -10,7 +10,8 @@ from healthlib.checks.panel import Mask
 from healthlib.checks.results import ALERT, OK, CheckResult
 from healthlib.checks.tuning.settings import Setting
 from healthlib.config.values import parse_limit
-from healthlib.model.catalogue import METRICS, Array, Unit
+from healthlib.model.arithmetic import Array
+from healthlib.model.catalogue import METRICS, Unit
 
 POWER_DAYS = 0.9  # a fault counts as caught if it would be on this share of days
 

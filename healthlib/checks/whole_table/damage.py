@@ -1,7 +1,9 @@
-"""Verdicts from what the look at the whole table found."""
+"""Damage to the past: each day's part in it, their sum, and the verdicts."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from datetime import date, datetime
 from functools import partial
 
 import numpy as np
@@ -9,13 +11,59 @@ import numpy as np
 from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.rarity import named
 from healthlib.checks.results import ALERT, UNKNOWN, CheckResult, codes
-from healthlib.model.days import listed
+from healthlib.model.days import DayRange, Period, listed, runs
+from healthlib.model.findings import Finding
 from healthlib.model.reasons import Reason
+from healthlib.model.series import SeriesKey
 from healthlib.model.tables import Damage
-from healthlib.model.verdicts import Verdict
+from healthlib.model.verdicts import Status, Verdict
 
 CHECK = "table"
 LOST_ROWS, UNDATED_ROWS = "lost_rows", "undated_rows"
+
+
+def lost_days(had: Mapping[date, int], rows: Mapping[date, int], period: Period) -> list[Damage]:
+    """A part for each day that `had` rows which it has lost."""
+    return [Damage(None, LOST_ROWS, (DayRange(day, day, period),), had[day], rows.get(day, 0)) for day in sorted(had)]
+
+
+def finding_of(part: Damage, table: str, definition: str, now: datetime) -> Finding:
+    """One day's damage, or that of no particular day, as it is stored."""
+    day = part.days[0].first if part.days else part.noticed
+    about = table, day, part.column, part.metric, CHECK, Status.ALERT, Reason.text("Rows were lost or rewritten.")
+    verdict = Verdict(*about, part.after, expected=part.before, item=part.item, harm=True, since=part.noticed)
+    good_version = dict(part.good_versions).get(day)
+    return Finding.of(verdict, now, spoils_day=bool(part.days), definition=definition, good_version=good_version)
+
+
+def damage_of(part: Finding, period: Period) -> Damage:
+    days = (DayRange(part.day, part.day, period),) if part.spoils_day else ()
+    before, after = (math.nan if figure is None else figure for figure in (part.expected, part.value))  # if private
+    good_versions = ((part.day, part.good_version),) if part.good_version else ()
+    noticed = part.since or part.day
+    return Damage(part.column, part.metric, days, before, after, part.item, noticed, (part.key,), good_versions)
+
+
+def summed(parts: Iterable[Damage], period: Period) -> list[Damage]:
+    """One for each series. Where days have lost rows, that the whole table has is no further news."""
+    by_series: dict[SeriesKey, list[Damage]] = {}
+    for part in parts:
+        by_series.setdefault(part.series_key, []).append(part)
+    return [_sum([part for part in own if part.days] or own, period) for own in by_series.values()]
+
+
+def _sum(parts: list[Damage], period: Period) -> Damage:
+    """Lost rows add up. Rewritten days are told by the middle one."""
+    middle = sorted(parts, key=lambda part: (part.after, [days.first for days in part.days]))[len(parts) // 2]
+    if middle.metric == LOST_ROWS and middle.days:
+        middle = replace(middle, before=sum(part.before for part in parts), after=sum(part.after for part in parts))
+    return replace(
+        middle,
+        days=tuple(runs((day for part in parts for days in part.days for day in days), period)),
+        noticed=min(part.noticed for part in parts),
+        keys=tuple(sorted(key for part in parts for key in part.keys)),
+        good_versions=tuple(sorted(version for part in parts for version in part.good_versions)),
+    )
 
 
 def damage_results(inputs: CheckInputs) -> Iterator[CheckResult]:
@@ -28,7 +76,7 @@ def damage_results(inputs: CheckInputs) -> Iterator[CheckResult]:
             (np.array([min(damage.noticed, inputs.due) <= day <= inputs.due for day in days]), ALERT),
             default=UNKNOWN,
         )
-        after, before = (np.full(len(days), each) for each in (damage.after, damage.before))
+        after, before = (np.full(len(days), figure, float) for figure in (damage.after, damage.before))
         # It grows with the days or the rows concerned, so that damage which spreads is told again.
         extent = sum(map(len, damage.days)) if damage.column else abs(damage.after - damage.before)
         yield CheckResult(

@@ -21,18 +21,20 @@ def first_day(rows: Mapping[date, int], usual: float | None = None) -> date | No
     return min((day for day, count in rows.items() if count > least), default=None)
 
 
-def expire(old: Inventory, rows: Mapping[date, int], latest: date) -> tuple[Inventory, set[date]]:
+def expire(
+    old: Inventory, lost: Mapping[date, int], rows: Mapping[date, int], latest: date
+) -> tuple[Inventory, set[date]]:
     """The days that have expired, and the inventory with what that shows of the source's retention."""
-    had = old.rows | old.lost
+    had = {**old.rows, **lost}
     usual = typical(had)
     began, begins = first_day(had, usual), first_day(rows, usual)
     gone = {day for day in had if (begins is None or day < begins) and rows.get(day, 0) < had[day]}
-    new = old if old.lost or not began else replace(old, reach=(old.latest - began).days)
+    new = old if lost or not began else replace(old, reach=(old.latest - began).days)
     if began and begins and begins > began:
         span, reach = (begins - began).days, (latest - begins).days
         # However often the job runs, a purge takes no more days than have passed since the last.
         is_due = not old.purged_on or span <= (latest - old.purged_on).days + 3
-        if not gone.isdisjoint(old.lost):  # a table that is restored begins later than it did, as time has passed
+        if not gone.isdisjoint(lost):  # a table that is restored begins later than it did, as time has passed
             is_restored = begins < (first_day(old.rows, usual) or date.max) and reach >= (old.reach or reach + 2) - 1
             if is_restored:
                 return replace(new, retention=reach), gone

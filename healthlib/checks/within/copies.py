@@ -8,10 +8,11 @@ from functools import partial
 
 import numpy as np
 
-from healthlib.checks.auto.bands import LEVEL_DAYS, before
+from healthlib.checks.auto.bands import before
 from healthlib.checks.auto.series import AUTO
 from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.within.rule import PLAIN, Family, Judged, Rule
+from healthlib.config.windows import LEVEL_DAYS
 from healthlib.model.catalogue import FRACTIONS
 from healthlib.model.profiles import TIMES, Kind
 from healthlib.model.reasons import Reason

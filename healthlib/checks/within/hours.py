@@ -4,11 +4,12 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 
 import numpy as np
 
-from healthlib.checks.auto.bands import WINDOW, middle
+from healthlib.checks.auto.bands import middle
 from healthlib.checks.auto.series import AUTO
 from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.within.rule import NEAR_NOTHING, PLAIN, Family, Judged, Rule
-from healthlib.model.catalogue import Array
+from healthlib.config.windows import WINDOW
+from healthlib.model.arithmetic import Array
 from healthlib.model.days import DAY, instant
 from healthlib.model.reasons import Reason
 from healthlib.model.series import SeriesKey

@@ -8,11 +8,12 @@ from functools import partial
 
 import numpy as np
 
-from healthlib.checks.auto.bands import LEVEL_DAYS, before, middle
+from healthlib.checks.auto.bands import before, middle
 from healthlib.checks.auto.series import AUTO
 from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.within.rule import PLAIN, SHARE, Family, Judged, Rule
 from healthlib.checks.within.stacking import stacked
+from healthlib.config.windows import LEVEL_DAYS
 from healthlib.model.details import PAIR_ROWS, Details
 from healthlib.model.profiles import TIMES
 from healthlib.model.reasons import Reason

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from healthlib.checks.auto.bands import LEARNING_PERIODS, LEVEL_DAYS, WINDOW, baseline_days, before, middle
+from healthlib.checks.auto.bands import baseline_days, before, middle
 from healthlib.checks.auto.forecast import HOLIDAY_WIDENING, Sensitivity
 from healthlib.checks.auto.volume import holidays_in
 from healthlib.checks.harm import exclusions, in_order, is_harm, known_exclusions
@@ -21,7 +21,9 @@ from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.panel import Mask
 from healthlib.checks.rarity import named
 from healthlib.checks.results import ALERT, LEARNING, SKIPPED, UNKNOWN, CheckResult, codes
-from healthlib.model.catalogue import METRICS, Array
+from healthlib.config.windows import LEARNING_PERIODS, LEVEL_DAYS, WINDOW
+from healthlib.model.arithmetic import Array
+from healthlib.model.catalogue import METRICS
 from healthlib.model.reasons import Reason
 from healthlib.model.series import SeriesKey
 from healthlib.model.verdicts import Status, Verdict

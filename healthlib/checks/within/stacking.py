@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from healthlib.model.catalogue import Array
+from healthlib.model.arithmetic import Array
 
 R = TypeVar("R", bound=Hashable)
 C = TypeVar("C", bound=Hashable)

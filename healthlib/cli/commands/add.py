@@ -10,7 +10,7 @@ from healthlib.cli.options import ConfigFile, Json, Now
 from healthlib.cli.output import progress, say, say_json, say_next_steps, warn
 from healthlib.errors import ConfigError
 from healthlib.tasks.add.choices import OPTIONS, Choices
-from healthlib.tasks.measure.wording import describe, remarks
+from healthlib.tasks.profile.wording import describe, remarks
 
 if TYPE_CHECKING:
     from healthlib.tasks.add.adding import AddReport

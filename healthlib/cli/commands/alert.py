@@ -14,7 +14,7 @@ from healthlib.cli.options import (
 )
 from healthlib.cli.output import progress, say, say_json, warn
 from healthlib.errors import ConfigError, HealthlibError
-from healthlib.tasks.measure.wording import remarks
+from healthlib.tasks.profile.wording import remarks
 
 if TYPE_CHECKING:
     from healthlib.tasks.alert.alerting import AlertReport

@@ -14,10 +14,10 @@ from healthlib.cli.options import (
     Tables,
 )
 from healthlib.cli.output import progress, say, say_json, warn
-from healthlib.tasks.measure.wording import describe, remarks
+from healthlib.tasks.profile.wording import describe, remarks
 
 if TYPE_CHECKING:
-    from healthlib.tasks.measure.measuring import Profiled
+    from healthlib.tasks.profile.measuring import Profiled
 
 
 def profile(
@@ -37,7 +37,7 @@ def profile(
     """
     from healthlib.tasks import status
     from healthlib.tasks.context import Monitor
-    from healthlib.tasks.measure import measuring, pricing
+    from healthlib.tasks.profile import measuring, pricing
 
     monitor = Monitor.open(config, now)
     if dry_run:
@@ -58,6 +58,8 @@ def profile(
     for result in results:
         if not as_json and result.days:
             say(f"{result.table}: {describe(result)}")
+        if not as_json and result.is_unchanged:
+            say(f"{result.table}: unchanged since it was last measured.")
         for line in [*remarks(result.state), *result.errors]:
             warn(f"{result.table}: {line}")
     raise typer.Exit(2 if any(result.errors for result in results) else 0)

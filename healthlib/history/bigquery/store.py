@@ -6,7 +6,6 @@ when they move, so writing one twice is harmless, and no step needs a lock.
 """
 
 import io
-import json
 import re
 import threading
 import uuid
@@ -16,7 +15,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from contextlib import contextmanager, suppress
 from datetime import UTC, date, datetime, timedelta
 from functools import cached_property
-from itertools import islice, pairwise
+from itertools import groupby, islice, pairwise
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from google.cloud import bigquery
@@ -26,7 +25,17 @@ from healthlib.config import fingerprint
 from healthlib.errors import ConfigError, HealthlibError, HistoryError, MissingTableError, SourceError
 from healthlib.history.bigquery import sql
 from healthlib.history.bigquery.lease import Lease
-from healthlib.history.store import FORMAT_VERSION, Entry, require_known_format
+from healthlib.history.schema import SCHEMA
+from healthlib.history.store import (
+    FORMAT_VERSION,
+    Convert,
+    Entry,
+    OldEntry,
+    batches,
+    require_known_format,
+    require_present_format,
+)
+from healthlib.history.views import health, views
 from healthlib.model.days import DAY, DayRange
 from healthlib.sources.bigquery.client import PROJECT, REQUEST_SECONDS, CapError, DeniedError, Gateway
 
@@ -43,6 +52,7 @@ MOVE_TIME = timedelta(hours=1)  # a move that is older and unfinished was interr
 
 T = TypeVar("T")
 
+_UPGRADED = "upgraded"  # the label of a table that holds all of an older format's
 _GENERATION = re.compile(r"healthlib_entries_v(\d+)_(\d+)")  # the format, and the generation
 
 
@@ -54,35 +64,32 @@ class BigQueryStore:
         self.place = f"{self._project}.{self._dataset}"
         self._location = location
         self._is_located = False
-        self._formats: dict[int, int] = {}  # of each generation that was listed
+        self._fields: dict[int, list[bigquery.SchemaField]] = {}  # of each generation, as last seen
         self._held = threading.local()  # the lease, in the thread that holds it
 
-    def read(
-        self, kinds: Sequence[str], tables: Sequence[str] | None, days: DayRange | None, bodies: bool = True
-    ) -> list[Entry]:
+    def read(self, kinds: Sequence[str], tables: Sequence[str] | None, days: DayRange | None) -> list[Entry]:
         if not kinds or (tables is not None and not tables):
             return []
         with self._translated():
-            return [Entry(*row) for row in self._live(sql.wanted(kinds, tables, days), bodies)]
+            return list(self._live(kinds, sql.wanted(kinds, tables, days)))
 
     def write(self, entries: Sequence[Entry]) -> None:
         with self._translated():
-            if lease := getattr(self._held, "lease", None):
-                lease.confirm()
+            self._confirm_lease()
             micros, write_id = self._micros(), uuid.uuid4().hex
-            data = b"".join(_line(entry, micros, write_id) for entry in entries)
+            data = b"".join(sql.line_of(entry, micros, write_id) for entry in entries)
             now = datetime.fromtimestamp(micros / 1e6, UTC)
             self._despite_a_move(lambda: self._append(data, self._prepare(now)))
 
     def everything(self) -> Iterator[list[Entry]]:
         with self._translated():
-            entries = (Entry(*row) for row in self._live("TRUE"))
+            entries = self._live(list(SCHEMA), sql.wanted(list(SCHEMA), None, None))
             while batch := list(islice(entries, BATCH_ENTRIES)):
                 yield batch
 
     def revision(self) -> Hashable:
         def stamps() -> Hashable:
-            tables = [self._metadata(number) for number in self._generations()]
+            tables = [self._gateway.table(self._project, self._dataset, name) for name in self._listed()]
             return tuple((table.table_id, table.modified, table.num_rows) for table in tables)
 
         with self._translated():
@@ -91,7 +98,7 @@ class BigQueryStore:
     @contextmanager
     def exclusive(self) -> Iterator[None]:
         with self._translated():
-            if not self._generations():  # which also refuses a newer format, before anything is touched
+            if not self._listed():  # which also refuses a newer format, before anything is touched
                 self._ensure_dataset()
             lease = Lease(self._gateway, self._project, self._dataset, lambda: self._micros() / 1e6)
             lease.acquire()
@@ -102,18 +109,58 @@ class BigQueryStore:
             self._held.lease = None
             lease.release()
 
-    def version(self) -> int | None:
-        """That of its oldest table, as an upgrade is done only once those are gone."""
-        with self._translated():
-            return min((self._formats[number] for number in self._generations()), default=None)
-
     def compact(self) -> None:
         with self._translated():
-            while (old := self._generations()) and not self._create(old[-1] + 1):
+            while (old := self._generations()) and not self._create(old[-1] + 1, old):
                 pass  # a write began a move of its own
             if old:
                 new = old[-1] + 1
                 self._despite_a_move(lambda: self._move([n for n in self._generations() if n < new], new, self._reload))
+
+    def old_entries(self) -> Iterator[list[OldEntry]]:
+        with self._translated():
+            rows = self._query(sql.old_entries([f"{self.place}.{name}" for name in _older(self._listed())]))
+            for _, own in groupby((OldEntry(*row) for row in rows), lambda entry: entry.table):
+                yield list(own)
+
+    def upgrade(self, convert: Convert) -> None:
+        """The new table counts once it has its label. As soon as it exists, an older healthlib writes no more."""
+        with self._translated():
+            listed = self._listed()
+            if _older(listed) and not self._is_upgraded(listed):
+                self._fill(convert, unfinished=[name for name in listed if name not in _older(listed)])
+            self._drop_older(self._names())
+
+    def _fill(self, convert: Convert, unfinished: Sequence[str]) -> None:
+        for name in unfinished:
+            self._delete(name)
+        self._create(1)
+        micros, write_id, count = self._micros(), uuid.uuid4().hex, 0
+        for batch in batches(convert(self.old_entries())):
+            self._append(b"".join(sql.line_of(entry, micros, write_id) for entry in batch), 1)
+            count += len(batch)
+        if sum(self._counts([1]).values()) < count:
+            raise self._not_all_rows(1)
+        self._confirm_lease()
+        table = self._metadata(1)
+        table.labels = table.labels | {_UPGRADED: "true"}
+        self._gateway.call(self._gateway.client.update_table, table, ["labels"])
+
+    def _drop_older(self, names: Mapping[str, Mapping[str, str]]) -> bool:
+        """Returns whether there were any."""
+        if older := _older(self._listed(names)):
+            self._point_views(self._generations(names)[-1], names)
+        for name in older:
+            self._delete(name)
+        return bool(older)
+
+    def _is_upgraded(self, listed: Mapping[str, int]) -> bool:
+        present = (name for name in listed if name not in _older(listed))
+        return any(_UPGRADED in self._gateway.table(self._project, self._dataset, name).labels for name in present)
+
+    def _confirm_lease(self) -> None:
+        if lease := getattr(self._held, "lease", None):
+            lease.confirm()
 
     def frame(self, definitions: Mapping[str, str], days: DayRange | None = None) -> "pd.DataFrame":
         """The `table_health` rows of some tables, each under one definition. Only these figures are downloaded."""
@@ -123,11 +170,11 @@ class BigQueryStore:
         with self._translated(), warnings.catch_warnings():
             # The client tells pandas-gbq itself to use pandas-gbq.
             warnings.filterwarnings("ignore", "Retrieving DataFrames via", PendingDeprecationWarning)
-            if not (tables := [self._path(number) for number in self._generations()]):
+            if not (tables := self._tables(self._generations())):
                 return pd.DataFrame()
             try:
                 frame: pd.DataFrame = pandas_gbq.read_gbq(
-                    f"{sql.views(tables).health(sql.defined(definitions, days))} "
+                    f"{health(sql.dialect(tables), sql.defined(definitions, days))} "
                     "ORDER BY table_full_name, table_name, partition_date, column_name",
                     bigquery_client=self._gateway.client,  # without one, it may start a browser login
                     location=self._located(),
@@ -178,12 +225,12 @@ class BigQueryStore:
         [(micros,)] = self._query(sql.CLOCK, use_query_cache=False)
         return int(micros)
 
-    def _live(self, condition: str, bodies: bool = True) -> Iterator[Any]:
+    def _live(self, kinds: Sequence[str], condition: str) -> Iterator[Entry]:
         def rows() -> Iterator[Any]:
-            tables = [self._path(number) for number in self._generations()]
-            return self._query(sql.live(tables, condition, bodies)) if tables else iter(())
+            tables = self._tables(self._generations())
+            return self._query(sql.live(tables, kinds, condition)) if tables else iter(())
 
-        return self._despite_a_move(rows)
+        return map(sql.entry_of, self._despite_a_move(rows))
 
     def _despite_a_move(self, work: Callable[[], T]) -> T:
         """Another process may drop a generation between its being listed and its being used."""
@@ -198,25 +245,47 @@ class BigQueryStore:
         except MissingTableError:
             return {}
 
+    def _listed(self, names: Iterable[str] | None = None) -> dict[str, int]:
+        """The tables that hold a history, each with its format."""
+        matches = filter(None, map(_GENERATION.fullmatch, self._names() if names is None else names))
+        formats = {match[0]: int(match[1]) for match in matches}
+        require_known_format(max(formats.values(), default=FORMAT_VERSION), self.place)
+        return formats
+
     def _generations(self, names: Iterable[str] | None = None) -> list[int]:
-        found = [each for each in map(_GENERATION.fullmatch, self._names() if names is None else names) if each]
-        require_known_format(max((int(each[1]) for each in found), default=FORMAT_VERSION), self.place)
-        self._formats |= {int(each[2]): int(each[1]) for each in found}
-        return sorted(int(each[2]) for each in found)
+        listed = self._listed(names)
+        if _older(listed) and not self._is_upgraded(listed):
+            require_present_format(min(listed.values()), self.place)
+        return sorted(int(name.rpartition("_")[2]) for name in listed if name not in _older(listed))
 
     def _name(self, generation: int) -> str:
-        return f"healthlib_entries_v{self._formats.get(generation, FORMAT_VERSION)}_{generation:06}"
+        return f"healthlib_entries_v{FORMAT_VERSION}_{generation:06}"
 
     def _path(self, generation: int) -> str:
         return f"{self.place}.{self._name(generation)}"
 
     def _metadata(self, generation: int) -> bigquery.Table:
-        return self._gateway.table(self._project, self._dataset, self._name(generation))
+        table = self._gateway.table(self._project, self._dataset, self._name(generation))
+        self._fields[generation] = list(table.schema)
+        return table
+
+    def _fields_of(self, generations: Sequence[int]) -> list[bigquery.SchemaField]:
+        """A later healthlib may have added columns, and an earlier one has fewer."""
+        fields = (
+            field for number in generations for field in self._fields.get(number) or self._metadata(number).schema
+        )
+        return list({field.name: field for field in fields}.values())
+
+    def _tables(self, generations: Sequence[int]) -> sql.Generations:
+        return {self._path(number): {field.name for field in self._fields_of([number])} for number in generations}
+
+    def _delete(self, name: str) -> None:
+        self._gateway.call(self._gateway.client.delete_table, f"{self.place}.{name}", not_found_ok=True)
 
     def _append(self, data: bytes, generation: int) -> None:
         client, destination = self._gateway.client, self._path(generation)
         config = bigquery.LoadJobConfig(
-            schema=sql.SCHEMA,
+            schema=self._fields_of([generation]),
             source_format="NEWLINE_DELIMITED_JSON",
             write_disposition="WRITE_APPEND",
             create_disposition="CREATE_NEVER",
@@ -255,11 +324,13 @@ class BigQueryStore:
             self._create(1)
             self._point_views(1, names)
             return 1
+        if self._drop_older(names):  # which an upgrade may have left
+            names = self._names()
         current = generations[-1]
-        if self._formats[current] < FORMAT_VERSION:  # only `compact` changes the format
-            return current
-        if _is_due(self._metadata(current), now, unfinished=len(generations) > 1):
-            if self._create(current + 1):
+        table = self._metadata(current)
+        lacks_columns = _with_all_fields(table.schema) != table.schema  # as when the catalogue has gained a metric
+        if lacks_columns or _is_due(table, now, unfinished=len(generations) > 1):
+            if self._create(current + 1, generations):
                 self._move(generations, current + 1, self._copy)
             return current + 1
         if len(generations) == 1:
@@ -273,12 +344,12 @@ class BigQueryStore:
         except MissingTableError:
             return self._gateway.call(client.create_dataset, self.place, exists_ok=True)
 
-    def _create(self, generation: int) -> bool:
+    def _create(self, generation: int, earlier: Sequence[int] = ()) -> bool:
         """Returns False if another process was first."""
         dataset, mark = self._ensure_dataset(), uuid.uuid4().hex
-        table = bigquery.Table(self._path(generation), sql.SCHEMA)
+        table = bigquery.Table(self._path(generation), _with_all_fields(self._fields_of(earlier)))
         table.labels = {"tool": "healthlib", "created_by": mark}
-        table.clustering_fields = ["kind", "table_name", "day"]
+        table.clustering_fields = ["kind", "table_id", "day"]
         # Where partitions expire, as in a sandbox after 60 days, older days would vanish as soon as they are written.
         if not (dataset.default_partition_expiration_ms or dataset.default_table_expiration_ms):
             table.time_partitioning = bigquery.TimePartitioning(field="day")
@@ -290,25 +361,30 @@ class BigQueryStore:
         self._query(rows, destination=self._path(generation), max_rows=0, **options)
 
     def _reload(self, rows: str, generation: int) -> None:
-        """The same through a load job, so that an upgrade asks no more of a server than any write does."""
-        if data := b"".join(_line(Entry(*row[:5]), row[6], row[7]) for row in map(tuple, self._query(rows))):
+        """The same through a load job, so that scrubbing asks no more of a server than any write does."""
+        if data := b"".join(sql.line(dict(row)) for row in self._query(rows)):
             self._append(data, generation)
 
     def _move(self, old: Sequence[int], new: int, copy: Callable[[str, int], None]) -> None:
-        tables = [self._path(number) for number in old]
-        counts = dict(map(tuple, self._query(sql.entries_by_day(tables))))
+        counts, columns = self._counts(old), [field.name for field in self._fields_of([new])]
         for condition in _day_conditions(sorted(filter(None, counts))):
             # Deletions move too, as a write that is repeated late could else bring its entry back.
-            copy(sql.newest(tables, condition), new)
-        moved = dict(map(tuple, self._query(sql.entries_by_day([self._path(new)]))))
+            copy(sql.newest(self._tables(old), columns, condition), new)
+        moved = self._counts([new])
         if any(moved.get(day, 0) < count for day, count in counts.items()):
-            raise HistoryError(
-                f"Not all rows reached {self._path(new)}, so the older tables were kept and nothing is lost. "
-                "Check that its partitions do not expire."
-            )
+            raise self._not_all_rows(new)
         self._point_views(new, self._names())
-        for table in tables:
-            self._gateway.call(self._gateway.client.delete_table, table, not_found_ok=True)
+        for generation in old:
+            self._delete(self._name(generation))
+
+    def _counts(self, generations: Sequence[int]) -> dict[date | None, int]:
+        return dict(map(tuple, self._query(sql.entries_by_day(self._tables(generations)))))
+
+    def _not_all_rows(self, generation: int) -> HistoryError:
+        return HistoryError(
+            f"Not all rows reached {self._path(generation)}, so the older tables were kept and nothing is lost. "
+            "Check that its partitions do not expire."
+        )
 
     def _labels(self, name: str, listed: Mapping[str, Mapping[str, str]]) -> Mapping[str, str]:
         """Not every server lists them."""
@@ -317,7 +393,7 @@ class BigQueryStore:
     def _point_views(self, generation: int, listed: Mapping[str, Mapping[str, str]]) -> None:
         """Make those that are missing or out of date. Something else of such a name is not healthlib's to replace."""
         client = self._gateway.client
-        for name, query in sql.views([self._path(generation)]).all().items():
+        for name, query in views(sql.dialect(self._tables([generation]))).items():
             view = bigquery.Table(f"{self.place}.{name}")
             view.view_query, view.labels = query, {"tool": "healthlib", "version": fingerprint(query)}
             if name in listed:
@@ -347,7 +423,10 @@ def _day_conditions(days: Sequence[date]) -> list[str]:
     return [f"(day IS NULL OR day < {cuts[0]})", *middle, f"day >= {cuts[-1]}"]
 
 
-def _line(entry: Entry, micros: int, write_id: str) -> bytes:
-    values = entry.kind, entry.table, entry.key, entry.day, entry.body, entry.body is None, micros, write_id
-    row = {field.name: value for field, value in zip(sql.SCHEMA, values, strict=True)}
-    return json.dumps(row, default=str).encode() + b"\n"
+def _older(listed: Mapping[str, int]) -> list[str]:
+    return [name for name, version in listed.items() if version < FORMAT_VERSION]
+
+
+def _with_all_fields(fields: Sequence[bigquery.SchemaField]) -> list[bigquery.SchemaField]:
+    present = {field.name for field in fields}
+    return [*fields, *(field for field in sql.FIELDS if field.name not in present)]

@@ -16,12 +16,12 @@ from healthlib.model.catalogue import METRICS
 from healthlib.model.days import DAY, EPOCH
 from healthlib.model.details import COUNTED, FEWEST_ROWS, PAIR_FIGURES, PAIR_ROWS, SEGMENT_ROWS, Grid
 from healthlib.model.profiles import MAX_VALUES, NUMBERS, TIMES, Kind
-from healthlib.profiling.day_sql import utc_offset
 from healthlib.profiling.privacy import MAX_CATEGORIES
 from healthlib.profiling.query import MAX_VALUE_LENGTH, SUMMED, Measured, Query
 from healthlib.profiling.targets import Target
 from healthlib.profiling.within.choice import Choice
 from healthlib.sources.base import Row
+from healthlib.sources.day_sql import utc_offset
 
 FEWEST_PAIRS = 20  # rows, of which a relation says something
 

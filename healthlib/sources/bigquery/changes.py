@@ -58,7 +58,7 @@ class Changes:
         # No partitions of a table that has rows means that they are hidden.
         if not is_needed or partitions is None or (total and not partitions):
             return whole
-        self._source.knows_changes, since = True, (buffer.oldest_entry_time or now) if buffer else None
+        since = (buffer.oldest_entry_time or now) if buffer else None
         if by_day:
             counts = self._days_of(partitions, relation.time, now, since)
         else:
@@ -67,7 +67,7 @@ class Changes:
             salt = self._source.version(f"SELECT 1 FROM UNNEST([1]) WHERE {relation.where}")
             marks = {day: fingerprint(each, salt) for day, each in counts.checksums.items() if salt}
             counts = TableCounts({}, marks, tuple(outside([*runs(counts.rows), *outside(counts.covered)])))
-        return replace(counts, total_rows=whole.total_rows)
+        return replace(counts, total_rows=whole.total_rows, is_exact=True)
 
     def partitions(self) -> list[Row] | None:
         """The ID, the rows and the last-modified time of each partition or shard."""

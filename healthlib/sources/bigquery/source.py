@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import date, datetime, timedelta
+from functools import partial
 
 from google.cloud import bigquery
 
@@ -51,6 +52,7 @@ from healthlib.sources.bigquery.partitions import (
 )
 from healthlib.sources.bigquery.types import DIALECT, columns_of, name_of, text_of
 from healthlib.sources.bigquery.versions import Address, stamp_of, version_of
+from healthlib.sources.census import count_table
 
 HEADS = "", "2", "20"  # digits that may go before the wildcard of shards
 VERSIONED_DAYS = 35  # before a statement's day. Older ones may expire, which is no reason to run it again
@@ -111,10 +113,13 @@ class BigQuerySource(Source):
     def run_cheaply(self, sql: str) -> list[Row] | None:
         return self._meter.recalled(sql, own_version(self, self._address()), self._meter.if_a_trifle)
 
-    def stated_counts(self, relation: Relation, now: datetime) -> TableCounts:
+    def day_versions(self, relation: Relation, now: datetime, resume_at: date | None) -> TableCounts:
         assert self._changes
         self._changes.survey = self._survey
-        return self._changes.stated_counts(relation, now)
+        return count_table(self, relation, now, resume_at, stated=partial(self._changes.stated_counts, relation, now))
+
+    def table_version(self) -> str | None:
+        return own_version(self, self._address()) if self.describe() else None
 
     def version(self, sql: str, through: date | None = None) -> str | None:
         if not self.now or not self.table.table:

@@ -1,5 +1,6 @@
 """A DuckDB database as a source, and the engine that files are read with."""
 
+import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -74,6 +75,7 @@ SAMPLE_ROWS = 20_000
 BLOCK_ROWS = 122_880  # DuckDB skips rows in groups of this many
 SHUT = "SET enable_external_access = false; SET lock_configuration = true"
 
+_BY_THE_CLOCK = re.compile(r"(?i)\b(current_(date|time|local)|localtime|select\b|(now|today|age|random)\s*\()")
 _KINDS = {
     **dict.fromkeys(["tinyint", "smallint", "integer", "bigint", "hugeint"], Kind.INTEGER),
     **dict.fromkeys(["utinyint", "usmallint", "uinteger", "ubigint", "uhugeint"], Kind.INTEGER),
@@ -99,11 +101,7 @@ class DuckDBSource(Source):
         self._block: str | None = None  # an expression for a row's block; None if rows are best copied once
         self._described: Relation | None = None
         self._locked: dict[timedelta, duckdb.DuckDBPyConnection] = {}
-        try:
-            self._connection = self._open()
-        except BaseException:
-            self._scratch.cleanup()
-            raise
+        self._engine: duckdb.DuckDBPyConnection | None = None
 
     def describe(self) -> Relation:
         self._described = self._described or self._describe()
@@ -130,13 +128,18 @@ class DuckDBSource(Source):
                     engine.execute("ROLLBACK")
 
     def close(self) -> None:
-        for engine in (*self._locked.values(), self._connection):
+        for engine in filter(None, (*self._locked.values(), self._engine)):
             engine.close()
         self._scratch.cleanup()
 
     def list_tables(self, container: str | None) -> list[str]:
         found = [(schema, name) for schema, name, _ in self._catalogue() if container in (None, schema)]
         return [name if schema == "main" else f"{schema}.{name}" for schema, name in found]
+
+    def table_version(self) -> str | None:
+        """A copy may keep a file's time of modification, but never that of its last change."""
+        stats = [file.stat() for file in (self._path, Path(f"{self._path}.wal")) if file.is_file()]
+        return fingerprint(self._path, [(stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in stats])
 
     def last_modified(self) -> datetime:
         self._find_table()
@@ -198,6 +201,12 @@ class DuckDBSource(Source):
         return {column.name: count for column, count in zip(columns, counts, strict=True)}
 
     @property
+    def _connection(self) -> duckdb.DuckDBPyConnection:
+        """Starting an engine takes longer than all else that is done for a table that has not changed."""
+        self._engine = self._engine or self._open()
+        return self._engine
+
+    @property
     def _path(self) -> Path:
         assert self.table.connection
         written = expand(self.table.connection.address, f"sources.{self.table.source}")
@@ -206,7 +215,8 @@ class DuckDBSource(Source):
     def _describe(self) -> Relation:
         schema, name, is_view = self._find_table()
         self._block = None if is_view else f"rowid // {BLOCK_ROWS}"
-        return self._relation(f"{name_of(schema)}.{name_of(name)}", f"{self._path.stem}.{schema}.{name}")
+        relation = self._relation(f"{name_of(schema)}.{name_of(name)}", f"{self._path.stem}.{schema}.{name}")
+        return replace(relation, is_steady=relation.is_steady and not is_view)
 
     @contextmanager
     def _guarded(self, sql: str, timeout: timedelta) -> Iterator[duckdb.DuckDBPyConnection]:
@@ -306,7 +316,7 @@ class DuckDBSource(Source):
             columns = tuple(replace(c, kind=times.kind, sql=times.sql) if c is column else c for c in columns)
             notes += [times.note] if times.note else []
         time = find_column(columns, self.table.time_column, "time_column") if self.table.time_column else None
-        return Relation(sql, full_name, columns, time, notes=tuple(notes))
+        return Relation(sql, full_name, columns, time, notes=tuple(notes), is_steady=not is_by_the_clock(self.table))
 
     def _make_room(self, rows: float) -> None:
         if rows > LARGE_ROWS:
@@ -321,6 +331,11 @@ class DuckDBSource(Source):
         columns = tuple(copies[column] for column in relation.columns)
         time = copies[relation.time] if relation.time else None
         return replace(relation, sql="memory.main.copied", columns=columns, time=time, where=None, prune=None)
+
+
+def is_by_the_clock(table: Table) -> bool:
+    """Whether its filter may pick other rows of the same data, as one with a clock or a query does."""
+    return bool(_BY_THE_CLOCK.search(table.where or ""))
 
 
 def limit_time(engine: duckdb.DuckDBPyConnection, timeout: timedelta) -> None:

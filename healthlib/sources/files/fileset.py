@@ -5,6 +5,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 from healthlib.config import Table, fold
@@ -24,15 +25,19 @@ _AS_IN_TEXT = {"BIGINT": NUMBER, "DATE": TIME, "TIMESTAMP": TIME, "VARCHAR": TEX
 
 class FileSet:
     def __init__(self, table: Table, run: Run, scratch: Path) -> None:
-        self._run, self._scratch, self._store = run, scratch, store_of(table)
+        self._table, self._run, self._scratch, self._store = table, run, scratch, store_of(table)
         self.listing = listing = list_files(self._store, table)
         self.paths: dict[File, Path] = {}  # of those that were read
         self.faults: dict[File, SourceError] = {}
         self.is_parquet = not listing.files or listing.format(listing.files[0]) == PARQUET
-        self.reader: Reader = ParquetReader(run) if self.is_parquet else Stage(run, table, scratch)
         self._typed: dict[object, dict[str, dict[File, int]]] = {}  # for each schema: tables, and their files
         if not listing.files:
             self._stand_in()
+
+    @cached_property
+    def reader(self) -> Reader:
+        """Listing the files needs no engine, and this does."""
+        return ParquetReader(self._run) if self.is_parquet else Stage(self._run, self._table, self._scratch)
 
     def read(self, files: Iterable[File]) -> None:
         if not (new := [file for file in files if file not in self.paths and file not in self.faults]):

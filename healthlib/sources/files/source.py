@@ -1,7 +1,6 @@
 """Files as a source: their rows as one relation, of which a statement reads only the files that it needs."""
 
 import glob
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -22,7 +21,7 @@ from healthlib.model.tables import TableCounts
 from healthlib.sources.base import Budget, Column, Layout, Relation, Row, name_of, text_of
 from healthlib.sources.duckdb.cells.times import AmbiguousDatesError, compact_dates
 from healthlib.sources.duckdb.cells.types import Field
-from healthlib.sources.duckdb.source import BLOCK_ROWS, SHUT, DuckDBSource, columns_of, limit_time
+from healthlib.sources.duckdb.source import BLOCK_ROWS, SHUT, DuckDBSource, columns_of, is_by_the_clock, limit_time
 from healthlib.sources.files import index
 from healthlib.sources.files.console import console_reading
 from healthlib.sources.files.fileset import FileSet
@@ -34,7 +33,6 @@ from healthlib.sources.files.text.endings import cut_files
 MAX_NOTES = 20
 
 _STILL_SET = ["threads", "memory_limit", "max_execution_time", "disabled_optimizers"]  # by healthlib, once it is shut
-_BY_THE_CLOCK = re.compile(r"(?i)\b(current_(date|time|local)|localtime|select\b|(now|today|age|random)\s*\()")
 
 
 class FileSource(DuckDBSource):
@@ -45,9 +43,6 @@ class FileSource(DuckDBSource):
             first = budget.kept.setdefault(fingerprint(table.folder, table.address, table.sheet), self)
             assert isinstance(first, FileSource)
             self._first = first
-        if self._first is not self:
-            self._connection.close()
-            self._connection = self._first._connection.cursor()
         self._views: Iterator[int] = count()
         self._view = f'memory.main."file{next(self._first._views) or ""}"'  # of all files. It is made at its first use
         self._has_view = self._is_locked = False
@@ -87,13 +82,17 @@ class FileSource(DuckDBSource):
         pinned = f" So that later ones are read alike, it sets {', '.join(found)}." if found else ""
         return found, [f"Read {files}.{pinned}"]
 
-    def stated_counts(self, relation: Relation, now: datetime) -> TableCounts:
+    def table_version(self) -> str | None:
+        return fingerprint([(file.path, file.stamp) for file in self._files.listing.files], self._files.listing.lake)
+
+    def day_versions(self, relation: Relation, now: datetime, resume_at: date | None) -> TableCounts:
         if not (self._remembers and self._index(relation)):
-            return TableCounts()
+            return super().day_versions(relation, now, resume_at)
         self._remember()
         odd = (day for entry in self._entries.values() if self._is_odd(entry.schema) for day in entry.days)
-        self.knows_changes = not index.differ_in_times_alone(self._stored.values(), self._entries.values())
-        return index.as_counts(self._entries.values(), {*odd, *filter(None, relation.faults)})
+        counts = index.as_counts(self._entries.values(), {*odd, *filter(None, relation.faults)})
+        is_shown = not index.differ_in_times_alone(self._stored.values(), self._entries.values())
+        return replace(counts, is_exact=is_shown and (bool(self._stored) or not relation.stamps))
 
     def part(self, relation: Relation, ranges: Sequence[DayRange], key: Column | None = None) -> Relation:
         if not (self._entries and relation.time and relation.time == self.describe().time and self._index(relation)):
@@ -143,11 +142,14 @@ class FileSource(DuckDBSource):
         """One local file is read whole in any case. A filter with a clock or a query picks other rows each day."""
         table, listing = self.table, self._files.listing
         is_plain = len(listing.files) == 1 and not listing.lake and not is_bucket(table.address)
-        return bool(table.time_column) and not is_plain and not _BY_THE_CLOCK.search(table.where or "")
+        return bool(table.time_column) and not is_plain and not is_by_the_clock(table)
 
     @cached_property
     def _stored(self) -> dict[str, Entry]:
         return index.loaded(self.remembered, self._basis) if self._remembers else {}
+
+    def _open(self) -> duckdb.DuckDBPyConnection:
+        return super()._open() if self._first is self else self._first._connection.cursor()
 
     def _attach(self, engine: duckdb.DuckDBPyConnection) -> None:
         """There is no database to attach."""
@@ -176,7 +178,7 @@ class FileSource(DuckDBSource):
 
     def _describe(self) -> Relation:
         table, files, listing = self.table, self._files, self._files.listing
-        self.knows_changes, stored = self._remembers, self._stored
+        stored = self._stored
         known = {file: entry for file in listing.files if (entry := stored.get(self._key(file)))}
         kept = {file: entry for file, entry in known.items() if entry.stamp == fingerprint(file.stamp)}
         self.remembered, self._is_partial = self.remembered if kept else {}, bool(kept)
@@ -287,7 +289,6 @@ class FileSource(DuckDBSource):
             try:
                 found = index.counted(self.run, part, blank, self.table.zone)
             except SourceError:  # the run then counts for itself, and singles that column out
-                self.knows_changes = False
                 return False
             self._entries |= {file: found[number] for file, number in numbers.items()}
         return True

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from datetime import timedelta
+from datetime import date, datetime, timedelta
 from functools import partial
 from itertools import pairwise
 from queue import SimpleQueue
@@ -15,6 +15,7 @@ from healthlib.config.values import expand
 from healthlib.errors import MissingTableError, QueryError, SourceError, nearest
 from healthlib.model.days import DayRange
 from healthlib.model.profiles import TIMES, Kind
+from healthlib.model.tables import TableCounts
 from healthlib.sources.base import (
     Budget,
     Layout,
@@ -22,12 +23,12 @@ from healthlib.sources.base import (
     Result,
     Row,
     Source,
-    Walk,
     clock_names,
     distinct_names,
     find_column,
     name_of,
 )
+from healthlib.sources.census import Walk, count_table
 from healthlib.sources.postgres import plans, times
 from healthlib.sources.postgres.client import Session, TooSlowError
 from healthlib.sources.postgres.types import ATTRIBUTES, COLLATION, DIALECT, Attribute, columns_of
@@ -179,7 +180,10 @@ class PostgresSource(Source):
     def expected_rows(self, relation: Relation, condition: str) -> int:
         return int(self._plan(f"SELECT FROM {relation.sql} WHERE {condition}")["Plan Rows"])
 
-    def walk(self, relation: Relation, day: str) -> Walk:
+    def day_versions(self, relation: Relation, now: datetime, resume_at: date | None) -> TableCounts:
+        return count_table(self, relation, now, resume_at, partial(self._walk, relation))
+
+    def _walk(self, relation: Relation, day: str) -> Walk:
         assert relation.time
         time, seconds = relation.time.sql, DIALECT.epoch[relation.time.kind].format
         everything, one_day, earliest = (

@@ -19,8 +19,9 @@ from healthlib.config.editing import Edit, propose, set_keys
 from healthlib.config.reading import read_text
 from healthlib.errors import ConfigError, HealthlibError, SourceDownError, SourceError, nearest
 from healthlib.incidents import starting
-from healthlib.incidents.records import AlertState
+from healthlib.incidents.state import FACTS, state_of
 from healthlib.model.days import DAY, Period
+from healthlib.model.records import Record
 from healthlib.model.tables import KeptShape, TableState
 from healthlib.profiling.targets import narrow
 from healthlib.sources import connect
@@ -32,8 +33,8 @@ from healthlib.tasks.add.dbt import dbt_edit
 from healthlib.tasks.add.places import Place, locate, plain_name, unused
 from healthlib.tasks.add.survey import Extent, Survey
 from healthlib.tasks.context import Monitor
-from healthlib.tasks.measure import measuring, pricing
-from healthlib.tasks.measure.jobs import afresh
+from healthlib.tasks.profile import measuring, pricing
+from healthlib.tasks.profile.jobs import afresh
 
 Keys = dict[str, Any]  # of one `[tables.NAME]`; None is left out
 
@@ -168,16 +169,19 @@ def _add_project(
 def _first_look(monitor: Monitor, results: list[measuring.Profiled], reasons: Mapping[str, list[str]]) -> list[Added]:
     if not (names := [each.table for each in results]):
         return []
-    watched = {each.table for each in monitor.history.read([AlertState], names).of(AlertState)}
-    replays, starts = [], []
+    known, replays = monitor.history.read(FACTS, names), []
+    put, delete = list[Record](), list[Record]()
     for inputs in judging.gather(monitor, judging.window(monitor, monitor.config.select(names))):
-        if inputs.table.name in watched:
+        state = state_of(known, inputs.table)
+        if state.checkpoint:
             replays.append(judging.replay_of(evaluate(inputs)))
             continue
-        start = starting.with_a_person(inputs, monitor.now())
+        start = starting.with_a_person(inputs, state, monitor.now())
         replays.append(replace(judging.replay_of(start.evaluation), settled=start.listed))
-        starts.append(start.alert_state)
-    monitor.history.write(starts)
+        new, replaced = start.state.changes_from(state)
+        put += new
+        delete += replaced
+    monitor.history.write(put, delete)
     return [
         Added(monitor.config.table(each.table), reasons.get(each.table, []), each, replay, summary)
         for each, replay, summary in zip(results, replays, status.refresh(monitor, names), strict=True)

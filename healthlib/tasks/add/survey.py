@@ -10,8 +10,8 @@ from healthlib.checks.tuning import keys
 from healthlib.errors import QueryError
 from healthlib.model.days import DAY, DayRange, Period, local_day
 from healthlib.model.profiles import TIMES, Kind
-from healthlib.profiling.day_sql import day_number, rows_of
 from healthlib.sources.base import Column, Relation, Source, find_column
+from healthlib.sources.day_sql import day_number, rows_of
 
 ENDED_AFTER_DAYS = 30  # a shorter silence is a load that has stopped, which is a finding
 SEARCHED_DAYS = (ENDED_AFTER_DAYS + 5, 400, 4000, 45_000)  # a wider search is made only if the last found too little

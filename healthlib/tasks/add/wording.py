@@ -2,7 +2,7 @@
 
 from healthlib import phrases
 from healthlib.tasks.add.adding import Added, AddReport
-from healthlib.tasks.measure.wording import remarks
+from healthlib.tasks.profile.wording import remarks
 
 SHOWN_DAYS = 5
 TOLD_IN_FULL = 4  # tables. More get a line each

@@ -1,27 +1,23 @@
 """One run of the alert command: profile what is due, judge it, store what is to be said, and say it."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from healthlib.config import Config
 from healthlib.config.settings import SlackSettings
 from healthlib.errors import DeliveryError, HealthlibError
-from healthlib.history import History
-from healthlib.history.findings import findings_to_store
-from healthlib.history.overlay import Overlay
-from healthlib.incidents.starting import HELD
-from healthlib.model.tables import Spend
+from healthlib.history.history import Rehearsal
+from healthlib.incidents.resuming import HELD
+from healthlib.model.messages import Run
 from healthlib.notify import channels, outbox, web
 from healthlib.notify.messages import MAX_LINES, Channel, Message
 from healthlib.notify.paging import page_key
-from healthlib.notify.records import Run
 from healthlib.notify.routing import Outgoing, is_set_up
 from healthlib.notify.wording import names as names_of
 from healthlib.tasks.alert.incidents import Judged, judge_tables
 from healthlib.tasks.context import Monitor
-from healthlib.tasks.measure import measuring
+from healthlib.tasks.profile import measuring
 
 HEALTHY, FINDING, FAILURE = 0, 1, 2
 
@@ -47,10 +43,10 @@ def alert(
 ) -> AlertReport:
     """With `dry_run`, nothing is sent, and nothing is stored but the bytes that were billed."""
     if dry_run:
-        monitor = replace(monitor, history=History(Overlay(monitor.history.store, keeps={Spend.KIND})))
+        monitor = replace(monitor, history=Rehearsal(monitor.history))
     history, config, is_by_the_clock = monitor.history, monitor.config, monitor.fixed_time is None
     tables = [table.name for table in config.select(names)]
-    with nullcontext() if dry_run else history.exclusive():
+    with history.exclusive():
         now = monitor.now()
         monitor = replace(monitor, fixed_time=now)  # a run that passes midnight keeps to one day
         budget = monitor.budget()
@@ -66,7 +62,7 @@ def alert(
         if dry_run:
             return report
         # One write: an incident is never marked as told without its event being stored.
-        history.write([*judged.records, *findings_to_store(history, judged.findings), *plan.put], plan.delete)
+        history.write([*judged.put, *plan.put], [*judged.delete, *plan.delete])
         if is_set_up(config):
             report.sending = outbox.send(plan.messages, history, now)
             unsent = report.sending.unsent

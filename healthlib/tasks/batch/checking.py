@@ -9,17 +9,18 @@ from statistics import median
 from healthlib import phrases
 from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.ranking import distinct
-from healthlib.checks.rules.queries import with_private
 from healthlib.config import match_name
+from healthlib.config.resolved import RECENT_DAYS
 from healthlib.errors import ConfigError, HistoryError
-from healthlib.incidents.records import AlertState
-from healthlib.incidents.starting import first_watched
+from healthlib.incidents.resuming import first_watched
+from healthlib.incidents.state import FACTS, AlertState, state_of
 from healthlib.model.days import DAY, DayRange, listed, local_day, runs
 from healthlib.model.profiles import DayProfile
 from healthlib.model.reasons import Reason
-from healthlib.model.tables import Inventory, TableState
+from healthlib.model.tables import Inventory, Remembered
 from healthlib.model.verdicts import Status, Verdict
 from healthlib.profiling.profiler import Profiler
+from healthlib.profiling.readings import with_private
 from healthlib.sources import connect
 from healthlib.tasks.batch import comparing, queries, reading
 from healthlib.tasks.batch.joining import Joining, joining, main_days
@@ -29,7 +30,7 @@ from healthlib.tasks.batch.report import BatchReport
 from healthlib.tasks.context import Monitor
 from healthlib.tasks.judging import gather
 from healthlib.tasks.measure.references import read_references
-from healthlib.tasks.measure.schedule import BACKTEST_DAYS, MAX_DAYS, RECENT_DAYS
+from healthlib.tasks.measure.schedule import BACKTEST_DAYS, MAX_DAYS
 
 AHEAD = 32 * DAY  # some tables have rows of days to come
 STRAY_SHARE = 0.01
@@ -48,18 +49,18 @@ def check(
     if partial and rebuild:
         raise ConfigError("A rebuild is the whole table, so it cannot be partial. Leave out --partial or --rebuild.")
     name, now, budget = monitor.config.table(like).name, monitor.now(), monitor.budget()
-    known = monitor.history.read([TableState, Inventory, AlertState], [name])
+    known = monitor.history.read([*FACTS, Inventory, Remembered], [name])
     watched = known.bound(monitor.config.table(like))
     if not watched.profile:
         raise ConfigError(f"{name} is not profiled, so it has no history to judge a batch by.")
     batch = reading.batch_table(watched, where, table, monitor.config)
     batch = batch.model_copy(update={"date_format": date_format or batch.date_format})
-    inventory = next(iter(known.of(Inventory, name, watched.definition)), None)
+    inventory = known.one(Inventory, name, watched.definition)
     with connect(batch, budget) as source:
         profiler = Profiler(source)
-        with opened(watched, inventory, budget, now) as published:
+        with opened(watched, inventory, known.one(Remembered, name), budget, now) as published:
             run = _Run(monitor, profiler, published, inventory, partial, False if partial else rebuild)
-            return run.report(known.one(AlertState, name))
+            return run.report(state_of(known, watched))
 
 
 @dataclass
@@ -80,7 +81,7 @@ class _Run:
             rows = +Counter[date | None]({self.today: self.total})
         self.rows = self._on_likely_days(rows)
 
-    def report(self, alert_state: AlertState | None) -> BatchReport:
+    def report(self, alert_state: AlertState) -> BatchReport:
         table, source = self.table, self.profiler.source
         verdicts = [*self._unread_files(), *self._strays()]
         if not self.rows:
@@ -100,9 +101,8 @@ class _Run:
         outlook = Outlook(inputs, batch, read_references(source, (), days, self.now), how, parts)
         going = comparing.kept_days(had, self.rows) if how.is_rebuild else {day: had[day] for day in how.replaced}
         if table.auto and (going or how.replaced):
-            bad_days = alert_state.bad_days if alert_state else ()
             replacing = {day: batch[day] for day in how.replaced}
-            verdicts += comparing.damage_done(outlook.before, replacing, going, self.rows, bad_days)
+            verdicts += comparing.damage_done(outlook.before, replacing, going, self.rows, alert_state.bad_days)
         verdicts += [*self._unknown_names(inputs), *answers, *outlook.verdicts()]
 
         is_compared = table.auto and bool(how.replaced)
@@ -151,9 +151,9 @@ class _Run:
         recent = (day for day in self.rows if step.between(day, last) < BACKTEST_DAYS)
         return DayRange(min([*recent, *(day for day in main if (last - day).days < MAX_DAYS)]), last, step)
 
-    def _stored(self, days: DayRange, alert_state: AlertState | None) -> CheckInputs:
+    def _stored(self, days: DayRange, alert_state: AlertState) -> CheckInputs:
         """Where no run has said which days are bad, the weeks before the batch are judged too, as a first run would."""
-        if alert_state:
+        if alert_state.checkpoint:
             return next(gather(self.monitor, {self.table.name: days}))
         since = first_watched(self.table, days.last)
         inputs = next(gather(self.monitor, {self.table.name: replace(days, first=min(days.first, since))}))

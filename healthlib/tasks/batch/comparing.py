@@ -8,12 +8,12 @@ from itertools import pairwise
 from healthlib.checks.auto.series import REGULAR_DAYS
 from healthlib.checks.evaluation import Evaluation
 from healthlib.checks.inputs import CheckInputs
-from healthlib.checks.whole_table.damage import damage_results
-from healthlib.checks.whole_table.inventory import FEW_ROWS, TABLE_LOSS, damage_in
+from healthlib.checks.whole_table.damage import damage_results, lost_days, summed
 from healthlib.checks.whole_table.retention import STRAY, typical
 from healthlib.checks.whole_table.rewrites import rewrites
+from healthlib.checks.whole_table.size import FEW_ROWS, TABLE_LOSS
 from healthlib.model.profiles import DayProfile
-from healthlib.model.tables import Damage, Inventory, TableState
+from healthlib.model.tables import Damage
 from healthlib.model.verdicts import Verdict
 from healthlib.tasks.batch.joining import Days, Rows
 
@@ -30,11 +30,10 @@ def damage_done(published: Evaluation, batch: Days, had: Rows, rows: Rows, bad_d
         comparable = [day for day in comparable if day.row_count <= (1 + TABLE_LOSS) * had[day.day]]
     bad = {*bad_days, *(finding.day for finding in published.findings() if finding.harm)}
     rewritten = rewrites(table, _at_least_a_week(inputs, before), comparable, bad) if comparable else []
-    settled = tuple(damage for damage in rewritten if not _was_young(inputs, before, damage))
-    inventory = Inventory(table.name, "", inputs.due, table.step, dict(rows), lost=lost, rewritten=settled)
+    settled = [damage for damage in rewritten if not _was_young(inputs, before, damage)]
     last = inputs.days.last
-    state = TableState(table.name, "", "", "", table.due_at(last), damage=damage_in(inventory, (), last))
-    results = damage_results(replace(inputs, state=state, due=last, labels=()))
+    parts = [replace(part, noticed=last) for part in (*lost_days(lost, rows, table.step), *settled)]
+    results = damage_results(replace(inputs, damage=summed(parts, table.step), due=last))
     return [verdict for result in results if (verdict := result.verdict(last))]
 
 

@@ -71,10 +71,8 @@ def added_up(published: DayProfile, batch: DayProfile) -> DayProfile:
 
 
 def following(earlier: DayProfile | None, profile: DayProfile) -> DayProfile:
-    """A day keeps its earlier looks, which younger days are compared with."""
-    if not earlier:
-        return profile
-    return replace(profile, looks=(*earlier.versions[:-1], replace(earlier, looks=(), first_look=None)))
+    """A day keeps its earlier versions, which younger days are compared with."""
+    return replace(profile, previous=earlier)
 
 
 def _times_overlap(table: Table, batch: DayProfile, published: DayProfile) -> bool:

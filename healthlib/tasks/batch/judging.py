@@ -11,15 +11,14 @@ from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.panel import Panel
 from healthlib.checks.partial import holds_of_a_part
 from healthlib.checks.results import CheckResult
-from healthlib.checks.rules.references import reference_key
 from healthlib.config import Table
 from healthlib.model.catalogue import metric_of
-from healthlib.model.profiles import DayProfile, Reading
+from healthlib.model.profiles import DayProfile, Reading, column_differs
 from healthlib.model.series import SeriesKey
 from healthlib.model.verdicts import Status, Verdict
+from healthlib.profiling.readings import reference_key
 from healthlib.tasks.batch.joining import Days, Joining, added_up, following
 from healthlib.tasks.batch.reading import NOT_OF_A_BATCH
-from healthlib.tasks.measure.remeasuring import column_differs
 
 ALIKE = 0.1  # a figure that moves by less than this share is as it was
 
@@ -141,7 +140,8 @@ class Outlook:
                 panel=Panel(table, [*filter(None, inputs.panel.profiles), *profiles], inputs.panel.days),
                 due=inputs.days.last,
                 readings=[reading for reading in readings if reading.check in keys],
-                state=inputs.state and replace(inputs.state, error=None, damage=()),
+                state=inputs.state and replace(inputs.state, error=None),
+                damage=(),
                 open_findings=(),
             )
         )

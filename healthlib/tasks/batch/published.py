@@ -12,11 +12,11 @@ from healthlib.config import Table
 from healthlib.errors import ConfigError, SourceError
 from healthlib.model.days import DayRange
 from healthlib.model.profiles import DayProfile
-from healthlib.model.tables import Inventory, TableCounts, TableState
-from healthlib.profiling.counts import by_period, count_table
+from healthlib.model.tables import Inventory, Remembered, TableCounts, TableState
 from healthlib.profiling.profiler import Profiler
 from healthlib.sources import connect
 from healthlib.sources.base import Budget
+from healthlib.sources.census import by_period
 from healthlib.tasks.batch.joining import following
 from healthlib.tasks.measure.schedule import BACKTEST_DAYS, as_ranges, learning_days
 
@@ -46,7 +46,7 @@ class Published:
 
     def _unknown_days(self, inputs: CheckInputs, touched: set[date]) -> set[date]:
         stored = {profile.day: profile.row_count for profile in inputs.panel.profiles if profile}
-        uncounted = {day for day in touched if not any(day in days for days in self.counts.covered)}
+        uncounted = {day for day in touched if not self.counts.covers(day)}
         changed = {day for day in touched if self.rows.get(day, 0) != stored.get(day, 0)}
         first, last = min(self.rows, default=date.max), max(self.rows, default=date.min)
         if self.table.engine.metered:  # no more is paid for than it takes to judge
@@ -75,16 +75,18 @@ class Published:
 
 
 @contextmanager
-def opened(table: Table, inventory: Inventory | None, budget: Budget, now: datetime) -> Iterator[Published]:
+def opened(
+    table: Table, inventory: Inventory | None, remembered: Remembered | None, budget: Budget, now: datetime
+) -> Iterator[Published]:
     """A pipeline may hold the table locked, or have no right to read it. The history then stands for it."""
     known = inventory.rows if inventory else {}
     with ExitStack() as stack:
         try:
             source = stack.enter_context(connect(table, budget))
-            source.remembered, source.now = inventory.remembered if inventory else {}, now
+            source.remembered, source.now = remembered.contents if remembered else {}, now
             profiler, counts = Profiler(source), TableCounts()
             if table.time_column:
-                counts = by_period(count_table(source, profiler.relation, now, None), table.step)
+                counts = by_period(source.day_versions(profiler.relation, now, None), table.step)
         except (ConfigError, SourceError) as error:
             published = Published(table, now, known, TableCounts(), problem=str(error))
         else:

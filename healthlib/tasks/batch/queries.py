@@ -4,13 +4,14 @@ from collections.abc import Iterator, Sequence
 from datetime import date, datetime
 
 from healthlib.checks.results import STATUSES, UNKNOWN
-from healthlib.checks.rules.queries import SQL, counts_rows, judge_query
+from healthlib.checks.rules.queries import SQL, judge_query
 from healthlib.config import Check, Table
 from healthlib.config.queries import redirected
+from healthlib.config.resolved import RECENT_DAYS
 from healthlib.model.verdicts import Verdict
+from healthlib.profiling.readings import counts_rows
 from healthlib.sources.base import Relation, Source, name_of
 from healthlib.tasks.measure.queries import read_days
-from healthlib.tasks.measure.schedule import RECENT_DAYS
 
 
 def holds_of_a_part(check: Check) -> bool:

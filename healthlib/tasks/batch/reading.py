@@ -9,8 +9,8 @@ from healthlib.config import Config, Table, match_name
 from healthlib.config.settings import SourceSettings
 from healthlib.errors import ConfigError
 from healthlib.model.profiles import NUMBERS, TIMES, ColumnProfile, DayProfile, Kind
-from healthlib.profiling.day_sql import REAL_DAYS, day_at, last_midnight, within
 from healthlib.sources.base import Column, Relation, Source
+from healthlib.sources.day_sql import REAL_DAYS, day_at, last_midnight, within
 from healthlib.tasks.add.places import locate
 
 NOT_OF_A_BATCH = ("until", "shard", "due", "max_age", "freshness", "freshness_column", "waiting")

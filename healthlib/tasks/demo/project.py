@@ -7,14 +7,16 @@ from pathlib import Path
 
 from healthlib.bundle import ROOT
 from healthlib.checks.evaluation import evaluate
-from healthlib.checks.ranking import topic
 from healthlib.config import Config, Table, load, parse
 from healthlib.config.editing import Edit
 from healthlib.config.reading import read_text
 from healthlib.errors import ConfigError, SourceError
-from healthlib.incidents.records import AlertState, Incident, Mute, StoredWhy
-from healthlib.incidents.transitions import advance, with_alert_state
+from healthlib.incidents.resuming import with_alert_state
+from healthlib.incidents.state import FACTS, state_of
+from healthlib.incidents.transitions import advance
 from healthlib.model.days import DAY, DayRange
+from healthlib.model.findings import Finding, topic
+from healthlib.model.incidents import Checkpoint, Incident, Mute, StoredWhy
 from healthlib.model.profiles import DayProfile, Reading
 from healthlib.model.records import Record
 from healthlib.model.tables import Inventory, TableState
@@ -24,7 +26,7 @@ from healthlib.tasks import judging, status
 from healthlib.tasks.context import Monitor
 from healthlib.tasks.demo import shapes
 from healthlib.tasks.demo import shop as demo_shop
-from healthlib.tasks.measure import measuring
+from healthlib.tasks.profile import measuring
 from healthlib.tasks.why import why
 
 DEFAULT_FOLDER = "healthlib-demo"
@@ -173,7 +175,7 @@ def build_demo(
         labels = _labels(flights, [table for table in shop if table.table not in shapes.TABLES], yesterday)
         monitor.history.write(label for label in labels if (label.table, label.day) not in taken)
         for replay in judging.backtest(monitor, names):
-            monitor.history.write(_incidents(monitor, config.table(replay.table), replay.alert_days))
+            monitor.history.write(*_incidents(monitor, config.table(replay.table), replay.alert_days))
         status.refresh(monitor, names)
     return config
 
@@ -214,7 +216,7 @@ def _copy_flights(folder: Path) -> None:
 
 def _forget(monitor: Monitor, names: list[str]) -> None:
     """The planted faults move with the date, so what was learnt of them goes. People's own labels stay."""
-    kinds: list[type[Record]] = [DayProfile, TableState, Inventory, Reading, AlertState, Incident]
+    kinds: list[type[Record]] = [DayProfile, TableState, Inventory, Reading, Checkpoint, Finding, Incident]
     records = monitor.history.read([*kinds, Label], names)
     planted = [label for label in records.of(Label) if label.author == AUTHOR]
     monitor.history.write(delete=[*planted, *(record for kind in kinds for record in records.of(kind))])
@@ -230,25 +232,16 @@ def _labels(flights: list[Table], shop: list[Table], last: date) -> list[Label]:
     return [Label(table.name, day, kind, note, AUTHOR) for tables, day, kind, note in marks for table in tables]
 
 
-def _incidents(monitor: Monitor, table: Table, bad_days: list[date]) -> list[Record]:
+def _incidents(monitor: Monitor, table: Table, bad_days: list[date]) -> tuple[list[Record], list[Record]]:
     """Replay the runs that would have changed an incident: those after a bad day, and the next."""
     due = table.last_due_day(monitor.now())
     silence = [Mute(table.name, date.max)]  # nobody is told, so no incident may say that they were
-    alert_state: AlertState | None = None
-    closed: list[Record] = []
+    state = stored = state_of(monitor.history.read(FACTS, [table.name]), table)
     for day in sorted({due, *(min(bad + table.step * later, due) for bad in bad_days for later in (0, 1))}):
         then = min(table.due_at(day) + timedelta(hours=7), monitor.now())
         spans = {table.name: DayRange.ending(day, _RUN_DAYS, table.step)}
         inputs = next(judging.gather(replace(monitor, fixed_time=then), spans))
-        evaluation = evaluate(with_alert_state(inputs, alert_state, then))
-        step = advance(alert_state, evaluation, silence, then)
-        alert_state = step.alert_state
-        closed += [step.closed] if step.closed else []
-    if (
-        alert_state
-        and (incident := alert_state.incident)
-        and (found := why(monitor, lead := incident.findings[0])).asked
-    ):
-        whys = (StoredWhy(topic(lead), lead.day, found.headline),)
-        alert_state = replace(alert_state, incident=replace(incident, whys=whys))
-    return [*closed, *([alert_state] if alert_state else [])]
+        state = advance(state, evaluate(with_alert_state(inputs, state, then)), silence, then).state
+    if (incident := state.incident) and (answer := why(monitor, lead := incident.findings[0])).asked:
+        state = state.with_incident(replace(incident, whys=(StoredWhy(topic(lead), lead.day, answer.headline),)))
+    return state.changes_from(stored)

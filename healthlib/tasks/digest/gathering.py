@@ -6,13 +6,16 @@ from datetime import date, datetime
 
 from healthlib import phrases
 from healthlib.history import Records
-from healthlib.incidents.records import AlertState, Ending, Incident
+from healthlib.incidents.health import Health
+from healthlib.incidents.state import FACTS, state_of
 from healthlib.model.days import DAY, DayRange, runs
-from healthlib.model.verdicts import Label, Status
-from healthlib.notify.records import Run
+from healthlib.model.findings import Ending
+from healthlib.model.incidents import Incident
+from healthlib.model.messages import Run
+from healthlib.model.verdicts import Status
 from healthlib.notify.rounding import sendable
 from healthlib.tasks.context import Monitor
-from healthlib.tasks.status import Health, TableStatus, overview
+from healthlib.tasks.status import TableStatus, overview
 
 RUN_OVERDUE = DAY * 1.25
 
@@ -47,18 +50,15 @@ class TableNews:
 def gather(monitor: Monitor, names: Sequence[str] | None, days: int) -> tuple[list[TableNews], str | None]:
     """Each table's news, and what is wrong with the monitor itself."""
     now, seen = monitor.now(), overview(monitor, names)
-    records = monitor.history.read([AlertState, Incident, Label], [each.table.name for each in seen.tables])
+    records = monitor.history.read(FACTS, [each.table.name for each in seen.tables])
     return [_news(each, records, now - DAY * days, now) for each in seen.tables], _lapse(seen.last_run, now)
 
 
 def _news(status: TableStatus, records: Records, start: datetime, now: datetime) -> TableNews:
     name, summary = status.table.name, status.summary
-    state, past = records.one(AlertState, name), records.of(Incident, name)
-    incident = state.incident if state else None
-    # A closed incident keeps its bad days as they were then. The state knows which are still bad.
-    bad = {day for each in past for days in each.bad_days for day in days} & set(state.bad_days if state else ())
-    for label in records.of(Label, name):
-        bad -= set(DayRange(label.day, label.through or label.day))
+    state = state_of(records, status.table)
+    incident, past = state.incident, state.past_incidents
+    bad = {day for over in past for days in over.bad_days for day in days} - state.labelled_days
     closed = [
         Closed(each.day, each.last_day, each.ending or Ending.RECOVERED)
         for each in past

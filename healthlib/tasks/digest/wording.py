@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from healthlib import phrases
-from healthlib.incidents.records import Ending
 from healthlib.model.days import DayRange, listed
+from healthlib.model.findings import Ending
 from healthlib.notify.messages import Message
 from healthlib.tasks.digest.gathering import Open, TableNews
 

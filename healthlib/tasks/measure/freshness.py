@@ -7,17 +7,17 @@ from datetime import MAXYEAR, MINYEAR, UTC, date, datetime, timedelta
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from healthlib.checks.rules.freshness import HOUR, MISSING, is_due, is_stale, newest_of, reading_key
-from healthlib.config import Table
+from healthlib.config import Table, fingerprint
 from healthlib.config.queries import bind, parameters, vet
 from healthlib.errors import ConfigError, HealthlibError, MissingTableError, QueryError, SourceDownError, SourceError
 from healthlib.model.days import DAY, DayRange, local_day
 from healthlib.model.profiles import TIMES, Kind, Reading
-from healthlib.profiling.day_sql import rows_of
+from healthlib.profiling.freshness import HOUR, MISSING, is_due, is_stale, newest_of, reading_key
 from healthlib.profiling.references import all_rows
 from healthlib.profiling.targets import narrow
 from healthlib.sources import connect
 from healthlib.sources.base import Column, Relation, Source, find_column
+from healthlib.sources.day_sql import rows_of
 from healthlib.tasks.measure.marks import mark_of
 
 CLOCK_SKEW = timedelta(hours=1)  # a time further ahead than this is a mistake, and says nothing of loading
@@ -155,7 +155,12 @@ def _zone_of(column: Column, table: Table) -> ZoneInfo:
 
 def _newest_value(source: Source, now: datetime, last: Reading | None) -> _Found:
     """The recent days are read first, which for a table that is loading is all that it takes."""
-    table, described = source.table, source.describe()
+    table = source.table
+    own = None if source.metered else source.table_version()  # which a metered source says better of each statement
+    own = own and fingerprint(own, table.settings, local_day(now + CLOCK_SKEW, table.zone))
+    if last and own and last.checksum == own and not _has_aged(table, last, now):
+        return _Found(last.exact, own)
+    described = source.describe()
     column = freshness_column(described, table)
     if column != described.time:
         if source.metered:  # the source knows how to skip partitions for its time column alone
@@ -167,6 +172,7 @@ def _newest_value(source: Source, now: datetime, last: Reading | None) -> _Found
     version, same = mark_of(source, everything, today, filter(None, [last]))
     if last and same and not _has_aged(table, last, now):  # metadata alone never turns a table stale
         return _Found(last.exact, version)
+    version = version or (own if described.is_steady else None)
     recent = DayRange.ending(today, (table.max_age or DAY).days + table.settle_days + 3)
     ranges = [recent, DayRange.ending(recent.first - DAY, METERED_DAYS if source.metered else ALL_DAYS)]
     if source.metered and relation.partition and last and last.exact not in (None, MISSING):
@@ -187,7 +193,7 @@ def _has_aged(table: Table, last: Reading, now: datetime) -> bool:
 
 
 def _maximum(source: Source, relation: Relation, days: DayRange, now: datetime) -> tuple[str | None, bool]:
-    """The newest time up to now. Where the rows are paid for anyway, also whether any is later."""
+    """The newest time up to now. Where the rows are read anyway, also whether any is later."""
     relation = source.part(relation, [days])
     dialect, column = source.dialect, relation.time
     assert column
@@ -198,7 +204,7 @@ def _maximum(source: Source, relation: Relation, days: DayRange, now: datetime) 
         f"{column.sql} <= {dialect.time_literal(column.kind, limit)}",
     )
     newest = dialect.epoch[column.kind].format
-    if source.metered:
+    if source.metered or source.table.engine.local:
         picked = (
             f"{newest(f'MAX(CASE WHEN {is_past} THEN {column.sql} END)')}, COUNT(CASE WHEN NOT {is_past} THEN 1 END)"
         )

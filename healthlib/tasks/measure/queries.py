@@ -6,16 +6,17 @@ from dataclasses import replace
 from datetime import MAXYEAR, MINYEAR, date, datetime, time
 from decimal import Decimal
 
-from healthlib.checks.rules.queries import MAX_COUNTED_ROWS, counts_rows, query_key, refusal
 from healthlib.config import Check, Table, match_name
 from healthlib.config.queries import bind, vet
+from healthlib.config.resolved import RECENT_DAYS
 from healthlib.errors import ConfigError, HealthlibError, LimitError, QueryError, SourceDownError, nearest
 from healthlib.model.days import DAY, DayRange, instant, local_day
 from healthlib.model.profiles import Kind, Reading
 from healthlib.profiling.privacy import exposed_column
+from healthlib.profiling.readings import MAX_COUNTED_ROWS, counts_rows, query_key, refusal
 from healthlib.sources.base import Result, Source
 from healthlib.tasks.measure.marks import mark_of
-from healthlib.tasks.measure.schedule import BACKTEST_DAYS, RECENT_DAYS
+from healthlib.tasks.measure.schedule import BACKTEST_DAYS
 
 NO_ROW = 'The query returned no row, where one value is expected. If that is healthy, use alert_if = "any rows".'
 NULL = "The query returned NULL. If that has a meaning, give it a value with COALESCE."

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from datetime import date
 
+from healthlib.config.resolved import RECENT_DAYS
 from healthlib.errors import QueryError
 from healthlib.model.days import DayRange, runs
 from healthlib.profiling.keys import reused_keys
@@ -58,7 +59,7 @@ class Quote:
     def key_days(self, days: Collection[date]) -> tuple[set[date], set[date]]:
         """Once `days` are read: the days whose keys are sought again, and all days that the search reads."""
         latest = sorted(day for day in days if day in self.wanted)[-KEY_DAYS:]
-        for reach in range(schedule.RECENT_DAYS - 1, 0, -1):
+        for reach in range(RECENT_DAYS - 1, 0, -1):
             steps = range(reach + 1)
             told = {day + self.step * count for day in latest for count in steps}.intersection(self.wanted)
             searched = {day - self.step * count for day in told for count in steps}

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date, datetime
 
-from healthlib.checks.rules.references import reference_key
 from healthlib.errors import HealthlibError, LimitError, SourceDownError
 from healthlib.model.days import DayRange, runs
 from healthlib.model.profiles import Reading
-from healthlib.profiling.day_sql import rows_of
 from healthlib.profiling.profiler import Profiler
+from healthlib.profiling.readings import attempt_key, reference_key
 from healthlib.profiling.references import Link, count_orphans, link
 from healthlib.sources.base import Relation, Source
+from healthlib.sources.day_sql import rows_of
 from healthlib.tasks.measure import quoting, schedule
 from healthlib.tasks.measure.marks import mark_of
 
@@ -26,7 +26,7 @@ def read_references(source: Source, stored: Sequence[Reading], asked: DayRange |
         if source.metered and not table.time_column and days <= known:
             continue  # a whole table is paid for once a day
         # The state of the latest attempt stands on the day that is judged.
-        attempt = Reading(table.name, table.last_due_day(now), key, now, slot="attempt")
+        attempt = Reading(table.name, table.last_due_day(now), attempt_key(key), now)
         try:
             relation = Profiler(source).relation
             found = link(source, relation, parent, read_keys=not source.planning)
@@ -50,9 +50,8 @@ def read_references(source: Source, stored: Sequence[Reading], asked: DayRange |
         readings += [attempt] * (attempt.day in days)
         for day in sorted(days):
             orphans, rows = same.get(day) or counts.get(day, (0, 0))
-            slot = str(table.age(day, now)) if day in recent else "again" if known else "first"
             share = orphans / rows if rows else None
-            reading = Reading(table.name, day, key, now, share, str(rows), slot=slot if rows else "empty")
+            reading = Reading(table.name, day, key, now, share, str(rows))
             readings.append(replace(reading, checksum=marks[day][0] if day in marks else None))
     source.bytes_billed += billed
     return readings
@@ -87,7 +86,7 @@ def _mark(
     for sql, setting in ((both, found.unmatched), (ours, age)):
         if (mark := mark_of(source, sql, last, earlier, setting))[0]:
             return mark
-    today = [each for each in earlier if each.slot == str(age)]
+    today = [each for each in earlier if each.value is not None and table.age(day, each.at) == age]
     return None, today[-1] if today else None
 
 

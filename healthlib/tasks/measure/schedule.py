@@ -5,16 +5,13 @@ from dataclasses import replace
 from datetime import date, datetime
 from itertools import pairwise
 
-from healthlib.checks.auto.bands import LEARNING_PERIODS
-from healthlib.checks.inputs import warm_up
 from healthlib.config import Table
+from healthlib.config.windows import JUDGED_DAYS, LEARNING_PERIODS, warm_up
 from healthlib.errors import ConfigError, LimitError
-from healthlib.incidents.starting import JUDGED_DAYS
 from healthlib.model.days import DayRange, Period, runs
 from healthlib.model.tables import TableState
 
 BACKTEST_DAYS = JUDGED_DAYS
-RECENT_DAYS = 3  # measured again on every run, for late rows
 OUTAGE_DAYS = 400  # the most that a run catches up on
 MAX_DAYS = 3660
 MAX_RUNS, SHORT_GAP = 4, 7  # with more ranges than this, one pass over the short gaps between them is cheaper
@@ -52,7 +49,7 @@ def asked_days(table: Table, now: datetime, first: date | None, last: date | Non
 
 def recent_days(table: Table, now: datetime, state: TableState | None) -> DayRange:
     """The days that may have had late rows since they were last measured."""
-    latest, count = table.last_whole_day(now), RECENT_DAYS + table.settle_days * (table.period == "day")
+    latest, count = table.last_whole_day(now), table.recent_days
     if not table.time_column:
         return DayRange(latest, latest)
     count = max(count, 1 + max(state.ageing.ages.values(), default=0) if state and state.ageing else 0)

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from healthlib import phrases
 from healthlib.markup import Html, tag
-from healthlib.model.catalogue import Array, Unit, metric_of
+from healthlib.model.arithmetic import Array
+from healthlib.model.catalogue import Unit, metric_of
 
 HEIGHT = 120  # of a chart's plot, in pixels
 CELLS = 180  # in a lane. With more days than this, a cell shows the worst of several

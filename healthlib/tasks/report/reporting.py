@@ -13,22 +13,23 @@ from healthlib.checks.evaluation import Evaluation, evaluate
 from healthlib.checks.ranking import distinct
 from healthlib.config import Config, Table
 from healthlib.errors import ConfigError, HistoryError, crash_message
-from healthlib.incidents.records import AlertState, Incident
+from healthlib.incidents.health import Health
 from healthlib.markup import Html, tag
 from healthlib.model.catalogue import METRICS
 from healthlib.model.days import DayRange
+from healthlib.model.incidents import Incident
 from healthlib.model.profiles import DayProfile
 from healthlib.model.tables import TableState
 from healthlib.model.verdicts import Status
 from healthlib.tasks import judging, status
 from healthlib.tasks.add.choices import Choices
 from healthlib.tasks.context import Monitor
-from healthlib.tasks.measure.measuring import Progress
-from healthlib.tasks.measure.wording import remarks
+from healthlib.tasks.profile.measuring import Progress
+from healthlib.tasks.profile.wording import remarks
 from healthlib.tasks.report import drawing, sections
 from healthlib.tasks.report.scratch import NoRowsError, Scratch, look_at
 from healthlib.tasks.report.sections import AMPLE, BRIEF, FULL, Room, line
-from healthlib.tasks.status import Health, Overview, TableStatus
+from healthlib.tasks.status import Overview, TableStatus
 
 IN_DETAIL = 20  # tables, the worst first. The others are brief, which keeps a large project small enough to mail
 POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'"
@@ -101,7 +102,7 @@ def of_project(
     states = {each.table: each for each in monitor.history.get(TableState)}
     told = {each.table.name: _in_short(each, states.get(each.table.name)) for each in quiet}
     spans = _spans(monitor, [each.table for name, each in statuses.items() if name not in told], first, last)
-    incidents = {each.table: each.incident for each in monitor.history.get(AlertState)}
+    incidents = {incident.table: incident for incident in monitor.history.get(Incident) if not incident.closed_at}
     for number, (name, load) in enumerate(judging.loaders(monitor, spans)):
         found, room = statuses[name], _room(number, len(statuses))
         try:

@@ -28,8 +28,8 @@ from healthlib.tasks.add import adding
 from healthlib.tasks.add.choices import Choices
 from healthlib.tasks.add.places import locate
 from healthlib.tasks.context import Monitor
-from healthlib.tasks.measure import measuring
 from healthlib.tasks.measure.schedule import MAX_DAYS
+from healthlib.tasks.profile import measuring
 
 _WHOLE = {"time_column": None, "period": "day", "week_start": "monday", "until": None}
 

@@ -13,12 +13,13 @@ from healthlib.checks.results import CheckResult
 from healthlib.checks.rules.queries import SQL
 from healthlib.frames import radar
 from healthlib.frames import series as frames
+from healthlib.incidents.health import Health
 from healthlib.markup import Html, sentence, tag
 from healthlib.model.profiles import DayProfile
 from healthlib.model.verdicts import Status, Verdict
 from healthlib.tasks.report import drawing
 from healthlib.tasks.report.columns import ColumnFacts, column_facts
-from healthlib.tasks.status import Health, TableStatus
+from healthlib.tasks.status import TableStatus
 
 HEAT_MAP_COLUMNS = 60
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from datetime import date
 
 from healthlib.checks.evaluation import CARRY_DAYS
-from healthlib.checks.rules.queries import private_columns
 from healthlib.config import Check, fold, match_name
 from healthlib.config.queries import vet
 from healthlib.errors import ConfigError, nearest
@@ -17,6 +16,7 @@ from healthlib.model.verdicts import Status, Verdict
 from healthlib.privacy import Policy, is_personal, redacted
 from healthlib.profiling.privacy import policy_of
 from healthlib.profiling.profiler import Profiler
+from healthlib.profiling.readings import private_columns
 from healthlib.profiling.references import link
 from healthlib.sources.base import Row, Source
 from healthlib.tasks import judging, status

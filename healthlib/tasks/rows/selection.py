@@ -8,21 +8,21 @@ from functools import cached_property
 
 import numpy as np
 
-from healthlib.checks.auto.bands import LEVEL_DAYS
 from healthlib.checks.inputs import CheckInputs
-from healthlib.checks.rules.queries import private_columns
 from healthlib.checks.whole_table.damage import UNDATED_ROWS
 from healthlib.config import EVERY, fold
+from healthlib.config.windows import LEVEL_DAYS
 from healthlib.model.catalogue import EXACT, METRICS, OF_KEY
 from healthlib.model.days import DAY, DayRange
 from healthlib.model.profiles import NUMBERS, TIMES, Kind
 from healthlib.model.verdicts import Verdict
-from healthlib.profiling.day_sql import REAL_DAYS, rows_of
 from healthlib.profiling.privacy import policy_of
 from healthlib.profiling.query import MAX_VALUE_LENGTH
+from healthlib.profiling.readings import private_columns
 from healthlib.profiling.references import all_rows
 from healthlib.profiling.targets import Target, column_targets, key_target, row_target
 from healthlib.sources.base import Dialect, Relation
+from healthlib.sources.day_sql import REAL_DAYS, rows_of
 
 EARLIER_DAYS = 28
 INCIDENT = 3.0  # an earlier day that reached this many times further than most is no example

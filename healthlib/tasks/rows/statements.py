@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import groupby
 
 from healthlib.checks.inputs import CheckInputs
-from healthlib.checks.rules.queries import SQL, counts_rows
+from healthlib.checks.rules.queries import SQL
 from healthlib.checks.rules.references import ORPHANS
 from healthlib.config import Check, Table, fold
 from healthlib.config.resolved import Parent
@@ -14,6 +14,7 @@ from healthlib.model.catalogue import METRICS
 from healthlib.model.days import DayRange
 from healthlib.model.verdicts import Status, Verdict
 from healthlib.profiling.profiler import Profiler
+from healthlib.profiling.readings import counts_rows
 from healthlib.profiling.references import link, unmatched
 from healthlib.sources import connect
 from healthlib.sources.base import Relation, Source, find_column

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from healthlib import phrases
 from healthlib.checks.inputs import CheckInputs
-from healthlib.checks.tuning.drafts import State, Suggestion, backtested
+from healthlib.checks.tuning.drafts import Shown, State, Suggestion, backtested
 from healthlib.checks.tuning.settings import Setting
 from healthlib.config import Check, Config, Table, fingerprint
 from healthlib.config.explaining import explain
@@ -25,7 +25,7 @@ from healthlib.tasks import tuning
 from healthlib.tasks.config_check import misfit
 from healthlib.tasks.context import Monitor
 from healthlib.tasks.suggest.client import AiError, complete
-from healthlib.tasks.suggest.suggesting import Advice, Shown, accept, as_of
+from healthlib.tasks.suggest.suggesting import Advice, accept, as_of
 
 MAX_DRAFTS = 20
 

@@ -1,11 +1,10 @@
 """Draft `references`: columns whose names point at another table's key, tried on the latest days."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import ClassVar
+from dataclasses import replace
 
 from healthlib import phrases
-from healthlib.checks.tuning.drafts import State, Suggestion
+from healthlib.checks.tuning.drafts import State, Suggestion, Tried
 from healthlib.config import Table, fold
 from healthlib.config.resolved import Parent
 from healthlib.errors import HealthlibError
@@ -24,18 +23,6 @@ MOST_ORPHANS = 0.1  # with more, the columns probably hold different keys
 MOST_PARENTS = 3  # that are tried for one column
 
 _KEY_WORDS = ("id", "key", "code", "sku", "uuid", "no", "number", "ref")
-
-
-@dataclass(frozen=True)
-class Tried:
-    """A table's drafts as they were last tried, so that a page can show them without asking the source."""
-
-    KIND: ClassVar[str] = "tried"
-    key: ClassVar[str] = ""
-    day: ClassVar[None] = None
-
-    table: str
-    suggestions: list[Suggestion]
 
 
 def drafted(table: Table, tried: Tried | None, tables: Sequence[str]) -> list[Suggestion]:

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar
+from typing import Any
 
 import tomlkit
 
 from healthlib.checks.inputs import CheckInputs
-from healthlib.checks.tuning.drafts import State, Suggestion, automatic_cover, draft
+from healthlib.checks.tuning.drafts import Shown, State, Suggestion, Tried, automatic_cover, draft
 from healthlib.config import Config
 from healthlib.config.editing import Change, Edit, propose, put_check, set_keys
 from healthlib.config.values import composed
@@ -15,7 +15,7 @@ from healthlib.errors import ConfigError, nearest
 from healthlib.model.tables import TableState
 from healthlib.tasks import judging, status
 from healthlib.tasks.context import Monitor
-from healthlib.tasks.measure import measuring
+from healthlib.tasks.profile import measuring
 from healthlib.tasks.suggest import references
 
 __all__ = ["State", "Suggestion"]
@@ -36,22 +36,10 @@ class Advice:
         return [each for each in self.suggestions if each.state is state]
 
 
-@dataclass(frozen=True)
-class Shown:
-    """A model's latest drafts for a table. It answers differently each time, so what is accepted is looked up here."""
-
-    KIND: ClassVar[str] = "shown"
-    key: ClassVar[str] = ""
-    day: ClassVar[None] = None
-
-    table: str
-    suggestions: list[Suggestion]
-
-
 def suggest(monitor: Monitor, names: Sequence[str] | None = None) -> list[Advice]:
     """Drafts from the last 90 stored days. It reads the history only."""
     spans = judging.window(monitor, monitor.config.select(names))
-    tried, tables = {each.table: each for each in monitor.history.get(references.Tried)}, list(monitor.config.tables)
+    tried, tables = {each.table: each for each in monitor.history.get(Tried)}, list(monitor.config.tables)
     return [
         _advice(inputs, references.drafted(inputs.table, tried.get(inputs.table.name), tables))
         for inputs in judging.gather(monitor, spans)
@@ -74,7 +62,7 @@ def choose(monitor: Monitor, advice: Iterable[Advice], ids: Sequence[str]) -> li
     advice = list(advice)
     drafts = {each.id: each for table in advice for each in table.suggestions}
     if ALL in ids or any(f":{references.KIND}:" in each for each in ids):
-        untried = {each.table for each in advice} - {each.table for each in monitor.history.get(references.Tried)}
+        untried = {each.table for each in advice} - {each.table for each in monitor.history.get(Tried)}
         tried = references.try_references(monitor, sorted(untried)) if untried else []
         drafts |= {each.id: each for table in tried for each in table.suggestions}
     chosen = {each.id: each for each in drafts.values() if ALL in ids and each.state is State.SUGGESTED}

@@ -12,11 +12,11 @@ from healthlib.checks.results import ALERT, CheckResult
 from healthlib.checks.rules.compare import CHECK
 from healthlib.config import Compare
 from healthlib.frames import series as frames
+from healthlib.incidents.health import Health
 from healthlib.markup import tag
 from healthlib.model.catalogue import METRICS, Unit
 from healthlib.model.days import runs
 from healthlib.model.verdicts import Status
-from healthlib.tasks.status import Health
 from healthlib.ui.frame import Visit
 from healthlib.ui.pages import radar
 from healthlib.ui.pages.table_details import in_grid

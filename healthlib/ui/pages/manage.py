@@ -18,7 +18,7 @@ from healthlib.tasks.add import adding, wording
 from healthlib.tasks.add.choices import OPTIONS, Choices, Group, respelt
 from healthlib.tasks.add.places import unquoted
 from healthlib.tasks.context import Monitor
-from healthlib.tasks.measure.wording import remarks
+from healthlib.tasks.profile.wording import remarks
 from healthlib.ui import frame
 from healthlib.ui.frame import Visit
 from healthlib.ui.parts import badges, links, text

@@ -8,11 +8,12 @@ from itertools import groupby
 import streamlit as st
 
 from healthlib import phrases
+from healthlib.incidents.health import STRIP_DAYS, Health
 from healthlib.markup import Html, sentence, tag
 from healthlib.model.days import DayRange, Period
 from healthlib.model.verdicts import Status
 from healthlib.tasks.digest.gathering import RUN_OVERDUE
-from healthlib.tasks.status import STRIP_DAYS, Group, Health, Overview, TableStatus, word
+from healthlib.tasks.status import Group, Overview, TableStatus, word
 from healthlib.ui.frame import Visit
 from healthlib.ui.parts import badges, links, text
 

@@ -13,8 +13,8 @@ from healthlib.charts.radar import radar_chart
 from healthlib.config import fingerprint
 from healthlib.frames.radar import AXES, HEALTHY_DAYS, axis_of, radar, radar_days
 from healthlib.frames.series import problems
+from healthlib.incidents.health import Health
 from healthlib.markup import tag
-from healthlib.tasks.status import Health
 from healthlib.ui.frame import Visit
 from healthlib.ui.parts import badges, findings, links, pickers, text
 

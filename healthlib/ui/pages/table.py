@@ -14,6 +14,7 @@ from healthlib.checks.evaluation import Evaluation
 from healthlib.checks.results import CheckResult
 from healthlib.errors import HealthlibError
 from healthlib.frames import series as frames
+from healthlib.incidents.health import Health
 from healthlib.markup import tag
 from healthlib.model.catalogue import EXACT
 from healthlib.model.days import DayRange
@@ -23,7 +24,7 @@ from healthlib.profiling.slices import can_split
 from healthlib.tasks import tuning
 from healthlib.tasks.incident_views import IncidentView
 from healthlib.tasks.rows.statements import may_have_rows
-from healthlib.tasks.status import Health, TableStatus
+from healthlib.tasks.status import TableStatus
 from healthlib.tasks.why import why
 from healthlib.ui import frame
 from healthlib.ui.cache import Known

@@ -235,14 +235,14 @@ def _records(visit: Visit, inputs: CheckInputs) -> None:
     with st.expander("SQL"):
         for note in state.notes if state else ():
             text.caption(note)
-        if state and state.sql:
+        if sql := visit.known.sql(table.name):
             text.caption(f"What measures one {table.period}. It runs in the source; only its results are stored.")
-            text.listing(state.sql)
+            text.listing(sql)
         for check in table.checks:
             if check.sql:
                 text.caption(check.title)
                 text.listing(check.sql)
-        if not (state and state.sql) and not any(check.sql for check in table.checks):
+        if not sql and not any(check.sql for check in table.checks):
             text.caption("No query has measured this table's rows.")
     if spending := visit.known.spending(table.name)[::-1]:
         with st.expander(f"Bytes billed ({phrases.size(sum(each.bytes_billed for each in spending))} in all)"):

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from datetime import date, datetime
 
 from healthlib import phrases
+from healthlib.incidents.health import Health
 from healthlib.markup import Html, tag
 from healthlib.model.days import DayRange, Period
 from healthlib.model.verdicts import Status, Verdict
-from healthlib.tasks.status import Health, TableStatus
+from healthlib.tasks.status import TableStatus
 from healthlib.tasks.status import word as word
 from healthlib.ui.parts import text
 

@@ -11,14 +11,14 @@ from healthlib import phrases
 from healthlib.checks.ranking import distinct
 from healthlib.config import Config
 from healthlib.incidents.accepting import can_accept
-from healthlib.incidents.records import Ending
+from healthlib.incidents.health import Health
 from healthlib.model.days import DayRange, listed, local_day, runs
+from healthlib.model.findings import Ending
 from healthlib.model.verdicts import LabelKind, Status, Verdict
 from healthlib.notify import channels, wording
 from healthlib.tasks import incident_views
 from healthlib.tasks.incident_views import IncidentView
 from healthlib.tasks.rows.statements import may_have_rows
-from healthlib.tasks.status import Health
 from healthlib.ui import frame
 from healthlib.ui.cache import Known
 from healthlib.ui.frame import Visit
@@ -143,10 +143,9 @@ def _sent(config: Config, view: IncidentView) -> str:
 
 
 def _details(config: Config, view: IncidentView) -> Html:
-    incident = view.incident
     findings = view.findings[:LISTED_FINDINGS]
     found = [tag("li", "", _link(config, badges.heading(x.day, view.period), x), "  ", x.message) for x in findings]
-    count = max(incident.finding_count, len(view.findings))
+    count = len(view.findings)
     found += [tag("li", "", f"and {count - len(found)} more")] if count > len(found) else []
     sent = [
         tag(
@@ -172,7 +171,7 @@ def _actions(visit: Visit, view: IncidentView) -> None:
         if view.is_open and (acceptable := [each for each in found if can_accept(table, each)]):
             _accept(visit, view, acceptable, key)
         # Lost or rewritten days are not those of the incident, so a label on these would not accept them.
-        if any(each.check != "table" for each in found) and (view.is_open or view.still_bad):
+        if any(not each.kind.is_of_the_past for each in found) and (view.is_open or view.still_bad):
             with st.popover("Mark as expected", icon=":material/check:", key=frame.fresh_key(f"expecting {key}")):
                 once = "Unusual but fine, such as a sale. Later days are still compared with the days before it."
                 text.caption(f"From {view.period.title(view.days.first)}. {view.period.reword(once)}")

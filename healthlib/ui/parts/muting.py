@@ -5,8 +5,8 @@ from collections.abc import Iterable
 import streamlit as st
 
 from healthlib.errors import ConfigError
-from healthlib.incidents.records import Mute
 from healthlib.model.days import DAY, local_day, parse_day
+from healthlib.model.incidents import Mute
 from healthlib.tasks import triage
 from healthlib.ui import frame
 from healthlib.ui.frame import Visit

@@ -8,7 +8,7 @@ from typing import Any
 import streamlit as st
 
 from healthlib.errors import HealthlibError
-from healthlib.tasks.measure.measuring import Progress
+from healthlib.tasks.profile.measuring import Progress
 from healthlib.ui.parts import text
 
 _TURNS = ThreadPoolExecutor(1)  # each reads the config as the one before has left it

@@ -1,0 +1,1 @@
+"""The history in a DuckDB file."""

@@ -1,0 +1,124 @@
+"""Bring a table's stored findings up to date with an evaluation. No I/O and no clock."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import date, datetime
+from typing import Any
+
+from healthlib.checks.evaluation import Evaluation, is_watched
+from healthlib.incidents.state import AlertState
+from healthlib.model.findings import Ending, Finding, Place, place_of
+from healthlib.model.reasons import Reason
+from healthlib.model.series import SeriesKey
+from healthlib.model.verdicts import Status, Verdict
+
+
+def recorded(state: AlertState, evaluation: Evaluation, wrong_now: Sequence[Verdict], now: datetime) -> AlertState:
+    """A finding stands while it spoils its day, is kept out of a baseline, or is among what is wrong now."""
+    standing = {place_of(finding): finding for finding in sorted(state.standing, key=lambda x: x.spoils_day)}
+    spoiling = {place_of(finding): finding for finding in spoiling_days(evaluation, wrong_now)}
+    ranks = {place_of(finding): rank for rank, finding in enumerate(wrong_now)}
+    excluded = {(key, day, False) for key, ranges in evaluation.excluded.items() for days in ranges for day in days}
+    held = {place_of(finding) for findings in evaluation.held.values() for finding in findings}
+    warns = {result.series_key: result.warn_only for result in evaluation.results} if standing else {}
+
+    updated = {}
+    for place in {*standing, *spoiling, *ranks, *excluded}:
+        was, day = standing.get(place), place[1]
+        finding = was or Finding.of(spoiling.get(place) or _verdict_at(place, evaluation, wrong_now, ranks), now)
+        is_judged = not evaluation.failed and evaluation.status(day) is not None
+        # Damage may hide what else was wrong with a day, which is no news when the damage is undone.
+        is_hidden = not is_judged or day in state.damaged_days
+        facts: dict[str, Any] = {
+            "spoils_day": place in spoiling or (finding.spoils_day and is_hidden),
+            "is_excluded": place in excluded,
+            "is_held": place in held or (finding.is_held and not is_judged),
+            "is_open": place in ranks,
+        }
+        if place in ranks:
+            finding = replace(finding.reported(wrong_now[ranks[place]], now), rank=ranks[place], **facts)
+        elif facts["spoils_day"] or facts["is_excluded"]:
+            finding = _changed(finding, facts | {"warn_only": warns.get(place[0], finding.warn_only)})
+        else:
+            finding = finding.ended(_ending(finding, evaluation), now)
+        updated[finding.key] = finding
+    # Of two findings in one place, as a wrong clock can leave them, one is enough.
+    updated |= {x.key: x.ended(Ending.WITHDRAWN, now) for x in state.standing if x.key not in updated}
+    return _with(state, list(updated.values()))
+
+
+def spoiling_days(evaluation: Evaluation, wrong_now: Sequence[Verdict]) -> list[Verdict]:
+    """The findings that say something of their day, by day. A column that is back is back on every day."""
+    daily = {result.series_key for result in evaluation.results if not result.live}
+    still_wrong = {finding.series_key for finding in wrong_now if not finding.warn_only}
+    return [
+        finding
+        for finding in evaluation.findings()
+        if finding.series_key in daily and not finding.warn_only
+        if finding.series_key in still_wrong or not finding.kind.is_of_the_schema
+    ]
+
+
+def with_missed(state: AlertState, missed: Sequence[Verdict], now: datetime) -> AlertState:
+    """Findings on earlier days that a run reports. They come after what is wrong now."""
+    standing = {place_of(finding): finding for finding in state.standing}
+    ranked = enumerate(missed, len(state.wrong_now))
+    return _with(state, [replace(standing[place_of(x)].reported(x, now), rank=rank) for rank, x in ranked])
+
+
+def joined(state: AlertState, findings: Sequence[Verdict], incident: str, now: datetime) -> AlertState:
+    """They become the incident's. One that an earlier incident has stays on its card, and goes on as a new finding."""
+    standing, changed = {place_of(finding): finding for finding in state.standing}, []
+    for verdict in findings:
+        finding = standing[place_of(verdict)]
+        if finding.incident == incident:
+            continue
+        if finding.incident:
+            changed.append(finding.ended(Ending.UNREPAIRED, now))
+            finding = replace(finding, key=Finding.of(verdict, now).key)
+        changed.append(replace(finding, incident=incident, reported_at=now))
+    return _with(state, changed)
+
+
+def _changed(finding: Finding, facts: dict[str, Any]) -> Finding:
+    """The very same one if nothing differs, so that it is not stored again."""
+    return finding if all(getattr(finding, name) == fact for name, fact in facts.items()) else replace(finding, **facts)
+
+
+def _with(state: AlertState, findings: Sequence[Finding]) -> AlertState:
+    if not findings:
+        return state
+    by_key = {finding.key: finding for finding in (*state.findings, *findings)}
+    return replace(state, findings=tuple(by_key.values()))
+
+
+def _verdict_at(place: Place, evaluation: Evaluation, wrong_now: Sequence[Verdict], ranks: dict[Place, int]) -> Verdict:
+    if place in ranks:
+        return wrong_now[ranks[place]]
+    series_key, day, _ = place
+    result = evaluation.result_of(series_key)
+    verdict = result and result.verdict(day)
+    if verdict and verdict.status is not Status.ERROR:
+        return verdict
+    return without_figures(evaluation.inputs.table.name, series_key, day)
+
+
+def without_figures(table: str, series_key: SeriesKey, day: date) -> Verdict:
+    """For a day that is known to be bad, where nothing says how bad."""
+    check, column, metric, item, segment = series_key
+    reason = Reason.text(f"{column or 'The table'} was unusual.")
+    return Verdict(
+        table, day, column, metric, check, Status.ALERT, reason, item=item, segment=segment and dict([segment])
+    )
+
+
+def _ending(finding: Finding, evaluation: Evaluation) -> Ending:
+    inputs, series_key = evaluation.inputs, finding.series_key
+    if finding.status is Status.ERROR:
+        return Ending.RECOVERED
+    if not is_watched(inputs.table, series_key):
+        return Ending.UNWATCHED
+    if any((days := label.accepts(series_key)) and finding.day in days for label in inputs.labels):
+        return Ending.LABELLED
+    is_still_wrong = any(series_key == other.series_key for other in evaluation.current())
+    return Ending.UNREPAIRED if is_still_wrong and not finding.spoils_day else Ending.RECOVERED

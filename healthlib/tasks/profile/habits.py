@@ -1,0 +1,88 @@
+"""What a run learns of how a table is loaded: how its days age, when they are complete, and if it is a stream."""
+
+from contextlib import suppress
+from dataclasses import replace
+from datetime import date
+from itertools import pairwise
+
+from healthlib.checks.auto import ageing, streams
+from healthlib.checks.auto.ageing import Days
+from healthlib.checks.auto.due import FREQUENT, wait_until
+from healthlib.checks.auto.volume import is_holiday
+from healthlib.errors import LimitError, QueryError
+from healthlib.model.tables import Ageing, TableState
+from healthlib.model.verdicts import LabelKind
+from healthlib.profiling.profiler import Profiler
+from healthlib.profiling.today import rows_so_far
+from healthlib.tasks.measure.plan import Known
+from healthlib.tasks.profile.jobs import Job
+
+
+def learn_ageing(job: Job, old: Days, new: Days, altered: set[date]) -> Ageing | None:
+    table, known = job.table, job.state.ageing
+    latest = table.last_whole_day(job.now)
+    if not table.time_column or table.until or latest not in new:
+        return known
+    if known is None:
+        known = ageing.presume(table, [each for _, each in sorted({**old, **new}.items())], job.now)
+    labels = (label.day for label in job.alert_state.labels if label.kind is LabelKind.NEW_NORMAL)
+    new_normal = max(labels, default=date.min)
+    known = replace(known, observed={day: ages for day, ages in known.observed.items() if day > new_normal})
+    youngest = [
+        day for day, each in old.items() if day < latest and table.age(day, each.versions[0].since) <= table.settle_days
+    ]
+    # What happens during an incident is no habit, unless nothing else is known.
+    is_bad = youngest and max(youngest) in job.bad_days
+    if not youngest or job.alert_state.damage_parts or (is_bad and len(known.observed) >= 3):
+        return known
+    return ageing.observe(known, table, old, new, altered, table.step.between(max(youngest), latest))
+
+
+def learn_timing(job: Job, state: TableState, days: Days, profiler: Profiler | None) -> TableState:
+    """There is no `profiler` where the table has not changed since the last run."""
+    table, latest = job.table, job.latest
+    if latest not in days or job.asked:
+        return state
+    profiles = [profile for day, profile in sorted(days.items()) if day <= latest]
+    # A day that has been judged is not waited for again.
+    is_new = latest not in job.stored or (state.waiting and state.waiting[0] == latest)
+    until = wait_until(table, profiles, is_frequent(job)) if is_new else None
+    state = replace(state, waiting=(latest, until) if until and until > job.now else None)
+    if not (table.auto and not table.until and any(profile.hours for profile in profiles)):
+        return replace(state, today=(), arrivals=())
+    # A daily job sees nothing of when rows arrive.
+    earlier = state.arrivals if is_frequent(job) or _was_frequent(job, state) else ()
+    today, newest = _rows_today(job, state, profiler)
+    if not today or not (newest := newest or (earlier[-1].newest if earlier else None)):
+        return replace(state, today=today)
+
+    def usual(day: date) -> list[float]:
+        return [0.0] * 24 if is_holiday(table, day) else streams.usual_hours(profiles, day)
+
+    return replace(state, today=today, arrivals=streams.observe(earlier, table, usual, job.now, newest))
+
+
+def _rows_today(job: Job, state: TableState, profiler: Profiler | None) -> tuple[tuple[int, ...], int | None]:
+    """In each hour so far, or none where that is not known; and the second of the newest row, if it was read."""
+    if job.table.engine.metered and not is_frequent(job):  # the answer would be billed, and teach nothing
+        return (), None
+    if profiler:
+        with suppress(LimitError, QueryError):
+            return rows_so_far(profiler.source, profiler.relation, job.now) or ((), None)
+    if profiler or not state.today:
+        return (), None
+    hours = job.now.astimezone(job.table.zone).hour + 1
+    so_far = state.today if job.last_run and job.table.last_whole_day(job.last_run) == job.latest else ()
+    return (*so_far, *[0] * hours)[:hours], state.arrivals[-1].newest if state.arrivals else None
+
+
+def _was_frequent(job: Job, state: TableState) -> bool:
+    """At some time in the last week."""
+    return any(
+        job.now.timestamp() - later.at < 7 * 86_400 and later.at - earlier.at <= FREQUENT.total_seconds()
+        for earlier, later in pairwise(state.arrivals)
+    )
+
+
+def is_frequent(job: Known) -> bool:
+    return bool(job.last_run and job.last_run < job.now <= job.last_run + FREQUENT)

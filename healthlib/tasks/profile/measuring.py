@@ -1,0 +1,206 @@
+"""Profile tables into the history. One table's failure never stops another."""
+
+import time
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from datetime import date
+from functools import partial
+
+from healthlib.config import Table
+from healthlib.errors import HealthlibError, HistoryError, SourceDownError, contained, crash_message
+from healthlib.model.days import DayRange
+from healthlib.model.profiles import Reading
+from healthlib.model.records import Record
+from healthlib.model.tables import Remembered, Spend, TableState
+from healthlib.profiling.freshness import FRESHNESS
+from healthlib.sources import connect
+from healthlib.sources.base import Budget, Source
+from healthlib.tasks.context import Monitor
+from healthlib.tasks.measure.readings import say_the_same, superseded, take_readings
+from healthlib.tasks.profile import habits, table_run
+from healthlib.tasks.profile.clock import rewind
+from healthlib.tasks.profile.identity import follow_renames
+from healthlib.tasks.profile.jobs import Down, Job, batches
+from healthlib.tasks.profile.shaping import settle_shapes
+from healthlib.tasks.profile.sharing import Grant, share_out
+from healthlib.tasks.profile.table_run import Update
+from healthlib.tasks.profile.unchanged import is_unchanged
+
+# Results are saved this often: a crash loses little, and BigQuery's daily quota of loads is not used up.
+SAVE_EVERY_SECONDS = 60
+
+Progress = Callable[[str, int, int], None]  # the table, its queries done, and planned
+
+
+@dataclass(frozen=True)
+class Profiled:
+    """What one run did for one table."""
+
+    table: str
+    state: TableState
+    days: DayRange | None = None
+    day_count: int = 0
+    rows: int = 0
+    column_errors: dict[str, str] = field(default_factory=dict)
+    reading_errors: tuple[str, ...] = ()
+    bytes_billed: int = 0
+    is_unchanged: bool = False  # since an earlier run of the day, so it was not read
+
+    @property
+    def errors(self) -> list[str]:
+        columns = [f"{name} could not be measured: {error}" for name, error in self.column_errors.items()]
+        failures = [*filter(None, [self.state.error]), *self.state.failures.values()]
+        return list(dict.fromkeys([*failures, *columns, *self.reading_errors]))
+
+
+def profile(
+    monitor: Monitor,
+    names: Sequence[str] | None = None,
+    first: date | None = None,
+    last: date | None = None,
+    progress: Progress | None = None,
+    budget: Budget | None = None,
+) -> list[Profiled]:
+    """Measure the days from `first` to `last`; by default the missing and the recent ones."""
+    tables, allowance = monitor.config.select(names), budget or monitor.budget()
+    with monitor.history.exclusive():  # what is written is the difference from what was read
+        monitor, down = replace(monitor, fixed_time=monitor.now()), Down()  # what is priced is what is measured
+        tables = settle_shapes(monitor, tables, allowance, down)
+        follow_renames(monitor, tables, allowance)
+        rewind(monitor, tables)
+        results: dict[str, Profiled] = {}
+        put, delete, saved_at = list[Record](), list[Record](), time.monotonic()
+        with closing(_runs(monitor, tables, first, last, allowance, down, progress)) as runs:
+            for result, update in runs:
+                results[result.table] = result
+                put += [update.state, *update.profiles, *update.put]
+                delete += update.delete
+                if time.monotonic() - saved_at > SAVE_EVERY_SECONDS:
+                    monitor.history.write(put, delete)
+                    put, delete, saved_at = [], [], time.monotonic()
+        monitor.history.write(put, delete)
+    return [results[table.name] for table in tables]
+
+
+def _runs(
+    monitor: Monitor,
+    tables: list[Table],
+    first: date | None,
+    last: date | None,
+    budget: Budget,
+    down: Down,
+    progress: Progress | None,
+) -> Generator[tuple[Profiled, Update], None, None]:
+    # The engine in this process uses every core and its own memory limit, so local tables take turns.
+    with ThreadPoolExecutor(monitor.config.settings.concurrency) as remote, ThreadPoolExecutor(1) as local:
+        try:
+            grants = share_out(monitor, tables, first, last, budget, down, remote)
+            for jobs in batches(monitor, tables, first, last):
+                pools = [local if job.table.engine.local else remote for job in jobs]
+                running = (
+                    pool.submit(_Attempt(job, grants.get(job.table.name), progress).run, budget, down)
+                    for pool, job in zip(pools, jobs, strict=True)
+                )
+                yield from (future.result() for future in as_completed(running))
+        finally:
+            for pool in (remote, local):
+                pool.shutdown(wait=False, cancel_futures=True)
+
+
+class _Attempt:
+    """One table's run. Whatever fails, what was done before it is kept."""
+
+    def __init__(self, job: Job, grant: Grant | None, progress: Progress | None) -> None:
+        state = replace(job.state, role=job.table.role, profiled_at=job.now, error=None, failures={})
+        self.job, self.grant = replace(job, state=state), grant
+        self.progress = partial(progress, job.table.name) if progress else None
+        self.update = Update(replace(state, unchanged_while=None))
+        self.readings: list[Reading] = []
+        self.failures: dict[str, str] = {}
+        self.error: str | None = None
+        self.is_unchanged = False
+
+    def run(self, budget: Budget, down: Down) -> tuple[Profiled, Update]:
+        job, table, source = self.job, self.job.table, None
+        granted = self.grant.bytes if self.grant else 0
+        try:
+            if table.source in down:  # waiting for it again, table after table, could take hours
+                raise down[table.source]
+            with connect(table, budget) as source:
+                source.now, source.remembered = job.now, job.remembered.contents
+                source.granted, granted = granted, 0
+                self._measure(source)
+                self._take_readings(source)
+        except HistoryError:
+            raise
+        except Exception as failure:
+            if isinstance(failure, SourceDownError) and table.source:
+                down[table.source] = failure
+            self.error = _message(failure)
+        budget.refund(granted)
+        return self._result(source)
+
+    def _measure(self, source: Source) -> None:
+        job, grant = self.job, self.grant
+        try:
+            if grant and grant.refusal:
+                source.remembered = grant.remembered
+                raise grant.refusal
+            if not job.table.profile:
+                return
+            self.is_unchanged = is_unchanged(job, source)
+            if self.is_unchanged:
+                days = {profile.day: profile for profile in job.earlier}
+                self.update = Update(job.state)
+                with contained(self.failures, "auto"):
+                    self.update = Update(habits.learn_timing(job, job.state, days, None))
+            elif grant:
+                self.update = table_run.run(table_run.look(job, source), self.progress, grant.days, grant.reach)
+            else:
+                self.update = table_run.run(table_run.look(job, source), self.progress)
+        except (SourceDownError, HistoryError):
+            raise
+        except Exception as failure:  # freshness still has its say on a table that is gone
+            self.error = _message(failure)
+
+    def _take_readings(self, source: Source) -> None:
+        job = self.job
+        doubtful = self.update.changed.union(() if source.metered else job.suspect_days)
+        trusted = [old for old in job.readings if old.check.startswith(FRESHNESS) or old.day not in doubtful]
+        profiles = [*job.earlier, *self.update.profiles]
+        self.readings, failures = take_readings(source, trusted, job.asked, job.now, profiles)
+        self.failures |= failures
+
+    def _result(self, source: Source | None) -> tuple[Profiled, Update]:
+        job, table, update, profiles = self.job, self.job.table, self.update, self.update.profiles
+        state = replace(
+            update.state, error=self.error or update.state.error, failures=update.state.failures | self.failures
+        )
+        if not say_the_same(job.readings, self.readings):
+            state = replace(state, revision=state.revision + 1)
+        put: list[Record] = [*update.put, *self.readings]
+        if (
+            source and source.remembered != job.remembered.contents
+        ):  # also after a failure, as it may have been paid for
+            put.append(Remembered(table.name, dict(source.remembered)))
+        if billed := (source.bytes_billed if source else 0) + (self.grant.billed if self.grant else 0):
+            put.append(Spend(table.name, job.today, job.now, billed))
+        result = Profiled(
+            table.name,
+            state,
+            DayRange(profiles[0].day, profiles[-1].day, table.step) if profiles else None,
+            len(profiles),
+            sum(profile.row_count for profile in profiles),
+            {column.name: column.error for profile in profiles for column in profile.columns if column.error},
+            tuple(reading.error for reading in self.readings if reading.error),
+            billed,
+            self.is_unchanged,
+        )
+        delete = [*update.delete, *superseded(table, job.readings, self.readings)]
+        return result, replace(update, state=state, put=put, delete=delete)
+
+
+def _message(failure: Exception) -> str:
+    return str(failure) if isinstance(failure, HealthlibError) else crash_message(failure)

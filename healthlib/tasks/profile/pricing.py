@@ -1,0 +1,153 @@
+"""What the next run would send and cost, and what a month of runs will. Nothing here is billed."""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from datetime import date, datetime
+from statistics import mean
+
+from healthlib import phrases
+from healthlib.config import Table
+from healthlib.config.resolved import RECENT_DAYS
+from healthlib.errors import HealthlibError, LimitError
+from healthlib.model.days import DayRange
+from healthlib.profiling.freshness import is_watched
+from healthlib.profiling.profiler import Profiler
+from healthlib.sources import connect
+from healthlib.sources.base import Budget, Source
+from healthlib.tasks.context import Monitor
+from healthlib.tasks.measure import quoting
+from healthlib.tasks.measure.freshness import read_freshness
+from healthlib.tasks.measure.queries import read_query
+from healthlib.tasks.measure.references import read_references
+from healthlib.tasks.profile.jobs import Job, batches
+from healthlib.tasks.profile.sharing import Grant, planned_readings, share_out
+from healthlib.tasks.profile.table_run import look
+
+MONTH_DAYS = 30
+DOLLARS_PER_TIB = 6.25  # on demand, in the US
+
+
+@dataclass(frozen=True)
+class Planned:
+    """A query that a run would send."""
+
+    table: str
+    days: DayRange
+    sql: str
+    bytes: int | None  # None where the source does not bill by the byte
+
+
+@dataclass(frozen=True)
+class Month:
+    """The bytes that a month of runs will be billed, where each table is loaded once a day."""
+
+    daily: int  # by a job that runs once a day
+    hourly: int
+    unpriced: tuple[str, ...] = ()  # the tables that a dry run cannot price
+
+    def __str__(self) -> str:
+        def cost(count: int) -> str:
+            dollars = count / 2**40 * DOLLARS_PER_TIB
+            return f"{phrases.size(count)} ({f'${dollars:,.2f}' if dollars >= 0.01 else 'under $0.01'})"
+
+        jobs = f" with a daily job, or {cost(self.hourly)} with an hourly one"
+        text = f"A month will be billed about {cost(self.daily)}"
+        text += jobs if self.hourly > quoting.LEEWAY * self.daily else ", whether the job runs daily or hourly"
+        text += f". That is for one load a day, at ${DOLLARS_PER_TIB} a TiB."
+        unknown = f"A dry run cannot price {phrases.shorten(', '.join(self.unpriced), 200)}; max_bytes still holds."
+        return " ".join([text] * (self.daily > 0 or not self.unpriced) + [unknown] * bool(self.unpriced))
+
+
+def plan(
+    monitor: Monitor, names: Sequence[str] | None = None, first: date | None = None, last: date | None = None
+) -> Iterator[Planned]:
+    """The queries that `profile` would send, and their cost. Nothing is measured or stored.
+
+    Where only a billed query could tell that a day has not changed, it is taken to have.
+    """
+    tables, budget = monitor.config.select(names), monitor.budget()
+    with ThreadPoolExecutor(monitor.config.settings.concurrency) as pool:
+        grants = share_out(monitor, tables, first, last, budget, {}, pool, planning=True)
+    budget.refund(sum(each.bytes for each in grants.values()))
+    for jobs in batches(monitor, tables, first, last):
+        for job in (each for each in jobs if each.table.profile or each.table.name in grants):
+            with connect(job.table, budget) as source:
+                source.planning, source.now, source.remembered = True, job.now, job.remembered.contents
+                for days, sql in _statements(job, source, grants.get(job.table.name)):
+                    yield Planned(job.table.name, days, sql, source.estimate(sql))
+
+
+def _statements(job: Job, source: Source, grant: Grant | None) -> Iterator[tuple[DayRange, str]]:
+    span = DayRange(min(job.wanted), max(job.wanted), job.table.step)
+    if not grant:
+        quote = quoting.Quote(Profiler(source), job.wanted)
+        yield from ((days, sql) for days in quote.ranges(job.wanted) for sql in quote.statements(days))
+        return
+    if grant.refusal and not isinstance(grant.refusal, LimitError):
+        raise grant.refusal
+    if job.table.profile:
+        run = look(job, source)
+        # What was refused is listed too, as its price is what the reader is after.
+        chosen = [day for day in run.plan.to_read if (job.asked or day >= run.job.due) or day in grant.days]
+        yield from ((span, sql) for sql in dict.fromkeys([*source.planned, *source.preparations() * bool(chosen)]))
+        yield from ((days, sql) for days in run.quote.ranges(chosen) for sql in run.quote.statements(days))
+        yield from ((span, sql) for sql in run.quote.key_statements(chosen))
+    yield from ((span, sql) for sql in planned_readings(job, source))
+
+
+def month(monitor: Monitor, names: Sequence[str] | None = None) -> Month | None:
+    """From dry runs of recent days. None if no table is paid for by the byte."""
+    if not (tables := [table for table in monitor.config.select(names) if table.engine.metered]):
+        return None
+    now, budget = monitor.now(), monitor.budget()
+    with ThreadPoolExecutor(monitor.config.settings.concurrency) as pool:
+        found = list(pool.map(lambda table: _month_of(table, budget, now), tables))
+    unpriced = tuple(table.name for table, each in zip(tables, found, strict=True) if each is None)
+    return Month(sum(each.daily for each in found if each), sum(each.hourly for each in found if each), unpriced)
+
+
+def _month_of(table: Table, budget: Budget, now: datetime) -> Month | None:
+    day = table.last_due_day(now) - table.step * bool(table.time_column)  # the newest may not be loaded yet
+    days = DayRange(day, day, table.step)
+    try:
+        with connect(table, budget) as source:
+            source.planning, source.now = True, now
+            each_load, each_run = _profiling(source, days, now) if table.profile else (0, 0)
+            each_load += quoting.price(source, quoting.planned(source, lambda: read_references(source, (), days, now)))
+            start = len(source.planned)
+            if is_watched(table, table.last_due_day(now)):
+                read_freshness(source, now)
+            for check in (each for each in table.checks if each.sql):
+                read_query(source, check, (), days, now)
+            for sql in source.planned[start:]:
+                if source.version(sql):
+                    each_load += quoting.price(source, [sql])
+                else:
+                    each_run += quoting.price(source, [sql])
+            if not source.is_priced:
+                return None
+    except HealthlibError:
+        return None
+    loads = 0 if table.until else MONTH_DAYS / len(days.whole_days)
+    daily = round(each_load * loads) + each_run * MONTH_DAYS
+    return Month(daily, daily + 23 * each_run * MONTH_DAYS)
+
+
+def _profiling(source: Source, days: DayRange, now: datetime) -> tuple[int, int]:
+    """What each load costs, and what each run does whether there was one or not."""
+    profiler, table = Profiler(source), source.table
+    relation = profiler.relation
+    counting = 0
+    if relation.time:
+        counting = quoting.price(source, quoting.planned(source, lambda: source.day_versions(relation, now, None)))
+    # Without partitions that tell which day has changed, the recent ones are read together.
+    count = RECENT_DAYS if relation.time and not relation.partition else 1
+    samples = [
+        DayRange.ending(days.last - table.step * back, count, table.step)
+        for back in (0, 2, 4)[: 1 + 2 * bool(relation.time)]
+    ]
+    prices = [quoting.Quote(profiler, set(each)).of(list(each)) for each in samples]
+    reading = mean([each for each in prices if each > quoting.SMALL] or prices)  # a young table has not had them all
+    each_load = round(reading) + quoting.price(source, source.preparations(days.whole_days))
+    return (each_load + counting, 0) if source.version(f"SELECT 1 FROM {relation.sql}") else (each_load, counting)

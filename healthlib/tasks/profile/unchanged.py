@@ -1,0 +1,32 @@
+"""A table that is as it was at an earlier run of the day is not read at all."""
+
+from healthlib.config import fingerprint
+from healthlib.model.tables import TableState
+from healthlib.sources.base import Source
+from healthlib.tasks.profile.jobs import Job
+from healthlib.tasks.profile.keeping import Kept
+
+
+def is_unchanged(job: Job, source: Source) -> bool:
+    if job.asked or not job.state.unchanged_while or job.now < (job.last_run or job.now):
+        return False
+    return job.state.unchanged_while == _fingerprint(job, source.table_version())
+
+
+def mark(job: Job, version: str | None, state: TableState, kept: Kept) -> str | None:
+    """For `unchanged_while`. None where the next run has work to do even if the table stays as it is."""
+    has_failed = state.error or state.failures or any(column.error for day in kept.profiles for column in day.columns)
+    if not version or job.asked or has_failed or state.backlog or state.waiting:
+        return None
+    if inventory := kept.inventory:
+        # How long a load is awaited is learnt from the runs that miss it. Rows of times to come count as they pass.
+        is_awaited = job.latest not in inventory.rows and not job.table.until
+        has_rows_to_come = bool(state.today) and inventory.later_rows > sum(state.today)
+        if inventory.stale_days or inventory.has_moved or is_awaited or has_rows_to_come:
+            return None
+    return _fingerprint(job, version)
+
+
+def _fingerprint(job: Job, version: str | None) -> str:
+    """It holds the day, so a change that the version cannot show is found by tomorrow."""
+    return fingerprint(version, job.table.settings, job.table.definition, job.today, job.due)
