@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from datetime import date
+from typing import NamedTuple
 
 from healthlib.config import match_name
 from healthlib.errors import LimitError
@@ -15,12 +16,29 @@ JOINED_ROWS = 2_000_000  # where statements have to be short
 TRIES = 2
 
 
+class Search(NamedTuple):
+    sql: str
+    days: list[date]  # that it tells of
+
+
 def reused_keys(source: Source, relation: Relation, days: Iterable[date]) -> dict[date, int]:
     """How many distinct keys of each day occur on an earlier one. A day is left out if no earlier one could be read."""
+    for search in key_searches(source, relation, days):
+        try:
+            rows = source.run(search.sql) if source.metered else source.run_cheaply(search.sql)
+        except LimitError:
+            break
+        if rows is not None:
+            return dict.fromkeys(search.days, 0) | {EPOCH + DAY * int(day): int(count) for day, count in rows}
+    return {}
+
+
+def key_searches(source: Source, relation: Relation, days: Iterable[date]) -> Iterator[Search]:
+    """The statements to try, the longest reach first. Where they are paid for, there is one."""
     table, dialect, wanted = source.table, source.dialect, sorted(days)
     key = key_target(relation, table, column_targets(relation, table, dialect), dialect)
     if not (key and relation.time and wanted):
-        return {}
+        return
     policy = policy_of(table)
     if not any(policy.hides(x.name, x.kind) for x in relation.columns if match_name(x.name, table.key)):
         relation = source.part(relation, runs(wanted, table.step), key.column)  # it may remember the range of the keys
@@ -34,7 +52,7 @@ def reused_keys(source: Source, relation: Relation, days: Iterable[date]) -> dic
         filled = key.is_filled(key.column.sql)
         return f"{day} AS d, {key.column.sql} AS k FROM {relation.sql} WHERE ({rows}) AND {filled}"
 
-    for _, searched in zip(range(TRIES), _searches(source, relation, wanted), strict=False):
+    for _, searched in zip(range(TRIES), _reaches(source, relation, wanted), strict=False):
         if not (told := [day for day in wanted if day > searched[0].first]):
             break
         sql = (
@@ -42,17 +60,11 @@ def reused_keys(source: Source, relation: Relation, days: Iterable[date]) -> dic
             f"JOIN (SELECT DISTINCT {keys(runs(told, table.step), told)}) AS later\n"
             "ON earlier.k = later.k AND earlier.d < later.d GROUP BY 1"
         )
-        try:
-            found = source.run(sql) if source.metered else source.run_cheaply(sql)
-        except LimitError:
-            break
-        if found is not None:
-            return dict.fromkeys(told, 0) | {EPOCH + DAY * int(day): int(count) for day, count in found}
-    return {}
+        yield Search(sql, told)
 
 
-def _searches(source: Source, relation: Relation, wanted: list[date]) -> Iterator[list[DayRange]]:
-    """The days that can be searched, the longest reach first."""
+def _reaches(source: Source, relation: Relation, wanted: list[date]) -> Iterator[list[DayRange]]:
+    """The days that can be searched."""
     if source.metered:
         yield runs(wanted, source.table.step)
         return

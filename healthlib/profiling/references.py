@@ -79,16 +79,9 @@ def count_orphans(
     source: Source, relation: Relation, found: Link, ranges: Iterable[DayRange], cheaply: bool = False
 ) -> dict[date, tuple[int, int]]:
     """Of each day that has rows with a key: how many have no parent, and how many there are."""
-    zone, dialect, counts = source.table.zone, source.dialect, dict[date, tuple[int, int]]()
+    counts: dict[date, tuple[int, int]] = {}
     for days in ranges:
-        part = source.part(relation, [days])
-        day = day_number(part.time, days, zone, dialect) if part.time else str((days.first - EPOCH).days)
-        rows = f"FROM {part.sql} WHERE {rows_of(part, days, zone, dialect)} AND {found.keyed}"
-        # Apart, the second is an anti-join, which an engine plans well with or without an index.
-        sql = (
-            f"SELECT d, SUM(orphan) AS orphans, SUM(1 - orphan) AS keyed FROM (SELECT {day} AS d, 0 AS orphan {rows}\n"
-            f"UNION ALL SELECT {day} AS d, 1 AS orphan {rows} AND {found.unmatched}) AS marked GROUP BY 1"
-        )
+        sql = orphans_sql(source, relation, found, days)
         try:
             result = source.run_cheaply(sql) if cheaply else source.run(sql)
         except QueryError as error:
@@ -98,6 +91,17 @@ def count_orphans(
             raise type(error)("The source refused the query that looks up the keys of another source.") from None
         counts |= {EPOCH + DAY * int(number): (int(orphans), int(keyed)) for number, orphans, keyed in result or ()}
     return counts
+
+
+def orphans_sql(source: Source, relation: Relation, found: Link, days: DayRange) -> str:
+    zone, dialect, part = source.table.zone, source.dialect, source.part(relation, [days])
+    day = day_number(part.time, days, zone, dialect) if part.time else str((days.first - EPOCH).days)
+    rows = f"FROM {part.sql} WHERE {rows_of(part, days, zone, dialect)} AND {found.keyed}"
+    # Apart, the second is an anti-join, which an engine plans well with or without an index.
+    return (
+        f"SELECT d, SUM(orphan) AS orphans, SUM(1 - orphan) AS keyed FROM (SELECT {day} AS d, 0 AS orphan {rows}\n"
+        f"UNION ALL SELECT {day} AS d, 1 AS orphan {rows} AND {found.unmatched}) AS marked GROUP BY 1"
+    )
 
 
 def _digests(source: Source, relation: Relation, key: Column, limit: int) -> list[str]:

@@ -119,6 +119,7 @@ class Relation:
     like_dates: tuple[str, ...] = ()  # columns of numbers that all spell a date, as 20260310 does
     withheld: tuple[Column, ...] = ()  # it has these too, and they may not be read
     stamps: frozenset[str] = frozenset()  # times that each rebuild writes anew, which checksums leave out
+    is_priced: bool = True  # else `Source.estimate` knows nothing of it
     is_steady: bool = True  # else its rows may change while `Source.table_version` does not, as a view's may
 
 
@@ -155,6 +156,7 @@ class Budget:
         self.waited_for: set[str] = set()  # the databases that stayed locked, which the run waits for no more
         self.known: dict[object, Any] = {}  # what the run's sources have asked already, and need not ask again
         self.kept: dict[str, Source] | None = None  # see `keeping`
+        self._granted: dict[str, int] = {}  # by table: set aside for it alone, and so not in `left`
         self._lock = threading.Lock()
 
     @contextmanager
@@ -168,9 +170,18 @@ class Budget:
             for source in kept.values():
                 source.close()
 
-    def reserve(self, count: int, spare: int = 0) -> int:
-        """Take `count` bytes, and up to `spare` more if they are left. Returns what was taken."""
+    def grant(self, table: str, count: int) -> None:
+        self._granted[table] = self.reserve(count)
+
+    def release(self, table: str) -> None:
+        """What the table has not spent of its grant is free for the others."""
+        self.refund(self._granted.pop(table, 0))
+
+    def reserve(self, count: int, spare: int = 0, table: str = "") -> int:
+        """Take `count` bytes, from the table's grant first, and up to `spare` more. Returns what was taken."""
         with self._lock:
+            own = min(count, self._granted.get(table, 0))
+            count -= own
             if count > self.left:
                 raise LimitError(
                     f"This would read {phrases.size(count)}, and the run has {phrases.size(max(self.left, 0))} left of "
@@ -178,7 +189,9 @@ class Budget:
                 )
             taken = min(count + spare, self.left)
             self.left -= taken
-            return taken
+            if own:
+                self._granted[table] -= own
+            return own + taken
 
     def refund(self, count: int) -> None:
         with self._lock:
@@ -190,21 +203,28 @@ class Source(ABC):
 
     dialect: Dialect
     bytes_billed = 0
-    planning = False  # set by a dry run: what would cost money is not sent, returns no rows, and is put in `planned`
-    is_priced = True  # else `estimate` knows nothing of this table, once it is described
-    granted = 0  # bytes that were taken from the budget for this source alone. It gives back what it does not spend
-    now: datetime | None = None  # set by a run, which lets a metered source repeat what it was told before
-    # JSON that the history keeps from one run to the next, such as the days that each file holds. A run sets it
-    # before `describe`, and stores what it is afterwards. No cell's value belongs in it.
+    unsent: list[str] | None = None  # during a `dry_run`
+    now: datetime | None = None  # of the run, which lets a metered source repeat what it was told before
+    # JSON that the history keeps from one run to the next, such as the days that each file holds. A run gives it to
+    # `connect`, and stores what it is afterwards. No cell's value belongs in it.
     remembered: Mapping[str, Any] = MappingProxyType({})
 
     def __init__(self, table: Table, budget: Budget) -> None:
         self.table = table
         self.budget = budget
         self.metered = table.engine.metered
-        self.planned: list[str] = []
         for name in ("run", "run_cheaply", "run_untrusted"):
             setattr(self, name, logged(getattr(self, name), table, is_own=name != "run_untrusted"))
+
+    @contextmanager
+    def dry_run(self) -> Iterator[list[str]]:
+        """Meanwhile, a statement that would be billed is not sent and has no rows. It is added to the list."""
+        outer = self.unsent
+        self.unsent = []
+        try:
+            yield self.unsent
+        finally:
+            self.unsent = outer
 
     @abstractmethod
     def describe(self) -> Relation:

@@ -15,8 +15,7 @@ from healthlib.tasks.context import Monitor
 def asking(monitor: Monitor, table: Table, purpose: str, budget: Budget | None = None) -> Iterator[Source]:
     """A connection under the byte cap, whose bill is recorded."""
     caches = monitor.history.get(Remembered, table.name)
-    with connect(table, budget or monitor.budget()) as source:
-        source.remembered = caches[0].contents if caches else {}
+    with connect(table, budget or monitor.budget(), remembered=caches[0].contents if caches else None) as source:
         try:
             yield source
         finally:

@@ -80,10 +80,9 @@ def misfit(check: Check, columns: Sequence[Column]) -> str | None:
     return None
 
 
-def _table(source: Source, now: datetime, columns: dict[str, Sequence[Column]]) -> Iterator[Remark]:
+def _profiling(source: Source, now: datetime, columns: dict[str, Sequence[Column]]) -> Iterator[Remark]:
     table, problems = source.table, []
-    if table.profile:
-        source.planning = True
+    with source.dry_run():
         profiler, day = Profiler(source), table.last_whole_day(now)
         relation, days = profiler.relation, DayRange(day, day)
         columns[table.name] = relation.columns
@@ -98,7 +97,12 @@ def _table(source: Source, now: datetime, columns: dict[str, Sequence[Column]]) 
                 link(source, relation, parent, read_keys=not parent.table.engine.metered)
             except HealthlibError as error:
                 yield Remark("error", table.name, str(error))
-        source.planning = False
+
+
+def _table(source: Source, now: datetime, columns: dict[str, Sequence[Column]]) -> Iterator[Remark]:
+    table = source.table
+    if table.profile:
+        yield from _profiling(source, now, columns)
     if table.freshness_by == "column" and source.metered and not table.shard:
         freshness_column(source.describe(), table)
     elif table.freshness_by == "query" and source.metered:

@@ -129,7 +129,7 @@ class Changes:
             key = fingerprint(survey.sql_of([(0, 0)]))
             rest = (first_open - EPOCH).days if is_filling or dayless else None
             kept = survey.resume(marks, self._source.remembered.get(key, ()), rest)
-            if len(kept) < len(marks) and self._source.planning:
+            if len(kept) < len(marks) and self._source.unsent is not None:
                 return {}
             self._meter.remember(key, kept)
             spans = [(row[2], row[3], row[-1]) for row in kept if row[2] is not None]

@@ -62,7 +62,7 @@ class Meter:
         if not version or was != version:
             rows = self._source.budget.known.get(key)
         if rows is None:
-            if (rows := fetch(sql)) is None or self._source.planning:
+            if (rows := fetch(sql)) is None or self._source.unsent is not None:
                 return rows
             rows = self._source.budget.known[key] = [
                 [str(x) if isinstance(x, date) else x for x in row] for row in rows
@@ -84,8 +84,8 @@ class Meter:
             return None
         if price > min(TRIFLE, self._source.budget.left * TRIFLE_SHARE):
             return None
-        if self._source.planning:
-            self._source.planned.append(sql)
+        if self._source.unsent is not None:
+            self._source.unsent.append(sql)
             return None
         try:
             return self._capped(sql, self._source.budget.reserve(price, spare=TRIFLE - price), self._timeout).rows
@@ -97,11 +97,11 @@ class Meter:
 
     def paid(self, sql: str, timeout: timedelta, max_rows: int | None = None) -> Result:
         estimate = self.trial(sql)[1]
-        if self._source.planning:
-            self._source.planned.append(sql)
+        if self._source.unsent is not None:
+            self._source.unsent.append(sql)
             return Result((), [])
         while True:
-            cap = self._reserve(estimate)
+            cap = self._source.budget.reserve(estimate, int(estimate * HEADROOM), self._source.table.name)
             try:
                 return self._capped(sql, cap, timeout, max_rows)
             except CapError as error:
@@ -118,13 +118,6 @@ class Meter:
         finally:
             self._source.bytes_billed = self._gateway.billed
             self._source.budget.refund(cap - (self._source.bytes_billed - before))
-
-    def _reserve(self, estimate: int) -> int:
-        """The cap for one job, taken from what the table was granted, and then from the run's budget."""
-        own = min(estimate, self._source.granted)
-        cap = own + self._source.budget.reserve(estimate - own, spare=int(estimate * HEADROOM))
-        self._source.granted -= own
-        return cap
 
 
 def _billable(trial: bigquery.QueryJob) -> int:

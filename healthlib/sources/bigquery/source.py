@@ -94,10 +94,10 @@ class BigQuerySource(Source):
         partitioning = partitioning or partitioning_of(table, columns)
         self._changes = self._changes or Changes(self, self._meter, address, table, partitioning)
         self._is_surveyed_daily = bool(partitioning and partitioning.is_daily and table.table_type == "TABLE")
-        self.is_priced = table.table_type != "EXTERNAL"
         # Without an alias, a column that is called like its table would mean the whole row.
         relation = Relation(f"{name_of(str(queried))} AS healthlib_row", str(address), columns, respelt=respelt)
-        relation = replace(relation, time=self._time_column(columns, partitioning))
+        time = self._time_column(columns, partitioning)
+        relation = replace(relation, time=time, is_priced=table.table_type != "EXTERNAL")
         if partitioning:
             relation = self._pruned(relation, partitioning)
         elif keys := hive_keys(table, columns):
@@ -151,8 +151,6 @@ class BigQuerySource(Source):
         return self._meter.paid(sql, timeout, max_rows)
 
     def close(self) -> None:
-        self.budget.refund(self.granted)
-        self.granted = 0
         self._gateway.close()
 
     def list_datasets(self) -> list[str]:
@@ -346,7 +344,7 @@ class BigQuerySource(Source):
         usual = (lambda days: partitioning.everything) if partitioning.bucket else near(partitioning, time, zone, 1)
         return replace(
             relation,
-            prune=lambda days: usual(days) if self.planning and not survey.is_done else survey.prune(days),
+            prune=lambda days: survey.prune(days) if self.unsent is None or survey.is_done else usual(days),
             notes=(note,),
         )
 

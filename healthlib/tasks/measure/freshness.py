@@ -37,10 +37,7 @@ def read_freshness(source: Source, now: datetime, stored: Sequence[Reading] = ()
     today = local_day(now, table.zone)
     blank = Reading(table.name, today, reading_key(table), now)
     earlier = (each for each in stored if each.check == blank.check and not each.error)
-    last, source.now = (
-        max(earlier, key=lambda each: (bool(each.checksum) or source.metered, each.at), default=None),
-        now,
-    )
+    last = max(earlier, key=lambda each: (bool(each.checksum) or source.metered, each.at), default=None)
     try:
         exact, checksum = _of_shard(source, today, now, last) if table.shard else _newest(source, now, last)
         if table.shard and exact == MISSING and not is_due(table, now):
@@ -84,13 +81,12 @@ def _of_shard(source: Source, today: date, now: datetime, last: Reading | None) 
 
 def _newest_as(table: Table, source: Source, now: datetime, last: Reading | None) -> _Found:
     """Read a variant of the source's table, at the source's expense."""
-    with connect(table, source.budget) as other:
-        other.now, other.planning, other.planned, other.granted = now, source.planning, source.planned, source.granted
+    with connect(table, source.budget, now) as other:
+        other.unsent = source.unsent
         try:
             return _newest(other, now, last)
         finally:
             source.bytes_billed += other.bytes_billed
-            source.granted, other.granted = other.granted, 0
 
 
 def _newest(source: Source, now: datetime, last: Reading | None) -> _Found:
@@ -180,7 +176,7 @@ def _newest_value(source: Source, now: datetime, last: Reading | None) -> _Found
         ranges[:1] = [DayRange(first, today), DayRange(recent.first, first - DAY)]
     elif table.file:  # each further day may be another file to read
         ranges.insert(0, DayRange(today - DAY, today))
-    for days in ranges[: 1 if source.planning else None]:
+    for days in ranges if source.unsent is None else ranges[:1]:
         newest, has_later = _maximum(source, relation, days, now)
         version = None if has_later else version  # those rows come to count as time passes
         if newest:

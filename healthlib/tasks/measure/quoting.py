@@ -1,14 +1,14 @@
 """What it costs to read some days of a table that is paid for by the byte, and which days are worth it."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from datetime import date
 
 from healthlib.config.resolved import RECENT_DAYS
 from healthlib.errors import QueryError
 from healthlib.model.days import DayRange, runs
-from healthlib.profiling.keys import reused_keys
+from healthlib.profiling.keys import key_searches
 from healthlib.profiling.profiler import Profiler
 from healthlib.sources.base import Source
 from healthlib.tasks.measure import schedule
@@ -17,17 +17,6 @@ KEY_DAYS = 14  # of a backfill, the latest ones have their keys sought in earlie
 KEY_SHARE = 0.2  # of what the days themselves cost. Past that, their keys are sought on the day before alone
 SMALL = 50 * 2**20  # bytes, which are not worth saving
 LEEWAY = 1.05
-
-
-def planned(source: Source, work: Callable[[], object]) -> list[str]:
-    """The billed statements that some work would send. None of them is."""
-    was, source.planning, start = source.planning, True, len(source.planned)
-    try:
-        with suppress(QueryError):  # the work itself meets the same fault, and reports it
-            work()
-    finally:
-        source.planning = was
-    return source.planned[start:]
 
 
 def price(source: Source, statements: Iterable[str]) -> int:
@@ -82,4 +71,4 @@ class Quote:
         return price(self.source, (sql for days in ranges for sql in self.statements(days)))
 
     def _seeking(self, days: Collection[date]) -> list[str]:
-        return planned(self.source, lambda: reused_keys(self.source, self.profiler.relation, days))
+        return [search.sql for search in key_searches(self.source, self.profiler.relation, days)]

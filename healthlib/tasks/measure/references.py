@@ -9,7 +9,7 @@ from healthlib.model.days import DayRange, runs
 from healthlib.model.profiles import Reading
 from healthlib.profiling.profiler import Profiler
 from healthlib.profiling.readings import attempt_key, reference_key
-from healthlib.profiling.references import Link, count_orphans, link
+from healthlib.profiling.references import Link, count_orphans, link, orphans_sql
 from healthlib.sources.base import Relation, Source
 from healthlib.sources.day_sql import rows_of
 from healthlib.tasks.measure import quoting, schedule
@@ -29,7 +29,7 @@ def read_references(source: Source, stored: Sequence[Reading], asked: DayRange |
         attempt = Reading(table.name, table.last_due_day(now), attempt_key(key), now)
         try:
             relation = Profiler(source).relation
-            found = link(source, relation, parent, read_keys=not source.planning)
+            found = link(source, relation, parent, read_keys=source.unsent is None)
             found = replace(found, unmatched=found.unmatched or "TRUE")
             billed += found.bytes_billed
             earlier = [each for each in stored if each.check == key and each.exact and not asked]
@@ -64,9 +64,7 @@ def _counted(source: Source, relation: Relation, found: Link, days: set[date]) -
         ranges = min(
             runs(days, step),
             [DayRange(min(days), max(days), step)],
-            key=lambda each: quoting.price(
-                source, quoting.planned(source, lambda: count_orphans(source, relation, found, each))
-            ),
+            key=lambda option: quoting.price(source, (orphans_sql(source, relation, found, span) for span in option)),
         )
     return count_orphans(source, relation, found, ranges)
 

@@ -124,13 +124,10 @@ class _Attempt:
 
     def run(self, budget: Budget, down: Down) -> tuple[Profiled, Update]:
         job, table, source = self.job, self.job.table, None
-        granted = self.grant.bytes if self.grant else 0
         try:
             if table.source in down:  # waiting for it again, table after table, could take hours
                 raise down[table.source]
-            with connect(table, budget) as source:
-                source.now, source.remembered = job.now, job.remembered.contents
-                source.granted, granted = granted, 0
+            with connect(table, budget, job.now, job.remembered.contents) as source:
                 self._measure(source)
                 self._take_readings(source)
         except HistoryError:
@@ -139,7 +136,7 @@ class _Attempt:
             if isinstance(failure, SourceDownError) and table.source:
                 down[table.source] = failure
             self.error = _message(failure)
-        budget.refund(granted)
+        budget.release(table.name)
         return self._result(source)
 
     def _measure(self, source: Source) -> None:
@@ -181,9 +178,8 @@ class _Attempt:
         if not say_the_same(job.readings, self.readings):
             state = replace(state, revision=state.revision + 1)
         put: list[Record] = [*update.put, *self.readings]
-        if (
-            source and source.remembered != job.remembered.contents
-        ):  # also after a failure, as it may have been paid for
+        # Also after a failure, as it may have been paid for.
+        if source and source.remembered != job.remembered.contents:
             put.append(Remembered(table.name, dict(source.remembered)))
         if billed := (source.bytes_billed if source else 0) + (self.grant.billed if self.grant else 0):
             put.append(Spend(table.name, job.today, job.now, billed))

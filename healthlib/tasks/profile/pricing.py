@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime
 from statistics import mean
@@ -9,7 +10,7 @@ from statistics import mean
 from healthlib import phrases
 from healthlib.config import Table
 from healthlib.config.resolved import RECENT_DAYS
-from healthlib.errors import HealthlibError, LimitError
+from healthlib.errors import HealthlibError, LimitError, QueryError
 from healthlib.model.days import DayRange
 from healthlib.profiling.freshness import is_watched
 from healthlib.profiling.profiler import Profiler
@@ -55,8 +56,10 @@ class Month:
         text = f"A month will be billed about {cost(self.daily)}"
         text += jobs if self.hourly > quoting.LEEWAY * self.daily else ", whether the job runs daily or hourly"
         text += f". That is for one load a day, at ${DOLLARS_PER_TIB} a TiB."
+        if not self.unpriced:
+            return text
         unknown = f"A dry run cannot price {phrases.shorten(', '.join(self.unpriced), 200)}; max_bytes still holds."
-        return " ".join([text] * (self.daily > 0 or not self.unpriced) + [unknown] * bool(self.unpriced))
+        return f"{text} {unknown}" if self.daily else unknown
 
 
 def plan(
@@ -68,12 +71,12 @@ def plan(
     """
     tables, budget = monitor.config.select(names), monitor.budget()
     with ThreadPoolExecutor(monitor.config.settings.concurrency) as pool:
-        grants = share_out(monitor, tables, first, last, budget, {}, pool, planning=True)
-    budget.refund(sum(each.bytes for each in grants.values()))
+        grants = share_out(monitor, tables, first, last, budget, {}, pool, dry_run=True)
+    for name in grants:
+        budget.release(name)
     for jobs in batches(monitor, tables, first, last):
         for job in (each for each in jobs if each.table.profile or each.table.name in grants):
-            with connect(job.table, budget) as source:
-                source.planning, source.now, source.remembered = True, job.now, job.remembered.contents
+            with connect(job.table, budget, job.now, job.remembered.contents) as source, source.dry_run():
                 for days, sql in _statements(job, source, grants.get(job.table.name)):
                     yield Planned(job.table.name, days, sql, source.estimate(sql))
 
@@ -87,10 +90,13 @@ def _statements(job: Job, source: Source, grant: Grant | None) -> Iterator[tuple
     if grant.refusal and not isinstance(grant.refusal, LimitError):
         raise grant.refusal
     if job.table.profile:
-        run = look(job, source)
+        with source.dry_run() as looks:
+            run = look(job, source)
         # What was refused is listed too, as its price is what the reader is after.
         chosen = [day for day in run.plan.to_read if (job.asked or day >= run.job.due) or day in grant.days]
-        yield from ((span, sql) for sql in dict.fromkeys([*source.planned, *source.preparations() * bool(chosen)]))
+        if chosen:
+            looks += source.preparations()
+        yield from ((span, sql) for sql in dict.fromkeys(looks))
         yield from ((days, sql) for days in run.quote.ranges(chosen) for sql in run.quote.statements(days))
         yield from ((span, sql) for sql in run.quote.key_statements(chosen))
     yield from ((span, sql) for sql in planned_readings(job, source))
@@ -111,22 +117,23 @@ def _month_of(table: Table, budget: Budget, now: datetime) -> Month | None:
     day = table.last_due_day(now) - table.step * bool(table.time_column)  # the newest may not be loaded yet
     days = DayRange(day, day, table.step)
     try:
-        with connect(table, budget) as source:
-            source.planning, source.now = True, now
+        with connect(table, budget, now) as source, source.dry_run():
+            if (table.profile or table.freshness_by == "column") and not source.describe().is_priced:
+                return None
             each_load, each_run = _profiling(source, days, now) if table.profile else (0, 0)
-            each_load += quoting.price(source, quoting.planned(source, lambda: read_references(source, (), days, now)))
-            start = len(source.planned)
-            if is_watched(table, table.last_due_day(now)):
-                read_freshness(source, now)
-            for check in (each for each in table.checks if each.sql):
-                read_query(source, check, (), days, now)
-            for sql in source.planned[start:]:
+            with source.dry_run() as references:
+                read_references(source, (), days, now)
+            each_load += quoting.price(source, references)
+            with source.dry_run() as readings:
+                if is_watched(table, table.last_due_day(now)):
+                    read_freshness(source, now)
+                for check in (check for check in table.checks if check.sql):
+                    read_query(source, check, (), days, now)
+            for sql in readings:
                 if source.version(sql):
                     each_load += quoting.price(source, [sql])
                 else:
                     each_run += quoting.price(source, [sql])
-            if not source.is_priced:
-                return None
     except HealthlibError:
         return None
     loads = 0 if table.until else MONTH_DAYS / len(days.whole_days)
@@ -138,9 +145,10 @@ def _profiling(source: Source, days: DayRange, now: datetime) -> tuple[int, int]
     """What each load costs, and what each run does whether there was one or not."""
     profiler, table = Profiler(source), source.table
     relation = profiler.relation
-    counting = 0
-    if relation.time:
-        counting = quoting.price(source, quoting.planned(source, lambda: source.day_versions(relation, now, None)))
+    with source.dry_run() as looks, suppress(QueryError):
+        if relation.time:
+            source.day_versions(relation, now, None)
+    counting = quoting.price(source, looks)
     # Without partitions that tell which day has changed, the recent ones are read together.
     count = RECENT_DAYS if relation.time and not relation.partition else 1
     samples = [

@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import Any
 
 from healthlib import phrases
 from healthlib.config import Table
-from healthlib.errors import HealthlibError, HistoryError, LimitError, SourceDownError, crash_message
+from healthlib.errors import HealthlibError, HistoryError, LimitError, QueryError, SourceDownError, crash_message
 from healthlib.sources import connect
 from healthlib.sources.base import Budget, Source
 from healthlib.tasks.context import Monitor
@@ -52,7 +52,7 @@ def share_out(
     budget: Budget,
     down: Down,
     pool: Executor,
-    planning: bool = False,
+    dry_run: bool = False,
 ) -> dict[str, Grant]:
     """For each table that is paid for by the byte. What is granted is taken from the budget."""
     paid = [table for table in tables if table.engine.metered]
@@ -60,7 +60,7 @@ def share_out(
     needs = [
         need
         for jobs in batches(monitor, paid, first, last)
-        for need in pool.map(lambda job: _need_of(job, budget, down, share, planning), jobs)
+        for need in pool.map(lambda job: _need_of(job, budget, down, share, dry_run), jobs)
     ]
     grants, left = {need.table: need.grant for need in needs}, budget.left
     taken: dict[str, int] = {}  # for its days
@@ -89,7 +89,8 @@ def share_out(
     for need, days, price in sorted(steps, key=lambda step: (step[2], len(step[1]))):
         if price - taken[need.table] <= max(left - SPARE * budget.cap, 0):
             take(need, days, max(price, taken[need.table]))
-    budget.reserve(budget.left - left)
+    for name, grant in grants.items():
+        budget.grant(name, grant.bytes)
     return grants
 
 
@@ -107,13 +108,15 @@ def _refusal(price: int, asked: int, left: int, budget: Budget) -> LimitError:
     )
 
 
-def _need_of(job: Job, budget: Budget, down: Down, share: int, planning: bool) -> _Need:
+def _need_of(job: Job, budget: Budget, down: Down, share: int, dry_run: bool) -> _Need:
     need, source = _Need(job.table.name, job.state.last_day or date.min, Grant(reach=job.state.reach)), None
     if job.table.source in down:
         return need
     try:
-        with connect(job.table, budget) as source:
-            source.planning, source.now, source.remembered = planning, job.now, job.remembered.contents
+        with (
+            connect(job.table, budget, job.now, job.remembered.contents) as source,
+            source.dry_run() if dry_run else nullcontext(),
+        ):
             try:
                 need = _with_steps(need, job, source, share) if job.table.profile else need
             except (SourceDownError, HistoryError):
@@ -135,7 +138,10 @@ def _need_of(job: Job, budget: Budget, down: Down, share: int, planning: bool) -
 
 
 def planned_readings(job: Job, source: Source) -> list[str]:
-    return quoting.planned(source, lambda: take_readings(source, job.readings, job.asked, job.now, job.earlier))
+    """They choose their statements as they go, so only a dry run of them cannot differ from what is sent."""
+    with source.dry_run() as statements, suppress(QueryError):  # the run itself meets the same fault, and reports it
+        take_readings(source, job.readings, job.asked, job.now, job.earlier)
+    return statements
 
 
 def _with_steps(need: _Need, job: Job, source: Source, share: int) -> _Need:

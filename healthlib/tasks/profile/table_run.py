@@ -97,7 +97,7 @@ def run(
 
 def _recognised(job: Job, profiler: Profiler, counts: TableCounts) -> Job:
     """The job for the real table that was reached, which may be another one, or may not have ended after all."""
-    state = job.state if profiler.source.planning else identified(job, profiler, counts)
+    state = identified(job, profiler, counts) if profiler.source.unsent is None else job.state
     has_ended = job.table.until and job.inventory and job.inventory.latest == job.table.last_period
     if has_ended and job.inventory and has_resumed(job.inventory, counts):
         state = replace(state, resumed_after=job.table.until)

@@ -102,7 +102,8 @@ def _tried(monitor: Monitor, table: Table, parent: Parent, days: DayRange) -> tu
         return 1, untried
     try:
         with asking(monitor, table, "suggest") as source:
-            source.planning = source.metered and bool(source.describe() and source.preparations())
+            if source.metered and source.describe() and source.preparations():
+                return 1, untried
             relation = Profiler(source).relation
             counts = count_orphans(source, relation, link(source, relation, parent), [days], cheaply=True).values()
     except HealthlibError as error:
