@@ -11,7 +11,7 @@ from healthlib.errors import QueryError, TooLargeError, UnreadableRowsError
 from healthlib.halving import failing_parts, halves
 from healthlib.model.days import DayRange
 from healthlib.model.profiles import DayProfile
-from healthlib.profiling.plan import column_batches, day_batches, has_few_values, joined, sample_batches
+from healthlib.profiling.plan import column_batches, day_batches, dialect_for, has_few_values, joined, sample_batches
 from healthlib.profiling.privacy import policy_of, released
 from healthlib.profiling.query import Measured, Query
 from healthlib.profiling.tally import Tally, identity
@@ -30,7 +30,7 @@ from healthlib.profiling.targets import (
 from healthlib.profiling.within.choice import Choice, Known
 from healthlib.profiling.within.query import DetailsQuery, Joined
 from healthlib.profiling.within.release import released_details
-from healthlib.sources.base import Layout, Relation, Source
+from healthlib.sources.base import Dialect, Layout, Relation, Source
 from healthlib.sources.day_sql import rows_of
 
 ROWS_WORTH_SPARING = 100_000
@@ -56,7 +56,7 @@ class Profiler:
         """What would run, were the layout unknown. Planning them reads no rows."""
         targets, _ = self._targets(self.relation, days)
         whole_row = row_target(self.relation, self.dialect)
-        queries = self._plan(self.relation, [days], [*targets, whole_row], {}, undated=True)
+        queries = self._plan(self.relation, [days], [*targets, whole_row], {}, self.dialect, undated=True)
         return [*map(self._with_details, queries[:1]), *queries[1:]]
 
     def measure(
@@ -177,11 +177,12 @@ class Profiler:
         if layout.rows == 0:
             return
         whole_row = row_target(relation, self.dialect)
-        batches = day_batches(days, layout, self.dialect)
+        dialect = dialect_for(layout, self.dialect)
+        batches = day_batches(days, layout, dialect)
         rows = layout.batches or dict.fromkeys(batches, math.ceil((layout.rows or 0) / len(batches)))
         # Hashing whole rows is dear, and needless on a day when some column is unique. A small table, or one
         # that is paid for by the scan, hashes them along with the rest.
-        hash_later = self.dialect.branches and (layout.rows or 0) > ROWS_WORTH_SPARING
+        hash_later = dialect.branches and (layout.rows or 0) > ROWS_WORTH_SPARING
         if not hash_later:
             targets = [*targets, whole_row]
         pool, done = ThreadPoolExecutor(layout.at_once), 0
@@ -197,12 +198,12 @@ class Profiler:
         many = [each for each in targets if each not in few]
         try:
             run(
-                self._plan(relation, joined(batches), few, {})
-                + self._plan(relation, batches, many, rows, layout.undated is None)
+                self._plan(relation, joined(batches), few, {}, dialect)
+                + self._plan(relation, batches, many, rows, dialect, layout.undated is None)
             )
             if hash_later:
                 doubtful = [batch for batch in batches if not all(map(found.has_unique_column, batch))]
-                run(self._plan(relation, doubtful, [whole_row], rows))
+                run(self._plan(relation, doubtful, [whole_row], rows, dialect))
         finally:
             pool.shutdown(cancel_futures=True)
 
@@ -212,12 +213,13 @@ class Profiler:
         batches: list[DayRange],
         targets: list[Target],
         rows: Mapping[DayRange, int],
+        dialect: Dialect,
         undated: bool = False,
     ) -> list[Query]:
         return [
-            Query(relation, self.dialect, self.table.zone, days, some, undated and days is batches[0])
+            Query(relation, dialect, self.table.zone, days, some, undated and days is batches[0])
             for days in batches
-            for some in column_batches(targets, rows.get(days), self.dialect)
+            for some in column_batches(targets, rows.get(days), dialect)
         ]
 
     def _run(self, query: Query, found: Tally) -> None:

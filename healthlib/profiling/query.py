@@ -3,7 +3,7 @@
 It counts the rows of each distinct value, and then sums the catalogue's metrics over those counts. One grouping
 thus gives the exact cardinality and the most common values, and text functions run once a value, not once a row.
 An engine that reads columns apart, or keeps the rows of one scan, gets a branch for each column. The others get all
-columns stacked from a single scan.
+columns stacked from a single scan, and so do few rows.
 """
 
 import re
@@ -250,7 +250,7 @@ def _slots(group: Numbered) -> dict[str, Numbered]:
     by_type: dict[tuple[Kind, str], list[tuple[int, Target]]] = {}
     for number, target in group:
         kind = target.column.kind
-        type_ = "" if kind in (Kind.TEXT, Kind.OTHER) else target.column.type
+        type_ = "" if kind in (Kind.TEXT, Kind.OTHER) else target.column.storage or target.column.type
         by_type.setdefault((kind, type_), []).append((number, target))
     return {f"v{position}": members for position, members in enumerate(by_type.values())}
 

@@ -4,7 +4,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, timedelta
 from enum import Enum
 from types import MappingProxyType
@@ -95,10 +95,11 @@ name_of, text_of = quoted('"'), quoted("'")
 @dataclass(frozen=True)
 class Column:
     name: str  # a nested field is `parent.child`
-    type: str  # as shown to users. Columns of one type and kind must fit one CASE expression
+    type: str  # as shown to users
     kind: Kind
     sql: str  # an expression of that kind: an enum, say, is already cast to text
     nested: bool = False  # its parent is listed too
+    storage: str = ""  # the engine's type, where `type` says less. Columns of one type and kind share a CASE expression
 
 
 @dataclass(frozen=True)
@@ -361,7 +362,7 @@ def distinct_names(columns: Sequence[Column]) -> tuple[Column, ...]:
         while column.nested and name in taken:
             name += " (field)"
         taken.add(name)
-        parted.append(Column(name, column.type, column.kind, column.sql, column.nested))
+        parted.append(replace(column, name=name))
     return tuple(parted)
 
 

@@ -217,6 +217,16 @@ def test_a_query_that_runs_out_of_memory_is_split_by_days(project, monkeypatch):
     assert found == frame.groupby("day").email.nunique().tolist()
 
 
+@pytest.mark.parametrize("few_rows", [0, 100])
+def test_numbers_of_a_text_file_keep_their_own_decimals(project, monkeypatch, few_rows):
+    monkeypatch.setattr(plan, "FEW_ROWS", few_rows)
+    large, small = "9" * 30 + ".5", "1" * 20 + ".123456789"
+    (project.folder / "orders.csv").write_text(f"day,large,small\n{day(0)},{large},{small}\n")
+    project.configure('[tables.orders]\nfile = "orders.csv"\ntime_column = "day"')
+    assert profile(project, 0).code == 0
+    assert [row["max_value"] for row in project.run("history", "--json").json] == [str(day(0)), large, small]
+
+
 def test_all_plans_give_the_same_answers(project, monkeypatch, statements):
     frame = orders([300] * 8 + [0] + [300] * 3)
     frame["at"] = pd.to_datetime(frame.day).dt.tz_localize("UTC") + pd.to_timedelta(frame.id % 86_400, "s")
@@ -241,7 +251,8 @@ def test_all_plans_give_the_same_answers(project, monkeypatch, statements):
 
     whole, few = measured(frame)
     assert whole[3][1]["repeated_rows"] == 7
-    assert measured(frame, columnar=False)[0] == whole
+    monkeypatch.setattr(plan, "FEW_ROWS", 0)
+    assert measured(frame)[0] == whole
     monkeypatch.setattr(files, "BLOCK_ROWS", 100)
     monkeypatch.setattr(plan, "FEW_VALUES", 10)
     monkeypatch.setattr(profiler, "ROWS_WORTH_SPARING", 10)

@@ -250,7 +250,7 @@ class FileSource(DuckDBSource):
         found = list(columns_of(field.name, name_of(field.name), self._connection.sqltype(field.storage)))
         if self._files.is_parquet:
             return found
-        return [Column(field.name, field.type, found[0].kind, name_of(field.name), field.nested)]
+        return [Column(field.name, field.type, found[0].kind, name_of(field.name), field.nested, field.storage)]
 
     def _over(self, relation: Relation, files: Sequence[File], schema: Schema) -> tuple[Relation, dict[File, int]]:
         """The relation with only these files' rows, and the number of each file."""

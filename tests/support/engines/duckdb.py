@@ -1,5 +1,7 @@
 """A DuckDB file."""
 
+import pytest
+
 from tests.support.engines.base import Engine
 
 NESTED = """
@@ -11,8 +13,14 @@ INSERT INTO orders VALUES
 """
 
 
+@pytest.fixture
+def as_if_large(monkeypatch):
+    """Each column is measured in a branch of its own. The engines of files stack them, as their tables are small."""
+    monkeypatch.setattr("healthlib.profiling.plan.FEW_ROWS", 0)
+
+
 class DuckDB(Engine):
-    name = "duckdb"
+    name, fixture = "duckdb", "as_if_large"
     schema = "main"
 
     def sql(self, statement):
