@@ -125,11 +125,11 @@ class Evaluation:
         """The days of harm that stay out of each baseline: as judged now, and otherwise as they were known."""
         inputs = self.inputs
         found = {series_key: {day for each in days for day in each} for series_key, days in inputs.excluded.items()}
-        for result in self.results:
-            harmed = self._harmed(result)
-            if harmed is not None and (harmed.any() or result.series_key in found):
-                earlier = {day for day in found.get(result.series_key, ()) if day not in inputs.days}
-                found[result.series_key] = earlier | set(compress(inputs.days, harmed))
+        for series_key, results in self._by_series.items():
+            masks = [harmed for harmed in map(self._harmed, results) if harmed is not None]
+            if masks and (series_key in found or any(harmed.any() for harmed in masks)):
+                earlier = {day for day in found.get(series_key, ()) if day not in inputs.days}
+                found[series_key] = earlier.union(*(compress(inputs.days, harmed) for harmed in masks))
         return {
             series_key: runs(days, inputs.days.period)
             for series_key, days in found.items()
@@ -137,7 +137,18 @@ class Evaluation:
         }
 
     def result_of(self, series_key: SeriesKey) -> CheckResult | None:
-        return next((result for result in self.results if result.series_key == series_key), None)
+        return next(iter(self.results_of(series_key)), None)
+
+    def results_of(self, series_key: SeriesKey) -> list[CheckResult]:
+        """Several, where unnamed checks watch one metric."""
+        return self._by_series.get(series_key, [])
+
+    @cached_property
+    def _by_series(self) -> dict[SeriesKey, list[CheckResult]]:
+        by_series: dict[SeriesKey, list[CheckResult]] = {}
+        for result in self.results:
+            by_series.setdefault(result.series_key, []).append(result)
+        return by_series
 
     def _harmed(self, result: CheckResult) -> Mask | None:
         """The days of clear harm. A check that has no baseline is clear whenever it fires."""
@@ -158,7 +169,11 @@ class Evaluation:
             return []
         watch = metric_of(result.metric).watch
         # One late row can move an extreme, or make a small day look like another.
-        if result.check == "auto" and watch and (watch.rewritten_from == math.inf or result.metric == "copied_rate"):
+        if (
+            result.series_key.kind.has_learnt_range
+            and watch
+            and (watch.rewritten_from == math.inf or result.metric == "copied_rate")
+        ):
             return []
         is_new = ~inputs.panel.mask(inputs.old_harm.get(result.series_key, ()))[inputs.judged]
         settled = inputs.due - inputs.days.period * result.settles_after
@@ -217,7 +232,7 @@ class Evaluation:
         until, state = inputs.table.until, inputs.state
         if until and state and state.profiled_at.date() > until + ARCHIVED_AFTER:
             # An export often stops in the middle of its last day. That is worth seeing, and nothing to act on.
-            found = [replace(each, warn_only=True) if each and each.check == "auto" else each for each in found]
+            found = [replace(each, warn_only=True) if each and each.kind.has_learnt_range else each for each in found]
         if (
             state
             and inputs.table.period != "day"
@@ -225,7 +240,7 @@ class Evaluation:
         ):
             # A busy month is not worth a month of failing runs.
             found = [
-                replace(each, warn_only=True) if each and each.check == "auto" and not each.harm else each
+                replace(each, warn_only=True) if each and each.kind.has_learnt_range and not each.harm else each
                 for each in found
             ]
         if inputs.state and (error := inputs.state.error):
@@ -275,7 +290,7 @@ class Evaluation:
         worst = np.where(warns & (self._codes == ALERT), OK, self._codes).min(axis=0, initial=UNKNOWN)
         # While the rows themselves cannot be judged, a passing key or schema does not make a day healthy.
         for result in self.find(None, "row_count"):
-            if result.check == "auto":
+            if result.series_key.kind.has_learnt_range:
                 worst = np.where((worst == OK) & np.isin(result.status, (LEARNING, PENDING)), result.status, worst)
         measured = ~np.isnan(self.inputs.panel.rows[self.inputs.judged])
         if backlog := self.inputs.state and self.inputs.state.backlog:  # a SQL check alone does not make a day healthy

@@ -10,11 +10,11 @@ def holds_of_a_part(finding: Verdict) -> bool:
     metric = metric_of(finding.metric)
     if finding.status is Status.ERROR or finding.kind.holds_of_any_rows:
         return True
-    if finding.check == "compare" or finding.metric == "selectivity":
+    if finding.kind.names_a_table or finding.metric == "selectivity":
         return False
     if metric.unit is Unit.COUNT or finding.metric == "sum":  # it can only grow
         return finding.high is not None and finding.value is not None and finding.value >= finding.high
-    if finding.check != "auto":
+    if not finding.kind.has_learnt_range:
         is_floor = finding.low is not None and finding.value is not None and finding.value <= finding.low
         return not (finding.metric == "max" and is_floor) and not (finding.metric == "min" and not is_floor)
     is_of_mix = metric.per_value or finding.metric in ("segment_rate", "value_mix") or finding.segment

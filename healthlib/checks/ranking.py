@@ -38,14 +38,14 @@ def ranked(findings: Iterable[Verdict], columns: Sequence[str] = ()) -> list[Ver
             rank = _SEGMENT_ROWS_RANK
         if finding.metric == "repeated_rate" and not swollen:
             rank = _ECHO_RANK
-        if finding.check != "auto":
+        if not finding.kind.has_learnt_range:
             rank = min(rank, _WRITTEN_RANK)
         if finding.metric == FAILURE:  # it says nothing of the table
             rank = math.inf
         # Columns that broke together are about equally severe, and then read best in the table's order.
         size = int(finding.severity).bit_length() + 10 * (finding.value == 0 and metric_of(finding.metric).per_value)
         place = order.get(finding.column or "", -1)
-        return finding.warn_only, rank, finding.check == "auto", not finding.segment, -size, place
+        return finding.warn_only, rank, finding.kind.has_learnt_range, not finding.segment, -size, place
 
     leads: dict[object, Verdict] = {}
     echoes = []
@@ -59,7 +59,7 @@ def distinct(findings: Iterable[Verdict]) -> list[Verdict]:
     """Where several checks found the same figure wrong, the first of them."""
     first: dict[object, Verdict] = {}
     for each in findings:
-        item = each.item if each.check == "auto" else None
+        item = each.item if each.kind.has_learnt_range else None
         about = frozenset({each.column, item}) if each.metric == "correlation" else (topic(each), item)  # a pair
         first.setdefault((each.day, about, each.metric, each.series_key.segment), each)
     return list(first.values())

@@ -16,9 +16,11 @@ def is_common(panel: Panel, column: str | None, value: str, day: date) -> bool:
     def rows(profile: DayProfile) -> int:
         return next(((each.values or {}).get(value, 0) for each in profile.columns if each.name == column), 0)
 
-    daily = [max(map(rows, profile.versions)) for profile in panel.profiles if profile and profile.day <= day]
-    # A table that is measured whole has the same rows on each day.
-    return (max(daily, default=0) if panel.is_whole else sum(daily)) >= COMMON
+    days = [profile for profile in panel.profiles if profile and profile.day <= day]
+    if any(rows(version) >= COMMON for profile in days for version in profile.versions):
+        return True
+    # A row may have been in earlier versions of many days, and is in every day of a table that is measured whole.
+    return not panel.is_whole and sum(map(rows, days)) >= COMMON
 
 
 def named(panel: Panel, verdict: Verdict, reason: Reason) -> Reason:

@@ -52,7 +52,7 @@ def _began_together(cause: Verdict, finding: Verdict, period: Period) -> bool:
 
 def _explains(cause: Verdict, finding: Verdict, columns: Collection[str]) -> bool:
     if finding.status is Status.ERROR:  # a view fails without its table. One and the same failure is the source's
-        is_broken = cause.metric == "source" or cause.check == "schema"
+        is_broken = cause.metric == "source" or cause.kind.is_of_the_schema
         return is_broken and finding.metric != FAILURE and cause.message != finding.message
     if cause.status is Status.ERROR:
         return cause.metric == "source" and _rows_moved(finding) < 0
@@ -93,18 +93,18 @@ def _follows_rows(cause: Verdict, finding: Verdict, upstream: Sequence[Verdict],
         return False
     if finding.metric == "orphan_rate":
         return direction < 0 and (finding.item or "").startswith(f"{cause.table}.")
-    if cause.check == "table" and finding.check != "table" and finding.column:  # those are other days
+    if cause.kind.is_of_the_past and not finding.kind.is_of_the_past and finding.column:  # those are other days
         return False
     is_amount = finding.column and finding.metric in _SIZES and finding.metric != "cardinality"
     if is_amount and any(each.metric in _ROWS for each in beside):  # its rows are no sums, as their number follows
-        return finding.check == "auto" and not finding.harm
+        return finding.kind.has_learnt_range and not finding.harm
     if finding.metric in _SIZES and finding.value is not None and finding.expected is not None:
         counted = [_change(each) for each in upstream if each.metric in _ROWS and each.check == cause.check]
         if _is_within(finding, max(counted, key=abs, default=_size_of_load(cause, direction))):
             return True
     elif moved := _rows_moved(finding):
         return moved == direction and (cause.column is None or finding.column is None)
-    return finding.check == "auto" and not finding.harm and finding.metric not in _SIZES
+    return finding.kind.has_learnt_range and not finding.harm and finding.metric not in _SIZES
 
 
 def _size_of_load(cause: Verdict, direction: int) -> float:
@@ -149,7 +149,7 @@ def _rose(finding: Verdict) -> bool:
 
 
 def _is_plain_fault(finding: Verdict, beside: Sequence[Verdict]) -> bool:
-    if finding.check != "auto":
+    if not finding.kind.has_learnt_range:
         return True
     if finding.metric == "fraction_rate":  # a change of scale takes the decimals along
         return not any((each.column, each.metric) == (finding.column, "magnitude") for each in beside)

@@ -75,8 +75,7 @@ def _with_a_good_day(state: AlertState, evaluation: Evaluation, day: date, reaso
     inputs, table = evaluation.inputs, evaluation.inputs.table
     good = f"{table.step.title(day).capitalize()} is good."
     first = min(day - DAY * (STRIP_DAYS - 1), day - table.step)
-    first = max(first, state.checkpoint.since if state.checkpoint else day)
-    if unrepaired := [harmed for harmed in state.harmed_days - state.labelled_days if first <= harmed <= day]:
+    if unrepaired := [harmed for harmed in state.unrepaired_days & state.harmed_days if first <= harmed <= day]:
         return Health.WARNING, f"{good} Still wrong: {listed(runs(unrepaired, table.step))}. Repair or label those."
     if inputs.state and inputs.state.backlog:
         return Health.WARNING, f"{good} Not measured yet: {listed(inputs.state.backlog)}."

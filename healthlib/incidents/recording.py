@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date, datetime
 from typing import Any
+from uuid import uuid4
 
 from healthlib.checks.evaluation import Evaluation, is_watched
 from healthlib.incidents.state import AlertState
@@ -16,11 +17,11 @@ from healthlib.model.verdicts import Status, Verdict
 def recorded(state: AlertState, evaluation: Evaluation, wrong_now: Sequence[Verdict], now: datetime) -> AlertState:
     """A finding stands while it spoils its day, is kept out of a baseline, or is among what is wrong now."""
     standing = {place_of(finding): finding for finding in sorted(state.standing, key=lambda x: x.spoils_day)}
-    spoiling = {place_of(finding): finding for finding in spoiling_days(evaluation, wrong_now)}
-    ranks = {place_of(finding): rank for rank, finding in enumerate(wrong_now)}
+    # Unnamed checks of one metric share its series, and the gravest of their findings speaks for it.
+    spoiling = {place_of(finding): finding for finding in reversed(spoiling_days(evaluation, wrong_now))}
+    ranks = {place_of(finding): rank for rank, finding in reversed(list(enumerate(wrong_now)))}
     excluded = {(key, day, False) for key, ranges in evaluation.excluded.items() for days in ranges for day in days}
     held = {place_of(finding) for findings in evaluation.held.values() for finding in findings}
-    warns = {result.series_key: result.warn_only for result in evaluation.results} if standing else {}
 
     updated = {}
     for place in {*standing, *spoiling, *ranks, *excluded}:
@@ -34,13 +35,15 @@ def recorded(state: AlertState, evaluation: Evaluation, wrong_now: Sequence[Verd
             "is_excluded": place in excluded,
             "is_held": place in held or (finding.is_held and not is_judged),
             "is_open": place in ranks,
+            "ended_at": None,
+            "ending": None,
         }
         if place in ranks:
             finding = replace(finding.reported(wrong_now[ranks[place]], now), rank=ranks[place], **facts)
         elif facts["spoils_day"] or facts["is_excluded"]:
-            finding = _changed(finding, facts | {"warn_only": warns.get(place[0], finding.warn_only)})
+            finding = _changed(finding, facts | {"warn_only": _only_warns(finding, facts["spoils_day"], evaluation)})
         else:
-            finding = finding.ended(_ending(finding, evaluation), now)
+            finding = finding.ended(_ending(finding, state, evaluation), now)
         updated[finding.key] = finding
     # Of two findings in one place, as a wrong clock can leave them, one is enough.
     updated |= {x.key: x.ended(Ending.WITHDRAWN, now) for x in state.standing if x.key not in updated}
@@ -75,9 +78,15 @@ def joined(state: AlertState, findings: Sequence[Verdict], incident: str, now: d
             continue
         if finding.incident:
             changed.append(finding.ended(Ending.UNREPAIRED, now))
-            finding = replace(finding, key=Finding.of(verdict, now).key)
+            finding = replace(finding, key=uuid4().hex)
         changed.append(replace(finding, incident=incident, reported_at=now))
     return _with(state, changed)
+
+
+def _only_warns(finding: Finding, spoils_day: bool, evaluation: Evaluation) -> bool:
+    """By the present config."""
+    warns = [result.warn_only for result in evaluation.results_of(finding.series_key)] or [finding.warn_only]
+    return all(warns) if spoils_day else any(warns)
 
 
 def _changed(finding: Finding, facts: dict[str, Any]) -> Finding:
@@ -112,13 +121,13 @@ def without_figures(table: str, series_key: SeriesKey, day: date) -> Verdict:
     )
 
 
-def _ending(finding: Finding, evaluation: Evaluation) -> Ending:
+def _ending(finding: Finding, state: AlertState, evaluation: Evaluation) -> Ending:
     inputs, series_key = evaluation.inputs, finding.series_key
     if finding.status is Status.ERROR:
         return Ending.RECOVERED
     if not is_watched(inputs.table, series_key):
         return Ending.UNWATCHED
-    if any((days := label.accepts(series_key)) and finding.day in days for label in inputs.labels):
+    if state.is_accepted(finding):
         return Ending.LABELLED
     is_still_wrong = any(series_key == other.series_key for other in evaluation.current())
     return Ending.UNREPAIRED if is_still_wrong and not finding.spoils_day else Ending.RECOVERED

@@ -23,6 +23,7 @@ def first_watched(table: Table, due: date) -> date:
 def first_day_to_judge(state: AlertState, due: date, at_least: int) -> date:
     """Before the last run's latest days, which were measured again, and before any that has changed."""
     starts = [due - state.period * (at_least - 1), *changed_days(state)]
+    starts += [finding.day for finding in state.unlabelled]
     if checkpoint := state.checkpoint:
         starts += [checkpoint.through - state.period * 2, *checkpoint.rewritten]
     return max(min(starts), due - state.period * REMEMBERED_DAYS)

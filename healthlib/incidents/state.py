@@ -18,7 +18,7 @@ from healthlib.model.verdicts import Label, LabelKind, Verdict
 
 FACTS: tuple[type[Record], ...] = (Finding, Label, Incident, Checkpoint, TableState)  # what `state_of` reads
 
-_NOTHING_TO_REPAIR = (Ending.WITHDRAWN, Ending.MISTIMED, Ending.UNWATCHED)
+_NOTHING_TO_REPAIR = (Ending.WITHDRAWN, Ending.MISTIMED)
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class AlertState:
 
     table: str
     period: Period = DAILY
-    has_days: bool = True  # a table that is measured whole has no past days to repair
+    has_days: bool = True  # to repair. A table that is measured whole has none, nor has one that has left the config
     findings: tuple[Finding, ...] = ()
     labels: tuple[Label, ...] = ()
     incidents: tuple[Incident, ...] = ()
@@ -41,7 +41,14 @@ class AlertState:
     @cached_property
     def standing(self) -> list[Finding]:
         """The findings that have not ended, the parts of damage aside."""
-        return [finding for finding in self.findings if not finding.ended_at and not finding.is_damage]
+        unended = [finding for finding in self.findings if not finding.ended_at and not finding.is_damage]
+        return [*self.unlabelled, *unended]
+
+    @cached_property
+    def unlabelled(self) -> list[Finding]:
+        """Those that ended by a label that has since been undone. They stand again."""
+        labelled = (finding for finding in self.findings if finding.ending is Ending.LABELLED and not finding.is_damage)
+        return [finding for finding in labelled if not self.is_accepted(finding)]
 
     @cached_property
     def wrong_now(self) -> list[Verdict]:
@@ -81,6 +88,15 @@ class AlertState:
         """Those that someone should repair. A column that is back is back on every day."""
         harm = (finding for finding in self.standing if finding.is_excluded and not finding.warn_only)
         return {finding.day for finding in harm if self.has_days and not finding.kind.is_of_the_schema}
+
+    @cached_property
+    def unrepaired_days(self) -> set[date]:
+        """Those of past incidents, and other harm since it has been watched, that nobody has repaired or labelled."""
+        since = self.checkpoint.since if self.checkpoint else date.max
+        until = self.incident.day if self.incident else date.max
+        days = {day for day in self.harmed_days if since <= day < until}
+        days.update(*(self.bad_days_of(incident) for incident in self.incidents if incident.closed_at))
+        return days - self.labelled_days
 
     @cached_property
     def damage_parts(self) -> list[Finding]:
@@ -136,6 +152,9 @@ class AlertState:
     def past_incidents(self) -> list[Incident]:
         return [self.in_full(incident) for incident in self.incidents if incident.closed_at]
 
+    def is_accepted(self, finding: Verdict) -> bool:
+        return any(finding.day in (label.accepts(finding.series_key) or ()) for label in self.labels)
+
     def in_full(self, incident: Incident) -> Incident:
         """With its findings, and the days that are still bad."""
         own = [finding for finding in self.findings if finding.incident == incident.key]
@@ -187,7 +206,7 @@ class AlertState:
 
 def state_of(records: Records, table: Table | str) -> AlertState:
     """`records` must hold its FACTS. A table that has left the config goes by its name."""
-    blank = AlertState(table) if isinstance(table, str) else AlertState.of_new(table)
+    blank = AlertState(table, has_days=False) if isinstance(table, str) else AlertState.of_new(table)
     return replace(
         blank,
         findings=tuple(records.of(Finding, blank.table)),
@@ -201,8 +220,10 @@ def state_of(records: Records, table: Table | str) -> AlertState:
 def _is_part_of(incident: Incident, finding: Finding) -> bool:
     if finding.incident == incident.key:
         return True
-    if finding.day < incident.day or (incident.closed_at and finding.found_at > incident.closed_at):
+    if finding.day < incident.day:
         return False
+    if incident.closed_at and finding.found_at > incident.closed_at:  # as by a check that has been renamed since
+        return incident.ending is Ending.UNREPAIRED and finding.day <= incident.last_day
     return finding.found_at >= incident.opened_at or finding.day > (incident.changed_through or date.min)
 
 

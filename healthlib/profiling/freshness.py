@@ -18,7 +18,7 @@ def reading_key(table: Table) -> str:
     return f"{FRESHNESS} {fingerprint(*read)}"
 
 
-def is_watched(table: Table, due: date) -> bool:
+def asks_freshness(table: Table, due: date) -> bool:
     """Whether the source is asked for freshness, `due` being the table's latest due day."""
     return table.freshness_by in ("column", "query", "modified") and not (table.until and due >= table.until)
 

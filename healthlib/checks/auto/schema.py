@@ -40,7 +40,7 @@ def schema_changes(panel: Panel) -> list[SchemaChange]:
 
 
 def schema_results(inputs: CheckInputs) -> Iterator[CheckResult]:
-    table, held = inputs.table, any(series_key.check == "schema" for series_key in inputs.excluded)
+    table, held = inputs.table, any(series_key.kind.is_of_the_schema for series_key in inputs.excluded)
     start = 0 if held else max(0, inputs.judged.start - USUAL_DAYS)
     recent = {position: each for position, each in enumerate(inputs.panel.profiles) if each and position >= start}
     schemas = [schema for each in recent.values() for schema in (each.first_schema, each.schema)]
@@ -69,7 +69,7 @@ def _schema_result(inputs: CheckInputs, name: str, profiles: dict[int, DayProfil
     status, gone = np.full(len(excluded), UNKNOWN, np.int8), np.zeros_like(excluded)
     reasons: dict[date, Reason] = {}
     # A column that came while another was gone may be that one, renamed. Undoing this loses nothing.
-    others = [key for key in inputs.excluded if key.check == "schema" and key != series_key]
+    others = [key for key in inputs.excluded if key.kind.is_of_the_schema and key != series_key]
     unusual = inputs.panel.mask(days for key in others for days in inputs.excluded[key])
     for today, profile in profiles.items():
         if today < judged.start:

@@ -16,7 +16,16 @@ from healthlib.model.profiles import Reading
 from healthlib.model.reasons import Reason
 from healthlib.model.series import SeriesKey
 from healthlib.model.verdicts import Status, Verdict
-from healthlib.profiling.freshness import FRESHNESS, HOUR, MISSING, is_due, is_stale, is_watched, newest_of, reading_key
+from healthlib.profiling.freshness import (
+    FRESHNESS,
+    HOUR,
+    MISSING,
+    asks_freshness,
+    is_due,
+    is_stale,
+    newest_of,
+    reading_key,
+)
 
 CLOSED_WEEKS = 4  # how far back a weekday is looked up, to tell whether it is always empty
 
@@ -58,7 +67,7 @@ def _reason(table: Table, reading: Reading, stale: bool) -> Reason:
 def freshness_results(inputs: CheckInputs) -> Iterator[CheckResult]:
     if inputs.table.freshness_by == "rows":
         yield _arrival_result(inputs)
-    elif is_watched(inputs.table, inputs.due):
+    elif asks_freshness(inputs.table, inputs.due):
         yield _age_result(inputs)
 
 

@@ -73,7 +73,7 @@ class Telling:
 def plain_fault(verdict: Verdict) -> str | None:
     """What a person would call it, where the figure shows that: a change of scale or sign, or a stuck value."""
     value, expected = verdict.value, verdict.expected
-    if verdict.check != "auto" or verdict.status is not Status.ALERT or value is None or expected is None:
+    if not verdict.kind.has_learnt_range or verdict.status is not Status.ALERT or value is None or expected is None:
         return None
     if verdict.metric == "magnitude" and min(value, expected) > 0:
         factor = max(value / expected, expected / value)

@@ -16,7 +16,7 @@ from healthlib.model.days import local_day
 from healthlib.model.profiles import Reading
 from healthlib.model.tables import TableState
 from healthlib.model.verdicts import Label, Status
-from healthlib.profiling.freshness import is_watched
+from healthlib.profiling.freshness import asks_freshness
 from healthlib.tasks.status import Summary, freshness_of, strip_days
 
 
@@ -39,9 +39,11 @@ def as_before(
         return None
     if state.wrong_now or summary.lead or not checkpoint.basis or checkpoint.basis != basis_of(table, known, now):
         return None
+    if (summary.settings, summary.judged_day) != (table.settings, due := table.last_due_day(now)):
+        return None  # another command wrote it, under another config or clock
     if measured.arrivals and measured.arrivals[-1].missing:  # its rows have stopped
         return None
-    if is_watched(table, due := table.last_due_day(now)):
+    if asks_freshness(table, due):
         days = strip_days(table, now)
         inputs = CheckInputs(table, days, due, Panel(table, [], days), readings=readings)
         freshness = freshness_of(Evaluation(inputs, tuple(freshness_results(inputs))))

@@ -61,7 +61,7 @@ class Outlook:
         return [
             verdict
             for verdict in (*new, *self._of_parts())
-            if verdict.check != "schema" or verdict.day == max(self._filled)  # all of its days have one schema
+            if not verdict.kind.is_of_the_schema or verdict.day == max(self._filled)  # all of its days have one schema
         ]
 
     def _of_parts(self) -> list[Verdict]:
@@ -83,7 +83,7 @@ class Outlook:
 
     def _is_one_segment(self, verdict: Verdict) -> bool:
         """One region's rows all name that region. The day that they complete shows whether its mix is right."""
-        if verdict.day not in self.joining.extended or verdict.check != "auto":
+        if verdict.day not in self.joining.extended or not verdict.kind.has_learnt_range:
             return False
         categories = {column.name for column in self._changed[verdict.day].columns if column.values}
         return verdict.metric == "top_rate" and verdict.column in categories
@@ -92,7 +92,7 @@ class Outlook:
         """Whether the table has this day as it is already, or this finding with about the same figure."""
         was = self._published.get(verdict.day)
         is_same = was and _is_unchanged(was, self._changed[verdict.day])
-        if is_same and verdict.check == "auto" and not metric_of(verdict.metric).within:
+        if is_same and verdict.kind.has_learnt_range and not metric_of(verdict.metric).within:
             return True
         result = self._results_before.get(verdict.series_key)
         known = result and result.verdict(verdict.day)

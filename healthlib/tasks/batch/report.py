@@ -48,5 +48,5 @@ class BatchReport:
         return "\n".join([title, *lines, *self.notes])
 
     def _line(self, verdict: Verdict) -> str:
-        day = f"{verdict.day}: " if len(self.days) > 1 and verdict.check != "table" else ""
+        day = f"{verdict.day}: " if len(self.days) > 1 and not verdict.kind.is_of_the_past else ""
         return f"- {day}{verdict.message}{' [warning]' if verdict.warn_only else ''}"

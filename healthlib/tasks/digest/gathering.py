@@ -57,11 +57,10 @@ def gather(monitor: Monitor, names: Sequence[str] | None, days: int) -> tuple[li
 def _news(status: TableStatus, records: Records, start: datetime, now: datetime) -> TableNews:
     name, summary = status.table.name, status.summary
     state = state_of(records, status.table)
-    incident, past = state.incident, state.past_incidents
-    bad = {day for over in past for days in over.bad_days for day in days} - state.labelled_days
+    incident, bad = state.incident, state.unrepaired_days
     closed = [
         Closed(each.day, each.last_day, each.ending or Ending.RECOVERED)
-        for each in past
+        for each in state.incidents
         if each.closed_at and start < each.closed_at <= now
         if not any(each.day <= day <= each.last_day for day in bad)
     ]

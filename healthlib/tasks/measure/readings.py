@@ -7,7 +7,7 @@ from healthlib.config import Table
 from healthlib.errors import contained
 from healthlib.model.days import DayRange
 from healthlib.model.profiles import DayProfile, Reading
-from healthlib.profiling.freshness import FRESHNESS, is_watched
+from healthlib.profiling.freshness import FRESHNESS, asks_freshness
 from healthlib.profiling.readings import reference_key, with_private, young_age
 from healthlib.sources.base import Source
 from healthlib.tasks.measure.freshness import read_freshness
@@ -25,7 +25,7 @@ def take_readings(
     reach raises.
     """
     table, readings, failures = source.table, list[Reading](), dict[str, str]()
-    if is_watched(table, table.last_due_day(now)):
+    if asks_freshness(table, table.last_due_day(now)):
         with contained(failures, "freshness"):
             readings.append(read_freshness(source, now, stored))
     source.table = with_private(table, profiles)

@@ -12,7 +12,7 @@ from healthlib.config import Table
 from healthlib.config.resolved import RECENT_DAYS
 from healthlib.errors import HealthlibError, LimitError, QueryError
 from healthlib.model.days import DayRange
-from healthlib.profiling.freshness import is_watched
+from healthlib.profiling.freshness import asks_freshness
 from healthlib.profiling.profiler import Profiler
 from healthlib.sources import connect
 from healthlib.sources.base import Budget, Source
@@ -125,7 +125,7 @@ def _month_of(table: Table, budget: Budget, now: datetime) -> Month | None:
                 read_references(source, (), days, now)
             each_load += quoting.price(source, references)
             with source.dry_run() as readings:
-                if is_watched(table, table.last_due_day(now)):
+                if asks_freshness(table, table.last_due_day(now)):
                     read_freshness(source, now)
                 for check in (check for check in table.checks if check.sql):
                     read_query(source, check, (), days, now)

@@ -168,7 +168,7 @@ class Selector:
     def _unusual(self, finding: Verdict, target: Target) -> list[str]:
         """Values beyond those of ordinary earlier days, if the day is known to have some."""
         name, kind, inputs = target.column.name, target.column.kind, self.inputs
-        if name in self.private or name not in inputs.panel.columns or finding.check == "table":
+        if name in self.private or name not in inputs.panel.columns or finding.kind.is_of_the_past:
             return []
         figures, sides = inputs.panel.columns[name].figures, []
         lows, highs = (figures[f"{end}_offset" if kind in TIMES else end] for end in EXACT)
