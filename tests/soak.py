@@ -1,24 +1,36 @@
-"""Kill `profile` and `alert` at random points, then check that nothing was lost. Slack is a mock on loopback.
+"""Kill runs and upgrades at random points, then check that nothing was lost. Slack is a mock on loopback.
 
 Usage: python -m tests.soak [KILLS] [SEED]
+
+It kills `profile` and `alert` KILLS times, and each stage of the upgrade from each older format a twentieth as often.
 """
 
+import json
 import os
 import random
+import re
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from healthlib.bundle import ROOT
+from healthlib.history.owners import Claim
+from healthlib.history.schema import SCHEMA
+from healthlib.history.store import OldFormatError
 from healthlib.tasks.context import Monitor
+from tests.support import format_2, old_history
 from tests.support.project import Webhook, day, morning_after, orders
 
 WARM_UP = 20
 CYCLE = [0, 100, 100, 100, 100, 100, 100, 100, 100, 100, 100]  # eleven days, so that no weekday looks closed
+STAGES = ("converting", "copying", "swapped")  # of an upgrade. In the last, the new file has taken the old one's place
+RANDOM_KEY = re.compile(r"\b[0-9a-f]{32}\b")
+FINGERPRINTS_OF_RANDOM_KEYS = {("checkpoints", "basis"), ("table_states", "unchanged_while")}
 
 
 @dataclass
@@ -31,9 +43,20 @@ class Result:
     unexplained_repeats: int = 0  # not caused by a kill just after Slack had answered
 
 
-def start(config, command, number, url=None):
+@dataclass
+class UpgradeResult:
+    kills: Counter = field(default_factory=Counter)  # by the stage that the files show to have been interrupted
+    drafts_left: int = 0  # kills whose drafts outlast the next run
+    half_upgraded: int = 0  # neither as it was, nor whole in the new format
+    ended_otherwise: int = 0  # the next run gave another exit code or other rows than with no kill
+    lost_messages: int = 0
+    repeats: int = 0
+
+
+def start(config, command, number=None, url=None):
     environment = os.environ | ({"SLACK_WEBHOOK_URL": url} if url else {})
-    arguments = [sys.executable, "-m", "healthlib", command, "--config", config, "--now", morning_after(number)]
+    clock = [] if number is None else ["--now", morning_after(number)]
+    arguments = [sys.executable, "-m", "healthlib", command, "--config", config, *clock]
     return subprocess.Popen(arguments, env=environment, cwd=ROOT, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
 
 
@@ -46,7 +69,8 @@ def soak(folder, kills, seed):
     monitor = Monitor.open(config)
 
     def stored():
-        return {each.day: each.row_count for each in monitor.history.profiles(monitor.config.table("orders"))}
+        profiles = monitor.history.profiles(monitor.config.table("orders"))
+        return {profile.day: profile.row_count for profile in profiles}
 
     # Only the days that have news are run: an empty one, and the one after it.
     steps = (WARM_UP + len(CYCLE) * cycle + offset for cycle in range(kills + 1) for offset in (0, 1))
@@ -82,9 +106,136 @@ def soak(folder, kills, seed):
     return result
 
 
-if __name__ == "__main__":
+class OldProject:
+    """A fixture's history, in which one message waits, beside the tables that it was written from."""
+
+    def __init__(self, folder, version):
+        self.folder, self.version, self.config = folder, version, folder / "healthlib.toml"
+        if version == 1:
+            self.last_day = 22
+            orders([100] * 20 + [30, 100, 0]).to_parquet(folder / "orders.parquet", index=False)
+        else:
+            self.last_day = format_2.LAST
+            format_2.load(folder, self.last_day)
+        self.restore()
+
+    def restore(self):
+        shutil.rmtree(self.folder / "data", ignore_errors=True)
+        self.file = old_history.unpack(self.version, self.folder)
+        self._inode = self.file.stat().st_ino
+
+    def drafts(self):
+        return [name for name in ("work", "new") if Path(f"{self.file}.{name}").exists()]
+
+    def stage(self):
+        """How far an upgrade has come, by its files. None before it has begun, and "over" once it has cleared up."""
+        drafts = self.drafts()
+        if self.file.stat().st_ino != self._inode:
+            return "swapped" if "work" in drafts else "over"
+        if "new" in drafts:
+            return "copying"
+        return "converting" if drafts else None
+
+    def start_upgrade(self):
+        """`history` measures and sends nothing, so all that it changes is the upgrade's doing."""
+        return start(self.config, "history")
+
+    def await_stage(self, run, stage):
+        """Or any later one, as a short stage can pass unseen."""
+        order = (*STAGES, "over")
+        reached = order[order.index(stage) :]
+        while self.stage() not in reached:
+            if run.poll() is not None and self.stage() not in reached:
+                raise RuntimeError(f"The upgrade ended with code {run.returncode} before the stage '{stage}'.")
+            time.sleep(0.0005)
+
+    def rows(self, with_claims=True):
+        """As they are stored, in whichever format."""
+        try:
+            entries = [entry for batch in Monitor.open(self.config).history.store.everything() for entry in batch]
+        except OldFormatError:
+            return Counter(old_history.rows_in(self.file))
+        return Counter(comparable(entry) for entry in entries if with_claims or entry.kind != Claim.KIND)
+
+    def next_run(self):
+        """Its exit code and the rows that it leaves, and the messages that it sends."""
+        with Webhook() as slack:
+            code = start(self.config, "alert", self.last_day, slack.url).wait()
+        return (code, self.rows()), Counter(slack.texts)
+
+
+def comparable(entry):
+    """Without what differs between any two runs: random keys, and the order within a JSON object."""
+    values = []
+    for column, value in zip(SCHEMA[entry.kind], entry.values, strict=True):
+        if (entry.kind, column) in FINGERPRINTS_OF_RANDOM_KEYS:
+            continue
+        is_object = isinstance(value, str) and value.startswith('{"')
+        values.append(json.dumps(json.loads(value), sort_keys=True) if is_object else value)
+    return RANDOM_KEY.sub("", repr((entry.identity, values)))
+
+
+def stage_lengths(project):
+    """In seconds, of an upgrade that nothing disturbs."""
+    run, lengths = project.start_upgrade(), {}
+    project.await_stage(run, STAGES[0])
+    for stage, following in zip(STAGES, (*STAGES[1:], "over"), strict=True):
+        began = time.monotonic()
+        project.await_stage(run, following)
+        lengths[stage] = time.monotonic() - began
+    assert run.wait() == 0
+    return lengths
+
+
+def soak_upgrade(folder, version, kills_per_stage, seed):
+    """The short stages get as many kills as the long one, as that is where the files change hands."""
+    rng, result, project = random.Random(seed), UpgradeResult(), OldProject(folder, version)
+    as_it_was = project.rows()
+    lengths = stage_lengths(project)
+    # Claims change once more after the swap, when the new file has been searched for private values.
+    upgraded = project.rows(with_claims=False)
+    expected_end, expected_messages = project.next_run()
+    assert upgraded != as_it_was and expected_messages.total() == 1
+
+    while result.kills[aim := min(STAGES, key=lambda stage: result.kills[stage])] < kills_per_stage:
+        if result.kills.total() > 10 * (kills_per_stage + 1):
+            raise RuntimeError(f"Too few kills fall inside the stage '{aim}': {dict(result.kills)}.")
+        project.restore()
+        run = project.start_upgrade()
+        project.await_stage(run, aim)
+        time.sleep(rng.uniform(0, lengths[aim]))
+        run.kill()
+        run.wait()
+        stage = project.stage()
+        result.kills[stage] += 1
+        if stage != aim:  # the machine is quicker than it was
+            lengths[aim] *= 0.7
+        is_swapped = stage in ("swapped", "over")
+        result.half_upgraded += project.rows(with_claims=False) != (upgraded if is_swapped else as_it_was)
+
+        end, messages = project.next_run()
+        result.ended_otherwise += end != expected_end
+        result.lost_messages += (expected_messages - messages).total()
+        result.repeats += (messages - expected_messages).total()
+        result.drafts_left += bool(project.drafts())
+    return result
+
+
+def main(kills=100, seed=0):
+    """Returns whether anything was lost or repeated."""
     with tempfile.TemporaryDirectory() as scratch:
-        arguments = [*map(int, sys.argv[1:]), *(100, 0)[len(sys.argv) - 1 :]]
-        found = soak(Path(scratch), *arguments)
-    print(found)
-    sys.exit(bool(found.lost_days or found.lost_messages or found.unexplained_repeats))
+        runs = soak(Path(scratch), kills, seed)
+    print(f"Runs: {runs}")
+    faults = runs.lost_days + runs.lost_messages + runs.unexplained_repeats
+    for version in (1, 2):
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = Path(scratch, "project")  # the upgrade from format 1 reads the configs in the folders beside it
+            folder.mkdir()
+            upgrades = soak_upgrade(folder, version, max(kills // 20, 1), seed)
+        print(f"Upgrades from format {version}: {upgrades}")
+        faults += upgrades.half_upgraded + upgrades.ended_otherwise + upgrades.lost_messages + upgrades.repeats
+    return bool(faults)
+
+
+if __name__ == "__main__":
+    sys.exit(main(*map(int, sys.argv[1:])))
