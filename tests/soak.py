@@ -234,6 +234,7 @@ def main(kills=100, seed=0):
             upgrades = soak_upgrade(folder, version, max(kills // 20, 1), seed)
         print(f"Upgrades from format {version}: {upgrades}")
         faults += upgrades.half_upgraded + upgrades.ended_otherwise + upgrades.lost_messages + upgrades.repeats
+        faults += upgrades.drafts_left
     return bool(faults)
 
 

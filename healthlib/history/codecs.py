@@ -100,7 +100,7 @@ class Inventories(OneRow):
                 yield Entry(self.VERSIONS, table_id, day, f"{record.key}/{number}", (record.key, *count, *checked))
 
     def records(self, rows: Rows, table: str) -> Iterator[Inventory]:
-        in_order = sorted(rows[self.VERSIONS], key=lambda entry: (entry.day, entry.key))
+        in_order = sorted(rows[self.VERSIONS], key=lambda entry: (entry.day, int(entry.key.rpartition("/")[2])))
         for head in rows[Inventory.KIND]:
             versions: dict[Any, tuple[DayVersion, ...]] = {}
             checksums, stale_days = {}, set()

@@ -1,15 +1,15 @@
 """A config's history. It is brought up to date before it is used: its format, and which of its columns are private."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from datetime import date
 
-from healthlib.config import Config, Table
-from healthlib.errors import HistoryError
+from healthlib.config import Config, Table, load
+from healthlib.errors import HealthlibError, HistoryError
 from healthlib.history import scrubbing
 from healthlib.history.overlay import Overlay
 from healthlib.history.owned import OwnedStore
-from healthlib.history.owners import Owner
+from healthlib.history.owners import Owner, privacy_of
 from healthlib.history.records import R, Records
 from healthlib.history.schema import kinds_of
 from healthlib.history.secrets import Rules
@@ -26,6 +26,7 @@ class History:
         self._config, self._convert = config, convert
         self._own = OwnedStore(store, Owner(config, store.place))
         self._shown = self._own  # or a stand-in in memory, where the store cannot be brought up to date
+        self._shown_revision: Hashable = None  # of the store, when that was made
 
     def read(
         self, kinds: Sequence[type[Record]], tables: Sequence[str] | None = None, days: DayRange | None = None
@@ -90,6 +91,8 @@ class History:
     def _entries(self, kinds: Sequence[str], tables: Sequence[str] | None, days: DayRange | None) -> list[Entry]:
         if tables is not None and not tables:
             return []
+        if self._shown is not self._own and self.store.revision() != self._shown_revision:
+            self._shown = self._own
         # What says that the store is up to date comes along with the rows, which spares a trip.
         with suppress(OldFormatError):
             entries = self._shown.entries(kinds, tables, days)
@@ -97,18 +100,28 @@ class History:
                 return entries
         try:
             self._update()
-        except HistoryError:  # it may be read-only. Any other fault is met again
-            self._shown = self._stand_in()
+        except HealthlibError:  # it may be read-only. Any other fault is met again
+            self._shown_revision, self._shown = self.store.revision(), self._stand_in()
         return self._shown.entries(kinds, tables, days)
 
     def _update(self) -> None:
         try:
-            self._scrub(self._own)
+            due = scrubbing.due(self._own)
         except OldFormatError:
             with self.exclusive():
                 self.store.upgrade(self._convert)
+            due = scrubbing.due(self._own)
+        if due:
+            self._require_present_privacy(due)
             self._scrub(self._own)
         self._shown = self._own
+
+    def _require_present_privacy(self, names: Sequence[str]) -> None:
+        """A notebook may hold a config that has been edited since. What that would scrub is gone for good."""
+        path = self._config.path
+        saved = load(path).tables if path.is_file() else {}
+        if any(name in saved and privacy_of(saved[name]) != self._own.owner.privacy[name] for name in names):
+            raise HistoryError(f"The private columns in {path} have changed since it was opened. Open it again.")
 
     def _stand_in(self) -> OwnedStore:
         stand_in = OwnedStore(Overlay(self.store), self._own.owner)

@@ -78,9 +78,9 @@ def _changes(store: OwnedStore, name: str, rules: Rules) -> list[tuple[Record, R
         reached = {(incident.table, incident.key) for incident in messages.of(Incident) if name in incident.affected}
         records += messages.of(Waiting)
         records += [finding for finding in messages.of(Finding) if finding.item == name != finding.table]
-        records += [
-            sent for sent in messages.of(Delivery) if sent.table == name or (sent.table, sent.incident) in reached
-        ]
+        sent = messages.of(Delivery)  # each table of a message has a copy of its text
+        texts = {copy.preview for copy in sent if copy.table == name or (copy.table, copy.incident) in reached}
+        records += [copy for copy in sent if copy.preview in texts]
     return [(record, clean) for record in records if (clean := secrets.record(record)) != record]
 
 

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import date
 from typing import TypeVar, cast
 
 from healthlib.config import Table
@@ -18,6 +19,7 @@ from healthlib.model.series import SeriesKey
 from healthlib.model.tables import Ageing, TableState
 from healthlib.model.verdicts import Label, Status, Verdict
 from healthlib.privacy import REVEALING, Policy, redacted
+from healthlib.privacy.figures import SIZES
 from healthlib.privacy.shapes import HIDDEN, without_passwords
 from healthlib.profiling.freshness import FRESHNESS
 from healthlib.profiling.privacy import exposed_column, fields_of, policy_of
@@ -53,22 +55,27 @@ class Secrets:
         self._names: set[str] = set()  # of columns, that are values themselves
         self._strays: set[str] = set()  # personal values in other columns
         self._exposed: set[str] = set()  # the private columns of which something is stored
-        days: defaultdict[str, list[tuple[ColumnProfile, int]]] = defaultdict(list)
+        self._sized: set[tuple[str, date]] = set()  # private columns, on days with values enough to have a typical size
+        days: defaultdict[str, list[tuple[ColumnProfile, DayProfile]]] = defaultdict(list)
         for version in (version for profile in profiles for version in profile.versions):
             for column in version.columns:
-                days[column.name].append((column, version.row_count))
+                days[column.name].append((column, version))
         for name, stored in days.items():
             self._look_at(name, stored)
         self._strays |= {f"{int(value):,}" for value in self._strays if value.isascii() and value.isdigit()}
 
-    def _look_at(self, name: str, stored: Sequence[tuple[ColumnProfile, int]]) -> None:
+    def _look_at(self, name: str, stored: Sequence[tuple[ColumnProfile, DayProfile]]) -> None:
         policy, days = self._rules.policy, [fields_of(column) for column, _ in stored]
         if policy.hides_name(name):
             self._names.add(name)
         elif mark := policy.mark(days):
             self._marks[name] = mark
-            if any(self._column(column, rows) != column for column, rows in stored):
-                self._exposed.add(name)
+            for column, version in stored:
+                clean = self._column(column, version.row_count)
+                if clean != column:
+                    self._exposed.add(name)
+                if "size_sum" in clean.metrics:
+                    self._sized.add((name, version.day))
         else:
             self._strays.update(value for day in days for value in policy.strays(day))
 
@@ -171,7 +178,7 @@ class Secrets:
             if not self._marks.keys().isdisjoint(columns):
                 return True
         if verdict.column in self._marks and verdict.metric in REVEALING:
-            return True
+            return verdict.metric not in SIZES or (verdict.column, verdict.day) not in self._sized
         is_stray = verdict.value is not None and f"{verdict.value:.0f}" in self._strays
         return is_stray or verdict.check in self._rules.refused_checks or self.text(verdict.message) != verdict.message
 

@@ -48,7 +48,7 @@ def _claims(shared: OldTable) -> dict[str, Claim]:
     """They say of no table that it has been scrubbed, so each config looks through its own once more."""
     try:
         return {key: decoded(Claim, body | {"key": key}) for key, body in shared.keyed("owner").items()}
-    except ValueError:
+    except (TypeError, ValueError):
         raise unreadable("healthlib_entries", "", shared.place) from None
 
 

@@ -24,7 +24,8 @@ def records(table: OldTable, shared: OldTable, incidents: Sequence[Incident]) ->
         yield decoded(Delivery, body | {"incident": next(iter(body["incidents"].values()))})
     for body in shared.all("delivery"):
         if key := body["incidents"].get(table.id):
-            yield decoded(Delivery, body | {"table": table.name, "incident": key})
+            own = {"table": table.name, "incident": key, "preview": _own_lines(body, table.name)}
+            yield decoded(Delivery, body | own)
     for body in shared.all("message"):
         for incident in incidents:
             if incident.key == body["incidents"].get(table.id):
@@ -35,6 +36,14 @@ def records(table: OldTable, shared: OldTable, incidents: Sequence[Incident]) ->
 def drafts(table: OldTable) -> Iterator[Record]:
     yield from (decoded(Shown, body) for body in table.all("shown"))
     yield from (decoded(Tried, body) for body in table.all("tried"))
+
+
+def _own_lines(message: Body, table: str) -> str:
+    """Those of other tables may hold their private values."""
+    headline, *lines = message["preview"].split("\n")
+    if len(message["incidents"]) > 1:
+        lines = [line for line in lines if re.match(rf"• {re.escape(table)}[,: ]", line)]
+    return "\n".join([headline, *lines])
 
 
 def _waiting(body: Body) -> Waiting:

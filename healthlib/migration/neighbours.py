@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from glob import glob
 from itertools import product
 from pathlib import Path
 
@@ -14,7 +15,8 @@ def with_neighbours(config: Config) -> dict[str, Table]:
     """Its tables, and those of the configs around it that share its history and keep values."""
     tables, folder = dict(config.tables), config.folder.resolve()
     roots = product((folder, folder.parent), ("*.toml", "*/*.toml"))
-    for file in (file for root, pattern in roots for file in root.glob(pattern)):
+    # Path.glob raises if a folder goes while it is listed.
+    for file in (root / name for root, pattern in roots for name in glob(pattern, root_dir=root)):  # noqa: PTH207
         with suppress(HealthlibError, OSError):  # most such files are no configs
             if file.is_file() and "keep_values" in read_text(file) and _place(other := load(file)) == _place(config):
                 for name, table in other.tables.items():

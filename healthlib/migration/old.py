@@ -1,6 +1,7 @@
 """One table's records of an older format, and the parts that several kinds have."""
 
 import json
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
 from functools import cache
@@ -8,8 +9,9 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter
 
-from healthlib.history.store import OldEntry, unreadable
+from healthlib.history.store import OldEntry
 from healthlib.model.days import DayRange
+from healthlib.model.reasons import Reason
 from healthlib.model.verdicts import Verdict
 
 T = TypeVar("T")
@@ -19,15 +21,15 @@ Body = dict[str, Any]
 class OldTable:
     def __init__(self, table_id: str, name: str, entries: Sequence[OldEntry], place: str) -> None:
         self.id, self.name, self.place = table_id, name, place
+        self._entries = sorted(entries)
         self._bodies: dict[str, dict[str, Body]] = {}
-        for entry in sorted(entries):
-            try:
-                self._bodies.setdefault(entry.kind, {})[entry.key] = dict(json.loads(entry.body))
-            except (TypeError, ValueError):
-                raise unreadable("healthlib_entries", name, place) from None
 
     def keyed(self, kind: str) -> dict[str, Body]:
-        return self._bodies.get(kind, {})
+        """Raises TypeError or ValueError for one that cannot be read."""
+        if kind not in self._bodies:
+            own = (entry for entry in self._entries if entry.kind == kind)
+            self._bodies[kind] = {entry.key: dict(json.loads(entry.body)) for entry in own}
+        return self._bodies[kind]
 
     def all(self, kind: str) -> list[Body]:
         return list(self.keyed(kind).values())
@@ -44,7 +46,11 @@ def decoded(kind: type[T], body: object) -> T:
 
 
 def verdict(body: Mapping[str, Any]) -> Verdict:
-    return decoded(Verdict, {**body, "reason": {"code": "text", "facts": {"text": body["message"]}}})
+    reason = Reason.text(body["message"])
+    # Sent as text, its figures would be rounded by a general sentence, which does not say that they are of past days.
+    if not body.get("item") and (match := re.match(r"Rewritten on (\d+) past (\w+?)s? \((.+?)\)\.", body["message"])):
+        reason = Reason.of("rewritten", count=int(match[1]), period=match[2], days=match[3])
+    return decoded(Verdict, {**body, "reason": reason})
 
 
 def verdicts(bodies: Iterable[Mapping[str, Any]]) -> tuple[Verdict, ...]:

@@ -24,9 +24,9 @@ COMMON = 10  # rows must hold a text, for a message to name it
 RARE = "(rare, not shown)"  # in the place of any other text
 DIGITS = 2  # that a message gives of a figure which may be one row's
 
-_SIZES = frozenset({"magnitude", "spread"})
+SIZES = frozenset({"magnitude", "spread"})
 _TIMINGS = frozenset({"mean_offset", "min_offset", "max_offset", "offset_spread"})
-REVEALING = frozenset({"min", "max", "sum", "mean", "value_rate", "new_rate"}) | _SIZES | _TIMINGS
+REVEALING = frozenset({"min", "max", "sum", "mean", "value_rate", "new_rate"}) | SIZES | _TIMINGS
 
 # What is kept is listed, and not what is dropped, so that a new metric is safe before anyone has thought of it.
 _COUNTS = re.compile(r"\w+_count|cardinality|duplicate_values|length_sum|length_squares")
@@ -100,7 +100,7 @@ class Policy:
 
 def is_withheld(metric: str, stored: Mapping[str, float]) -> bool:
     """Whether a day lacks a metric because its column is private."""
-    if metric in _SIZES and ("size_sum" in stored or not stored.get("cardinality")):
+    if metric in SIZES and ("size_sum" in stored or not stored.get("cardinality")):
         return False
     return MARK in stored and metric in REVEALING
 

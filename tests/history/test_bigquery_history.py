@@ -113,7 +113,7 @@ def test_a_load_that_hits_the_rate_limit_is_sent_again(store, loads):
 
 
 def test_compaction_keeps_the_latest_rows_and_the_view(bigquery, store, destinations, monkeypatch):
-    monkeypatch.setattr(module, "DAYS_PER_JOB", 1)
+    monkeypatch.setattr(module, "BATCH_DAYS", 1)
     undated = entry(9)._replace(day=None)
     store.write([entry(0, "1"), entry(1), entry(2), undated])
     store.write([entry(0, "2"), entry(1, None)])

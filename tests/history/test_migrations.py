@@ -9,10 +9,12 @@ import numpy as np
 import pytest
 
 from healthlib.errors import HistoryError
+from healthlib.history.duckdb import sql as duckdb_sql
 from healthlib.history.store import OldFormatError
 from healthlib.model.findings import Finding
 from healthlib.model.messages import Delivery, Waiting
 from healthlib.model.profiles import ColumnProfile, DayProfile
+from healthlib.model.tables import TableState
 from healthlib.model.verdicts import Label
 from tests.history import test_histories
 from tests.history.test_histories import held
@@ -109,6 +111,7 @@ def test_the_upgrade_removes_private_values_and_nothing_else(project, old):
     assert "• amount was 9% empty." in history.get(Delivery)[0].preview.splitlines()
     assert [waiting.event.findings[0].severity for waiting in history.get(Waiting)] == [3.0]
     assert project.state().incident.findings[0].severity == 3.0
+    assert [state.full_name for state in history.get(TableState)] == ["orders"]
 
 
 @pytest.mark.parametrize(("file", "kept"), [("other.toml", True), ("team/healthlib.toml", True), ("apart.toml", False)])
@@ -126,17 +129,63 @@ def fail(*_):
     raise HistoryError("It cannot be written.")
 
 
-def test_an_upgrade_that_cannot_be_written_shows_nothing_and_is_done_later(project, old, monkeypatch):
+@pytest.mark.parametrize("step", [0, 1, 2], ids=["at once", "at its rows", "at the end"])
+def test_an_upgrade_that_cannot_be_written_shows_nothing_and_is_done_later(project, old, monkeypatch, step):
+    store = type(old.open())
+    steps = [(store, "_append"), (store, "_counts")] if old.emulator else [(duckdb_sql, "apply"), (store, "_swap")]
     with monkeypatch.context() as patch:
-        patch.setattr(type(old.open()), "upgrade", fail)
+        patch.setattr(*[(store, "upgrade"), *steps][step], fail)
         history = project.monitor().history
         found = [*history.get(DayProfile, "orders"), *history.get(Finding, "orders")]
         assert len(found) == 2 and leaks(found) == []
         with pytest.raises(HistoryError):
             history.write([Label("orders", day(1), "expected")])
-    assert is_old(old)
+    left = [each.table_id for each in old.emulator.client.list_tables(old.dataset)] if old.emulator else []
+    assert is_old(old) and "_v3_" not in str(left)
     project.stored_text()
     assert (is_old(old), leaks(raw(old))) == (False, [])
+
+
+def test_a_summary_that_cannot_be_read_does_not_stop_the_upgrade(project, place):
+    place.write_old(1, [*OLD, ("summary", "orders", "", None, "{")])
+    project.configure(f'{place.settings}\n[tables.orders]\nfile = "orders.parquet"')
+    assert len(project.monitor().history.get(Label)) == 1 and not is_old(place)
+
+
+def test_a_message_about_several_tables_keeps_only_each_ones_own_lines(project, place):
+    lines = ["2 tables are unwell", f"• orders, {day(0)}: {SAID}", f"• gone, {day(0)}: It had no rows."]
+    body = MESSAGE | {"key": "2/a", "day": str(day(0)), "sent_at": NOW, "preview": "\n".join(lines)}
+    body["incidents"] = body["incidents"] | {"gone": "other"}
+    place.write_old(1, [*OLD, ("delivery", "", "2/a", day(0), json.dumps(body))])
+    project.configure(f'{place.settings}\n[tables.orders]\nfile = "orders.parquet"\n[tables.gone]\nfile = "a.csv"')
+    assert [sent.preview for sent in project.monitor().history.get(Delivery, "gone")] == [f"{lines[0]}\n{lines[2]}"]
+    assert leaks(raw(place)) == []
+
+
+def test_a_reader_that_could_not_upgrade_sees_later_writes(project, old, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(type(old.open()), "upgrade", fail)
+        reader = project.monitor().history
+        assert len(reader.get(Label)) == 1
+    project.monitor().history.write([Label("orders", day(1), "expected")])
+    assert len(reader.get(Label)) == 2
+
+
+def test_a_config_that_has_been_edited_since_it_was_opened_scrubs_nothing(project):
+    frame = orders([40] * 3).drop(columns="email")
+    project.watch(frame, "")
+    project.path.write_text(f'{(plain := project.path.read_text())}\nprivate = ["amount"]')
+    notebook = project.monitor().history
+    project.path.write_text(plain)
+    project.alert(2)
+
+    def highs(history):
+        return [x.max for profile in history.get(DayProfile) for x in profile.columns if x.name == "amount"]
+
+    assert highs(notebook) == [None] * 3
+    with pytest.raises(HistoryError, match="Open it again"):
+        notebook.write([Label("orders", day(1), "expected")])
+    assert list(map(float, highs(project.monitor().history))) == frame.groupby("day").amount.max().tolist()
 
 
 @pytest.mark.parametrize("step", ["write", "compact"])

@@ -27,6 +27,7 @@ from healthlib.history.bigquery import sql
 from healthlib.history.bigquery.lease import Lease
 from healthlib.history.schema import SCHEMA
 from healthlib.history.store import (
+    BATCH_DAYS,
     FORMAT_VERSION,
     Convert,
     Entry,
@@ -45,7 +46,6 @@ if TYPE_CHECKING:
 VIEW = "table_health"
 MAX_BYTES = 100 * 10**9  # for one job
 TIMEOUT = timedelta(minutes=10)
-DAYS_PER_JOB = 3900  # BigQuery lets one job write 4,000 partitions
 BATCH_ENTRIES = 5000
 LARGE_BYTES = 100 * 10**6  # past this, a table is compacted once a day
 MOVE_TIME = timedelta(hours=1)  # a move that is older and unfinished was interrupted
@@ -128,12 +128,22 @@ class BigQueryStore:
         with self._translated():
             listed = self._listed()
             if _older(listed) and not self._is_upgraded(listed):
-                self._fill(convert, unfinished=[name for name in listed if name not in _older(listed)])
+                self._drop_unfinished()
+                try:
+                    self._fill(convert)
+                except HealthlibError:
+                    self._drop_unfinished()  # so that the older healthlib can go on
+                    raise
             self._drop_older(self._names())
 
-    def _fill(self, convert: Convert, unfinished: Sequence[str]) -> None:
-        for name in unfinished:
-            self._delete(name)
+    def _drop_unfinished(self) -> None:
+        self._confirm_lease()
+        listed = self._listed()
+        if _older(listed) and not self._is_upgraded(listed):
+            for name in listed.keys() - _older(listed):
+                self._delete(name)
+
+    def _fill(self, convert: Convert) -> None:
         self._create(1)
         micros, write_id, count = self._micros(), uuid.uuid4().hex, 0
         for batch in batches(convert(self.old_entries())):
@@ -416,7 +426,7 @@ def _is_due(table: bigquery.Table, now: datetime, unfinished: bool) -> bool:
 
 def _day_conditions(days: Sequence[date]) -> list[str]:
     """Conditions that between them cover every row, each for as many days as one job may write."""
-    cuts = [f"DATE '{day}'" for day in days[DAYS_PER_JOB::DAYS_PER_JOB]]
+    cuts = [f"DATE '{day}'" for day in days[BATCH_DAYS::BATCH_DAYS]]
     if not cuts:
         return ["TRUE"]
     middle = [f"day >= {first} AND day < {end}" for first, end in pairwise(cuts)]

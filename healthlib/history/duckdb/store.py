@@ -133,8 +133,9 @@ class DuckDBStore:
 
     def compact(self) -> None:
         """Deleted rows linger in a file's free blocks, so a copy takes its place."""
-        with self._connect(read_only=False) as (connection, _):
-            self._replace_by_copy(connection, "history")
+        with self._connect(read_only=False) as (connection, _), self._draft(connection, "new") as draft:
+            connection.execute("COPY FROM DATABASE history TO healthlib_new")
+            self._swap(connection, draft)
 
     def old_entries(self) -> Iterator[list[OldEntry]]:
         with self._connect(read_only=True, may_be_old=True) as (connection, _):
@@ -145,22 +146,22 @@ class DuckDBStore:
         with self._connect(read_only=False, may_be_old=True) as (connection, _):
             if self._format(connection)[0] == FORMAT_VERSION:  # another run was first
                 return
-            with self._draft(connection, "work"):
-                connection.execute("COPY FROM DATABASE history TO healthlib_work; USE healthlib_work")
-                sql.lay_out(connection)
-                for batch in batches(convert(sql.old_entries(connection))):
-                    sql.apply(connection, batch)
-                connection.execute("DROP TABLE healthlib_entries; USE history")
-                self._replace_by_copy(connection, "healthlib_work")
+            with self._draft(connection, "new") as draft:
+                with self._draft(connection, "work"):  # which holds the old records, so it goes before the swap
+                    connection.execute("COPY FROM DATABASE history TO healthlib_work; USE healthlib_work")
+                    sql.lay_out(connection)
+                    for batch in batches(convert(sql.old_entries(connection))):
+                        sql.apply(connection, batch)
+                    connection.execute("DROP TABLE healthlib_entries")
+                    connection.execute("COPY FROM DATABASE healthlib_work TO healthlib_new")
+                self._swap(connection, draft)
 
-    def _replace_by_copy(self, connection: duckdb.DuckDBPyConnection, database: str) -> None:
-        with self._draft(connection, "new") as draft:
-            connection.execute(f"COPY FROM DATABASE {database} TO healthlib_new; CHECKPOINT history")
-            connection.execute("CHECKPOINT healthlib_new; DETACH healthlib_new")
-            # While the old file is open, nobody can write to it what the copy lacks. Windows replaces no open file.
-            if os.name == "nt":
-                connection.execute(_DETACH)
-            draft.replace(self._path)
+    def _swap(self, connection: duckdb.DuckDBPyConnection, draft: Path) -> None:
+        connection.execute("CHECKPOINT history; CHECKPOINT healthlib_new; DETACH healthlib_new")
+        # While the old file is open, nobody can write to it what the copy lacks. Windows replaces no open file.
+        if os.name == "nt":
+            connection.execute(_DETACH)
+        draft.replace(self._path)
 
     def _create(self) -> None:
         """Build the file under another name, so that a crash leaves no half-made history."""

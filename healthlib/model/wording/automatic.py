@@ -65,8 +65,10 @@ def lost_rows(telling: Telling, days: str, count: int, period: str) -> str:
 
 
 def rewritten(telling: Telling, days: str, count: int, period: str) -> str:
-    change = f"{telling.observed()}, changed from {telling.amount(telling.verdict.expected or 0)}"
-    return f"Rewritten on {phrases.plural(count, f'past {period}')} ({days}). {change}."
+    verdict, when = telling.verdict, f"Rewritten on {phrases.plural(count, f'past {period}')} ({days})."
+    if verdict.value is None:
+        return f"{when} The values of {verdict.column} are private."
+    return f"{when} {telling.observed()}, changed from {telling.amount(verdict.expected or 0)}."
 
 
 def stray_rows(telling: Telling, time_column: str) -> str:
