@@ -10,7 +10,7 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from benchmarks import dbt_project, files, postgres, spark
+from benchmarks import dbt_project, files, mornings, postgres, spark
 from benchmarks.tables import DAYS, build
 from benchmarks.timing import Cost, report, run, side_by_side
 from healthlib.model.days import DAY
@@ -76,6 +76,7 @@ def main(folder: Path, options: argparse.Namespace) -> None:
     one, three = side_by_side([judge(1), judge(3)], repeats)
     report("Judging 200 tables, one year stored", one)
     report("Judging 200 tables, three years stored", three, "one year", one)
+    mornings.main(folder, options.against)
     dbt_project.main(folder, options.models, options.against, repeats)
     if options.soda:
         soda = run(options.soda, HERE / "with_soda.py", data["ordered"], DAYS.last, len(DAYS))

@@ -50,6 +50,7 @@ class Dialect:
     as_text: Mapping[Kind, str] = field(default_factory=dict)  # where a plain cast loses digits or the zone
     bytewise: str = "{0}"  # text that is ordered by its bytes, where that is quicker
     array: str = "ARRAY[{0}]"
+    plain_arrays: bool = False  # they take NULLs, and numbers of several types
     bit_and: str = "({0} & {1})"
     shift_right: str = "({0} >> {1})"
     correlation: str = "CORR({0}, {1})"  # NULL or NaN, and no error, where a column is constant

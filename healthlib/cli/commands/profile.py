@@ -72,6 +72,7 @@ def _as_json(result: "Profiled") -> dict[str, object]:
         "to": result.days and result.days.last,
         "days": result.day_count,
         "rows": result.rows,
+        "unchanged": result.is_unchanged,
         "undated_rows": result.state.undated_rows,
         "bytes_billed": result.bytes_billed,
         "errors": result.errors,

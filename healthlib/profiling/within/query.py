@@ -70,7 +70,7 @@ class DetailsQuery:
             sampled, figures = found.get(day) or found.setdefault(day, Sampled(choice)), np.array(listed, float)
             if part < _PAIRS:
                 cells = np.zeros(len(counted))
-                cells[counted] = [count, *figures[1:]]
+                cells[counted] = [count, *(figure or 0 for figure in listed[1:])]
                 if part:
                     sampled.segments[choice.splits[part - 1].column.name, label] = cells.tolist()
                 else:
@@ -240,9 +240,11 @@ class DetailsQuery:
         )
 
     def _array(self, figures: Sequence[str], unknown: int = _UNKNOWN) -> str:
-        as_float = self.base.dialect.float_type
-        cells = (f"COALESCE(CAST({each} AS {as_float}), {unknown})" for each in figures)
-        return self.base.dialect.array.format(", ".join(cells))
+        dialect = self.base.dialect
+        if dialect.plain_arrays:  # which takes less planning
+            return f"CAST({dialect.array.format(', '.join(figures))} AS {dialect.float_type}[])"
+        cells = (f"COALESCE(CAST({figure} AS {dialect.float_type}), {unknown})" for figure in figures)
+        return dialect.array.format(", ".join(cells))
 
 
 @dataclass(frozen=True)
