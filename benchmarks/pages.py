@@ -18,7 +18,6 @@ from contextlib import ExitStack
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from multiprocessing import get_context
-from operator import attrgetter
 from pathlib import Path
 
 from streamlit import config
@@ -54,7 +53,6 @@ def build(folder: Path, count: int) -> list[str]:
     from healthlib.tasks.context import Monitor
     from healthlib.tasks.profile import measuring
 
-    settings_of = getattr(status, "settings_of", attrgetter("settings"))  # an earlier checkout has the function
     names = [f"table_{number:03}" for number in range(count)]
     yesterday = datetime.now(UTC).date() - timedelta(1)
     path = folder / "healthlib.toml"
@@ -76,7 +74,7 @@ def build(folder: Path, count: int) -> list[str]:
     [summary], [state] = status.refresh(monitor, names[:1]), monitor.history.get(TableState)
     records = [state, *monitor.history.profiles(monitor.config.table(names[0]))]
     for name in names[1:]:
-        own = replace(summary, table=name, settings=settings_of(monitor.config.table(name)))
+        own = replace(summary, table=name, settings=monitor.config.table(name).settings)
         monitor.history.write([own, *(replace(record, table=name) for record in records)])
     return names
 

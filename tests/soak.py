@@ -28,7 +28,7 @@ from tests.support.project import Webhook, day, morning_after, orders
 
 WARM_UP = 20
 CYCLE = [0, 100, 100, 100, 100, 100, 100, 100, 100, 100, 100]  # eleven days, so that no weekday looks closed
-STAGES = ("converting", "copying", "swapped")  # of an upgrade. In the last, the new file has taken the old one's place
+STAGES = ("converting", "swapping")  # of an upgrade. In the last, the new file is about to replace the old one
 RANDOM_KEY = re.compile(r"\b[0-9a-f]{32}\b")
 FINGERPRINTS_OF_RANDOM_KEYS = {("checkpoints", "basis"), ("table_states", "unchanged_while")}
 
@@ -122,19 +122,20 @@ class OldProject:
     def restore(self):
         shutil.rmtree(self.folder / "data", ignore_errors=True)
         self.file = old_history.unpack(self.version, self.folder)
-        self._inode = self.file.stat().st_ino
+        self._inode, self._has_worked = self.file.stat().st_ino, False
 
     def drafts(self):
         return [name for name in ("work", "new") if Path(f"{self.file}.{name}").exists()]
 
     def stage(self):
-        """How far an upgrade has come, by its files. None before it has begun, and "over" once it has cleared up."""
+        """How far an upgrade has come, by its files. None before it has begun, and "over" after the swap."""
         drafts = self.drafts()
         if self.file.stat().st_ino != self._inode:
-            return "swapped" if "work" in drafts else "over"
-        if "new" in drafts:
-            return "copying"
-        return "converting" if drafts else None
+            return "over"
+        if "work" in drafts:
+            self._has_worked = True
+            return "converting"
+        return "swapping" if self._has_worked else None
 
     def start_upgrade(self):
         """`history` measures and sends nothing, so all that it changes is the upgrade's doing."""
@@ -187,8 +188,8 @@ def stage_lengths(project):
     return lengths
 
 
-def soak_upgrade(folder, version, kills_per_stage, seed):
-    """The short stages get as many kills as the long one, as that is where the files change hands."""
+def soak_upgrade(folder, version, kills_per_stage, seed, stages=STAGES):
+    """The short stage gets as many kills as the long one, as that is where the files change hands."""
     rng, result, project = random.Random(seed), UpgradeResult(), OldProject(folder, version)
     as_it_was = project.rows()
     lengths = stage_lengths(project)
@@ -197,7 +198,7 @@ def soak_upgrade(folder, version, kills_per_stage, seed):
     expected_end, expected_messages = project.next_run()
     assert upgraded != as_it_was and expected_messages.total() == 1
 
-    while result.kills[aim := min(STAGES, key=lambda stage: result.kills[stage])] < kills_per_stage:
+    while result.kills[aim := min(stages, key=lambda stage: result.kills[stage])] < kills_per_stage:
         if result.kills.total() > 10 * (kills_per_stage + 1):
             raise RuntimeError(f"Too few kills fall inside the stage '{aim}': {dict(result.kills)}.")
         project.restore()
@@ -210,8 +211,7 @@ def soak_upgrade(folder, version, kills_per_stage, seed):
         result.kills[stage] += 1
         if stage != aim:  # the machine is quicker than it was
             lengths[aim] *= 0.7
-        is_swapped = stage in ("swapped", "over")
-        result.half_upgraded += project.rows(with_claims=False) != (upgraded if is_swapped else as_it_was)
+        result.half_upgraded += project.rows(with_claims=False) != (upgraded if stage == "over" else as_it_was)
 
         end, messages = project.next_run()
         result.ended_otherwise += end != expected_end

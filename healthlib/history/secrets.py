@@ -4,7 +4,6 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import date
 from typing import TypeVar, cast
 
 from healthlib.config import Table
@@ -55,27 +54,26 @@ class Secrets:
         self._names: set[str] = set()  # of columns, that are values themselves
         self._strays: set[str] = set()  # personal values in other columns
         self._exposed: set[str] = set()  # the private columns of which something is stored
-        self._sized: set[tuple[str, date]] = set()  # private columns, on days with values enough to have a typical size
-        days: defaultdict[str, list[tuple[ColumnProfile, DayProfile]]] = defaultdict(list)
+        self._sized: set[str] = set()  # those that have always had values enough for a typical size to be kept
+        days: defaultdict[str, list[tuple[ColumnProfile, int]]] = defaultdict(list)
         for version in (version for profile in profiles for version in profile.versions):
             for column in version.columns:
-                days[column.name].append((column, version))
+                days[column.name].append((column, version.row_count))
         for name, stored in days.items():
             self._look_at(name, stored)
         self._strays |= {f"{int(value):,}" for value in self._strays if value.isascii() and value.isdigit()}
 
-    def _look_at(self, name: str, stored: Sequence[tuple[ColumnProfile, DayProfile]]) -> None:
+    def _look_at(self, name: str, stored: Sequence[tuple[ColumnProfile, int]]) -> None:
         policy, days = self._rules.policy, [fields_of(column) for column, _ in stored]
         if policy.hides_name(name):
             self._names.add(name)
         elif mark := policy.mark(days):
             self._marks[name] = mark
-            for column, version in stored:
-                clean = self._column(column, version.row_count)
-                if clean != column:
-                    self._exposed.add(name)
-                if "size_sum" in clean.metrics:
-                    self._sized.add((name, version.day))
+            released = [self._column(column, rows) for column, rows in stored]
+            if released != [column for column, _ in stored]:
+                self._exposed.add(name)
+            if all("size_sum" in column.metrics for column in released if column.metrics.get("cardinality")):
+                self._sized.add(name)
         else:
             self._strays.update(value for day in days for value in policy.strays(day))
 
@@ -178,7 +176,7 @@ class Secrets:
             if not self._marks.keys().isdisjoint(columns):
                 return True
         if verdict.column in self._marks and verdict.metric in REVEALING:
-            return verdict.metric not in SIZES or (verdict.column, verdict.day) not in self._sized
+            return verdict.metric not in SIZES or verdict.column not in self._sized
         is_stray = verdict.value is not None and f"{verdict.value:.0f}" in self._strays
         return is_stray or verdict.check in self._rules.refused_checks or self.text(verdict.message) != verdict.message
 

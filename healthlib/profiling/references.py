@@ -38,6 +38,7 @@ def link(source: Source, relation: Relation, parent: Parent, read_keys: bool = T
     keyed = target.is_filled(child.sql)
     try:
         with connect(parent.table, source.budget) as other:
+            other.payer = source.payer
             described = other.describe()
             key = find_column(described.columns, parent.key, "references")
             theirs = narrow(described, parent.table, other.dialect)

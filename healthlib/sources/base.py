@@ -214,6 +214,7 @@ class Source(ABC):
     def __init__(self, table: Table, budget: Budget) -> None:
         self.table = table
         self.budget = budget
+        self.payer = table.name  # whose grant in the budget it spends
         self.metered = table.engine.metered
         for name in ("run", "run_cheaply", "run_untrusted"):
             setattr(self, name, logged(getattr(self, name), table, is_own=name != "run_untrusted"))

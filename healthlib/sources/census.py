@@ -47,7 +47,8 @@ def count_table(
     """
     census, size = _Census(source, relation), source.expected_rows(relation, "TRUE")
     if size <= census.rows_per_statement and (whole := census.hashed("TRUE")):
-        return replace(whole.as_counts(), is_exact=census.is_exact)
+        # A load may fall between this statement and a day's profile. Only a bill is worth that risk.
+        return replace(whole.as_counts(), is_exact=source.metered and not relation.stamps)
     metadata = stated()
     if metadata.covered or metadata.checksums:
         return metadata
@@ -56,7 +57,12 @@ def count_table(
     counts = None if walk.by_day and size > COUNTED_ROWS else _all_counted(census, walk, resume_at)
     if not counts and walk.by_day:
         counts = _some_counted(census, walk, size, today, resume_at)
-    return replace(counts, is_exact=census.is_exact and bool(counts.checksums)) if counts else metadata
+    return counts or metadata
+
+
+def null_marks(columns: Iterable[Column]) -> list[str]:
+    """To be hashed beside their values, as DuckDB gives an empty list or map the hash of NULL."""
+    return [f"({column.sql} IS NULL)" for column in columns if column.kind is Kind.OTHER]
 
 
 class _UnreadableError(Exception):
@@ -121,7 +127,6 @@ class _Census:
         self.zone, self.dialect = source.table.zone, source.dialect
         self.columns: Sequence[Column] = sorted(relation.columns, key=lambda column: column.name)
         self.rows_per_statement = CELLS_PER_STATEMENT // max(len(self.columns), 10)
-        self.is_exact = not relation.stamps  # until a column has to be left out
 
     def within(self, days: DayRange) -> str:
         return within(self.time, days, self.zone, self.dialect)
@@ -134,7 +139,6 @@ class _Census:
         try:
             return self._try(condition, self.columns)
         except _UnreadableError as error:
-            self.is_exact = False
             if self.source.metered:  # singling out the column would be paid for
                 return None
             # If the rows cannot even be counted, the table is at fault, and that error goes up.
@@ -175,8 +179,9 @@ class _Census:
         relation, time = self.relation, self.time
         if not relation.everything:
             return None
+        values = [*map(self._hashed, columns), *null_marks(columns)]
         # Half of each hash, so that no engine's sum overflows.
-        row = self.dialect.shift_right.format(self.dialect.hash_of(map(self._hashed, columns)), 32) if columns else "0"
+        row = self.dialect.shift_right.format(self.dialect.hash_of(values), 32) if columns else "0"
         second = f"CASE WHEN {self.within(REAL_DAYS)} THEN {last_midnight(time, self.zone, self.dialect)} END"
         # Grouping by a date itself spares working out each row's day.
         key = time.sql if time.kind is Kind.DATE and time.sql == self.dialect.quote(time.name) else "1"

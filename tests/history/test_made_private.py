@@ -42,3 +42,14 @@ def test_a_message_about_many_tables_loses_the_line_in_every_copy(project, webho
     previews = [sent.preview for sent in project.monitor().history.get(Delivery)]
     assert len(previews) == len(names)
     assert all("coupon" in preview and "100 times" not in preview for preview in previews)
+
+
+def test_a_typical_size_that_was_one_value_goes(project, shop):
+    for last in (24, 25):
+        rows = rows_of(0, last)
+        shop.morning(last, rows.assign(amount=rows.amount.mask(rows.n < 25, 51_234.0)))
+    assert "51234" in project.stored_text()
+    shop.configure('private = ["amount"]')
+    findings = project.monitor().history.get(Finding)
+    assert "magnitude" in {finding.metric for finding in findings}
+    assert "51234" not in str(findings).replace(",", "")

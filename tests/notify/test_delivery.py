@@ -294,6 +294,12 @@ def test_kills_at_random_points_lose_nothing(tmp_path):
     assert result.messages >= 2
 
 
+@pytest.mark.full
+def test_an_upgrade_that_is_killed_loses_nothing(tmp_path):
+    result = soak.soak_upgrade(tmp_path, 1, kills_per_stage=1, seed=1, stages=["converting"])
+    assert result == soak.UpgradeResult(kills=result.kills) and result.kills["converting"] == 1
+
+
 @pytest.mark.real_history
 def test_a_newer_history_is_refused_untouched(broken):
     broken.alert(19)

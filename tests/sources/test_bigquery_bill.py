@@ -304,3 +304,13 @@ def test_a_day_or_a_column_of_a_day_that_cannot_be_read_costs_only_itself(mock, 
     mock.spoil = lambda sql: None
     estate.load()
     assert (estate.catch_up(), stored(estate)) == (1, [0, 1, 2, 3, 4])
+
+
+def test_a_look_up_of_a_parents_keys_does_not_spend_the_parents_share(mock, tmp_path):
+    estate = Estate(mock, tmp_path, 2, START, "", top='max_bytes = "5900MB"\nconcurrency = 1\n')
+    estate.load(1)
+    child = '[tables.child]\nfile = "child.csv"\ntime_column = "day"\nreferences = { note = "t1.note" }\n'
+    estate.path.write_text(estate.path.read_text().replace("[tables.t0]", f"{child}[tables.t0]"))
+    (tmp_path / "child.csv").write_text(f"day,note\n{START},a\n")
+    estate.profile(7)
+    assert stored(estate, "t0") == stored(estate, "t1") == [0]

@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from healthlib.profiling.profiler import Profiler
 from healthlib.sources.duckdb.source import DuckDBSource
 from healthlib.tasks.alert import incidents
 from tests.support.project import day, orders
@@ -88,3 +89,46 @@ def test_a_view_is_read_as_its_rows_may_lie_elsewhere(project, job):
     assert job.run()[0] == 0
     (project.folder / "other.csv").write_text("n\n0\n")
     assert job.run()[0] == 1
+
+
+def test_a_filter_that_reads_another_file_is_read(project, job):
+    (other := project.folder / "other.csv").write_text("n\n1000\n")
+    project.watch(ROWS, f"where = \"amount < (FROM '{other}')\"")
+    assert job.run()[0] == 0
+    other.write_text("n\n0\n")
+    assert job.run()[0] == 1
+
+
+@pytest.mark.parametrize("clock", ["now()", "get_current_timestamp()", "transaction_timestamp()", "current_date"])
+def test_a_filter_with_a_clock_is_read(project, job, clock):
+    project.watch(ROWS, f'where = "{clock} IS NOT NULL"')
+    job.run()
+    assert job.run() == (0, "judged", "read")
+
+
+@pytest.mark.parametrize("file", ["lists/all.parquet", "lists"])
+def test_empty_lists_of_an_old_day_that_turn_null_are_noticed(project, job, file):
+    (folder := project.folder / "lists").mkdir()
+    project.configure(f'[tables.orders]\nfile = "{file}"\ntime_column = "day"')
+    ROWS[:1].assign(tags=[["a"]]).to_parquet(folder / "first.parquet")
+    for empty, code in (([], 0), (None, 1)):
+        tags = [["a"] if number % 2 else empty if when == day(5) else [] for number, when in enumerate(ROWS.day)]
+        ROWS.assign(tags=tags).to_parquet(folder / "all.parquet")
+        assert job.run()[0] == code
+
+
+def test_a_recent_day_that_was_read_in_the_middle_of_a_reload_is_read_again(project, job, monkeypatch):
+    project.watch(ROWS)
+    measure = Profiler.measure
+
+    def during_a_reload(*given):
+        project.save(ROWS.assign(amount=ROWS.amount.mask(ROWS.day == day(LAST))))
+        try:
+            return measure(*given)
+        finally:
+            project.save(ROWS)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Profiler, "measure", during_a_reload)
+        assert job.run()[0] == 1
+    assert job.run()[0] == 0

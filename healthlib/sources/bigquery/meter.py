@@ -101,7 +101,7 @@ class Meter:
             self._source.unsent.append(sql)
             return Result((), [])
         while True:
-            cap = self._source.budget.reserve(estimate, int(estimate * HEADROOM), self._source.table.name)
+            cap = self._source.budget.reserve(estimate, int(estimate * HEADROOM), self._source.payer)
             try:
                 return self._capped(sql, cap, timeout, max_rows)
             except CapError as error:

@@ -76,7 +76,9 @@ SAMPLE_ROWS = 20_000
 BLOCK_ROWS = 122_880  # DuckDB skips rows in groups of this many
 SHUT = "SET enable_external_access = false; SET lock_configuration = true"
 
-_BY_THE_CLOCK = re.compile(r"(?i)\b(current_(date|time|local)|localtime|select\b|(now|today|age|random)\s*\()")
+_BY_THE_CLOCK = re.compile(
+    r"(?i)current_(date|time|local)|localtime|\bselect\b|\(\s*from\b|(\b(now|today|age|ago|random)|n_timestamp)\s*\("
+)
 _KINDS = {
     **dict.fromkeys(["tinyint", "smallint", "integer", "bigint", "hugeint"], Kind.INTEGER),
     **dict.fromkeys(["utinyint", "usmallint", "uinteger", "ubigint", "uhugeint"], Kind.INTEGER),

@@ -12,6 +12,7 @@ from healthlib.model.profiles import NUMBERS, TIMES, Kind
 from healthlib.model.tables import TableCounts
 from healthlib.privacy import is_personal
 from healthlib.sources.base import ALL_DAYS, Column, Relation
+from healthlib.sources.census import null_marks
 from healthlib.sources.duckdb.cells.times import Run
 from healthlib.sources.duckdb.cells.types import Field
 from healthlib.sources.files.schemas import FILE, Schema
@@ -101,7 +102,8 @@ def counted(run: Run, relation: Relation, blank: Mapping[int, Entry], zone: Zone
     time, is_instant = relation.time.sql, relation.time.kind is Kind.INSTANT
     moment = f"epoch_us({time}) // {_QUARTER * 10**6}" if is_instant else f"CAST({time} AS DATE)"
     columns = sorted(relation.columns, key=lambda each: each.name)
-    values = ", ".join(f"{each.sql} IS NULL" if each.name in relation.stamps else each.sql for each in columns)
+    cells = (f"{each.sql} IS NULL" if each.name in relation.stamps else each.sql for each in columns)
+    values = ", ".join([*cells, *null_marks(columns)])
     times = ", ".join([time, *(each.sql for each in columns if each.kind in TIMES)])
     found = run(
         f"SELECT {FILE}, CASE WHEN {time} {_REAL} THEN {moment} END, count({time}), count(*), "

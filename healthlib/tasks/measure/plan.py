@@ -122,7 +122,7 @@ def _unchanged_days(known: Known, counts: TableCounts, draft: Plan) -> set[date]
             if counts.checksums[day] == inventory.checksums.get(day)
         }
         days |= {day for day in known.wanted if day not in inventory.rows and counts.is_empty(day)}
-        days -= inventory.stale_days
+        days -= inventory.stale_days | draft.stale_days
     is_paid_for = known.table.engine.metered and inventory.read_on == known.today
     if draft.is_still and (is_paid_for or not inventory.has_moved):
         days |= known.wanted - draft.stale_days
