@@ -149,6 +149,8 @@ class _Attempt:
                 return
             self.is_unchanged = is_unchanged(job, source)
             if self.is_unchanged:
+                if source.metered:  # the versions of its days, which the source remembers, spare its readings a bill
+                    table_run.look(job, source)
                 days = {profile.day: profile for profile in job.earlier}
                 self.update = Update(job.state)
                 with contained(self.failures, "auto"):

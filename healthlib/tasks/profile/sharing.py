@@ -145,9 +145,9 @@ def planned_readings(job: Job, source: Source) -> list[str]:
 
 
 def _with_steps(need: _Need, job: Job, source: Source, share: int) -> _Need:
+    seen = look(job, source)
     if is_unchanged(job, source):
         return need
-    seen = look(job, source)
     job, quote, days = seen.job, seen.quote, seen.plan.to_read
     reach = job.state.reach if job.asked or job.state.scope == job.table.scope else None
     if older := [] if job.asked else schedule.beyond_learning(job.table, job.now, job.state, job.wanted & set(days)):
