@@ -42,7 +42,8 @@ class Lineage:
     def add(self, step: Step, columns: Collection[str], is_healthy: bool) -> None:
         name, event = step.state.table, step.event
         self.steps[name], self._columns[name] = step, columns
-        self._healthy |= {name} if is_healthy else set()
+        if is_healthy:
+            self._healthy.add(name)
         incident = step.incident
         if incident and (incident.bad_days or not incident.closed_at):
             self._note_still_wrong(incident)
@@ -66,19 +67,8 @@ class Lineage:
         joined = {about: cause for about, cause in joined.items() if about not in map(topic, own)}
         was_told = event.incident.told_at and not incident.cause and not incident.closed_at
         first = None if own or was_told else incident.cause or next(iter(causes.values()), None)
-        rest = replace(
-            event,
-            news=MessageKind.OPENED if incident.cause and event.findings else event.news,
-            findings=tuple(each for each in event.findings if topic(each) not in joined),
-            missed=tuple(each for each in event.missed if each in own),
-            affected=incident.affected,
-        )
-        rest = rest if rest.findings else replace(rest, news=MessageKind.MISSED)
-        incident = replace(incident, explained=joined, cause=first)
-        is_told = own or not (causes or first)
-        self.steps[name] = replace(
-            step.with_incident(incident), event=rest if is_told and (rest.findings or own) else None
-        )
+        rest = _rest(event, incident, own, joined) if own or not (causes or first) else None
+        self.steps[name] = replace(step.with_incident(replace(incident, explained=joined, cause=first)), event=rest)
 
     def _causes(self, name: str, event: Event, news: Sequence[Verdict]) -> dict[Verdict, str]:
         """The first broken table, for each of the news that has one."""
@@ -145,6 +135,22 @@ class Lineage:
     def _has_joined(self, name: str, cause: str) -> bool:
         incident = _open(self.steps[cause]) if cause in self.steps else None
         return bool(incident and name in incident.affected)
+
+
+def _rest(event: Event, incident: Incident, own: Sequence[Verdict], joined: Collection[str]) -> Event | None:
+    """What is left to tell of a table, where the topics that have `joined` another's incident are told there."""
+    findings = tuple(finding for finding in event.findings if topic(finding) not in joined)
+    if not (findings or own):
+        return None
+    news = MessageKind.OPENED if incident.cause else event.news
+    missed = tuple(finding for finding in event.missed if finding in own)
+    return replace(
+        event,
+        news=news if findings else MessageKind.MISSED,
+        findings=findings,
+        missed=missed,
+        affected=incident.affected,
+    )
 
 
 def _is_news(event: Event, finding: Verdict) -> bool:

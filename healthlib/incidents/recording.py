@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date, datetime
+from itertools import chain
 from typing import Any
 from uuid import uuid4
 
@@ -17,37 +18,57 @@ from healthlib.model.verdicts import Status, Verdict
 def recorded(state: AlertState, evaluation: Evaluation, wrong_now: Sequence[Verdict], now: datetime) -> AlertState:
     """A finding stands while it spoils its day, is kept out of a baseline, or is among what is wrong now."""
     standing = {place_of(finding): finding for finding in sorted(state.standing, key=lambda x: x.spoils_day)}
-    # Unnamed checks of one metric share its series, and the gravest of their findings speaks for it.
-    spoiling = {place_of(finding): finding for finding in reversed(spoiling_days(evaluation, wrong_now))}
-    ranks = {place_of(finding): rank for rank, finding in reversed(list(enumerate(wrong_now)))}
-    excluded = {(key, day, False) for key, ranges in evaluation.excluded.items() for days in ranges for day in days}
-    held = {place_of(finding) for findings in evaluation.held.values() for finding in findings}
-
-    updated = {}
-    for place in {*standing, *spoiling, *ranks, *excluded}:
-        was, day = standing.get(place), place[1]
-        finding = was or Finding.of(spoiling.get(place) or _verdict_at(place, evaluation, wrong_now, ranks), now)
-        is_judged = not evaluation.failed and evaluation.status(day) is not None
-        # Damage may hide what else was wrong with a day, which is no news when the damage is undone.
-        is_hidden = not is_judged or day in state.damaged_days
-        facts: dict[str, Any] = {
-            "spoils_day": place in spoiling or (finding.spoils_day and is_hidden),
-            "is_excluded": place in excluded,
-            "is_held": place in held or (finding.is_held and not is_judged),
-            "is_open": place in ranks,
-            "ended_at": None,
-            "ending": None,
-        }
-        if place in ranks:
-            finding = replace(finding.reported(wrong_now[ranks[place]], now), rank=ranks[place], **facts)
-        elif facts["spoils_day"] or facts["is_excluded"]:
-            finding = _changed(finding, facts | {"warn_only": _only_warns(finding, facts["spoils_day"], evaluation)})
-        else:
-            finding = finding.ended(_ending(finding, state, evaluation), now)
-        updated[finding.key] = finding
+    seen, updated = _Seen(evaluation, wrong_now), {}
+    for place in {*standing, *seen.spoiling, *seen.ranks, *seen.excluded}:
+        finding = standing.get(place) or Finding.of(seen.verdict_at(place), now)
+        updated[finding.key] = _updated(finding, place, seen, state, now)
     # Of two findings in one place, as a wrong clock can leave them, one is enough.
-    updated |= {x.key: x.ended(Ending.WITHDRAWN, now) for x in state.standing if x.key not in updated}
-    return _with(state, list(updated.values()))
+    doubles = [finding.ended(Ending.WITHDRAWN, now) for finding in state.standing if finding.key not in updated]
+    return _with(state, [*updated.values(), *doubles])
+
+
+class _Seen:
+    """What an evaluation says, by place. Unnamed checks of one metric share a place, and the gravest speaks."""
+
+    def __init__(self, evaluation: Evaluation, wrong_now: Sequence[Verdict]) -> None:
+        self.evaluation, self.wrong_now = evaluation, wrong_now
+        self.spoiling = {place_of(finding): finding for finding in reversed(spoiling_days(evaluation, wrong_now))}
+        self.ranks = {place_of(finding): rank for rank, finding in reversed(list(enumerate(wrong_now)))}
+        self.excluded = {(key, day, False) for key, ranges in evaluation.excluded.items() for day in chain(*ranges)}
+        self.held = set(map(place_of, chain(*evaluation.held.values())))
+
+    def verdict_at(self, place: Place) -> Verdict:
+        if place in self.spoiling:
+            return self.spoiling[place]
+        if place in self.ranks:
+            return self.wrong_now[self.ranks[place]]
+        series_key, day, _ = place
+        result = self.evaluation.result_of(series_key)
+        verdict = result and result.verdict(day)
+        if verdict and verdict.status is not Status.ERROR:
+            return verdict
+        return without_figures(self.evaluation.inputs.table.name, series_key, day)
+
+
+def _updated(finding: Finding, place: Place, seen: _Seen, state: AlertState, now: datetime) -> Finding:
+    evaluation = seen.evaluation
+    is_judged = not evaluation.failed and evaluation.status(finding.day) is not None
+    # Damage may hide what else was wrong with a day, which is no news when the damage is undone.
+    is_hidden = not is_judged or finding.day in state.damaged_days
+    spoils_day = place in seen.spoiling or (finding.spoils_day and is_hidden)
+    facts: dict[str, Any] = {
+        "spoils_day": spoils_day,
+        "is_excluded": place in seen.excluded,
+        "is_held": place in seen.held or (finding.is_held and not is_judged),
+        "is_open": place in seen.ranks,
+        "ended_at": None,
+        "ending": None,
+    }
+    if (rank := seen.ranks.get(place)) is not None:
+        return replace(finding.reported(seen.wrong_now[rank], now), rank=rank, **facts)
+    if spoils_day or place in seen.excluded:
+        return _changed(finding, facts | {"warn_only": _only_warns(finding, spoils_day, evaluation)})
+    return finding.ended(_ending(finding, state, evaluation), now)
 
 
 def spoiling_days(evaluation: Evaluation, wrong_now: Sequence[Verdict]) -> list[Verdict]:
@@ -99,17 +120,6 @@ def _with(state: AlertState, findings: Sequence[Finding]) -> AlertState:
         return state
     by_key = {finding.key: finding for finding in (*state.findings, *findings)}
     return replace(state, findings=tuple(by_key.values()))
-
-
-def _verdict_at(place: Place, evaluation: Evaluation, wrong_now: Sequence[Verdict], ranks: dict[Place, int]) -> Verdict:
-    if place in ranks:
-        return wrong_now[ranks[place]]
-    series_key, day, _ = place
-    result = evaluation.result_of(series_key)
-    verdict = result and result.verdict(day)
-    if verdict and verdict.status is not Status.ERROR:
-        return verdict
-    return without_figures(evaluation.inputs.table.name, series_key, day)
 
 
 def without_figures(table: str, series_key: SeriesKey, day: date) -> Verdict:

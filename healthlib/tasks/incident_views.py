@@ -94,12 +94,6 @@ class _Stored:
         name, records, is_open = incident.table, self.records, not incident.closed_at
         deliveries = [delivery for delivery in records.of(Delivery, name) if delivery.incident == incident.key]
         damaged = {day for damage in state.damage if is_open for days in damage.days for day in days}
-        below = self.monitor.config.graph.below(name) if is_open else []
-        reached = list(
-            dict.fromkeys([*incident.affected, *(table for table in below if self._has_joined(table, incident))])
-        )
-        others = [table for table in below if table not in reached]
-        unwell = self._unwell(others)
         return IncidentView(
             incident,
             state.period,
@@ -108,6 +102,17 @@ class _Stored:
             [label for label in state.labels if incident.day <= label.day <= incident.last_day],
             self._mutes_of(incident) if is_open else [],
             runs(state.bad_days_of(incident) | damaged, state.period),
+            *self._downstream(incident),
+        )
+
+    def _downstream(self, incident: Incident) -> tuple[list[str], list[str], list[str]]:
+        """The tables that it has reached, the others that are unwell, and those that are spared."""
+        below = [] if incident.closed_at else self.monitor.config.graph.below(incident.table)
+        joined = [table for table in below if self._has_joined(table, incident)]
+        reached = list(dict.fromkeys([*incident.affected, *joined]))
+        others = [table for table in below if table not in reached]
+        unwell = self._unwell(others)
+        return (
             reached,
             [table for table in others if table in unwell],
             [table for table in others if table not in unwell],

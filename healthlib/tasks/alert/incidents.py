@@ -52,6 +52,16 @@ class Judged:
     first_runs: list[str] = field(default_factory=list)  # the tables of which the history holds no earlier run
     looked_back: list[str] = field(default_factory=list)  # and those that a run at a later time has judged
 
+    def add(self, step: Step, stored: AlertState) -> None:
+        self.store(step.state, stored)
+        self.findings += [finding for finding in step.findings if finding.status is Status.ALERT]
+        self.errors += [finding for finding in step.findings if finding.status is Status.ERROR]
+        self.notifying += step.notifying
+        if step.event:
+            self.events.append(step.event)
+        if step.incident and not step.incident.closed_at:
+            self.open_incidents.add(step.incident.key)
+
     def store(self, state: AlertState, stored: AlertState) -> None:
         put, delete = state.changes_from(stored)
         self.put += put
@@ -70,17 +80,11 @@ def judge_tables(monitor: Monitor, names: Sequence[str] | None = None, budget: B
     report.put += report.summaries
     steps = lineage.steps | (_worst_explained(monitor, lineage.steps, report.summaries, budget) if budget else {})
     for name, step in steps.items():  # a table that the run leaves out may have been reached by another's news
-        report.store(step.state, stored[name])
-        report.events += [step.event] if step.event else []
-        report.findings += [finding for finding in step.findings if finding.status is Status.ALERT]
-        report.errors += [finding for finding in step.findings if finding.status is Status.ERROR]
-        report.notifying += step.notifying
+        report.add(step, stored[name])
     for name in sorted(stored.keys() - config.tables.keys()):
         leave(stored[name], now, report)
     report.first_runs = [name for name in tables if not stored[name].checkpoint]
     report.looked_back = [name for name in tables if (last := steps[name].state.checkpoint) and last.judged_at != now]
-    incidents = (step.incident for step in steps.values())
-    report.open_incidents = {incident.key for incident in incidents if incident and not incident.closed_at}
     return report
 
 

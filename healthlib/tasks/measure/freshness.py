@@ -169,6 +169,18 @@ def _newest_value(source: Source, now: datetime, last: Reading | None) -> _Found
     if last and same and not _has_aged(table, last, now):  # metadata alone never turns a table stale
         return _Found(last.exact, version)
     version = version or (own if described.is_steady else None)
+    ranges = _ranges(source, relation, today, last)
+    for days in ranges if source.unsent is None else ranges[:1]:
+        newest, has_later = _maximum(source, relation, days, now)
+        version = None if has_later else version  # those rows come to count as time passes
+        if newest:
+            return _Found(newest, version)
+    return _Found(None, version)
+
+
+def _ranges(source: Source, relation: Relation, today: date, last: Reading | None) -> list[DayRange]:
+    """The days in which the newest row is sought, in turn."""
+    table = source.table
     recent = DayRange.ending(today, (table.max_age or DAY).days + table.settle_days + 3)
     ranges = [recent, DayRange.ending(recent.first - DAY, METERED_DAYS if source.metered else ALL_DAYS)]
     if source.metered and relation.partition and last and last.exact not in (None, MISSING):
@@ -176,12 +188,7 @@ def _newest_value(source: Source, now: datetime, last: Reading | None) -> _Found
         ranges[:1] = [DayRange(first, today), DayRange(recent.first, first - DAY)]
     elif table.file:  # each further day may be another file to read
         ranges.insert(0, DayRange(today - DAY, today))
-    for days in ranges if source.unsent is None else ranges[:1]:
-        newest, has_later = _maximum(source, relation, days, now)
-        version = None if has_later else version  # those rows come to count as time passes
-        if newest:
-            return _Found(newest, version)
-    return _Found(None, version)
+    return ranges
 
 
 def _has_aged(table: Table, last: Reading, now: datetime) -> bool:

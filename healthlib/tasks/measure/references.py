@@ -17,11 +17,11 @@ from healthlib.tasks.measure.marks import mark_of
 
 
 def read_references(source: Source, stored: Sequence[Reading], asked: DayRange | None, now: datetime) -> list[Reading]:
-    table, readings, billed = source.table, list[Reading](), 0
-    recent = schedule.recent_days(table, now, None)
+    table, readings, links = source.table, list[Reading](), list[Link]()
     for parent in table.parents:
         key = reference_key(table, parent)
-        known = {each.day for each in stored if each.check == key and each.exact}
+        earlier = [reading for reading in stored if reading.check == key and reading.exact]
+        known = {reading.day for reading in earlier}
         days = set(asked) if asked else _due_days(source, known, now)
         if source.metered and not table.time_column and days <= known:
             continue  # a whole table is paid for once a day
@@ -30,30 +30,41 @@ def read_references(source: Source, stored: Sequence[Reading], asked: DayRange |
         try:
             relation = Profiler(source).relation
             found = link(source, relation, parent, read_keys=source.unsent is None)
-            found = replace(found, unmatched=found.unmatched or "TRUE")
-            billed += found.bytes_billed
-            earlier = [each for each in stored if each.check == key and each.exact and not asked]
-            marks = {day: _mark(source, relation, found, day, now, earlier) for day in days if day in recent}
-            same = {day: _counts_of(each) for day, (_, each) in marks.items() if each}
-            try:
-                counts = _counted(source, relation, found, days - same.keys())
-            except LimitError:
-                if asked or days <= set(recent):
-                    raise
-                days &= set(recent)  # later runs catch up
-                counts = _counted(source, relation, found, days - same.keys())
+            links.append(found := replace(found, unmatched=found.unmatched or "TRUE"))
+            counted = _read(source, relation, found, replace(attempt, check=key), days, None if asked else earlier)
         except SourceDownError:
             raise
         except HealthlibError as error:
             readings.append(replace(attempt, error=str(error)))
             continue
-        readings += [attempt] * (attempt.day in days)
-        for day in sorted(days):
-            orphans, rows = same.get(day) or counts.get(day, (0, 0))
-            share = orphans / rows if rows else None
-            reading = Reading(table.name, day, key, now, share, str(rows))
-            readings.append(replace(reading, checksum=marks[day][0] if day in marks else None))
-    source.bytes_billed += billed
+        if any(reading.day == attempt.day for reading in counted):
+            readings.append(attempt)
+        readings += counted
+    source.bytes_billed += sum(found.bytes_billed for found in links)
+    return readings
+
+
+def _read(
+    source: Source, relation: Relation, found: Link, blank: Reading, days: set[date], earlier: Sequence[Reading] | None
+) -> list[Reading]:
+    """`earlier` is None where the days were asked for. Then all are counted anew, or none."""
+    recent = days.intersection(schedule.recent_days(source.table, blank.at, None))
+    marks = {day: _mark(source, relation, found, day, blank.at, earlier or ()) for day in recent}
+    same = {day: _counts_of(standing) for day, (_, standing) in marks.items() if standing}
+    try:
+        counts = _counted(source, relation, found, days - same.keys())
+    except LimitError:
+        if earlier is None or days == recent:
+            raise
+        days = recent  # later runs catch up
+        counts = _counted(source, relation, found, days - same.keys())
+    readings = []
+    for day in sorted(days):
+        orphans, rows = same.get(day) or counts.get(day, (0, 0))
+        checksum, _ = marks.get(day, (None, None))
+        readings.append(
+            replace(blank, day=day, value=orphans / rows if rows else None, exact=str(rows), checksum=checksum)
+        )
     return readings
 
 

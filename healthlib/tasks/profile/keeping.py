@@ -42,7 +42,7 @@ def keep(
     stored = _stored(job, [profile.day for profile in measured])
     old = {day: versions.as_last_seen(job, profile) for day, profile in stored.items()}
     present = {new.day: new for new in measured if not is_dropped(new, old)}
-    altered = {day for day in present.keys() & old if versions.differs(old[day], present[day], day in plan.stale_days)}
+    altered = _altered(old, present, plan.stale_days)
     ageing = job.state.ageing
     if ageing or is_complete:  # a first guess needs all the days
         with contained(failures, "auto"):
@@ -52,9 +52,7 @@ def keep(
     if job.table.time_column:
         with contained(failures, "table"):
             recount = review.recount(counts, measured)
-    first_day = min(
-        [*(new.day for new in measured if new.row_count), *filter(None, [job.state.first_day])], default=None
-    )
+    first_day = _first_day(job, measured)
     fresh, blank = _worth_storing(job, measured, old, recount.inventory if recount else job.inventory, first_day)
     fresh = [versions.carried_over(job, old[new.day], new) if new.day in old else new for new in fresh]
     altered &= {new.day for new in fresh}
@@ -74,6 +72,16 @@ def keep(
 def is_dropped(new: DayProfile, stored: Days) -> bool:
     """Whether the source has no rows any more for a day that had some."""
     return not new.row_count and new.day in stored and bool(stored[new.day].row_count)
+
+
+def _altered(old: Days, present: Days, stale_days: set[date]) -> set[date]:
+    return {day for day in present.keys() & old if versions.differs(old[day], present[day], day in stale_days)}
+
+
+def _first_day(job: Job, measured: Sequence[DayProfile]) -> date | None:
+    """The first that has ever had rows."""
+    filled = [new.day for new in measured if new.row_count]
+    return min(filter(None, [*filled, job.state.first_day]), default=None)
 
 
 def _stored(job: Job, days: Sequence[date]) -> Days:

@@ -62,6 +62,13 @@ def share_out(
         for jobs in batches(monitor, paid, first, last)
         for need in pool.map(lambda job: _need_of(job, budget, down, share, dry_run), jobs)
     ]
+    grants = _shared(needs, budget, is_asked=bool(first or last))
+    for name, grant in grants.items():
+        budget.grant(name, grant.bytes)
+    return grants
+
+
+def _shared(needs: Sequence[_Need], budget: Budget, is_asked: bool) -> dict[str, Grant]:
     grants, left = {need.table: need.grant for need in needs}, budget.left
     taken: dict[str, int] = {}  # for its days
 
@@ -73,7 +80,7 @@ def share_out(
 
     measured = sorted((need for need in needs if need.steps), key=lambda need: (need.behind, need.steps[0][1]))
     # Days that were asked for are measured whole or not at all.
-    asked = sum(need.steps[0][1] for need in measured if need.steps[0][1] <= left) if first or last else 0
+    asked = sum(need.steps[0][1] for need in measured if need.steps[0][1] <= left) if is_asked else 0
     for need in measured:
         days, price = need.steps[0]
         if price <= left and asked <= budget.left:
@@ -89,8 +96,6 @@ def share_out(
     for need, days, price in sorted(steps, key=lambda step: (step[2], len(step[1]))):
         if price - taken[need.table] <= max(left - SPARE * budget.cap, 0):
             take(need, days, max(price, taken[need.table]))
-    for name, grant in grants.items():
-        budget.grant(name, grant.bytes)
     return grants
 
 
