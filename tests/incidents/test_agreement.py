@@ -1,9 +1,13 @@
 """The job, the overview, an incident's card and the digest name the same days as still wrong."""
 
+import numpy as np
 import pytest
 
-from healthlib.tasks import incident_views, status
+from healthlib.frames.series import results_of, series
+from healthlib.model.days import DayRange
+from healthlib.tasks import incident_views, judging, status
 from tests.support.project import day, morning_after
+from tests.support.shop import rows_of
 
 BAD = 21
 LIMIT = '[[checks]]\ntable = "orders"\ncolumn = "coupon"\nmetric = "null_rate"\nalert_if = "> {}%"\n{}\n'.format
@@ -77,3 +81,13 @@ def test_a_label_under_another_config_leaves_no_verdict_for_the_job(shop):
     shop.configure()
     shop.last = shop.project.alert(22, "--json")
     assert_still_wrong(shop, 22)
+
+
+def test_the_chart_of_rewritten_days_has_each_days_own_figure(shop):
+    shop.morning(24)
+    shop.morning(25, cents=[5, 6])
+    evaluation = judging.judge(shop.project.monitor(morning_after(25)), "orders", DayRange(day(0), day(25)))
+    result = results_of(evaluation, "amount", "magnitude")["table"]
+    rows = rows_of(0, 25, cents=[5, 6])
+    typical = np.exp(np.log(rows.amount).groupby(rows.n).mean())
+    assert series(evaluation.inputs, "amount", "magnitude", result).value.tolist() == pytest.approx(typical.tolist())
