@@ -47,13 +47,18 @@ def test_a_locked_database_is_waited_for_once_a_run(project, monkeypatch):
     engine.configure()
     monitor = project.monitor()
     table, budget = monitor.config.table("orders"), monitor.budget()
+
+    def describe():
+        with connect(table, budget) as source:
+            source.describe()
+
     with writer(project) as process:
         with monkeypatch.context() as patch, pytest.raises(SourceDownError, match="locked"):
             patch.setattr(duckdb_source, "LOCK_WAIT", timedelta(seconds=0.1))
-            connect(table, budget)
+            describe()
         threading.Timer(2, process.stdin.close).start()
         with pytest.raises(SourceDownError, match="locked"):
-            connect(table, budget)
+            describe()
         with open_source(project) as source:  # the next run
             assert source.run("SELECT count(*) FROM orders") == [(1,)]
 
