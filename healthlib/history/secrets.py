@@ -136,20 +136,21 @@ class Secrets:
             told={self.text(about): traits for about, traits in incident.told.items()},
             explained={self.text(about): cause for about, cause in incident.explained.items()},
             whys=tuple(
-                replace(why, topic=self.text(why.topic)) for why in incident.whys if not self._tells(why.headline)
+                replace(why, topic=self.text(why.topic), headline=headline)
+                for why in incident.whys
+                if (headline := self._why(why.headline))
             ),
         )
 
     def event(self, event: Event) -> Event:
         """Of this table, or of one upstream that tells of it."""
-        is_secret = event.why and event.incident.table == self.table and self._tells(event.why)
         return replace(
             event,
             incident=self.incident(event.incident),
             findings=self._verdicts(event.findings),
             missed=self._verdicts(event.missed),
             effects=self._verdicts(event.effects),
-            why=None if is_secret else event.why,
+            why=self._why(event.why) if event.why and event.incident.table == self.table else event.why,
         )
 
     def message(self, text: str) -> str:
@@ -163,6 +164,16 @@ class Secrets:
         for value in sorted(self._names | self._strays, key=len, reverse=True):
             text = text.replace(value, HIDDEN)
         return without_passwords(text)
+
+    def _why(self, headline: str) -> str | None:
+        """It ends in "column = value", and what follows that goes with the value."""
+        if not self._tells(headline):
+            return headline
+        for name in self._exposed:
+            start, found, _ = headline.partition(f" {name} = ")
+            if found and not self._tells(start):
+                return f"{start}{found}{HIDDEN}."
+        return None
 
     def _tells(self, line: str) -> bool:
         """Whether finished words may give a private value."""
