@@ -93,8 +93,10 @@ def series(inputs: CheckInputs, column: str | None, metric: str, result: CheckRe
     if result:
         verdicts = [result.verdict(day) for day in inputs.days]
         value, status = result.value, _STATUS_NAMES[result.status]
-        if result.series_key.kind.is_of_the_past and metric in PUBLIC:  # its figure is of the rewritten days alone
-            value = inputs.panel.figures_of(column).series(metric)[inputs.judged]
+        if result.series_key.kind.is_of_the_past:  # its figure is of the damaged days, and not of each day
+            value = np.where(result.status == ALERT, value, np.nan)
+            if metric in PUBLIC:
+                value = inputs.panel.figures_of(column).series(metric)[inputs.judged]
         messages = [verdict.message if verdict else "Not measured." for verdict in verdicts]
         low, high, expected = (
             nothing if each is None else np.where(result.status == LEARNING, np.nan, each)

@@ -61,7 +61,10 @@ def words_of(name: str) -> str:
 @lru_cache(maxsize=20_000)
 def sounds_personal(name: str, kind: str) -> bool:
     words = _compiled(lists.OF_A_BUSINESS).sub("profit", words_of(name))
-    words = _compiled(_OCCASION).sub("", words)
+    return any(_are_personal(some, kind) for some in {words, _compiled(_OCCASION).sub("", words)})
+
+
+def _are_personal(words: str, kind: str) -> bool:
     if kind == "boolean" or _compiled(_SUMMARY).match(words):
         return False
     if kind in TIMES:  # password_changed_at is no password

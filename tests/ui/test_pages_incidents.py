@@ -9,6 +9,7 @@ import pytest
 import healthlib
 from healthlib.model.incidents import Incident, Mute
 from healthlib.model.verdicts import Label
+from healthlib.privacy.shapes import HIDDEN
 from healthlib.tasks import status
 from tests.support import pages
 from tests.support.pages import LAST, SHOP, SHORT, Page, set_clock, shop_frames
@@ -63,7 +64,7 @@ def test_a_stored_why_loses_the_value_of_a_column_that_becomes_private(shop, web
     shop.configure(SHOP.replace('key = ["id"]', 'key = ["id"]\nprivate = ["channel"]'))
     shop.alert(LAST)
     text = Page(shop, "Incidents").text
-    assert "of the new nulls have channel =" in text
+    assert f"of the new nulls have channel = {HIDDEN}." in text
     assert not re.search(r"\bios\b", text)
 
 
