@@ -14,12 +14,6 @@ from healthlib.sources.base import Dialect, Layout, Order
 CELLS_PER_QUERY = 12_000_000  # in the hash tables of its branches. Postgres takes some seconds over as many
 FEW_VALUES = 5000  # in a sample. Weeks of such a column fit in the cache
 JOINED = 10
-FEW_ROWS = 10_000  # up to which planning a branch for each column takes longer than stacking them
-
-
-def dialect_for(layout: Layout, dialect: Dialect) -> Dialect:
-    is_small = layout.rows is not None and layout.rows <= FEW_ROWS
-    return replace(dialect, columnar=False) if is_small else dialect
 
 
 def day_batches(days: DayRange, layout: Layout, dialect: Dialect) -> list[DayRange]:

@@ -11,7 +11,7 @@ from healthlib.errors import QueryError, TooLargeError, UnreadableRowsError
 from healthlib.halving import failing_parts, halves
 from healthlib.model.days import DayRange
 from healthlib.model.profiles import DayProfile
-from healthlib.profiling.plan import column_batches, day_batches, dialect_for, has_few_values, joined, sample_batches
+from healthlib.profiling.plan import column_batches, day_batches, has_few_values, joined, sample_batches
 from healthlib.profiling.privacy import policy_of, released
 from healthlib.profiling.query import Measured, Query
 from healthlib.profiling.tally import Tally, identity
@@ -177,7 +177,7 @@ class Profiler:
         if layout.rows == 0:
             return
         whole_row = row_target(relation, self.dialect)
-        dialect = dialect_for(layout, self.dialect)
+        dialect = replace(self.dialect, columnar=False) if layout.is_small else self.dialect
         batches = day_batches(days, layout, dialect)
         rows = layout.batches or dict.fromkeys(batches, math.ceil((layout.rows or 0) / len(batches)))
         # Hashing whole rows is dear, and needless on a day when some column is unique. A small table, or one

@@ -141,6 +141,7 @@ class Layout:
     at_once: int = 1  # queries that are best run side by side
     variety: Mapping[str, int] = field(default_factory=dict)  # each column's distinct values in a sample, roughly
     batches: Mapping[DayRange, int] = field(default_factory=dict)  # see `Source.batches`
+    is_small: bool = False  # planning a branch for each column would take longer than stacking them
 
 
 @dataclass(frozen=True)
@@ -266,6 +267,10 @@ class Source(ABC):
     def table_version(self) -> str | None:
         """It stays the same while the table does, if that `is_steady`. None if metadata cannot tell."""
         return None
+
+    def has_moved(self) -> bool:
+        """Whether what it has read of a table in this process may have changed meanwhile."""
+        return False
 
     def day_versions(self, relation: Relation, now: datetime, resume_at: date | None) -> TableCounts:
         """The rows and the checksum of each day, as far as they are cheap to have. A day may get one without the other.

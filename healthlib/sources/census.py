@@ -47,8 +47,9 @@ def count_table(
     """
     census, size = _Census(source, relation), source.expected_rows(relation, "TRUE")
     if size <= census.rows_per_statement and (whole := census.hashed("TRUE")):
-        # A load may fall between this statement and a day's profile. Only a bill is worth that risk.
-        return replace(whole.as_counts(), is_exact=source.metered and not relation.stamps)
+        # On a server, a load may fall unseen between this statement and a day's profile. Only a bill is worth that.
+        is_trusted = source.metered or (source.table.engine.local and relation.is_steady)
+        return replace(whole.as_counts(), is_exact=is_trusted and census.has_every_column)
     metadata = stated()
     if metadata.covered or metadata.checksums:
         return metadata
@@ -127,6 +128,7 @@ class _Census:
         self.zone, self.dialect = source.table.zone, source.dialect
         self.columns: Sequence[Column] = sorted(relation.columns, key=lambda column: column.name)
         self.rows_per_statement = CELLS_PER_STATEMENT // max(len(self.columns), 10)
+        self.has_every_column = not relation.stamps  # until one has to be left out
 
     def within(self, days: DayRange) -> str:
         return within(self.time, days, self.zone, self.dialect)
@@ -139,6 +141,7 @@ class _Census:
         try:
             return self._try(condition, self.columns)
         except _UnreadableError as error:
+            self.has_every_column = False
             if self.source.metered:  # singling out the column would be paid for
                 return None
             # If the rows cannot even be counted, the table is at fault, and that error goes up.

@@ -219,7 +219,7 @@ def test_a_query_that_runs_out_of_memory_is_split_by_days(project, monkeypatch):
 
 @pytest.mark.parametrize("few_rows", [0, 100])
 def test_numbers_of_a_text_file_keep_their_own_decimals(project, monkeypatch, few_rows):
-    monkeypatch.setattr(plan, "FEW_ROWS", few_rows)
+    monkeypatch.setattr("healthlib.sources.duckdb.source.FEW_ROWS", few_rows)
     large, small = "9" * 30 + ".5", "1" * 20 + ".123456789"
     (project.folder / "orders.csv").write_text(f"day,large,small\n{day(0)},{large},{small}\n")
     project.configure('[tables.orders]\nfile = "orders.csv"\ntime_column = "day"')
@@ -251,7 +251,7 @@ def test_all_plans_give_the_same_answers(project, monkeypatch, statements):
 
     whole, few = measured(frame)
     assert whole[3][1]["repeated_rows"] == 7
-    monkeypatch.setattr(plan, "FEW_ROWS", 0)
+    monkeypatch.setattr("healthlib.sources.duckdb.source.FEW_ROWS", 0)
     assert measured(frame)[0] == whole
     monkeypatch.setattr(files, "BLOCK_ROWS", 100)
     monkeypatch.setattr(plan, "FEW_VALUES", 10)

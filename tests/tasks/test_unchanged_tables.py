@@ -117,8 +117,11 @@ def test_empty_lists_of_an_old_day_that_turn_null_are_noticed(project, job, file
         assert job.run()[0] == code
 
 
-def test_a_recent_day_that_was_read_in_the_middle_of_a_reload_is_read_again(project, job, monkeypatch):
-    project.watch(ROWS)
+@pytest.mark.parametrize("file", ["orders.parquet", "*.parquet"])
+def test_a_recent_day_that_was_read_in_the_middle_of_a_reload_is_read_again(project, job, monkeypatch, file):
+    project.save(ROWS)
+    ROWS[:1].to_parquet(project.folder / "first.parquet")
+    project.configure(f'[tables.orders]\nfile = "{file}"\ntime_column = "day"')
     measure = Profiler.measure
 
     def during_a_reload(*given):

@@ -73,9 +73,11 @@ LARGE_ROWS, LARGE_MEMORY_LIMIT = 20_000_000, "1400MB"  # with more rows in one q
 LOCK_WAIT = timedelta(seconds=30)  # for a program such as dbt to finish writing
 MAX_AT_ONCE = 4
 SAMPLE_ROWS = 20_000
+FEW_ROWS = 10_000  # up to which planning a query takes longer than running it
 BLOCK_ROWS = 122_880  # DuckDB skips rows in groups of this many
 SHUT = "SET enable_external_access = false; SET lock_configuration = true"
 
+_COPIED, _FEW = "memory.main.copied", "memory.main.healthlib_few_rows"
 _BY_THE_CLOCK = re.compile(
     r"(?i)current_(date|time|local)|localtime|\bselect\b|\(\s*from\b|(\b(now|today|age|ago|random)|n_timestamp)\s*\("
 )
@@ -112,6 +114,8 @@ class DuckDBSource(Source):
 
     def run(self, sql: str) -> list[Row]:
         with self._cursor() as cursor:
+            if f"FROM {_FEW} " in sql:
+                cursor.execute("PRAGMA disable_optimizer")  # for this cursor alone
             return cursor.execute(sql).fetchall()
 
     def run_cheaply(self, sql: str) -> list[Row]:
@@ -157,10 +161,18 @@ class DuckDBSource(Source):
         return fingerprint(rows, self.run(f"SELECT count(*), sum(hash(*COLUMNS(*))) FROM {rows}"))
 
     def layout(self, relation: Relation, condition: str) -> tuple[Relation, Layout]:
+        relation, layout = self._layout(relation, condition)
+        if layout.rows and layout.rows + (layout.undated or 0) <= FEW_ROWS:
+            with suppress(QueryError):  # one column may be at fault, which the profiler will single out
+                relation = self._copy(relation, "true" if relation.sql == _COPIED else condition, _FEW)
+                return relation, replace(layout, is_small=True)
+        return relation, layout
+
+    def _layout(self, relation: Relation, condition: str) -> tuple[Relation, Layout]:
         block = self._block
         if block is None or any(column.name.lower() == "rowid" for column in relation.columns):
             try:
-                relation, condition, block = self._copy(relation, condition), "true", f"rowid // {BLOCK_ROWS}"
+                relation, condition, block = self._copy(relation, condition, _COPIED), "true", f"rowid // {BLOCK_ROWS}"
             except QueryError:
                 return relation, Layout()  # one column may be at fault, which the profiler will single out
         if not relation.time:
@@ -325,15 +337,15 @@ class DuckDBSource(Source):
         if rows > LARGE_ROWS:
             self.run(f"SET memory_limit = '{LARGE_MEMORY_LIMIT}'")
 
-    def _copy(self, relation: Relation, condition: str) -> Relation:
-        """Read a view or a text file once, however many queries follow."""
+    def _copy(self, relation: Relation, condition: str, name: str) -> Relation:
+        """Read a view, a text file or a few rows once, however many queries follow."""
         wanted = dict.fromkeys([*relation.columns, *([relation.time] if relation.time else [])])
         copies = {column: replace(column, sql=f"c{number}") for number, column in enumerate(wanted)}
         select = ", ".join(f"{column.sql} AS {copy.sql}" for column, copy in copies.items())
-        self.run(f"CREATE OR REPLACE TABLE memory.main.copied AS SELECT {select} FROM {relation.sql} WHERE {condition}")
+        self.run(f"CREATE OR REPLACE TABLE {name} AS SELECT {select} FROM {relation.sql} WHERE {condition}")
         columns = tuple(copies[column] for column in relation.columns)
         time = copies[relation.time] if relation.time else None
-        return replace(relation, sql="memory.main.copied", columns=columns, time=time, where=None, prune=None)
+        return replace(relation, sql=name, columns=columns, time=time, where=None, prune=None)
 
 
 def is_by_the_clock(table: Table) -> bool:

@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 from healthlib.config import Table, fold
+from healthlib.config.values import is_bucket
 from healthlib.errors import HealthlibError, SourceError
 from healthlib.sources.base import name_of, text_of
 from healthlib.sources.duckdb.cells.times import Run
@@ -51,10 +52,19 @@ class FileSet:
                 self.paths[file] = path
             elif self.listing.lake:
                 raise self._damaged(file)
-            elif (now := self._store.file(file.path)) is None or now.stamp != file.stamp:
+            elif not self._is_as_listed(file):
                 raise SourceError(f"{self.listing.name(file)} is being written: it changed as it was read. Run again.")
             else:
                 self._blame(file, path, fault)
+
+    def have_changed(self) -> bool:
+        """Since they were listed. The files of a lake never do, and a bucket's were copied."""
+        is_in_place = not self.listing.lake and not is_bucket(self._table.address)
+        return is_in_place and not all(map(self._is_as_listed, self.paths))
+
+    def _is_as_listed(self, file: File) -> bool:
+        now = self._store.file(file.path)
+        return now is not None and now.stamp == file.stamp
 
     def schemas(self, table: Table, usual: Schema) -> dict[File, Schema]:
         """Of the files that were read. A partition is a column only of a file that has none of that name."""

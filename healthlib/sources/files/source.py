@@ -85,6 +85,9 @@ class FileSource(DuckDBSource):
     def table_version(self) -> str | None:
         return fingerprint([(file.path, file.stamp) for file in self._files.listing.files], self._files.listing.lake)
 
+    def has_moved(self) -> bool:
+        return self._files.have_changed()
+
     def day_versions(self, relation: Relation, now: datetime, resume_at: date | None) -> TableCounts:
         if not (self._remembers and self._index(relation)):
             return super().day_versions(relation, now, resume_at)

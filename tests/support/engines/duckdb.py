@@ -16,7 +16,7 @@ INSERT INTO orders VALUES
 @pytest.fixture
 def as_if_large(monkeypatch):
     """Each column is measured in a branch of its own. The engines of files stack them, as their tables are small."""
-    monkeypatch.setattr("healthlib.profiling.plan.FEW_ROWS", 0)
+    monkeypatch.setattr("healthlib.sources.duckdb.source.FEW_ROWS", 0)
 
 
 class DuckDB(Engine):
