@@ -17,6 +17,8 @@ COUNTED = ("null_rate", "not_finite_rate", "zero_rate", "negative_rate", "stand_
 AVERAGED = ("magnitude", "mean_length", "mean_offset", "value_mix")  # the first as its logarithm
 PAIR_FIGURES = ("correlation", "above_rate", "determines", "repeats")
 
+_LEFT_OUT_OF = {"null_rate": (*COUNTED[1:], *AVERAGED), "not_finite_rate": AVERAGED, "zero_rate": ("magnitude",)}
+
 Grid = NDArray[np.float64]
 Segment = tuple[str, str]  # a column, and one of its values
 
@@ -80,15 +82,12 @@ def details_of(
 def values_behind(figures: Sequence[tuple[str, str]], grid: Grid) -> Grid:
     """For each figure and segment of a `segment_grid`, how many values it rests on."""
     places = {each: at for at, each in enumerate(figures, 1)}
-    padded = np.concatenate([np.nan_to_num(grid), np.zeros_like(grid[:1])])
-    found = np.repeat(grid[:1], len(figures), axis=0)
-    for left_out, metrics in (
-        ("null_rate", (*COUNTED[1:], *AVERAGED)),
-        ("not_finite_rate", AVERAGED),
-        ("zero_rate", ("magnitude",)),
-    ):
-        found -= padded[[places.get((left_out, name), -1) if metric in metrics else -1 for metric, name in figures]]
-    return found
+    behind = np.repeat(grid[:1], len(figures), axis=0)
+    for at, (metric, column) in enumerate(figures):
+        for left_out, metrics in _LEFT_OUT_OF.items():
+            if metric in metrics and (left_out, column) in places:
+                behind[at] -= np.fmax(grid[places[left_out, column]], 0)  # which takes an unknown count for none
+    return behind
 
 
 def _grouped(pairs: Collection[tuple[str, str]]) -> dict[str, tuple[str, ...]]:
