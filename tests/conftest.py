@@ -82,6 +82,7 @@ def quick_shortcuts(request, monkeypatch):
         monkeypatch.setattr("healthlib.history.duckdb.store.DuckDBStore", plain_history.open_history)
     if request.config.getoption("quick") and _may_share(request):
         monkeypatch.setattr("healthlib.sources.files.source.FileSource._open", spare_engines.open_engine)
+        monkeypatch.setattr("healthlib.sources.files.source.FileSource._spares", None)
 
 
 def _may_share(request):

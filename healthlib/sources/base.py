@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, timedelta
 from enum import Enum
 from types import MappingProxyType
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from healthlib import phrases
 from healthlib.config import Table, match_name
@@ -23,6 +23,7 @@ MAX_NESTING = 15
 ALL_DAYS = DayRange(date.min, date.max)
 
 Row = tuple[Any, ...]
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -159,6 +160,7 @@ class Budget:
         self.waited_for: set[str] = set()  # the databases that stayed locked, which the run waits for no more
         self.known: dict[object, Any] = {}  # what the run's sources have asked already, and need not ask again
         self.kept: dict[str, Source] | None = None  # see `keeping`
+        self._shared: dict[type, Any] | None = None  # see `sharing`
         self._granted: dict[str, int] = {}  # by table: set aside for it alone, and so not in `left`
         self._lock = threading.Lock()
 
@@ -172,6 +174,24 @@ class Budget:
             self.kept = None
             for source in kept.values():
                 source.close()
+
+    @contextmanager
+    def sharing(self) -> Iterator[None]:
+        """For work on many tables: their sources may share what is slow to start. It is closed at the end."""
+        shared = self._shared = {}
+        try:
+            yield
+        finally:
+            self._shared = None
+            for resource in shared.values():
+                resource.close()
+
+    def shared(self, kind: type[T]) -> T | None:
+        """The run's one of that kind, or None outside `sharing`."""
+        with self._lock:
+            if self._shared is not None and kind not in self._shared:
+                self._shared[kind] = kind()
+            return None if self._shared is None else self._shared[kind]
 
     def grant(self, table: str, count: int) -> None:
         self._granted[table] = self.reserve(count)

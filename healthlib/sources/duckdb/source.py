@@ -43,6 +43,7 @@ from healthlib.sources.base import (
 )
 from healthlib.sources.duckdb.cells.times import time_column
 from healthlib.sources.duckdb.errors import first_line, is_locked, translated
+from healthlib.sources.duckdb.spares import Spares
 
 DIALECT = Dialect(
     name="duckdb",
@@ -78,6 +79,10 @@ BLOCK_ROWS = 122_880  # DuckDB skips rows in groups of this many
 SHUT = "SET enable_external_access = false; SET lock_configuration = true"
 
 _COPIED, _FEW = "memory.main.copied", "memory.main.healthlib_few_rows"
+_AS_NEW = (
+    f"RESET threads; RESET disabled_optimizers; SET memory_limit = '{MEMORY_LIMIT}'; "
+    "SET GLOBAL TimeZone = 'UTC'; SET GLOBAL parquet_metadata_cache = true"
+)
 _BY_THE_CLOCK = re.compile(
     r"(?i)current_(date|time|local)|localtime|\bselect\b|\(\s*from\b|(\b(now|today|age|ago|random)|n_timestamp)\s*\("
 )
@@ -135,8 +140,13 @@ class DuckDBSource(Source):
                     engine.execute("ROLLBACK")
 
     def close(self) -> None:
-        for engine in filter(None, (*self._locked.values(), self._engine)):
+        for engine in self._locked.values():
             engine.close()
+        if self._engine and self._spares:
+            self._spares.give(self._engine, _AS_NEW)
+        elif self._engine:
+            self._engine.close()
+        self._engine = None
         self._scratch.cleanup()
 
     def list_tables(self, container: str | None) -> list[str]:
@@ -222,6 +232,11 @@ class DuckDBSource(Source):
         return self._engine
 
     @property
+    def _spares(self) -> Spares | None:
+        """None where sources are kept open, as they then work in one engine at once."""
+        return self.budget.shared(Spares) if self.budget.kept is None else None
+
+    @property
     def _path(self) -> Path:
         assert self.table.connection
         written = expand(self.table.connection.address, f"sources.{self.table.source}")
@@ -246,13 +261,14 @@ class DuckDBSource(Source):
         yield self._locked[timeout]
 
     def _open(self) -> duckdb.DuckDBPyConnection:
-        engine = duckdb.connect(
+        spares = self._spares
+        engine = (spares and spares.take()) or duckdb.connect(
             config={
                 "autoinstall_known_extensions": False,
                 "enable_external_file_cache": False,
                 "memory_limit": MEMORY_LIMIT,
                 "python_enable_replacements": False,
-                "temp_directory": tempfile.mkdtemp(dir=self._scratch.name),
+                "temp_directory": tempfile.mkdtemp(dir=(spares.scratch if spares else self._scratch).name),
             }
         )
         try:

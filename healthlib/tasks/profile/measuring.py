@@ -72,7 +72,7 @@ def profile(
         rewind(monitor, tables)
         results: dict[str, Profiled] = {}
         put, delete, saved_at = list[Record](), list[Record](), time.monotonic()
-        with closing(_runs(monitor, tables, first, last, allowance, down, progress)) as runs:
+        with allowance.sharing(), closing(_runs(monitor, tables, first, last, allowance, down, progress)) as runs:
             for result, update in runs:
                 results[result.table] = result
                 put += [update.state, *update.profiles, *update.put]
