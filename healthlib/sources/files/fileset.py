@@ -58,8 +58,8 @@ class FileSet:
                 self._blame(file, path, fault)
 
     def have_changed(self) -> bool:
-        """Since they were listed. The files of a lake never do, and a bucket's were copied."""
-        is_in_place = not self.listing.lake and not is_bucket(self._table.address)
+        """Since they were listed. The files of a lake never do, and text and a bucket's were copied."""
+        is_in_place = self.is_parquet and not self.listing.lake and not is_bucket(self._table.address)
         return is_in_place and not all(map(self._is_as_listed, self.paths))
 
     def _is_as_listed(self, file: File) -> bool:
