@@ -39,7 +39,6 @@ _FOREIGN_NAME = _terms(lists.NAME_STEMS, lists.NAME_WORDS)
 _PERSON = rf"^(?!(?:{lists.KIND_OF}) (?:de )?\w+$).*(?:\b(?:{lists.PEOPLE})s?|ed by|assigned to)$"
 _NAME = r"(\w*?) ?name[sn]?\b"
 _SUMMARY = rf"(?:{lists.SUMMARIES}) |(?:n|num|total) (?:of )?\w+s$"
-_OCCASION = " at (?!utc$|local$).+"  # salary_at_hire is a salary, and no time
 _OTHER_ID = "(?:card|contact|cell|token|pin) id$"
 
 
@@ -61,7 +60,8 @@ def words_of(name: str) -> str:
 @lru_cache(maxsize=20_000)
 def sounds_personal(name: str, kind: str) -> bool:
     words = _compiled(lists.OF_A_BUSINESS).sub("profit", words_of(name))
-    return any(_are_personal(some, kind) for some in {words, _compiled(_OCCASION).sub("", words)})
+    beginnings = (words[: occasion.start()] for occasion in _compiled(lists.OCCASION).finditer(words))
+    return any(_are_personal(some, kind) for some in (words, *beginnings))
 
 
 def _are_personal(words: str, kind: str) -> bool:

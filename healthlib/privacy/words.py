@@ -145,6 +145,7 @@ THINGS = (
 )
 
 # What is said of personal data is not itself personal: email_status, has_phone, median_salary.
+OCCASION = " at (?!utc$|local$)"  # salary_at_hire is a salary, and no time
 TALLIES = "count|cnt|total|rate|ratio|share|pct|percent|length|len|at|time|timestamp|ts"
 ABOUT = (
     f"{TALLIES}|type|kind|status|state|flag|verified|valid|confirmed|provider|domain|brand|network|country|region|city|"

@@ -20,7 +20,7 @@ PERSONAL = {
     ("pay", "integer"): "salaries wages wage_eur hourlywage income incomes annualIncome household_income grossincome "
     "household_net_income Bruttolohn Stundenlöhne Monatsgehälter Einkommen bonus pay pay_rate netpay salário_base "
     "rémunération reddito brutoloon wynagrodzenie зарплата ЗаработнаяПлата maaş MAAŞ gaji_pokok 給与 年収 工资 연봉 "
-    "الراتب वेतन salary_at_hire stay_at_home_salary wage_rate",
+    "الراتب वेतन salary_at_hire stay_at_home_salary stay_at_home_salary_at_hire wage_rate",
     ("names", "text"): "nazwisko imię фамилия Имя ФИО 氏名 姓名 顧客名 名前 이름 고객명 soyadı müşteri_adı الاسم नाम "
     "nama nama_lengkap apellidos nombres prénoms cognomi achternaam Vornamen Kundenname surnames customers usuario",
     ("addresses", "text"): "ship_to billTo shipto calle 住所 收货地址 주소 адрес_доставки улица ulica adres Straße "
