@@ -3,6 +3,9 @@
 import pandas as pd
 import pytest
 
+from healthlib.frames.series import series
+from healthlib.model.days import DayRange
+from healthlib.tasks.judging import judge
 from tests.support.project import day, morning_after
 from tests.support.shop import rows_of
 
@@ -46,6 +49,15 @@ def test_a_backfill_that_harms_the_past_is_a_finding_until_it_is_undone(shop, ha
     assert f"({day(days[0])} to {day(min(days[-1], 59))})" in shop.webhook.texts[0]
     assert shop.morning(61) == 0
     assert shop.titles == ["is unwell", "has recovered"]
+
+
+def test_the_chart_of_a_rewritten_metric_has_each_day_s_own_figure(shop):
+    assert [shop.morning(29), shop.morning(30, nulls=range(10, 15))] == [0, 1]
+    evaluation = judge(shop.project.monitor(morning_after(30)), "orders", DayRange(day(0), day(30)))
+    [result] = [result for result in evaluation.results if (result.check, result.metric) == ("table", "null_rate")]
+    shares = rows_of(0, 30, nulls=range(10, 15)).groupby("day")[result.column].agg(lambda x: x.isna().mean())
+    drawn = series(evaluation.inputs, result.column, "null_rate", result)
+    assert drawn["value"].tolist() == pytest.approx(shares.tolist())
 
 
 def test_the_repair_of_a_day_from_before_the_watch_is_no_finding(shop):
