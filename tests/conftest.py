@@ -5,6 +5,7 @@ import inspect
 import ipaddress
 import os
 import socket
+from contextlib import closing
 from functools import cache
 
 import pytest
@@ -12,7 +13,9 @@ import typer.main
 from hypothesis import HealthCheck, settings
 
 from healthlib.notify import slack
-from tests.support import plain_history, slow, spare_engines
+from healthlib.sources.duckdb.engines import Spares
+from healthlib.sources.duckdb.source import DuckDBSource
+from tests.support import plain_history, slow
 from tests.support.project import Project, Webhook
 from tests.support.shop import Shop
 
@@ -76,13 +79,18 @@ def pytest_collection_finish():
     gc.freeze()
 
 
+@pytest.fixture(scope="session")
+def spares():
+    with closing(Spares()) as engines:
+        yield engines
+
+
 @pytest.fixture(autouse=True)
-def quick_shortcuts(request, monkeypatch):
+def quick_shortcuts(request, monkeypatch, spares):
     if request.config.getoption("quick") and not _needs_real_history(request.node):
         monkeypatch.setattr("healthlib.history.duckdb.store.DuckDBStore", plain_history.open_history)
     if request.config.getoption("quick") and _may_share(request):
-        monkeypatch.setattr("healthlib.sources.files.source.FileSource._open", spare_engines.open_engine)
-        monkeypatch.setattr("healthlib.sources.files.source.FileSource._spares", None)
+        monkeypatch.setattr(DuckDBSource, "_spares", property(lambda x: None if x.budget.keeps_sources else spares))
 
 
 def _may_share(request):

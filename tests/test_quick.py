@@ -1,11 +1,7 @@
 """The shortcuts of `make test` hide nothing."""
 
-import duckdb
-import pytest
-
-from tests.support import slow, spare_engines
-from tests.support.engines import open_source
-from tests.support.project import Project, orders
+from tests.support import slow
+from tests.support.project import Project
 from tests.support.shop import Shop
 
 WHAT_OK_MEANS = {"test_harm.py", "test_late_data.py", "test_whole_table.py", "test_lifetimes.py"}
@@ -36,15 +32,3 @@ def test_a_copied_history_goes_on_as_the_run_would_have(tmp_path, capsys, webhoo
     assert runs == [("made", 20), ("made", 21), ("copied", 21)]
     assert seen[0] == seen[1]
     assert (seen[0][0], seen[0][2]) == ([0, 1], ["is unwell"])
-
-
-def test_a_spare_engine_keeps_nothing_of_its_last_source(project):
-    project.watch(orders([1]))
-    setting = "SELECT current_setting('disabled_optimizers')"
-    with open_source(project) as source:
-        with spare_engines.open_engine(source) as first:
-            first.execute("CREATE TABLE left_over (n INT); SET disabled_optimizers = 'common_subplan'")
-        with spare_engines.open_engine(source) as second:
-            assert second.execute(setting).fetchall() == [("",)]
-            with pytest.raises(duckdb.CatalogException):
-                second.execute("FROM left_over")

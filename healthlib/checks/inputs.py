@@ -84,7 +84,7 @@ class CheckInputs:
         as_they_were = [profile.as_of(good[profile.day]) if profile.day in good else profile for profile in profiles]
         return Panel(self.table, as_they_were, self.panel.days)
 
-    def good_versions(self, profile: DayProfile) -> list[DayProfile]:
+    def example_versions(self, profile: DayProfile) -> list[DayProfile]:
         """Those of a day's versions that are an example: they had no finding when the next one came."""
         versions, day = profile.versions, profile.day
         # The older days of a first run were judged before anything was known of how days age.

@@ -159,39 +159,35 @@ class Budget:
         self.left = cap
         self.waited_for: set[str] = set()  # the databases that stayed locked, which the run waits for no more
         self.known: dict[object, Any] = {}  # what the run's sources have asked already, and need not ask again
-        self.kept: dict[str, Source] | None = None  # see `keeping`
-        self._shared: dict[type, Any] | None = None  # see `sharing`
+        self.keeps_sources = False  # see `sharing`
+        self._shared: dict[object, Any] | None = None
         self._granted: dict[str, int] = {}  # by table: set aside for it alone, and so not in `left`
         self._lock = threading.Lock()
 
     @contextmanager
-    def keeping(self) -> Iterator[None]:
-        """For work that connects to one table many times: a source may stay open in `kept`, with what it has read."""
-        kept = self.kept = {}
-        try:
-            yield
-        finally:
-            self.kept = None
-            for source in kept.values():
-                source.close()
+    def sharing(self, keeps_sources: bool = False) -> Iterator[None]:
+        """Sources may share what is slow to start, which is closed at the end. An inner call joins the outer one.
 
-    @contextmanager
-    def sharing(self) -> Iterator[None]:
-        """For work on many tables: their sources may share what is slow to start. It is closed at the end."""
+        For work that connects to one table many times, a source may itself be kept open, with what it has read.
+        """
+        if self._shared is not None:
+            yield
+            return
         shared = self._shared = {}
+        self.keeps_sources = keeps_sources
         try:
             yield
         finally:
-            self._shared = None
+            self._shared, self.keeps_sources = None, False
             for resource in shared.values():
                 resource.close()
 
-    def shared(self, kind: type[T]) -> T | None:
-        """The run's one of that kind, or None outside `sharing`."""
+    def shared(self, key: object, make: Callable[[], T]) -> T | None:
+        """What the run's sources share under that key, or None outside `sharing`."""
         with self._lock:
-            if self._shared is not None and kind not in self._shared:
-                self._shared[kind] = kind()
-            return None if self._shared is None else self._shared[kind]
+            if self._shared is not None and key not in self._shared:
+                self._shared[key] = make()
+            return None if self._shared is None else self._shared[key]
 
     def grant(self, table: str, count: int) -> None:
         self._granted[table] = self.reserve(count)
@@ -288,7 +284,7 @@ class Source(ABC):
         """It stays the same while the table does, if that `is_steady`. None if metadata cannot tell."""
         return None
 
-    def has_moved(self) -> bool:
+    def changed_while_read(self) -> bool:
         """Whether what it has read of a table in this process may have changed meanwhile."""
         return False
 

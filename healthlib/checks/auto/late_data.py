@@ -65,7 +65,7 @@ def _panels(inputs: CheckInputs, ages: set[int]) -> dict[int, Panel]:
     looks: dict[int, list[DayProfile]] = {age: [] for age in ages}
     for profile in filter(None, inputs.panel.profiles[-LOOKS - max(ages, default=0) - 7 :] if ages else ()):
         for version in reversed(
-            inputs.good_versions(profile)
+            inputs.example_versions(profile)
         ):  # of two looks at one age, the earlier is the one to keep
             first, last = (table.age(profile.day, each) for each in (version.since, version.measured_at))
             for age in ages.intersection(range(first, last + 1)):

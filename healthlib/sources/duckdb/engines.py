@@ -1,5 +1,6 @@
-"""Starting DuckDB is a tenth of the work on a small table, so a run's next table takes the last one's engine."""
+"""Start DuckDB. That is a tenth of the work on a small table, so a run's next table takes the last one's engine."""
 
+import tempfile
 from contextlib import suppress
 
 import duckdb
@@ -7,32 +8,52 @@ import duckdb
 from healthlib import stopping
 from healthlib.sources.base import name_of
 
+# Larger work spills to disk. With Python and the results, the process stays under 1 GB.
+MEMORY_LIMIT = "600MB"
+
 _EMPTY = "ATTACH ':memory:' AS spare; USE spare; {detach}; ATTACH ':memory:' AS memory; USE memory; DETACH spare"
 _OTHERS = "SELECT database_name FROM duckdb_databases() WHERE NOT internal"
+_CHANGED = ("threads", "memory_limit", "disabled_optimizers", "parquet_metadata_cache", "lock_configuration")
+_SETTINGS = "SELECT " + ", ".join(f"current_setting('{name}')" for name in _CHANGED)  # those that a source may change
+
+
+def start(scratch: str) -> duckdb.DuckDBPyConnection:
+    engine = duckdb.connect(
+        config={
+            "autoinstall_known_extensions": False,
+            "enable_external_file_cache": False,
+            "memory_limit": MEMORY_LIMIT,
+            "python_enable_replacements": False,
+            "temp_directory": tempfile.mkdtemp(dir=scratch),
+        }
+    )
+    return engine.execute("SET GLOBAL TimeZone = 'UTC'")
 
 
 class Spares:
     def __init__(self) -> None:
-        self.scratch = stopping.scratch_folder()  # for what they spill, as they outlast their sources
+        self._scratch = stopping.scratch_folder()  # for what they spill, as they outlast their sources
         self._engines: list[duckdb.DuckDBPyConnection] = []
+        self._new_settings: object = None
 
-    def take(self) -> duckdb.DuckDBPyConnection | None:
+    def take(self) -> duckdb.DuckDBPyConnection:
         with suppress(IndexError):
             return self._engines.pop()
-        return None
+        engine = start(self._scratch.name)
+        self._new_settings = self._new_settings or engine.execute(_SETTINGS).fetchall()
+        return engine
 
-    def give(self, engine: duckdb.DuckDBPyConnection, settings: str) -> None:
-        """It is emptied, and given the `settings` of a new one. One that a SQL check has locked refuses them."""
-        try:
-            engine.execute(settings)
-            names = [name for (name,) in engine.execute(_OTHERS).fetchall()]
-            engine.execute(_EMPTY.format(detach="; ".join(f"DETACH {name_of(name)}" for name in names)))
-        except duckdb.Error:
-            engine.close()
-        else:
-            self._engines.append(engine)
+    def give(self, engine: duckdb.DuckDBPyConnection) -> None:
+        """One with other settings than a new one is closed. Neither a lock nor a cache of Parquet's can be undone."""
+        with suppress(duckdb.Error):
+            if engine.execute(_SETTINGS).fetchall() == self._new_settings:
+                names = [name for (name,) in engine.execute(_OTHERS).fetchall()]
+                engine.execute(_EMPTY.format(detach="; ".join(f"DETACH {name_of(name)}" for name in names)))
+                self._engines.append(engine)
+                return
+        engine.close()
 
     def close(self) -> None:
         for engine in self._engines:
             engine.close()
-        self.scratch.cleanup()
+        self._scratch.cleanup()

@@ -1,7 +1,6 @@
 """A DuckDB database as a source, and the engine that files are read with."""
 
 import re
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
@@ -42,8 +41,8 @@ from healthlib.sources.base import (
     text_of,
 )
 from healthlib.sources.duckdb.cells.times import time_column
+from healthlib.sources.duckdb.engines import Spares, start
 from healthlib.sources.duckdb.errors import first_line, is_locked, translated
-from healthlib.sources.duckdb.spares import Spares
 
 DIALECT = Dialect(
     name="duckdb",
@@ -68,8 +67,6 @@ DIALECT = Dialect(
     rows_per_query=340_000,  # a few more, and a hash table doubles and falls out of the cache
 )
 
-# Larger work spills to disk. With Python and the results, the process stays under 1 GB.
-MEMORY_LIMIT = "600MB"
 LARGE_ROWS, LARGE_MEMORY_LIMIT = 20_000_000, "1400MB"  # with more rows in one query, under 2 GB
 LOCK_WAIT = timedelta(seconds=30)  # for a program such as dbt to finish writing
 MAX_AT_ONCE = 4
@@ -79,10 +76,6 @@ BLOCK_ROWS = 122_880  # DuckDB skips rows in groups of this many
 SHUT = "SET enable_external_access = false; SET lock_configuration = true"
 
 _COPIED, _FEW = "memory.main.copied", "memory.main.healthlib_few_rows"
-_AS_NEW = (
-    f"RESET threads; RESET disabled_optimizers; SET memory_limit = '{MEMORY_LIMIT}'; "
-    "SET GLOBAL TimeZone = 'UTC'; SET GLOBAL parquet_metadata_cache = true"
-)
 _BY_THE_CLOCK = re.compile(
     r"(?i)current_(date|time|local)|localtime|\bselect\b|\(\s*from\b|(\b(now|today|age|ago|random)|n_timestamp)\s*\("
 )
@@ -119,7 +112,7 @@ class DuckDBSource(Source):
 
     def run(self, sql: str) -> list[Row]:
         with self._cursor() as cursor:
-            if f"FROM {_FEW} " in sql:
+            if re.search(rf"FROM\s+{_FEW}", sql):  # optimizing would take longer than running it
                 cursor.execute("PRAGMA disable_optimizer")  # for this cursor alone
             return cursor.execute(sql).fetchall()
 
@@ -143,7 +136,7 @@ class DuckDBSource(Source):
         for engine in self._locked.values():
             engine.close()
         if self._engine and self._spares:
-            self._spares.give(self._engine, _AS_NEW)
+            self._spares.give(self._engine)
         elif self._engine:
             self._engine.close()
         self._engine = None
@@ -212,6 +205,7 @@ class DuckDBSource(Source):
         if cores <= MAX_AT_ONCE:  # queries with a thread each need not merge hash tables, a seventh of the work
             self.run("SET threads = 1")
         self.run("SET disabled_optimizers = 'common_subplan'")  # no two branches share one, and looking takes time
+        self.run("SET GLOBAL parquet_metadata_cache = true")
         return min(int(cores), MAX_AT_ONCE)
 
     def _variety(self, relation: Relation, condition: str) -> dict[str, int]:
@@ -234,7 +228,7 @@ class DuckDBSource(Source):
     @property
     def _spares(self) -> Spares | None:
         """None where sources are kept open, as they then work in one engine at once."""
-        return self.budget.shared(Spares) if self.budget.kept is None else None
+        return None if self.budget.keeps_sources else self.budget.shared(Spares, Spares)
 
     @property
     def _path(self) -> Path:
@@ -261,18 +255,8 @@ class DuckDBSource(Source):
         yield self._locked[timeout]
 
     def _open(self) -> duckdb.DuckDBPyConnection:
-        spares = self._spares
-        engine = (spares and spares.take()) or duckdb.connect(
-            config={
-                "autoinstall_known_extensions": False,
-                "enable_external_file_cache": False,
-                "memory_limit": MEMORY_LIMIT,
-                "python_enable_replacements": False,
-                "temp_directory": tempfile.mkdtemp(dir=(spares.scratch if spares else self._scratch).name),
-            }
-        )
+        engine = self._spares.take() if self._spares else start(self._scratch.name)
         try:
-            engine.execute("SET GLOBAL TimeZone = 'UTC'; SET GLOBAL parquet_metadata_cache = true")
             self._attach(engine)
         except BaseException:
             engine.close()

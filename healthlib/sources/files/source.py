@@ -32,17 +32,23 @@ from healthlib.sources.files.text.endings import cut_files
 
 MAX_NOTES = 20
 
-_STILL_SET = ["threads", "memory_limit", "max_execution_time", "disabled_optimizers"]  # by healthlib, once it is shut
+# The settings that healthlib changes even once the engine is shut.
+_STILL_SET = [
+    "threads",
+    "memory_limit",
+    "max_execution_time",
+    "disabled_optimizers",
+    "enable_optimizer",
+    "parquet_metadata_cache",
+]
 
 
 class FileSource(DuckDBSource):
     def __init__(self, table: Table, budget: Budget) -> None:
         super().__init__(table, budget)
         self._first = self  # of the sources that share an engine, and the files that were read into it
-        if budget.kept is not None:
-            first = budget.kept.setdefault(fingerprint(table.folder, table.address, table.sheet), self)
-            assert isinstance(first, FileSource)
-            self._first = first
+        if budget.keeps_sources:
+            self._first = budget.shared(fingerprint(table.folder, table.address, table.sheet), lambda: self) or self
         self._views: Iterator[int] = count()
         self._view = f'memory.main."file{next(self._first._views) or ""}"'  # of all files. It is made at its first use
         self._has_view = self._is_locked = False
@@ -58,7 +64,7 @@ class FileSource(DuckDBSource):
         return super().run(sql)
 
     def close(self) -> None:
-        if self not in (self.budget.kept or {}).values():
+        if not (self.budget.keeps_sources and self._first is self):
             super().close()
 
     def last_modified(self) -> datetime:
@@ -85,7 +91,7 @@ class FileSource(DuckDBSource):
     def table_version(self) -> str | None:
         return fingerprint([(file.path, file.stamp) for file in self._files.listing.files], self._files.listing.lake)
 
-    def has_moved(self) -> bool:
+    def changed_while_read(self) -> bool:
         return self._files.have_changed()
 
     def day_versions(self, relation: Relation, now: datetime, resume_at: date | None) -> TableCounts:

@@ -118,7 +118,7 @@ def add(
     wanted, already = _name_tables(draft, choices, budget)
     reasons: dict[str, list[str]] = {}
     failed: dict[str, HealthlibError] = {}
-    with budget.keeping():  # a file is read once, however often it is looked at
+    with budget.sharing(keeps_sources=True):  # a file is read once, however often it is looked at
         for name, keys in wanted.items():
             try:
                 draft.tables[name], reasons[name] = _work_out(draft, name, keys, choices, budget, moment)

@@ -81,7 +81,10 @@ def run(
         measured = with_reused_keys(job, profiler, look.counts, look.plan, measured)
     done = {profile.day for profile in measured}
     left = ({day for day in job.wanted if day >= (reach or date.min)} | job.backlog) - done
-    kept = keep(job, _counts_of(look, read), look.plan, measured, not left, failures)
+    kept = keep(job, look.counts, look.plan, measured, not left, failures)
+    if kept.inventory and profiler.source.changed_while_read():  # the checksums may be of other rows than the figures
+        stale_days = kept.inventory.stale_days.union(profile.day for profile in read.profiles)
+        kept = replace(kept, inventory=replace(kept.inventory, stale_days=stale_days))
 
     state = _next_state(look, read, kept, left, reach)
     state = replace(state, notes=(*profiler.relation.notes, *_notes(job, measured, kept, read, left, reach)))
@@ -93,14 +96,6 @@ def run(
     replaced = [kept.stored[profile.day] for profile in kept.profiles if profile.day in kept.stored]
     inventories = [job.stored_inventory] if kept.inventory and job.stored_inventory else []
     return Update(state, kept.profiles, kept.altered, list(_other_records(look, read, kept)), [*replaced, *inventories])
-
-
-def _counts_of(look: Look, read: DaysRead) -> TableCounts:
-    """Days that changed between their checksums and their profiles get a checksum that no rows have."""
-    if not look.profiler.source.has_moved():
-        return look.counts
-    unknown = {profile.day: "moved" for profile in read.profiles if profile.day in look.counts.checksums}
-    return replace(look.counts, checksums=look.counts.checksums | unknown)
 
 
 def _recognised(job: Job, profiler: Profiler, counts: TableCounts) -> Job:
