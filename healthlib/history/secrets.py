@@ -215,13 +215,17 @@ class Secrets:
         return replace(ColumnProfile(**released), error=column.error and redacted(column.error))
 
     def _details(self, details: Details) -> Details | None:
-        figures = details.figure_names
+        figures, groups = details.figure_names, details.groups
         shown = {*details.segments, *details.paired, *(name for metric, name in figures if metric != "null_rate")}
+        values = {value for _, value in details.segment_names}
+        if groups:
+            shown.update(groups.by, groups.sums)
+            values.update(*groups.names)
         if not self._names.isdisjoint([*shown, *(name for _, name in figures)]):
             return None
-        if shown.isdisjoint(self._marks) and self._strays.isdisjoint(value for _, value in details.segment_names):
+        if shown.isdisjoint(self._marks) and self._strays.isdisjoint(values):
             return details
-        return details.without(self._marks, lambda segment: segment[1] not in self._strays)
+        return details.without(self._marks, self._strays)
 
     def _without_names(self, by_column: dict[str, T]) -> dict[str, T]:
         return {name: value for name, value in by_column.items() if name not in self._names}

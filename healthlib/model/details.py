@@ -1,14 +1,16 @@
-"""What is measured within a day, beside each column's totals: figures by segment, and of pairs of columns.
+"""What is measured within a day, beside each column's totals: figures by segment, by group, and of pairs of columns.
 
 There are thousands of them, so they are stored packed, and reading a day costs little until they are judged.
 """
 
 import zlib
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
+
+from healthlib.model.groups import Groups
 
 SEGMENT_ROWS, PAIR_ROWS = 2000, 300  # about this many rows of a larger day are sampled
 FEWEST_ROWS = 8  # nothing is kept of a smaller segment, and no average of fewer values
@@ -30,6 +32,11 @@ class Details:
     by_segment: bytes = b""
     paired: tuple[str, ...] = ()
     by_pair: bytes = b""
+    by_group: bytes = b""  # of a mart
+
+    @property
+    def groups(self) -> Groups | None:
+        return Groups.unpacked(self.by_group) if self.by_group else None
 
     @property
     def segment_names(self) -> list[Segment]:
@@ -49,22 +56,27 @@ class Details:
         """(one of PAIR_FIGURES, column, other column)."""
         return _unpacked(self.by_pair).reshape(len(PAIR_FIGURES), len(self.paired), len(self.paired))
 
-    def without(self, private: Collection[str], keeps: Callable[[Segment], bool] = lambda segment: True) -> "Details":
-        """Of a private column, only the empty values are still counted."""
-        segments = {at: each for at, each in enumerate(self.segment_names, 1) if each[0] not in private and keeps(each)}
+    def without(self, private: Collection[str], strays: Collection[str] = ()) -> "Details":
+        """Of a private column, only the empty values are still counted. `strays` are personal values in others."""
+        named = enumerate(self.segment_names, 1)
+        segments = {at: (by, value) for at, (by, value) in named if by not in private and value not in strays}
         figures = {
             at: (metric, column)
             for at, (metric, column) in enumerate(self.figure_names, 1)
             if column not in private or metric == "null_rate"
         }
         paired = {at: name for at, name in enumerate(self.paired) if name not in private}
-        return details_of(
+        kept = details_of(
             segments.values(),
             figures.values(),
             self.segment_grid[[0, *figures]][:, [0, *segments]] if segments else np.zeros(0),
             paired.values(),
             self.pair_grid[:, list(paired)][:, :, list(paired)],
         )
+        return kept.with_groups((groups := self.groups) and groups.without(private, strays))
+
+    def with_groups(self, groups: Groups | None) -> "Details":
+        return replace(self, by_group=groups.packed if groups else b"")
 
 
 def details_of(

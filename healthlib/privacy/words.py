@@ -130,6 +130,7 @@ PEOPLE = (
     "teacher|passenger|guest|cashier|reviewer|approver|recipient|sender|beneficiary|cardholder|mitarbeiter|"
     "ansprechpartner|empfänger|destinatário|destinataire|pracownik|müşteri|pelanggan|клиент|сотрудник|получатель"
 )
+HOLDERS = "account|patient|subscriber|player|household|contact|visitor"  # their ids stand for people too
 KIND_OF = "tipo|type|typ|segmento|тип"  # before one of these people, as in tipo_usuario
 
 # A name is taken to be a person's unless it is plainly a thing's.

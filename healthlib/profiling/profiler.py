@@ -4,13 +4,17 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import date, datetime
 from functools import partial
 
-from healthlib.errors import QueryError, TooLargeError, UnreadableRowsError
+from healthlib.errors import LimitError, QueryError, TooLargeError, UnreadableRowsError
 from healthlib.halving import failing_parts, halves
-from healthlib.model.days import DayRange
+from healthlib.model.days import DayRange, runs
+from healthlib.model.details import Details
+from healthlib.model.groups import MAX_GROUPS, Groups
 from healthlib.model.profiles import DayProfile
+from healthlib.profiling.groups.choice import Grouping, grouping
+from healthlib.profiling.groups.query import GroupsQuery, is_mart, released_groups
 from healthlib.profiling.plan import column_batches, day_batches, has_few_values, joined, sample_batches
 from healthlib.profiling.privacy import policy_of, released
 from healthlib.profiling.query import Measured, Query
@@ -34,6 +38,7 @@ from healthlib.sources.base import Dialect, Layout, Relation, Source
 from healthlib.sources.day_sql import rows_of
 
 ROWS_WORTH_SPARING = 100_000
+MOST_GROUPED_ROWS = 3 * MAX_GROUPS  # a mart's day may have been loaded more than once
 
 Progress = Callable[[int, int], None]  # queries done, and planned
 
@@ -45,19 +50,26 @@ class Measurement:
 
 
 class Profiler:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, earlier: Sequence[DayProfile] = ()) -> None:
+        """`earlier` days tell `queries` whether the table is a mart."""
+        self._earlier = earlier
         self.source, self.table, self.dialect = source, source.table, source.dialect
         described = source.describe()
         self.unknown_names = unknown_names(described, self.table)
         self.relation = narrow(described, self.table, self.dialect)
         self.withheld = {x.name: x.type for x in described.withheld if not policy_of(self.table).hides_name(x.name)}
 
-    def queries(self, days: DayRange) -> list[Query | Joined]:
+    def queries(self, days: DayRange) -> list[Query | Joined | GroupsQuery]:
         """What would run, were the layout unknown. Planning them reads no rows."""
         targets, _ = self._targets(self.relation, days)
         whole_row = row_target(self.relation, self.dialect)
         queries = self._plan(self.relation, [days], [*targets, whole_row], {}, self.dialect, undated=True)
-        return [*map(self._with_details, queries[:1]), *queries[1:]]
+        planned: list[Query | Joined | GroupsQuery] = [*map(self._with_details, queries[:1]), *queries[1:]]
+        known = Known(self.table, self._earlier)
+        shown = [target for target in targets if target.role is Role.COLUMN and not known.is_private(target)]
+        if chosen := grouping(self.table, shown, self._earlier):
+            planned.append(GroupsQuery(Query(self.relation, self.dialect, self.table.zone, days, ()), chosen))
+        return planned
 
     def measure(
         self, days: DayRange, now: datetime, earlier: Sequence[DayProfile] = (), progress: Progress | None = None
@@ -125,7 +137,30 @@ class Profiler:
             else each
             for each in profiles_by_day
         ]
+        shown = [target for target in columns if not known.is_private(target) and not known.has_failed(target)]
+        groups = self._groups(relation, grouping(table, shown, [*earlier, *profiles_by_day]), profiles_by_day)
+        profiles_by_day = [
+            replace(day, details=(day.details or Details()).with_groups(groups[day.day])) if day.day in groups else day
+            for day in profiles_by_day
+        ]
         return Measurement(profiles_by_day, layout.undated or found.rows.get(None, 0))
+
+    def _groups(
+        self, relation: Relation, chosen: Grouping | None, profiles: Sequence[DayProfile]
+    ) -> dict[date, Groups]:
+        """The sums of each group, once the totals have shown that the table may be a mart."""
+        rows = {profile.day: profile.row_count for profile in profiles if profile.row_count <= MOST_GROUPED_ROWS}
+        if not chosen or not any(rows.values()):
+            return {}
+        days: dict[date, Groups] = {}
+        try:
+            for span in runs(rows, self.table.step):
+                query = GroupsQuery(Query(relation, self.dialect, self.table.zone, span, ()), chosen)
+                days |= query.read(self.source.run(query.sql))
+        except (QueryError, LimitError) as error:
+            self._note(f"The sums of its groups could not be measured: {error}")
+        days = {day: groups for day, groups in days.items() if rows.get(day)}  # rows may have come meanwhile
+        return released_groups(days, chosen, policy_of(self.table)) if chosen.is_known or is_mart(days, rows) else {}
 
     def _sample(self, relation: Relation, days: DayRange, layout: Layout, choice: Choice, found: Tally) -> None:
         """The details, once the totals have shown which are worth measuring."""
@@ -155,7 +190,9 @@ class Profiler:
         return Joined(query, DetailsQuery(base, choice)) if choice.splits or choice.paired else query
 
     def _note_no_details(self, error: QueryError) -> None:
-        note = f"Segments and relations could not be measured: {error}"
+        self._note(f"Segments and relations could not be measured: {error}")
+
+    def _note(self, note: str) -> None:
         self.relation = replace(self.relation, notes=tuple(dict.fromkeys([*self.relation.notes, note])))
 
     def _targets(self, relation: Relation, days: DayRange) -> tuple[list[Target], Target | None]:

@@ -48,7 +48,7 @@ class Known:
         self.latest = next((each.details for each in reversed(earlier) if each.details), Details())
 
     def choice(self, targets: Sequence[Target]) -> Choice:
-        usable = [each for each in targets if not any(day.error for day in self.new.get(each.column.name, ()))]
+        usable = [each for each in targets if not self.has_failed(each)]
         shown = [each for each in usable if not self.is_private(each)]
         splits = self.splits(shown)
         measured = _preferring(self.latest.figures.get("null_rate", ()), filter(self._is_filled, usable))
@@ -83,6 +83,9 @@ class Known:
                 chosen.append(target)
                 room -= values
         return tuple(chosen[:MAX_SPLITS])
+
+    def has_failed(self, target: Target) -> bool:
+        return any(day.error for day in self.new.get(target.column.name, ()))
 
     def is_private(self, target: Target) -> bool:
         name, kind = target.column.name, target.column.kind

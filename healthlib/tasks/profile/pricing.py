@@ -84,7 +84,7 @@ def plan(
 def _statements(job: Job, source: Source, grant: Grant | None) -> Iterator[tuple[DayRange, str]]:
     span = DayRange(min(job.wanted), max(job.wanted), job.table.step)
     if not grant:
-        quote = quoting.Quote(Profiler(source), job.wanted)
+        quote = quoting.Quote(Profiler(source, job.earlier), job.wanted)
         yield from ((days, sql) for days in quote.ranges(job.wanted) for sql in quote.statements(days))
         return
     if grant.refusal and not isinstance(grant.refusal, LimitError):

@@ -55,7 +55,7 @@ class Update:
 
 def look(job: Job, source: Source) -> Look:
     version = source.table_version()  # before any row is read, so that no change can slip between the two
-    profiler, counts, failures = Profiler(source), TableCounts(), dict[str, str]()
+    profiler, counts, failures = Profiler(source, job.earlier), TableCounts(), dict[str, str]()
     if job.table.time_column:
         with contained(failures, "table"):
             relation = replace(profiler.relation, stamps=load_stamps(job.table, job.earlier))

@@ -1,0 +1,1 @@
+"""Measure the groups of a mart."""

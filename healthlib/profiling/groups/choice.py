@@ -1,0 +1,104 @@
+"""Whether a table may be a mart, which columns would tell its rows apart, and which are summed. By its totals alone."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations, pairwise
+from statistics import median
+
+from healthlib.config import Table, match_name
+from healthlib.model.groups import MAX_GROUPS, MAX_SUMS, is_steady
+from healthlib.model.profiles import NUMBERS, ColumnProfile, DayProfile, Kind
+from healthlib.privacy.names import names_people
+from healthlib.profiling.privacy import policy_of
+from healthlib.profiling.targets import Target
+
+MAX_BY = 3  # columns that together tell the rows apart
+MAX_LABELS = 12  # among which they are sought
+LOOKED_AT = 28  # of the latest days
+
+_LABELS = (Kind.TEXT, Kind.BOOLEAN, Kind.INTEGER)  # the better names first
+
+
+@dataclass(frozen=True)
+class Grouping:
+    by: tuple[Target, ...]
+    summed: tuple[Target, ...]
+    is_known: bool  # earlier days have these groups. Otherwise only the rows can show that it is a mart
+
+
+def grouping(table: Table, targets: Sequence[Target], profiles: Sequence[DayProfile]) -> Grouping | None:
+    """`targets` are the columns that are not private. What the latest stored day has comes first."""
+    days = [day for _, day in sorted({day.day: day for day in profiles if day.row_count}.items())][-LOOKED_AT:]
+    if not table.time_column or not days or not 1 < (rows := median(day.row_count for day in days)) <= MAX_GROUPS:
+        return None
+    columns = {target: _days_of(target.column.name, days) for target in targets}
+    labels = {target.column.name: target for target in targets if _may_name_groups(table, target)}
+    known = next((groups for day in reversed(profiles) if day.details and (groups := day.details.groups)), None)
+    if known and not labels.keys() >= set(known.by):
+        known = None
+    if known:
+        by = tuple(labels[name] for name in known.by)
+    elif _has_one_time(_days_of(table.time_column, days)) and _is_steady([day.row_count for day in days]):
+        by = _smallest_key({target: columns[target] for target in labels.values()}, rows)
+    else:
+        return None
+    summed = [target for target in targets if target not in by and _is_measure(target, columns[target])]
+    summed.sort(key=lambda target: not known or target.column.name not in known.sums)
+    return Grouping(by, tuple(summed[: int(MAX_SUMS // rows)]), bool(known)) if by else None
+
+
+def _days_of(name: str, days: Sequence[DayProfile]) -> list[ColumnProfile]:
+    columns = ({column.name: column for column in day.columns} for day in days)
+    return [day[match] for day in columns if (match := name if name in day else match_name(name, day))]
+
+
+def _may_name_groups(table: Table, target: Target) -> bool:
+    """The figures of a person are not stored, even under an id."""
+    name = target.column.name
+    is_listed = table.segments is None or bool(match_name(name, table.segments))
+    is_allowed = not names_people(name) or policy_of(table).keeps(name)
+    return target.column.kind in _LABELS and is_listed and is_allowed
+
+
+def _has_one_time(days: Sequence[ColumnProfile]) -> bool:
+    return not days or median(_distinct(days)) == 1
+
+
+def _smallest_key(columns: dict[Target, list[ColumnProfile]], rows: float) -> tuple[Target, ...]:
+    """The fewest columns, of those that hold the same values each day, that have combinations enough for the rows."""
+    sizes = {target: median(_distinct(days)) for target, days in columns.items() if _holds_the_same_values(days)}
+    labels = sorted(sizes, key=lambda target: (_LABELS.index(target.column.kind), -sizes[target]))[:MAX_LABELS]
+    for count in range(1, MAX_BY + 1):
+        keys = {key: math.prod(map(sizes.__getitem__, key)) for key in combinations(labels, count)}
+        if fitting := [key for key in keys if keys[key] >= 0.95 * rows]:
+            return tuple(target for target in columns if target in min(fitting, key=lambda key: max(keys[key], rows)))
+    return ()
+
+
+def _holds_the_same_values(days: Sequence[ColumnProfile]) -> bool:
+    if not _is_steady(_distinct(days)) or median(_distinct(days)) < 2:
+        return False
+    is_alike = [(one.min, one.max) == (other.min, other.max) for one, other in pairwise(days)]
+    return days[-1].kind is not Kind.INTEGER or 2 * sum(is_alike) > len(is_alike)
+
+
+def _is_measure(target: Target, days: Sequence[ColumnProfile]) -> bool:
+    """A number that is not fixed for each group, as a latitude is, and does not count up, as an id does."""
+    if target.column.kind not in NUMBERS:
+        return False
+    changes = [
+        not math.isclose(one.metrics.get("sum", 0), other.metrics.get("sum", 0))
+        and not (one.max and other.min and float(one.max) < float(other.min) and one.kind is Kind.INTEGER)
+        for one, other in pairwise(days)
+    ]
+    return 4 * sum(changes) >= len(changes)
+
+
+def _distinct(days: Sequence[ColumnProfile]) -> list[float]:
+    return [day.metrics.get("cardinality", 0) for day in days]
+
+
+def _is_steady(counts: Sequence[float]) -> bool:
+    changes = [abs(later - earlier) for earlier, later in pairwise(counts)]
+    return bool(changes and is_steady(median(changes), median(counts)))
