@@ -10,12 +10,12 @@ from itertools import compress
 
 import numpy as np
 
-from healthlib.checks.auto.forecast import auto_results
 from healthlib.checks.auto.schema import schema_results, unmeasured_results
 from healthlib.checks.auto.streams import NEWEST_ROW, stream_results
-from healthlib.checks.auto.volume import holidays_in
+from healthlib.checks.auto.totals import auto_results
 from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.panel import Mask
+from healthlib.checks.ranges.calendar import holidays_in
 from healthlib.checks.ranking import ranked
 from healthlib.checks.results import ALERT, ERROR, LEARNING, OK, PENDING, SKIPPED, STATUSES, UNKNOWN, CheckResult, Codes
 from healthlib.checks.rules.compare import compare_results
@@ -330,9 +330,9 @@ def settled(inputs: CheckInputs, results: Iterable[CheckResult]) -> tuple[CheckR
 def is_watched(table: Table, series_key: SeriesKey) -> bool:
     """Whether the config still has the check."""
     check, column, metric, item, segment = series_key
-    if segment:
-        is_listed = table.segments is None or match_name(segment[0], table.segments)
-        if not is_listed or not table.measures(segment[0]) or match_name(segment[0], table.private):
+    for by, _ in segment or ():
+        is_listed = table.segments is None or match_name(by, table.segments)
+        if not is_listed or not table.measures(by) or match_name(by, table.private):
             return False
     if check == "freshness":
         return bool(table.freshness_by) and not table.until
@@ -385,9 +385,14 @@ def _checks(table: Table) -> Iterator[tuple[str, Callable[[CheckInputs], Iterabl
     if table.auto:
         yield "table", damage_results
         yield "schema", schema_results
-        yield "auto", auto_results
+        yield "auto", _learnt_results
         yield "auto", stream_results
-        yield "auto", within_results
+
+
+def _learnt_results(inputs: CheckInputs) -> Iterator[CheckResult]:
+    totals = list(auto_results(inputs))
+    yield from totals
+    yield from within_results(inputs, totals)
 
 
 def _failure(inputs: CheckInputs, check: str, message: str) -> CheckResult:

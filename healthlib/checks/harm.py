@@ -9,15 +9,11 @@ from typing import Protocol, TypeVar
 
 import numpy as np
 
-from healthlib.checks.auto.bands import count_before
 from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.panel import Mask
-from healthlib.config.windows import LEARNING_DAYS, WINDOW
 from healthlib.model.arithmetic import Array
-from healthlib.model.catalogue import Harm, Watch
 from healthlib.model.series import SeriesKey
-
-CLEAR_SEVERITY = 2.0  # a lone day that is less far out may be chance
+from healthlib.model.watches import Harm, Watch
 
 
 class Judged(Protocol):
@@ -78,18 +74,6 @@ def in_order(excluded: Mask, judge: Callable[[Mask], J]) -> J:
         if np.array_equal(found.excluded, excluded):
             break
         excluded = found.excluded
-    return found
-
-
-def without_lone_days(excluded: Mask, values: Array) -> Mask:
-    """The first bad day in two weeks cannot move a learnt baseline, and shows how far the series may stray by itself.
-
-    A backtest has it in the baseline too, so the two agree wherever nothing lasts or comes back.
-    """
-    if not excluded.any():
-        return excluded
-    is_learnt = count_before(~np.isnan(values) & ~excluded, WINDOW) >= LEARNING_DAYS
-    found: Mask = excluded & ~(is_learnt & (count_before(excluded, LEARNING_DAYS) == 0) & ~np.isnan(values))
     return found
 
 

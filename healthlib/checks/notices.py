@@ -6,9 +6,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from healthlib import phrases
-from healthlib.checks.auto.bands import middle
 from healthlib.checks.auto.schema import schema_changes
 from healthlib.checks.inputs import CheckInputs
+from healthlib.checks.ranges.windows import middle
 from healthlib.checks.rarity import is_common
 from healthlib.config.windows import LEARNING_DAYS, WINDOW
 from healthlib.model.arithmetic import Array

@@ -14,6 +14,7 @@ from healthlib.config import Table
 from healthlib.model.arithmetic import Array
 from healthlib.model.catalogue import EXACT, METRICS, OF_KEY, Metric
 from healthlib.model.days import DayRange
+from healthlib.model.groups import Groups
 from healthlib.model.profiles import MAX_VALUES, NUMBERS, ColumnProfile, DayProfile, Kind
 from healthlib.model.verdicts import Label, LabelKind
 
@@ -84,6 +85,11 @@ class Panel:
             name: ColumnDays(name, found, frozenset(day.kind for day in found if day), self.stacked, index)
             for index, (name, found) in enumerate(by_column.items())
         }
+
+    @cached_property
+    def groups(self) -> list[Groups | None]:
+        """Of a mart, on each day."""
+        return [profile.details.groups if profile and profile.details else None for profile in self.profiles]
 
     def position(self, day: date) -> int:
         return self.days.index(day)

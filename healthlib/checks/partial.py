@@ -1,7 +1,7 @@
 """What can be said of rows that are only a part of their day."""
 
-from healthlib.checks.harm import CLEAR_SEVERITY
 from healthlib.model.catalogue import Unit, metric_of
+from healthlib.model.constants import CLEAR_SEVERITY
 from healthlib.model.verdicts import Status, Verdict
 
 

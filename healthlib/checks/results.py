@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from healthlib.model.arithmetic import Array
 from healthlib.model.days import DayRange
 from healthlib.model.reasons import Reason
-from healthlib.model.series import SeriesKey
+from healthlib.model.series import Segment, SeriesKey
 from healthlib.model.verdicts import Status, Verdict
 from healthlib.model.wording.sentences import unworded
 
@@ -41,9 +41,16 @@ class CheckResult:
     warn_only: bool = False
     live: bool = False  # it judges the present moment, so it is never pending and its latest verdict is the current one
     settles_after: int = 0  # a day goes on changing for this many more, so a finding on any of them is current
-    segment: tuple[str, str] | None = None
+    segment: Segment | None = None
     harm: NDArray[np.bool_] | None = None  # the days on which a finding is harm; without it, all
     excluded: NDArray[np.bool_] | None = None  # the days that it keeps out of its baseline
+    notices: NDArray[np.bool_] | None = None  # the days on which it is outside its range, and that is no finding
+    alert_low: Array | None = None  # from which it is a finding, where that is not `low`
+    alert_high: Array | None = None
+
+    @property
+    def has_strayed(self) -> bool:
+        return bool((self.status == ALERT).any() or (self.notices is not None and self.notices.any()))
 
     @property
     def series_key(self) -> SeriesKey:
@@ -61,7 +68,7 @@ class CheckResult:
         figures = at(self.value), at(self.low), at(self.high), at(self.expected)
         bare = Verdict(self.table, day, self.column, self.metric, self.check, status, _NOT_DUE, *figures)
         bare = replace(bare, item=self.item, severity=severity, warn_only=self.warn_only and status is not Status.ERROR)
-        bare = replace(bare, segment=dict([self.segment])) if self.segment else bare
+        bare = replace(bare, segment=dict(self.segment)) if self.segment else bare
         if status in (Status.ALERT, Status.ERROR):
             harm = status is Status.ALERT and (self.harm is None or bool(self.harm[position]))
             bare = replace(bare, harm=harm, since=self._run_start(position))

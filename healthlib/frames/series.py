@@ -74,7 +74,7 @@ def results_of(
 
 def series_name(result: CheckResult) -> str:
     """What tells a series from the others of its column and metric."""
-    return " = ".join(result.segment) if result.segment else result.item or ""
+    return ", ".join(map(" = ".join, result.segment)) if result.segment else result.item or ""
 
 
 def own_result(evaluation: Evaluation, column: str | None, metric: str, day: date | None = None) -> CheckResult | None:

@@ -103,7 +103,7 @@ class Secrets:
         if metric_of(metric).per_value and column in self._marks:
             item = None
         if segment:
-            segment = self.text(segment[0]), HIDDEN if segment[0] in self._marks else self.text(segment[1])
+            segment = tuple((self.text(by), HIDDEN if by in self._marks else self.text(value)) for by, value in segment)
         return series_key._replace(column=column and self.text(column), item=item and self.text(item), segment=segment)
 
     def verdict(self, verdict: V) -> V:
@@ -111,7 +111,7 @@ class Secrets:
         if verdict.table != self.table and not is_compared_with_it:
             return verdict
         _, column, _, item, segment = self.series(verdict.series_key)
-        named = replace(verdict, column=column, item=item, segment=segment and dict([segment]))
+        named = replace(verdict, column=column, item=item, segment=dict(segment) if segment else None)
         if verdict.status is Status.ERROR:
             message = self._error(verdict.message) or ""
             return named if message == verdict.message else replace(named, reason=Reason.text(message))

@@ -7,9 +7,9 @@ which came or went would give it. In doubt it is told by itself.
 import math
 from collections.abc import Collection, Sequence
 
-from healthlib.checks.harm import CLEAR_SEVERITY
 from healthlib.config import fold
 from healthlib.model.catalogue import METRICS, Unit, metric_of
+from healthlib.model.constants import CLEAR_SEVERITY
 from healthlib.model.days import DAY, Period
 from healthlib.model.findings import topic
 from healthlib.model.verdicts import FAILURE, Status, Verdict

@@ -127,7 +127,7 @@ def without_figures(table: str, series_key: SeriesKey, day: date) -> Verdict:
     check, column, metric, item, segment = series_key
     reason = Reason.text(f"{column or 'The table'} was unusual.")
     return Verdict(
-        table, day, column, metric, check, Status.ALERT, reason, item=item, segment=segment and dict([segment])
+        table, day, column, metric, check, Status.ALERT, reason, item=item, segment=dict(segment) if segment else None
     )
 
 

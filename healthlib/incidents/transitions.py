@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from healthlib.checks.evaluation import Evaluation, Outcome
-from healthlib.checks.harm import CLEAR_SEVERITY
 from healthlib.checks.lasting import LASTING_DAYS, has_stayed
 from healthlib.incidents import recording, resuming
 from healthlib.incidents.news import as_told, is_unheard, message_kind, without_mended
 from healthlib.incidents.state import AlertState
+from healthlib.model.constants import CLEAR_SEVERITY
 from healthlib.model.days import DayRange, local_day
 from healthlib.model.findings import Ending
 from healthlib.model.incidents import Event, Incident, MessageKind, Mute

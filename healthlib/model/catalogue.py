@@ -12,17 +12,16 @@ The SQL of a metric aggregates over a column's distinct values on one day. It ma
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from enum import Flag, StrEnum
+from enum import StrEnum
 from typing import Any
 
 import numpy as np
 
+from healthlib.model import constants
 from healthlib.model.arithmetic import Arithmetic, Array, Stored, ratio
 from healthlib.model.profiles import NUMBERS, TIMES, Kind
-
-Formula = Callable[[Stored], Array]
+from healthlib.model.watches import Formula, Harm, Scale, Watch
 
 TABLE: frozenset[Kind] = frozenset()
 ANY = frozenset(Kind)
@@ -36,52 +35,6 @@ class Unit(StrEnum):
     SHARE = "share"
     NUMBER = "number"
     DAYS = "days"
-
-
-class Scale(StrEnum):
-    """The scale on which a metric's ordinary variation is about even, so that one rule can judge all metrics."""
-
-    SHARE = "share"  # the arcsine of the square root
-    LOG = "log"
-    SIGNED_LOG = "signed log"  # linear within one `Watch.unit` of zero
-
-
-class Harm(Flag):
-    """The direction in which a change is harm, which never becomes normal by itself."""
-
-    NONE = 0
-    FALL = 1
-    RISE = 2
-    EITHER = 3
-
-
-@dataclass(frozen=True)
-class Watch:
-    """How the automatic monitoring sees a metric. `floor` and `noise` are on its scale."""
-
-    scale: Scale
-    floor: float  # the smallest change that matters
-    rank: int  # of findings on one day, those of lower rank are the likelier cause
-    noise: Formula | None = None  # the standard deviation that one value contributes; 0.5 for a share
-    unit: Formula | None = None
-    reach: float = 1.0  # below 1 for the few metrics that most faults show in, above for wild ones
-    ample: float = math.inf  # a rise this far past the usual peaks is a finding, however wild the series
-    drift: float = 4.0  # a lasting change of less than this many ranges is drift; less where it means lost data
-    least: int = 1  # with fewer values than this, a day's figure says nothing
-    signed: bool = False  # it can be negative
-    rises: bool = True
-    falls: bool = True
-    harm: Harm = Harm.NONE
-    harm_from: float = 0.0  # a smaller change than this is no harm
-    creeps: bool = False  # a rise is harm however slowly it comes
-    rewritten_from: float | None = (
-        None  # a past day that changes by this much was rewritten; by default, harm past the floor
-    )
-    follows_rows: bool = False  # it moves with the day's rows, which is no second finding
-    saturates: int | None = None  # with this many rows, a day's figure is as steady as a large day's
-    bursts: bool = False  # rare days far from the rest are ordinary for many columns
-    of_lowest: bool = False  # it jumps when the lowest values reach zero
-    at_once: bool = False  # it matters from a column's first days on, and whatever the column holds
 
 
 @dataclass(frozen=True)
@@ -109,6 +62,11 @@ class Metric:
     @property
     def is_whole(self) -> bool:
         return self.unit is Unit.COUNT
+
+    @property
+    def watched(self) -> Watch:
+        assert self.watch
+        return self.watch
 
     @property
     def counted(self) -> str:
@@ -155,8 +113,8 @@ def _sum(name: str, kinds: frozenset[Kind], sql: str) -> Metric:
     return Metric(name, name, Unit.NUMBER, kinds, sql, public=False)
 
 
-def _within(name: str, label: str, unit: Unit, kinds: frozenset[Kind], rank: int, harm: Harm) -> Metric:
-    return Metric(name, label, unit, kinds, watch=Watch(Scale.SHARE, 0, rank, harm=harm), public=False, within=True)
+def _within(name: str, label: str, unit: Unit, kinds: frozenset[Kind], watch: Watch) -> Metric:
+    return Metric(name, label, unit, kinds, watch=watch, public=False, within=True)
 
 
 def _deviation(total: str, squares: str, of: Arithmetic) -> Arithmetic:
@@ -176,22 +134,66 @@ _length_spread = _deviation("length_sum", "length_squares", _filled)
 
 _STAND_INS = "'n/a', 'na', 'null', 'none', 'nil', 'nan', 'unknown', 'undefined', 'missing', '#n/a', '-', '--', '?'"
 
-_MISSING = Watch(Scale.SHARE, 0.07, rank=4, drift=2, reach=0.9, ample=0.18, at_once=True, harm=Harm.RISE, creeps=True)
-_JUNK = Watch(Scale.SHARE, 0.1, rank=5, falls=False)
-_PLACEHOLDERS = replace(_JUNK, harm=Harm.RISE, creeps=True)
-_FORM = Watch(Scale.SHARE, 0.15, rank=6)
+STRONG = 0.7  # a weaker relation is no rule
+
+_MISSING = Watch(Scale.SHARE, constants.MISSING_FLOOR, rank=4, at_once=True, harm=Harm.RISE, sharp=Harm.RISE, is_quiet=True, creeps=True)
+_JUNK = Watch(Scale.SHARE, constants.JUNK_FLOOR, rank=5, falls=False)
+_PLACEHOLDERS = replace(_JUNK, harm=Harm.RISE, sharp=Harm.RISE, creeps=True)
+_FORM = Watch(Scale.SHARE, constants.FORM_FLOOR, rank=6)
+_TOTAL = Watch(
+    Scale.SIGNED_LOG,
+    constants.SUM_FLOOR,
+    rank=7,
+    signed=True,
+    harm=Harm.EITHER,
+    sharp=Harm.EITHER,
+    is_total=True,
+    rewritten_from=0.02,
+)
 _EXTREME = Watch(
     Scale.SIGNED_LOG,
-    1.5,
+    constants.EXTREME_FLOOR,
     rank=8,
-    reach=0.85,
     unit=_magnitude,
     signed=True,
     harm_from=math.log(20),
+    sharp=Harm.EITHER,
+    is_quiet=True,
     rewritten_from=math.inf,
 )
-_TIMING = Watch(Scale.SIGNED_LOG, 0.11, rank=9, reach=0.9, unit=_constant(1), least=8, signed=True)
-_BREADTH = Watch(Scale.SIGNED_LOG, 0.25, rank=9, reach=0.9, noise=_constant(0.7), unit=_constant(0.2), least=15)
+_EXTREME_TIME = replace(_EXTREME, rank=9, unit=1, harm_from=math.log(200))
+_TIMING = Watch(Scale.SIGNED_LOG, constants.TIME_FLOOR, rank=9, least=8, signed=True)
+NEWEST_TIME = replace(_TIMING, floor=2 * constants.TIME_FLOOR)  # in a table that is measured whole, it shows a load
+_BREADTH = Watch(
+    Scale.SIGNED_LOG, constants.SPREAD_FLOOR, rank=9, noise=_constant(0.7), unit=0.2, least=15
+)
+
+_ROWS_OF_SEGMENT = Watch(
+    Scale.SHARE,
+    constants.MISSING_FLOOR / 2,
+    rank=4,
+    least_loss=constants.LOSS_FLOOR,
+    applies=(0.22, math.inf),
+    harm=Harm.FALL,
+    sharp=Harm.FALL,
+)
+_MIX = Watch(Scale.PLAIN, constants.VALUE_MIX_FLOOR, rank=8)  # of codes from 0 to 100
+# Rows of a new kind weaken a relation, and a column on the wrong rows ends it.
+_STRENGTH = Watch(
+    Scale.PLAIN,
+    constants.RELATION_FLOOR,
+    rank=8,
+    rises=False,
+    applies=(STRONG, math.inf),
+    leverage=constants.RELATION_LEVERAGE,
+    harm=Harm.FALL,
+    harm_share=0.5,
+    is_quiet=True,
+)
+_ORDER = Watch(Scale.SHARE, constants.MIX_FLOOR, rank=8, falls=False, applies=(-math.inf, 0.1), harm=Harm.RISE)
+_HOURS = Watch(Scale.SHARE, 0, rank=3, rises=False, least_loss=constants.HOURS_FLOOR, applies=(0.3, math.inf), harm=Harm.FALL)
+_SHIFT = Watch(Scale.CLOCK, 1.5, rank=3, leverage=12, harm=Harm.EITHER)  # summer time elsewhere moves a day by an hour
+_COPY = Watch(Scale.PLAIN, 0.02, rank=1, falls=False, harm=Harm.RISE)
 
 _ENTRIES = [
     Metric(
@@ -199,9 +201,7 @@ _ENTRIES = [
         "rows",
         Unit.COUNT,
         TABLE,
-        watch=Watch(
-            Scale.LOG, 0.17, rank=3, drift=2, reach=0.7, noise=_constant(1), harm=Harm.FALL, rewritten_from=math.inf
-        ),
+        watch=Watch(Scale.SIGNED_LOG, constants.ROWS_FLOOR, rank=3, unit=10, is_total=True, harm=Harm.FALL, sharp=Harm.FALL, rewritten_from=math.inf),
         when_zero="The table had no rows",
     ),
     Metric("duplicate_keys", "keys that occur more than once", Unit.COUNT, TABLE, of_key=True),
@@ -215,7 +215,7 @@ _ENTRIES = [
         TABLE,
         "repeated_rows",
         _rows,
-        Watch(Scale.SHARE, 0.07, rank=2, drift=2, reach=0.7, falls=False, harm=Harm.RISE, creeps=True),
+        replace(_MISSING, rank=2, falls=False, at_once=False),
     ),
     *_share(
         "null", "empty values", ANY, "NOT filled", _MISSING, _rows, noun="nulls", sentence="{column} was {value} empty"
@@ -225,7 +225,7 @@ _ENTRIES = [
         "share of keys with no parent",
         Unit.SHARE,
         COUNTABLE,
-        watch=replace(_MISSING, floor=0.05, reach=0.8, falls=False),
+        watch=replace(_MISSING, falls=False),
         public=False,
         sentence="{value} of the rows with a {column} had no match in {item}",
     ),
@@ -239,13 +239,12 @@ _ENTRIES = [
         of=_filled,
         watch=Watch(
             Scale.SIGNED_LOG,
-            0.4,
+            constants.VARIETY_FLOOR,
             rank=8,
-            unit=_constant(6),
+            unit=6,
             harm=Harm.FALL,
             harm_from=math.log(2),
             follows_rows=True,
-            bursts=True,
         ),
     ),
     _ratio("selectivity", "selectivity", Unit.SHARE, COUNTABLE, "cardinality", _rows),
@@ -272,7 +271,7 @@ _ENTRIES = [
         COUNTABLE,
         "top_count",
         _filled,
-        Watch(Scale.SHARE, 0.2, rank=8, falls=False, harm=Harm.RISE, harm_from=0.35),
+        Watch(Scale.SHARE, constants.MIX_FLOOR, rank=8, falls=False, harm=Harm.RISE, harm_from=0.35),
     ),
     # The exact minimum and maximum are stored as text. For numbers, these series are their nearest floats.
     Metric(
@@ -294,16 +293,16 @@ _ENTRIES = [
         exact=True,
     ),
     *_share("not_finite", "infinite or NaN values", TIMES | FRACTIONS, "filled AND NOT finite", _PLACEHOLDERS),
-    *_share("zero", "zeros", NUMBERS, "x = 0", replace(_PLACEHOLDERS, floor=0.22, rank=6)),
-    *_share("negative", "negative values", NUMBERS, "x < 0", replace(_FORM, harm=Harm.EITHER, of_lowest=True)),
+    *_share("zero", "zeros", NUMBERS, "x = 0", replace(_PLACEHOLDERS, floor=constants.FORM_FLOOR, rank=6)),
+    *_share("negative", "negative values", NUMBERS, "x < 0", replace(_FORM, harm=Harm.EITHER)),
     *_share(
         "fraction",
         "values with decimals",
         FRACTIONS,
         "x <> ROUND(x)",  # an engine's FLOOR may return a 64-bit integer
-        replace(_FORM, floor=0.3, rises=False, harm=Harm.FALL),
+        replace(_FORM, floor=constants.MIX_FLOOR, rises=False, harm=Harm.FALL),
     ),
-    Metric("sum", "sum", Unit.NUMBER, NUMBERS, "COALESCE(SUM(n * addend), 0)"),
+    Metric("sum", "sum", Unit.NUMBER, NUMBERS, "COALESCE(SUM(n * addend), 0)", watch=_TOTAL),
     _ratio("mean", "mean", Unit.NUMBER, NUMBERS, "sum", _finite),
     _sum("size_sum", NUMBERS, "SUM(n * size)"),
     _sum("size_squares", NUMBERS, "SUM(n * size * size)"),
@@ -316,15 +315,13 @@ _ENTRIES = [
         of=_nonzero,
         watch=Watch(
             Scale.LOG,
-            0.2,
+            constants.SIZE_FLOOR,
             rank=7,
-            reach=1.15,
             noise=_spread,
             least=8,
             harm=Harm.EITHER,
             harm_from=math.log(1.5),
             rewritten_from=0.08,
-            bursts=True,
         ),
     ),
     Metric(
@@ -334,7 +331,7 @@ _ENTRIES = [
         NUMBERS,
         derive=_spread,
         of=_nonzero,
-        watch=replace(_BREADTH, harm=Harm.RISE, harm_from=0.7, of_lowest=True, rewritten_from=math.inf),
+        watch=replace(_BREADTH, harm=Harm.RISE, harm_from=math.log(2), rewritten_from=math.inf),
     ),
     _sum("offset_sum", TIMES, "SUM(n * x)"),
     _sum("offset_squares", TIMES, "SUM(n * x * x)"),
@@ -348,7 +345,6 @@ _ENTRIES = [
             _finite,
             replace(
                 _TIMING,
-                floor=0.05,
                 noise=lambda s: _offset_spread(s) / np.hypot(1, s["offset_sum"] / _finite(s)),
                 rewritten_from=0.02,
             ),
@@ -362,7 +358,7 @@ _ENTRIES = [
         TIMES,
         "MIN(x)",
         of=_finite,
-        watch=replace(_TIMING, saturates=50),
+        watch=replace(_EXTREME_TIME, harm=Harm.FALL),
         clock=True,
     ),
     Metric(
@@ -372,7 +368,7 @@ _ENTRIES = [
         TIMES,
         "MAX(x)",
         of=_finite,
-        watch=replace(_TIMING, saturates=50),
+        watch=replace(_EXTREME_TIME, harm=Harm.RISE),
         clock=True,
     ),
     Metric(
@@ -382,7 +378,7 @@ _ENTRIES = [
         TIMES,
         derive=_offset_spread,
         of=_finite,
-        watch=replace(_BREADTH, unit=_constant(0.05)),
+        watch=replace(_BREADTH, unit=0.05, is_quiet=True),
     ),
     *_share(
         "stand_in",
@@ -405,7 +401,13 @@ _ENTRIES = [
         TEXT,
         "length_sum",
         _filled,
-        Watch(Scale.LOG, 0.08, rank=8, least=8, noise=lambda s: _length_spread(s) * _filled(s) / s["length_sum"]),
+        Watch(
+            Scale.LOG,
+            constants.LENGTH_FLOOR,
+            rank=8,
+            least=8,
+            noise=lambda s: _length_spread(s) * _filled(s) / s["length_sum"],
+        ),
     ),
     # These two are worked out from a category's stored values, with the days before.
     Metric(
@@ -414,7 +416,7 @@ _ENTRIES = [
         Unit.SHARE,
         COUNTABLE,
         of=_filled,
-        watch=replace(_FORM, rank=7, harm=Harm.FALL),
+        watch=replace(_FORM, rank=7, least_loss=constants.LOSS_FLOOR, harm=Harm.FALL, harm_share=0.5, sharp=Harm.FALL),
         per_value=True,
         sentence="{column} was '{item}' in {value} of rows",
         when_zero="{column} had no '{item}'",
@@ -426,20 +428,20 @@ _ENTRIES = [
         Unit.SHARE,
         COUNTABLE,
         of=_filled,
-        watch=replace(_JUNK, floor=0.2),
+        watch=replace(_JUNK, floor=constants.FORM_FLOOR),
         public=False,
     ),
     # The rest are of what lies within a day: see checks/within.
-    _within("segment_rate", "share of the rows", Unit.SHARE, COUNTABLE, 4, Harm.FALL),
-    _within("value_mix", "mix of values", Unit.NUMBER, frozenset({Kind.TEXT, Kind.BOOLEAN}), 8, Harm.NONE),
-    _within("correlation", "correlation with another column", Unit.NUMBER, NUMBERS | TIMES, 8, Harm.FALL),
-    _within("determines", "hold on another column", Unit.SHARE, COUNTABLE, 8, Harm.FALL),
-    _within("determined_by", "dependence on another column", Unit.SHARE, COUNTABLE, 8, Harm.FALL),
-    _within("above_rate", "share above another column", Unit.SHARE, NUMBERS | TIMES, 8, Harm.RISE),
-    _within("below_rate", "share below another column", Unit.SHARE, NUMBERS | TIMES, 8, Harm.RISE),
-    _within("hours_rate", "share of the rows in some hours", Unit.SHARE, TABLE, 3, Harm.FALL),
-    _within("mean_hour", "average hour", Unit.NUMBER, TABLE, 3, Harm.EITHER),
-    _within("copied_rate", "share of columns that repeat an earlier day", Unit.SHARE, TABLE, 1, Harm.RISE),
+    _within("segment_rate", "share of the rows", Unit.SHARE, COUNTABLE, _ROWS_OF_SEGMENT),
+    _within("value_mix", "mix of values", Unit.NUMBER, frozenset({Kind.TEXT, Kind.BOOLEAN}), _MIX),
+    _within("correlation", "correlation with another column", Unit.NUMBER, NUMBERS | TIMES, _STRENGTH),
+    _within("determines", "hold on another column", Unit.SHARE, COUNTABLE, _STRENGTH),
+    _within("determined_by", "dependence on another column", Unit.SHARE, COUNTABLE, _STRENGTH),
+    _within("above_rate", "share above another column", Unit.SHARE, NUMBERS | TIMES, _ORDER),
+    _within("below_rate", "share below another column", Unit.SHARE, NUMBERS | TIMES, _ORDER),
+    _within("hours_rate", "share of the rows in some hours", Unit.SHARE, TABLE, _HOURS),
+    _within("mean_hour", "average hour", Unit.NUMBER, TABLE, _SHIFT),
+    _within("copied_rate", "share of columns that repeat an earlier day", Unit.SHARE, TABLE, _COPY),
 ]
 
 METRICS = {metric.name: metric for metric in _ENTRIES}

@@ -5,14 +5,9 @@ import zlib
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
-import numpy as np
-
-from healthlib.model.arithmetic import Array
-
 MAX_GROUPS = 2000
 MAX_SUMS = 5000  # of all groups and columns on one day, which bounds the history's size
 DIGITS = 4  # that are kept of a sum
-STEADY = 0.5  # a mart's rows change by less than this share of what chance would change them by
 
 Name = tuple[str, ...]  # a group's value in each of the columns that tell the groups apart
 
@@ -36,6 +31,12 @@ class Groups:
         sums = {column: list(map(_rounded, sums)) for column, sums in self.sums.items()}
         return zlib.compress(json.dumps([self.by, values, sums], separators=(",", ":")).encode())
 
+    def has(self, segment: Mapping[str, str]) -> bool:
+        """Whether some group has these values."""
+        places = {self.by.index(column): value for column, value in segment.items() if column in self.by}
+        is_of_groups = len(places) == len(segment)
+        return is_of_groups and any(all(name[at] == value for at, value in places.items()) for name in self.names)
+
     def without(self, columns: Collection[str], values: Collection[str]) -> "Groups | None":
         """None if one of the columns tells the groups apart."""
         if any(column in columns for column in self.by):
@@ -43,11 +44,6 @@ class Groups:
         kept = [at for at, name in enumerate(self.names) if not any(value in values for value in name)]
         sums = {column: [sums[at] for at in kept] for column, sums in self.sums.items() if column not in columns}
         return Groups(self.by, [self.names[at] for at in kept], sums)
-
-
-def is_steady(usual_change: Array | float, usual_count: Array | float) -> np.ndarray:
-    """Whether a count changes less from day to day than that of a log would, whose rows come by chance."""
-    return np.less(usual_change, STEADY * np.sqrt(usual_count))
 
 
 def _rounded(total: float | None) -> float | int | None:

@@ -5,6 +5,10 @@ from typing import NamedTuple
 from healthlib.model.checks import CheckKind, kind_of
 from healthlib.model.records import Rename
 
+AUTO = "auto"
+
+Segment = tuple[tuple[str, str], ...]  # columns, each with the value that the rows have in it
+
 
 class SeriesKey(NamedTuple):
     """One check on one series: what stays the same when the same thing is wrong on another day."""
@@ -13,7 +17,7 @@ class SeriesKey(NamedTuple):
     column: str | None
     metric: str
     item: str | None = None  # the value whose share it is, or the table or column that it is compared with
-    segment: tuple[str, str] | None = None  # a category and one of its values, where only those rows count
+    segment: Segment | None = None  # where only some rows count
 
     @property
     def kind(self) -> CheckKind:

@@ -43,7 +43,7 @@ class Verdict:
     item: str | None = None  # the category, where the metric is one value's share
     severity: float = 0.0  # the distance from the expected value, where 1 is the edge of the range
     warn_only: bool = False
-    segment: dict[str, str] | None = field(default=None, hash=False)  # a category and the value that it is about
+    segment: dict[str, str] | None = field(default=None, hash=False)  # the values of the rows that it is about
     harm: bool = False  # it never becomes normal by itself
     since: date | None = field(default=None, compare=False)  # the first day of a finding's run
 
@@ -59,9 +59,8 @@ class Verdict:
 
     @property
     def series_key(self) -> SeriesKey:
-        return SeriesKey(
-            self.check, self.column, self.metric, self.item, next(iter((self.segment or {}).items()), None)
-        )
+        segment = tuple(self.segment.items()) if self.segment else None
+        return SeriesKey(self.check, self.column, self.metric, self.item, segment)
 
     @property
     def kind(self) -> CheckKind:

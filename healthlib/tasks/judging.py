@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import partial
 
-from healthlib.checks.auto.creep import reference_days
 from healthlib.checks.evaluation import Evaluation, evaluate
 from healthlib.checks.inputs import CheckInputs, with_warm_up
 from healthlib.checks.lasting import settled_changes
 from healthlib.checks.panel import Panel
+from healthlib.checks.ranges.creep import reference_days
 from healthlib.config import Table, fold
 from healthlib.config.windows import warm_up
 from healthlib.errors import HistoryError

@@ -20,7 +20,8 @@ from healthlib.config.editing import Change, Edit, propose, put_check, set_keys
 from healthlib.config.windows import NEW_COLUMN_DAYS
 from healthlib.errors import ConfigError, nearest
 from healthlib.incidents import replay
-from healthlib.model.catalogue import EXACT, METRICS, Harm, Unit
+from healthlib.model.catalogue import EXACT, METRICS, Unit
+from healthlib.model.watches import Harm
 from healthlib.model.incidents import MessageKind
 from healthlib.model.profiles import TIMES
 from healthlib.notify.messages import Message

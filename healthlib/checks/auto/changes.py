@@ -6,14 +6,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from healthlib.checks.auto.bands import SIGMAS, STRAY_ROWS
-from healthlib.checks.auto.series import REGULAR_DAYS, Block, watched_blocks
+from healthlib.checks.auto.categories import REGULAR_DAYS
+from healthlib.checks.auto.series import watched_blocks
 from healthlib.checks.panel import Mask, Panel
+from healthlib.checks.ranges.block import Block
 from healthlib.config import Table
 from healthlib.model.arithmetic import Array
-from healthlib.model.catalogue import ROWS, Scale
+from healthlib.model.catalogue import ROWS
+from healthlib.model.constants import STRAY_ROWS
 from healthlib.model.days import DayRange
 from healthlib.model.profiles import DayProfile
+from healthlib.model.watches import Scale
+
+SIGMAS = 4.0  # of chance, which every series and day of a table has
 
 
 class Change(NamedTuple):
@@ -38,10 +43,10 @@ def changes(
         if block.metric.public or block.metric.per_value:
             was, now = seen_in(old, block), seen_in(new, block)  # a column may be empty on all of these days
             sizes = np.array([new.figures_of(key.column).basis(was.metric) for key in was.keys])
-            chance = SIGMAS * np.nan_to_num(was.noise) * np.sqrt(np.abs(sizes - was.size)) / was.size
+            chance = SIGMAS * was.chance * np.sqrt(np.abs(sizes - was.rows) / was.rows)
             is_real = np.abs(now.scaled - was.scaled) > (0 if was.metric is ROWS else chance)
             if was.watch.scale is Scale.SHARE:
-                is_real &= np.abs(now.value - was.value) * was.size > STRAY_ROWS
+                is_real &= np.abs(now.value - was.value) * was.rows > STRAY_ROWS
             yield Change(days, was, now, sizes, is_real & ~was.excused)
 
 
@@ -60,4 +65,4 @@ def seen_in(panel: Panel, block: Block) -> Block:
             days = panel.columns[name or ""].days
             counts = [day.values.get(item or "", 0) if day and day.values is not None else np.nan for day in days]
             value[row] = np.divide(counts, figures.basis(block.metric))
-    return replace(block, value=value)
+    return replace(block, value=np.where(value == 0, np.nan, value) if block.metric is ROWS else value)

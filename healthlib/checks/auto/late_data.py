@@ -1,15 +1,17 @@
 """A day that is still changing is compared with earlier days as they looked at the same age."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from healthlib.checks.auto.bands import before
 from healthlib.checks.auto.changes import seen_in
-from healthlib.checks.auto.series import Block
 from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.panel import Mask, Panel
+from healthlib.checks.ranges.block import Block
+from healthlib.checks.ranges.expected import Range
+from healthlib.checks.ranges.windows import before
+from healthlib.model import constants
 from healthlib.model.arithmetic import Array
 from healthlib.model.profiles import DayProfile
 
@@ -17,16 +19,40 @@ LOOKS = 28  # the earlier days whose looks are compared
 LOOKS_NEEDED, LOOKS_FOR_ROWS = 7, 3  # what ships or is paid depends on the weekday
 
 
-class Young(NamedTuple):
+@dataclass(frozen=True)
+class Young:
     """A block's days that are still changing, and how far earlier days lay from their settled values at each age."""
 
     days: Mask  # (series, day)
     ages: Sequence[int]  # of each day, when it was last measured
     shifts: dict[int, Array]  # by age, as (series, day)
     needed: int
+    chance: Array  # how far a figure's own rows may move it, as (series, day)
+    judged: slice
+    fewest_days: float  # that a baseline must have, where the table is judged before it has learnt
 
-    def limits(self, excluded: Mask, judged: slice) -> tuple[Array, Array, Array]:
-        """The least and the most shift, and the looks that they rest on, as (series, judged day)."""
+    def settled(self, block: Block) -> Array:
+        return np.where(self.days, np.nan, block.baseline)
+
+    def at_their_age(self, expected: Range, needed: Array, excluded: Mask) -> tuple[Range, Array]:
+        """The ranges of young days, which need earlier looks where the others need earlier days."""
+        least, most, looks = self._shifts(excluded)
+        is_young = self.days[:, self.judged]
+        at_its_age = {
+            "centre": expected.centre + (least + most) / 2,
+            "least": expected.centre + least,
+            "most": expected.centre + most,
+            "below": np.fmax(expected.below, self.chance[:, self.judged]),
+            "above": np.fmax(expected.above, self.chance[:, self.judged]),
+        }
+        figures = {name: np.where(is_young, figure, getattr(expected, name)) for name, figure in at_its_age.items()}
+        goes_by_looks = is_young & (expected.known >= np.minimum(needed, self.fewest_days))
+        known, lately = np.where(goes_by_looks, looks, expected.known), np.where(is_young, 0, expected.lately)
+        return replace(expected, **figures, known=known, lately=lately), np.where(goes_by_looks, self.needed, needed)
+
+    def _shifts(self, excluded: Mask) -> tuple[Array, Array, Array]:
+        """The least and the most, and the looks that they rest on, as (series, judged day)."""
+        judged = self.judged
         low, high, known = np.zeros((3, *self.days[:, judged].shape))
         for position in np.flatnonzero(self.days[:, judged].any(axis=0)).tolist():
             day = slice(judged.start + position, judged.start + position + 1)
@@ -56,7 +82,12 @@ def young_days(inputs: CheckInputs, blocks: Sequence[Block]) -> list[Young | Non
         for position in np.flatnonzero(mask.any(axis=0)).tolist():  # such a day goes by the same weekday before it
             settled[:, position] = np.where(mask[:, position], settled[:, position - 7], settled[:, position])
         shifts = {age: seen_in(panel, block).scaled - settled for age, panel in panels.items()}
-        found.append(Young(mask, inputs.ages, shifts, LOOKS_NEEDED if block.metric.kinds else LOOKS_FOR_ROWS))
+        needed, fewest_days = (
+            LOOKS_NEEDED if block.metric.kinds else LOOKS_FOR_ROWS,
+            1 if inputs.table.is_judged_early else np.inf,
+        )
+        chance = constants.SIGMAS * block.chance
+        found.append(Young(mask, inputs.ages, shifts, needed, chance, inputs.judged, fewest_days))
     return found
 
 

@@ -1,52 +1,53 @@
-"""A quantity that comes near zero changes its signs and its sizes, and nothing is wrong with it."""
+"""A quantity that comes near zero, as a temperature does, changes its signs and its sizes, and nothing is wrong."""
+
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
-from healthlib.checks.auto.bands import before, middle
-from healthlib.checks.panel import Figures, Mask
-from healthlib.config.windows import LEVEL_DAYS
-from healthlib.model.arithmetic import Array
-from healthlib.model.catalogue import METRICS
+from healthlib.checks.inputs import CheckInputs
+from healthlib.checks.panel import Mask
+from healthlib.checks.ranges.block import Block
+from healthlib.checks.ranges.forecast import Forecast
+from healthlib.checks.ranges.windows import before, middle
+from healthlib.config.windows import WINDOW
+from healthlib.model.series import SeriesKey
+from healthlib.model.watches import Scale, Watch
 
-DAYS = 28
-TREND = 0.15  # of its level. A mean that moves less in those days is not on its way through zero
-SCATTERS = 7  # median absolute deviations, about 4.7 standard ones
-
-
-def near_zero(figures: Figures) -> tuple[Mask, Mask]:
-    """As (column, day): where all values are as near zero as their trend leads, and where only the lowest are."""
-    low, high, mean = figures["min"], figures["max"], figures.series("mean")
-    drifts, strays = np.zeros((2, *low.shape), bool)
-    if not len(rows := np.flatnonzero(((low < 0.25 * (high - low)) & (low != 0)).any(axis=-1))):
-        return drifts, strays
-    low, high = low[rows], high[rows]
-    (lowest, _, low_level, low_scatter), (highest, *_), (centred, slope, level, scatter) = map(
-        _trend, (low, high, mean[rows])
-    )
-    is_near = (low < 0.25 * (high - low)) & (high > -0.25 * (high - low))
-    drifts[rows] = (
-        lowest & highest & centred & is_near & (np.abs(slope) * DAYS > np.fmax(3 * scatter, TREND * np.abs(level)))
-    )
-    strays[rows] = lowest & highest & centred & (low_level > 0) & (low < 0) & (low_scatter > 0.1 * (high - low))
-    return drifts, strays | _one_tiny_value(figures)
+_OF_SIZES = ("negative_rate", "zero_rate", "magnitude", "spread", "min", "max", "sum")
+_LINEAR = Watch(Scale.PLAIN, floor=0, rank=0, signed=True)
+_NEAR = 0.25  # of the way from a day's lowest value to its highest
 
 
-def _one_tiny_value(figures: Figures) -> Mask:
-    """On a logarithm, a single value near zero is far out. Without it, the sizes are spread as they usually are."""
-    spread, count = figures.series("spread"), figures.basis(METRICS["spread"]) - 1
-    usual, smallest = (
-        middle(before(spread, LEVEL_DAYS, slice(0, None))),
-        np.log(np.where(figures["min"] > 0, figures["min"], np.nan)),
-    )
-    rest = (figures["size_squares"] - smallest**2) / count - ((figures["size_sum"] - smallest) / count) ** 2
-    found: Mask = (spread > 1.2 * usual) & (np.abs(np.sqrt(np.maximum(rest, 0)) / usual - 1) < 0.2)
-    return found
+class NearZero:
+    def __init__(self, inputs: CheckInputs) -> None:
+        self.inputs = inputs
 
+    def excusing(self, block: Block) -> Block:
+        metric, panel = block.metric.name, self.inputs.panel
+        if metric not in _OF_SIZES:
+            return block
 
-def _trend(series: Array) -> tuple[Mask, Array, Array, Array]:
-    """Whether each day is where the days before lead; and their slope, level and scatter."""
-    past = before(series, DAYS, slice(0, None))
-    slope = middle(past[..., DAYS // 2 :] - past[..., : DAYS // 2]) / (DAYS // 2)
-    levels = past - slope[..., None] * np.arange(-DAYS, 0)
-    level, scatter = middle(levels[..., -7:]), middle(np.abs(levels - middle(levels)[..., None]))
-    return np.abs(series - level) <= SCATTERS * scatter + np.abs(slope), slope, level, scatter
+        def excuse() -> Mask:
+            places = [panel.columns[key.column or ""].index for key in block.keys]
+            has_crossed = panel.stacked["min"][places] < 0 if metric == "zero_rate" else True
+            return block.excused | (self._days[places] & has_crossed)
+
+        return replace(block, excuse=excuse)
+
+    @cached_property
+    def _days(self) -> Mask:
+        """(column, day): the values lie evenly around their mean, reach zero, and have moved as they usually do."""
+        inputs, figures = self.inputs, self.inputs.panel.stacked
+        low, high, mean = figures["min"], figures["max"], figures.series("mean")
+        is_even = np.abs(middle(before((mean - low) / (high - low), WINDOW)) - 0.5) < _NEAR
+        is_near: Mask = is_even & (low < _NEAR * (high - low)) & (high > -_NEAR * (high - low))
+        if not len(places := np.flatnonzero(is_near[:, inputs.judged].any(axis=-1))):
+            return is_near
+        value = np.concatenate([low[places], high[places], mean[places]])
+        keys, ones = [SeriesKey("", None, "mean")] * len(value), np.ones_like(value)
+        wanted = np.tile(is_near[places][:, inputs.judged], (3, 1))
+        judged = Forecast(inputs, Block(_LINEAR, keys, value, ones, ones[0]), wanted).judged(lambda *_: 1)
+        has_jumped = (judged.fired | np.isnan(judged.expected)).reshape(3, len(places), -1).any(axis=0)
+        is_near[places, inputs.judged] &= ~has_jumped
+        return is_near

@@ -1,21 +1,18 @@
 """Days with no rows: ordinary on closed days and holidays, and otherwise a finding however long they last."""
 
 from dataclasses import replace
-from datetime import date
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from healthlib.checks.auto.bands import before, count_before, middle
 from healthlib.checks.harm import exclusions, known_exclusions
 from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.panel import Mask
-from healthlib.checks.results import ALERT, LEARNING, UNKNOWN, CheckResult, codes
-from healthlib.config import Table
+from healthlib.checks.ranges.calendar import holidays_in
+from healthlib.checks.ranges.windows import before, count_before, middle
+from healthlib.checks.results import ALERT, LEARNING, OK, UNKNOWN, CheckResult, codes
 from healthlib.config.windows import LEARNING_PERIODS, LOOKBACK, WEEKS, WINDOW
 from healthlib.model.arithmetic import Array
-from healthlib.model.days import DayRange
 from healthlib.model.reasons import Reason
 from healthlib.model.verdicts import Status, Verdict
 
@@ -32,28 +29,25 @@ class _Habits(NamedTuple):
     patchy: Mask  # any day may have none
     weekday_seen: Mask
     loaded_once: Mask  # its first and only rows came within the last five weeks
+    has_had_rows: Mask  # within the last week
     typical: Array  # rows on a day that has some
-
-
-def holidays_in(inputs: CheckInputs) -> Mask:
-    return _holidays(inputs.table.holidays if inputs.table.period == "day" else None, inputs.panel.days)
-
-
-def is_holiday(table: Table, day: date) -> bool:
-    return bool(_holidays(table.holidays, DayRange(day, day))[0])
 
 
 def judge_empty_days(inputs: CheckInputs, rows: CheckResult, out_of_range: Mask) -> CheckResult:
     """Complete the row count's result, whose range rests on the days that had rows."""
+    rows = replace(rows, value=inputs.panel.rows[inputs.judged])
     assert rows.low is not None and rows.high is not None and rows.expected is not None and rows.severity is not None
-    assert rows.excluded is not None and rows.harm is not None
+    assert (
+        rows.excluded is not None and rows.harm is not None and rows.notices is not None and rows.alert_low is not None
+    )
     judged, table = inputs.judged, inputs.table
     needed = LEARNING_PERIODS[table.period]
     holiday, born = holidays_in(inputs)[judged], inputs.born[judged]
     age = count_before(inputs.born & ~np.isnan(inputs.panel.rows), WINDOW)[judged]
     habits = _habits(inputs, age, known_exclusions(inputs, [rows.series_key])[0])
     closed, typical = habits.closed, np.where(np.isnan(rows.expected), habits.typical, rows.expected)
-    may_be_empty = closed | habits.patchy | holiday
+    is_thin = (rows.low < 1) & (typical < 3 * FEW_ROWS) & habits.has_had_rows  # its range reaches down to nothing
+    may_be_empty = closed | habits.patchy | holiday | is_thin
     is_empty = rows.value == 0
     # An empty day is a finding after one week, where its weekday has been seen with rows.
     young = (age < 7) | (~habits.weekday_seen & (age < needed)) | habits.loaded_once
@@ -101,6 +95,8 @@ def judge_empty_days(inputs: CheckInputs, rows: CheckResult, out_of_range: Mask)
         severity=np.where(is_empty, EMPTY_SEVERITY * (status == ALERT), rows.severity),
         harm=np.where(is_empty, True, rows.harm),
         excluded=np.where(is_empty, left_out, rows.excluded),
+        notices=rows.notices & ~holiday & ~closed & (status == OK),
+        alert_low=np.minimum(low, np.fmax(rows.alert_low, 1)),
     )
 
 
@@ -135,7 +131,7 @@ def _habits(inputs: CheckInputs, age: Array, excluded: Mask) -> _Habits:
     by_chance |= thin | ((empty[:, 0] >= 2) & (typical < 3 * FEW_ROWS))
     patchy = np.where(rare, in_time, (often | (by_chance & over[:, -7])) & (waited <= LONGEST_WAIT))
     once = ((past > 0).sum(axis=-1) == 1) & (age <= LONGEST_WAIT) & (age == waited)
-    return _Habits(closed, patchy, known[:, 0] > 0, once, typical)
+    return _Habits(closed, patchy, known[:, 0] > 0, once, over[:, -7], typical)
 
 
 def _usual_pause(counts: Array, judged: slice) -> Array:
@@ -147,14 +143,3 @@ def _usual_pause(counts: Array, judged: slice) -> Array:
             if len(between) and np.median(between) > 7:
                 pauses[offset] = between.max()
     return pauses
-
-
-@lru_cache(maxsize=256)
-def _holidays(code: str | None, days: DayRange) -> Mask:
-    if not code:
-        return np.zeros(len(days), bool)
-    import holidays  # slow to import, and few tables set it
-
-    country, _, region = code.partition("-")
-    calendar = holidays.country_holidays(country, subdiv=region or None)
-    return np.array([day in calendar for day in days])

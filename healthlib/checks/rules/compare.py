@@ -10,27 +10,29 @@ from functools import partial
 
 import numpy as np
 
-from healthlib.checks.auto.bands import STRAY_ROWS, before, middle
-from healthlib.checks.auto.forecast import forecasts
-from healthlib.checks.auto.series import Block
 from healthlib.checks.auto.volume import EMPTY_SEVERITY
 from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.panel import Panel
+from healthlib.checks.ranges.block import Block
+from healthlib.checks.ranges.forecast import Forecast
+from healthlib.checks.ranges.windows import before, middle
 from healthlib.checks.results import ALERT, ERROR, LEARNING, SKIPPED, UNKNOWN, CheckResult, codes
 from healthlib.config import Compare, match_name
 from healthlib.config.windows import WINDOW
 from healthlib.errors import nearest
 from healthlib.model.arithmetic import Array
-from healthlib.model.catalogue import METRICS, Harm, Scale, Unit, Watch
+from healthlib.model.catalogue import METRICS, Unit
+from healthlib.model.constants import COMPARISON_FLOOR, STRAY_ROWS
 from healthlib.model.profiles import NUMBERS
 from healthlib.model.reasons import Reason
 from healthlib.model.series import SeriesKey
 from healthlib.model.verdicts import Status, Verdict
+from healthlib.model.watches import Harm, Scale, Watch
 
 CHECK = "compare"
 COLUMN_METRICS = ("null_rate", "cardinality", "sum")
-_RATIO = Watch(Scale.LOG, floor=0.03, rank=0, drift=2, harm=Harm.EITHER)
-_DIFFERENCE = Watch(Scale.SIGNED_LOG, floor=0.02, rank=0, drift=2, signed=True, harm=Harm.RISE)
+_RATIO = Watch(Scale.LOG, COMPARISON_FLOOR, rank=0, harm=Harm.EITHER, sharp=Harm.EITHER)
+_DIFFERENCE = Watch(Scale.PLAIN, 2 / 3 * COMPARISON_FLOOR, rank=0, harm=Harm.RISE, sharp=Harm.RISE, is_quiet=True)
 
 
 @dataclass(frozen=True)
@@ -64,10 +66,10 @@ def compare_results(inputs: CheckInputs, pair: Compare) -> Iterator[CheckResult]
     with np.errstate(all="ignore"):
         if pair.tolerance is None:
             blocks = [_relation(each, pair.source, source.rows) for each in pairings]
-            relations = [each.ranges(inputs.table.sensitivity_of) for each in forecasts(inputs, blocks)]
+            relations = [Forecast(inputs, block).judged(inputs.table.sensitivity_of) for block in blocks]
             results = [
                 replace(
-                    _result(inputs, pair, each, found.low[0], found.high[0], found.expected[0]),
+                    _result(inputs, pair, each, found.alert_low[0], found.alert_high[0], found.expected[0]),
                     excluded=found.excluded[0, inputs.judged],
                 )
                 for each, found in zip(pairings, relations, strict=True)
@@ -94,10 +96,9 @@ def _pairings(target: Panel, source: Panel, pair: Compare) -> Iterator[_Pairing]
 def _relation(pairing: _Pairing, source: str, rows: Array) -> Block:
     """The target over the source; for a rate, the target less the source."""
     value = pairing.target - pairing.source if pairing.is_rate else pairing.target / pairing.source
-    metric = replace(METRICS["mean"], name=pairing.metric, watch=_DIFFERENCE if pairing.is_rate else _RATIO)
     value, size = np.where(np.isfinite(value), value, np.nan)[None], rows[None]
     keys = [SeriesKey(CHECK, pairing.column, pairing.metric, source)]
-    return Block(metric, keys, value, size, np.zeros_like(size), np.ones_like(size), size < 0)
+    return Block(_DIFFERENCE if pairing.is_rate else _RATIO, keys, value, size, np.ones_like(rows))
 
 
 def _stated(pairing: _Pairing, tolerance: float, count: int) -> tuple[Array, Array, Array]:

@@ -5,7 +5,7 @@ from datetime import datetime
 
 import numpy as np
 
-from healthlib.checks.auto.forecast import auto_forecasts
+from healthlib.checks.auto.totals import totals
 from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.panel import Mask
 from healthlib.checks.results import ALERT, ERROR, OK, PENDING, SKIPPED, UNKNOWN, CheckResult
@@ -139,6 +139,6 @@ def _volume_is_judged(inputs: CheckInputs) -> Mask:
     for result in results:
         judged |= (result.status == ALERT) & (not result.warn_only)
     if table.auto and not table.ignores(None, "row_count"):
-        for forecast in auto_forecasts(inputs, SeriesKey("auto", None, "row_count")):
+        for forecast in totals(inputs, SeriesKey("auto", None, "row_count")):
             judged |= np.isin(forecast.results(table.sensitivity_of)[0].status, (ALERT, OK))
     return judged

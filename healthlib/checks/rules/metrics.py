@@ -8,10 +8,10 @@ from decimal import Decimal
 import numpy as np
 
 from healthlib import privacy
-from healthlib.checks.auto.bands import baseline_days
 from healthlib.checks.harm import exclusions, in_order, known_exclusions
 from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.panel import Mask
+from healthlib.checks.ranges.windows import baseline_days
 from healthlib.checks.results import ALERT, ERROR, LEARNING, OK, SKIPPED, UNKNOWN, CheckResult, Codes, codes
 from healthlib.config import EVERY, Check, match_name
 from healthlib.config.values import parse_limit
@@ -102,7 +102,7 @@ class _Rule:
 
     def unique_so_far(self, excluded: Mask) -> CheckResult:
         """A key that many days share, such as a store's id in a daily summary, is unique within a day only."""
-        past = baseline_days(self.value[None], excluded[None], self.inputs.judged)[0]
+        past = baseline_days(self.value, excluded)[self.inputs.judged]
         clean = (past == 0).sum(axis=-1)
         unique = (clean >= UNIQUE_DAYS) & (clean >= UNIQUE_SHARE * (~np.isnan(past)).sum(axis=-1))
         result = self._limit()

@@ -11,17 +11,19 @@ from statistics import median_low
 
 import numpy as np
 
-from healthlib.checks.auto.bands import SIGMAS, STRAY_ROWS
-from healthlib.checks.auto.forecast import forecasts
-from healthlib.checks.auto.series import Block
+from healthlib.checks.auto.changes import SIGMAS
 from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.panel import Mask
+from healthlib.checks.ranges.block import Block
+from healthlib.checks.ranges.forecast import Forecast
+from healthlib.checks.ranges.results import results_of
 from healthlib.checks.results import ALERT, ERROR, UNKNOWN, CheckResult
 from healthlib.config import Table, match_name
 from healthlib.config.resolved import Parent
 from healthlib.config.windows import LEVEL_DAYS
 from healthlib.model.arithmetic import Array
 from healthlib.model.catalogue import METRICS
+from healthlib.model.constants import STRAY_ROWS
 from healthlib.model.profiles import Reading
 from healthlib.model.reasons import Reason
 from healthlib.model.series import SeriesKey
@@ -52,10 +54,10 @@ def _result(inputs: CheckInputs, parent: Parent) -> CheckResult:
     size = np.array([each[-1].exact if each else None for each in looks], float)
     lowest = np.array([min((look.value or 0 for look in each), default=None) for each in looks], float)
     key = SeriesKey(CHECK, match_name(parent.column, panel.columns) or parent.column, ORPHANS.name, str(parent))
-    past = _scaled(np.where(inputs.accepted(key), value, lowest))
-    excused, ones = _awaits_parents(table, looks, _scaled(value), size), np.ones((1, len(value)))
-    block = Block(ORPHANS, [key], value[None], size[None], ones / 2, ones, excused[None], past[None])
-    [result] = forecasts(inputs, [block])[0].results(table.sensitivity_of)
+    block = Block(ORPHANS.watched, [key], value[None], size[None], np.ones(len(value)))
+    past = np.where(inputs.accepted(key), value, lowest)
+    block = replace(block, past=past[None], excuse=lambda: _awaits_parents(table, looks, _scaled(value), size)[None])
+    [result] = results_of(inputs, block, Forecast(inputs, block).judged(table.sensitivity_of))
     errors = {day: found[-1].error for day, found in by_day.items() if found and found[-1].error}
     unmatched = ((value == 1) & (size >= FEWEST_ROWS))[inputs.judged] & (result.status != ALERT)
     losses = _losses(inputs, key, looks, LOST_SHARE / table.sensitivity_of(key.column, key.metric))
@@ -75,7 +77,7 @@ def _result(inputs: CheckInputs, parent: Parent) -> CheckResult:
         return result.explain(verdict)
 
     assert result.harm is not None
-    return replace(result, check=CHECK, status=status, explain=explain, harm=result.harm | wrong, settles_after=0)
+    return replace(result, status=status, explain=explain, harm=result.harm | wrong, settles_after=0)
 
 
 def _losses(inputs: CheckInputs, key: SeriesKey, looks: Looks, least: float) -> dict[date, tuple[date, float]]:

@@ -11,8 +11,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from healthlib import phrases
-from healthlib.checks.auto.forecast import forecasts
-from healthlib.checks.auto.series import watched_blocks
+from healthlib.checks.auto.totals import totals
 from healthlib.checks.evaluation import settled
 from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.panel import ColumnDays, Mask
@@ -147,9 +146,8 @@ def _with_limit(
 def _ordinary_days(inputs: CheckInputs) -> dict[str | None, Mask]:
     """The judged days that a limit must let pass, for the rows (under None) and for each column's null rate."""
     usable = ordinary_days(inputs) & ~np.isnan(inputs.panel.rows[inputs.judged])
-    with np.errstate(all="ignore"):
-        blocks = [each for each in watched_blocks(inputs.panel) if each.metric.name in ("row_count", "null_rate")]
-    results = (result for each in forecasts(inputs, blocks) for result in each.results(inputs.table.sensitivity_of))
+    wanted = (some for some in totals(inputs) if some.forecast.block.metric.name in ("row_count", "null_rate"))
+    results = (result for some in wanted for result in some.results(inputs.table.sensitivity_of))
     return {result.column: usable & (result.status != ALERT) for result in settled(inputs, results)}
 
 

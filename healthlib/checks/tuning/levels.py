@@ -6,8 +6,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from healthlib.checks.auto.bands import middle
 from healthlib.checks.inputs import CheckInputs
+from healthlib.checks.ranges.windows import middle
 from healthlib.model.arithmetic import Array
 from healthlib.model.catalogue import Unit
 

@@ -11,9 +11,8 @@ from typing import Any
 import numpy as np
 
 from healthlib import phrases
-from healthlib.checks.auto.forecast import auto_forecasts
+from healthlib.checks.auto.totals import totals
 from healthlib.checks.evaluation import Evaluation, settled
-from healthlib.checks.harm import CLEAR_SEVERITY
 from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.panel import Mask
 from healthlib.checks.results import ALERT, OK, CheckResult
@@ -26,6 +25,7 @@ from healthlib.config import EVERY, fold
 from healthlib.config.values import parse_limit
 from healthlib.errors import ConfigError
 from healthlib.model.catalogue import METRICS, Unit
+from healthlib.model.constants import CLEAR_SEVERITY
 from healthlib.model.days import runs
 from healthlib.model.series import SeriesKey
 from healthlib.model.verdicts import LabelKind, Verdict
@@ -154,7 +154,7 @@ def replayer(inputs: CheckInputs, setting: Setting) -> Replayer:
     inputs = replace(inputs, table=table.model_copy(update={"auto": True, "ignore": ignore}))
     within = Within(inputs)
     own = [key for key in within.series(setting.column) if key.metric == setting.metric]
-    if not (found := auto_forecasts(inputs, setting.key)) and not own:
+    if not (found := totals(inputs, setting.key)) and not own:
         raise ConfigError(
             f"The automatic monitoring does not watch {setting.metric} here. Choose another metric or rule."
         )
@@ -195,11 +195,7 @@ def _suspect_days(whole: Evaluation, setting: Setting, replay: Replayer) -> Mask
     inputs = whole.inputs
     series = {setting.key, SeriesKey("auto", None, "row_count"), setting.key._replace(metric="null_rate")}
     level = SUSPECT_SENSITIVITY if setting.rule == "auto" else 1.0  # the automatic rule cannot be its own judge
-    forecasts = (
-        auto_forecasts(inputs)
-        if setting.column == EVERY
-        else [x for each in series for x in auto_forecasts(inputs, each)]
-    )
+    forecasts = totals(inputs) if setting.column == EVERY else [x for each in series for x in totals(inputs, each)]
     results = settled(inputs, (result for each in forecasts for result in each.results(lambda column, metric: level)))
     found = fired_on(Evaluation(inputs, results))
     for each in (x for x in whole.results if (x.column, x.metric) != setting.key[1:3] and not (x.live or x.warn_only)):

@@ -5,12 +5,13 @@ from datetime import date
 
 import numpy as np
 
-from healthlib.checks.auto.bands import SIGMAS, STRAY_ROWS, middle
-from healthlib.checks.auto.changes import Change, changes
+from healthlib.checks.auto.changes import SIGMAS, Change, changes
 from healthlib.checks.harm import is_harm
 from healthlib.checks.panel import Mask
+from healthlib.checks.ranges.windows import middle
 from healthlib.checks.whole_table.stamps import moved_on
 from healthlib.config import Table
+from healthlib.model.constants import STRAY_ROWS
 from healthlib.model.days import DayRange
 from healthlib.model.profiles import DayProfile
 from healthlib.model.tables import Damage
@@ -40,11 +41,11 @@ def _worse(change: Change, bad: Collection[date]) -> Mask:
     if watch.rewritten_from:  # the same rows are compared, so far less counts than from one day to the next
         worse = np.abs(change.size) > watch.rewritten_from
     if was.metric.per_value:
-        worse = (now.scaled < was.scaled / 2) & (was.value * was.size > 2 * STRAY_ROWS)
+        worse = (now.scaled < was.scaled / 2) & (was.value * was.rows > 2 * STRAY_ROWS)
     if watch.follows_rows:
-        worse &= np.abs(change.size) > watch.floor + np.abs(np.log(change.sizes / was.size))
+        worse &= np.abs(change.size) > watch.floor + np.abs(np.log(change.sizes / was.rows))
     # Rows that were drawn again, as a sample's are, differ by chance. A backfill moves many days the same way.
-    chance = SIGMAS * np.nan_to_num(was.noise) * np.sqrt(2 / was.size)
+    chance = SIGMAS * was.chance * np.sqrt(2)
     touched = np.abs(change.size) > 1e-9
     together = np.nansum(np.where(touched, change.size / chance, 0), axis=1) / np.sqrt(touched.sum(axis=1))
     worse &= (np.abs(change.size) > chance) | (np.sign(change.size) * together[:, None] > 1)

@@ -3,35 +3,43 @@
 The columns' stored figures are its fingerprint, so nothing more is measured.
 """
 
-from collections.abc import Callable, Collection, Iterator, Sequence
-from functools import partial
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
-from healthlib.checks.auto.bands import before
-from healthlib.checks.auto.series import AUTO
 from healthlib.checks.inputs import CheckInputs
-from healthlib.checks.within.rule import PLAIN, Family, Judged, Rule
+from healthlib.checks.ranges.block import Block
+from healthlib.checks.ranges.windows import before
+from healthlib.checks.within.signals import Faults, Stray
 from healthlib.config.windows import LEVEL_DAYS
-from healthlib.model.catalogue import FRACTIONS
+from healthlib.model.arithmetic import Array
+from healthlib.model.catalogue import FRACTIONS, METRICS
 from healthlib.model.profiles import TIMES, Kind
 from healthlib.model.reasons import Reason
-from healthlib.model.series import SeriesKey
+from healthlib.model.series import AUTO, SeriesKey
 from healthlib.model.verdicts import Status, Verdict
 
 BITS = 20  # figures that agree in less than this may do so by chance
+MANY_IDS = 200  # whole numbers that all differ
 
 _FIGURES = ("null_count", "cardinality", "top_count", "duplicate_values", "sum", "size_sum", "length_squares")
-_RULE = Rule(PLAIN, floor=0.02, falls=False, least_high=0.74)
 
 
-def families(inputs: CheckInputs, wanted: Collection[SeriesKey]) -> Iterator[Family]:
-    panel, figures, days = inputs.panel, inputs.panel.stacked, slice(0, None)
+def blocks(inputs: CheckInputs, wanted: Collection[SeriesKey]) -> Iterator[Block]:
+    panel = inputs.panel
     if not inputs.table.time_column or not panel.columns:
         return  # a table that is measured whole need not change
+    value, ones = np.where(panel.rows > 0, _shares(inputs).max(axis=1), np.nan)[None], np.ones((1, len(panel.rows)))
+    keys = [SeriesKey(AUTO, None, "copied_rate")]
+    yield Block(METRICS["copied_rate"].watched, keys, value, ones, ones[0], excuse=lambda: value < 1)
+
+
+def _shares(inputs: CheckInputs) -> Array:
+    """(day, earlier day): the share of the columns that have the same figures, apart from times and ids."""
+    panel, figures = inputs.panel, inputs.panel.stacked
     kinds = [column.kinds for column in panel.columns.values()]
     is_time, is_fraction, is_whole = (
-        np.array([[bool(each & some)] for each in kinds]) for some in (TIMES, FRACTIONS, {Kind.INTEGER})
+        np.array([[bool(own & some)] for own in kinds]) for some in (TIMES, FRACTIONS, {Kind.INTEGER})
     )
     ignored = np.array([[inputs.table.ignores(name, "copied_rate")] for name in panel.columns])
     distinct, filled = figures["cardinality"], panel.rows - figures["null_count"]
@@ -42,21 +50,29 @@ def families(inputs: CheckInputs, wanted: Collection[SeriesKey]) -> Iterator[Fam
     free = np.minimum(distinct - 1, np.where(np.isnan(figures["sum"]), 2 * ~is_unique, 8))
     bits = np.where(telling, free * np.log2(filled) / 2, 0)
     mark = np.sum([np.nan_to_num(np.arcsinh(figures[name])) * np.sqrt(at) for at, name in enumerate(_FIGURES, 2)], 0)
-    same = (np.abs(before(mark, LEVEL_DAYS, days) - mark[..., None]) < 1e-10) & telling[..., None]
-    same &= before(panel.rows, LEVEL_DAYS, days) == panel.rows[:, None]
-    compared = same | (telling & ~is_unique)[..., None]  # ids may be new
-    shares = np.where((same * bits[..., None]).sum(axis=0) >= BITS, same.sum(axis=0) / compared.sum(axis=0), 0)
-    value, ones = np.where(panel.rows > 0, shares.max(axis=1), np.nan), np.ones(len(panel.rows))
-    explain = partial(_explain, inputs, (LEVEL_DAYS - shares.argmax(axis=1)).tolist())
-    yield Family(_RULE, [SeriesKey(AUTO, None, "copied_rate")], value[None], ones[None], ones, explain)
+    same = (np.abs(before(mark, LEVEL_DAYS) - mark[..., None]) < 1e-10) & telling[..., None]
+    same &= before(panel.rows, LEVEL_DAYS) == panel.rows[:, None]
+    # Ids may be new. A few whole numbers that all differ are no ids, unless they begin where that day's ended.
+    is_id = (is_unique & (~is_whole | (distinct > MANY_IDS)))[..., None]
+    is_id = is_id | (
+        is_whole[..., None]
+        & (figures["min"][..., None] > before(figures["max"], LEVEL_DAYS))
+        & ~same
+        & (distinct > 1)[..., None]
+        & is_unique[..., None]
+    )
+    compared = same | (telling[..., None] & ~is_id)
+    return np.where((same * bits[..., None]).sum(axis=0) >= BITS, same.sum(axis=0) / compared.sum(axis=0), 0)
 
 
-def findings(outside: Sequence[Judged], day: int, faulty: Callable[[], Collection[str | None]]) -> list[Judged]:
+def findings(inputs: CheckInputs, outside: Sequence[Stray], day: int, faults: Faults) -> list[Stray]:
     return list(outside)
 
 
-def _explain(inputs: CheckInputs, back: list[int], verdict: Verdict) -> Reason:
+@np.errstate(all="ignore")
+def explain(inputs: CheckInputs, verdict: Verdict) -> Reason:
     if verdict.status is not Status.ALERT:
         return Reason.of("not_copied")
     position = inputs.panel.position(verdict.day)
-    return Reason.of("copied", original_day=str(inputs.panel.days.at(position - back[position])))
+    original = position - LEVEL_DAYS + int(_shares(inputs)[position].argmax())
+    return Reason.of("copied", original_day=str(inputs.panel.days.at(original)))

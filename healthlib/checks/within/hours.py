@@ -1,18 +1,19 @@
 """Hours whose rows are missing, and a day whose rows came at other hours than usual."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
-from healthlib.checks.auto.bands import middle
-from healthlib.checks.auto.series import AUTO
 from healthlib.checks.inputs import CheckInputs
-from healthlib.checks.within.rule import NEAR_NOTHING, PLAIN, Family, Judged, Rule
+from healthlib.checks.ranges.block import Block
+from healthlib.checks.ranges.windows import middle
+from healthlib.checks.within.signals import Faults, Stray
 from healthlib.config.windows import WINDOW
 from healthlib.model.arithmetic import Array
+from healthlib.model.catalogue import METRICS
 from healthlib.model.days import DAY, instant
 from healthlib.model.reasons import Reason
-from healthlib.model.series import SeriesKey
+from healthlib.model.series import AUTO, SeriesKey
 from healthlib.model.verdicts import Verdict
 
 HOURS_RATE, MEAN_HOUR = "hours_rate", "mean_hour"
@@ -20,29 +21,29 @@ BUSY_HOURS = 4  # rows in fewer hours come in batches, and a batch may be a litt
 
 _SPANS = [(start, start + length) for length in (1, 2, 3, 4, 6, 9, 12) for start in range(25 - length)]
 _KEYS = [SeriesKey(AUTO, None, HOURS_RATE, f"{start:02}:00 to {end:02}:00") for start, end in _SPANS]
-_GAP = Rule(NEAR_NOTHING, floor=1.2, is_share=True, freedom=7, wild=2, rises=False)
-_SHIFT = Rule(PLAIN, floor=1.5, stray=48, wild=2, cycle=24)  # summer time elsewhere moves a day by one hour
 
 
-def families(inputs: CheckInputs, wanted: Collection[SeriesKey]) -> Iterator[Family]:
+def blocks(inputs: CheckInputs, wanted: Collection[SeriesKey]) -> Iterator[Block]:
     if not any(each and each.hours for each in inputs.panel.profiles):
         return
     shares, rows = _shares(inputs), inputs.panel.rows
     totals = np.concatenate([np.zeros((1, len(rows))), np.cumsum(shares, axis=0)])
     starts, ends = np.array(_SPANS).T
     spans = totals[ends] - totals[starts]
-    yield Family(_GAP, _KEYS, spans, np.broadcast_to(rows, spans.shape), np.full(len(rows), 24), _explain_gap)
+    yield Block(METRICS[HOURS_RATE].watched, _KEYS, spans, np.broadcast_to(rows, spans.shape), np.full(len(rows), 24))
     mean = np.angle(np.exp(2j * np.pi * (np.arange(24) + 0.5) / 24) @ shares) * 12 / np.pi % 24
-    yield Family(_SHIFT, [SeriesKey(AUTO, None, MEAN_HOUR)], mean[None], rows[None], np.ones(len(rows)), _explain_shift)
+    yield Block(
+        METRICS[MEAN_HOUR].watched, [SeriesKey(AUTO, None, MEAN_HOUR)], mean[None], rows[None], np.ones(len(rows))
+    )
 
 
-def findings(outside: Sequence[Judged], day: int, faulty: Callable[[], Collection[str | None]]) -> list[Judged]:
+def findings(inputs: CheckInputs, outside: Sequence[Stray], day: int, faults: Faults) -> list[Stray]:
     """A shift empties some hours, and a gap moves the mean. It is a shift if undoing it restores the usual day."""
     gaps = sorted((each for each in outside if each.key.metric == HOURS_RATE), key=lambda each: -each.evidence[day])
     for shift in (each for each in outside if each.key.metric == MEAN_HOUR):
-        shares, at = _shares(shift.inputs), shift.inputs.judged.start + day
+        shares, at = _shares(inputs), inputs.judged.start + day
         usual = middle(shares[:, max(at - WINDOW, 0) : at])
-        undone = np.roll(shares[:, at], -round(shift.value[day] - shift.limits.centre[day]))
+        undone = np.roll(shares[:, at], -round(shift.change(day)))
         if not gaps or np.abs(undone - usual).sum() < np.abs(shares[:, at] - usual).sum() / 2:
             return [shift]
     return gaps[:1]
@@ -56,9 +57,5 @@ def _shares(inputs: CheckInputs) -> Array:
     return np.where(is_short | ((hours > 0).sum(axis=0) < BUSY_HOURS), np.nan, hours / panel.rows)
 
 
-def _explain_gap(_: Verdict) -> Reason:
-    return Reason.of("hours_share")
-
-
-def _explain_shift(_: Verdict) -> Reason:
-    return Reason.of("hours_shift")
+def explain(inputs: CheckInputs, verdict: Verdict) -> Reason:
+    return Reason.of("hours_share" if verdict.metric == HOURS_RATE else "hours_shift")

@@ -1,108 +1,117 @@
 """Each column's figures within each segment, against the other rows; and each segment's share of the rows."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from healthlib.checks.auto.series import AUTO
+from healthlib.checks.auto import excuses
 from healthlib.checks.inputs import CheckInputs
-from healthlib.checks.within.rule import LOG, PLAIN, SHARE, SIGNED_LOG, Family, Judged, Rule
+from healthlib.checks.ranges.block import Block
+from healthlib.checks.within.signals import MOST_NAMED, Faults, Stray
 from healthlib.checks.within.stacking import stacked
+from healthlib.model import constants
 from healthlib.model.catalogue import METRICS
-from healthlib.model.details import COUNTED, FEWEST_ROWS, Details, values_behind
+from healthlib.model.details import AVERAGED, COUNTED, FEWEST_ROWS, Details, values_behind
 from healthlib.model.reasons import Reason
-from healthlib.model.series import SeriesKey
+from healthlib.model.series import AUTO, SeriesKey
 from healthlib.model.verdicts import Verdict
+from healthlib.model.watches import Watch
 
 SEGMENT_RATE = "segment_rate"
-MOST_NAMED = 3  # of more faulty segments in one column, only the clearest is named
-
-_SHARE = Rule(SHARE, floor=0.5, is_share=True, wild=1.5, freedom=24, falls=False)
-_RULES = {
-    **dict.fromkeys(COUNTED, _SHARE),
-    "magnitude": Rule(LOG, floor=0.9, stray=8, wild=2, freedom=12),
-    "mean_length": Rule(LOG, floor=0.4, stray=4, wild=2),
-    "mean_offset": Rule(SIGNED_LOG, floor=0.1, stray=2, wild=2),
-    "value_mix": Rule(PLAIN, floor=15, stray=300, wild=3, freedom=7),
-}
-_ROWS = Rule(SHARE, floor=0.02, relative=0.26, is_share=True, wild=2.5, usual=(0.05, np.inf))
 
 
-def families(inputs: CheckInputs, wanted: Collection[SeriesKey]) -> Iterator[Family]:
-    details = [(each and each.details) or Details() for each in inputs.panel.profiles]
+def _in_a_segment(metric: str) -> Watch:
+    """Its rows come in clumps, such as one customer's, so it takes far more to matter."""
+    watch = replace(METRICS[metric].watched, creeps=False, at_once=False, noise=None)
+    if metric in COUNTED:
+        return replace(watch, floor=constants.SEGMENT_SHARE_FLOOR, falls=False)
+    floor = constants.SEGMENT_FLOORS * watch.floor
+    # A few long texts or late rows move a small segment's average as far as a fault does.
+    return replace(watch, floor=floor, leverage=constants.SEGMENT_FLOORS * floor, is_quiet=metric == "mean_length")
+
+
+_WATCHES = {metric: _in_a_segment(metric) for metric in (*COUNTED, *AVERAGED)}
+
+
+def blocks(inputs: CheckInputs, wanted: Collection[SeriesKey]) -> Iterator[Block]:
+    details = [(profile and profile.details) or Details() for profile in inputs.panel.profiles]
     whole = "", ""  # stands for the rows among the figures, and for all of them among the segments
     figures, segments, grid = stacked(
         [
-            ([whole, *each.figure_names], [whole, *each.segment_names], each.segment_grid) if each.segments else None
-            for each in details
+            ([whole, *day.figure_names], [whole, *day.segment_names], day.segment_grid) if day.segments else None
+            for day in details
         ]
     )
     if not segments:
         return
     yield from _row_shares(inputs, segments[1:], ~np.isnan(grid[0, 1:]))
     figures, segments, size, grid = figures[1:], segments[1:], values_behind(figures[1:], grid), grid[1:]
-    tests = np.count_nonzero(~np.isnan(grid), axis=(0, 1))
     asked = {(key.metric, key.column) for key in wanted if key.segment}
-    for metric, rule in _RULES.items():
+    for metric, watch in _WATCHES.items():
+        own_figures = [at for at, figure in enumerate(figures) if figure[0] == metric]
+        tests = np.count_nonzero(~np.isnan(grid[own_figures, 1:]), axis=(0, 1)).astype(float)
         # Most counts are always zero, and can be passed over.
-        rows = [
-            at
-            for at, each in enumerate(figures)
-            if each[0] == metric and (each in asked or (grid[at] > 0).any() or (grid[at] < 0).any())
-        ]
-        keys = [SeriesKey(AUTO, figures[at][1], metric, None, each) for at in rows for each in segments]
-        totals = grid[rows] if metric in COUNTED else grid[rows] * size[rows]
-        own, others = size[rows, 1:], size[rows, :1] - size[rows, 1:]
+        places = [at for at in own_figures if figures[at] in asked or (np.abs(grid[at]) > 0).any()]
+        keys = [SeriesKey(AUTO, figures[at][1], metric, None, (segment,)) for at in places for segment in segments]
+        totals = grid[places] if metric in COUNTED else grid[places] * size[places]
+        own, others = size[places, 1:], size[places, :1] - size[places, 1:]
         value, rest = totals[:, 1:] / own, (totals[:, :1] - totals[:, 1:]) / others
-        is_other = np.array([key.segment and key.segment[0] != key.column for key in keys], bool)[:, None]
-        value, rest, own, others = (each.reshape(len(keys), len(details)) for each in (value, rest, own, others))
+        is_other = np.array([_by(key) != key.column for key in keys], bool)[:, None]
+        value, rest, own, others = (array.reshape(len(keys), len(details)) for array in (value, rest, own, others))
         value = np.where(is_other & (np.minimum(own, others) >= FEWEST_ROWS), value, np.nan)
-        value, rest = (np.exp(each) if metric == "magnitude" else each for each in (value, rest))
-        yield Family(rule, keys, value, own * others / (own + others), tests, _explain, rest)
+        value, rest = (np.exp(array) if metric == "magnitude" else array for array in (value, rest))
+        siblings, rows = [(key.column, _by(key)) for key in keys], own * others / (own + others)
+        yield Block(watch, keys, value, rows, tests, others=watch.scale.to(rest), siblings=siblings)
 
 
-def _row_shares(inputs: CheckInputs, segments: Sequence[tuple[str, str]], seen: np.ndarray) -> Iterator[Family]:
+def _row_shares(inputs: CheckInputs, segments: Sequence[tuple[str, str]], seen: np.ndarray) -> Iterator[Block]:
     """These come from the category's stored values, which are exact, and include the smallest."""
     panel, keys, shares = inputs.panel, [], []
-    for by in dict.fromkeys(by for by, _ in segments if by in panel.columns):
-        is_split = seen[[each[0] == by for each in segments]].any(axis=0)
-        values, counts = panel.columns[by].values
-        keys += [SeriesKey(AUTO, by, SEGMENT_RATE, None, (by, value)) for value in values]
+    columns = [panel.columns[by] for by in dict.fromkeys(by for by, _ in segments) if by in panel.columns]
+    for column in columns:
+        is_split = seen[[by == column.name for by, _ in segments]].any(axis=0)
+        values, counts = column.values
+        keys += [SeriesKey(AUTO, column.name, SEGMENT_RATE, None, ((column.name, value),)) for value in values]
         shares.append(np.where(is_split, counts / panel.rows, np.nan))
     if keys:
         value = np.concatenate(shares)
-        yield Family(_ROWS, keys, value, np.broadcast_to(panel.rows, value.shape), (value > 0).sum(axis=0), _explain)
-
-
-def findings(outside: Sequence[Judged], day: int, faulty: Callable[[], Collection[str | None]]) -> list[Judged]:
-    """A fault in one segment shows in all that overlap it. `faulty` are the columns that are wrong as a whole."""
-
-    def clarity(each: Judged) -> tuple[int, str, float]:
-        return (
-            list(METRICS).index(each.key.metric) if each.key.metric in COUNTED else len(METRICS),
-            each.key.metric,
-            -each.evidence[day],
+        yield Block(
+            METRICS[SEGMENT_RATE].watched,
+            keys,
+            value,
+            np.broadcast_to(panel.rows, value.shape),
+            (value > 0).sum(axis=0),
+            excuse=lambda: np.concatenate([excuses.of_values(panel, column) for column in columns]),
         )
 
-    found, by_column = [], dict[str | None, list[Judged]]()
-    for each in sorted(outside, key=clarity):
-        by_column.setdefault(None if each.key.metric == SEGMENT_RATE else each.key.column, []).append(each)
+
+def findings(inputs: CheckInputs, outside: Sequence[Stray], day: int, faults: Faults) -> list[Stray]:
+    """A fault in one segment shows in all that overlap it, and so does one of a whole column."""
+
+    def clarity(stray: Stray) -> tuple[int, str, float]:
+        metric = stray.key.metric
+        return list(METRICS).index(metric) if metric in COUNTED else len(METRICS), metric, -stray.evidence[day]
+
+    told, by_column, faulty = [], dict[str | None, list[Stray]](), {key.column for key in faults()}
+    for stray in sorted(outside, key=clarity):
+        by_column.setdefault(None if stray.key.metric == SEGMENT_RATE else stray.key.column, []).append(stray)
     for column, (lead, *others) in by_column.items():
-        alike = [lead, *(each for each in others if (each.key.metric, _by(each)) == (lead.key.metric, _by(lead)))]
+        alike = [lead, *(x for x in others if (x.key.metric, _by(x.key)) == (lead.key.metric, _by(lead.key)))]
         if column is None:  # as one share falls, all others rise
-            found += [lead] if {lead.key.column, *map(_by, others)}.isdisjoint(faulty()) else []
-        elif _by(lead) not in faulty() and (
-            column not in faulty() or (len(alike) == 1 and lead.key.metric != "value_mix")
+            told += [lead] if faulty.isdisjoint(_by(stray.key) for stray in (lead, *others)) else []
+        elif _by(lead.key) not in faulty and (
+            column not in faulty or (len(alike) == 1 and lead.key.metric != "value_mix")
         ):
-            found += alike if len(alike) <= MOST_NAMED else [lead]
-    return found
+            told += alike if len(alike) <= MOST_NAMED else [lead]
+    return told
 
 
-def _by(series: Judged) -> str | None:
-    return series.key.segment and series.key.segment[0]
+def _by(key: SeriesKey) -> str | None:
+    return key.segment[0][0] if key.segment else None
 
 
-def _explain(verdict: Verdict) -> Reason:
+def explain(inputs: CheckInputs, verdict: Verdict) -> Reason:
     if verdict.metric == SEGMENT_RATE:
         return Reason.of("segment_share")
     if verdict.metric == "value_mix":

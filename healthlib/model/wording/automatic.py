@@ -121,14 +121,18 @@ def segment_share(telling: Telling) -> str:
     return f"The share of rows with {_segment(telling)} was {share}{telling.usual()}"
 
 
+def group_missing(telling: Telling) -> str:
+    return f"There was no row with {_segment(telling)}."
+
+
 def segment_mix(telling: Telling, is_unusual: bool) -> str:
     held = "other values than usual" if is_unusual else "its usual values"
     return f"{telling.verdict.column} held {held} in the rows with {_segment(telling)}."
 
 
 def _segment(telling: Telling) -> str:
-    [(by, value)] = (telling.verdict.segment or {}).items()
-    return f"{by} = '{phrases.shorten(value, 60)}'"
+    values = (telling.verdict.segment or {}).items()
+    return " and ".join(f"{by} = '{phrases.shorten(value, 60)}'" for by, value in values)
 
 
 def _rows_before_and_after(telling: Telling) -> tuple[str, str]:

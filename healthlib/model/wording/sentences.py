@@ -61,6 +61,7 @@ SENTENCES: dict[str, Sentence] = {
     "relation": automatic.relation,
     "segment_share": automatic.segment_share,
     "segment_mix": automatic.segment_mix,
+    "group_missing": automatic.group_missing,
     # Written checks
     "limit": written.limit,
     "drop": written.drop,
@@ -83,7 +84,7 @@ SENTENCES: dict[str, Sentence] = {
 
 # These give no row's value but through their `Telling`. Any other is replaced by the general sentence where figures
 # must be rough, so that a new sentence is safe before anyone has thought of that.
-CAN_BE_ROUGH = frozenset({"usual", "rewritten", "relation", "limit", "drop", "query_rows", "compared"})
+CAN_BE_ROUGH = frozenset({"usual", "group_missing", "rewritten", "relation", "limit", "drop", "query_rows", "compared"})
 
 
 def sentence(verdict: Verdict, is_rough: bool = False) -> str:

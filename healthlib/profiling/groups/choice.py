@@ -7,7 +7,7 @@ from itertools import combinations, pairwise
 from statistics import median
 
 from healthlib.config import Table, match_name
-from healthlib.model.groups import MAX_GROUPS, MAX_SUMS, is_steady
+from healthlib.model.groups import MAX_GROUPS, MAX_SUMS
 from healthlib.model.profiles import NUMBERS, ColumnProfile, DayProfile, Kind
 from healthlib.privacy.names import names_people
 from healthlib.profiling.privacy import policy_of
@@ -15,8 +15,10 @@ from healthlib.profiling.targets import Target
 
 MAX_BY = 3  # columns that together tell the rows apart
 MAX_LABELS = 12  # among which they are sought
+STEADY = 0.5  # of the change that chance would make
 LOOKED_AT = 28  # of the latest days
 
+_HOURS = (("0", "23"), ("1", "24"))
 _LABELS = (Kind.TEXT, Kind.BOOLEAN, Kind.INTEGER)  # the better names first
 
 
@@ -80,7 +82,8 @@ def _holds_the_same_values(days: Sequence[ColumnProfile]) -> bool:
     if not _is_steady(_distinct(days)) or median(_distinct(days)) < 2:
         return False
     is_alike = [(one.min, one.max) == (other.min, other.max) for one, other in pairwise(days)]
-    return days[-1].kind is not Kind.INTEGER or 2 * sum(is_alike) > len(is_alike)
+    is_hour = (days[-1].min, days[-1].max) in _HOURS  # a row for each hour makes a log
+    return days[-1].kind is not Kind.INTEGER or (2 * sum(is_alike) > len(is_alike) and not is_hour)
 
 
 def _is_measure(target: Target, days: Sequence[ColumnProfile]) -> bool:
@@ -100,5 +103,6 @@ def _distinct(days: Sequence[ColumnProfile]) -> list[float]:
 
 
 def _is_steady(counts: Sequence[float]) -> bool:
+    """Whether it changes less from day to day than a log's would, whose rows come by chance."""
     changes = [abs(later - earlier) for earlier, later in pairwise(counts)]
-    return bool(changes and is_steady(median(changes), median(counts)))
+    return bool(changes) and median(changes) < STEADY * math.sqrt(median(counts))

@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import date
 from itertools import pairwise
 
-from healthlib.checks.auto.series import REGULAR_DAYS
+from healthlib.checks.auto.categories import REGULAR_DAYS
 from healthlib.checks.evaluation import Evaluation
 from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.whole_table.damage import damage_results, lost_days, summed

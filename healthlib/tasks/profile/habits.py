@@ -8,7 +8,7 @@ from itertools import pairwise
 from healthlib.checks.auto import ageing, streams
 from healthlib.checks.auto.ageing import Days
 from healthlib.checks.auto.due import FREQUENT, wait_until
-from healthlib.checks.auto.volume import is_holiday
+from healthlib.checks.ranges.calendar import is_holiday
 from healthlib.errors import LimitError, QueryError
 from healthlib.model.tables import Ageing, TableState
 from healthlib.model.verdicts import LabelKind

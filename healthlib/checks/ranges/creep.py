@@ -1,20 +1,39 @@
 """The level that slow harm is measured from. A baseline follows a trend, so it alone would never see one."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import date
 
 import numpy as np
 
-from healthlib.checks.auto.bands import before, middle
-from healthlib.checks.auto.series import Block
 from healthlib.checks.inputs import CheckInputs
-from healthlib.checks.panel import Panel
+from healthlib.checks.panel import Mask, Panel
+from healthlib.checks.ranges.block import Block
+from healthlib.checks.ranges.expected import Range
+from healthlib.checks.ranges.windows import before, middle
 from healthlib.config.windows import LEARNING_DAYS, WINDOW
+from healthlib.model import constants
 from healthlib.model.arithmetic import Array
 from healthlib.model.days import DayRange, Period
 from healthlib.model.verdicts import Label, LabelKind
 
 CREEP_FLOORS = 2.0  # the level may move from the reference by one range, or this many of the least change that matters
+
+
+def against_the_start(inputs: CheckInputs, block: Block, expected: Range, widen: Array, recovering: Mask) -> Range:
+    """Where the level has crept away from the reference, a figure is held against that."""
+    if not block.watch.creeps or not inputs.watched_since:
+        return expected
+    allowed = np.fmax(expected.above, CREEP_FLOORS * block.watch.floor)
+    limit = allowed * widen * np.where(recovering, constants.RECOVERY, 1)
+    if not (expected.centre > limit).any():
+        return expected
+    reference = _reference_levels(inputs, block)
+    has_crept = expected.centre > reference + limit
+    centre, least, most = (
+        np.where(has_crept, reference, end) for end in (expected.centre, expected.least, expected.most)
+    )
+    return replace(expected, centre=centre, least=least, most=most)
 
 
 def reference_days(
@@ -32,7 +51,7 @@ def reference_days(
     return {day: DayRange(starts[day], starts[day] + period * (LEARNING_DAYS - 1), period) for day in sorted(starts)}
 
 
-def reference_levels(inputs: CheckInputs, block: Block) -> Array:
+def _reference_levels(inputs: CheckInputs, block: Block) -> Array:
     """An array of (series, judged day) on the metric's scale, with NaN where there is no reference yet."""
     panel, days = inputs.panel, inputs.days
     found = np.full((len(block.keys), len(days)), np.nan)

@@ -1,0 +1,66 @@
+"""What the calendar says of a day: whether it is a holiday, and which earlier days are like it."""
+
+from datetime import date
+from functools import cache, lru_cache
+
+import numpy as np
+
+from healthlib.checks.inputs import CheckInputs
+from healthlib.checks.panel import Mask
+from healthlib.checks.ranges.windows import Positions
+from healthlib.config import Table
+from healthlib.config.windows import WINDOW
+from healthlib.model.days import DAY, DayRange
+
+Pair = tuple[int, int]  # how many periods back two like days are. The same twice, where one is proof enough
+
+_MOST_PAIRS = 4
+# A month is like the same month of last year, and a week like those around it a year before.
+_LAST_YEAR = {"month": [(12, 12)], "week": [(51, 51), (52, 52), (53, 53)]}
+
+
+def holidays_in(inputs: CheckInputs) -> Mask:
+    return _holidays(inputs.table.holidays if inputs.table.period == "day" else None, inputs.panel.days)
+
+
+def is_holiday(table: Table, day: date) -> bool:
+    return bool(_holidays(table.holidays, DayRange(day, day))[0])
+
+
+@lru_cache(maxsize=256)
+def like_days(days: DayRange) -> Positions:
+    """(day, pair, 2). A day with fewer pairs than others has its first one again."""
+    pairs = [_LAST_YEAR.get(days.period.name) or _in_earlier_months(day) or [(7, 14)] for day in days]
+    return np.array([(own + own[:1] * _MOST_PAIRS)[:_MOST_PAIRS] for own in pairs])
+
+
+@cache
+def _in_earlier_months(day: date) -> list[Pair]:
+    """Of a month's first or last day, one is proof enough."""
+    earlier = {back: _roles(day - DAY * back) for back in (*range(26, 36), *range(56, WINDOW + 1))}
+    matches = {role: [back for back, theirs in earlier.items() if role in theirs] for role in sorted(_roles(day))}
+    return [(backs[0], backs[0 if count == 1 else 1]) for (_, count), backs in matches.items() if len(backs) == 2]
+
+
+@cache
+def _roles(day: date) -> set[tuple[str, int]]:
+    roles = {("day", day.day)}
+    left = ((day.replace(day=28) + 4 * DAY).replace(day=1) - day).days
+    if left <= 3:
+        roles.add(("from the end", left))
+    if day.weekday() < 5 and (left == 1 or (day.weekday() == 4 and left <= 3)):
+        roles.add(("last working day", 1))
+    if day.weekday() < 5 and (day.day == 1 or (day.weekday() == 0 and day.day <= 3)):
+        roles.add(("first working day", 1))
+    return roles
+
+
+@lru_cache(maxsize=256)
+def _holidays(code: str | None, days: DayRange) -> Mask:
+    if not code:
+        return np.zeros(len(days), bool)
+    import holidays  # slow to import, and few tables set it
+
+    country, _, region = code.partition("-")
+    calendar = holidays.country_holidays(country, subdiv=region or None)
+    return np.array([day in calendar for day in days])
