@@ -1,6 +1,7 @@
 """Numbers in human units. This is the only place where they are rounded."""
 
 import math
+from collections.abc import Sequence
 from datetime import timedelta
 
 
@@ -26,15 +27,15 @@ def percent(share: float, digits: int = 2) -> str:
     return f"{number(100 * share, digits)}%"
 
 
-def duration(span: timedelta) -> str:
+def duration(span: timedelta, digits: int = 3) -> str:
     seconds = abs(span.total_seconds())
     if seconds < 90:
         return f"{seconds:.0f} s"
     if seconds < 90 * 60:
         return f"{seconds / 60:.0f} min"
     if seconds < 48 * 3600:
-        return f"{number(seconds / 3600, 3)} h"
-    return f"{number(seconds / 86400, 3)} days"
+        return f"{number(seconds / 3600, digits)} h"
+    return f"{number(seconds / 86400, digits)} days"
 
 
 def size(count: float) -> str:
@@ -45,6 +46,11 @@ def size(count: float) -> str:
 
 def plural(count: float, noun: str, many: str | None = None) -> str:
     return f"{number(count)} {noun if count == 1 else many or noun + 's'}"
+
+
+def joined(words: Sequence[str]) -> str:
+    """As a sentence lists them: "a, b and c"."""
+    return f"{', '.join(words[:-1])} and {words[-1]}" if len(words) > 1 else "".join(words)
 
 
 def shorten(text: str, limit: int) -> str:

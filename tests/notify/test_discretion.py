@@ -62,11 +62,12 @@ SENT = [
         finding(
             "sum",
             Reason.of("compared", source_value=51_410, tolerance=0.00125),
+            check="compare",
             item="raw2",
             value=51_204,
             expected=51_410,
         ),
-        "In x7, the sum was about 51,000, against 51,000 in raw2; the tolerance is 0.125%. "
+        "The sum of x7 was about 51,000, against 51,000 in raw2; the tolerance is 0.125%. "
         "Before rounding, it was 0.4% lower.",
     ),
     (

@@ -8,14 +8,21 @@ from healthlib.model.catalogue import METRICS, Unit, metric_of
 from healthlib.model.days import DAY
 from healthlib.privacy.figures import DIGITS
 
+_MOST_DIGITS_OF_A_TIME = 3
+
 
 def amount(metric: str, value: float, digits: int | None = None) -> str:
-    unit = metric_of(metric).unit
+    unit, digits = metric_of(metric).unit, digits or usual_digits(metric)
     if unit is Unit.SHARE:
-        return phrases.percent(value, digits or 2)
+        return phrases.percent(value, digits)
     if unit is Unit.DAYS:
-        return _after_midnight(value) if METRICS[metric].clock else phrases.duration(timedelta(min(value, 9e8)))
-    return phrases.number(round(value) if unit is Unit.COUNT else value, digits or 4)
+        digits = min(digits, _MOST_DIGITS_OF_A_TIME)
+        return _after_midnight(value, digits) if METRICS[metric].clock else _length_of_time(value, digits)
+    return phrases.number(round(value) if unit is Unit.COUNT else value, digits)
+
+
+def usual_digits(metric: str) -> int:
+    return 2 if metric_of(metric).unit in (Unit.SHARE, Unit.DAYS) else 4
 
 
 def rough_amount(metric: str, value: float) -> str:
@@ -26,7 +33,7 @@ def rough_amount(metric: str, value: float) -> str:
     if unit is not Unit.DAYS:
         return amount(metric, value)  # counts and shares are no row's value
     if METRICS[metric].clock:
-        return f"{round(value * 24):02}:00" if 0 <= value < 1 else _after_midnight(_rounded(value))
+        return f"{round(value * 24):02}:00" if 0 <= value < 1 else _after_midnight(_rounded(value), DIGITS)
     hours = value * 24
     if hours < 1.5:  # told in seconds or minutes, which have two digits
         return amount(metric, value)
@@ -61,8 +68,16 @@ def _rounded(value: float) -> float:
     return float(f"{value:.{DIGITS}g}")
 
 
-def _after_midnight(days: float) -> str:
+def _after_midnight(days: float, digits: int) -> str:
     """A time on the row's own day as on a clock, and any other by its distance from the start of that day."""
     if 0 <= days < 1:
         return "{:02}:{:02}".format(*divmod(int(days * 1440 + 1e-6), 60))
-    return f"{phrases.number(abs(days), 3)} {'day' if abs(days) == 1 else 'days'} {'earlier' if days < 0 else 'later'}"
+    return f"{_length_of_time(abs(days), digits)} {'earlier' if days < 0 else 'later'}"
+
+
+def _length_of_time(days: float, digits: int) -> str:
+    if days == 1:  # as between two dates
+        return "1 day"
+    if days >= 730:
+        return f"{phrases.number(days / 365.25, digits)} years"
+    return phrases.duration(timedelta(days), digits)

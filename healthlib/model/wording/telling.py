@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from healthlib import phrases
 from healthlib.model.catalogue import METRICS, Unit, metric_of
 from healthlib.model.verdicts import Status, Verdict
-from healthlib.model.wording.amounts import amount, rough_amount, rough_text
+from healthlib.model.wording.amounts import amount, rough_amount, rough_text, usual_digits
 
-RESCALED = 1.8  # from this factor on, a change of size is told as one
+# From this factor on, a change of size is told as one. A sum also moves with its rows, so it takes more.
+_RESCALED_FROM = {"magnitude": 1.8, "sum": 5.0}
+MOST_DIGITS = 17  # that a float has
 STUCK = 0.9  # of the values
 
 
@@ -32,6 +34,8 @@ class Telling:
         verdict = self.verdict
         if verdict.metric not in METRICS:  # a custom query
             return f"{verdict.check}: {verdict.column or 'the value'}"
+        if verdict.metric == "sum" and verdict.column:  # where nobody asked for a sum, the column is the figure
+            return verdict.column if verdict.kind.has_learnt_range else f"The sum of {verdict.column}"
         label = METRICS[verdict.metric].label
         return f"The {label}" if verdict.column is None else f"In {verdict.column}, the {label}"
 
@@ -41,7 +45,7 @@ class Telling:
         column, metric = verdict.column, metric_of(verdict.metric)
         if verdict.value is None:
             return f"{column or 'The table'} had no {metric.label}"
-        digits = _digits(verdict)
+        digits = _digits_of_value(verdict)
         value = self.amount(verdict.value, digits)
         if fault := plain_fault(verdict):
             return f"{column} {fault.format(value=value)}"
@@ -57,17 +61,19 @@ class Telling:
         """What was expected, as the end of a sentence: ", against a usual 2.1% (expected up to 6.2%)."."""
         if self.verdict.expected is None:
             return "."
-        return f", against a usual {self.amount(self.verdict.expected, _digits(self.verdict))}{self.bounds()}."
+        return f", against a usual {self._beside_value(self.verdict.expected)}{self.bounds()}."
 
     def bounds(self) -> str:
         """The range in brackets, after a space, if there is one."""
-        verdict, digits = self.verdict, _digits(self.verdict)
-        low, high = (None if end is None else self.amount(end, digits) for end in (verdict.low, verdict.high))
+        low, high = (None if end is None else self._beside_value(end) for end in (self.verdict.low, self.verdict.high))
         if low and high:
             return f" (expected {low} to {high})"
         if low:
             return f" (expected at least {low})"
         return f" (expected up to {high})" if high else ""
+
+    def _beside_value(self, figure: float) -> str:
+        return self.amount(figure, _digits_to_tell_apart(self.verdict, figure))
 
 
 def plain_fault(verdict: Verdict) -> str | None:
@@ -75,9 +81,9 @@ def plain_fault(verdict: Verdict) -> str | None:
     value, expected = verdict.value, verdict.expected
     if not verdict.kind.has_learnt_range or verdict.status is not Status.ALERT or value is None or expected is None:
         return None
-    if verdict.metric == "magnitude" and min(value, expected) > 0:
+    if verdict.metric in _RESCALED_FROM and min(value, expected) > 0:
         factor = max(value / expected, expected / value)
-        if RESCALED <= factor < math.inf:
+        if _RESCALED_FROM[verdict.metric] <= factor < math.inf:
             power = 10.0 ** round(math.log10(factor))  # days differ a little, and units mostly by a power of ten
             times = phrases.number(power if 0.85 < factor / power < 1.18 else float(f"{factor:.2g}"))
             size = f"{times} times" if value > expected else f"1/{times} of"
@@ -89,16 +95,29 @@ def plain_fault(verdict: Verdict) -> str | None:
     return None
 
 
-def _digits(verdict: Verdict) -> int | None:
-    """More digits than usual, where the usual ones would make a value look equal to the bound that it broke."""
-    value, metric = verdict.value, verdict.metric
-    ends = [end for end in (verdict.low, verdict.high) if end is not None and end != value]
-    if value is None or metric_of(metric).unit in (Unit.COUNT, Unit.DAYS):
-        return None
-    for digits in (None, 5, 8, 12):
-        if all(amount(metric, end, digits) != amount(metric, value, digits) for end in ends):
-            return digits
-    return 17
+def _digits_of_value(verdict: Verdict) -> int:
+    """Enough that it reads like none of the figures that it is held against, and like a limit that it is right on."""
+    figures = [figure for figure in (verdict.low, verdict.high, verdict.expected) if figure is not None]
+    if verdict.expected is None and verdict.value is not None and verdict.value in figures:
+        in_full = amount(verdict.metric, verdict.value, 12)
+        return next(
+            digits for digits in _more_digits(verdict) if amount(verdict.metric, verdict.value, digits) == in_full
+        )
+    return max((_digits_to_tell_apart(verdict, figure) for figure in figures), default=usual_digits(verdict.metric))
+
+
+def _digits_to_tell_apart(verdict: Verdict, figure: float) -> int:
+    """The fewest with which a figure does not read like the verdict's value. One that is in range may."""
+    metric, value = verdict.metric, verdict.value
+    if value is not None and (verdict.status is Status.ALERT or verdict.expected is None):
+        for digits in _more_digits(verdict):
+            if amount(metric, figure, digits) != amount(metric, value, digits):
+                return digits
+    return usual_digits(metric)
+
+
+def _more_digits(verdict: Verdict) -> range:
+    return range(usual_digits(verdict.metric), MOST_DIGITS + 1)
 
 
 def _singular(label: str) -> str:
