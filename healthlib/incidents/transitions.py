@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
-from healthlib.checks.evaluation import Evaluation, Outcome
-from healthlib.checks.harm import CLEAR_SEVERITY
-from healthlib.checks.lasting import LASTING_DAYS, has_stayed
+from healthlib.checks.evaluation import Evaluation
 from healthlib.incidents import recording, resuming
+from healthlib.incidents.endings import ending_of, has_settled
 from healthlib.incidents.news import as_told, is_unheard, message_kind, without_mended
+from healthlib.incidents.revisions import newly_harmed
 from healthlib.incidents.state import AlertState
-from healthlib.model.days import DayRange, local_day
+from healthlib.model.days import local_day
 from healthlib.model.findings import Ending
 from healthlib.model.incidents import Event, Incident, MessageKind, Mute
 from healthlib.model.verdicts import Verdict
@@ -132,39 +132,12 @@ def _close(incident: Incident, run: _Run) -> Step:
     while last_day + state.period in bad_days:
         last_day += state.period
     incident = replace(incident, last_day=last_day)
-    incident = replace(incident, has_settled=_has_settled(incident, run.evaluation))
-    closed = close(incident, _ending(incident, state, run.evaluation), run.now)
+    incident = replace(incident, has_settled=has_settled(incident, run.evaluation))
+    closed = close(incident, ending_of(incident, state, run.evaluation), run.now)
     closed = replace(closed, bad_days=state.in_full(closed).bad_days)
     if closed.told_at:
         return run.step(state, closed, Event(MessageKind.RECOVERED, closed, missed=run.missed))
     return run.step(state, closed, Event(MessageKind.MISSED, closed, missed=run.missed) if run.missed else None)
-
-
-def _has_settled(incident: Incident, evaluation: Evaluation) -> bool:
-    """Whether what was found is still there, and is no problem any more."""
-    if any(evaluation.outcome(finding) is Outcome.WRONG for finding in incident.findings):
-        return True
-    if len(DayRange(incident.day, incident.last_day, evaluation.inputs.days.period)) < LASTING_DAYS:
-        return False
-    changes = (finding for finding in (*incident.first_findings, *incident.findings) if not finding.harm)
-    return any(has_stayed(change, incident.day, evaluation) for change in changes)
-
-
-def _ending(incident: Incident, state: AlertState, evaluation: Evaluation) -> Ending:
-    outcomes = {evaluation.outcome(finding) for finding in incident.findings}
-    if not evaluation.inputs.open_findings:
-        return Ending.MISTIMED
-    if Outcome.ACCEPTED in outcomes:
-        return Ending.LABELLED
-    if outcomes == {Outcome.UNWATCHED}:
-        return Ending.UNWATCHED
-    # How long days go on changing is not fully known yet, so earlier ones may still look bad.
-    bad_days = state.bad_days_of(replace(incident, has_settled=False))
-    if Outcome.WITHDRAWN in outcomes and all(day < incident.first_findings[0].day for day in bad_days):
-        return Ending.WITHDRAWN
-    if state.bad_days_of(incident):
-        return Ending.UNREPAIRED
-    return Ending.SETTLED if incident.has_settled else Ending.RECOVERED
 
 
 def _stay_closed(run: _Run) -> Step:
@@ -192,16 +165,14 @@ def _unheard(state: AlertState, evaluation: Evaluation, problems: Sequence[Verdi
     changed, told = resuming.changed_days(state), state.bad_days | state.damaged_days
     held = {finding.series_key for finding in problems if finding.day in inputs.rewritten}
 
-    def is_news(finding: Verdict) -> bool:
+    def is_untold(finding: Verdict) -> bool:
         if finding.day >= inputs.due or finding.day in told or finding.kind.is_of_the_schema:
             return False
-        if finding in problems or finding.series_key in held:
-            return False
-        # A few erased rows can tip an old day just over the edge of its range.
-        is_clear = not finding.kind.has_learnt_range or finding.severity >= CLEAR_SEVERITY
-        return finding.day >= recent or (finding.day in changed and is_clear)
+        return finding not in problems and finding.series_key not in held
 
-    return list(filter(is_news, recording.spoiling_days(evaluation, problems)))
+    untold = list(filter(is_untold, recording.spoiling_days(evaluation, problems)))
+    revised = [finding for finding in untold if finding.day < recent and finding.day in changed]
+    return [*newly_harmed(revised, inputs, state.checkpoint), *(finding for finding in untold if finding.day >= recent)]
 
 
 def _decision(was: Incident | None, step: Step) -> str:

@@ -18,7 +18,9 @@ class Ending(StrEnum):
 
     RECOVERED = "recovered"  # its days are good now
     UNREPAIRED = "unrepaired"  # the new days are good, and its own are not
+    CHECKED = "checked"  # it was only errors, and the table can be checked again
     SETTLED = "settled"  # the change did no harm and lasted, and is now the baseline
+    WARNING = "warning"  # its finding stands, and only warns now
     WITHDRAWN = "withdrawn"  # its days were young, and went on changing as this table's do
     MISTIMED = "mistimed"  # a run whose clock was ahead found it, on days that have not come yet
     LABELLED = "labelled"

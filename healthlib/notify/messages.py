@@ -21,12 +21,17 @@ class Message:
     notes: Sequence[str] = ()
     link: str | None = None
     owners: Sequence[str] = ()
-    tone: Literal["failure", "success", "info"] = "failure"
-    pages: Sequence[str] = ()  # the keys of the pages that it opens or, as a success, resolves
+    tone: Literal["failure", "success", "warning", "info"] = "failure"  # a warning closes, and leaves something wrong
+    pages: Sequence[str] = ()  # the keys of the pages that it opens or, as a closing, resolves
+    gist: str = ""  # what its title is about, for where there is room for one line
+
+    @property
+    def is_closing(self) -> bool:
+        return self.tone in ("success", "warning")
 
     @property
     def headline(self) -> str:
-        return ": ".join([self.title, *self.lines[:1]])
+        return f"{self.title}: {self.gist}" if self.gist else self.title
 
     @property
     def bullets(self) -> list[str]:
@@ -38,7 +43,7 @@ class Message:
 
     @property
     def preview(self) -> str:
-        parts = [self.title, self.context, *self.owners, self.link or "", *self.bullets, *self.notes, self.rest]
+        parts = [self.title, self.context, *self.owners, self.link or "", *self.bullets, self.rest, *self.notes]
         return "\n".join(filter(None, parts))
 
 

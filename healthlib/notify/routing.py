@@ -94,13 +94,12 @@ def compose(waiting: Sequence[Waiting], config: Config) -> Iterator[Outgoing]:
             channel = known.get(each.channel) or channels.slack(config, each.channel)
             groups = alike.setdefault((channel, each.event.news), {})
             groups.setdefault(shared_failure(each.event) or (each.table,), []).append(each)
-        for (channel, news), groups in alike.items():
+        for (channel, _), groups in alike.items():
             merged = [[each for group in groups.values() for each in group]]
             for group in merged if len(groups) > MAX_SEPARATE else groups.values():
                 events = [each.event for each in group]
                 draft = message_of(events[0], config) if len(events) == 1 else digest_of(events, config)
-                is_over = news is MessageKind.RECOVERED
-                yield Outgoing(channel, replace(draft, tone="success" if is_over else "failure"), group)
+                yield Outgoing(channel, draft, group)
 
 
 def _rounds(waiting: Sequence[Waiting]) -> Iterator[list[Waiting]]:

@@ -167,7 +167,7 @@ def _prepare(service: Any, draft: Message) -> tuple[str, str]:
     """The title and the body, as plain text. Apprise escapes them for a service that takes HTML or Markdown."""
     title, body = " ".join(draft.title.split()), replace(draft, title="").preview or draft.title
     if service.secure_protocol == "pagerduty":
-        service.action, service.dedup = "resolve" if draft.tone == "success" else "trigger", draft.pages[0]
+        service.action, service.dedup = "resolve" if draft.is_closing else "trigger", draft.pages[0]
         service.details["message"], service.click = draft.preview, draft.link or service.click
         summary = phrases.shorten(" ".join(draft.headline.split()), MAX_SUMMARY)
         return "", summary.encode(errors="replace")[:MAX_SUMMARY].decode(errors="ignore")

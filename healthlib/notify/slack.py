@@ -96,7 +96,7 @@ def _blocks(draft: Message) -> list[dict[str, Any]]:
     texts = [
         _plain(draft.context, MAX_SECTION),
         {"type": "mrkdwn", "text": markup, "verbatim": True},
-        *(_plain(text, MAX_SECTION) for text in (bullets, *draft.notes, draft.rest)),  # no note crowds out another
+        *(_plain(text, MAX_SECTION) for text in (bullets, draft.rest, *draft.notes)),  # no note crowds out another
     ]
     sections = [{"type": "section", "text": text} for text in texts if text["text"]]
     return [{"type": "header", "text": _plain(draft.title, MAX_HEADER)}, *sections]

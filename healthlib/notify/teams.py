@@ -11,7 +11,7 @@ MAX_TEXT = 20_000  # bytes of JSON. Teams takes 28 kB in all
 
 
 def card(draft: Message) -> dict[str, Any]:
-    parts = [draft.title, draft.context, ", ".join(draft.owners), *draft.bullets, *draft.notes, draft.rest]
+    parts = [draft.title, draft.context, ", ".join(draft.owners), *draft.bullets, draft.rest, *draft.notes]
     # A run of text is never Markdown, but {{DATE(...)}} in it would be worked out.
     parts = [each.replace("{{", "{\u200b{") for each in parts if each]
 

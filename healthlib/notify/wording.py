@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Sequence
 from datetime import date
+from typing import Literal
 from urllib.parse import urlencode
 
 from healthlib import phrases
@@ -10,72 +11,96 @@ from healthlib.checks.ranking import distinct
 from healthlib.config import Config
 from healthlib.incidents.accepting import can_accept
 from healthlib.model.catalogue import metric_of
-from healthlib.model.days import DAILY, DayRange, Period, listed
+from healthlib.model.days import DAILY, DayRange, Period, listed, runs
 from healthlib.model.findings import Ending, topic
 from healthlib.model.incidents import Event, MessageKind
 from healthlib.model.verdicts import Status, Verdict
+from healthlib.notify import closing, grouping
 from healthlib.notify.messages import MAX_LINE, MAX_LINES, Message
 from healthlib.notify.rounding import sendable
 
-_ENDINGS = {
-    Ending.RECOVERED: ("has recovered", ""),
-    Ending.UNREPAIRED: ("has good new days, but its bad ones are not repaired", ""),
-    Ending.SETTLED: ("has settled at a new normal", "The change did no harm and lasted, so it is now the baseline."),
-    Ending.WITHDRAWN: (
-        "was not broken",
-        "Its newest rows go on changing as they age, which is allowed for from now on.",
-    ),
-    Ending.MISTIMED: ("was judged by a wrong clock", "That run's clock was ahead, and its days have not come yet."),
-    Ending.LABELLED: ("is fine again", "A label accepts the change."),
-    Ending.UNWATCHED: (
-        "is no longer checked for this",
-        "The table or its check left the config.",
-    ),
-}
 MAX_NAMES = 20
 MAX_EFFECTS = 3
 
 
 def message_of(event: Event, config: Config) -> Message:
-    incident = event.incident
-    name, shown = incident.table, leading(distinct(event.findings))
-    lines = list(dict.fromkeys(_sentence(each, config) for each in shown))  # one failure may stop several checks
-    earlier = leading(event.missed, by_day=True)[: MAX_LINES - len(lines)]
-    lines += [f"On {each.day}: {_sentence(each, config)}" for each in earlier]
-    notes = [f"Why: {event.why}"] if event.why else []
-    lead = (*event.findings, *event.missed, *incident.findings)[0]
-    period = config.tables[name].step if name in config.tables else DAILY
-    days = period.between(incident.day, incident.last_day) + 1
+    incident, period = event.incident, _period(event, config)
+    lead = _lead(event)
+    lines, more = _lines(event, config)
+    notes = _downstream(event, config)
     if event.news is MessageKind.RECOVERED:
-        began = "It was reported" if incident.ending in (Ending.WITHDRAWN, Ending.MISTIMED) else "It was unwell"
-        verb, note = _ENDINGS[incident.ending or Ending.RECOVERED]
-        title, context = (
-            f"{name} {verb}",
-            f"{began} {_span(incident.day, incident.last_day, period)}. {note}".strip(),
-        )
-        if incident.bad_days:
-            notes.append(f"Still wrong: {listed(incident.bad_days)}.")
-        notes.append(f"It was: {phrases.shorten(_sentence(incident.first_findings[0], config), MAX_LINE)}")
-    elif event.news is MessageKind.MISSED:
-        title = f"{name} was unwell {_span(event.missed[0].day, event.missed[-1].day, period)}"
+        if days := closing.days_still_wrong(event, period):
+            notes.append(f"Still wrong: {listed(days)}.")
+        notes.append(f"It was: {phrases.shorten(_sentence(closing.ended_finding(incident), config), MAX_LINE)}")
+        context = closing.context(event, _span(incident.day, incident.last_day, period), period)
+        title, tone = closing.title(event, period), _closing_tone([event])
+        return Message(title, context, lines, more, notes, link_to(lead, config), tone=tone)
+
+    if event.why:
+        notes.append(f"Why: {event.why}")
+    if event.news is MessageKind.MISSED:
+        title = f"{incident.table} was unwell {_missed_days(event, period)}"
         context = "This came to light only now." + (f" Later {period.name}s are good." if incident.closed_at else "")
         lead = event.missed[0]
+        gist = _sentence(lead, config)
     else:
-        state = "could not be checked" if (is_error := lead.status is Status.ERROR) else "is unwell"
-        notes += _how_to_accept(lead, config)
-        title = {
-            MessageKind.WORSE: f"{name} {state}, and its findings stay open" if is_error else f"{name} got worse",
-            MessageKind.CHANGED: f"{name} {state}, for a new reason",
-            MessageKind.REMINDER: f"Still open: {name} {state}",
-        }.get(event.news, f"{name} {state}")
+        title, gist = _open_title(event, lead), lines[0] if lines else ""
+        days_open = period.between(incident.day, incident.last_day) + 1
         when = f"{lead.day:%a} {lead.day}" if period == DAILY else period.title(lead.day).capitalize()
-        since = f"since {period.title(incident.day)} ({days} {period.name}s)"
-        context = f"{when}, {since if days > 1 else f'the first bad {period.name}'}."
-    notes = [*_downstream(event, config), *notes]
-    if event.affected and event.news is not MessageKind.RECOVERED:
+        since = f"since {period.title(incident.day)} ({days_open} {period.name}s)"
+        context = f"{when}, {since if days_open > 1 else f'the first bad {period.name}'}."
+        notes += _how_to_accept(lead, config)
+    if event.affected:
         title += f", and it has reached {phrases.plural(len(event.affected), 'table')} downstream"
-    more = len(distinct([*event.findings, *event.missed])) - len(shown) - len(earlier)
-    return Message(title, context, lines, more, notes, link_to(lead, config), _owners([event], config))
+    return Message(title, context, lines, more, notes, link_to(lead, config), _owners([event], config), gist=gist)
+
+
+def _open_title(event: Event, lead: Verdict) -> str:
+    name, is_error = event.incident.table, lead.status is Status.ERROR
+    state = "could not be checked" if is_error else "is unwell"
+    return {
+        MessageKind.WORSE: f"{name} {state}, and its findings stay open" if is_error else f"{name} got worse",
+        MessageKind.CHANGED: f"{name} {state}, for a new reason",
+        MessageKind.REMINDER: f"Still open: {name} {state}",
+    }.get(event.news, f"{name} {state}")
+
+
+def _missed_days(event: Event, period: Period) -> str:
+    spans = runs((finding.day for finding in event.missed), period)
+    if len(spans) == 1:
+        return _span(spans[0].first, spans[0].last, period)
+    return f"{'on' if period == DAILY else 'in'} {listed(spans)}"
+
+
+def _lines(event: Event, config: Config) -> tuple[list[str], int]:
+    """Those that are shown, and how many more there would be."""
+    lines: list[str] = []
+    more = 0
+    for findings, is_earlier in ((distinct(event.findings), False), (distinct(event.missed), True)):
+        leads = set(leading(findings, by_day=is_earlier))
+        for group in grouping.grouped(grouping.one_way(findings)):
+            sentence = _sentence(group[0], config)
+            line = grouping.with_other_columns(f"On {group[0].day}: {sentence}" if is_earlier else sentence, group)
+            if line in lines:  # one failure may stop several checks
+                continue
+            if len(lines) < MAX_LINES and leads.intersection(group):
+                lines.append(line)
+            else:
+                more += 1
+    return lines, more
+
+
+def _lead(event: Event) -> Verdict:
+    return (*event.findings, *event.missed, *event.incident.findings)[0]
+
+
+def _period(event: Event, config: Config) -> Period:
+    table = config.tables.get(event.incident.table)
+    return table.step if table else DAILY
+
+
+def _closing_tone(events: Sequence[Event]) -> Literal["success", "warning"]:
+    return "warning" if any(map(closing.leaves_something_wrong, events)) else "success"
 
 
 def _sentence(finding: Verdict, config: Config) -> str:
@@ -147,38 +172,53 @@ def shared_failure(event: Event) -> str | None:
 
 def digest_of(events: Sequence[Event], config: Config) -> Message:
     news, count = events[0].news, len(events)
+    if news is MessageKind.RECOVERED:
+        return _closing_digest(events, config)
     failures = {shared_failure(event) for event in events}
-    shared = next(iter(failures)) if len(failures) == 1 else None
-    verb = {
-        MessageKind.RECOVERED: "have no open incident now",
-        MessageKind.WORSE: "got worse",
-        MessageKind.MISSED: "were unwell on earlier days",
-    }
+    shared = (next(iter(failures)) or "") if len(failures) == 1 else ""
+    verb = {MessageKind.WORSE: "got worse", MessageKind.MISSED: "were unwell on earlier days"}
     title = f"{count} tables {verb.get(news, 'could not be checked' if shared else 'are unwell')}"
+    lines = [event.incident.table if shared else _table_line(event, config) for event in events[:MAX_LINES]]
+    gist = shared or names([event.incident.table for event in events])
+    link, owners = _link_to_all(config), _owners(events, config)
+    return Message(title, shared, lines, count - len(lines), (), link, owners, gist=gist)
+
+
+def _table_line(event: Event, config: Config) -> str:
+    findings = event.findings or event.missed or event.incident.findings
+    group = grouping.grouped(grouping.one_way(distinct(findings)))[0]
+    return grouping.with_other_columns(f"{event.incident.table}, {group[0].day}: {_sentence(group[0], config)}", group)
+
+
+def _closing_digest(events: Sequence[Event], config: Config) -> Message:
+    """The tables that are left with something wrong come first, so that they are among those shown."""
+    count, left_wrong = len(events), sum(map(closing.leaves_something_wrong, events))
+    are_checked = all(event.incident.ending is Ending.CHECKED for event in events)
+    if are_checked:
+        title = f"{count} tables can be checked again"
+    else:
+        title = f"{count} incidents have ended" if left_wrong else f"{count} tables have no open incident now"
+    if left_wrong:
+        title += f", but {phrases.plural(left_wrong, 'table has', 'tables have')} something still wrong"
     lines = []
-    for event in events[:MAX_LINES]:
-        name, lead = event.incident.table, (*event.findings, *event.missed, *event.incident.findings)[0]
-        if news is MessageKind.RECOVERED:
-            still = f". Still wrong: {listed(days)}" if (days := event.incident.bad_days) else ""
-            lines.append(f"{name} {_ENDINGS[event.incident.ending or Ending.RECOVERED][0]}{still}")
-        else:
-            lines.append(name if shared else f"{name}, {lead.day}: {_sentence(lead, config)}")
-    context = shared if shared and news is not MessageKind.RECOVERED else ""
-    return Message(title, context, lines, count - len(lines), (), _link_to_all(config), _owners(events, config))
+    for event in sorted(events, key=closing.leaves_something_wrong, reverse=True)[:MAX_LINES]:
+        period = _period(event, config)
+        days = closing.days_still_wrong(event, period)
+        lines.append(closing.title(event, period) + (f". Still wrong: {listed(days)}" if days else ""))
+    return Message(title, "", lines, count - len(lines), (), _link_to_all(config), tone=_closing_tone(events))
 
 
 def leading(findings: Sequence[Verdict], by_day: bool = False) -> list[Verdict]:
-    """One finding for each column, trait or value that is gone; or one for each day."""
+    """One finding for each column, relation, trait or value that is gone; or one for each day."""
     leads: dict[object, Verdict] = {}
-    for finding in findings:
+    for finding in grouping.one_way(findings):
         gone = finding.item if metric_of(finding.metric).per_value and not finding.value else None
         leads.setdefault(finding.day if by_day else (topic(finding), gone), finding)
-    return list(leads.values())[:MAX_LINES]
+    return list(leads.values())
 
 
 def _owners(events: Sequence[Event], config: Config) -> list[str]:
-    unwell = [event for event in events if event.news is not MessageKind.RECOVERED]
-    tables = [config.tables.get(name) for event in unwell for name in (event.incident.table, *event.affected)]
+    tables = [config.tables.get(name) for event in events for name in (event.incident.table, *event.affected)]
     return list(
         dict.fromkeys(filter(None, ((table and table.owner) or config.settings.slack.owner for table in tables)))
     )

@@ -2,6 +2,7 @@
 
 import json
 
+import pandas as pd
 import pytest
 
 from healthlib.tasks import incident_views, status
@@ -224,8 +225,8 @@ def test_old_knowledge_is_never_shown_as_healthy(project):
 @pytest.mark.parametrize("name", ["c", "<&>😀" * 60])
 def test_two_hundred_findings_make_a_valid_message(project, webhook, name):
     names = [f"{name}{number}" for number in range(200)]
-    frame = orders([4])[["day"]].reindex(columns=["day", *names]).astype(dict.fromkeys(names, float))
-    project.watch(frame, '[[checks]]\ntable = "orders"\ncolumn = "*"\nmetric = "null_rate"\nalert_if = "> 0"')
+    unlike = pd.DataFrame([{name: 1.2**number for number, name in enumerate(names)}]).assign(day=day(0))
+    project.watch(unlike, '[[checks]]\ntable = "orders"\ncolumn = "*"\nmetric = "mean"\nalert_if = "> 0"')
     project.alert(0)
     [payload] = webhook.accepted
     sizes = [len(block["text"]["text"].encode("utf-16-le")) // 2 for block in payload["blocks"]]

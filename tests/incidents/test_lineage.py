@@ -104,6 +104,7 @@ def test_a_table_that_was_not_rebuilt_gets_a_message_of_its_own(pipeline):
     pipeline.morning(40, {"nulls": FOREVER})
     closing, opening = pipeline.morning(41, {}, {}, {"nulls": FOREVER})
     assert ("Still wrong downstream: mart." in closing, titles([opening])) == (True, ["mart is unwell"])
+    assert titles([closing]) == ["raw passes its checks again, but 1 table downstream is still wrong"]
     assert titles(pipeline.morning(42)) == ["mart has recovered"]
 
 

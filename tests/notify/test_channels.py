@@ -222,6 +222,14 @@ def test_each_incident_has_its_page_which_is_resolved_after_a_rename_and_a_new_r
     assert actions(pager) == [("trigger", 0), ("trigger", 1), ("trigger", 1), ("resolve", 0)]
 
 
+def test_a_closing_that_leaves_something_wrong_is_a_warning_and_resolves_its_page(project, pager, plain):
+    route(project, a=["pager", "plain"])
+    tell(project, event("a"))
+    tell(project, event("a", "recovered", missed=event("a").findings))
+    assert actions(pager) == [("trigger", 0), ("resolve", 0)]
+    assert [payload["type"] for payload in plain.accepted] == ["failure", "warning"]
+
+
 def test_a_shared_failure_is_one_page_until_its_last_table_recovers(project, pager):
     route(project, a=["pager"], b=["pager"], c=["pager"])
     tell(project, *(event(name, status=Status.ERROR) for name in "abc"))

@@ -115,6 +115,30 @@ def test_a_late_period_is_a_finding_until_it_comes(sales, webhook):
     assert webhook.titles[-1] == "sales has recovered"
 
 
+def test_a_month_that_comes_very_late_and_large_has_arrived_and_not_settled(monthly, project, webhook):
+    monthly.add()
+    assert monthly.alert(0, 10).code == 1
+    frame = monthly.load(0)
+    more = frame[frame.period == frame.period.max()]
+    project.save(pd.concat([frame, more.assign(country=more.country + "2")]), "sales")
+    assert monthly.alert(0, 12).code == 0
+    assert (webhook.titles[-1], "Its data has arrived." in webhook.texts[-1]) == ("sales has recovered", True)
+
+
+def test_a_late_month_that_follows_a_busy_one_has_arrived(monthly, project, webhook):
+    monthly.add()
+    busy = monthly.load(1)
+    is_busy = busy.period.astype(str) >= str(monthly.first(0))
+    busy.loc[busy[is_busy].groupby("period").tail(1).index, "revenue"] *= 15
+    project.save(busy[busy.period < busy.period.max()], "sales")
+    assert [monthly.alert(0, 5).code, monthly.alert(0, 10).code, monthly.alert(1, 6).code] == [1, 0, 1]
+    project.save(busy, "sales")
+    assert monthly.alert(1, 12).code == 0
+    assert webhook.titles == [
+        f"sales {verb}" for verb in ("is unwell", "has only a warning now", "is unwell", "has recovered")
+    ]
+
+
 def test_a_short_history_is_learning_and_still_guarded(monthly):
     assert "Learning, 3 of 6 months" in monthly.add(past=3).out
     monthly.load(0, past=3, revenue=lambda each: None)

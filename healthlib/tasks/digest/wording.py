@@ -15,6 +15,8 @@ MAX_LINE, MAX_LINES, MAX_REST = 260, 1300, 300
 _ENDINGS = {
     Ending.RECOVERED: "recovered",
     Ending.UNREPAIRED: "its bad days were repaired or labelled",
+    Ending.CHECKED: "can be checked again",
+    Ending.WARNING: "only a warning now",
     Ending.SETTLED: "settled at a new normal",
     Ending.MISTIMED: "was judged by a wrong clock",
     Ending.WITHDRAWN: "was not broken",

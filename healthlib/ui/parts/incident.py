@@ -30,6 +30,8 @@ LISTED_FINDINGS = 200
 
 _ENDINGS = {
     Ending.RECOVERED: ("ok", "✓ Recovered"),
+    Ending.CHECKED: ("ok", "✓ Can be checked again"),
+    Ending.WARNING: ("warning", "Only a warning now"),
     Ending.SETTLED: ("warning", "↦ Settled at a new normal"),
     Ending.LABELLED: ("ok", "✓ Accepted by a label"),
     Ending.UNREPAIRED: ("ok", "✓ Over"),
@@ -77,7 +79,7 @@ def _pills(view: IncidentView) -> Iterator[Html]:
     if view.is_open:
         is_error = view.findings[0].status is Status.ERROR
         yield badges.pill("error", "✕ Could not be checked") if is_error else badges.pill("alert", "◆ Open")
-    elif view.incident.ending is Ending.UNREPAIRED and view.still_bad:
+    elif view.still_bad:
         yield badges.pill("warning", f"Ended, with bad {view.period.name}s left")
     else:
         yield badges.pill(*_ENDINGS[view.incident.ending or Ending.RECOVERED])
