@@ -12,7 +12,7 @@ from healthlib.model.wording.telling import plain_fault
 _RANKS = {"source": -2, "freshness": -1, "schema": 0, "profile": 0, "duplicate_keys": 1, "null_keys": 1}
 _RANKS |= {"lost_rows": -1, "newest_row": -1, "undated_rows": 0, "reused_keys": 1}
 # These explain what else is odd about a column's values, as a change of scale explains the loss of its decimals.
-_PLAIN_RANKS = {"zero_rate": 5.2, "negative_rate": 5.4, "top_rate": 5.6, "magnitude": 5.8}
+_PLAIN_RANKS = {"zero_rate": 5.2, "negative_rate": 5.4, "top_rate": 5.6, "magnitude": 5.8, "sum": 5.7}
 _WRITTEN_RANK = 4
 _SEGMENT_ROWS_RANK = 2.5  # a segment that lost or gained rows explains the table's count
 _ECHO_RANK = 8

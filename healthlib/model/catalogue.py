@@ -136,7 +136,16 @@ _STAND_INS = "'n/a', 'na', 'null', 'none', 'nil', 'nan', 'unknown', 'undefined',
 
 STRONG = 0.7  # a weaker relation is no rule
 
-_MISSING = Watch(Scale.SHARE, constants.MISSING_FLOOR, rank=4, at_once=True, harm=Harm.RISE, sharp=Harm.RISE, is_quiet=True, creeps=True)
+_MISSING = Watch(
+    Scale.SHARE,
+    constants.MISSING_FLOOR,
+    rank=4,
+    at_once=True,
+    harm=Harm.RISE,
+    sharp=Harm.RISE,
+    is_quiet=True,
+    creeps=True,
+)
 _JUNK = Watch(Scale.SHARE, constants.JUNK_FLOOR, rank=5, falls=False)
 _PLACEHOLDERS = replace(_JUNK, harm=Harm.RISE, sharp=Harm.RISE, creeps=True)
 _FORM = Watch(Scale.SHARE, constants.FORM_FLOOR, rank=6)
@@ -164,9 +173,7 @@ _EXTREME = Watch(
 _EXTREME_TIME = replace(_EXTREME, rank=9, unit=1, harm_from=math.log(200))
 _TIMING = Watch(Scale.SIGNED_LOG, constants.TIME_FLOOR, rank=9, least=8, signed=True)
 NEWEST_TIME = replace(_TIMING, floor=2 * constants.TIME_FLOOR)  # in a table that is measured whole, it shows a load
-_BREADTH = Watch(
-    Scale.SIGNED_LOG, constants.SPREAD_FLOOR, rank=9, noise=_constant(0.7), unit=0.2, least=15
-)
+_BREADTH = Watch(Scale.SIGNED_LOG, constants.SPREAD_FLOOR, rank=9, noise=_constant(0.7), unit=0.2, least=15)
 
 _ROWS_OF_SEGMENT = Watch(
     Scale.SHARE,
@@ -191,7 +198,9 @@ _STRENGTH = Watch(
     is_quiet=True,
 )
 _ORDER = Watch(Scale.SHARE, constants.MIX_FLOOR, rank=8, falls=False, applies=(-math.inf, 0.1), harm=Harm.RISE)
-_HOURS = Watch(Scale.SHARE, 0, rank=3, rises=False, least_loss=constants.HOURS_FLOOR, applies=(0.3, math.inf), harm=Harm.FALL)
+_HOURS = Watch(
+    Scale.SHARE, 0, rank=3, rises=False, least_loss=constants.HOURS_FLOOR, applies=(0.3, math.inf), harm=Harm.FALL
+)
 _SHIFT = Watch(Scale.CLOCK, 1.5, rank=3, leverage=12, harm=Harm.EITHER)  # summer time elsewhere moves a day by an hour
 _COPY = Watch(Scale.PLAIN, 0.02, rank=1, falls=False, harm=Harm.RISE)
 
@@ -201,7 +210,16 @@ _ENTRIES = [
         "rows",
         Unit.COUNT,
         TABLE,
-        watch=Watch(Scale.SIGNED_LOG, constants.ROWS_FLOOR, rank=3, unit=10, is_total=True, harm=Harm.FALL, sharp=Harm.FALL, rewritten_from=math.inf),
+        watch=Watch(
+            Scale.SIGNED_LOG,
+            constants.ROWS_FLOOR,
+            rank=3,
+            unit=10,
+            is_total=True,
+            harm=Harm.FALL,
+            sharp=Harm.FALL,
+            rewritten_from=math.inf,
+        ),
         when_zero="The table had no rows",
     ),
     Metric("duplicate_keys", "keys that occur more than once", Unit.COUNT, TABLE, of_key=True),

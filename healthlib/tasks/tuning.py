@@ -21,9 +21,9 @@ from healthlib.config.windows import NEW_COLUMN_DAYS
 from healthlib.errors import ConfigError, nearest
 from healthlib.incidents import replay
 from healthlib.model.catalogue import EXACT, METRICS, Unit
-from healthlib.model.watches import Harm
 from healthlib.model.incidents import MessageKind
 from healthlib.model.profiles import TIMES
+from healthlib.model.watches import Harm
 from healthlib.notify.messages import Message
 from healthlib.notify.wording import message_of
 from healthlib.tasks import judging

@@ -35,9 +35,7 @@ def category_blocks(panel: Panel, regular_days: int) -> Iterator[Block]:
         rows = filled[[panel.columns[key.column or ""].index for key in shares]]
         tests = np.sum([(count_before(column.values[1] > 0, LEVEL_DAYS) > 0).sum(axis=0) for column in categories], 0)
         value = np.array(list(shares.values()))
-        yield Block(
-            METRICS["value_rate"].watched, list(shares), value, rows, tests, excuse=may_be_absent
-        )
+        yield Block(METRICS["value_rate"].watched, list(shares), value, rows, tests, excuse=may_be_absent)
 
     if texts := [column for column in categories if Kind.TEXT in column.kinds]:
         places, passing = [column.index for column in texts], _passing_values(panel)

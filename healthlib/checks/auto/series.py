@@ -1,6 +1,5 @@
 """The series of a table's totals that the automatic monitoring watches."""
 
-import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import date

@@ -113,7 +113,21 @@ class Forecast:
         shown = self._unscaled(expected.centre + distances, expected.unit)
         low, high, alert_low, alert_high, centre = np.where(is_learnt | fired, shown, np.nan)
         evidence = np.abs(change) * np.sqrt(block.rows[:, judged])
-        return Judged(low, high, alert_low, alert_high, centre, severity, evidence, outside, fired, harm, expected.known, needed, excluded)
+        return Judged(
+            low,
+            high,
+            alert_low,
+            alert_high,
+            centre,
+            severity,
+            evidence,
+            outside,
+            fired,
+            harm,
+            expected.known,
+            needed,
+            excluded,
+        )
 
     def _unscaled(self, positions: Array, unit: Array) -> Array:
         watch = self.block.watch

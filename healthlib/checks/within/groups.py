@@ -1,10 +1,9 @@
 """The sums of each of a mart's groups. Where several columns tell them apart, each column's values are groups too."""
 
 from collections.abc import Collection, Iterator, Sequence
-
 from dataclasses import replace
+
 import numpy as np
-from healthlib.model.watches import Harm
 
 from healthlib.checks.auto.series import of_sums
 from healthlib.checks.inputs import CheckInputs
@@ -19,6 +18,7 @@ from healthlib.model.profiles import Kind
 from healthlib.model.reasons import Reason
 from healthlib.model.series import AUTO, SeriesKey
 from healthlib.model.verdicts import Status, Verdict
+from healthlib.model.watches import Harm
 
 SUM = METRICS["sum"]
 _OF_A_GROUP = replace(SUM.watched, floor=2 * SUM.watched.floor, sharp=Harm.FALL)
