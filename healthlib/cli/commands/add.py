@@ -91,6 +91,7 @@ def _as_json(result: "AddReport") -> dict[str, object]:
             "period": added.table.period,
             "key": added.table.key,
             "until": added.table.until,
+            "holidays": added.table.holidays,
             "days": added.profiled.day_count,
             "rows": added.profiled.rows,
             "undated_rows": added.profiled.state.undated_rows,

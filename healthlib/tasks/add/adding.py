@@ -27,7 +27,7 @@ from healthlib.profiling.targets import narrow
 from healthlib.sources import connect
 from healthlib.sources.base import Budget, find_column
 from healthlib.tasks import judging, status
-from healthlib.tasks.add import shapes
+from healthlib.tasks.add import calendars, shapes
 from healthlib.tasks.add.choices import Choices
 from healthlib.tasks.add.dbt import dbt_edit
 from healthlib.tasks.add.places import Place, locate, plain_name, unused
@@ -128,14 +128,16 @@ def add(
                 failed[name] = error
         names = list(draft.tables)
         start.history.write(map(afresh, start.history.read([TableState], names).of(TableState)))
-        results = (
-            measuring.profile(draft.monitor(draft.tables), names, progress=progress, budget=budget) if names else []
-        )
+        monitor = draft.monitor(draft.tables)
+        results = measuring.profile(monitor, names, progress=progress, budget=budget) if names else []
     failed |= {each.table: SourceError(each.state.error) for each in results if each.state.error}
     if not (kept := {name: keys for name, keys in draft.tables.items() if name not in failed}):
         if len(failed) == 1:
             raise next(iter(failed.values()))
         raise SourceError("\n".join(["No table was added.", *(f"{name}: {why}" for name, why in failed.items())]))
+    for name, guess in calendars.guess_all(monitor, list(kept)).items():
+        kept[name]["holidays"] = guess.code
+        reasons[name].append(guess.reason)
     edit = draft.edit(kept)
     added = _first_look(Monitor.open(edit.config, now), [each for each in results if each.table in kept], reasons)
     errors, month = {name: str(why) for name, why in failed.items()}, pricing.month(draft.monitor(kept), list(kept))
@@ -160,10 +162,32 @@ def _add_project(
     if not already and len(failed) == len(names):
         reasons = [f"{name}: {why}" for why, name in {why: name for name, why in reversed(failed.items())}.items()]
         raise SourceError("\n".join(["No table of the project can be read. Has dbt built it?", *sorted(reasons)[:10]]))
+    guesses = _keep_holidays(monitor, [name for name in names if name not in failed])
     shaped = {each.table: list(each.reasons) for each in monitor.history.get(KeptShape)}
+    for name, guess in guesses.items():
+        shaped[name].append(guess.reason)
     added = _first_look(monitor, [each for each in results if each.table not in failed], shaped)
     month = pricing.month(monitor, [each.table.name for each in added]) if added else None
     return AddReport(edit.save(), added, failed, already, (), is_project=True, month=month)
+
+
+def _keep_holidays(monitor: Monitor, names: list[str]) -> dict[str, calendars.Guess]:
+    """A model's calendar is kept with its shape, so whatever is written in dbt or the config wins, now or later."""
+    if not (guesses := calendars.guess_all(monitor, names)):
+        return {}
+    kept = {shape.table: shape for shape in monitor.history.get(KeptShape)}
+    changed = {
+        name: replace(kept[name], keys=kept[name].keys | {"holidays": guess.code})
+        for name, guess in guesses.items()
+        if name in kept and guess.code
+    }
+    assert monitor.config.with_shapes
+    tables = monitor.config.with_shapes(kept | changed).tables
+    # An empty value in a model's meta undoes it.
+    guesses = {name: guess for name, guess in guesses.items() if name in kept and tables[name].holidays == guess.code}
+    monitor.history.write(shape for name, shape in changed.items() if name in guesses)
+    monitor.take_shapes()
+    return guesses
 
 
 def _first_look(monitor: Monitor, results: list[measuring.Profiled], reasons: Mapping[str, list[str]]) -> list[Added]:

@@ -1,6 +1,7 @@
 """What `add` has done, in words, for the command and the page."""
 
 from healthlib import phrases
+from healthlib.tasks.add import calendars
 from healthlib.tasks.add.adding import Added, AddReport
 from healthlib.tasks.profile.wording import remarks
 
@@ -40,7 +41,7 @@ def in_brief(added: Added) -> list[str]:
     return [
         "; ".join(facts),
         *[added.summary.reason] * bool(added.summary.lead),
-        *(each for each in added.reasons if "meta.healthlib" in each),
+        *(reason for reason in added.reasons if "meta.healthlib" in reason or reason.startswith(calendars.HEADING)),
         *remarks(added.profiled.state),
         *(f"Taken as normal since {each.day}: {each.message}" for each in added.replay.settled),
     ]
