@@ -50,6 +50,9 @@ def series_chart(
         layers.append(
             layer("point", color=BLUE, size=70, strokeWidth=1.2, opacity=1).transform_filter("datum.changing")
         )
+    if (data["status"] == "notice").any():
+        outside = layer("point", shape="diamond", color=AMBER, size=80, strokeWidth=1.6, opacity=1, aria=True)
+        layers.append(outside.transform_filter("datum.status == 'notice'"))
     if (data["status"] == "alert").any():
         found = layer("point", shape="diamond", color=RED, filled=True, size=110, opacity=1, aria=True)
         layers.append(found.transform_filter("datum.status == 'alert'"))

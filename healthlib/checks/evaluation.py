@@ -17,7 +17,19 @@ from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.panel import Mask
 from healthlib.checks.ranges.calendar import holidays_in
 from healthlib.checks.ranking import ranked
-from healthlib.checks.results import ALERT, ERROR, LEARNING, OK, PENDING, SKIPPED, STATUSES, UNKNOWN, CheckResult, Codes
+from healthlib.checks.results import (
+    ALERT,
+    ERROR,
+    LEARNING,
+    OK,
+    PENDING,
+    SKIPPED,
+    STATUSES,
+    UNKNOWN,
+    CheckResult,
+    Codes,
+    codes,
+)
 from healthlib.checks.rules.compare import compare_results
 from healthlib.checks.rules.freshness import freshness_results
 from healthlib.checks.rules.metrics import key_results, rule_results
@@ -61,6 +73,17 @@ class Evaluation:
     def findings(self, day: date | None = None) -> list[Verdict]:
         """Those of one day or of all, by day, with the likeliest cause first."""
         return self._with(ALERT, day) if day else list(self._findings)
+
+    def notices(self, first: date = date.min) -> list[Verdict]:
+        """Figures that are outside their range and are no finding, worded as findings are, on the days that have none."""
+        inputs, by_day = self.inputs, dict[date, list[Verdict]]()
+        is_quiet = (self._day_codes > ERROR) & np.array([first <= day <= inputs.due for day in inputs.days])
+        for result in (result for result in self.results if result.notices is not None and result.notices.any()):
+            days = result.notices & is_quiet & ~inputs.accepted(result.series_key)[inputs.judged]  # type: ignore[operator]
+            as_findings = replace(result, status=codes((days, ALERT)), harm=np.zeros_like(days))
+            for day in compress(inputs.days, days):
+                by_day.setdefault(day, []).extend(filter(None, [as_findings.verdict(day)]))
+        return [notice for day in sorted(by_day) for notice in self._ranked(by_day[day])]
 
     def errors(self, day: date | None = None) -> list[Verdict]:
         return self._with(ERROR, day)
@@ -169,11 +192,7 @@ class Evaluation:
             return []
         watch = metric_of(result.metric).watch
         # One late row can move an extreme, or make a small day look like another.
-        if (
-            result.series_key.kind.has_learnt_range
-            and watch
-            and (watch.rewritten_from == math.inf or result.metric == "copied_rate")
-        ):
+        if result.series_key.kind.has_learnt_range and watch and watch.rewritten_from == math.inf and not watch.is_sum:
             return []
         is_new = ~inputs.panel.mask(inputs.old_harm.get(result.series_key, ()))[inputs.judged]
         settled = inputs.due - inputs.days.period * result.settles_after
@@ -297,8 +316,7 @@ class Evaluation:
             worst = np.where(
                 self.inputs.panel.mask(backlog)[self.inputs.judged] & ~measured & (worst > ERROR), UNKNOWN, worst
             )
-        codes: Codes = np.where((worst == UNKNOWN) & measured, SKIPPED, worst).astype(np.int8)
-        return codes
+        return np.where((worst == UNKNOWN) & measured, SKIPPED, worst).astype(np.int8)
 
 
 def evaluate(inputs: CheckInputs) -> Evaluation:

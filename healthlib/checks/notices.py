@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from healthlib import phrases
+from healthlib.checks.auto.excuses import of_totals
 from healthlib.checks.auto.schema import schema_changes
 from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.ranges.windows import middle
@@ -26,7 +27,8 @@ MOST = 10
 def notices(inputs: CheckInputs) -> list[str]:
     if not (inputs.table.auto and inputs.table.profile and inputs.due in inputs.panel.days) or inputs.table.until:
         return []
-    return [*_drift(inputs), *_changed_days(inputs), *_new_columns(inputs), *_new_values(inputs)][:MOST]
+    kinds = _drift, _changed_days, _new_columns, _first_values, _steps, _new_values
+    return [notice for kind in kinds for notice in kind(inputs)][:MOST]
 
 
 def _drift(inputs: CheckInputs) -> Iterator[str]:
@@ -84,6 +86,39 @@ def _new_columns(inputs: CheckInputs) -> Iterator[str]:
     for change in schema_changes(inputs.panel):
         if change.before is None and inputs.due - change.day < DAY * RECENT:
             yield f"The column {change.column} is new since {change.day}."
+
+
+def _first_values(inputs: CheckInputs) -> Iterator[str]:
+    end = inputs.panel.position(inputs.due) + 1
+    for name, column in inputs.panel.columns.items():
+        empty = column.figures.series("null_rate")[:end]
+        first = int(np.argmax(empty < 1))
+        is_news = first >= end - RECENT and np.count_nonzero(empty[:first] == 1) >= RECENT
+        if is_news and name not in inputs.settling and not inputs.table.ignores(name, "null_rate"):
+            yield f"{name} has values since {inputs.panel.days.at(first)}. It was empty before."
+
+
+def _steps(inputs: CheckInputs) -> Iterator[str]:
+    """A number that is the same in every row, and has long been so."""
+    end = inputs.panel.position(inputs.due) + 1
+    for name, column in inputs.panel.columns.items():
+        days = np.flatnonzero(~np.isnan(column.figures["min"][:end]))
+        low, high = column.figures["min"][days], column.figures["max"][days]
+        steps = np.flatnonzero(np.diff(low)) + 1
+        if (
+            len(steps) != 1
+            or (low != high).any()
+            or steps[0] < LEARNING_DAYS
+            or inputs.table.ignores(name, "magnitude")
+        ):
+            continue
+        if (
+            days[steps[0]] >= end - RECENT
+            and low[0]
+            and not of_totals(inputs.panel, "magnitude")[column.index, end - 1]
+        ):
+            way = f"{'rose' if low[-1] > low[0] else 'fell'} by {phrases.percent(abs(low[-1] / low[0] - 1))}"
+            yield f"{name} {way} in every row on {inputs.panel.days.at(int(days[steps[0]]))}."
 
 
 def _new_values(inputs: CheckInputs) -> Iterator[str]:

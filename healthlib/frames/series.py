@@ -24,6 +24,7 @@ from healthlib.model.wording.amounts import amount
 WHOLE_TABLE = "(whole table)"
 OTHER_VALUES = "(all others)"
 NOT_MEASURED = "not measured"
+NOTICE = "notice"
 MIX_VALUES = 10
 
 _STATUS_NAMES = np.array([*map(str, STATUSES), NOT_MEASURED])
@@ -93,9 +94,11 @@ def series(inputs: CheckInputs, column: str | None, metric: str, result: CheckRe
     if result:
         verdicts = [result.verdict(day) for day in inputs.days]
         value, status = result.value, _STATUS_NAMES[result.status]
+        if result.notices is not None:
+            status = np.where(result.notices & (result.status == OK), NOTICE, status)
         if result.series_key.kind.is_of_the_past:  # its figure is of the damaged days, and not of each day
             value = np.where(result.status == ALERT, value, np.nan)
-            if metric in PUBLIC:
+            if metric in PUBLIC and not result.segment:
                 value = inputs.panel.figures_of(column).series(metric)[inputs.judged]
         messages = [verdict.message if verdict else "Not measured." for verdict in verdicts]
         low, high, expected = (

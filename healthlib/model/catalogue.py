@@ -157,7 +157,7 @@ _TOTAL = Watch(
     harm=Harm.EITHER,
     sharp=Harm.EITHER,
     is_total=True,
-    rewritten_from=0.02,
+    rewritten_from=math.inf,
 )
 _EXTREME = Watch(
     Scale.SIGNED_LOG,
@@ -202,7 +202,7 @@ _HOURS = Watch(
     Scale.SHARE, 0, rank=3, rises=False, least_loss=constants.HOURS_FLOOR, applies=(0.3, math.inf), harm=Harm.FALL
 )
 _SHIFT = Watch(Scale.CLOCK, 1.5, rank=3, leverage=12, harm=Harm.EITHER)  # summer time elsewhere moves a day by an hour
-_COPY = Watch(Scale.PLAIN, 0.02, rank=1, falls=False, harm=Harm.RISE)
+_COPY = Watch(Scale.PLAIN, 0.02, rank=1, falls=False, harm=Harm.RISE, rewritten_from=math.inf)
 
 _ENTRIES = [
     Metric(

@@ -8,7 +8,7 @@ from statistics import median_low
 from typing import Any, ClassVar, NamedTuple
 
 from healthlib.model.days import DAILY, DayRange, Period
-from healthlib.model.series import SeriesKey
+from healthlib.model.series import Segment, SeriesKey
 
 AFRESH = "outdated"  # as a state's scope: every day is measured again, and none is compared with what it was
 
@@ -29,10 +29,12 @@ class Damage:
     noticed: date = date.min  # the day that was due then
     keys: tuple[str, ...] = ()  # of those findings
     good_versions: tuple[tuple[date, datetime], ...] = ()  # each day, and when it was first seen as it was before
+    segment: Segment | None = None  # the group of a mart that it is about
+    is_one_way: bool = True  # all of its days rose, or all fell
 
     @property
     def series_key(self) -> SeriesKey:
-        return SeriesKey("table", self.column, self.metric, self.item)
+        return SeriesKey("table", self.column, self.metric, self.item, self.segment)
 
 
 class Arrival(NamedTuple):

@@ -145,6 +145,7 @@ class Replay:
     errors: list[Verdict]  # of the last day that was judged
     problem: str | None = None  # why there was nothing to replay
     settled: list[Verdict] = field(default_factory=list)  # the first finding of each change that became the baseline
+    notices: list[Verdict] = field(default_factory=list)
 
     @property
     def alert_days(self) -> list[date]:
@@ -178,4 +179,6 @@ def replay_of(evaluation: Evaluation) -> Replay:
     errors = evaluation.errors(due[-1]) if due else []
     learning = sum(evaluation.status(day) is Status.LEARNING for day in judged)
     findings, settled = evaluation.findings(), settled_changes(evaluation)
-    return Replay(inputs.table.name, inputs.days, len(judged), learning, findings, errors, problem, settled)
+    return Replay(
+        inputs.table.name, inputs.days, len(judged), learning, findings, errors, problem, settled, evaluation.notices()
+    )

@@ -1,7 +1,7 @@
 """Each table's status in brief. It is stored whenever the table is judged, so that an overview is one quick read."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 from typing import ClassVar
@@ -9,7 +9,7 @@ from typing import ClassVar
 from healthlib import phrases
 from healthlib.checks.evaluation import CARRY_DAYS, Evaluation, evaluate
 from healthlib.checks.inputs import CheckInputs
-from healthlib.checks.notices import notices
+from healthlib.checks.notices import RECENT, notices
 from healthlib.checks.ranking import harmed_share
 from healthlib.checks.results import UNKNOWN
 from healthlib.config import Table
@@ -19,14 +19,19 @@ from healthlib.incidents.health import STRIP_DAYS, Health, health_of
 from healthlib.incidents.state import FACTS, AlertState, state_of
 from healthlib.incidents.transitions import advance
 from healthlib.model.days import DAY, DayRange, local_day
+from healthlib.model.findings import topic
 from healthlib.model.incidents import Incident, Mute
 from healthlib.model.messages import Run
 from healthlib.model.reasons import Reason
 from healthlib.model.records import Rename
 from healthlib.model.tables import TableState
 from healthlib.model.verdicts import Status, Verdict
+from healthlib.notify.grouping import one_way
+from healthlib.notify.rounding import sendable
 from healthlib.tasks.context import Monitor
 from healthlib.tasks.judging import gather
+
+MOST_OUTLIERS = 5
 
 WORDS = {
     "alert": "◆ Unwell",
@@ -64,6 +69,7 @@ class Summary:
     rows: dict[date, int] = field(default_factory=dict)
     resumed: bool = False  # rows have arrived after `until`
     notices: tuple[str, ...] = ()
+    outliers: dict[date, dict[str, str]] = field(default_factory=dict)  # the notices of recent days' figures, by topic
     since: date | None = None  # the first day of the oldest finding that is open
     harm: float = 0.0  # the largest `harmed_share` among them
 
@@ -207,6 +213,7 @@ def summarise(state: AlertState, evaluation: Evaluation, earlier: Summary | None
     strip |= {day: status for day in inputs.days if (status := evaluation.status(day))}
     health, reason = health_of(state, evaluation)
     rows = {each.day: each.row_count for each in inputs.panel.profiles if each and each.day >= start}
+    outliers = _outliers(evaluation, earlier)
     wrong = [each for each in current if each.warn_only == current[0].warn_only]
     return Summary(
         table.name,
@@ -221,16 +228,32 @@ def summarise(state: AlertState, evaluation: Evaluation, earlier: Summary | None
         {day: status for day, status in strip.items() if start <= day <= inputs.days.last},
         rows,
         bool(table.resumed_after),
-        _notices(inputs),
+        _notices(inputs, outliers),
+        outliers,
         min((each.since or each.day for each in wrong), default=None),
         max((harmed_share(each, rows.get(each.day) or rows.get(due, 0)) for each in wrong), default=0.0),
     )
 
 
-def _notices(inputs: CheckInputs) -> tuple[str, ...]:
+def _outliers(evaluation: Evaluation, earlier: Summary | None) -> dict[date, dict[str, str]]:
+    """The digest sends them, so they are worded as a message is."""
+    inputs = evaluation.inputs
+    outliers = {day: told for day, told in (earlier.outliers if earlier else {}).items() if day < inputs.days.first}
+    first = inputs.due - DAY * (RECENT - 1)
+    for notice in one_way(evaluation.notices(first)):
+        outliers.setdefault(notice.day, {}).setdefault(topic(notice), sendable(notice, inputs.table))
+    return {day: told for day, told in outliers.items() if day >= first}
+
+
+def _notices(inputs: CheckInputs, outliers: Mapping[date, Mapping[str, str]]) -> tuple[str, ...]:
+    """Of a figure that was outside its range on several days, the latest."""
+    latest: dict[str, str] = {}
+    for day in sorted(outliers, reverse=True):
+        when = inputs.table.step.title(day).capitalize()
+        latest |= {about: f"{when}: {text}" for about, text in outliers[day].items() if about not in latest}
     failures: dict[str, str] = {}
     with contained(failures, "notices"):
-        return tuple(notices(inputs))
+        return (*list(latest.values())[:MOST_OUTLIERS], *notices(inputs))
     return tuple(failures.values())
 
 

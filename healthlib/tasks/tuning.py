@@ -7,6 +7,7 @@ from datetime import date, timedelta
 from itertools import compress
 from typing import get_args
 
+from healthlib.checks.auto.series import mart_days
 from healthlib.checks.evaluation import Evaluation, evaluate
 from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.results import CheckResult
@@ -80,7 +81,8 @@ def choices(inputs: CheckInputs, column: str | None) -> dict[str, list[Rule]]:
             continue
         if days and ((name in EXACT and days.kinds & TIMES) or not (metric.public or days.values[0])):
             continue
-        rules: list[Rule] = ["auto"] if metric.watch else []
+        is_watched = metric.watch and (not metric.watch.is_sum or mart_days(inputs.panel).any())
+        rules: list[Rule] = ["auto"] if is_watched else []
         if metric.public:
             rules += ["jump", "drop", "limit"] if metric.unit is Unit.SHARE else ["drop", "limit"]
         if rules:

@@ -67,7 +67,7 @@ def test_past_days_that_could_not_be_compared_are_compared_later(shop, monkeypat
 
 
 @pytest.mark.parametrize(
-    "step", ["healthlib.model.wording.telling.Telling.usual", "healthlib.checks.auto.forecast.named"]
+    "step", ["healthlib.model.wording.telling.Telling.usual", "healthlib.checks.ranges.results.named"]
 )
 def test_a_finding_outlives_a_failure_to_word_it(shop, monkeypatch, step):
     monkeypatch.setattr(step, crash)

@@ -50,7 +50,7 @@ def category_blocks(panel: Panel, regular_days: int) -> Iterator[Block]:
 
 def _new_share(column: ColumnDays, filled: Array, passing: list[str]) -> Array:
     values, counts = column.values
-    is_kept: Mask = ~np.isnan(counts / filled).all(axis=0)
+    is_kept = np.any(~np.isnan(counts / filled), axis=0)
     unseen = count_before((counts != 0) & is_kept, LEVEL_DAYS) == 0
     unseen[np.isin(values, passing)] = False
     is_known = is_kept & (count_before(is_kept, LEVEL_DAYS) >= 3)

@@ -78,10 +78,9 @@ def _in_chunks(
         cells = row[:, None] * values.shape[1] + np.maximum(earlier, 0)
         past_values = np.where(earlier < 0, np.nan, values.take(cells))
         is_unknown = np.isnan(past_values)
-        rows, units, others = (
-            None if array is None else np.where(is_unknown, np.nan, array.take(cells))
-            for array in (block.rows, block.units, block.others)
-        )
+        rows = np.where(is_unknown, np.nan, block.rows.take(cells))
+        units = None if block.units is None else np.where(is_unknown, np.nan, block.units.take(cells))
+        others = None if block.others is None else np.where(is_unknown, np.nan, block.others.take(cells))
         ages = np.where(restart[day] < 0, 0, day - restart[day])
         past = Past(past_values, rows, units, others, ages, pairs[day], inputs.days.period == DAILY)
         today = np.zeros(len(row)) if block.others is None else block.others[row, day]

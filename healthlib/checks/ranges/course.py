@@ -124,12 +124,9 @@ def variation(errors: Array, weights: Array, watch: Watch) -> Variation:
     trimmed = np.maximum(count > 1, np.rint(constants.TRIM * count)).astype(np.intp)
     for step in range(1, int((outside - trimmed).max(initial=0)) + 1):
         further = strayed(np.maximum(outside - step, trimmed))
-        tail = np.where(
-            (step <= constants.FREQUENT * count) | (further <= constants.GAP * np.fmax(tail, watch.floor)),
-            further,
-            tail,
-        )
-    if watch.rank <= 3:
+        is_joined = (step <= constants.FREQUENT * count) | (further <= constants.GAP * np.fmax(tail, watch.floor))
+        tail = np.where(is_joined, further, tail)
+    if watch.is_total:  # most faults show in these, so their past may hold incidents of every size
         tail = np.minimum(tail, constants.TAIL_CAP * core.mean(axis=0))
     below, above = core + tail
     return Variation(bias, np.maximum(below, constants.LOPSIDED * above), np.maximum(above, constants.LOPSIDED * below))

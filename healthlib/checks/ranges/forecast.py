@@ -99,9 +99,9 @@ class Forecast:
 
         has_value = ~np.isnan(change)
         left_out = harm | (outside & harmed_beside(inputs, block.keys))
-        excluded = exclusions(
-            inputs, block.keys, has_value, left_out, is_early | (severity >= constants.CLEAR_SEVERITY)
-        )
+        # A lone day that is less far out may be chance. Among siblings, it would be a precedent for the next fault.
+        is_clear = is_early | (severity >= constants.CLEAR_SEVERITY) | bool(block.siblings)
+        excluded = exclusions(inputs, block.keys, has_value, left_out, is_clear)
         if is_early.any():  # an early dip that ends may be the table's rhythm, which it has yet to learn
             has_ended = np.logical_or.accumulate((has_value & ~outside)[:, ::-1], axis=-1)[:, ::-1]
             excluded[:, judged] &= ~(is_early & has_ended)

@@ -46,10 +46,7 @@ def power_of(setting: Setting, results: Sequence[CheckResult], fine: Mask) -> tu
     by_amount = not is_rate and not np.median(np.abs(value))  # a share of nothing is no fault
 
     def smallest(side: str, sizes: Array, sign: int) -> float | None:
-        ends = [
-            np.full(len(usable), np.nan) if (end := getattr(result, side)) is None else end for result, usable in days
-        ]
-        end = np.concatenate([each[usable] for each, (_, usable) in zip(ends, days, strict=True)])
+        end = np.concatenate([_edge(result, side)[usable] for result, usable in days])
         change = sizes[:, None] * (1 if is_rate or by_amount else np.abs(value))
         planted = value + sign * (np.floor(change + 1e-9) if metric.unit is Unit.COUNT else change)
         if metric.unit in (Unit.SHARE, Unit.COUNT):
@@ -71,6 +68,14 @@ def power_of(setting: Setting, results: Sequence[CheckResult], fine: Mask) -> tu
     if not faults:
         return Power(None, None, f"No fault, however large, would have been caught on nine {period}s in ten."), True
     return Power(fall, rise, f"It would have caught {' or '.join(faults)} on nine {period}s in ten."), False
+
+
+def _edge(result: CheckResult, side: str) -> Array:
+    """From which a figure is a finding on that side. A notice catches nothing."""
+    end, alert = (result.low, result.alert_low) if side == "low" else (result.high, result.alert_high)
+    if end is None:
+        return np.full(len(result.status), np.nan)
+    return end if alert is None else alert
 
 
 def _width(result: CheckResult, usable: Mask) -> float:

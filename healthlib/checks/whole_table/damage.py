@@ -32,6 +32,7 @@ def finding_of(part: Damage, table: str, definition: str, now: datetime) -> Find
     day = part.days[0].first if part.days else part.noticed
     about = table, day, part.column, part.metric, CHECK, Status.ALERT, Reason.text("Rows were lost or rewritten.")
     verdict = Verdict(*about, part.after, expected=part.before, item=part.item, harm=True, since=part.noticed)
+    verdict = replace(verdict, segment=dict(part.segment) if part.segment else None)
     good_version = dict(part.good_versions).get(day)
     return Finding.of(verdict, now, spoils_day=bool(part.days), definition=definition, good_version=good_version)
 
@@ -41,7 +42,8 @@ def damage_of(part: Finding, period: Period) -> Damage:
     before, after = (math.nan if figure is None else figure for figure in (part.expected, part.value))  # if private
     good_versions = ((part.day, part.good_version),) if part.good_version else ()
     noticed = part.since or part.day
-    return Damage(part.column, part.metric, days, before, after, part.item, noticed, (part.key,), good_versions)
+    about = part.column, part.metric, days, before, after, part.item
+    return Damage(*about, noticed, (part.key,), good_versions, part.series_key.segment)
 
 
 def summed(parts: Iterable[Damage], period: Period) -> list[Damage]:
@@ -54,16 +56,21 @@ def summed(parts: Iterable[Damage], period: Period) -> list[Damage]:
 
 def _sum(parts: list[Damage], period: Period) -> Damage:
     """Lost rows add up. Rewritten days are told by the middle one."""
-    middle = sorted(parts, key=lambda part: (part.after, [days.first for days in part.days]))[len(parts) // 2]
+    middle = sorted(parts, key=lambda part: (_size(part), [days.first for days in part.days]))[len(parts) // 2]
     if middle.metric == LOST_ROWS and middle.days:
         middle = replace(middle, before=sum(part.before for part in parts), after=sum(part.after for part in parts))
     return replace(
         middle,
         days=tuple(runs((day for part in parts for days in part.days for day in days), period)),
+        is_one_way=len({part.after > part.before for part in parts}) == 1,
         noticed=min(part.noticed for part in parts),
         keys=tuple(sorted(key for part in parts for key in part.keys)),
         good_versions=tuple(sorted(version for part in parts for version in part.good_versions)),
     )
+
+
+def _size(part: Damage) -> float:
+    return abs(part.after / part.before - 1) if part.metric == "sum" and part.before else part.after
 
 
 def damage_results(inputs: CheckInputs) -> Iterator[CheckResult]:
@@ -91,6 +98,7 @@ def damage_results(inputs: CheckInputs) -> Iterator[CheckResult]:
             expected=before,
             severity=np.full(len(days), 1 + extent**0.25),
             item=damage.item,
+            segment=damage.segment,
             live=True,
         )
 
@@ -105,4 +113,6 @@ def _reason(damage: Damage, inputs: CheckInputs, verdict: Verdict) -> Reason:
     if damage.metric == LOST_ROWS:
         return Reason.of("lost_rows", days=days, count=count, period=table.period)
     reason = Reason.of("rewritten", days=days, count=count, period=table.period)
+    if damage.metric == "sum":
+        reason = Reason.of("restated", days=days, count=count, period=table.period, is_one_way=damage.is_one_way)
     return named(inputs.panel, replace(verdict, day=damage.noticed), reason)

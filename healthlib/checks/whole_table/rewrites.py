@@ -9,6 +9,7 @@ from healthlib.checks.auto.changes import SIGMAS, Change, changes
 from healthlib.checks.harm import is_harm
 from healthlib.checks.panel import Mask
 from healthlib.checks.ranges.windows import middle
+from healthlib.checks.whole_table.restated import WasYoung, restatements
 from healthlib.checks.whole_table.stamps import moved_on
 from healthlib.config import Table
 from healthlib.model.constants import STRAY_ROWS
@@ -19,16 +20,20 @@ from healthlib.model.tables import Damage
 
 @np.errstate(all="ignore")
 def rewrites(
-    table: Table, stored: Sequence[DayProfile], again: Sequence[DayProfile], bad: Collection[date]
+    table: Table, stored: Sequence[DayProfile], again: Sequence[DayProfile], bad: Collection[date], was_young: WasYoung
 ) -> list[Damage]:
     """One for each series that got worse on a day. `stored` holds those days as they were, and others around them."""
-    found, in_order = [], moved_on(table, {each.day: each for each in stored}, again)
+    found = list(restatements(table, stored, again, bad, was_young))
+    restated = {part.column for part in found}  # their typical size has moved with their sum
+    in_order = moved_on(table, {each.day: each for each in stored}, again)
     for change in changes(table, stored, again):
         watch = change.was.watch
         if (watch.harm or watch.rewritten_from) and watch.rewritten_from != np.inf:
             for row, position in np.argwhere(_worse(change, bad)).tolist():
                 day, key = change.days.at(position), change.was.keys[row]
-                if not change.was.metric.condition and (day, key.column) in in_order:
+                if not change.was.metric.condition and ((day, key.column) in in_order or key.column in restated):
+                    continue
+                if was_young(day, key.column):
                     continue
                 before, after = (float(each.value[row, position]) for each in (change.was, change.now))
                 found.append(Damage(key.column, key.metric, (DayRange(day, day, table.step),), before, after, key.item))

@@ -7,96 +7,105 @@ import numpy as np
 
 from healthlib.checks.auto.series import of_sums
 from healthlib.checks.inputs import CheckInputs
+from healthlib.checks.panel import Panel
 from healthlib.checks.ranges.block import Block
 from healthlib.checks.ranges.windows import before, count_before, middle
 from healthlib.checks.within.signals import MOST_NAMED, Faults, Stray
 from healthlib.config.windows import LEVEL_DAYS
 from healthlib.model.arithmetic import Array
 from healthlib.model.catalogue import METRICS
-from healthlib.model.groups import Groups, Name
 from healthlib.model.profiles import Kind
 from healthlib.model.reasons import Reason
-from healthlib.model.series import AUTO, SeriesKey
+from healthlib.model.series import AUTO, Segment, SeriesKey
 from healthlib.model.verdicts import Status, Verdict
 from healthlib.model.watches import Harm
 
 SUM = METRICS["sum"]
-_OF_A_GROUP = replace(SUM.watched, floor=2 * SUM.watched.floor, sharp=Harm.FALL)
 FEWEST_OTHERS = 3  # groups, of which the middle one shows what the day did
+MOST_OF_IT = 0.6  # of a change
+
+_OF_A_GROUP = replace(SUM.watched, floor=2 * SUM.watched.floor, sharp=Harm.FALL)
 
 
 def blocks(inputs: CheckInputs, wanted: Collection[SeriesKey]) -> Iterator[Block]:
     panel = inputs.panel
-    if not (latest := next(filter(None, reversed(panel.groups)), None)):
-        return
-    days = [groups if groups and groups.by == latest.by else None for groups in panel.groups]
-    names = sorted({name for groups in days if groups for name in groups.names})
-    for column in dict.fromkeys(column for groups in days if groups for column in groups.sums):
-        if column not in panel.columns:
+    for column in dict.fromkeys(column for groups in panel.groups if groups for column in groups.sums):
+        segments, sums = group_sums(panel, column)
+        if column not in panel.columns or not segments:
             continue
-        sums, is_whole = _sums(days, names, column), np.array(Kind.INTEGER in panel.columns[column].kinds)
-        yield _block(column, latest.by, names, sums, is_whole)
-        for at, by in enumerate(latest.by if len(latest.by) > 1 else ()):
-            values, places = np.unique([name[at] for name in names], return_inverse=True)
-            totals = np.zeros((len(values), len(days)))
-            np.add.at(totals, places, np.nan_to_num(sums))
-            is_known = np.logical_or.accumulate(totals != 0, axis=-1) & ~np.isnan(sums).all(axis=0)
-            yield _block(
-                column, (by,), [(value,) for value in values.tolist()], np.where(is_known, totals, np.nan), is_whole
-            )
+        is_whole = Kind.INTEGER in panel.columns[column].kinds
+        yield _block(column, segments, sums, is_whole)
+        for at in range(len(segments[0])) if len(segments[0]) > 1 else ():
+            yield _block(column, *_added_up([segment[at : at + 1] for segment in segments], sums), is_whole)
 
 
-def _sums(days: Sequence[Groups | None], names: Sequence[Name], column: str) -> Array:
-    """(group, day). A group that has no row, or no value, has a sum of 0 once it has had one."""
-    places, sums = {name: at for at, name in enumerate(names)}, np.full((len(names), len(days)), np.nan)
-    for day, groups in enumerate(days):
-        if groups and column in groups.sums:
-            sums[[places[name] for name in groups.names], day] = np.array(groups.sums[column], float)
+def group_sums(panel: Panel, column: str) -> tuple[list[Segment], Array]:
+    """The groups, and their sums as (group, day). One that has had a value has a sum of 0 on a day without any."""
+    by = next((groups.by for groups in reversed(panel.groups) if groups), ())
+    days = {
+        at: groups for at, groups in enumerate(panel.groups) if groups and groups.by == by and column in groups.sums
+    }
+    places = {name: at for at, name in enumerate(sorted({name for groups in days.values() for name in groups.names}))}
+    sums = np.full((len(places), len(panel.days)), np.nan)
+    for day, groups in days.items():
+        sums[[places[name] for name in groups.names], day] = np.array(groups.sums[column], float)
     has_begun, is_measured = np.logical_or.accumulate(~np.isnan(sums), axis=-1), ~np.isnan(sums).all(axis=0)
-    return np.where(has_begun & is_measured, np.nan_to_num(sums), np.nan)
+    segments = [tuple(zip(by, name, strict=True)) for name in places]
+    return segments, np.where(has_begun & is_measured, np.nan_to_num(sums), np.nan)
 
 
-def _block(column: str, by: tuple[str, ...], names: Sequence[Name], sums: Array, is_whole: np.ndarray) -> Block:
-    keys = [SeriesKey(AUTO, column, SUM.name, None, tuple(zip(by, name, strict=True))) for name in names]
+def _added_up(segments: Sequence[Segment], sums: Array) -> tuple[list[Segment], Array]:
+    """The series of one segment together."""
+    places = {segment: at for at, segment in enumerate(sorted(set(segments)))}
+    totals, known = np.zeros((2, len(places), sums.shape[1]))
+    np.add.at(totals, [places[segment] for segment in segments], np.nan_to_num(sums))
+    np.add.at(known, [places[segment] for segment in segments], ~np.isnan(sums))
+    return list(places), np.where(known > 0, totals, np.nan)
+
+
+def _block(column: str, segments: Sequence[Segment], sums: Array, is_whole: bool) -> Block:
+    keys = [SeriesKey(AUTO, column, SUM.name, None, segment) for segment in segments]
     tests = (count_before(np.abs(sums) > 0, LEVEL_DAYS) > 0).sum(axis=0).astype(float)
-    moves = np.log(sums / middle(before(sums, LEVEL_DAYS)))
-    moves = np.where(np.isfinite(moves), moves, np.nan).T
-    together = np.where((~np.isnan(moves)).sum(axis=-1) >= FEWEST_OTHERS, middle(moves), 0)
+    moves = np.log(sums / middle(before(sums, LEVEL_DAYS))).T
+    moves = np.where(np.isfinite(moves), moves, np.nan)
+    together = np.where(np.count_nonzero(~np.isnan(moves), axis=-1) >= FEWEST_OTHERS, middle(moves), 0)
     others = np.broadcast_to(together, sums.shape)
-    block = Block(_OF_A_GROUP, keys, sums, np.ones_like(sums), tests, others=others, siblings=[0] * len(keys))
-    return of_sums(block, sums, is_whole)
+    block = Block(_OF_A_GROUP, keys, sums, np.ones_like(sums), tests, others=others, siblings=[column] * len(keys))
+    return of_sums(block, sums, np.array(is_whole))
 
 
 def findings(inputs: CheckInputs, outside: Sequence[Stray], day: int, faults: Faults) -> list[Stray]:
-    """The clearest few of each column. Where many have moved and the column's total tells of it, none."""
+    """The largest few changes of each column. Where many groups have moved and the totals tell of it, none."""
     by_column: dict[str | None, list[Stray]] = {}
     for stray in sorted(outside, key=lambda stray: -abs(stray.change(day))):
         by_column.setdefault(stray.key.column, []).append(stray)
     told, faulty = list[Stray](), {key.column for key in faults()}
     for column, strays in by_column.items():
-        strays = _without_echoes(strays, day)
-        if len(strays) <= MOST_NAMED or faulty.isdisjoint([column, None]):
-            told += strays[:MOST_NAMED]
+        causes = _causes(strays, day)
+        if len(causes) <= MOST_NAMED or faulty.isdisjoint([column, None]):
+            told += causes[:MOST_NAMED]
     # A group that has no row lacks it in every column.
-    groups = inputs.panel.groups[inputs.judged.start + day]
-    first = {stray.key.segment: stray for stray in reversed(told)}
+    groups, first = inputs.panel.groups[inputs.judged.start + day], {x.key.segment: x for x in reversed(told)}
     return [x for x in told if first[x.key.segment] is x or not groups or groups.has(dict(x.key.segment or ()))]
 
 
-def _without_echoes(strays: Sequence[Stray], day: int) -> list[Stray]:
-    """Of a store and its products, the store is told, unless one product holds most of its change. Largest first."""
-    kept: list[Stray] = []
-    for stray in strays:
-        own = set(stray.key.segment or ())
-        parts = [other for other in strays if set(other.key.segment or ()) > own]
-        is_explained = bool(parts) and parts[0].change(day) / stray.change(day) > 0.6 and len(parts) <= MOST_NAMED
-        is_covered = any(set(other.key.segment or ()) < own for other in kept)
-        crosses = len(own) == 1 and any(
-            len(x.key.segment or ()) == 1 and dict(x.key.segment or ()).keys() != dict(own).keys() for x in kept
-        )
-        if not (is_explained or is_covered or crosses):
-            kept.append(stray)
-    return kept
+def _causes(strays: Sequence[Stray], day: int) -> list[Stray]:
+    """A store whose products have all fallen is told as the store, and one product of one store as that.
+
+    `strays` are in the order of their change, the largest first.
+    """
+    values = {stray.key: set(stray.key.segment or ()) for stray in strays}
+    parts = [stray for stray in strays if len(values[stray.key]) > 1]
+    wholes: list[Stray] = []
+    for stray in (stray for stray in strays if len(values[stray.key]) == 1):
+        largest = next((part for part in parts if values[part.key] > values[stray.key]), None)
+        is_one_part = largest and largest.change(day) / stray.change(day) > MOST_OF_IT
+        # Every product falls a little with the store.
+        crosses = wholes and dict(values[wholes[0].key]).keys() != dict(values[stray.key]).keys()
+        if not is_one_part and not crosses:
+            wholes.append(stray)
+    named = set().union(*(values[whole.key] for whole in wholes))
+    return [*wholes, *(part for part in parts if named.isdisjoint(values[part.key]))]
 
 
 def explain(inputs: CheckInputs, verdict: Verdict) -> Reason:

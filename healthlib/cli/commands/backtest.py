@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from healthlib.checks.tuning.trials import Trial
     from healthlib.tasks.judging import Replay
 
+_OF_A_NOTICE = ("table", "day", "column", "metric", "item", "segment", "message", "value", "low", "high", "expected")
+
 
 def backtest(
     config: ConfigFile = None,
@@ -64,7 +66,9 @@ def backtest(
         findings, unreached = with_sql(monitor, [each for replay in replays for each in replay.findings])
         for problem in unreached:
             warn(problem)
-        say_json({"findings": findings, "errors": errors, "sweeps": [_as_json(each) for each in trials]})
+        notices = [{name: getattr(x, name) for name in _OF_A_NOTICE} for replay in replays for x in replay.notices]
+        sweeps = [_as_json(tried) for tried in trials]
+        say_json({"findings": findings, "notices": notices, "errors": errors, "sweeps": sweeps})
     else:
         for replay in replays:
             _print_replay(replay)
@@ -83,7 +87,9 @@ def _print_replay(replay: "Replay") -> None:
         return
     learning = f" ({replay.learning_days} of them still learning)" if replay.learning_days else ""
     judged = phrases.plural(replay.judged_days, replay.days.period.name)
-    say(f"{replay.table}, {replay.days}: findings on {len(replay.alert_days)} of {judged}{learning}.")
+    noticed = len({notice.day for notice in replay.notices})
+    notices = f" Notices, which send no message, on {noticed}." if noticed else ""
+    say(f"{replay.table}, {replay.days}: findings on {len(replay.alert_days)} of {judged}{learning}.{notices}")
     for day, findings in groupby(replay.findings, key=lambda finding: finding.day):
         lead, *rest = findings
         say(f"  {day}  {lead.message} [{lead.check}]" + (f" And {len(rest)} more." if rest else ""))

@@ -71,6 +71,21 @@ def rewritten(telling: Telling, days: str, count: int, period: str) -> str:
     return f"{when} {telling.observed()}, changed from {telling.amount(verdict.expected or 0)}."
 
 
+def restated(telling: Telling, days: str, count: int, period: str, is_one_way: bool) -> str:
+    """Its figures are those of the day with the middle change."""
+    verdict = telling.verdict
+    where = f" in the rows with {_segment(telling)}" if verdict.segment else ""
+    subject, before, after = (
+        f"{verdict.column} of {phrases.plural(count, f'past {period}')}",
+        verdict.expected,
+        verdict.value,
+    )
+    if not before or after is None:
+        return f"{subject} changed{where} ({days})."
+    way = "changed" if not is_one_way else "rose" if after > before else "fell"
+    return f"{subject} {way} by {phrases.percent(abs(after / before - 1))}{where} ({days})."
+
+
 def stray_rows(telling: Telling, time_column: str) -> str:
     rows = phrases.plural(telling.verdict.value or 0, "row")
     return f"The batch has {rows} whose {time_column} is empty, or far from the table's days."

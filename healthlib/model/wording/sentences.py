@@ -50,6 +50,7 @@ SENTENCES: dict[str, Sentence] = {
     "shrank": automatic.shrank,
     "lost_rows": automatic.lost_rows,
     "rewritten": automatic.rewritten,
+    "restated": automatic.restated,
     "empty_batch": _template("The batch has no rows."),
     "stray_rows": automatic.stray_rows,
     # Within a day
@@ -84,7 +85,9 @@ SENTENCES: dict[str, Sentence] = {
 
 # These give no row's value but through their `Telling`. Any other is replaced by the general sentence where figures
 # must be rough, so that a new sentence is safe before anyone has thought of that.
-CAN_BE_ROUGH = frozenset({"usual", "group_missing", "rewritten", "relation", "limit", "drop", "query_rows", "compared"})
+CAN_BE_ROUGH = frozenset(
+    {"usual", "group_missing", "rewritten", "restated", "relation", "limit", "drop", "query_rows", "compared"}
+)
 
 
 def sentence(verdict: Verdict, is_rough: bool = False) -> str:

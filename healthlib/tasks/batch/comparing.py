@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from datetime import date
+from functools import partial
 from itertools import pairwise
 
 from healthlib.checks.auto.categories import REGULAR_DAYS
@@ -13,7 +14,6 @@ from healthlib.checks.whole_table.retention import STRAY, typical
 from healthlib.checks.whole_table.rewrites import rewrites
 from healthlib.checks.whole_table.size import FEW_ROWS, TABLE_LOSS
 from healthlib.model.profiles import DayProfile
-from healthlib.model.tables import Damage
 from healthlib.model.verdicts import Verdict
 from healthlib.tasks.batch.joining import Days, Rows
 
@@ -29,10 +29,10 @@ def damage_done(published: Evaluation, batch: Days, had: Rows, rows: Rows, bad_d
     if not table.time_column:  # a table that has grown holds other rows
         comparable = [day for day in comparable if day.row_count <= (1 + TABLE_LOSS) * had[day.day]]
     bad = {*bad_days, *(finding.day for finding in published.findings() if finding.harm)}
-    rewritten = rewrites(table, _at_least_a_week(inputs, before), comparable, bad) if comparable else []
-    settled = [damage for damage in rewritten if not _was_young(inputs, before, damage)]
+    was_young = partial(_was_young, inputs, before)
+    rewritten = rewrites(table, _at_least_a_week(inputs, before), comparable, bad, was_young) if comparable else []
     last = inputs.days.last
-    parts = [replace(part, noticed=last) for part in (*lost_days(lost, rows, table.step), *settled)]
+    parts = [replace(part, noticed=last) for part in (*lost_days(lost, rows, table.step), *rewritten)]
     results = damage_results(replace(inputs, damage=summed(parts, table.step), due=last))
     return [verdict for result in results if (verdict := result.verdict(last))]
 
@@ -71,9 +71,8 @@ def _shrinks_at_times(inputs: CheckInputs) -> bool:
     return sum(after < (1 - TABLE_LOSS) * before for before, after in pairwise(sizes)) >= 2
 
 
-def _was_young(inputs: CheckInputs, before: Days, damage: Damage) -> bool:
-    profile = before[damage.days[0].first]
-    return 0 <= inputs.table.age(profile.day, profile.measured_at) < inputs.settling.get(damage.column or "", 0)
+def _was_young(inputs: CheckInputs, before: Days, day: date, column: str | None) -> bool:
+    return day in before and 0 <= inputs.table.age(day, before[day].measured_at) < inputs.settling.get(column or "", 0)
 
 
 def _at_least_a_week(inputs: CheckInputs, before: Mapping[date, DayProfile]) -> list[DayProfile]:

@@ -110,8 +110,9 @@ class Review:
         if not comparable:
             return []
         bad = set(self.job.bad_days).difference(self.job.damaged_days)
-        parts = rewrites(self.job.table, list(good.values()), comparable, bad)
-        return [part for part in parts if not self._was_young(good[part.days[0].first], part.column)]
+        return rewrites(
+            self.job.table, list(good.values()), comparable, bad, lambda day, column: self._was_young(good[day], column)
+        )
 
     def _mended(self, inventory: Inventory, good: Days, comparable: Sequence[DayProfile]) -> list[Damage]:
         """Of the inherited damage."""
