@@ -75,11 +75,11 @@ class Evaluation:
         return self._with(ALERT, day) if day else list(self._findings)
 
     def notices(self, first: date = date.min) -> list[Verdict]:
-        """Figures that are outside their range and are no finding, worded as findings are, on the days that have none."""
+        """Figures outside their range that are no finding, on the days that have none. They are worded as findings."""
         inputs, by_day = self.inputs, dict[date, list[Verdict]]()
         is_quiet = (self._day_codes > ERROR) & np.array([first <= day <= inputs.due for day in inputs.days])
         for result in (result for result in self.results if result.notices is not None and result.notices.any()):
-            days = result.notices & is_quiet & ~inputs.accepted(result.series_key)[inputs.judged]  # type: ignore[operator]
+            days = result.notices & is_quiet & ~inputs.accepted(result.series_key)[inputs.judged]
             as_findings = replace(result, status=codes((days, ALERT)), harm=np.zeros_like(days))
             for day in compress(inputs.days, days):
                 by_day.setdefault(day, []).extend(filter(None, [as_findings.verdict(day)]))

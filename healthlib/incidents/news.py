@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 
 from healthlib.config import fingerprint
 from healthlib.model.catalogue import metric_of
+from healthlib.model.constants import CLEAR_SEVERITY
 from healthlib.model.findings import topic
 from healthlib.model.incidents import Incident, MessageKind
 from healthlib.model.verdicts import Status, Verdict
@@ -43,8 +44,8 @@ def is_unheard(incident: Incident, finding: Verdict) -> bool:
         return not any(trait.startswith(f"{finding.metric} {finding.status} ") for trait in told)
     # One fault pushes a column's other figures just out of their range too. That is no news.
     if finding.harm:
-        return not told or finding.severity >= WORSE_BY
-    return finding.severity >= WORSE_BY * max(told.values(), default=0.75)
+        return not told or finding.severity >= WORSE_BY * CLEAR_SEVERITY
+    return finding.severity >= WORSE_BY * max(told.values(), default=CLEAR_SEVERITY)
 
 
 def as_told(incident: Incident, findings: Sequence[Verdict]) -> Incident:

@@ -197,7 +197,7 @@ _STRENGTH = Watch(
     harm_share=0.5,
     is_quiet=True,
 )
-_ORDER = Watch(Scale.SHARE, constants.MIX_FLOOR, rank=8, falls=False, applies=(-math.inf, 0.1), harm=Harm.RISE)
+_ORDER = Watch(Scale.SHARE, constants.FORM_FLOOR, rank=8, falls=False, applies=(-math.inf, 0.1), harm=Harm.RISE)
 _HOURS = Watch(
     Scale.SHARE, 0, rank=3, rises=False, least_loss=constants.HOURS_FLOOR, applies=(0.3, math.inf), harm=Harm.FALL
 )
@@ -349,7 +349,7 @@ _ENTRIES = [
         NUMBERS,
         derive=_spread,
         of=_nonzero,
-        watch=replace(_BREADTH, harm=Harm.RISE, harm_from=math.log(2), rewritten_from=math.inf),
+        watch=replace(_BREADTH, harm=Harm.RISE, harm_from=math.log(2), sharp=Harm.RISE, rewritten_from=math.inf),
     ),
     _sum("offset_sum", TIMES, "SUM(n * x)"),
     _sum("offset_squares", TIMES, "SUM(n * x * x)"),
@@ -434,7 +434,15 @@ _ENTRIES = [
         Unit.SHARE,
         COUNTABLE,
         of=_filled,
-        watch=replace(_FORM, rank=7, least_loss=constants.LOSS_FLOOR, harm=Harm.FALL, harm_share=0.5, sharp=Harm.FALL),
+        watch=replace(
+            _FORM,
+            rank=7,
+            least_loss=constants.LOSS_FLOOR,
+            applies=(1e-6, math.inf),
+            harm=Harm.FALL,
+            harm_share=0.5,
+            sharp=Harm.FALL,
+        ),
         per_value=True,
         sentence="{column} was '{item}' in {value} of rows",
         when_zero="{column} had no '{item}'",

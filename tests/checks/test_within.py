@@ -60,15 +60,15 @@ def paid_early(rows):
     return rows.assign(paid_at=rows["paid_at"].mask(rows.index % 5 == 0, rows["day"] - timedelta(minutes=1)))
 
 
-PT = ("country", "PT")
+PT, NL = (("country", "PT"),), (("country", "NL"),)
 FAULTS = {  # the fault, and the series that it is told under
     "zeros": (where("PT", "amount", lambda _: 0), {("amount", "zero_rate", None, PT)}),
-    "nulls": (where("NL", "product", lambda _: None), {("product", "null_rate", None, ("country", "NL"))}),
+    "nulls": (where("NL", "product", lambda _: None), {("product", "null_rate", None, NL)}),
     "units": (where("PT", "amount", lambda each: each * 5), {("amount", "magnitude", None, PT)}),
     "lookup": (where("PT", "office", lambda _: "north"), {("office", "value_mix", None, PT)}),
     "doubled": (
         lambda rows: pd.concat([rows, rows[rows["country"] == "NL"].assign(id=lambda some: some["id"] + 5000)]),
-        {("country", "segment_rate", None, ("country", "NL"))},
+        {("country", "segment_rate", None, NL)},
     ),
     "join": (
         lambda rows: rows.assign(shelf=rows["shelf"].to_numpy()[::-1]),

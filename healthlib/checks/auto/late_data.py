@@ -47,8 +47,10 @@ class Young:
         }
         figures = {name: np.where(is_young, figure, getattr(expected, name)) for name, figure in at_its_age.items()}
         goes_by_looks = is_young & (expected.known >= np.minimum(needed, self.fewest_days))
-        known, lately = np.where(goes_by_looks, looks, expected.known), np.where(is_young, 0, expected.lately)
-        return replace(expected, **figures, known=known, lately=lately), np.where(goes_by_looks, self.needed, needed)
+        known, run_peak = np.where(goes_by_looks, looks, expected.known), np.where(is_young, 0, expected.run_peak)
+        return replace(expected, **figures, known=known, run_peak=run_peak), np.where(
+            goes_by_looks, self.needed, needed
+        )
 
     def _shifts(self, excluded: Mask) -> tuple[Array, Array, Array]:
         """The least and the most, and the looks that they rest on, as (series, judged day)."""

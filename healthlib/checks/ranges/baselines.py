@@ -33,11 +33,8 @@ def ranges_of(inputs: CheckInputs, block: Block, excluded: Mask, wanted: Mask, k
 def past_severities(inputs: CheckInputs, block: Block, excluded: Mask, day: int) -> Array:
     """(series, earlier day): how far each day's figure lay from its centre, where 1 and -1 are today's edges."""
     series = np.arange(len(block.keys))
-    parts = [
-        errors / np.where(errors < 0, found.below[:, None], found.above[:, None])
-        for _, (found, errors) in _in_chunks(inputs, block, excluded, series, np.full(len(series), day))
-    ]
-    return np.concatenate(parts)
+    chunks = _in_chunks(inputs, block, excluded, series, np.full(len(series), day))
+    return np.concatenate([severities for _, (_, severities) in chunks])
 
 
 def may_be_outside(inputs: CheckInputs, block: Block, widen: Array) -> Mask:

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from healthlib.checks.panel import Mask
 from healthlib.checks.ranges.block import Block
 from healthlib.checks.ranges.expected import Range
 from healthlib.model import constants
@@ -12,6 +11,7 @@ from healthlib.model.arithmetic import Array
 from healthlib.model.watches import Harm, Scale
 
 FALL, RISE = -1, 1
+LASTING_DAYS = 2
 
 _TINY = 1e-9
 
@@ -22,9 +22,11 @@ class Edges(NamedTuple):
     range: Array
     alert: Array
     harm: Array  # from which a change is harm
+    unit: Array  # of severity: the range as it is on an ordinary day
 
 
-def edges(block: Block, judged: slice, expected: Range, side: int, widen: Array, recovering: Mask) -> Edges:
+def edges(block: Block, judged: slice, expected: Range, side: int, widen: Array, harmed_days: Array) -> Edges:
+    """`harmed_days` are those of harm that each figure follows, up to two."""
     watch, centre = block.watch, expected.centre
     if not (watch.falls if side == FALL else watch.rises):
         return Edges(*np.full((len(Edges._fields), *centre.shape), np.inf))
@@ -32,23 +34,24 @@ def edges(block: Block, judged: slice, expected: Range, side: int, widen: Array,
     stray, few = (_moved_by(rows, block, judged, expected, side) for rows in (constants.STRAY_ROWS, constants.FEW_ROWS))
     edge = side * (end - centre) + np.fmax(margin, stray) * widen
     direction = Harm.FALL if side == FALL else Harm.RISE
-    if direction not in watch.harm:
-        never = np.full_like(edge, np.inf)
-        return Edges(edge, never if watch.is_quiet else np.fmax(constants.CLEAR_SEVERITY * edge, few * widen), never)
+    can_harm, is_sharp = direction in watch.harm, direction in watch.sharp
+    harm = np.fmax(watch.harm_from, watch.harm_share * np.abs(centre)) if can_harm else np.full_like(edge, np.inf)
+    least = np.fmax(edge, harm) if watch.is_quiet else edge  # that can be an alert
 
-    harm = np.fmax(watch.harm_from, watch.harm_share * np.abs(centre))
-    is_sharp = direction in watch.sharp
-    alert = np.fmax((constants.SHARP_SEVERITY if is_sharp else constants.CLEAR_SEVERITY) * edge, harm)
-    if not watch.is_quiet:
-        alert = np.minimum(alert, constants.CLEAR_SEVERITY * edge)
+    alert = np.fmax(constants.CLEAR_SEVERITY * edge, least)
+    if is_sharp:
+        alert = np.minimum(alert, np.fmax(constants.SHARP_SEVERITY * edge, harm))
     # Nothing is clearer than all of it: no such rows, or nothing but nulls.
     alert = np.fmin(alert, np.fmax(np.fmax(edge, harm), _to_the_end(block, centre, side)))
     alert = np.fmax(alert, few * widen)
-    # What is barely outside is no chance on its third day, and would otherwise become the baseline.
-    has_lasted = is_sharp & (side * expected.lately > np.fmax(edge, harm))
+    # An alert lasts while its figure is outside, and so neither ends early nor is told twice.
+    alert = np.where(side * expected.run_peak > alert, least, alert)
+    # Harm that is barely outside is no chance on its third day, and would otherwise become the baseline.
+    has_lasted = is_sharp & (expected.run_days >= LASTING_DAYS) & (side * expected.run_peak > np.fmax(edge, harm))
     # A series that is still wrong must not flap in and out of its range.
-    edge = np.where(recovering, constants.RECOVERY * edge, edge)
-    return Edges(edge, np.where(has_lasted | recovering, np.minimum(alert, np.fmax(edge, harm)), alert), harm)
+    narrowed = np.where(can_harm & (harmed_days >= LASTING_DAYS), constants.RECOVERY * edge, edge)
+    alert = np.where(has_lasted | (harmed_days > 0), np.minimum(alert, np.fmax(narrowed, harm)), alert)
+    return Edges(narrowed, alert, harm, edge)
 
 
 def _moved_by(rows: float, block: Block, judged: slice, expected: Range, side: int) -> Array:

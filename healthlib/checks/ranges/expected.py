@@ -15,8 +15,6 @@ from healthlib.model import constants
 from healthlib.model.arithmetic import Array
 from healthlib.model.watches import HOURS, Harm, Scale, Watch
 
-LASTING_DAYS = 2
-
 
 @dataclass(frozen=True)
 class Past:
@@ -53,18 +51,23 @@ class Range:
     above: Array
     known: Array  # the earlier days that it rests on
     usual_rows: Array
-    lately: Array  # how far each of the last days lay to one side of the centre; else 0
+    run_days: Array  # for which the series has been outside the range on one side, up to the day before
+    run_peak: Array  # how far it was from the centre then, at most
+    has_only_risen: Array  # 1 for a running total
 
 
 def expected_range(past: Past, traits: Traits) -> tuple[Range, Array]:
-    """With it come the errors of the earlier days."""
+    """With it comes how far each earlier day lay from its own centre, where -1 and 1 are the edges of this range."""
     unit, scaled = _scale(past, traits.watch)
     expected, errors = _course(past, scaled if past.others is None else scaled - past.others, unit, traits.watch)
     expected = _with_the_other_rows(expected, past, traits)
     expected = _for_its_rows(expected, past, traits)
     expected = _for_many_series(expected, traits)
     expected = _with_floor(expected, traits.watch)
-    return _of_a_running_total(expected, scaled, traits.watch), errors
+    severities = errors / np.where(errors < 0, expected.below[:, None], expected.above[:, None])
+    if traits.watch.is_sum:
+        expected, severities = _of_a_running_total(expected, severities, scaled)
+    return _with_its_run(expected, severities), severities
 
 
 def _scale(past: Past, watch: Watch) -> tuple[Array, Array]:
@@ -82,15 +85,17 @@ def _course(past: Past, scaled: Array, unit: Array, watch: Watch) -> tuple[Range
     """Rhythm, level and variation. Most series never move, such as the nulls of a column that has none."""
     known, lowest = np.count_nonzero(~np.isnan(scaled), axis=-1).astype(float), np.fmin.reduce(scaled, axis=-1)
     usual_rows = middle(past.rows)
-    figures, errors = np.array([lowest, lowest, lowest, *np.zeros((3, len(known)))]), scaled - lowest[:, None]
+    figures, errors = np.array([lowest, lowest, lowest, *np.zeros((2, len(known)))]), scaled - lowest[:, None]
     if (moves := np.fmax.reduce(scaled, axis=-1) > lowest).any():
         # Small days stray further, and say less of how far an ordinary one does.
         weights = np.sqrt(np.fmin(past.rows / usual_rows[:, None], 1))[moves]
         some = replace(past, new_normal_ages=past.new_normal_ages[moves], like_days=past.like_days[moves])
         figures[:, moves], errors[moves] = _moving_course(some, scaled[moves], weights, watch)
-    centre, least, most, below, above, lately = figures
+    centre, least, most, below, above = figures
     doubt = 1 + constants.SHORT_PAST / np.maximum(known, 1)  # a short past has not shown its whole range yet
-    return Range(unit, centre, least, most, below * doubt, above * doubt, known, usual_rows, lately), errors
+    return Range(
+        unit, centre, least, most, below * doubt, above * doubt, known, usual_rows, *np.zeros((3, len(known)))
+    ), errors
 
 
 def _moving_course(past: Past, scaled: Array, weights: Array, watch: Watch) -> tuple[list[Array], Array]:
@@ -108,15 +113,8 @@ def _moving_course(past: Past, scaled: Array, weights: Array, watch: Watch) -> t
     centres = np.array([level.centre, level.passing, former, seasonal]) + offsets[:, 0]
     reach = constants.REACH * doubt
     figures = [centres[0], np.fmin.reduce(centres), np.fmax.reduce(centres)]
-    figures += [reach * level.variation.below, reach * level.variation.above, _lately(plain - level.centre[:, None])]
+    figures += [reach * level.variation.below, reach * level.variation.above]
     return figures, level.errors * weights
-
-
-def _lately(errors: Array) -> Array:
-    is_known = ~np.isnan(errors)
-    latest = np.where(np.cumsum(is_known[:, ::-1], axis=-1)[:, ::-1] <= LASTING_DAYS, errors, np.nan)
-    lately: Array = np.fmax(np.fmin.reduce(latest, axis=-1), 0) + np.fmin(np.fmax.reduce(latest, axis=-1), 0)
-    return lately
 
 
 def _with_the_other_rows(expected: Range, past: Past, traits: Traits) -> Range:
@@ -159,18 +157,34 @@ def _with_floor(expected: Range, watch: Watch) -> Range:
     return replace(expected, below=np.where(is_rule, below, np.inf), above=np.where(is_rule, above, np.inf))
 
 
-def _of_a_running_total(expected: Range, scaled: Array, watch: Watch) -> Range:
+def _of_a_running_total(expected: Range, severities: Array, scaled: Array) -> tuple[Range, Array]:
     """A total that has only ever risen must not fall. It may catch up on many days at once."""
-    if not watch.is_sum:
+    steps = np.diff(scaled, prepend=np.nan)
+    rises, falls = (steps > 0).sum(axis=-1), (scaled < np.fmax.accumulate(scaled, axis=-1)).sum(axis=-1)
+    is_running = (rises >= LEARNING_DAYS // 2) & ((steps < 0).sum(axis=-1) <= constants.FREQUENT * rises)
+    has_only_risen, latest = is_running & (falls == 0) & (expected.known >= LEARNING_DAYS), last_known(scaled)
+    running: dict[str, Array | float] = {
+        "centre": latest,
+        "least": latest,
+        "most": np.fmax(expected.most, latest),
+        "below": constants.TOTAL_FLOOR,
+        "above": np.fmax(expected.above, np.log(2)),
+        "has_only_risen": 1,
+    }
+    figures = {name: np.where(has_only_risen, figure, getattr(expected, name)) for name, figure in running.items()}
+    of_steps = np.where(steps < 0, steps / constants.TOTAL_FLOOR, np.fmax(severities, 0))
+    return replace(expected, **figures), np.where(is_running[:, None], of_steps, severities)
+
+
+def _with_its_run(expected: Range, severities: Array) -> Range:
+    """A change that goes on is no new chance each day."""
+    latest = last_known(severities)
+    if not (np.abs(latest) > 1).any():
         return expected
-    highest, latest = np.fmax.accumulate(scaled, axis=-1), last_known(scaled)
-    has_only_risen = ~(scaled < highest).any(axis=-1) & ((np.diff(highest) > 0).sum(axis=-1) >= LEARNING_DAYS // 2)
-    has_only_risen &= expected.known >= LEARNING_DAYS
+    side = np.sign(latest)[:, None]
+    is_in_run = np.logical_and.accumulate(~(side * severities <= 1)[:, ::-1], axis=-1)[:, ::-1] & ~np.isnan(severities)
+    peak = np.where(is_in_run, side * severities, 0).max(axis=-1)
+    days = is_in_run.sum(axis=-1).astype(float)
     return replace(
-        expected,
-        centre=np.where(has_only_risen, latest, expected.centre),
-        least=np.where(has_only_risen, latest, expected.least),
-        most=np.where(has_only_risen, np.fmax(expected.most, latest), expected.most),
-        above=np.where(has_only_risen, np.fmax(expected.above, np.log(2)), expected.above),
-        below=np.where(has_only_risen, constants.TOTAL_FLOOR, expected.below),
+        expected, run_days=days, run_peak=np.nan_to_num(peak * np.where(latest < 0, -expected.below, expected.above))
     )

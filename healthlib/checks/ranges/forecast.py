@@ -13,7 +13,7 @@ from healthlib.checks.ranges.baselines import past_severities, ranges_of
 from healthlib.checks.ranges.block import Block
 from healthlib.checks.ranges.calendar import holidays_in
 from healthlib.checks.ranges.creep import against_the_start
-from healthlib.checks.ranges.edges import FALL, RISE, Edges, edges
+from healthlib.checks.ranges.edges import FALL, LASTING_DAYS, RISE, Edges, edges
 from healthlib.checks.ranges.expected import Range
 from healthlib.checks.ranges.windows import count_before
 from healthlib.config.windows import LEARNING_PERIODS, WINDOW
@@ -45,6 +45,7 @@ class Judged:
     harm: Mask
     known: Array  # the earlier days that each range rests on
     needed: Array
+    has_fallen: Mask  # it is a total that had only risen
     excluded: Mask  # of (series, day)
 
 
@@ -77,7 +78,8 @@ class Forecast:
         needed = np.broadcast_to(self._days_needed, expected.known.shape)
         # A table with no weekly rhythm to learn is compared with its first days, for harm only.
         is_early = (expected.known > 0) & (expected.known < needed) & inputs.table.is_judged_early
-        widen, recovering = np.where(is_early, constants.WIDENING * widen, widen), self._recovering(excluded)
+        widen, harmed_days = np.where(is_early, constants.WIDENING * widen, widen), self._harmed_days(excluded)
+        recovering = harmed_days >= LASTING_DAYS
         expected = against_the_start(inputs, block, self._following_rows(expected), widen, recovering)
         if self._adjust:
             expected, adjusted = self._adjust(expected, needed, excluded)
@@ -85,25 +87,26 @@ class Forecast:
         is_learnt = expected.known >= needed
 
         change = block.watch.scale.to(block.value[:, judged], expected.unit) - expected.centre
-        fall, rise = (edges(block, judged, expected, side, widen, recovering) for side in (FALL, RISE))
+        fall, rise = (edges(block, judged, expected, side, widen, harmed_days) for side in (FALL, RISE))
         edge = Edges(*np.where(change < 0, fall, rise))
         distance = self._without_extremes(change, expected)
-        outside = (distance > edge.range) & (is_learnt | (is_early & (distance > edge.harm)))
+        strays = (distance > edge.range) & (is_learnt | is_early)
+        outside = strays & (is_learnt | (distance > edge.harm))
         if outside.any() and block.excuse:
             is_of_sizes = block.metric.kinds <= NUMBERS or block.metric.exact  # lasting harm is no trend through zero
             outside &= ~block.excused[:, judged] | (recovering & is_of_sizes)
-        severity = np.abs(change) / edge.range
+        severity = np.fmax(np.abs(change) / edge.unit, np.where(outside, 1, np.nan))
         fired = outside & (distance > edge.alert)
-        fired &= ~self._has_precedent(fired & ~recovering, np.sign(change) * severity)
+        fired &= ~self._has_precedent(fired & (harmed_days == 0), np.sign(change) * severity)
         harm = fired & (distance > edge.harm)
 
         has_value = ~np.isnan(change)
-        left_out = harm | (outside & harmed_beside(inputs, block.keys))
+        left_out = harm | ((strays | block.metric.per_value) & harmed_beside(inputs, block.keys))
         # A lone day that is less far out may be chance. Among siblings, it would be a precedent for the next fault.
         is_clear = is_early | (severity >= constants.CLEAR_SEVERITY) | bool(block.siblings)
         excluded = exclusions(inputs, block.keys, has_value, left_out, is_clear)
         if is_early.any():  # an early dip that ends may be the table's rhythm, which it has yet to learn
-            has_ended = np.logical_or.accumulate((has_value & ~outside)[:, ::-1], axis=-1)[:, ::-1]
+            has_ended = np.logical_or.accumulate((has_value & ~strays)[:, ::-1], axis=-1)[:, ::-1]
             excluded[:, judged] &= ~(is_early & has_ended)
 
         is_let_pass = has_value & ~outside  # the range that is shown holds a figure that was excused
@@ -113,21 +116,9 @@ class Forecast:
         shown = self._unscaled(expected.centre + distances, expected.unit)
         low, high, alert_low, alert_high, centre = np.where(is_learnt | fired, shown, np.nan)
         evidence = np.abs(change) * np.sqrt(block.rows[:, judged])
-        return Judged(
-            low,
-            high,
-            alert_low,
-            alert_high,
-            centre,
-            severity,
-            evidence,
-            outside,
-            fired,
-            harm,
-            expected.known,
-            needed,
-            excluded,
-        )
+        has_fallen = (expected.has_only_risen > 0) & (change < 0)
+        figures = low, high, alert_low, alert_high, centre, severity, evidence
+        return Judged(*figures, outside, fired, harm, expected.known, needed, has_fallen, excluded)
 
     def _unscaled(self, positions: Array, unit: Array) -> Array:
         watch = self.block.watch
@@ -149,12 +140,13 @@ class Forecast:
         rest = self.block.watch.scale.to(trimmed[:, self.inputs.judged], expected.unit) - expected.centre
         return np.where(np.isnan(rest), np.abs(change), np.minimum(np.abs(change), np.sign(change) * rest))
 
-    def _recovering(self, excluded: Mask) -> Mask:
-        """The judged days that follow two days of harm."""
+    def _harmed_days(self, excluded: Mask) -> Array:
+        """How many days of harm each judged day follows, up to two."""
         if not excluded.any():
-            return excluded[:, self.inputs.judged]
+            return np.zeros(excluded[:, self.inputs.judged].shape)
         had_value = ~np.isnan(self.block.value)
-        return follows(excluded & follows(excluded, had_value), had_value)[:, self.inputs.judged]
+        after_one = follows(excluded, had_value)
+        return np.add(after_one, follows(excluded & after_one, had_value), dtype=float)[:, self.inputs.judged]
 
     def _has_precedent(self, fired: Mask, severity: Array) -> Mask:
         """Where rows come in clumps, one segment may do what another has lately done, though it never has itself."""

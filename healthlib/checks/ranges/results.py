@@ -36,7 +36,8 @@ def results_of(inputs: CheckInputs, block: Block, judged: Judged, explain: Expla
             return Reason.of("explained") if judged.outside[at] else Reason.of("no_value", period=period)
         if verdict.status is Status.LEARNING:
             return Reason.of("learning", have=int(judged.known[at]), need=int(judged.needed[at]), period=period)
-        return named(inputs.panel, verdict, explain(verdict))
+        has_fallen = verdict.status is Status.ALERT and judged.has_fallen[at] and verdict.value
+        return named(inputs.panel, verdict, Reason.of("total_fell") if has_fallen else explain(verdict))
 
     return [
         CheckResult(

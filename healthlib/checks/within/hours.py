@@ -30,7 +30,14 @@ def blocks(inputs: CheckInputs, wanted: Collection[SeriesKey]) -> Iterator[Block
     totals = np.concatenate([np.zeros((1, len(rows))), np.cumsum(shares, axis=0)])
     starts, ends = np.array(_SPANS).T
     spans = totals[ends] - totals[starts]
-    yield Block(METRICS[HOURS_RATE].watched, _KEYS, spans, np.broadcast_to(rows, spans.shape), np.full(len(rows), 24))
+    yield Block(
+        METRICS[HOURS_RATE].watched,
+        _KEYS,
+        spans,
+        np.broadcast_to(rows, spans.shape),
+        np.full(len(rows), 24),
+        siblings=[None] * len(_KEYS),
+    )
     mean = np.angle(np.exp(2j * np.pi * (np.arange(24) + 0.5) / 24) @ shares) * 12 / np.pi % 24
     yield Block(
         METRICS[MEAN_HOUR].watched, [SeriesKey(AUTO, None, MEAN_HOUR)], mean[None], rows[None], np.ones(len(rows))

@@ -60,7 +60,14 @@ def blocks(inputs: CheckInputs, wanted: Collection[SeriesKey]) -> Iterator[Block
             if key.metric == metric and key.column in names and key.item in names:
                 kept[names.index(key.column), names.index(key.item)] = True
         keys = [SeriesKey(AUTO, names[a], metric, names[b]) for a, b in np.argwhere(kept)]
-        yield Block(METRICS[metric].watched, keys, value[kept], rows[kept], np.asarray(tests))
+        yield Block(
+            METRICS[metric].watched,
+            keys,
+            value[kept],
+            rows[kept],
+            np.asarray(tests),
+            siblings=[key.column for key in keys],
+        )
 
 
 def findings(inputs: CheckInputs, outside: Sequence[Stray], day: int, faults: Faults) -> list[Stray]:

@@ -28,7 +28,7 @@ def _in_a_segment(metric: str) -> Watch:
         return replace(watch, floor=constants.SEGMENT_SHARE_FLOOR, falls=False)
     floor = constants.SEGMENT_FLOORS * watch.floor
     # A few long texts or late rows move a small segment's average as far as a fault does.
-    return replace(watch, floor=floor, leverage=constants.SEGMENT_FLOORS * floor, is_quiet=metric == "mean_length")
+    return replace(watch, floor=floor, leverage=3 * floor, is_quiet=metric == "mean_length")
 
 
 _WATCHES = {metric: _in_a_segment(metric) for metric in (*COUNTED, *AVERAGED)}

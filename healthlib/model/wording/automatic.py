@@ -28,6 +28,14 @@ def usual(
     return sentence
 
 
+def total_fell(telling: Telling) -> str:
+    verdict = telling.verdict
+    value, before = verdict.value or 0, verdict.expected or 1
+    where = f" in the rows with {_segment(telling)}" if verdict.segment else ""
+    fall = phrases.percent(abs(value / before - 1))
+    return f"{verdict.column} fell by {fall}{where}, from about {telling.amount(before)}. It had only risen before."
+
+
 def holiday(telling: Telling) -> str:
     return f"{telling.observed()} on a holiday."
 

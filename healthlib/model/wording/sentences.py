@@ -38,6 +38,7 @@ SENTENCES: dict[str, Sentence] = {
     "nothing_to_compare": _template("Skipped: there is nothing in {item} to compare with."),
     # A series against its past
     "usual": automatic.usual,
+    "total_fell": automatic.total_fell,
     "holiday": automatic.holiday,
     "often_empty": automatic.often_empty,
     "newest_row": automatic.newest_row,
@@ -86,7 +87,18 @@ SENTENCES: dict[str, Sentence] = {
 # These give no row's value but through their `Telling`. Any other is replaced by the general sentence where figures
 # must be rough, so that a new sentence is safe before anyone has thought of that.
 CAN_BE_ROUGH = frozenset(
-    {"usual", "group_missing", "rewritten", "restated", "relation", "limit", "drop", "query_rows", "compared"}
+    {
+        "usual",
+        "group_missing",
+        "rewritten",
+        "restated",
+        "total_fell",
+        "relation",
+        "limit",
+        "drop",
+        "query_rows",
+        "compared",
+    }
 )
 
 
