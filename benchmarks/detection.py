@@ -8,7 +8,7 @@ With no file, it uses the bundled flights. Give it your own table to see what to
 import argparse
 import tempfile
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator
 from datetime import date
 from pathlib import Path
 
@@ -17,13 +17,18 @@ import pandas as pd
 from pandas.api.types import is_float_dtype, is_numeric_dtype, is_string_dtype
 
 from healthlib.bundle import ROOT
+from healthlib.checks.evaluation import evaluate
+from healthlib.checks.inputs import CheckInputs
 from healthlib.config import from_mapping
+from healthlib.model.days import DayRange
 from healthlib.tasks import judging
 from healthlib.tasks.context import Monitor
 from healthlib.tasks.profile import measuring
 
 LEARNING_DAYS = 35
 EVERY = 8  # days between faults, so that each baseline holds several, on all weekdays
+
+Faults = dict[date, tuple[str, str | None]]  # each with its name, and its column if it has one
 
 
 def _is_quantity(values: pd.Series) -> bool:
@@ -64,30 +69,55 @@ def break_day(rows: pd.DataFrame, time: str, rng: np.random.Generator) -> tuple[
     return ROW_FAULTS[name](rows), name, None
 
 
-def findings(rows: pd.DataFrame, time: str, first: date, last: date) -> set[tuple[date, str | None]]:
+def measured(rows: pd.DataFrame, time: str, first: date, last: date) -> CheckInputs:
+    """All that judging takes, with the default settings."""
     with tempfile.TemporaryDirectory() as folder:
         rows.to_parquet(Path(folder, "rows.parquet"), index=False)
         table = {"file": "rows.parquet", "time_column": time}
         monitor = Monitor.open(from_mapping({"tables": {"rows": table}}, Path(folder, "healthlib.toml")))
         measuring.profile(monitor, first=first, last=last)
-        return {(each.day, each.column) for each in judging.backtest(monitor, first=first, last=last)[0].findings}
+        return next(judging.gather(monitor, {"rows": DayRange(first, last)}))
+
+
+def findings_of(inputs: CheckInputs) -> set[tuple[date, str | None]]:
+    return {(finding.day, finding.column) for finding in evaluate(inputs).findings()}
+
+
+def days_of(path: Path, time: str) -> dict[date, pd.DataFrame]:
+    table = pd.read_parquet(path, dtype_backend="numpy_nullable")
+    return dict(iter(table.groupby(pd.to_datetime(table[time]).dt.date)))
+
+
+def judged_days(days: Collection[date]) -> list[date]:
+    return list(pd.date_range(min(days), max(days)).date[LEARNING_DAYS:])
+
+
+def broken_copies(
+    days: dict[date, pd.DataFrame], time: str, seed: int, count: int
+) -> Iterator[tuple[pd.DataFrame, Faults]]:
+    rng = np.random.default_rng(seed)
+    for start in rng.choice(EVERY, count, replace=False):
+        chosen = [day for day in judged_days(days)[start::EVERY] if len(days.get(day, ())) >= 20]
+        broken = {day: break_day(days[day], time, rng) for day in chosen}
+        rows = pd.concat((days | {day: rows for day, (rows, _, _) in broken.items()}).values())
+        yield rows, {day: (name, column) for day, (_, name, column) in broken.items()}
+
+
+def is_caught(day: date, column: str | None, found: Collection[tuple[date, str | None]]) -> bool:
+    return any(day == seen and column in (None, named) for seen, named in found)
 
 
 def score(path: Path, time: str, seed: int) -> None:
-    table = pd.read_parquet(path, dtype_backend="numpy_nullable")
-    days = dict(iter(table.groupby(pd.to_datetime(table[time]).dt.date)))
-    first, last = min(days), max(days)
-    judged = list(pd.date_range(first, last).date[LEARNING_DAYS:])
-    spoke = {day for day, _ in findings(table, time, first, last)} & set(judged)
+    days = days_of(path, time)
+    first, last, judged = min(days), max(days), judged_days(days)
+    spoke = {day for day, _ in findings_of(measured(pd.concat(days.values()), time, first, last))} & set(judged)
     planted: Counter[str] = Counter()
     caught: Counter[str] = Counter()
-    rng = np.random.default_rng(seed)
-    for start in rng.choice(EVERY, 3, replace=False):
-        broken = {day: break_day(days[day], time, rng) for day in judged[start::EVERY] if len(days.get(day, ())) >= 20}
-        found = findings(pd.concat((days | {day: each[0] for day, each in broken.items()}).values()), time, first, last)
-        for day, (_, name, column) in broken.items():
+    for rows, faults in broken_copies(days, time, seed, 3):
+        found = findings_of(measured(rows, time, first, last))
+        for day, (name, column) in faults.items():
             planted[name] += 1
-            caught[name] += any(day == seen and column in (None, named) for seen, named in found)
+            caught[name] += is_caught(day, column, found)
     missed = ", ".join(f"{name} ({count} of {planted[name]})" for name, count in (planted - caught).items())
     print(
         f"{path.stem}: caught {caught.total()} of {planted.total()} ({caught.total() / (planted.total() or 1):.0%}); "

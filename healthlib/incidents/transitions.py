@@ -136,7 +136,9 @@ def _close(incident: Incident, run: _Run) -> Step:
     closed = close(incident, ending_of(incident, state, run.evaluation), run.now)
     closed = replace(closed, bad_days=state.in_full(closed).bad_days)
     if closed.told_at:
-        return run.step(state, closed, Event(MessageKind.RECOVERED, closed, missed=run.missed))
+        # The days of a change that has settled are no news, though no run saw them.
+        missed = tuple(x for x in run.missed if x.harm or not closed.has_settled or x.day < closed.day)
+        return run.step(state, closed, Event(MessageKind.RECOVERED, closed, missed=missed))
     return run.step(state, closed, Event(MessageKind.MISSED, closed, missed=run.missed) if run.missed else None)
 
 

@@ -199,7 +199,7 @@ def test_a_ceiling_follows_a_null_rate_that_has_fallen_and_an_expected_day_sizes
 
 
 def test_a_day_that_another_check_finds_harmed_does_not_blunt_the_advice():
-    rows = [1000] * 40 + [830] + [1000] * 10  # a loss that the row count alone finds only just unusual
+    rows = [1000] * 40 + [810] + [1000] * 10  # a loss that the row count alone finds only just unusual
     empty = [nulls(400 if count < 1000 else 10) for count in rows]
     alone, beside = (trial(inputs_of(rows, *each), Setting(None, "row_count")) for each in ([], [empty]))
     assert day(40) in beside.outcome.alert_days

@@ -98,6 +98,7 @@ class Forecast:
         severity = np.fmax(np.abs(change) / edge.unit, np.where(outside, 1, np.nan))
         fired = outside & (distance > edge.alert)
         fired &= ~self._has_precedent(fired & (harmed_days == 0), np.sign(change) * severity)
+        outside &= is_learnt | fired
         harm = fired & (distance > edge.harm)
 
         has_value = ~np.isnan(change)

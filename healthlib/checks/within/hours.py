@@ -65,4 +65,6 @@ def _shares(inputs: CheckInputs) -> Array:
 
 
 def explain(inputs: CheckInputs, verdict: Verdict) -> Reason:
-    return Reason.of("hours_share" if verdict.metric == HOURS_RATE else "hours_shift")
+    if verdict.metric == HOURS_RATE:
+        return Reason.of("hours_share")
+    return Reason.of("hours_shift")

@@ -60,14 +60,9 @@ def blocks(inputs: CheckInputs, wanted: Collection[SeriesKey]) -> Iterator[Block
             if key.metric == metric and key.column in names and key.item in names:
                 kept[names.index(key.column), names.index(key.item)] = True
         keys = [SeriesKey(AUTO, names[a], metric, names[b]) for a, b in np.argwhere(kept)]
-        yield Block(
-            METRICS[metric].watched,
-            keys,
-            value[kept],
-            rows[kept],
-            np.asarray(tests),
-            siblings=[key.column for key in keys],
-        )
+        # Where rows come in clumps, such as one patient's, a column determines another by chance, and then does not.
+        siblings = None if metric == "correlation" else [key.column for key in keys]
+        yield Block(METRICS[metric].watched, keys, value[kept], rows[kept], np.asarray(tests), siblings=siblings)
 
 
 def findings(inputs: CheckInputs, outside: Sequence[Stray], day: int, faults: Faults) -> list[Stray]:

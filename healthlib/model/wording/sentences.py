@@ -32,7 +32,6 @@ SENTENCES: dict[str, Sentence] = {
     "learning_loads": _template("Learning how often it is loaded."),
     "no_value": _template("Skipped: the {period} has no value to judge."),
     "few_rows": written.few_rows,
-    "too_little": _template("Skipped: too little to judge."),
     "explained": _template("Skipped: another finding explains it."),
     "before_start": _template("Skipped: the check applies since {since}."),
     "nothing_to_compare": _template("Skipped: there is nothing in {item} to compare with."),

@@ -86,7 +86,7 @@ class Outlook:
         if verdict.day not in self.joining.extended or not verdict.kind.has_learnt_range:
             return False
         categories = {column.name for column in self._changed[verdict.day].columns if column.values}
-        return verdict.metric == "top_rate" and verdict.column in categories
+        return verdict.metric in ("top_rate", "mean_length") and verdict.column in categories
 
     def _is_published(self, verdict: Verdict) -> bool:
         """Whether the table has this day as it is already, or this finding with about the same figure."""
