@@ -2,9 +2,9 @@
 
 Usage: python -m benchmarks.constants FOLDER [NAME=VALUE[,NAME=VALUE]]... [--seed N] [--copies N] [--price N]
 
-FOLDER holds Parquet files, and a `tables.toml` with a section for each: its `time_column`, and optionally its `last_day`
-and the `events` on which a finding is fair, such as "2026-03-01" or "2026-12-24..2026-12-26". Each further argument is a
-candidate: some of healthlib/model/constants.py with other values. The constants as they stand are one too.
+FOLDER holds Parquet files, and a `tables.toml` with a section for each: its `time_column`, and optionally its
+`last_day` and the `events` on which a finding is fair, such as "2026-03-01" or "2026-12-24..2026-12-26". Each further
+argument is a candidate: some of healthlib/model/constants.py with other values. Those that stand there are one too.
 """
 
 import argparse
@@ -69,7 +69,7 @@ def chosen_without_each(scores: Mapping[str, Mapping[str, Score]], price: float)
         return mean(own.caught - price * own.noise for name, own in scores[candidate].items() if name != left_out)
 
     tables = next(iter(scores.values()))
-    return {table: max(scores, key=lambda candidate: worth(candidate, table)) for table in tables}  # noqa: B023
+    return {table: max(scores, key=lambda candidate: worth(candidate, table)) for table in tables}
 
 
 def _overall(scores: Sequence[Score]) -> Score:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from datetime import date, datetime
 
 from healthlib.checks.whole_table.damage import LOST_ROWS, finding_of, lost_days
+from healthlib.migration import old
 from healthlib.migration.old import Body, OldTable, decoded
 from healthlib.model.days import DayRange, Period
 from healthlib.model.findings import Ending, Finding
@@ -31,7 +32,8 @@ def findings_and_labels(table: OldTable) -> tuple[list[Finding], list[Label]]:
                 parts = [finding_of(x, table.name, _EARLIER, at).ended(Ending.LABELLED, at) for x in _by_day(damage)]
                 findings += parts
             keys += [part.key for part in parts]
-        labels.append(decoded(Label, body | {"damage": keys}))
+        unaccepted = list(map(old.series_key, body.get("unaccepted", ())))
+        labels.append(decoded(Label, body | {"damage": keys, "unaccepted": unaccepted}))
     return findings, labels
 
 

@@ -8,7 +8,7 @@ from itertools import pairwise
 from healthlib.incidents.news import as_told
 from healthlib.incidents.recording import without_figures
 from healthlib.migration import damage, measured
-from healthlib.migration.old import Body, OldTable, days_of, decoded, verdicts
+from healthlib.migration.old import Body, OldTable, days_of, decoded, series_key, verdicts
 from healthlib.model.catalogue import metric_of
 from healthlib.model.days import DAY
 from healthlib.model.findings import Ending, Finding, Place, place_of
@@ -95,7 +95,7 @@ class Judged:
     def _add_bad_days(self) -> None:
         for key, ranges in self._standing.get("excluded", ()):
             for day in days_of(ranges):
-                verdict = without_figures(self._table.name, decoded(SeriesKey, key), day)
+                verdict = without_figures(self._table.name, series_key(key), day)
                 self._add(verdict, replace(self._found(verdict), is_excluded=True))
         rewritten = self._standing.get("rewritten", ())
         held = {x.series_key for x in self._latest.values() if x.is_open and str(x.day) in rewritten}

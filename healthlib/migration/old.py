@@ -12,6 +12,7 @@ from pydantic import TypeAdapter
 from healthlib.history.store import OldEntry
 from healthlib.model.days import DayRange
 from healthlib.model.reasons import Reason
+from healthlib.model.series import SeriesKey
 from healthlib.model.verdicts import Verdict
 
 T = TypeVar("T")
@@ -43,6 +44,12 @@ def decoded(kind: type[T], body: object) -> T:
     """Fields that the type has no more are left out."""
     record: T = _adapter(kind).validate_python(body)  # type: ignore[arg-type]
     return record
+
+
+def series_key(body: Sequence[Any]) -> SeriesKey:
+    """A segment was one column and its value."""
+    *about, segment = (*body, None, None)[: len(SeriesKey._fields)]
+    return decoded(SeriesKey, (*about, segment and [segment]))
 
 
 def verdict(body: Mapping[str, Any]) -> Verdict:

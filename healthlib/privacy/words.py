@@ -140,6 +140,7 @@ THINGS = (
     "airline|airport|app|brand|browser|campaign|carrier|category|channel|city|class|country|county|currency|day|"
     "department|device|event|experiment|feature|group|host|item|job|market|method|metric|model|month|os|page|plan|"
     "platform|product|provider|region|screen|segment|service|site|source|stage|state|station|status|step|store|table|"
+    "quarter|week|weekday|season|period|"
     "team|tier|type|warehouse|producto|produto|produit|prodotto|produkt?|artikel|ürün|barang|categoría|catégorie|"
     "kategorie?|marca|marque|marken?|país|pays|paese|land|ciudad|cidade|ville|città|stadt|kota|şehir|tienda|loja|"
     "magasin|товара|продукта|файла|(?:ال)?منتج|उत्पाद|商品|製品|상품|제품"

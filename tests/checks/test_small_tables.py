@@ -68,9 +68,9 @@ def test_a_rare_new_value_is_a_notice_and_no_finding():
 def test_a_settled_day_that_gains_rows_says_what_it_had(shop):
     shop.morning(49)
     rows = rows_of(0, 50)
-    more = rows[rows.n == 42].head(100).assign(id=lambda each: each.id + 500)
+    more = rows[rows.n == 42].head(200).assign(id=lambda each: each.id + 500)
     assert shop.morning(50, pd.concat([rows, more])) == 0
     had = (rows.n == 42).sum()
-    assert shop.last.json["notices"][0]["message"] == f"{day(42)} has {had + 100} rows, changed from {had}."
+    assert shop.last.json["notices"][0]["message"] == f"{day(42)} has {had + 200} rows, changed from {had}."
     findings = shop.project.run("backtest", "--json").json["findings"]
     assert findings[0]["message"].endswith(f"Changed from {had}.")

@@ -151,7 +151,7 @@ def test_a_finding_can_be_looked_at_and_tuned(inputs_for):
     assert "determined_by" in tuning.choices(inputs, "shelf") and "correlation" not in tuning.choices(inputs, "shelf")
     tried = trial(inputs, Setting("shelf", "determined_by"))
     assert tried.outcome.alert_days == [day(ON["join"])] and not tried.outcome.false_alarms
-    assert tried.power.fall == pytest.approx(0.15, abs=0.03)  # the floor of an exact relation
+    assert tried.power.fall == pytest.approx(0.5, abs=0.03)  # a relation that loses less is a notice
 
 
 def watch(project, last, broken=(), settings=""):
@@ -199,7 +199,7 @@ def test_a_second_segment_is_told_and_one_that_is_no_longer_watched_closes(proje
     assert not any(each["segment"] for each in project.alert(42, "--json").json["findings"])
 
 
-def test_a_relation_that_weakens_settles_and_one_that_ends_does_not(project):
+def test_a_relation_that_weakens_is_no_alert_and_one_that_ends_stays_one(project):
     def mornings(shuffled):
         def changed(rows):
             hit = rows.index % 10 < shuffled
@@ -214,4 +214,4 @@ def test_a_relation_that_weakens_settles_and_one_that_ends_does_not(project):
             codes.append(project.alert(last).code)
         return codes
 
-    assert [mornings(2), mornings(10)] == [[0, 1, 0], [0, 1, 1]]
+    assert [mornings(2), mornings(10)] == [[0, 0, 0], [0, 1, 1]]

@@ -350,3 +350,15 @@ def test_a_file_that_shows_the_other_mark_gives_no_thousands(tmp_path, settings)
     (tmp_path / "2.csv").write_text("a;n\nx;3,5\nx;1,125\n" + "x;7\n" * 20)
     found = read(tmp_path, file="*.csv", **settings)
     assert set(found.values["n"]) == {1250, 1.5, 7, None} and 'the decimal mark ","' in found.notes
+
+
+@pytest.mark.parametrize("file", ["orders.parquet", "*.parquet"])
+@pytest.mark.parametrize("zone", [None, "UTC"])
+def test_times_in_nanoseconds(project, file, zone):
+    times = pd.Timestamp(day(0), tz=zone) + pd.to_timedelta([5, 86_400 * 10**9 - 1, 86_400 * 10**9 + 7], "ns")
+    for name in ("orders", "more"):
+        project.save(pd.DataFrame({"day": times, "paid_at": times}), name)
+    project.configure(f'[tables.orders]\nfile = "{file}"\ntime_column = "day"\nmax_age = "3d"')
+    assert project.alert(1).code == 0
+    stored = project.run("history", "--json").json
+    assert [row["num_rows"] for row in stored if row["column_name"] == "paid_at"] == ([4, 2] if "*" in file else [2, 1])

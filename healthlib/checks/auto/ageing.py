@@ -10,6 +10,7 @@ from statistics import median
 import numpy as np
 
 from healthlib.checks.auto.changes import changes
+from healthlib.checks.ranges.windows import middle
 from healthlib.config import Table, fold
 from healthlib.model.catalogue import ROWS
 from healthlib.model.profiles import TIMES, ColumnProfile, DayProfile
@@ -106,6 +107,8 @@ def _habits(table: Table, old: Days, new: Days, days: Sequence[date], gap: int) 
             ratios = [np.divide(each.row_count, older(each.day).row_count) for each in younger]
             alike[0, list(map(was.days.index, days))] = np.log(ratios)
         habit = was.is_real & (2 * half > MATERIAL * block.watch.floor) & ~(settled.size * side > half)
+        if block.watch.is_sum and len(days) > 2:  # ageing fades, and a restatement moves all days alike
+            habit &= half > 2 * middle(half)[:, None]
         if block.metric is not ROWS:
             habit &= ~(before.size * side > half)
         found |= {block.keys[row].column or "" for row in np.flatnonzero((habit & (alike * side > half)).any(axis=1))}

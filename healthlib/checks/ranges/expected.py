@@ -139,8 +139,10 @@ def _for_its_rows(expected: Range, past: Past, traits: Traits) -> Range:
         chance = traits.noise * np.sqrt(rows) / np.hypot(rows, expected.unit)
     smaller = np.sqrt(np.fmax(expected.usual_rows / rows, 1)) if not traits.watch.is_sum else np.ones_like(rows)
     below, above = expected.below * smaller, expected.above * smaller
-    chance = np.fmin(constants.SIGMAS * np.nan_to_num(chance), below + above)
-    return replace(expected, below=np.fmax(below, chance), above=np.fmax(above, chance))
+    chance = constants.SIGMAS * np.nan_to_num(chance)
+    # That none of a few rows come is likelier than the scale of shares makes it seem.
+    down, up = np.fmin([chance * (np.sqrt(2) if traits.watch.scale is Scale.SHARE else 1), chance], below + above)
+    return replace(expected, below=np.fmax(below, down), above=np.fmax(above, up))
 
 
 def _for_many_series(expected: Range, traits: Traits) -> Range:

@@ -79,6 +79,10 @@ _COPIED, _FEW = "memory.main.copied", "memory.main.healthlib_few_rows"
 _BY_THE_CLOCK = re.compile(
     r"(?i)current_(date|time|local)|localtime|\bselect\b|\(\s*from\b|(\b(now|today|age|ago|random)|n_timestamp)\s*\("
 )
+_NANOSECONDS = {  # a plain cast would round the last of a day into the next
+    "timestamp_ns": ("make_timestamp(epoch_ns({0}) // 1000)", "TIMESTAMP"),
+    "timestamptz_ns": ("make_timestamptz(epoch_ns({0}) // 1000)", "TIMESTAMP WITH TIME ZONE"),
+}
 _KINDS = {
     **dict.fromkeys(["tinyint", "smallint", "integer", "bigint", "hugeint"], Kind.INTEGER),
     **dict.fromkeys(["utinyint", "usmallint", "uinteger", "ubigint", "uhugeint"], Kind.INTEGER),
@@ -368,6 +372,9 @@ def columns_of(name: str, sql: str, type_: DuckDBPyType, depth: int = 0) -> Iter
         for field, inner in type_.children:
             assert isinstance(inner, DuckDBPyType)
             yield from columns_of(f"{name}.{field}", f"struct_extract({sql}, {text_of(field)})", inner, depth + 1)
+    elif type_.id in _NANOSECONDS:  # they end in 2262, and DuckDB refuses to compare them with a later time
+        cast, storage = _NANOSECONDS[type_.id]
+        yield Column(name, str(type_), kind, cast.format(sql), nested=depth > 0, storage=storage)
     elif type_.id == "enum":
         yield Column(name, "ENUM", kind, f"CAST({sql} AS VARCHAR)", nested=depth > 0)
     else:

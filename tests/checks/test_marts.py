@@ -1,0 +1,170 @@
+"""A mart's few numbers: each group is a series, one that breaks is named, and a restated past is told with its size."""
+
+import json
+
+import numpy as np
+import pytest
+
+from tests.support.marts import WEEK, revenue, times
+from tests.support.project import day, morning_after
+
+LAST = 45
+PRODUCTS = ("tea", "coffee", "cocoa", "juice")
+
+
+@pytest.fixture
+def morning(project):
+    """The findings of the morning after the last of these rows."""
+
+    def run(rows, settings=""):
+        project.watch(rows.drop(columns="n"), settings)
+        return project.alert(int(rows.n.max()), "--json").json["findings"]
+
+    return run
+
+
+def about(findings):
+    return [(finding["column"], finding["metric"], finding["segment"]) for finding in findings]
+
+
+def of_groups(findings):
+    return [finding["segment"] for finding in findings if finding["segment"]]
+
+
+@pytest.mark.parametrize(("stores", "factor"), [(2, 0.6), (6, 0.7), (6, 1.8), (300, 0.5)])
+def test_one_group_that_breaks_is_named(morning, webhook, stores, factor):
+    rows = times(revenue(LAST, stores), factor, f"n == {LAST} and store == 'store {stores - 1}'")
+    [finding] = [finding for finding in morning(rows) if finding["segment"]]
+    assert (finding["segment"], finding["harm"]) == ({"store": f"store {stores - 1}"}, True)
+    assert finding["value"] == pytest.approx(rows.revenue.iloc[-1], rel=1e-3)
+    assert f"store = 'store {stores - 1}'" in webhook.texts[0]
+    assert f"{finding['value']:,.0f}" not in webhook.texts[0]  # it is one row's value
+
+
+def test_a_group_is_judged_beside_the_others_however_they_move_together(morning):
+    rows = revenue(LAST, 20, stray=0.02, together=0.12, seed=2)
+    assert of_groups(morning(times(rows, 0.45, f"n == {LAST} and store == 'store 7'"))) == [{"store": "store 7"}]
+
+
+@pytest.mark.parametrize("stores", [1, 6, 40])
+def test_all_groups_moving_together_are_the_total_s_finding(morning, stores):
+    findings = morning(times(revenue(LAST, stores), 1.35, f"n == {LAST}"))
+    assert (about(findings)[0], of_groups(findings)) == (("revenue", "sum", None), [])
+
+
+@pytest.mark.parametrize(
+    ("where", "segment"),
+    [
+        ("store == 'store 3'", {"store": "store 3"}),
+        ("product == 'cocoa'", {"product": "cocoa"}),
+        ("store == 'store 3' and product == 'cocoa'", {"store": "store 3", "product": "cocoa"}),
+    ],
+)
+def test_of_several_columns_the_one_that_explains_it_is_named(morning, where, segment):
+    assert of_groups(morning(times(revenue(LAST, 8, PRODUCTS), 0.3, f"n == {LAST} and {where}"))) == [segment]
+
+
+def test_a_group_that_has_no_row_is_told_once(morning):
+    rows = revenue(LAST, 30).assign(orders=lambda rows: (rows.revenue / 20).astype(int))
+    [finding] = morning(rows.query(f"n < {LAST} or store != 'store 20'"))
+    assert finding["message"] == "There was no row with store = 'store 20'."
+
+
+def test_a_broken_group_stays_open_until_it_is_repaired_and_excuses_no_other(morning):
+    def broken(last, until=999):
+        return times(revenue(last), 0.6, f"{LAST} <= n <= {until} and store == 'store 4'")
+
+    assert [of_groups(morning(broken(last))[:1]) for last in (LAST - 1, LAST, LAST + 20)] == [
+        [],
+        *[[{"store": "store 4"}]] * 2,
+    ]
+    second = times(broken(LAST + 22, LAST + 20), 0.6, f"n == {LAST + 22} and store == 'store 5'")
+    assert {"store": "store 5"} in of_groups(morning(second))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_healthy_mart_is_quiet(project, seed):
+    rows = revenue(120, 25, PRODUCTS, stray=0.08, together=0.05, seed=seed)
+    rows["refunds"] = np.random.default_rng(seed).poisson(3, len(rows))
+    project.watch(rows.drop(columns="n").sample(frac=0.97, random_state=seed))
+    project.run("profile", "--now", morning_after(120))
+    findings = project.run("backtest", "--json", "--now", morning_after(120)).json["findings"]
+    assert len({finding["day"] for finding in findings}) <= 1
+
+
+@pytest.mark.parametrize("stores", [1, 6])
+def test_a_total_that_has_only_risen_must_not_fall(morning, stores):
+    rows = revenue(LAST, stores)
+    rows = rows.assign(to_date=rows.groupby("store").revenue.cumsum()).drop(columns="revenue")
+    assert not morning(rows[rows.n < LAST])
+    fallen = times(rows, 0.9, f"n == {LAST} and store == 'store {stores - 1}'", "to_date")
+    [finding] = morning(fallen)
+    fall = 1 - fallen.to_date.iloc[-1] / rows.to_date.iloc[-1 - stores]
+    assert finding["message"].startswith(f"to_date fell by {100 * fall:.2g}%")
+
+
+def test_a_restated_past_is_told_with_its_size_until_it_is_undone(morning, webhook):
+    rows = revenue(LAST + 1)
+    assert not morning(rows[rows.n < LAST])
+    [finding] = morning(times(rows[rows.n <= LAST], 1.04, "n >= 0"))
+    assert finding["message"] == f"revenue of {LAST} past days rose by 4% ({day(0)} to {day(LAST - 1)})."
+    assert not morning(rows)
+    assert [title.split(":")[0] for title in webhook.titles] == ["orders is unwell", "orders has recovered"]
+
+
+def test_one_group_s_restated_past_is_named(morning):
+    rows = revenue(LAST, 30)
+    morning(rows[rows.n < LAST])
+    [finding] = morning(times(rows, 0.85, "store == 'store 25'"))
+    assert finding["message"].startswith(f"revenue of {LAST} past days fell by 15% in the rows with store = 'store 25'")
+
+
+@pytest.mark.parametrize(
+    "before",
+    [lambda rows: times(rows, 0.97, "30 <= n < 33"), lambda rows: times(rows, 100, "n == 3")],
+    ids=["a small revision", "a repair"],
+)
+def test_other_changes_to_the_past_are_quiet(morning, before):
+    rows = revenue(LAST)
+    morning(before(rows[rows.n < LAST]))
+    assert not morning(rows)
+
+
+@pytest.mark.parametrize("private", ["store", "revenue"])
+def test_a_column_that_becomes_private_leaves_the_groups(project, morning, private):
+    rows = times(revenue(LAST), 0.3, f"n == {LAST} and store == 'store 5'").assign(orders=lambda x: x.index % 17)
+    morning(rows)
+    morning(rows, f'private = ["{private}"]')
+    monitor = project.monitor(morning_after(LAST))
+    groups = [
+        profile.details and profile.details.groups
+        for profile in monitor.history.profiles(monitor.config.table("orders"))
+    ]
+    assert {some and tuple(some.sums) for some in groups} == {None if private == "store" else ("orders",)}
+    assert private != "store" or "store 5" not in project.stored_text()
+
+
+def test_a_new_group_is_not_named_while_few_rows_have_held_it(morning, webhook):
+    rows = revenue(12, 4)
+    rows = rows.assign(day=[day(7 * n) for n in rows.n], revenue=rows.revenue / WEEK[rows.n % 7])
+    rows = rows[(rows.store != "store 3") | (rows.n >= 4)]
+    rows = times(rows, 0.1, "n == 12 and store == 'store 3'").assign(n=7 * rows.n + 6)
+    assert of_groups(morning(rows, 'period = "week"')) == [{"store": "store 3"}]
+    assert "store 3" not in json.dumps(webhook.accepted)
+
+
+def test_its_rows_are_the_group_s(project, morning):
+    rows = times(revenue(LAST, 8, PRODUCTS), 0.3, f"n == {LAST} and store == 'store 3' and product == 'tea'")
+    morning(rows)
+    shown = project.run("rows", "--table", "orders", "--csv", "--now", morning_after(LAST)).out.splitlines()
+    assert [line.split(",")[:3] for line in shown[1:]] == [["store 3", "tea", str(day(LAST))]]
+
+
+@pytest.mark.real_history
+def test_a_thousand_groups_add_little_to_the_history(project):
+    rows = revenue(29, 1000).assign(cost=lambda rows: rows.revenue * 0.7, orders=lambda rows: rows.revenue // 23)
+    project.watch(rows.drop(columns="n"))
+    project.run("profile", "--now", morning_after(29))
+    monitor = project.monitor(morning_after(29))
+    sizes = [len(profile.details.by_group) for profile in monitor.history.profiles(monitor.config.table("orders"))]
+    assert len(sizes) == 30 and 1e6 < 365 * max(sizes) < 4e6

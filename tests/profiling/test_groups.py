@@ -1,0 +1,82 @@
+"""The groups of a mart, against pandas."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from healthlib.model.days import DayRange
+from healthlib.profiling.profiler import Profiler
+from tests.support.engines import NOW, open_source
+from tests.support.marts import revenue
+from tests.support.project import day, orders
+
+DAYS = DayRange(day(0), day(4))
+
+
+def groups_of(project, rows, settings=""):
+    project.watch(rows.drop(columns="n", errors="ignore"), settings)
+    with open_source(project) as source:
+        latest = Profiler(source).measure(DAYS, NOW).profiles[-1]
+    return latest.details and latest.details.groups
+
+
+def test_sums_of_each_group(engine):
+    rows = revenue(4, 3, ("l'eau", "thé")).assign(shelf=lambda rows: rows.index % 2 + 1)[
+        ["day", "store", "shelf", "revenue"]
+    ]
+    rows.loc[7, "revenue"] = np.nan
+    cells = rows.astype(object).where(rows.notna(), None)
+    engine.create(
+        {"day": "date", "store": "text", "shelf": "int", "revenue": "float"}, cells.itertuples(index=False, name=None)
+    )
+    for profile in engine.measure("", DAYS).profiles:
+        own, groups = rows[rows.day == profile.day], profile.details.groups
+        assert (groups.by, groups.names) == (
+            ("store", "shelf"),
+            list(zip(own.store, own.shelf.astype(str), strict=True)),
+        )
+        assert np.array(groups.sums["revenue"], float) == pytest.approx(own.revenue.to_numpy(), rel=1e-3, nan_ok=True)
+
+
+def test_the_fewest_columns_tell_the_rows_apart_and_only_measures_are_summed(project):
+    rows = revenue(4, 12, ("tea", "coffee"))
+    number = rows.store.str[6:].astype(int)
+    rows = rows.assign(
+        region=np.where(number < 5, "north", "south"), latitude=number * 1.5, id=rows.index, weekday=rows.n
+    )
+    groups = groups_of(project, rows)
+    assert (groups.by, list(groups.sums)) == (("store", "product"), ["revenue"])
+
+
+def test_whole_numbers_name_groups_too(project):
+    rows = revenue(4, 150)
+    assert groups_of(project, rows.assign(store=1000 + rows.store.str[6:].astype(int))).by == ("store",)
+
+
+@pytest.mark.parametrize(
+    ("rows", "settings"),
+    [
+        (orders([50] * 5), ""),
+        (orders([50] * 5).assign(id=lambda rows: "order " + rows.id.astype(str)), ""),
+        (revenue(4, 24).assign(store=lambda rows: rows.index % 24).rename(columns={"store": "hr"}), ""),
+        (revenue(4).rename(columns={"store": "customer_id"}), ""),
+        (revenue(4).assign(store=lambda rows: rows.store.str.replace(" ", "") + "@example.com"), ""),
+        (revenue(4), 'private = ["store"]'),
+        (revenue(4), "segments = []"),
+        (revenue(4, 2001), ""),
+    ],
+    ids=["a log", "text ids", "hours", "people", "addresses", "private", "no segments", "too many"],
+)
+def test_tables_that_have_none(project, rows, settings):
+    assert not groups_of(project, rows, settings)
+
+
+def test_a_day_that_is_measured_alone_keeps_the_groups_of_earlier_ones_though_it_is_doubled(project):
+    rows = revenue(4).drop(columns="n")
+    project.watch(pd.concat([rows, rows[rows.day == day(4)]]))
+    with open_source(project) as source:
+        earlier = Profiler(source).measure(DayRange(day(0), day(3)), NOW).profiles
+        [profile] = Profiler(source).measure(DayRange(day(4), day(4)), NOW, earlier).profiles
+        planned = [len(Profiler(source, known).queries(DAYS)) for known in ((), earlier)]
+    assert profile.details.groups.sums["revenue"] == pytest.approx(2 * rows.revenue.tail(6).to_numpy(), rel=1e-3)
+    assert planned[1] == planned[0] + 1
