@@ -403,14 +403,18 @@ def _checks(table: Table) -> Iterator[tuple[str, Callable[[CheckInputs], Iterabl
     if table.auto:
         yield "table", damage_results
         yield "schema", schema_results
-        yield "auto", _learnt_results
+        totals: list[CheckResult] = []  # which tell the series within the day what is known already
+        yield "auto", partial(_collected, auto_results, totals)
         yield "auto", stream_results
+        yield "auto", partial(within_results, totals=totals)
 
 
-def _learnt_results(inputs: CheckInputs) -> Iterator[CheckResult]:
-    totals = list(auto_results(inputs))
-    yield from totals
-    yield from within_results(inputs, totals)
+def _collected(
+    results_of: Callable[[CheckInputs], Iterable[CheckResult]], into: list[CheckResult], inputs: CheckInputs
+) -> Iterator[CheckResult]:
+    for result in results_of(inputs):
+        into.append(result)
+        yield result
 
 
 def _failure(inputs: CheckInputs, check: str, message: str) -> CheckResult:

@@ -13,6 +13,7 @@ from healthlib.checks.ranges.windows import middle
 from healthlib.checks.rarity import is_common
 from healthlib.config.windows import LEARNING_DAYS, WINDOW
 from healthlib.model.arithmetic import Array
+from healthlib.model.constants import SIZE_FLOOR
 from healthlib.model.days import DAY
 from healthlib.model.profiles import Kind
 from healthlib.model.wording.amounts import amount
@@ -99,32 +100,32 @@ def _first_values(inputs: CheckInputs) -> Iterator[str]:
 
 
 def _steps(inputs: CheckInputs) -> Iterator[str]:
-    """A number that is the same in every row, and has long been so."""
+    """A small change to a number that has long been the same in every row. The range tells of a large one."""
     end = inputs.panel.position(inputs.due) + 1
     for name, column in inputs.panel.columns.items():
         days = np.flatnonzero(~np.isnan(column.figures["min"][:end]))
         low, high = column.figures["min"][days], column.figures["max"][days]
         steps = np.flatnonzero(np.diff(low)) + 1
-        if (
-            len(steps) != 1
-            or (low != high).any()
-            or steps[0] < LEARNING_DAYS
-            or inputs.table.ignores(name, "magnitude")
-        ):
+        if len(steps) != 1 or (low != high).any() or steps[0] < LEARNING_DAYS or days[steps[0]] < end - RECENT:
             continue
-        if (
-            days[steps[0]] >= end - RECENT
-            and low[0]
-            and not of_totals(inputs.panel, "magnitude")[column.index, end - 1]
-        ):
-            way = f"{'rose' if low[-1] > low[0] else 'fell'} by {phrases.percent(abs(low[-1] / low[0] - 1))}"
+        change = (low[-1] - low[0]) / abs(low[0])
+        is_excused = (
+            inputs.table.ignores(name, "magnitude") or of_totals(inputs.panel, "magnitude")[column.index, end - 1]
+        )
+        if abs(change) < SIZE_FLOOR and not is_excused:
+            way = f"{'rose' if change > 0 else 'fell'} by {phrases.percent(abs(change))}"
             yield f"{name} {way} in every row on {inputs.panel.days.at(int(days[steps[0]]))}."
 
 
 def _new_values(inputs: CheckInputs) -> Iterator[str]:
     end = inputs.panel.position(inputs.due) + 1
     for name, column in inputs.panel.columns.items():
-        if Kind.TEXT not in column.kinds or name in inputs.settling or inputs.table.ignores(name, "new_rate"):
+        has_codes = Kind.INTEGER in column.kinds and column.figures["cardinality"][end - 1] > 1
+        if (
+            not (has_codes or Kind.TEXT in column.kinds)
+            or name in inputs.settling
+            or inputs.table.ignores(name, "new_rate")
+        ):
             continue
         values, counts = column.values
         earlier, recent = counts[:, max(end - WINDOW, 0) : end - RECENT], counts[:, end - RECENT : end]

@@ -155,8 +155,11 @@ _TOTAL = Watch(
     rank=7,
     signed=True,
     harm=Harm.EITHER,
+    applies=(1, math.inf),
+    gain_harm_from=math.log(5),
     sharp=Harm.EITHER,
     is_total=True,
+    is_sum=True,
     rewritten_from=math.inf,
 )
 _EXTREME = Watch(

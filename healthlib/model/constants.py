@@ -1,4 +1,4 @@
-"""Every number that was chosen by its score on real tables. `python -m benchmarks.constants` chooses them again."""
+"""The numbers that were chosen by their score on real tables. `python -m benchmarks.constants` chooses them again."""
 
 # The range: see checks/ranges/expected.py and course.py.
 GAIN = 0.8  # weekdays get their own levels, and the level follows the latest days, if this share of variation is left
@@ -21,6 +21,7 @@ CLEAR_SEVERITY = 2.0  # from which any other change is
 STRAY_ROWS = 2.5  # so few rows put no figure outside its range
 FEW_ROWS = 4.5  # and what fewer than these explain is a notice
 PRECEDENT = 3.0  # so is what goes less than this many times as far as a sibling has lately strayed
+STEADY_RANGE = 0.7  # a sum whose range reaches further down, about to half, needs a clear severity too
 RECOVERY = 0.6  # after days of harm, a series must come back within this share of its range
 WIDENING = 2.0  # of a range on a holiday, or while a table is judged before it has learnt
 

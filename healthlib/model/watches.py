@@ -77,17 +77,15 @@ class Watch:
     leverage: float = 0.0  # how far one odd row can move the sum over all rows; 1 for a share
     follows_rows: bool = False  # it moves with the day's rows, which is no second finding
     is_total: bool = False  # it adds up the rows, as their number and a sum do
+    is_sum: bool = False  # so it may be a running total, or be restated
 
     # Harm
     harm: Harm = Harm.NONE
     harm_from: float = 0.0  # a smaller change than this is no harm...
+    gain_harm_from: float = 0.0  # ...nor is a smaller rise than this...
     harm_share: float = 0.0  # ...nor is one of less than this share of the usual value
     sharp: Harm = Harm.NONE  # where harm is an alert as soon as it is clearly outside, as healthy days seldom go there
     is_quiet: bool = False  # what is no harm is a notice, however far out: it is for the better, or of one row
     creeps: bool = False  # a rise is harm however slowly it comes
     rewritten_from: float | None = None  # a past day that changes by this much was rewritten; else harm past the floor
     at_once: bool = False  # it matters from a column's first days on, and whatever the column holds
-
-    @property
-    def is_sum(self) -> bool:
-        return self.is_total and self.signed

@@ -8,7 +8,6 @@ from typing import ClassVar
 
 from healthlib import phrases
 from healthlib.checks.evaluation import CARRY_DAYS, Evaluation, evaluate
-from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.notices import RECENT, notices
 from healthlib.checks.ranking import harmed_share
 from healthlib.checks.results import UNKNOWN
@@ -213,7 +212,12 @@ def summarise(state: AlertState, evaluation: Evaluation, earlier: Summary | None
     strip |= {day: status for day in inputs.days if (status := evaluation.status(day))}
     health, reason = health_of(state, evaluation)
     rows = {each.day: each.row_count for each in inputs.panel.profiles if each and each.day >= start}
-    outliers = _outliers(evaluation, earlier)
+    failures: dict[str, str] = {}
+    outliers: dict[date, dict[str, str]] = {}
+    told: tuple[str, ...] = ()
+    with contained(failures, "notices"):
+        outliers = _outliers(evaluation, earlier)
+        told = (*_latest(outliers, table)[:MOST_OUTLIERS], *notices(inputs))
     wrong = [each for each in current if each.warn_only == current[0].warn_only]
     return Summary(
         table.name,
@@ -228,7 +232,7 @@ def summarise(state: AlertState, evaluation: Evaluation, earlier: Summary | None
         {day: status for day, status in strip.items() if start <= day <= inputs.days.last},
         rows,
         bool(table.resumed_after),
-        _notices(inputs, outliers),
+        (*told, *failures.values()),
         outliers,
         min((each.since or each.day for each in wrong), default=None),
         max((harmed_share(each, rows.get(each.day) or rows.get(due, 0)) for each in wrong), default=0.0),
@@ -245,16 +249,13 @@ def _outliers(evaluation: Evaluation, earlier: Summary | None) -> dict[date, dic
     return {day: told for day, told in outliers.items() if day >= first}
 
 
-def _notices(inputs: CheckInputs, outliers: Mapping[date, Mapping[str, str]]) -> tuple[str, ...]:
+def _latest(outliers: Mapping[date, Mapping[str, str]], table: Table) -> list[str]:
     """Of a figure that was outside its range on several days, the latest."""
     latest: dict[str, str] = {}
     for day in sorted(outliers, reverse=True):
-        when = inputs.table.step.title(day).capitalize()
+        when = table.step.title(day).capitalize()
         latest |= {about: f"{when}: {text}" for about, text in outliers[day].items() if about not in latest}
-    failures: dict[str, str] = {}
-    with contained(failures, "notices"):
-        return (*list(latest.values())[:MOST_OUTLIERS], *notices(inputs))
-    return tuple(failures.values())
+    return list(latest.values())
 
 
 def refresh(monitor: Monitor, names: Sequence[str] | None = None) -> list[Summary]:

@@ -25,8 +25,8 @@ def text(project, number, *arguments):
 
 
 def test_it_follows_an_incident_from_open_to_mended(project, webhook):
-    whole = orders([100] * 24)
-    project.watch(whole[~whole.day.isin([day(20), day(21)])].drop(columns="channel"))
+    whole = orders([100] * 24).drop(columns="channel")  # whose mix has a notice by chance
+    project.watch(whole[~whole.day.isin([day(20), day(21)])])
     assert "The monitor has never run" in text(project, 20)
     project.alert(20)
     project.alert(21)
@@ -37,7 +37,7 @@ def test_it_follows_an_incident_from_open_to_mended(project, webhook):
     project.alert(22)
     assert digest(project, 22, "--json", "--dry-run").json["tables"][0]["unrepaired"] == [str(day(20)), str(day(21))]
     assert text(project, 22).startswith("healthlib digest: 1 not repaired\n")
-    project.save(whole.drop(columns="channel"))
+    project.save(whole)
     project.alert(23)
     assert "Mended\n• orders: its bad days were repaired" in text(project, 23)
     assert "Mended" not in text(project, 23, "--days", 1)

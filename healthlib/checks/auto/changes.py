@@ -18,7 +18,7 @@ from healthlib.model.days import DayRange
 from healthlib.model.profiles import DayProfile
 from healthlib.model.watches import Scale
 
-SIGMAS = 4.0  # of chance, which every series and day of a table has
+SURE_SIGMAS = 4.0  # of chance, which every series and day of a table has
 
 
 class Change(NamedTuple):
@@ -43,7 +43,7 @@ def changes(
         if block.metric.public or block.metric.per_value:
             was, now = seen_in(old, block), seen_in(new, block)  # a column may be empty on all of these days
             sizes = np.array([new.figures_of(key.column).basis(was.metric) for key in was.keys])
-            chance = SIGMAS * was.chance * np.sqrt(np.abs(sizes - was.rows) / was.rows)
+            chance = SURE_SIGMAS * was.chance * np.sqrt(np.abs(sizes - was.rows) / was.rows)
             is_real = np.abs(now.scaled - was.scaled) > (0 if was.metric is ROWS else chance)
             if was.watch.scale is Scale.SHARE:
                 is_real &= np.abs(now.value - was.value) * was.rows > STRAY_ROWS

@@ -1,5 +1,6 @@
 """Days on which a figure may be anything, as (series, day), because of what its column is."""
 
+import re
 from datetime import date
 from functools import lru_cache
 
@@ -19,7 +20,7 @@ def of_totals(panel: Panel, metric: str) -> Mask:
     """For every column."""
     excused = _follows_calendar(panel.stacked, panel.days)
     if metric in _OF_A_NAME:
-        excused |= _has_one_value(panel.stacked)
+        excused |= np.array([_moves_on(panel, column) for column in panel.columns.values()])
     if panel.is_whole and METRICS[metric].clock:
         excused |= _is_not_renewed(panel.stacked)
     return excused
@@ -28,18 +29,34 @@ def of_totals(panel: Panel, metric: str) -> Mask:
 def of_values(panel: Panel, column: ColumnDays) -> Mask:
     """For each value of a category."""
     figures, counts = Figures({name: days[None] for name, days in column.figures.items()}), column.values[1]
-    excused = _follows_calendar(figures, panel.days) | _has_one_value(figures) | _comes_and_goes(counts)
+    excused = _follows_calendar(figures, panel.days) | _moves_on(panel, column) | _comes_and_goes(counts)
     if column.kinds & NUMBERS:  # a number that another has replaced is judged by its size
         distinct = figures["cardinality"]
         excused |= (counts == 0) & (distinct >= middle(before(distinct, WINDOW)))
     return excused
 
 
-def _has_one_value(figures: Figures) -> Mask:
-    """A quarter's name, a version or a load's id moves on in all rows at once."""
-    single, filled = figures["cardinality"] == 1, figures["cardinality"] > 0
-    has_one: Mask = single & (count_before(single, WINDOW) > 0.8 * count_before(filled, WINDOW))
-    return has_one
+def _moves_on(panel: Panel, column: ColumnDays) -> Mask:
+    """A quarter's name, a version or a load's id changes in all rows at once, where a status or a currency must not.
+
+    It has changed before, changes with the month, or changes only in its digits.
+    """
+    single, filled = column.figures["cardinality"] == 1, column.figures["cardinality"] > 0
+    has_one = single & (count_before(single, WINDOW) > 0.8 * count_before(filled, WINDOW))
+    is_in_order, last, changes, in_order = np.zeros_like(single), None, 0, True
+    for position in np.flatnonzero(single).tolist():
+        day, values = panel.days.at(position), getattr(column.days[position], "values", None)
+        value = next(iter(values or ()), "")
+        if last and value != last[1]:
+            is_next = last[0].month != day.month or _without_digits(value) == _without_digits(last[1])
+            in_order, changes = is_next or changes > 1, changes + 1
+        is_in_order[position], last = in_order, (day, value)
+    moves_on: Mask = has_one & is_in_order
+    return moves_on
+
+
+def _without_digits(value: str) -> str:
+    return re.sub(r"\d+", "", value)
 
 
 def _comes_and_goes(counts: np.ndarray) -> Mask:
@@ -48,7 +65,8 @@ def _comes_and_goes(counts: np.ndarray) -> Mask:
     is_newcomer = count_before(absent, WINDOW) > 0.1 * count_before(present | absent, WINDOW)
     has_left = (count_before(present, WINDOW) >= 7) & (count_before(absent, 3) == 3)
     others_have_left = has_left.sum(axis=0) > has_left
-    has_stayed = np.logical_or.accumulate(count_before(present, LEARNING_DAYS) == LEARNING_DAYS, axis=-1)
+    has_stayed = (count_before(absent, LEARNING_DAYS) == 0) & (count_before(present, WINDOW) > LEARNING_DAYS / 2)
+    has_stayed = np.logical_or.accumulate(has_stayed & present, axis=-1) | has_stayed
     may_go: Mask = absent & is_newcomer & (others_have_left | ~has_stayed)
     return may_go
 

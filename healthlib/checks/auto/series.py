@@ -12,7 +12,7 @@ from healthlib.checks.auto.categories import REGULAR_DAYS, category_blocks
 from healthlib.checks.panel import ColumnDays, Figures, Mask, Panel
 from healthlib.checks.ranges.block import Block
 from healthlib.checks.ranges.windows import before, count_before, middle
-from healthlib.config.windows import LEVEL_DAYS, WINDOW
+from healthlib.config.windows import LEVEL_DAYS
 from healthlib.model.arithmetic import Array
 from healthlib.model.catalogue import METRICS, NEWEST_TIME, ROWS, Metric
 from healthlib.model.days import DAILY
@@ -47,7 +47,6 @@ def aligned(blocks: Sequence[Block], others: Iterable[Block]) -> list[Array]:
 
 def mart_days(panel: Panel) -> Mask:
     """The days on which a table is a mart: it has groups, or its few rows a period are no sample of anything."""
-    has_groups = np.array([bool(day and day.details and day.details.by_group) for day in panel.profiles])
     is_daily = panel.days.period == DAILY
     # A sparse log has one row on most days that have any, so a daily table's empty days count against it.
     rows = np.where((panel.rows > 0) | (is_daily & (np.cumsum(panel.rows > 0) > 0)), panel.rows, np.nan)
@@ -55,8 +54,12 @@ def mart_days(panel: Panel) -> Mask:
     usual = middle(past)
     alike = ((past == usual[:, None]) & (past > 0)).sum(axis=-1)
     is_regular = alike >= np.fmax(0.6 * (past >= 0).sum(axis=-1), REGULAR_DAYS) if is_daily else True
-    is_mart: Mask = has_groups | (is_regular & (usual < FEWEST_ROWS) & (not panel.is_whole))
+    is_mart: Mask = _has_groups(panel) | (is_regular & (usual < FEWEST_ROWS) & (not panel.is_whole))
     return is_mart
+
+
+def _has_groups(panel: Panel) -> Mask:
+    return np.array([bool(day and day.details and day.details.by_group) for day in panel.profiles])
 
 
 class _Totals:
@@ -67,7 +70,8 @@ class _Totals:
         panel = self.panel
         if not metric.kinds:
             figures = Figures({name: values[None] for name, values in panel.figures.items()})
-            return _block(metric, [SeriesKey(AUTO, None, metric.name)], figures, [0], figures.series(metric.name))
+            block = _block(metric, [SeriesKey(AUTO, None, metric.name)], figures, [0], figures.series(metric.name))
+            return self._of_rows(block) if metric is ROWS else block
         columns = [column for column in panel.columns.values() if metric.kinds & column.kinds]
         if not columns or (metric.name == "sum" and not self._is_mart.any()):
             return None
@@ -76,7 +80,7 @@ class _Totals:
         value = np.where(self._unborn, np.nan, panel.stacked.series(metric.name))[places]
         block = _block(metric, keys, panel.stacked, places, value)
         if metric.name == "null_rate":
-            return replace(block, is_exact=self._is_mart & ~_comes_and_goes(value))
+            return replace(block, is_mart=np.broadcast_to(self._is_mart, value.shape))
         block = replace(block, excuse=lambda: excuses.of_totals(panel, metric.name)[places])
         if metric.name == "sum":
             return self._of_a_mart(block, columns)
@@ -85,6 +89,11 @@ class _Totals:
         if metric.name in _SWAYED_BY_EXTREMES:
             return replace(block, trimmed=self._without_extremes.series(metric.name)[places])
         return block
+
+    def _of_rows(self, rows: Block) -> Block:
+        """A mart's few rows are no sample, so their scale is a logarithm all the way. Groups tell of their own."""
+        is_mart = (self._is_mart & ~_has_groups(self.panel))[None]
+        return replace(rows, is_mart=is_mart, units=np.where(is_mart, 1.0, rows.unit)) if is_mart.any() else rows
 
     def _of_a_mart(self, sums: Block, columns: Sequence[ColumnDays]) -> Block:
         """A log's sums only echo its rows."""
@@ -142,9 +151,3 @@ def _block(metric: Metric, keys: Sequence[SeriesKey], figures: Figures, places: 
         noise=watch.noise(figures)[places] if watch.noise else None,
         units=watch.unit(figures)[places] if callable(watch.unit) else None,
     )
-
-
-def _comes_and_goes(share: Array) -> Mask:
-    """Whether it has left zero twice of late."""
-    began = (share > 0) & ~np.pad(share > 0, ((0, 0), (1, 0)))[:, :-1]
-    return count_before(began, WINDOW) >= 2

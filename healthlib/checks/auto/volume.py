@@ -19,7 +19,7 @@ from healthlib.model.verdicts import Status, Verdict
 EMPTY_SEVERITY = 100.0
 PATCHY_GAPS = 8  # with this many separate gaps in the window, a table simply has no rows on some days
 LONGEST_WAIT = 35  # days with no rows that no habit explains
-FEW_ROWS = 7  # of fewer than this a day, none may come by chance
+THIN_ROWS = 7  # of fewer than this a day, none may come by chance
 
 
 class _Habits(NamedTuple):
@@ -46,7 +46,7 @@ def judge_empty_days(inputs: CheckInputs, rows: CheckResult, out_of_range: Mask)
     age = count_before(inputs.born & ~np.isnan(inputs.panel.rows), WINDOW)[judged]
     habits = _habits(inputs, age, known_exclusions(inputs, [rows.series_key])[0])
     closed, typical = habits.closed, np.where(np.isnan(rows.expected), habits.typical, rows.expected)
-    is_thin = (rows.low < 1) & (typical < 3 * FEW_ROWS) & habits.has_had_rows  # its range reaches down to nothing
+    is_thin = (rows.low < 1) & (typical < 3 * THIN_ROWS) & habits.has_had_rows  # its range reaches down to nothing
     may_be_empty = closed | habits.patchy | holiday | is_thin
     is_empty = rows.value == 0
     # An empty day is a finding after one week, where its weekday has been seen with rows.
@@ -62,7 +62,7 @@ def judge_empty_days(inputs: CheckInputs, rows: CheckResult, out_of_range: Mask)
     )
     missing = is_empty & (status == ALERT)
     left_out = exclusions(
-        inputs, [rows.series_key], is_empty[None], missing[None], (missing & (typical > 3 * FEW_ROWS))[None]
+        inputs, [rows.series_key], is_empty[None], missing[None], (missing & (typical > 3 * THIN_ROWS))[None]
     )[0, judged]
     low = np.where(may_be_empty & (is_empty | closed | holiday), 0, np.maximum(np.ceil(rows.low - 1e-6), 1))
     expected = np.where(closed, 0, np.where(status == LEARNING, np.nan, typical))
@@ -113,7 +113,7 @@ def _habits(inputs: CheckInputs, age: Array, excluded: Mask) -> _Habits:
     gaps = (past == 0) & over & ~np.tile(closed_on, WEEKS)
     often = (gaps[:, 1:] & ~gaps[:, :-1]).sum(axis=-1) >= np.maximum(3, PATCHY_GAPS * age / WINDOW)
     typical = middle(np.where(past > 0, past, np.nan))
-    by_chance = (typical < FEW_ROWS) & (over & (np.abs(past - typical[:, None]) > 0)).any(axis=-1)
+    by_chance = (typical < THIN_ROWS) & (over & (np.abs(past - typical[:, None]) > 0)).any(axis=-1)
     # After a new normal, the weekdays that have been empty since are closed; all are, if every day has been.
     positions = np.arange(-WINDOW, 0) + np.arange(judged.start, len(counts))[:, None]
     restart = inputs.marks.restart[judged, None]
@@ -125,10 +125,10 @@ def _habits(inputs: CheckInputs, age: Array, excluded: Mask) -> _Habits:
     closed = np.where(rare, False, closed_on[:, 0] & (waited <= LONGEST_WAIT)) | declared
     # Rows that come by chance may miss a weekday on which they are few, or that has often had none.
     own = np.where(over, past, np.nan)[:, ::7]
-    thin = (np.nansum(own, axis=-1) < FEW_ROWS * known[:, 0]) & (
+    thin = (np.nansum(own, axis=-1) < THIN_ROWS * known[:, 0]) & (
         np.fmax.reduce(own, axis=-1) > np.fmin.reduce(own, axis=-1)
     )
-    by_chance |= thin | ((empty[:, 0] >= 2) & (typical < 3 * FEW_ROWS))
+    by_chance |= thin | ((empty[:, 0] >= 2) & (typical < 3 * THIN_ROWS))
     patchy = np.where(rare, in_time, (often | (by_chance & over[:, -7])) & (waited <= LONGEST_WAIT))
     once = ((past > 0).sum(axis=-1) == 1) & (age <= LONGEST_WAIT) & (age == waited)
     return _Habits(closed, patchy, known[:, 0] > 0, once, over[:, -7], typical)

@@ -10,7 +10,7 @@ from healthlib.checks.panel import Mask
 from healthlib.checks.ranges.block import Block
 from healthlib.checks.ranges.calendar import holidays_in, like_days
 from healthlib.checks.ranges.expected import Past, Range, Traits, expected_range
-from healthlib.checks.ranges.windows import Positions, baseline_positions, before, middle
+from healthlib.checks.ranges.windows import Positions, at, baseline_positions, before, in_order, median_of
 from healthlib.config.windows import LEVEL_DAYS, WINDOW
 from healthlib.model.arithmetic import Array
 from healthlib.model.days import DAILY
@@ -38,8 +38,10 @@ def past_severities(inputs: CheckInputs, block: Block, excluded: Mask, day: int)
 
 
 def may_be_outside(inputs: CheckInputs, block: Block, widen: Array) -> Mask:
-    """(series, judged day). A figure is ordinary if it is within its floor of the recent days, of its weekday and of
-    the day before. That is quick to tell, and spares the rule most figures of a block with thousands."""
+    """(series, judged day). A figure is ordinary if it is near both the recent days and those of its weekday.
+
+    That is quick to tell, and spares the rule most figures of a block with thousands.
+    """
     watch, judged = block.watch, inputs.judged
     own = block.scaled if block.others is None else block.scaled - block.others
     floor = watch.floor * widen
@@ -48,10 +50,15 @@ def may_be_outside(inputs: CheckInputs, block: Block, widen: Array) -> Mask:
     least = floor.min(axis=-1) if watch.least_loss is None else 0
     if len(series := np.flatnonzero((highest - lowest > least) | watch.is_sum)):
         past, today = before(own[series], WINDOW, judged), own[series, judged]
-        for usual in (middle(past[..., -LEVEL_DAYS:]), middle(past[..., ::7]), past[..., -1]):
+        for alike in (past[..., -LEVEL_DAYS:], past[..., ::7]):
+            ordered, count = in_order(alike)
+            usual, near = (
+                median_of(ordered, count),
+                (at(ordered, count - 2) - at(ordered, np.ones_like(count))) * widen[series],
+            )
             fall = floor[series] if watch.least_loss is None else watch.least_loss * widen[series] * usual
-            suspects[series] |= watch.falls & (today < usual - fall)
-            suspects[series] |= watch.rises & (today > usual + floor[series])
+            suspects[series] |= watch.falls & (today < usual - np.fmax(fall, np.fmin(near, np.abs(usual) / 2)))
+            suspects[series] |= watch.rises & (today > usual + np.fmax(floor[series], near))
     if watch.is_sum:
         totals = np.fmax.reduce(before(block.value, LEVEL_DAYS, judged), axis=-1)
         has_risen = totals == before(block.value, 1, judged)[..., 0]

@@ -28,7 +28,7 @@ class Block:
     past: Array | None = None  # the baseline, where that is not `value`: say, as it was before damage
     others: Array | None = None  # what the other rows of each day did, on the scale
     trimmed: Array | None = None  # the figure without its lowest and its highest row
-    is_exact: Mask | None = None  # its rows are a mart's, of which each one counts
+    is_mart: Mask | None = None  # the days on which each of its rows counts
     excuse: Callable[[], Mask] | None = None  # where any figure is in order. It is asked only if one is outside
     siblings: Sequence[object] | None = None  # for each series: what one with the same mark has done, it may do
     whole: "Block | None" = None  # that it is a part of
@@ -78,4 +78,4 @@ class Block:
         )
 
 
-_PER_SERIES = ("value", "rows", "noise", "units", "past", "others", "trimmed", "is_exact")
+_PER_SERIES = ("value", "rows", "noise", "units", "past", "others", "trimmed", "is_mart")

@@ -41,8 +41,8 @@ def at_the_new_normal(past: Array, ages: Positions, trial: int) -> tuple[Array, 
 
     `ages` are the days since the label, or 0. Also gives how far they were moved, or NaN.
     """
-    past, shifts = past.copy(), np.full(len(past), np.nan)
-    for age in np.unique(ages[(ages > 0) & (ages < WINDOW)]).tolist():
+    past, shifts = past.copy() if ages.any() else past, np.full(len(past), np.nan)
+    for age in set(ages[(ages > 0) & (ages < WINDOW)].tolist()):
         old, new = past[ages == age, :-age], past[ages == age, -age:]
         # Each new day is compared with the same weekday of the last three old weeks, if there is one.
         weeks = np.concatenate([np.full((len(old), 21), np.nan), old], axis=-1)[:, -21:].reshape(-1, 3, 7)
@@ -66,7 +66,7 @@ def rhythm(past: Array) -> tuple[Array, Array]:
 
     def scatter(errors: Array) -> Array:
         ordered, count = in_order(np.abs(errors.reshape(-1, WINDOW)))
-        return np.array([at(ordered, (count * share).astype(np.intp)) for share in (0.9, 0.75)])
+        return at(ordered, (count * np.array([[0.9], [0.75]])).astype(np.intp))
 
     # A step or a sale spoils a week or two. A strong rhythm still shows in the other days.
     most_days, other_days = scatter(plain - offsets[:, None]) * doubt / scatter(plain)
@@ -82,8 +82,8 @@ def without_step(past: Array) -> tuple[Array, Array]:
     is_known = ~np.isnan(past)
     mean = np.nansum(past, axis=-1, keepdims=True) / is_known.sum(axis=-1, keepdims=True)
     is_after = np.abs(np.nancumsum(past - mean, axis=-1)).argmax(axis=-1)[:, None] < _DAYS
-    after = middle(np.where(is_after, past, np.nan))[:, None]
-    step = after - middle(np.where(is_after, np.nan, past))[:, None]
+    after, earlier = middle(np.where([is_after, ~is_after], past, np.nan))[..., None]
+    step = after - earlier
     moved = np.where(is_after, past, past + step)
     is_clean = np.abs(step[:, 0]) > constants.CLEAN_STEP * quantile(np.abs(moved - after), 1 - constants.CORE)
     has_lasted = (is_after & (np.abs(past - after) < np.abs(step) / 2)).sum(axis=-1) > TRIAL_DAYS
@@ -114,18 +114,16 @@ def variation(errors: Array, weights: Array, watch: Watch) -> Variation:
     """On each side, the core of the errors and their tail together."""
     bias = middle(errors)
     ordered, count = in_order((errors - bias[:, None]) * weights)
-    outside = np.maximum(count > 1, np.rint(constants.CORE * count)).astype(np.intp)
-
-    def strayed(left_out: Positions) -> Array:
-        return np.array([-at(ordered, left_out), at(ordered, count - 1 - left_out)])
-
+    shares = np.array([[constants.CORE], [constants.TRIM]])
+    outside, trimmed = np.maximum(count > 1, np.rint(shares * count)).astype(np.intp)
     # The tail reaches out from the core, day by day, until a gap. What lies past that was an incident.
-    core = tail = strayed(outside)
-    trimmed = np.maximum(count > 1, np.rint(constants.TRIM * count)).astype(np.intp)
-    for step in range(1, int((outside - trimmed).max(initial=0)) + 1):
-        further = strayed(np.maximum(outside - step, trimmed))
-        is_joined = (step <= constants.FREQUENT * count) | (further <= constants.GAP * np.fmax(tail, watch.floor))
-        tail = np.where(is_joined, further, tail)
+    steps = np.arange((outside - trimmed).max(initial=0) + 1)[:, None]
+    left_out = np.maximum(outside - steps, trimmed)
+    strayed = np.array([-at(ordered, left_out), at(ordered, count - 1 - left_out)])  # (side, step, figure)
+    is_near = strayed[:, 1:] <= constants.GAP * np.fmax(strayed[:, :-1], watch.floor)
+    is_joined = np.logical_and.accumulate(is_near | (steps[1:] <= constants.FREQUENT * count), axis=1)
+    core = strayed[:, 0]
+    tail = np.maximum(core, np.where(is_joined, strayed[:, 1:], -np.inf).max(axis=1, initial=-np.inf))
     if watch.is_total:  # most faults show in these, so their past may hold incidents of every size
         tail = np.minimum(tail, constants.TAIL_CAP * core.mean(axis=0))
     below, above = core + tail

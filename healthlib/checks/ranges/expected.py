@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from healthlib.checks.ranges import course
-from healthlib.checks.ranges.windows import Positions, last_known, middle
+from healthlib.checks.ranges.windows import Positions, at, in_order, last_known, median_of, middle
 from healthlib.config.windows import LEARNING_DAYS, WEEKS
 from healthlib.model import constants
 from healthlib.model.arithmetic import Array
@@ -50,6 +50,7 @@ class Range:
     below: Array
     above: Array
     known: Array  # the earlier days that it rests on
+    odd_days: Array  # those of them that differ from their median at all
     usual_rows: Array
     run_days: Array  # for which the series has been outside the range on one side, up to the day before
     run_peak: Array  # how far it was from the centre then, at most
@@ -82,11 +83,13 @@ def _scale(past: Past, watch: Watch) -> tuple[Array, Array]:
 
 
 def _course(past: Past, scaled: Array, unit: Array, watch: Watch) -> tuple[Range, Array]:
-    """Rhythm, level and variation. Most series never move, such as the nulls of a column that has none."""
-    known, lowest = np.count_nonzero(~np.isnan(scaled), axis=-1).astype(float), np.fmin.reduce(scaled, axis=-1)
-    usual_rows = middle(past.rows)
-    figures, errors = np.array([lowest, lowest, lowest, *np.zeros((2, len(known)))]), scaled - lowest[:, None]
-    if (moves := np.fmax.reduce(scaled, axis=-1) > lowest).any():
+    """Rhythm, level and variation. Most series stay within their floor, and need only their median and their ends."""
+    ordered, count = in_order(scaled)
+    median, lowest, highest = median_of(ordered, count), ordered[:, 0], at(ordered, count - 1)
+    known, usual_rows = count.astype(float), middle(past.rows)
+    odd_days = known - np.count_nonzero(scaled == median[:, None], axis=-1)
+    figures, errors = np.array([median, median, median, median - lowest, highest - median]), scaled - median[:, None]
+    if (moves := highest - lowest > np.minimum(watch.floor, _least_fall(watch, lowest))).any():
         # Small days stray further, and say less of how far an ordinary one does.
         weights = np.sqrt(np.fmin(past.rows / usual_rows[:, None], 1))[moves]
         some = replace(past, new_normal_ages=past.new_normal_ages[moves], like_days=past.like_days[moves])
@@ -94,7 +97,7 @@ def _course(past: Past, scaled: Array, unit: Array, watch: Watch) -> tuple[Range
     centre, least, most, below, above = figures
     doubt = 1 + constants.SHORT_PAST / np.maximum(known, 1)  # a short past has not shown its whole range yet
     return Range(
-        unit, centre, least, most, below * doubt, above * doubt, known, usual_rows, *np.zeros((3, len(known)))
+        unit, centre, least, most, below * doubt, above * doubt, known, odd_days, usual_rows, *np.zeros((3, len(known)))
     ), errors
 
 
@@ -153,24 +156,28 @@ def _for_many_series(expected: Range, traits: Traits) -> Range:
 
 def _with_floor(expected: Range, watch: Watch) -> Range:
     """A range is never narrower than a change that matters."""
-    fall = watch.floor if watch.least_loss is None else watch.least_loss * expected.least
-    is_rule = ~((expected.centre < watch.applies[0]) | (expected.centre > watch.applies[1]))
-    below, above = np.fmax(expected.below, fall), np.fmax(expected.above, watch.floor)
+    usual = np.abs(expected.centre) if watch.signed else expected.centre
+    is_rule = ~((usual < watch.applies[0]) | (usual > watch.applies[1]))
+    below, above = np.fmax(expected.below, _least_fall(watch, expected.least)), np.fmax(expected.above, watch.floor)
     return replace(expected, below=np.where(is_rule, below, np.inf), above=np.where(is_rule, above, np.inf))
 
 
+def _least_fall(watch: Watch, usual: Array) -> Array | float:
+    return watch.floor if watch.least_loss is None else watch.least_loss * usual
+
+
 def _of_a_running_total(expected: Range, severities: Array, scaled: Array) -> tuple[Range, Array]:
-    """A total that has only ever risen must not fall. It may catch up on many days at once."""
-    steps = np.diff(scaled, prepend=np.nan)
-    rises, falls = (steps > 0).sum(axis=-1), (scaled < np.fmax.accumulate(scaled, axis=-1)).sum(axis=-1)
-    is_running = (rises >= LEARNING_DAYS // 2) & ((steps < 0).sum(axis=-1) <= constants.FREQUENT * rises)
-    has_only_risen, latest = is_running & (falls == 0) & (expected.known >= LEARNING_DAYS), last_known(scaled)
+    """A total that has only ever risen must not fall, unless from a day that was too high."""
+    ordinary = np.where(severities > 1, np.nan, scaled)
+    steps, latest = np.diff(scaled, prepend=np.nan), last_known(ordinary)
+    rises, has_fallen = (steps > 0).sum(axis=-1), (ordinary < np.fmax.accumulate(ordinary, axis=-1)).any(axis=-1)
+    is_running = (rises >= LEARNING_DAYS) & ((steps < 0).sum(axis=-1) <= constants.FREQUENT * rises)
+    has_only_risen, centre = is_running & ~has_fallen, np.fmax(latest, np.fmin(expected.centre, last_known(scaled)))
     running: dict[str, Array | float] = {
-        "centre": latest,
+        "centre": centre,
         "least": latest,
-        "most": np.fmax(expected.most, latest),
+        "most": np.fmax(expected.most, centre),
         "below": constants.TOTAL_FLOOR,
-        "above": np.fmax(expected.above, np.log(2)),
         "has_only_risen": 1,
     }
     figures = {name: np.where(has_only_risen, figure, getattr(expected, name)) for name, figure in running.items()}

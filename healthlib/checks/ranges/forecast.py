@@ -19,7 +19,6 @@ from healthlib.checks.ranges.windows import count_before
 from healthlib.config.windows import LEARNING_PERIODS, WINDOW
 from healthlib.model import constants
 from healthlib.model.arithmetic import Array
-from healthlib.model.profiles import NUMBERS
 from healthlib.model.watches import Scale
 
 FEWEST_DAYS = 5
@@ -93,8 +92,7 @@ class Forecast:
         strays = (distance > edge.range) & (is_learnt | is_early)
         outside = strays & (is_learnt | (distance > edge.harm))
         if outside.any() and block.excuse:
-            is_of_sizes = block.metric.kinds <= NUMBERS or block.metric.exact  # lasting harm is no trend through zero
-            outside &= ~block.excused[:, judged] | (recovering & is_of_sizes)
+            outside &= ~block.excused[:, judged] | (harmed_days > 0)  # a fault must not excuse itself by lasting
         severity = np.fmax(np.abs(change) / edge.unit, np.where(outside, 1, np.nan))
         fired = outside & (distance > edge.alert)
         fired &= ~self._has_precedent(fired & (harmed_days == 0), np.sign(change) * severity)
@@ -116,14 +114,29 @@ class Forecast:
         distances = np.array([low, high, -fall.alert, rise.alert, np.zeros_like(low)])
         shown = self._unscaled(expected.centre + distances, expected.unit)
         low, high, alert_low, alert_high, centre = np.where(is_learnt | fired, shown, np.nan)
-        evidence = np.abs(change) * np.sqrt(block.rows[:, judged])
-        has_fallen = (expected.has_only_risen > 0) & (change < 0)
-        figures = low, high, alert_low, alert_high, centre, severity, evidence
-        return Judged(*figures, outside, fired, harm, expected.known, needed, has_fallen, excluded)
+        return Judged(
+            low=low,
+            high=high,
+            alert_low=alert_low,
+            alert_high=alert_high,
+            expected=centre,
+            severity=severity,
+            evidence=np.abs(change) * np.sqrt(block.rows[:, judged]),
+            outside=outside,
+            fired=fired,
+            harm=harm,
+            known=expected.known,
+            needed=needed,
+            has_fallen=(expected.has_only_risen > 0) & (change < 0),
+            excluded=excluded,
+        )
 
     def _unscaled(self, positions: Array, unit: Array) -> Array:
         watch = self.block.watch
         figures = watch.scale.back(positions, unit)
+        if watch.is_sum:
+            has_been_negative = np.logical_or.accumulate(self.block.value < 0, axis=-1)[:, self.inputs.judged]
+            return np.where(has_been_negative, figures, np.maximum(figures, 0))
         return np.maximum(figures, 0) if watch.scale is Scale.SIGNED_LOG and not watch.signed else figures
 
     def _following_rows(self, expected: Range) -> Range:

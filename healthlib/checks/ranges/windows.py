@@ -67,16 +67,19 @@ def in_order(values: Array) -> tuple[Array, Positions]:
     ordered.sort(axis=-1)
     count = np.full(ordered.shape[:-1], ordered.shape[-1])
     has_gaps = np.isnan(ordered[..., -1])
-    count[has_gaps] -= np.isnan(ordered[has_gaps]).sum(axis=-1)
+    if has_gaps.any():
+        count[has_gaps] -= np.isnan(ordered[has_gaps]).sum(axis=-1)
     return ordered, count
 
 
 def median_of(ordered: Array, count: Positions) -> Array:
-    return (at(ordered, (count - 1) // 2) + at(ordered, count // 2)) / 2
+    lower, upper = at(ordered, np.array([count - 1, count]) // 2)
+    median: Array = (lower + upper) / 2
+    return median
 
 
 def at(values: Array, positions: Positions) -> Array:
-    """One value of each window, or the nearest to a position that it lacks."""
+    """Of each window, the value at a position, or the nearest that it has. Leading axes ask for several."""
     width = values.shape[-1]
     starts = np.arange(0, values.size, width).reshape(values.shape[:-1])
     picked: Array = values.reshape(-1)[starts + np.minimum(np.maximum(positions, 0), width - 1)]

@@ -11,7 +11,7 @@ from statistics import median_low
 
 import numpy as np
 
-from healthlib.checks.auto.changes import SIGMAS
+from healthlib.checks.auto.changes import SURE_SIGMAS
 from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.panel import Mask
 from healthlib.checks.ranges.block import Block
@@ -115,6 +115,6 @@ def _awaits_parents(table: Table, looks: Looks, seen: Array, size: Array) -> Mas
         pairs = [(look.value, day[-1].value) for day in earlier for look in day[:-1] if young_age(table, look) == age]
         if len(pairs) >= LATE_DAYS:
             young, settled = _scaled(np.array(pairs, float)).T
-            margin = max(floor, SIGMAS / 2 * np.sqrt((1 + 2 / len(pairs)) / size[position]), 3 * young.std())
+            margin = max(floor, SURE_SIGMAS / 2 * np.sqrt((1 + 2 / len(pairs)) / size[position]), 3 * young.std())
             found[position] = median_low(young - settled) > floor and seen[position] <= np.median(young) + margin
     return found

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from datetime import date
+from typing import NamedTuple
 
 import numpy as np
 
 from healthlib.checks.auto.series import mart_days
 from healthlib.checks.panel import Mask, Panel
-from healthlib.checks.ranges.windows import middle
+from healthlib.checks.ranges.windows import middle, quantile
 from healthlib.checks.within.groups import group_sums
 from healthlib.checks.within.signals import MOST_NAMED
 from healthlib.config import Table
@@ -18,8 +19,17 @@ from healthlib.model.series import Segment
 from healthlib.model.tables import Damage
 
 LEAST_CHANGE = 0.02  # of a day's sum
-# The changes of all days must come to this many days' worth. One of many groups is often revised on a day or two.
-OF_THE_TOTAL, OF_A_GROUP = 0.25, 3.0
+
+
+class Bar(NamedTuple):
+    """Data that comes late revises a few days, each by its own share. A restatement moves many alike, or far."""
+
+    even_days: int  # that changed by about the same share
+    net: float  # or all changes together, in usual days' sums
+
+
+OF_THE_TOTAL, OF_A_GROUP = Bar(5, 2), Bar(10, 20)
+EVEN = 0.5  # of the middle change
 FAR_OFF = 3.0  # a sum that was this many times off the usual may be repaired, though nobody had found it wrong
 
 WasYoung = Callable[[date, str | None], bool]  # whether a day's column was still changing when it was stored
@@ -59,18 +69,20 @@ def _by_group(old: Panel, new: Panel, column: str) -> tuple[list[Segment], Array
 
 
 def _parts(
-    column: str, days: DayRange, segments: Sequence[Segment | None], was: Array, now: Array, was_bad: Mask, least: float
+    column: str, days: DayRange, segments: Sequence[Segment | None], was: Array, now: Array, was_bad: Mask, bar: Bar
 ) -> Iterator[Damage]:
     """Of the few series that changed most. The arrays are (series, day)."""
     usual = middle(np.abs(np.where(was_bad, np.nan, was)))[:, None]
-    change = np.abs(now - was) / np.fmax(np.abs(was), usual / 4)
     off_before, off_now = (np.abs(np.log(np.abs(sums) / usual)) for sums in (was, now))
     is_repair = (was_bad & ~(off_now > off_before)) | ((off_before > np.log(FAR_OFF)) & (off_now < off_before / 2))
-    change = np.where((change >= LEAST_CHANGE) & np.isfinite(change) & ~is_repair, change, 0)
-    totals = change.sum(axis=-1)
-    for series in np.argsort(-totals, kind="stable")[:MOST_NAMED].tolist():
-        for at in np.flatnonzero(change[series]).tolist() if totals[series] >= least else ():
-            span = DayRange(days.at(at), days.at(at), days.period)
-            yield Damage(
-                column, "sum", (span,), float(was[series, at]), float(now[series, at]), segment=segments[series]
-            )
+    shares = (now - was) / np.fmax(np.abs(was), usual / 4)
+    shares = np.where((np.abs(shares) >= LEAST_CHANGE) & np.isfinite(shares) & ~is_repair, shares, np.nan)
+    is_even = np.abs(shares / middle(shares)[:, None] - 1) < EVEN
+    large_day = quantile(np.abs(was), 0.9)
+    net = np.abs(np.where(np.isnan(shares), 0, now - was).sum(axis=-1)) / large_day
+    is_even_enough = is_even.sum(axis=-1) >= np.fmax(bar.even_days, 0.8 * np.count_nonzero(~np.isnan(shares), axis=-1))
+    restated = np.flatnonzero(is_even_enough | (net >= bar.net)).tolist()
+    for series in sorted(restated, key=lambda series: -net[series] * large_day[series])[:MOST_NAMED]:
+        for at in np.flatnonzero(~np.isnan(shares[series])).tolist():
+            span, before, after = DayRange(days.at(at), days.at(at), days.period), was[series, at], now[series, at]
+            yield Damage(column, "sum", (span,), float(before), float(after), segment=segments[series])

@@ -5,7 +5,7 @@ from datetime import date
 
 import numpy as np
 
-from healthlib.checks.auto.changes import SIGMAS, Change, changes
+from healthlib.checks.auto.changes import SURE_SIGMAS, Change, changes
 from healthlib.checks.harm import is_harm
 from healthlib.checks.panel import Mask
 from healthlib.checks.ranges.windows import middle
@@ -50,7 +50,7 @@ def _worse(change: Change, bad: Collection[date]) -> Mask:
     if watch.follows_rows:
         worse &= np.abs(change.size) > watch.floor + np.abs(np.log(change.sizes / was.rows))
     # Rows that were drawn again, as a sample's are, differ by chance. A backfill moves many days the same way.
-    chance = SIGMAS * was.chance * np.sqrt(2)
+    chance = SURE_SIGMAS * was.chance * np.sqrt(2)
     touched = np.abs(change.size) > 1e-9
     together = np.nansum(np.where(touched, change.size / chance, 0), axis=1) / np.sqrt(touched.sum(axis=1))
     worse &= (np.abs(change.size) > chance) | (np.sign(change.size) * together[:, None] > 1)

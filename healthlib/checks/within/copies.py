@@ -29,9 +29,9 @@ def blocks(inputs: CheckInputs, wanted: Collection[SeriesKey]) -> Iterator[Block
     panel = inputs.panel
     if not inputs.table.time_column or not panel.columns:
         return  # a table that is measured whole need not change
-    value, ones = np.where(panel.rows > 0, _shares(inputs).max(axis=1), np.nan)[None], np.ones((1, len(panel.rows)))
-    keys = [SeriesKey(AUTO, None, "copied_rate")]
-    yield Block(METRICS["copied_rate"].watched, keys, value, ones, ones[0], excuse=lambda: value < 1)
+    is_copy = np.where(panel.rows > 0, (_shares(inputs) == 1).any(axis=1), np.nan)[None]
+    ones = np.ones_like(is_copy)
+    yield Block(METRICS["copied_rate"].watched, [SeriesKey(AUTO, None, "copied_rate")], is_copy, ones, ones[0])
 
 
 def _shares(inputs: CheckInputs) -> Array:
@@ -53,14 +53,9 @@ def _shares(inputs: CheckInputs) -> Array:
     same = (np.abs(before(mark, LEVEL_DAYS) - mark[..., None]) < 1e-10) & telling[..., None]
     same &= before(panel.rows, LEVEL_DAYS) == panel.rows[:, None]
     # Ids may be new. A few whole numbers that all differ are no ids, unless they begin where that day's ended.
-    is_id = (is_unique & (~is_whole | (distinct > MANY_IDS)))[..., None]
-    is_id = is_id | (
-        is_whole[..., None]
-        & (figures["min"][..., None] > before(figures["max"], LEVEL_DAYS))
-        & ~same
-        & (distinct > 1)[..., None]
-        & is_unique[..., None]
-    )
+    is_plainly_id = is_unique & (~is_whole | (distinct > MANY_IDS))
+    begins_after = is_unique[..., None] & (figures["min"][..., None] > before(figures["max"], LEVEL_DAYS))
+    is_id = is_plainly_id[..., None] | begins_after
     compared = same | (telling[..., None] & ~is_id)
     return np.where((same * bits[..., None]).sum(axis=0) >= BITS, same.sum(axis=0) / compared.sum(axis=0), 0)
 

@@ -29,14 +29,19 @@ _OF_A_GROUP = replace(SUM.watched, floor=2 * SUM.watched.floor, sharp=Harm.FALL)
 
 def blocks(inputs: CheckInputs, wanted: Collection[SeriesKey]) -> Iterator[Block]:
     panel = inputs.panel
-    for column in dict.fromkeys(column for groups in panel.groups if groups for column in groups.sums):
+    columns = [
+        x for x in dict.fromkeys(x for groups in panel.groups if groups for x in groups.sums) if x in panel.columns
+    ]
+    for column in columns:
         segments, sums = group_sums(panel, column)
-        if column not in panel.columns or not segments:
+        if not segments:
             continue
         is_whole = Kind.INTEGER in panel.columns[column].kinds
-        yield _block(column, segments, sums, is_whole)
+        yield _block(column, segments, sums, is_whole, len(columns))
         for at in range(len(segments[0])) if len(segments[0]) > 1 else ():
-            yield _block(column, *_added_up([segment[at : at + 1] for segment in segments], sums), is_whole)
+            yield _block(
+                column, *_added_up([segment[at : at + 1] for segment in segments], sums), is_whole, len(columns)
+            )
 
 
 def group_sums(panel: Panel, column: str) -> tuple[list[Segment], Array]:
@@ -63,9 +68,9 @@ def _added_up(segments: Sequence[Segment], sums: Array) -> tuple[list[Segment], 
     return list(places), np.where(known > 0, totals, np.nan)
 
 
-def _block(column: str, segments: Sequence[Segment], sums: Array, is_whole: bool) -> Block:
+def _block(column: str, segments: Sequence[Segment], sums: Array, is_whole: bool, columns: int) -> Block:
     keys = [SeriesKey(AUTO, column, SUM.name, None, segment) for segment in segments]
-    tests = (count_before(np.abs(sums) > 0, LEVEL_DAYS) > 0).sum(axis=0).astype(float)
+    tests = columns * (count_before(np.abs(sums) > 0, LEVEL_DAYS) > 0).sum(axis=0).astype(float)
     moves = np.log(sums / middle(before(sums, LEVEL_DAYS))).T
     moves = np.where(np.isfinite(moves), moves, np.nan)
     together = np.where(np.count_nonzero(~np.isnan(moves), axis=-1) >= FEWEST_OTHERS, middle(moves), 0)
