@@ -19,10 +19,8 @@ def is_common(panel: Panel, column: str | None, value: str, day: date) -> bool:
     days = [profile for profile in panel.profiles if profile and profile.day <= day]
     if any(rows(version) >= COMMON for profile in days for version in profile.versions):
         return True
-    if (
-        sum(1 for groups in panel.groups[: panel.position(day) + 1] if groups and groups.has({column or "": value}))
-        >= COMMON
-    ):
+    earlier_groups = filter(None, panel.groups[: panel.position(day) + 1])
+    if sum(groups.has({column or "": value}) for groups in earlier_groups) >= COMMON:
         return True
     # A row may have been in earlier versions of many days, and is in every day of a table that is measured whole.
     return not panel.is_whole and sum(map(rows, days)) >= COMMON

@@ -39,6 +39,8 @@ def is_unheard(incident: Incident, finding: Verdict) -> bool:
     told = incident.told.get(topic(finding), {})
     if _trait(finding) in told:
         return finding.status is Status.ALERT and finding.severity >= WORSE_BY * told[_trait(finding)]
+    if finding.metric == "sum" and finding.harm and (finding.segment or finding.kind.is_of_the_past):
+        return True  # another group of a mart, or its past, is no echo
     is_nameless = metric_of(finding.metric).per_value and finding.item is None  # its column has been made private
     if is_nameless or not finding.kind.has_echoes:  # unless this very figure has been told of already
         return not any(trait.startswith(f"{finding.metric} {finding.status} ") for trait in told)

@@ -176,7 +176,7 @@ _EXTREME = Watch(
 _EXTREME_TIME = replace(_EXTREME, rank=9, unit=1, harm_from=math.log(200))
 _TIMING = Watch(Scale.SIGNED_LOG, constants.TIME_FLOOR, rank=9, least=8, signed=True)
 NEWEST_TIME = replace(_TIMING, floor=2 * constants.TIME_FLOOR)  # in a table that is measured whole, it shows a load
-_BREADTH = Watch(Scale.SIGNED_LOG, constants.SPREAD_FLOOR, rank=9, noise=_constant(0.7), unit=0.2, least=15)
+_BREADTH = Watch(Scale.SIGNED_LOG, constants.SPREAD_FLOOR, rank=9, noise=_constant(0.5), least=15)
 
 _ROWS_OF_SEGMENT = Watch(
     Scale.SHARE,
@@ -315,7 +315,7 @@ _ENTRIES = [
     ),
     *_share("not_finite", "infinite or NaN values", TIMES | FRACTIONS, "filled AND NOT finite", _PLACEHOLDERS),
     *_share("zero", "zeros", NUMBERS, "x = 0", replace(_PLACEHOLDERS, floor=constants.FORM_FLOOR, rank=6)),
-    *_share("negative", "negative values", NUMBERS, "x < 0", replace(_FORM, harm=Harm.EITHER)),
+    *_share("negative", "negative values", NUMBERS, "x < 0", replace(_FORM, harm=Harm.EITHER, sharp=Harm.EITHER)),
     *_share(
         "fraction",
         "values with decimals",
@@ -352,7 +352,7 @@ _ENTRIES = [
         NUMBERS,
         derive=_spread,
         of=_nonzero,
-        watch=replace(_BREADTH, harm=Harm.RISE, harm_from=math.log(2), sharp=Harm.RISE, rewritten_from=math.inf),
+        watch=replace(_BREADTH, harm=Harm.RISE, harm_from=0.25, sharp=Harm.RISE, rewritten_from=math.inf),
     ),
     _sum("offset_sum", TIMES, "SUM(n * x)"),
     _sum("offset_squares", TIMES, "SUM(n * x * x)"),
@@ -399,7 +399,7 @@ _ENTRIES = [
         TIMES,
         derive=_offset_spread,
         of=_finite,
-        watch=replace(_BREADTH, unit=0.05, is_quiet=True),
+        watch=replace(_BREADTH, floor=constants.FORM_FLOOR, unit=0.05, is_quiet=True),
     ),
     *_share(
         "stand_in",

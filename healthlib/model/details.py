@@ -73,7 +73,8 @@ class Details:
             paired.values(),
             self.pair_grid[:, list(paired)][:, :, list(paired)],
         )
-        return kept.with_groups((groups := self.groups) and groups.without(private, strays))
+        groups = self.groups
+        return kept.with_groups(groups.without(private, strays) if groups else None)
 
     def with_groups(self, groups: Groups | None) -> "Details":
         return replace(self, by_group=groups.packed if groups else b"")

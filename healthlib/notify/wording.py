@@ -209,11 +209,12 @@ def _closing_digest(events: Sequence[Event], config: Config) -> Message:
 
 
 def leading(findings: Sequence[Verdict], by_day: bool = False) -> list[Verdict]:
-    """One finding for each column, relation, trait or value that is gone; or one for each day."""
+    """One finding for each column, relation, trait, group or value that is gone; or one for each day."""
     leads: dict[object, Verdict] = {}
     for finding in grouping.one_way(findings):
         gone = finding.item if metric_of(finding.metric).per_value and not finding.value else None
-        leads.setdefault(finding.day if by_day else (topic(finding), gone), finding)
+        group = finding.series_key.segment if finding.metric == "sum" else None
+        leads.setdefault(finding.day if by_day else (topic(finding), gone, group), finding)
     return list(leads.values())
 
 

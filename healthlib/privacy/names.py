@@ -37,7 +37,7 @@ _SENSITIVE = _terms(f"(?:{lists.SENSITIVE_STEMS})\\w*", lists.SENSITIVE_WORDS)
 _TEXT = _terms(lists.TEXT_STEMS, lists.TEXT_WORDS)
 _FOREIGN_NAME = _terms(lists.NAME_STEMS, lists.NAME_WORDS)
 _PERSON = rf"^(?!(?:{lists.KIND_OF}) (?:de )?\w+$).*(?:\b(?:{lists.PEOPLE})s?|ed by|assigned to)$"
-_PERSONS_ID = rf"\b(?:{lists.PEOPLE}|{lists.HOLDERS})s?(?: ?(?:id|key|code|uuid|ref|sk|{lists.NUMBER}))?$"
+_ID = rf"(?:ids?|u?uid|guid|key|[fps]k|ref|hash|{lists.NUMBER})$"
 _NAME = r"(\w*?) ?name[sn]?\b"
 _SUMMARY = rf"(?:{lists.SUMMARIES}) |(?:n|num|total) (?:of )?\w+s$"
 _OTHER_ID = "(?:card|contact|cell|token|pin) id$"
@@ -89,9 +89,15 @@ def names_a_thing(name: str) -> bool:
     return _has_word(words_of(name), lists.THINGS)
 
 
-def names_people(name: str) -> bool:
-    """Whether its values may stand for people, as those of `customer_id` do. `customer_type` names kinds of them."""
-    return bool(_compiled(_PERSONS_ID).search(words_of(name)))
+def may_name_people(name: str) -> bool:
+    """Whether its values may stand for people. An id does unless it is plainly a thing's, as `store_id` is."""
+    words = words_of(name)
+    if _compiled(rf"\b(?:{lists.PEOPLE}|{lists.HOLDERS})s?(?: code)?$").search(words):
+        return True
+    owner = re.sub(rf" ?{_ID}", "", words).rpartition(" ")[2]
+    return bool(_compiled(rf"(?:\b|(?<=\w{{4}})){_ID}").search(words)) and not _has_word(
+        owner, f"{lists.THINGS}|{lists.PLACES}"
+    )
 
 
 def names_a_figure(name: str) -> bool:

@@ -35,7 +35,7 @@ def of_groups(findings):
 def test_one_group_that_breaks_is_named(morning, webhook, stores, factor):
     rows = times(revenue(LAST, stores), factor, f"n == {LAST} and store == 'store {stores - 1}'")
     [finding] = [finding for finding in morning(rows) if finding["segment"]]
-    assert (finding["segment"], finding["harm"]) == ({"store": f"store {stores - 1}"}, True)
+    assert (finding["segment"], finding["harm"]) == ({"store": f"store {stores - 1}"}, factor < 1)
     assert finding["value"] == pytest.approx(rows.revenue.iloc[-1], rel=1e-3)
     assert f"store = 'store {stores - 1}'" in webhook.texts[0]
     assert f"{finding['value']:,.0f}" not in webhook.texts[0]  # it is one row's value
@@ -168,3 +168,64 @@ def test_a_thousand_groups_add_little_to_the_history(project):
     monitor = project.monitor(morning_after(29))
     sizes = [len(profile.details.by_group) for profile in monitor.history.profiles(monitor.config.table("orders"))]
     assert len(sizes) == 30 and 1e6 < 365 * max(sizes) < 4e6
+
+
+@pytest.mark.parametrize("so_far", [[0.8], [0.8, 0.9, 0.97]])
+def test_latest_days_that_are_revised_every_night_are_no_restatement(morning, so_far):
+    def as_of(last):
+        rows = revenue(LAST + 3).query("n <= @last")
+        return rows.assign(revenue=rows.revenue * (last - rows.n).map(dict(enumerate(so_far))).fillna(1))
+
+    morning(as_of(LAST))
+    assert [morning(as_of(last)) for last in (LAST + 1, LAST + 2)] == [[], []]
+
+
+def test_ten_restated_days_are_no_habit(morning):
+    rows = revenue(LAST)
+    morning(rows[rows.n < LAST])
+    assert morning(times(rows, 1.1, f"n >= {LAST - 10}"))[0]["message"].startswith(
+        "revenue of 10 past days rose by 10%"
+    )
+
+
+@pytest.mark.parametrize(("factor", "told"), [(0.95, "fell by 5%"), (np.nan, "fell by 100%")])
+def test_a_store_s_past_is_told_as_the_store(morning, factor, told):
+    rows = revenue(LAST, 30, PRODUCTS[:2])
+    morning(rows[rows.n < LAST])
+    findings = morning(times(rows, factor, f"store == 'store 9' and n < {LAST}"))
+    assert [finding["message"].partition(" (")[0] for finding in findings if finding["metric"] == "sum"][:1] == [
+        f"revenue of {LAST} past days {told} in the rows with store = 'store 9'"
+    ]
+
+
+def test_each_group_that_breaks_is_told(morning, webhook):
+    rows = times(revenue(LAST + 1, 12), 0.5, f"n >= {LAST} and store in ('store 10', 'store 11')")
+    morning(rows[rows.n <= LAST])
+    morning(times(rows, 0.5, f"n > {LAST} and store == 'store 8'"))
+    assert [[name in text for name in ("store 10", "store 11", "store 8")] for text in webhook.texts] == [
+        [True, True, False],
+        [True, True, True],
+    ]
+
+
+def test_a_total_that_begins_again_each_month_is_quiet(project):
+    rows = revenue(120)
+    project.watch(
+        rows.assign(revenue=rows.groupby(["store", [each.month for each in rows.day]]).revenue.cumsum()).drop(
+            columns="n"
+        )
+    )
+    project.run("profile", "--now", morning_after(120))
+    assert project.run("backtest", "--json", "--now", morning_after(120)).json["findings"] == []
+
+
+def test_a_mart_may_be_small_on_a_holiday_and_must_be_there(morning):
+    rows = times(revenue(60), 0.35, "n in (32, 35, 60)")  # Good Friday, Easter Monday and the first of May
+    assert about(morning(rows[rows.n < 60].assign(n=60), 'holidays = "DE"')) == [(None, "row_count", None)]
+    assert morning(rows, 'holidays = "DE"') == []
+
+
+def test_add_says_which_groups_it_watches(project):
+    project.save(revenue(LAST, 3, PRODUCTS).drop(columns="n"))
+    added = project.run("add", project.folder / "orders.parquet", "--now", morning_after(LAST))
+    assert "a row for each store and product, so each of 12 groups is watched in revenue." in added.out

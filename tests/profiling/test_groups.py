@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from healthlib.model.days import DayRange
+from healthlib.privacy.names import may_name_people
 from healthlib.profiling.profiler import Profiler
 from tests.support.engines import NOW, open_source
 from tests.support.marts import revenue
@@ -59,7 +60,7 @@ def test_whole_numbers_name_groups_too(project):
         (orders([50] * 5), ""),
         (orders([50] * 5).assign(id=lambda rows: "order " + rows.id.astype(str)), ""),
         (revenue(4, 24).assign(store=lambda rows: rows.index % 24).rename(columns={"store": "hr"}), ""),
-        (revenue(4).rename(columns={"store": "customer_id"}), ""),
+        (revenue(4).rename(columns={"store": "emp_id"}), ""),
         (revenue(4).assign(store=lambda rows: rows.store.str.replace(" ", "") + "@example.com"), ""),
         (revenue(4), 'private = ["store"]'),
         (revenue(4), "segments = []"),
@@ -80,3 +81,9 @@ def test_a_day_that_is_measured_alone_keeps_the_groups_of_earlier_ones_though_it
         planned = [len(Profiler(source, known).queries(DAYS)) for known in ((), earlier)]
     assert profile.details.groups.sums["revenue"] == pytest.approx(2 * rows.revenue.tail(6).to_numpy(), rel=1e-3)
     assert planned[1] == planned[0] + 1
+
+
+def test_an_id_stands_for_people_unless_it_is_a_thing_s():
+    people = "customer_id staff_id uid id customerId user_pseudo_id customer_hash rider_fk worker patient_code custid"
+    things = "store_id StoreID product_key sku country customer_type customer_segment_id branch_no region_code paid"
+    assert [name for name in f"{people} {things}".split() if may_name_people(name)] == people.split()

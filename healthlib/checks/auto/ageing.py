@@ -10,9 +10,7 @@ from statistics import median
 import numpy as np
 
 from healthlib.checks.auto.changes import changes
-from healthlib.checks.ranges.windows import middle
 from healthlib.config import Table, fold
-from healthlib.model.catalogue import ROWS
 from healthlib.model.profiles import TIMES, ColumnProfile, DayProfile
 from healthlib.model.tables import Ageing
 
@@ -96,22 +94,24 @@ def _habits(table: Table, old: Days, new: Days, days: Sequence[date], gap: int) 
 
     younger = [known.get(day + table.step * gap, new[day]) for day in days]
     previous = [known.get(day - table.step, new[day]) for day in days]
-    views = [list(map(as_it_was, days)), younger, list(map(older, days)), previous]
+    beside_younger = [older(profile.day) for profile in younger]
+    views = [list(map(as_it_was, days)), younger, list(map(older, days)), previous, beside_younger]
     views = [[replace(each, day=day) for each, day in zip(view, days, strict=True)] for view in views]
     base, found = [new[day] for day in days], set()
-    for was, like, settled, before in zip(*(changes(table, base, view, regular_days=1) for view in views), strict=True):
-        block, side, half, alike = was.was, np.sign(was.size), np.abs(was.size) / 2, like.size
+    compared = zip(*(changes(table, base, view, regular_days=1) for view in views), strict=True)
+    for was, like, settled, before, usual in compared:
+        block, side, half = was.was, np.sign(was.size), np.abs(was.size) / 2
         if block.watch.follows_rows or block.metric.exact:
             continue
-        if block.metric is ROWS:  # the rows of two days differ anyway, as their weekdays do
-            ratios = [np.divide(each.row_count, older(each.day).row_count) for each in younger]
-            alike[0, list(map(was.days.index, days))] = np.log(ratios)
-        habit = was.is_real & (2 * half > MATERIAL * block.watch.floor) & ~(settled.size * side > half)
-        if block.watch.is_sum and len(days) > 2:  # ageing fades, and a restatement moves all days alike
-            habit &= half > 2 * middle(half)[:, None]
-        if block.metric is not ROWS:
-            habit &= ~(before.size * side > half)
-        found |= {block.keys[row].column or "" for row in np.flatnonzero((habit & (alike * side > half)).any(axis=1))}
+        is_material = was.is_real & (2 * half > MATERIAL * block.watch.floor)
+        habit = is_material & ~(settled.size * side > half)
+        if block.watch.is_total:  # those of two days differ anyway, as their weekdays do
+            habit &= (like.size - usual.size) * side > half
+        else:
+            habit &= (like.size * side > half) & ~(before.size * side > half)
+        # Of the many days of a restatement, some look like a habit by chance.
+        needed = is_material.sum(axis=1) / 2 if block.watch.is_sum else 0
+        found |= {block.keys[row].column or "" for row in np.flatnonzero(habit.sum(axis=1) > needed)}
     return found
 
 

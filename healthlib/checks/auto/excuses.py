@@ -10,7 +10,7 @@ from healthlib.checks.panel import ColumnDays, Figures, Mask, Panel
 from healthlib.checks.ranges.windows import before, count_before, middle
 from healthlib.config.windows import LEARNING_DAYS, LEVEL_DAYS, WINDOW
 from healthlib.model.catalogue import METRICS
-from healthlib.model.days import DayRange
+from healthlib.model.days import DAILY, DayRange
 from healthlib.model.profiles import NUMBERS
 
 _OF_A_NAME = ("new_rate", "mean_length")
@@ -19,6 +19,8 @@ _OF_A_NAME = ("new_rate", "mean_length")
 def of_totals(panel: Panel, metric: str) -> Mask:
     """For every column."""
     excused = _follows_calendar(panel.stacked, panel.days)
+    if METRICS[metric].kinds & NUMBERS:
+        excused |= is_month_to_date(panel)
     if metric in _OF_A_NAME:
         excused |= np.array([_moves_on(panel, column) for column in panel.columns.values()])
     if panel.is_whole and METRICS[metric].clock:
@@ -28,12 +30,25 @@ def of_totals(panel: Panel, metric: str) -> Mask:
 
 def of_values(panel: Panel, column: ColumnDays) -> Mask:
     """For each value of a category."""
-    figures, counts = Figures({name: days[None] for name, days in column.figures.items()}), column.values[1]
+    figures = Figures({name: days[None] for name, days in column.figures.items()})
+    counts = np.where(panel.rows > 0, column.values[1], np.nan)
     excused = _follows_calendar(figures, panel.days) | _moves_on(panel, column) | _comes_and_goes(counts)
     if column.kinds & NUMBERS:  # a number that another has replaced is judged by its size
         distinct = figures["cardinality"]
         excused |= (counts == 0) & (distinct >= middle(before(distinct, WINDOW)))
     return excused
+
+
+def is_month_to_date(panel: Panel) -> Mask:
+    """A total that rises all month and begins again on the first. No range follows that, and it must only not fall."""
+    steps = np.diff(panel.stacked["sum"], prepend=np.nan)
+    is_first = np.array([day.day == 1 for day in panel.days]) & (panel.days.period == DAILY)
+    resets, rises, falls = (steps < 0) & is_first, steps > 0, (steps < 0) & ~is_first
+    has_reset = resets | (count_before(resets, WINDOW) > 0)
+    is_to_date: Mask = (
+        has_reset & ~falls & (count_before(rises, WINDOW) >= LEARNING_DAYS + 10 * count_before(falls, WINDOW))
+    )
+    return is_to_date
 
 
 def _moves_on(panel: Panel, column: ColumnDays) -> Mask:

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from healthlib.checks.harm import exclusions, known_exclusions
+from healthlib.checks.auto.series import mart_days
+from healthlib.checks.harm import exclusions, follows, known_exclusions
 from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.panel import Mask
 from healthlib.checks.ranges.calendar import holidays_in
@@ -47,7 +48,7 @@ def judge_empty_days(inputs: CheckInputs, rows: CheckResult, out_of_range: Mask)
     habits = _habits(inputs, age, known_exclusions(inputs, [rows.series_key])[0])
     closed, typical = habits.closed, np.where(np.isnan(rows.expected), habits.typical, rows.expected)
     is_thin = (rows.low < 1) & (typical < 3 * THIN_ROWS) & habits.has_had_rows  # its range reaches down to nothing
-    may_be_empty = closed | habits.patchy | holiday | is_thin
+    may_be_empty = closed | habits.patchy | (holiday & ~_loads_on_holidays(inputs)) | is_thin
     is_empty = rows.value == 0
     # An empty day is a finding after one week, where its weekday has been seen with rows.
     young = (age < 7) | (~habits.weekday_seen & (age < needed)) | habits.loaded_once
@@ -73,7 +74,7 @@ def judge_empty_days(inputs: CheckInputs, rows: CheckResult, out_of_range: Mask)
             return Reason.of("learning", have=int(age[offset]), need=needed, period=table.period)
         if verdict.status is Status.LEARNING:
             return Reason.of("learning_loads") if is_empty[offset] else rows.explain(verdict)
-        if holiday[offset]:
+        if holiday[offset] and verdict.status is not Status.ALERT:
             return Reason.of("holiday")
         if verdict.value == 0 and may_be_empty[offset]:
             return Reason.of("often_empty", on_weekday=bool(closed[offset]))
@@ -98,6 +99,14 @@ def judge_empty_days(inputs: CheckInputs, rows: CheckResult, out_of_range: Mask)
         notices=rows.notices & ~holiday & ~closed & (status == OK),
         alert_low=np.minimum(low, np.fmax(rows.alert_low, 1)),
     )
+
+
+def _loads_on_holidays(inputs: CheckInputs) -> Mask:
+    """A mart that had its rows on the last holiday has them on the next, however small its figures are."""
+    is_holiday = holidays_in(inputs) & (inputs.panel.rows >= 0)
+    if not is_holiday.any():
+        return is_holiday[inputs.judged]
+    return follows(is_holiday & (inputs.panel.rows > 0) & mart_days(inputs.panel), is_holiday)[inputs.judged]
 
 
 def _habits(inputs: CheckInputs, age: Array, excluded: Mask) -> _Habits:

@@ -17,6 +17,7 @@ FALL, RISE = -1, 1
 LASTING_DAYS = 2
 
 _TINY = 1e-9
+_PART_OF_A_ROW = 0.2  # so that a whole one is clearly outside
 
 
 class Edges(NamedTuple):
@@ -110,7 +111,7 @@ class _Side:
         block, expected, watch = self.block, self.expected, self.block.watch
         rows: Array | float = odd_rows
         if block.is_mart is not None:
-            rows = np.where(block.is_mart[:, self.judged] & (expected.odd_days < 2), 0.5, odd_rows)
+            rows = np.where(block.is_mart[:, self.judged] & (expected.odd_days < 2), _PART_OF_A_ROW, odd_rows)
         if watch.is_total:
             moved = rows * block.row_noise[:, self.judged]
         elif watch.scale is Scale.SHARE:

@@ -79,7 +79,9 @@ class Forecast:
         is_early = (expected.known > 0) & (expected.known < needed) & inputs.table.is_judged_early
         widen, harmed_days = np.where(is_early, constants.WIDENING * widen, widen), self._harmed_days(excluded)
         recovering = harmed_days >= LASTING_DAYS
-        expected = against_the_start(inputs, block, self._following_rows(expected), widen, recovering)
+        expected = against_the_start(
+            inputs, block, self._on_holidays(self._following_rows(expected)), widen, recovering
+        )
         if self._adjust:
             expected, adjusted = self._adjust(expected, needed, excluded)
             is_early, needed = is_early & (adjusted == needed), adjusted
@@ -146,6 +148,14 @@ class Forecast:
         change = np.nan_to_num(np.log(self.block.rows[:, self.inputs.judged] / expected.usual_rows), neginf=0)
         change *= np.clip(np.nan_to_num(self._unscaled(expected.centre, expected.unit) / expected.usual_rows), 0, 1)
         return replace(expected, least=expected.least + np.fmin(change, 0), most=expected.most + np.fmax(change, 0))
+
+    def _on_holidays(self, expected: Range) -> Range:
+        """A mart's totals may change on a holiday as a log's rows may, short of a change of scale."""
+        if not self.block.watch.is_sum or self.block.others is not None:
+            return expected
+        is_free = holidays_in(self.inputs)[self.inputs.judged] & (expected.has_only_risen == 0)
+        margin = np.where(is_free, self.block.watch.gain_harm_from / constants.WIDENING, 0)
+        return replace(expected, below=np.fmax(expected.below, margin), above=np.fmax(expected.above, margin))
 
     def _without_extremes(self, change: Array, expected: Range) -> Array:
         """How far a figure is from its centre, as far as that is not the doing of its lowest or highest row."""

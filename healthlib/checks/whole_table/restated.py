@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from datetime import date
+from statistics import median
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from healthlib.checks.auto.series import mart_days
 from healthlib.checks.panel import Mask, Panel
 from healthlib.checks.ranges.windows import middle, quantile
-from healthlib.checks.within.groups import group_sums
+from healthlib.checks.within.groups import groupings
 from healthlib.checks.within.signals import MOST_NAMED
 from healthlib.config import Table
 from healthlib.model.arithmetic import Array
@@ -25,10 +26,11 @@ class Bar(NamedTuple):
     """Data that comes late revises a few days, each by its own share. A restatement moves many alike, or far."""
 
     even_days: int  # that changed by about the same share
-    net: float  # or all changes together, in usual days' sums
+    net: float  # or all changes together, in days' worth: a month's sum is thirty
 
 
 OF_THE_TOTAL, OF_A_GROUP = Bar(5, 2), Bar(10, 20)
+AS_MUCH = 0.8
 EVEN = 0.5  # of the middle change
 FAR_OFF = 3.0  # a sum that was this many times off the usual may be repaired, though nobody had found it wrong
 
@@ -48,24 +50,39 @@ def restatements(
     for name, column in old.columns.items():
         if not column.kinds & NUMBERS or name not in new.columns:
             continue
-        # Rows that have come or gone are told as such, and so is a column that has gone empty.
-        is_comparable = (old.rows == new.rows) & ~np.array(
-            [old.rows[at] > 0 and was_young(day, name) for at, day in enumerate(days)]
+        is_settled = np.array(
+            [bool(rows > 0) and not was_young(day, name) for day, rows in zip(days, old.rows, strict=True)]
         )
-        is_comparable &= column.figures["null_count"] == new.figures_of(name)["null_count"]
-        was, now = (np.where(is_comparable, panel.figures_of(name)["sum"], np.nan)[None] for panel in (old, new))
-        parts = list(_parts(name, days, [None], was, now, was_bad, OF_THE_TOTAL))
-        if not parts:
-            segments, was, now = _by_group(old, new, name)
-            parts = list(_parts(name, days, segments, np.where(is_comparable, was, np.nan), now, was_bad, OF_A_GROUP))
-        yield from parts
+        # Where rows or values have come or gone, only the groups can tell what has changed.
+        is_alike = (old.rows == new.rows) & (column.figures["null_count"] == new.figures_of(name)["null_count"])
+        was, now = (
+            np.where(is_settled & is_alike, panel.figures_of(name)["sum"], np.nan)[None] for panel in (old, new)
+        )
+        yield from list(_parts(name, days, [None], was, now, was_bad, OF_THE_TOTAL)) or _of_groups(
+            old, new, name, is_settled, was_bad
+        )
 
 
-def _by_group(old: Panel, new: Panel, column: str) -> tuple[list[Segment], Array, Array]:
-    was, now = (dict(zip(*group_sums(panel, column), strict=True)) for panel in (old, new))
-    shared = [segment for segment in was if segment in now]
-    before, after = (np.reshape([sums[segment] for segment in shared], (-1, len(old.days))) for sums in (was, now))
-    return shared, before, after
+def _of_groups(old: Panel, new: Panel, column: str, is_settled: Mask, was_bad: Mask) -> list[Damage]:
+    """A store is named for all of its products, if it has changed as much as they have."""
+    now = {
+        segment: days
+        for segments, sums in groupings(new, column)
+        for segment, days in zip(segments, np.nan_to_num(sums), strict=True)
+    }
+    is_known = is_settled & np.array([bool(groups and any(groups.sums.get(column, ()))) for groups in new.groups])
+    told: list[Damage] = []
+    for segments, sums in groupings(old, column):
+        was = np.where(is_known & (sums != 0), sums, np.nan)  # a figure that is filled in has only come late
+        after = np.array([now.get(segment, np.zeros(len(is_known))) for segment in segments])
+        parts = list(_parts(column, old.days, segments, was, after, was_bad, OF_A_GROUP))
+        if parts and (not told or _share(parts) > AS_MUCH * _share(told)):
+            told = parts
+    return told
+
+
+def _share(parts: Sequence[Damage]) -> float:
+    return median(abs(part.after / part.before - 1) for part in parts)
 
 
 def _parts(
@@ -80,6 +97,7 @@ def _parts(
     is_even = np.abs(shares / middle(shares)[:, None] - 1) < EVEN
     large_day = quantile(np.abs(was), 0.9)
     net = np.abs(np.where(np.isnan(shares), 0, now - was).sum(axis=-1)) / large_day
+    net *= len(DayRange(days.first, days.first, days.period).whole_days)
     is_even_enough = is_even.sum(axis=-1) >= np.fmax(bar.even_days, 0.8 * np.count_nonzero(~np.isnan(shares), axis=-1))
     restated = np.flatnonzero(is_even_enough | (net >= bar.net)).tolist()
     for series in sorted(restated, key=lambda series: -net[series] * large_day[series])[:MOST_NAMED]:

@@ -2,18 +2,21 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
+from healthlib.checks.auto.excuses import is_month_to_date
 from healthlib.checks.auto.series import of_sums
 from healthlib.checks.inputs import CheckInputs
-from healthlib.checks.panel import Panel
+from healthlib.checks.panel import Mask, Panel
 from healthlib.checks.ranges.block import Block
 from healthlib.checks.ranges.windows import before, count_before, middle
 from healthlib.checks.within.signals import MOST_NAMED, Faults, Stray
 from healthlib.config.windows import LEVEL_DAYS
 from healthlib.model.arithmetic import Array
 from healthlib.model.catalogue import METRICS
+from healthlib.model.groups import Groups
 from healthlib.model.profiles import Kind
 from healthlib.model.reasons import Reason
 from healthlib.model.series import AUTO, Segment, SeriesKey
@@ -33,19 +36,27 @@ def blocks(inputs: CheckInputs, wanted: Collection[SeriesKey]) -> Iterator[Block
         x for x in dict.fromkeys(x for groups in panel.groups if groups for x in groups.sums) if x in panel.columns
     ]
     for column in columns:
-        segments, sums = group_sums(panel, column)
-        if not segments:
-            continue
-        is_whole = Kind.INTEGER in panel.columns[column].kinds
-        yield _block(column, segments, sums, is_whole, len(columns))
-        for at in range(len(segments[0])) if len(segments[0]) > 1 else ():
-            yield _block(
-                column, *_added_up([segment[at : at + 1] for segment in segments], sums), is_whole, len(columns)
-            )
+        for segments, sums in groupings(panel, column):
+            block = _block(column, segments, sums, Kind.INTEGER in panel.columns[column].kinds, len(columns))
+            yield replace(block, excuse=partial(_is_to_date, panel, column))
 
 
-def group_sums(panel: Panel, column: str) -> tuple[list[Segment], Array]:
-    """The groups, and their sums as (group, day). One that has had a value has a sum of 0 on a day without any."""
+def groupings(panel: Panel, column: str) -> Iterator[tuple[list[Segment], Array]]:
+    """Groups with their sums as (group, day): by all columns that tell the rows apart, and then by each of several."""
+    segments, sums = _sums(panel, column)
+    if segments:
+        yield segments, sums
+    for at in range(len(segments[0])) if segments and len(segments[0]) > 1 else ():
+        yield _added_up([segment[at : at + 1] for segment in segments], sums)
+
+
+def _is_to_date(panel: Panel, column: str) -> Mask:
+    days: Mask = is_month_to_date(panel)[panel.columns[column].index]
+    return days
+
+
+def _sums(panel: Panel, column: str) -> tuple[list[Segment], Array]:
+    """A group that has had a value has a sum of 0 on a day without any."""
     by = next((groups.by for groups in reversed(panel.groups) if groups), ())
     days = {
         at: groups for at, groups in enumerate(panel.groups) if groups and groups.by == by and column in groups.sums
@@ -89,9 +100,21 @@ def findings(inputs: CheckInputs, outside: Sequence[Stray], day: int, faults: Fa
         causes = _causes(strays, day)
         if len(causes) <= MOST_NAMED or faulty.isdisjoint([column, None]):
             told += causes[:MOST_NAMED]
-    # A group that has no row lacks it in every column.
-    groups, first = inputs.panel.groups[inputs.judged.start + day], {x.key.segment: x for x in reversed(told)}
-    return [x for x in told if first[x.key.segment] is x or not groups or groups.has(dict(x.key.segment or ()))]
+    groups = inputs.panel.groups[inputs.judged.start + day]
+    return _missing_once(told, groups, faults()) if groups else told
+
+
+def _missing_once(told: Sequence[Stray], groups: Groups, faults: Sequence[SeriesKey]) -> list[Stray]:
+    """A group that has no row lacks it in every column, and may have been told already as a value that is gone."""
+    missing: set[Segment | None] = {((key.column, key.item),) for key in faults if key.column and key.item}
+    kept = []
+    for stray in told:
+        if groups.has(dict(stray.key.segment or ())):
+            kept.append(stray)
+        elif stray.key.segment not in missing:
+            missing.add(stray.key.segment)
+            kept.append(stray)
+    return kept
 
 
 def _causes(strays: Sequence[Stray], day: int) -> list[Stray]:

@@ -83,14 +83,11 @@ def restated(telling: Telling, days: str, count: int, period: str, is_one_way: b
     """Its figures are those of the day with the middle change."""
     verdict = telling.verdict
     where = f" in the rows with {_segment(telling)}" if verdict.segment else ""
-    subject, before, after = (
-        f"{verdict.column} of {phrases.plural(count, f'past {period}')}",
-        verdict.expected,
-        verdict.value,
-    )
+    subject = f"{verdict.column} of {phrases.plural(count, f'past {period}')}"
+    before, after = verdict.expected, verdict.value
     if not before or after is None:
         return f"{subject} changed{where} ({days})."
-    way = "changed" if not is_one_way else "rose" if after > before else "fell"
+    way = "changed" if not is_one_way or before < 0 else "rose" if after > before else "fell"
     return f"{subject} {way} by {phrases.percent(abs(after / before - 1))}{where} ({days})."
 
 

@@ -134,7 +134,7 @@ def _without_values(verdict: Verdict) -> Verdict:
 def _general(telling: Telling) -> str:
     """From the verdict's own figures, whatever its reason."""
     verdict = telling.verdict
-    where = "".join(f" in the rows with one value of {by}" for by in verdict.segment or ())
+    where = f" in the rows with one value of {' and of '.join(verdict.segment)}" if verdict.segment else ""
     if verdict.value is None:
         return f"{telling.subject()} was unusual{where}."
     if verdict.expected is None:

@@ -9,7 +9,7 @@ from statistics import median
 from healthlib.config import Table, match_name
 from healthlib.model.groups import MAX_GROUPS, MAX_SUMS
 from healthlib.model.profiles import NUMBERS, ColumnProfile, DayProfile, Kind
-from healthlib.privacy.names import names_people
+from healthlib.privacy.names import may_name_people
 from healthlib.profiling.privacy import policy_of
 from healthlib.profiling.targets import Target
 
@@ -59,7 +59,7 @@ def _may_name_groups(table: Table, target: Target) -> bool:
     """The figures of a person are not stored, even under an id."""
     name = target.column.name
     is_listed = table.segments is None or bool(match_name(name, table.segments))
-    is_allowed = not names_people(name) or policy_of(table).keeps(name)
+    is_allowed = not may_name_people(name) or policy_of(table).keeps(name)
     return target.column.kind in _LABELS and is_listed and is_allowed
 
 
@@ -74,7 +74,8 @@ def _smallest_key(columns: dict[Target, list[ColumnProfile]], rows: float) -> tu
     for count in range(1, MAX_BY + 1):
         keys = {key: math.prod(map(sizes.__getitem__, key)) for key in combinations(labels, count)}
         if fitting := [key for key in keys if keys[key] >= 0.95 * rows]:
-            return tuple(target for target in columns if target in min(fitting, key=lambda key: max(keys[key], rows)))
+            tightest = min(fitting, key=lambda key: max(keys[key], rows))
+            return tuple(target for target in columns if target in tightest)
     return ()
 
 
@@ -90,12 +91,16 @@ def _is_measure(target: Target, days: Sequence[ColumnProfile]) -> bool:
     """A number that is not fixed for each group, as a latitude is, and does not count up, as an id does."""
     if target.column.kind not in NUMBERS:
         return False
-    changes = [
-        not math.isclose(one.metrics.get("sum", 0), other.metrics.get("sum", 0))
-        and not (one.max and other.min and float(one.max) < float(other.min) and one.kind is Kind.INTEGER)
-        for one, other in pairwise(days)
-    ]
+    changes = [_differ_in_sum(one, other) and not _counts_up(one, other) for one, other in pairwise(days)]
     return 4 * sum(changes) >= len(changes)
+
+
+def _differ_in_sum(one: ColumnProfile, other: ColumnProfile) -> bool:
+    return not math.isclose(one.metrics.get("sum", 0), other.metrics.get("sum", 0))
+
+
+def _counts_up(day: ColumnProfile, next_day: ColumnProfile) -> bool:
+    return bool(day.kind is Kind.INTEGER and day.max and next_day.min and float(day.max) < float(next_day.min))
 
 
 def _distinct(days: Sequence[ColumnProfile]) -> list[float]:

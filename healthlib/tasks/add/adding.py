@@ -1,7 +1,7 @@
 """Start watching tables: work out their settings, backfill them, and only then write the config."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime
@@ -12,6 +12,7 @@ from typing import Any
 
 from healthlib import phrases
 from healthlib.checks.evaluation import evaluate
+from healthlib.checks.inputs import CheckInputs
 from healthlib.config import EVERY, Config, Table, config_path, fold, parse
 from healthlib.config.dbt.manifest import is_manifest
 from healthlib.config.defaults import EMPTY
@@ -194,9 +195,10 @@ def _first_look(monitor: Monitor, results: list[measuring.Profiled], reasons: Ma
     if not (names := [each.table for each in results]):
         return []
     known, replays = monitor.history.read(FACTS, names), []
-    put, delete = list[Record](), list[Record]()
+    put, delete, reasons = list[Record](), list[Record](), dict(reasons)
     for inputs in judging.gather(monitor, judging.window(monitor, monitor.config.select(names))):
-        state = state_of(known, inputs.table)
+        state, name = state_of(known, inputs.table), inputs.table.name
+        reasons[name] = [*reasons.get(name, []), *_of_a_mart(inputs)]
         if state.checkpoint:
             replays.append(judging.replay_of(evaluate(inputs)))
             continue
@@ -210,6 +212,13 @@ def _first_look(monitor: Monitor, results: list[measuring.Profiled], reasons: Ma
         Added(monitor.config.table(each.table), reasons.get(each.table, []), each, replay, summary)
         for each, replay, summary in zip(results, replays, status.refresh(monitor, names), strict=True)
     ]
+
+
+def _of_a_mart(inputs: CheckInputs) -> Iterator[str]:
+    if (groups := next(filter(None, reversed(inputs.panel.groups)), None)) and groups.sums:
+        sums = phrases.shorten(phrases.joined(list(groups.sums)), 120)
+        each = f"each of {phrases.plural(len(groups.names), 'group')}"
+        yield f"Groups: it has a row for each {phrases.joined(groups.by)}, so {each} is watched in {sums}."
 
 
 def _name_tables(draft: _Draft, choices: Choices, budget: Budget) -> tuple[dict[str, Keys], list[str]]:

@@ -119,7 +119,7 @@ def guess(series: Mapping[str, Figures], zone: str) -> Guess | None:
         doubt = f"{_listed([fit.code for fit in likeliest])} fit alike, so none is set."
         advice = "If one of them is right, set holidays to it."
         return Guess(None, f"{HEADING} {doubt} {_evidence(first, f'holidays of {first.code}')} {advice}")
-    effect = "Any row count now passes on a holiday."
+    effect = "The table may now be far smaller or larger on a holiday."
     return Guess(first.code, f"{HEADING} {first.code}. {_evidence(first, 'holidays')} {effect}")
 
 
@@ -278,7 +278,7 @@ def _evidence(fit: Fit, noun: str) -> str:
 def _listed(words: list[str]) -> str:
     if len(words) > SHOWN:
         words = [*words[:SHOWN], f"{phrases.number(len(words) - SHOWN)} more"]
-    return f"{', '.join(words[:-1])} and {words[-1]}"
+    return phrases.joined(words)
 
 
 @cache
