@@ -158,6 +158,7 @@ _TOTAL = Watch(
     applies=(1, math.inf),
     gain_harm_from=math.log(5),
     sharp=Harm.EITHER,
+    sharp_from=0,
     is_total=True,
     is_sum=True,
     rewritten_from=math.inf,

@@ -85,6 +85,7 @@ class Watch:
     gain_harm_from: float = 0.0  # ...nor is a smaller rise than this...
     harm_share: float = 0.0  # ...nor is one of less than this share of the usual value
     sharp: Harm = Harm.NONE  # where harm is an alert as soon as it is clearly outside, as healthy days seldom go there
+    sharp_from: float = math.inf  # so is a change of this size there, though it is no harm
     is_quiet: bool = False  # what is no harm is a notice, however far out: it is for the better, or of one row
     creeps: bool = False  # a rise is harm however slowly it comes
     rewritten_from: float | None = None  # a past day that changes by this much was rewritten; else harm past the floor

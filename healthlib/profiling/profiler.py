@@ -9,12 +9,13 @@ from functools import partial
 
 from healthlib.errors import LimitError, QueryError, TooLargeError, UnreadableRowsError
 from healthlib.halving import failing_parts, halves
-from healthlib.model.days import DayRange, runs
+from healthlib.model.days import DayRange
 from healthlib.model.details import Details
-from healthlib.model.groups import MAX_GROUPS, Groups
+from healthlib.model.groups import Groups
 from healthlib.model.profiles import DayProfile
 from healthlib.profiling.groups.choice import Grouping, grouping
-from healthlib.profiling.groups.query import GroupsQuery, is_mart, released_groups
+from healthlib.profiling.groups.measuring import measure_groups
+from healthlib.profiling.groups.query import GroupsQuery
 from healthlib.profiling.plan import column_batches, day_batches, has_few_values, joined, sample_batches
 from healthlib.profiling.privacy import policy_of, released
 from healthlib.profiling.query import Measured, Query
@@ -38,7 +39,6 @@ from healthlib.sources.base import Dialect, Layout, Relation, Source
 from healthlib.sources.day_sql import rows_of
 
 ROWS_WORTH_SPARING = 100_000
-MOST_GROUPED_ROWS = 3 * MAX_GROUPS  # a mart's day may have been loaded more than once
 
 Progress = Callable[[int, int], None]  # queries done, and planned
 
@@ -148,19 +148,11 @@ class Profiler:
     def _groups(
         self, relation: Relation, chosen: Grouping | None, profiles: Sequence[DayProfile]
     ) -> dict[date, Groups]:
-        """The sums of each group, once the totals have shown that the table may be a mart."""
-        rows = {profile.day: profile.row_count for profile in profiles if profile.row_count <= MOST_GROUPED_ROWS}
-        if not chosen or not any(rows.values()):
-            return {}
-        days: dict[date, Groups] = {}
         try:
-            for span in runs(rows, self.table.step):
-                query = GroupsQuery(Query(relation, self.dialect, self.table.zone, span, ()), chosen)
-                days |= query.read(self.source.run(query.sql))
+            return measure_groups(self.source, relation, chosen, profiles) if chosen else {}
         except (QueryError, LimitError) as error:
             self._note(f"The sums of its groups could not be measured: {error}")
-        days = {day: groups for day, groups in days.items() if rows.get(day)}  # rows may have come meanwhile
-        return released_groups(days, chosen, policy_of(self.table)) if chosen.is_known or is_mart(days, rows) else {}
+            return {}
 
     def _sample(self, relation: Relation, days: DayRange, layout: Layout, choice: Choice, found: Tally) -> None:
         """The details, once the totals have shown which are worth measuring."""

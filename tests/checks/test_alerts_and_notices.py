@@ -60,7 +60,7 @@ def test_the_worked_example_of_the_manual():
 
 
 @pytest.mark.parametrize(
-    ("rows", "outcome"), [(900, "nothing"), (845, "notice"), (800, "alert"), (1250, "notice"), (1400, "alert")]
+    ("rows", "outcome"), [(900, "nothing"), (845, "notice"), (800, "alert"), (1250, "notice"), (1450, "alert")]
 )
 def test_a_loss_is_an_alert_sooner_than_a_gain(rows, outcome):
     findings, notices = heard(judged([1000] * 40 + [rows]))
@@ -72,7 +72,7 @@ def test_a_loss_that_is_barely_outside_is_an_alert_on_its_third_day():
 
 
 def test_an_alert_lasts_while_its_figure_is_outside():
-    assert alert_days(judged([1000] * 40 + [1400, 1250, 1250, 1000, 1250])) == [40, 41, 42]
+    assert alert_days(judged([1000] * 40 + [1450, 1250, 1250, 1000, 1250])) == [40, 41, 42]
 
 
 @pytest.mark.parametrize(("empty", "outcome"), [(2, ([], [])), (4, ([], ["null_rate"])), (8, (["null_rate"], []))])

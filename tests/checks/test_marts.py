@@ -31,7 +31,7 @@ def of_groups(findings):
     return [finding["segment"] for finding in findings if finding["segment"]]
 
 
-@pytest.mark.parametrize(("stores", "factor"), [(2, 0.6), (6, 0.7), (6, 1.8), (300, 0.5)])
+@pytest.mark.parametrize(("stores", "factor"), [(2, 0.6), (6, 0.7), (6, 1.8), (300, 0.5), (300, 2)])
 def test_one_group_that_breaks_is_named(morning, webhook, stores, factor):
     rows = times(revenue(LAST, stores), factor, f"n == {LAST} and store == 'store {stores - 1}'")
     [finding] = [finding for finding in morning(rows) if finding["segment"]]

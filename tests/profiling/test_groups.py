@@ -6,6 +6,7 @@ import pytest
 
 from healthlib.model.days import DayRange
 from healthlib.privacy.names import may_name_people
+from healthlib.profiling.groups.query import GroupsQuery
 from healthlib.profiling.profiler import Profiler
 from tests.support.engines import NOW, open_source
 from tests.support.marts import revenue
@@ -87,3 +88,15 @@ def test_an_id_stands_for_people_unless_it_is_a_thing_s():
     people = "customer_id staff_id uid id customerId user_pseudo_id customer_hash rider_fk worker patient_code custid"
     things = "store_id StoreID product_key sku country customer_type customer_segment_id branch_no region_code paid"
     assert [name for name in f"{people} {things}".split() if may_name_people(name)] == people.split()
+
+
+@pytest.mark.parametrize("is_mart", [True, False])
+def test_a_week_shows_whether_the_other_days_are_worth_reading(project, monkeypatch, is_mart):
+    rows = revenue(29)
+    project.watch(rows.assign(store=rows.store if is_mart else "order " + rows.index.astype(str)).drop(columns="n"))
+    read, spans = GroupsQuery.read, []
+    monkeypatch.setattr(GroupsQuery, "read", lambda query, found: spans.append(query.base.days) or read(query, found))
+    with open_source(project) as source:
+        profiles = Profiler(source).measure(DayRange(day(0), day(29)), NOW).profiles
+    assert spans == [DayRange(day(23), day(29)), DayRange(day(0), day(22))][: 1 + is_mart]
+    assert {bool(profile.details and profile.details.groups) for profile in profiles} == {is_mart}

@@ -83,7 +83,7 @@ class _Side:
     def _plain_fault(self) -> Array:
         """What needs no clear severity: a change that healthy days seldom make, or harm to all of it."""
         watch = self.block.watch
-        sharp = np.fmax(constants.SHARP_SEVERITY * self.edge, 0 if watch.is_sum else self.harm)
+        sharp = np.fmax(constants.SHARP_SEVERITY * self.edge, np.fmin(self.harm, watch.sharp_from))
         complete = np.fmax(np.fmax(self.edge, self.harm), self._to_the_end)
         return np.where(
             self._is_steady, np.fmin(sharp, complete) if self._direction in watch.sharp else complete, np.inf

@@ -91,9 +91,11 @@ def _course(past: Past, scaled: Array, unit: Array, watch: Watch) -> tuple[Range
     figures, errors = np.array([median, median, median, median - lowest, highest - median]), scaled - median[:, None]
     if (moves := highest - lowest > np.minimum(watch.floor, _least_fall(watch, lowest))).any():
         # Small days stray further, and say less of how far an ordinary one does.
-        weights = np.sqrt(np.fmin(past.rows / usual_rows[:, None], 1))[moves]
+        weights = np.sqrt(np.fmin(past.rows[moves] / usual_rows[moves, None], 1))
         some = replace(past, new_normal_ages=past.new_normal_ages[moves], like_days=past.like_days[moves])
-        figures[:, moves], errors[moves] = _moving_course(some, scaled[moves], weights, watch)
+        # Single precision is enough for distances from the median, and sorts several times as fast.
+        found, errors[moves] = _moving_course(some, errors[moves].astype("f4"), weights.astype("f4"), watch)
+        figures[:3, moves], figures[3:, moves] = median[moves] + found[:3], found[3:]
     centre, least, most, below, above = figures
     doubt = 1 + constants.SHORT_PAST / np.maximum(known, 1)  # a short past has not shown its whole range yet
     return Range(

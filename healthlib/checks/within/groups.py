@@ -1,5 +1,6 @@
 """The sums of each of a mart's groups. Where several columns tell them apart, each column's values are groups too."""
 
+import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -21,13 +22,13 @@ from healthlib.model.profiles import Kind
 from healthlib.model.reasons import Reason
 from healthlib.model.series import AUTO, Segment, SeriesKey
 from healthlib.model.verdicts import Status, Verdict
-from healthlib.model.watches import Harm
 
 SUM = METRICS["sum"]
 FEWEST_OTHERS = 3  # groups, of which the middle one shows what the day did
 MOST_OF_IT = 0.6  # of a change
 
-_OF_A_GROUP = replace(SUM.watched, floor=2 * SUM.watched.floor, sharp=Harm.FALL)
+# One group has its good days, but seldom gains half again.
+_OF_A_GROUP = replace(SUM.watched, floor=2 * SUM.watched.floor, sharp_from=math.log(1.5))
 
 
 def blocks(inputs: CheckInputs, wanted: Collection[SeriesKey]) -> Iterator[Block]:
