@@ -230,8 +230,8 @@ class Evaluation:
             return bool((profile := inputs.panel.profiles[due]) and series_key.column in profile.schema)
         if not result or (result.status == UNKNOWN).all() or (position := self._latest_word(result)) is None:
             return False
-        if series_key.metric == "row_count" and holidays_in(inputs)[due] and finding.day < inputs.due:
-            return False  # a holiday's rows say nothing of an ordinary day's
+        if series_key.metric in ("row_count", "sum") and holidays_in(inputs)[due] and finding.day < inputs.due:
+            return False  # a holiday's totals say nothing of an ordinary day's
         # A table that is measured whole is compared with its first days while it learns.
         compared = inputs.table.is_judged_early and (inputs.panel.rows[:due] > 0).any()
         paired = series_key.metric == "orphan_rate"  # a day's keys are compared with what they were
@@ -279,8 +279,7 @@ class Evaluation:
         fine = inputs.accepted(result.series_key)[inputs.judged]
         if len(wrong := np.flatnonzero(result.status[max(due - result.settles_after, 0) : due + 1] == ALERT)):
             return max(due - result.settles_after, 0) + int(wrong[-1])
-        is_open = any(each.series_key == result.series_key for each in inputs.open_findings)
-        may_skip = result.settles_after + (CARRY_SKIPPED_DAYS if is_open else 0)
+        may_skip = max(CARRY_SKIPPED_DAYS, result.settles_after)
         for position in range(due, max(due - CARRY_DAYS, 0) - 1, -1):
             skipped = result.status[position] == SKIPPED and due - position < may_skip
             # A custom query's answer for a day holds whatever the table's rows.

@@ -92,12 +92,12 @@ def names_a_thing(name: str) -> bool:
 def may_name_people(name: str) -> bool:
     """Whether its values may stand for people. An id does unless it is plainly a thing's, as `store_id` is."""
     words = words_of(name)
-    if _compiled(rf"\b(?:{lists.PEOPLE}|{lists.HOLDERS})s?(?: code)?$").search(words):
+    if _compiled(rf"\b(?:{lists.PEOPLE}|{lists.HOLDERS})s?(?: ?code)?$").search(words):
         return True
+    if not _compiled(rf"(?:\b|(?<=\w{{4}})){_ID}").search(words):
+        return False
     owner = re.sub(rf" ?{_ID}", "", words).rpartition(" ")[2]
-    return bool(_compiled(rf"(?:\b|(?<=\w{{4}})){_ID}").search(words)) and not _has_word(
-        owner, f"{lists.THINGS}|{lists.PLACES}"
-    )
+    return _has_word(owner, lists.OF_ONE_PERSON) or not _has_word(owner, f"{lists.THINGS}|{lists.PLACES}")
 
 
 def names_a_figure(name: str) -> bool:

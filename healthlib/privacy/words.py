@@ -130,7 +130,9 @@ PEOPLE = (
     "teacher|passenger|guest|cashier|reviewer|approver|recipient|sender|beneficiary|cardholder|mitarbeiter|"
     "ansprechpartner|empfänger|destinatário|destinataire|pracownik|müşteri|pelanggan|клиент|сотрудник|получатель"
 )
-HOLDERS = "account|patient|subscriber|player|household|contact|visitor|staff|worker|courier|seller|donor"  # people too
+HOLDERS = (  # people too
+    "account|patient|subscriber|player|household|contact|visitor|staff|worker|courier|seller|donor|emp|cust|usr"
+)
 KIND_OF = "tipo|type|typ|segmento|тип"  # before one of these people, as in tipo_usuario
 
 # A name is taken to be a person's unless it is plainly a thing's.
@@ -145,7 +147,11 @@ THINGS = (
     "kategorie?|marca|marque|marken?|país|pays|paese|land|ciudad|cidade|ville|città|stadt|kota|şehir|tienda|loja|"
     "magasin|товара|продукта|файла|(?:ال)?منتج|उत्पाद|商品|製品|상품|제품"
 )
-PLACES = "shop|branch|location|district|zone|area|plant|route|hotel|outlet|sku|article|sensor|machine|ad|geo|dept"
+PLACES = (
+    "shop|branch|location|district|zone|area|plant|route|hotel|outlet|sku|article|sensor|machine|ad|geo|dept|"
+    "restaurant|company"
+)
+OF_ONE_PERSON = "device|browser|host|provider"  # things, unless they have an id
 
 # What is said of personal data is not itself personal: email_status, has_phone, median_salary.
 OCCASION = " at (?!utc$|local$)"  # salary_at_hire is a salary, and no time

@@ -60,3 +60,25 @@ def test_two_rows_of_a_small_mart():
 def test_a_running_total_that_is_too_high_for_a_day_is_wrong_on_that_day():
     totals = [1e5 * (1 + 0.002 * number) * (1.9 if number == BEFORE else 1) for number in range(BEFORE + AFTER)]
     assert watched([1] * len(totals), [numbers([total]) for total in totals]) == [BEFORE]
+
+
+def one_value(values):
+    return watched([50] * len(values), [category({value: 50}) for value in values])
+
+
+def test_one_value_that_changes_on_the_first_of_a_month():
+    assert day(60).day == 1
+    assert one_value(["USD"] * 60 + ["XXX"] * 5) == list(range(60, 65))
+
+
+def test_a_fault_and_its_repair_are_no_habit():
+    assert one_value(["paid"] * 40 + ["failed"] + ["paid"] * 9 + ["failed"] * 3) == [40, 50, 51, 52]
+
+
+@pytest.mark.parametrize("name", ["%B", "%A", "week %V", "season", "weekend"])
+def test_a_name_from_the_calendar_moves_on(name):
+    def of(each):
+        special = {"season": "Spring" if each.month < 6 else "Summer", "weekend": "yes" if each.weekday() > 4 else "no"}
+        return special.get(name) or each.strftime(name)
+
+    assert one_value([of(day(number)) for number in range(100)]) == []

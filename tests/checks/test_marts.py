@@ -208,15 +208,52 @@ def test_each_group_that_breaks_is_told(morning, webhook):
     ]
 
 
-def test_a_total_that_begins_again_each_month_is_quiet(project):
-    rows = revenue(120)
-    project.watch(
-        rows.assign(revenue=rows.groupby(["store", [each.month for each in rows.day]]).revenue.cumsum()).drop(
-            columns="n"
-        )
-    )
+def to_date(rows):
+    return rows.assign(revenue=rows.groupby(["store", [each.month for each in rows.day]]).revenue.cumsum())
+
+
+@pytest.mark.parametrize("days_a_week", [7, 5])
+def test_a_total_that_begins_again_each_month_is_quiet(project, days_a_week):
+    project.watch(to_date(revenue(120).query(f"n % 7 < {days_a_week}")).drop(columns="n"))
     project.run("profile", "--now", morning_after(120))
     assert project.run("backtest", "--json", "--now", morning_after(120)).json["findings"] == []
+
+
+@pytest.mark.parametrize(
+    ("factor", "where", "segment"),
+    [(0.8, "n == 75", None), (100, "n == 75", None), (0.5, "n == 75 and store == 'store 5'", {"store": "store 5"})],
+)
+def test_such_a_total_is_still_watched(morning, factor, where, segment):
+    assert ("revenue", "sum", segment) in about(morning(times(to_date(revenue(75)), factor, where)))
+
+
+def test_a_running_total_that_is_wiped_on_the_first_of_a_month(morning):
+    rows = revenue(60)
+    assert day(60).day == 1
+    findings = morning(rows.assign(revenue=rows.groupby(["store", rows.n == 60]).revenue.cumsum()))
+    assert ("revenue", "sum", None) in about(findings)
+
+
+def test_a_group_is_watched_on_a_quiet_weekday(morning):
+    rows = times(times(revenue(47, 12), 0.35, "n % 7 > 4"), 0.02, "n == 47 and store == 'store 1'")
+    assert of_groups(morning(rows)) == [{"store": "store 1"}]
+
+
+def test_a_group_that_is_renamed_was_not_restated(morning):
+    rows = revenue(LAST, 12)
+    morning(rows[rows.n < LAST])
+    findings = morning(rows.assign(store=rows.store.replace("store 3", "store three")))
+    assert [finding for finding in findings if finding["metric"] == "sum"] == []
+
+
+def test_a_holiday_closes_no_finding_on_a_sum(morning, webhook):
+    rows = times(revenue(61), 0.6, "n >= 58")
+    assert [bool(morning(rows[rows.n <= last], 'holidays = "DE"')) for last in (59, 60, 61)] == [True] * 3
+    assert len(webhook.texts) == 1
+
+
+def test_two_groups_may_be_small_on_a_holiday(morning):
+    assert morning(times(revenue(60, 2), 0.35, "n in (32, 35, 60)"), 'holidays = "DE"') == []
 
 
 def test_a_mart_may_be_small_on_a_holiday_and_must_be_there(morning):

@@ -86,7 +86,9 @@ def test_a_day_that_is_measured_alone_keeps_the_groups_of_earlier_ones_though_it
 
 def test_an_id_stands_for_people_unless_it_is_a_thing_s():
     people = "customer_id staff_id uid id customerId user_pseudo_id customer_hash rider_fk worker patient_code custid"
+    people += " customercode emp_code device_id user_device_id host_id"
     things = "store_id StoreID product_key sku country customer_type customer_segment_id branch_no region_code paid"
+    things += " device iso_code restaurant_id"
     assert [name for name in f"{people} {things}".split() if may_name_people(name)] == people.split()
 
 
@@ -100,3 +102,11 @@ def test_a_week_shows_whether_the_other_days_are_worth_reading(project, monkeypa
         profiles = Profiler(source).measure(DayRange(day(0), day(29)), NOW).profiles
     assert spans == [DayRange(day(23), day(29)), DayRange(day(0), day(22))][: 1 + is_mart]
     assert {bool(profile.details and profile.details.groups) for profile in profiles} == {is_mart}
+
+
+def test_a_mart_that_is_added_while_its_days_are_doubled(project):
+    rows = revenue(29)
+    project.watch(pd.concat([rows, rows[rows.n > 24]]).drop(columns="n"))
+    with open_source(project) as source:
+        profiles = Profiler(source).measure(DayRange(day(0), day(29)), NOW).profiles
+    assert [len(profile.details.groups.names) for profile in profiles] == [6] * 30

@@ -3,24 +3,27 @@
 import re
 from datetime import date
 from functools import lru_cache
+from itertools import pairwise
 
 import numpy as np
 
 from healthlib.checks.panel import ColumnDays, Figures, Mask, Panel
+from healthlib.checks.ranges.to_date import is_month_to_date
 from healthlib.checks.ranges.windows import before, count_before, middle
 from healthlib.config.windows import LEARNING_DAYS, LEVEL_DAYS, WINDOW
 from healthlib.model.catalogue import METRICS
-from healthlib.model.days import DAILY, DayRange
+from healthlib.model.days import DayRange
 from healthlib.model.profiles import NUMBERS
 
 _OF_A_NAME = ("new_rate", "mean_length")
+_OFTEN = 6  # changes of a column's one value
 
 
 def of_totals(panel: Panel, metric: str) -> Mask:
     """For every column."""
     excused = _follows_calendar(panel.stacked, panel.days)
-    if METRICS[metric].kinds & NUMBERS:
-        excused |= is_month_to_date(panel)
+    if METRICS[metric].kinds & NUMBERS and metric != "sum":
+        excused |= is_month_to_date(panel.stacked["sum"], panel.days)
     if metric in _OF_A_NAME:
         excused |= np.array([_moves_on(panel, column) for column in panel.columns.values()])
     if panel.is_whole and METRICS[metric].clock:
@@ -39,39 +42,32 @@ def of_values(panel: Panel, column: ColumnDays) -> Mask:
     return excused
 
 
-def is_month_to_date(panel: Panel) -> Mask:
-    """A total that rises all month and begins again on the first. No range follows that, and it must only not fall."""
-    steps = np.diff(panel.stacked["sum"], prepend=np.nan)
-    is_first = np.array([day.day == 1 for day in panel.days]) & (panel.days.period == DAILY)
-    resets, rises, falls = (steps < 0) & is_first, steps > 0, (steps < 0) & ~is_first
-    has_reset = resets | (count_before(resets, WINDOW) > 0)
-    is_to_date: Mask = (
-        has_reset & ~falls & (count_before(rises, WINDOW) >= LEARNING_DAYS + 10 * count_before(falls, WINDOW))
-    )
-    return is_to_date
-
-
 def _moves_on(panel: Panel, column: ColumnDays) -> Mask:
     """A quarter's name, a version or a load's id changes in all rows at once, where a status or a currency must not.
 
-    It has changed before, changes with the month, or changes only in its digits.
+    It has often changed, changes with each month, or changes only in its digits or its season.
     """
     single, filled = column.figures["cardinality"] == 1, column.figures["cardinality"] > 0
     has_one = single & (count_before(single, WINDOW) > 0.8 * count_before(filled, WINDOW))
-    is_in_order, last, changes, in_order = np.zeros_like(single), None, 0, True
-    for position in np.flatnonzero(single).tolist():
-        day, values = panel.days.at(position), getattr(column.days[position], "values", None)
-        value = next(iter(values or ()), "")
-        if last and value != last[1]:
-            is_next = last[0].month != day.month or _without_digits(value) == _without_digits(last[1])
-            in_order, changes = is_next or changes > 1, changes + 1
-        is_in_order[position], last = in_order, (day, value)
+    days = [
+        (position, panel.days.at(position).month, next(iter(getattr(column.days[position], "values", None) or ()), ""))
+        for position in np.flatnonzero(single).tolist()
+    ]
+    is_in_order, in_order, is_monthly = np.ones_like(single), True, True
+    left: list[str] = []  # a fault and its repair leave two values, and are no habit
+    for (_, last_month, last), (position, month, value) in pairwise(days):
+        if value != last:
+            is_habit = len(left) >= _OFTEN or len({*left, last}) > 2
+            in_order = is_habit or (is_monthly and month != last_month) or _stem(value) == _stem(last)
+            left.append(last)
+        is_monthly &= month == last_month or value != last
+        is_in_order[position] = in_order
     moves_on: Mask = has_one & is_in_order
     return moves_on
 
 
-def _without_digits(value: str) -> str:
-    return re.sub(r"\d+", "", value)
+def _stem(value: str) -> str:
+    return re.sub(r"\d+|spring|summer|autumn|fall|winter", "", value.lower())
 
 
 def _comes_and_goes(counts: np.ndarray) -> Mask:
@@ -80,9 +76,9 @@ def _comes_and_goes(counts: np.ndarray) -> Mask:
     is_newcomer = count_before(absent, WINDOW) > 0.1 * count_before(present | absent, WINDOW)
     has_left = (count_before(present, WINDOW) >= 7) & (count_before(absent, 3) == 3)
     others_have_left = has_left.sum(axis=0) > has_left
-    has_stayed = (count_before(absent, LEARNING_DAYS) == 0) & (count_before(present, WINDOW) > LEARNING_DAYS / 2)
-    has_stayed = np.logical_or.accumulate(has_stayed & present, axis=-1) | has_stayed
-    may_go: Mask = absent & is_newcomer & (others_have_left | ~has_stayed)
+    is_regular = (count_before(absent, LEARNING_DAYS) == 0) & (count_before(present, WINDOW) > LEARNING_DAYS / 2)
+    was_regular = np.logical_or.accumulate(is_regular, axis=-1)
+    may_go: Mask = absent & is_newcomer & (others_have_left | ~was_regular)
     return may_go
 
 

@@ -30,7 +30,7 @@ class NearZero:
 
         def excuse() -> Mask:
             places = [panel.columns[key.column or ""].index for key in block.keys]
-            has_crossed = panel.stacked["min"][places] < 0 if metric == "zero_rate" else True
+            has_crossed = panel.stacked["min"][places] < 0 if metric in ("zero_rate", "sum") else True
             return block.excused | (self._days[places] & has_crossed)
 
         return replace(block, excuse=excuse)

@@ -52,10 +52,8 @@ def may_be_outside(inputs: CheckInputs, block: Block, widen: Array) -> Mask:
         past, today = before(own[series], WINDOW, judged), own[series, judged]
         for alike in (past[..., -LEVEL_DAYS:], past[..., ::7]):
             ordered, count = in_order(alike)
-            usual, near = (
-                median_of(ordered, count),
-                (at(ordered, count - 2) - at(ordered, np.ones_like(count))) * widen[series],
-            )
+            usual = median_of(ordered, count)
+            near = (at(ordered, count - 2) - at(ordered, np.ones_like(count))) * widen[series]
             fall = floor[series] if watch.least_loss is None else watch.least_loss * widen[series] * usual
             suspects[series] |= watch.falls & (today < usual - np.fmax(fall, np.fmin(near, np.abs(usual) / 2)))
             suspects[series] |= watch.rises & (today > usual + np.fmax(floor[series], near))

@@ -15,6 +15,7 @@ from healthlib.checks.ranges.calendar import holidays_in
 from healthlib.checks.ranges.creep import against_the_start
 from healthlib.checks.ranges.edges import FALL, LASTING_DAYS, RISE, Edges, edges
 from healthlib.checks.ranges.expected import Range
+from healthlib.checks.ranges.to_date import not_below_the_day_before, restarts
 from healthlib.checks.ranges.windows import count_before
 from healthlib.config.windows import LEARNING_PERIODS, WINDOW
 from healthlib.model import constants
@@ -79,9 +80,9 @@ class Forecast:
         is_early = (expected.known > 0) & (expected.known < needed) & inputs.table.is_judged_early
         widen, harmed_days = np.where(is_early, constants.WIDENING * widen, widen), self._harmed_days(excluded)
         recovering = harmed_days >= LASTING_DAYS
-        expected = against_the_start(
-            inputs, block, self._on_holidays(self._following_rows(expected)), widen, recovering
-        )
+        expected = not_below_the_day_before(block, inputs.panel.days, judged, expected, excluded)
+        expected = self._on_holidays(self._following_rows(expected))
+        expected = against_the_start(inputs, block, expected, widen, recovering)
         if self._adjust:
             expected, adjusted = self._adjust(expected, needed, excluded)
             is_early, needed = is_early & (adjusted == needed), adjusted
@@ -150,10 +151,14 @@ class Forecast:
         return replace(expected, least=expected.least + np.fmin(change, 0), most=expected.most + np.fmax(change, 0))
 
     def _on_holidays(self, expected: Range) -> Range:
-        """A mart's totals may change on a holiday as a log's rows may, short of a change of scale."""
-        if not self.block.watch.is_sum or self.block.others is not None:
+        """A mart's totals may change on a holiday as a log's rows may, short of a change of scale.
+
+        So may a group, where too few others show what the day did.
+        """
+        if not self.block.watch.is_sum:
             return expected
-        is_free = holidays_in(self.inputs)[self.inputs.judged] & (expected.has_only_risen == 0)
+        is_alone = True if self.block.others is None else self.block.others[:, self.inputs.judged] == 0
+        is_free = holidays_in(self.inputs)[self.inputs.judged] & is_alone & (expected.has_only_risen == 0)
         margin = np.where(is_free, self.block.watch.gain_harm_from / constants.WIDENING, 0)
         return replace(expected, below=np.fmax(expected.below, margin), above=np.fmax(expected.above, margin))
 
@@ -185,7 +190,7 @@ class Forecast:
         if (mark, day) not in self._precedents:
             whole = self.block.whole or self.block
             siblings = whole.part(np.flatnonzero([mark == other for other in whole.siblings or ()]))
-            excluded = known_exclusions(self.inputs, siblings.keys)
+            excluded = known_exclusions(self.inputs, siblings.keys) | restarts(siblings, self.inputs.panel.days)
             severities = past_severities(self.inputs, siblings, excluded, self.inputs.judged.start + day)
             strays = severities[np.abs(severities) > constants.SHARP_SEVERITY]
             self._precedents[mark, day] = strays.min(initial=0), strays.max(initial=0)

@@ -71,10 +71,11 @@ def _of_groups(old: Panel, new: Panel, column: str, is_settled: Mask, was_bad: M
         for segment, days in zip(segments, np.nan_to_num(sums), strict=True)
     }
     is_known = is_settled & np.array([bool(groups and any(groups.sums.get(column, ()))) for groups in new.groups])
+    gone = np.where(new.rows < old.rows, 0, np.nan)  # or else it has a new name
     told: list[Damage] = []
     for segments, sums in groupings(old, column):
         was = np.where(is_known & (sums != 0), sums, np.nan)  # a figure that is filled in has only come late
-        after = np.array([now.get(segment, np.zeros(len(is_known))) for segment in segments])
+        after = np.array([now.get(segment, gone) for segment in segments])
         parts = list(_parts(column, old.days, segments, was, after, was_bad, OF_A_GROUP))
         if parts and (not told or _share(parts) > AS_MUCH * _share(told)):
             told = parts

@@ -3,14 +3,12 @@
 import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
-from healthlib.checks.auto.excuses import is_month_to_date
 from healthlib.checks.auto.series import of_sums
 from healthlib.checks.inputs import CheckInputs
-from healthlib.checks.panel import Mask, Panel
+from healthlib.checks.panel import Panel
 from healthlib.checks.ranges.block import Block
 from healthlib.checks.ranges.windows import before, count_before, middle
 from healthlib.checks.within.signals import MOST_NAMED, Faults, Stray
@@ -38,8 +36,7 @@ def blocks(inputs: CheckInputs, wanted: Collection[SeriesKey]) -> Iterator[Block
     ]
     for column in columns:
         for segments, sums in groupings(panel, column):
-            block = _block(column, segments, sums, Kind.INTEGER in panel.columns[column].kinds, len(columns))
-            yield replace(block, excuse=partial(_is_to_date, panel, column))
+            yield _block(column, segments, sums, Kind.INTEGER in panel.columns[column].kinds, len(columns))
 
 
 def groupings(panel: Panel, column: str) -> Iterator[tuple[list[Segment], Array]]:
@@ -49,11 +46,6 @@ def groupings(panel: Panel, column: str) -> Iterator[tuple[list[Segment], Array]
         yield segments, sums
     for at in range(len(segments[0])) if segments and len(segments[0]) > 1 else ():
         yield _added_up([segment[at : at + 1] for segment in segments], sums)
-
-
-def _is_to_date(panel: Panel, column: str) -> Mask:
-    days: Mask = is_month_to_date(panel)[panel.columns[column].index]
-    return days
 
 
 def _sums(panel: Panel, column: str) -> tuple[list[Segment], Array]:

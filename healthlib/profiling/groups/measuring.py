@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import date
+from statistics import median
 
 from healthlib.model.days import runs
 from healthlib.model.groups import MAX_GROUPS, Groups
 from healthlib.model.profiles import DayProfile
 from healthlib.profiling.groups.choice import Grouping
-from healthlib.profiling.groups.query import GroupsQuery, is_mart, released_groups
+from healthlib.profiling.groups.query import UNIQUE, GroupsQuery, is_mart, released_groups
 from healthlib.profiling.privacy import policy_of
 from healthlib.profiling.query import Query
 from healthlib.sources.base import Relation, Source
@@ -31,9 +32,19 @@ def measure_groups(
             found |= query.read(source.run(query.sql))
         return {day: groups for day, groups in found.items() if rows.get(day)}  # rows may have come meanwhile
 
-    first = filled[0] if chosen.is_known else filled[-PROBED_DAYS:][0]
-    latest = read(day for day in rows if first <= day <= filled[-1])
-    if not (chosen.is_known or is_mart(latest, rows)):
+    if chosen.is_known:
+        return released_groups(read(rows), chosen, policy_of(table))
+    first, last = _most_usual_week([(day, rows[day]) for day in filled])
+    probed = read(day for day in rows if first <= day <= last)
+    if not is_mart(probed, rows):
         return {}
-    earlier = read(day for day in rows if filled[0] <= day < first)
-    return released_groups(earlier | latest, chosen, policy_of(table))
+    others = read(day for day in rows if filled[0] <= day < first or last < day <= filled[-1])
+    return released_groups(probed | others, chosen, policy_of(table))
+
+
+def _most_usual_week(days: Sequence[tuple[date, int]]) -> tuple[date, date]:
+    """The ends of the latest days that have about the usual rows, since a table may be added while it is broken."""
+    usual = median(rows for _, rows in days)
+    weeks = [days[start : start + PROBED_DAYS] for start in range(max(len(days) - PROBED_DAYS, 0), -1, -1)]
+    week = min(weeks, key=lambda week: sum(rows > usual / UNIQUE for _, rows in week))
+    return week[0][0], week[-1][0]
