@@ -16,8 +16,8 @@ SIGMAS = 3.0  # of sampling noise
 MANY = 0.125  # the range grows by this power of the number of series
 
 # Alerts and notices: see checks/ranges/edges.py and forecast.py. Severity is 1 at the edge of the range.
-SHARP_SEVERITY = 1.25  # from which lost rows, more nulls and their like are an alert
-CLEAR_SEVERITY = 2.25  # from which any other change is
+SHARP_SEVERITY = 1.35  # from which lost rows, more nulls and their like are an alert
+CLEAR_SEVERITY = 2.0  # from which any other change is
 STRAY_ROWS = 2.5  # so few rows put no figure outside its range
 FEW_ROWS = 4.5  # and what fewer than these explain is a notice
 PRECEDENT = 3.0  # so is what goes less than this many times as far as a sibling has lately strayed

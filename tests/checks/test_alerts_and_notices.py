@@ -43,7 +43,7 @@ def test_the_worked_example_of_the_manual():
     past = [numbers([cycle[number % 5]], "revenue") for number in range(77)]
     on_scale = {amount: math.asinh(amount / 25_000) for amount in cycle}
     below, above = (0.9 * 2 * abs(on_scale[end] - on_scale[100_000]) * (1 + 8 / 63) for end in (94_000, 106_000))
-    edges = [25_000 * math.sinh(on_scale[100_000] + way) for way in (-below, above, -1.25 * below, 1.25 * above)]
+    edges = [25_000 * math.sinh(on_scale[100_000] + way) for way in (-below, above, -1.35 * below, 1.35 * above)]
 
     [result] = judged([1] * 77, past, first=76).find("revenue", "sum")
     assert [end[0] for end in (result.low, result.high, result.alert_low, result.alert_high)] == pytest.approx(edges)
@@ -60,7 +60,7 @@ def test_the_worked_example_of_the_manual():
 
 
 @pytest.mark.parametrize(
-    ("rows", "outcome"), [(900, "nothing"), (845, "notice"), (800, "alert"), (1250, "notice"), (1450, "alert")]
+    ("rows", "outcome"), [(900, "nothing"), (845, "notice"), (800, "alert"), (1250, "notice"), (1400, "alert")]
 )
 def test_a_loss_is_an_alert_sooner_than_a_gain(rows, outcome):
     findings, notices = heard(judged([1000] * 40 + [rows]))
@@ -72,7 +72,7 @@ def test_a_loss_that_is_barely_outside_is_an_alert_on_its_third_day():
 
 
 def test_an_alert_lasts_while_its_figure_is_outside():
-    assert alert_days(judged([1000] * 40 + [1450, 1250, 1250, 1000, 1250])) == [40, 41, 42]
+    assert alert_days(judged([1000] * 40 + [1400, 1250, 1250, 1000, 1250])) == [40, 41, 42]
 
 
 @pytest.mark.parametrize(("empty", "outcome"), [(2, ([], [])), (4, ([], ["null_rate"])), (8, (["null_rate"], []))])

@@ -1,16 +1,18 @@
 """A quantity that comes near zero, as a temperature does, changes its signs and its sizes, and nothing is wrong."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from healthlib.checks.inputs import CheckInputs
-from healthlib.checks.panel import Mask
+from healthlib.checks.panel import Mask, Panel
 from healthlib.checks.ranges.block import Block
 from healthlib.checks.ranges.forecast import Forecast
 from healthlib.checks.ranges.windows import before, middle
 from healthlib.config.windows import WINDOW
+from healthlib.model.arithmetic import Array
 from healthlib.model.series import SeriesKey
 from healthlib.model.watches import Scale, Watch
 
@@ -44,10 +46,15 @@ class NearZero:
         is_near: Mask = is_even & (low < _NEAR * (high - low)) & (high > -_NEAR * (high - low))
         if not len(places := np.flatnonzero(is_near[:, inputs.judged].any(axis=-1))):
             return is_near
-        value = np.concatenate([low[places], high[places], mean[places]])
+        names = [name for name, column in inputs.panel.columns.items() if column.index in places]
+        value, past = (_ends_and_mean(panel, names) for panel in (inputs.panel, inputs.undamaged or inputs.panel))
         keys, ones = [SeriesKey("", None, "mean")] * len(value), np.ones_like(value)
         wanted = np.tile(is_near[places][:, inputs.judged], (3, 1))
-        judged = Forecast(inputs, Block(_LINEAR, keys, value, ones, ones[0]), wanted).judged(lambda *_: 1)
+        judged = Forecast(inputs, Block(_LINEAR, keys, value, ones, ones[0], past=past), wanted).judged(lambda *_: 1)
         has_jumped = (judged.fired | np.isnan(judged.expected)).reshape(3, len(places), -1).any(axis=0)
         is_near[places, inputs.judged] &= ~has_jumped
         return is_near
+
+
+def _ends_and_mean(panel: Panel, columns: Sequence[str]) -> Array:
+    return np.array([panel.figures_of(name).series(metric) for metric in ("min", "max", "mean") for name in columns])
