@@ -39,8 +39,11 @@ def is_unheard(incident: Incident, finding: Verdict) -> bool:
     told = incident.told.get(topic(finding), {})
     if _trait(finding) in told:
         return finding.status is Status.ALERT and finding.severity >= WORSE_BY * told[_trait(finding)]
-    if finding.metric == "sum" and finding.harm and (finding.segment or finding.kind.is_of_the_past):
-        return True  # another group of a mart, or its past, is no echo
+    is_told_elsewhere = any(trait.startswith(f"{finding.metric} {finding.status} {finding.check} ") for trait in told)
+    if finding.harm and finding.segment and is_told_elsewhere:
+        return True  # the same fault in another segment is no echo
+    if finding.harm and finding.metric == "sum" and (finding.segment or finding.kind.is_of_the_past):
+        return True  # nor is a group of a mart, or its past
     is_nameless = metric_of(finding.metric).per_value and finding.item is None  # its column has been made private
     if is_nameless or not finding.kind.has_echoes:  # unless this very figure has been told of already
         return not any(trait.startswith(f"{finding.metric} {finding.status} ") for trait in told)

@@ -4,11 +4,11 @@
 GAIN = 0.8  # weekdays get their own levels, and the level follows the latest days, if this share of variation is left
 CLEAN_STEP = 3.0  # a step is this many times the variation on either side of it
 CORE = 0.15  # of the days at each end lie outside the core of a series
-FREQUENT = 0.05  # this share of days beyond the core is of the tail, however far out
-TRIM = 0.03  # and the furthest of this share never are
-GAP = 3.0  # a day this many times further out than the one before it was an incident
-TAIL_CAP = 2.5  # the tail of rows or sums counts up to this many cores
-LOPSIDED = 0.4  # one side of a range is at least this share of the other
+FREQUENT = 0.05  # this share of days beyond the core is of the tail however far out, or a habit would alert each time
+TRIM = 0.03  # the furthest of this share never are, or one fault would hide the next
+GAP = 3.0  # nor is a day this many times further out than the one before: repeated faults would pass for variation
+TAIL_CAP = 2.5  # the tail of rows or sums counts up to this many cores, so that an outage widens no range
+LOPSIDED = 0.4  # one side of a range is at least this share of the other, as nine weeks may stray to one side by chance
 REACH = 0.9  # a lone series may stray this many times its core and its tail together
 SHORT_PAST = 8.0  # a past of this many days has shown half of its range
 WITH_OTHERS = 2.0  # a segment or a group may stray this many times as far as the other rows did that day

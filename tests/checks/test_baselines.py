@@ -221,7 +221,7 @@ def test_a_column_that_is_gone_or_retyped_is_a_finding_and_a_new_one_is_not():
 
 
 def test_ignore_and_sensitivity_apply_by_column_and_metric():
-    series = [1000] * 31, [nulls(0)] * 30 + [nulls(8)], [nulls(0, "note")] * 30 + [nulls(8, "note")]
+    series = [1000] * 31, [nulls(0)] * 30 + [nulls(10)], [nulls(0, "note")] * 30 + [nulls(10, "note")]
 
     def columns(**settings):
         return {each.column for each in judged(*series, table=table_with(**settings)).findings()}

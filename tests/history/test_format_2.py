@@ -85,6 +85,8 @@ def test_its_people_hear_what_they_would_have(project, released, webhook):
     afterwards = json.loads((format_2.FIXTURE / "afterwards.json").read_text())
     for last, expected in afterwards.items():
         format_2.load(project.folder, int(last))
+        # An extreme that is under 20 times off is only a notice now.
+        expected["findings"] = [finding for finding in expected["findings"] if finding[-1] not in ("min", "max")]
         assert format_2.heard(project.alert(int(last), "--json").json) == expected, last
     assert len(webhook.accepted) == sum(len(expected["messages"]) for expected in afterwards.values())
 

@@ -192,3 +192,8 @@ def test_a_doubling_among_noisy_days_is_not_taken_for_a_trend(shop):
         return rows.assign(amount=rows.amount * daily[rows.n] * np.where(rows.n >= 40, 2, 1))
 
     assert [shop.morning(last, doubled(last)) for last in (39, 41, 60, 110)] == [0, 1, 1, 1]
+
+
+def test_an_empty_category_that_is_filled_in_has_recovered(shop):
+    assert [shop.morning(last, empty_column=range(41, 43)) for last in (40, 41, 42)] == [0, 1, 1]
+    assert (shop.morning(43), shop.status, shop.titles) == (0, "ok", ["is unwell", "has recovered"])

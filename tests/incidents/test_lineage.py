@@ -92,7 +92,7 @@ def test_nothing_comes_through_a_healthy_table(pipeline):
 
 def test_lost_rows_explain_a_smaller_sum(pipeline):
     def by_channel(rows):
-        return rows.groupby(["day", "channel", rows.id // 2 % 10], as_index=False).agg(amount=("amount", "sum"))
+        return rows.assign(shelf=rows.id // 2 % 10).groupby(["day", "channel", "shelf"], as_index=False).amount.sum()
 
     pipeline.morning(39, build=by_channel)
     [text] = pipeline.morning(40, {"lost_rows": FOREVER}, build=by_channel)

@@ -103,7 +103,10 @@ class Forecast:
         harm = fired & (distance > edge.harm)
 
         has_value = ~np.isnan(change)
-        left_out = harm | ((strays | block.metric.per_value) & harmed_beside(inputs, block.keys))
+        left_out = harm | (strays & harmed_beside(inputs, block.keys))
+        if block.metric.per_value and harm.any():  # the others take up a lost value's share, and must give it back
+            columns = np.array([key.column for key in block.keys])
+            left_out |= (columns[:, None] == columns) @ harm
         # A lone day that is less far out may be chance. Among siblings, it would be a precedent for the next fault.
         is_clear = is_early | (severity >= constants.CLEAR_SEVERITY) | bool(block.siblings)
         excluded = exclusions(inputs, block.keys, has_value, left_out, is_clear)
