@@ -189,7 +189,7 @@ _ROWS_OF_SEGMENT = Watch(
     sharp=Harm.FALL,
 )
 _MIX = Watch(Scale.PLAIN, constants.VALUE_MIX_FLOOR, rank=8)  # of codes from 0 to 100
-# Rows of a new kind weaken a relation, and a column on the wrong rows ends it.
+# Rows of a new kind weaken a relation, at worst to about half. A column on the wrong rows ends it.
 _STRENGTH = Watch(
     Scale.PLAIN,
     constants.RELATION_FLOOR,
@@ -198,7 +198,7 @@ _STRENGTH = Watch(
     applies=(STRONG, math.inf),
     leverage=constants.RELATION_LEVERAGE,
     harm=Harm.FALL,
-    harm_share=0.5,
+    harm_share=0.6,
     is_quiet=True,
 )
 _ORDER = Watch(Scale.SHARE, constants.FORM_FLOOR, rank=8, falls=False, applies=(-math.inf, 0.1), harm=Harm.RISE)
@@ -444,7 +444,7 @@ _ENTRIES = [
             least_loss=constants.LOSS_FLOOR,
             applies=(1e-6, math.inf),
             harm=Harm.FALL,
-            harm_share=0.5,
+            harm_share=0.6,
             sharp=Harm.FALL,
         ),
         per_value=True,

@@ -34,9 +34,10 @@ from healthlib.tasks.status import Overview, TableStatus
 IN_DETAIL = 20  # tables, the worst first. The others are brief, which keeps a large project small enough to mail
 POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'"
 _KEY = (
-    "Charts: the expected range is shaded. ◆ A finding. ▲ A warning. ✕ An error. ⚑ A label. ○ Still changing. "
-    "Lanes: a tall mark is a finding or an error, a stronger blue is nearer the edge of the range, and a thin one "
-    "was not judged. Radar: the healthy shape is dashed. Values are shown only for categories that are not private."
+    "Charts: the expected range is shaded. ◆ A finding. ◇ A notice. ▲ A warning. ✕ An error. ⚑ A label. "
+    "○ Still changing. Lanes: a tall mark is a finding or an error, a stronger blue is nearer the edge of the range, "
+    "and a thin one was not judged. Radar: the healthy shape is dashed. Values are shown only for categories that are "
+    "not private."
 )
 
 

@@ -41,7 +41,7 @@ _QUIET_DAYS: dict[Status | None, str] = {
     Status.PENDING: "This day is not due yet. It will be judged by the next run after it is.",
     Status.SKIPPED: "No check could judge this day: it has too few rows, or none applies. Add one in the backtest.",
 }
-_RANGE, _CLICK = "Shaded: the expected range. ◆ A finding. ", "Click a day to look at it or label it."
+_RANGE, _CLICK = "Shaded: the expected range. ◆ A finding. ◇ A notice. ", "Click a day to look at it or label it."
 
 
 def render(visit: Visit) -> None:
