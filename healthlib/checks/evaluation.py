@@ -277,9 +277,12 @@ class Evaluation:
             inputs.days.index(min(inputs.due, inputs.days.last)),
         )
         fine = inputs.accepted(result.series_key)[inputs.judged]
-        if len(wrong := np.flatnonzero(result.status[max(due - result.settles_after, 0) : due + 1] == ALERT)):
-            return max(due - result.settles_after, 0) + int(wrong[-1])
-        may_skip = max(CARRY_SKIPPED_DAYS, result.settles_after)
+        # A day may go wrong until it has settled, but one from before the watch is no news.
+        watched_from = min(inputs.days.index(inputs.watched_since), due) if inputs.watched_since else 0
+        unsettled = max(due - result.settles_after, watched_from, 0)
+        if len(wrong := np.flatnonzero(result.status[unsettled : due + 1] == ALERT)):
+            return unsettled + int(wrong[-1])
+        may_skip = max(CARRY_SKIPPED_DAYS, due - unsettled)
         for position in range(due, max(due - CARRY_DAYS, 0) - 1, -1):
             skipped = result.status[position] == SKIPPED and due - position < may_skip
             # A custom query's answer for a day holds whatever the table's rows.

@@ -266,3 +266,10 @@ def test_add_says_which_groups_it_watches(project):
     project.save(revenue(LAST, 3, PRODUCTS).drop(columns="n"))
     added = project.run("add", project.folder / "orders.parquet", "--now", morning_after(LAST))
     assert "a row for each store and product, so each of 12 groups is watched in revenue." in added.out
+
+
+def test_small_corrections_all_over_a_group_s_past_are_no_restatement(morning):
+    rows = revenue(LAST, 12)
+    morning(rows[rows.n < LAST])
+    corrections = 1 + np.random.default_rng(0).uniform(0, 0.05, len(rows))
+    assert morning(times(rows, corrections, f"store == 'store 3' and n < {LAST}")) == []

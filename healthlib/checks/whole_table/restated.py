@@ -19,7 +19,7 @@ from healthlib.model.profiles import NUMBERS, DayProfile
 from healthlib.model.series import Segment
 from healthlib.model.tables import Damage
 
-LEAST_CHANGE = 0.02  # of a day's sum
+LEAST_CHANGE, LEAST_UNEVEN_CHANGE = 0.02, 0.05  # of a day's sum
 
 
 class Bar(NamedTuple):
@@ -27,11 +27,13 @@ class Bar(NamedTuple):
 
     even_days: int  # that changed by about the same share
     net: float  # or all changes together, in days' worth: a month's sum is thirty
+    net_days: int  # on at least so many days
 
 
-OF_THE_TOTAL, OF_A_GROUP = Bar(5, 2), Bar(10, 20)
+OF_THE_TOTAL, OF_A_GROUP = Bar(5, 2, 1), Bar(10, 20, 10)
 AS_MUCH = 0.8
-EVEN = 0.5  # of the middle change
+EVEN = 0.1  # of the middle change, as a new rate or formula moves them
+UNCHANGED = 0.002  # a group's sums are kept to four digits
 FAR_OFF = 3.0  # a sum that was this many times off the usual may be repaired, though nobody had found it wrong
 
 WasYoung = Callable[[date, str | None], bool]  # whether a day's column was still changing when it was stored
@@ -95,12 +97,14 @@ def _parts(
     is_repair = (was_bad & ~(off_now > off_before)) | ((off_before > np.log(FAR_OFF)) & (off_now < off_before / 2))
     shares = (now - was) / np.fmax(np.abs(was), usual / 4)
     shares = np.where((np.abs(shares) >= LEAST_CHANGE) & np.isfinite(shares) & ~is_repair, shares, np.nan)
-    is_even = np.abs(shares / middle(shares)[:, None] - 1) < EVEN
+    factors = np.where((np.abs(now / was - 1) > UNCHANGED) & ~is_repair, now / was - 1, np.nan)
+    is_even = (np.abs(factors / middle(factors)[:, None] - 1) < EVEN) & (np.abs(factors) >= LEAST_CHANGE)
     large_day = quantile(np.abs(was), 0.9)
     net = np.abs(np.where(np.isnan(shares), 0, now - was).sum(axis=-1)) / large_day
     net *= len(DayRange(days.first, days.first, days.period).whole_days)
-    is_even_enough = is_even.sum(axis=-1) >= np.fmax(bar.even_days, 0.8 * np.count_nonzero(~np.isnan(shares), axis=-1))
-    restated = np.flatnonzero(is_even_enough | (net >= bar.net)).tolist()
+    is_even_enough = is_even.sum(axis=-1) >= np.fmax(bar.even_days, 0.8 * np.count_nonzero(~np.isnan(factors), axis=-1))
+    is_far = (net >= bar.net) & (np.count_nonzero(~np.isnan(shares), axis=-1) >= bar.net_days)
+    restated = np.flatnonzero(is_even_enough | (is_far & (middle(np.abs(shares)) >= LEAST_UNEVEN_CHANGE))).tolist()
     for series in sorted(restated, key=lambda series: -net[series] * large_day[series])[:MOST_NAMED]:
         for at in np.flatnonzero(~np.isnan(shares[series])).tolist():
             span, before, after = DayRange(days.at(at), days.at(at), days.period), was[series, at], now[series, at]
