@@ -273,3 +273,15 @@ def test_small_corrections_all_over_a_group_s_past_are_no_restatement(morning):
     morning(rows[rows.n < LAST])
     corrections = 1 + np.random.default_rng(0).uniform(0, 0.05, len(rows))
     assert morning(times(rows, corrections, f"store == 'store 3' and n < {LAST}")) == []
+
+
+@pytest.mark.parametrize("where", ["n >= 0", "store == 'store 9'"])
+def test_a_restatement_is_accepted_by_the_command_in_its_message(project, morning, webhook, where):
+    rows = revenue(LAST + 2, 12).assign(cost=lambda rows: rows.revenue * 0.7)
+    morning(rows[rows.n < LAST])
+    for column in ("revenue", "cost"):
+        rows = times(rows, 1.15, where, column)
+    assert {finding["column"] for finding in morning(rows[rows.n <= LAST])} == {"revenue", "cost"}
+    assert morning(rows[rows.n <= LAST + 1])
+    assert project.run(*webhook.texts[0].rpartition("healthlib ")[2].split()).code == 0
+    assert morning(rows) == []
