@@ -67,7 +67,7 @@ class Profiler:
         planned: list[Query | Joined | GroupsQuery] = [*map(self._with_details, queries[:1]), *queries[1:]]
         known = Known(self.table, self._earlier)
         shown = [target for target in targets if target.role is Role.COLUMN and not known.is_private(target)]
-        if chosen := grouping(self.table, shown, self._earlier):
+        if (chosen := grouping(self.table, shown, self._earlier)) and chosen.is_known:
             planned.append(GroupsQuery(Query(self.relation, self.dialect, self.table.zone, days, ()), chosen))
         return planned
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from datetime import date
 from statistics import median
 
-from healthlib.model.days import runs
+from healthlib.model.days import DayRange, runs
 from healthlib.model.groups import MAX_GROUPS, Groups
 from healthlib.model.profiles import DayProfile
 from healthlib.profiling.groups.choice import Grouping
@@ -15,6 +15,7 @@ from healthlib.sources.base import Relation, Source
 
 MOST_ROWS = 3 * MAX_GROUPS  # a mart's day may have been loaded more than once
 PROBED_DAYS = 7  # enough to show that a table is no mart
+PROBE_BYTES = 250_000_000  # a mart is small, so a table whose probe would be billed more is none
 
 
 def measure_groups(
@@ -25,16 +26,20 @@ def measure_groups(
     if not (filled := sorted(day for day in rows if rows[day])):
         return {}
 
+    def query_of(days: DayRange) -> GroupsQuery:
+        return GroupsQuery(Query(relation, source.dialect, table.zone, days, ()), chosen)
+
     def read(days: Iterable[date]) -> dict[date, Groups]:
         found: dict[date, Groups] = {}
-        for span in runs(days, table.step):
-            query = GroupsQuery(Query(relation, source.dialect, table.zone, span, ()), chosen)
+        for query in map(query_of, runs(days, table.step)):
             found |= query.read(source.run(query.sql))
         return {day: groups for day, groups in found.items() if rows.get(day)}  # rows may have come meanwhile
 
     if chosen.is_known:
         return released_groups(read(rows), chosen, policy_of(table))
     first, last = _most_usual_week([(day, rows[day]) for day in filled])
+    if (source.estimate(query_of(DayRange(first, last, table.step)).sql) or 0) > PROBE_BYTES:
+        return {}
     probed = read(day for day in rows if first <= day <= last)
     if not is_mart(probed, rows):
         return {}
