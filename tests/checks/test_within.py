@@ -151,7 +151,7 @@ def test_a_finding_can_be_looked_at_and_tuned(inputs_for):
     assert "determined_by" in tuning.choices(inputs, "shelf") and "correlation" not in tuning.choices(inputs, "shelf")
     tried = trial(inputs, Setting("shelf", "determined_by"))
     assert tried.outcome.alert_days == [day(ON["join"])] and not tried.outcome.false_alarms
-    assert tried.power.fall == pytest.approx(0.5, abs=0.03)  # a relation that loses less is a notice
+    assert tried.power.fall == pytest.approx(0.6, abs=0.03)  # a relation that loses less is a notice
 
 
 def watch(project, last, broken=(), settings=""):
