@@ -203,7 +203,7 @@ _STRENGTH = Watch(
 )
 _ORDER = Watch(Scale.SHARE, constants.FORM_FLOOR, rank=8, falls=False, applies=(-math.inf, 0.1), harm=Harm.RISE)
 _HOURS = Watch(
-    Scale.SHARE, 0, rank=3, rises=False, least_loss=constants.HOURS_FLOOR, applies=(0.3, math.inf), harm=Harm.FALL
+    Scale.SHARE, 0, rank=3, rises=False, least_loss=constants.HOURS_FLOOR, applies=(0.25, math.inf), harm=Harm.FALL
 )
 _SHIFT = Watch(Scale.CLOCK, 1.5, rank=3, leverage=12, harm=Harm.EITHER)  # summer time elsewhere moves a day by an hour
 _COPY = Watch(Scale.PLAIN, 0.02, rank=1, falls=False, harm=Harm.RISE, rewritten_from=math.inf)

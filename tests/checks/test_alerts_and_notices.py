@@ -208,3 +208,30 @@ def test_a_notice_is_shown_for_a_week_and_sends_nothing(project, webhook):
         [],
         [(str(day(LAST)), 876.54)],
     )
+
+
+def test_fewer_rows_have_fewer_ids_and_that_is_one_finding(judged_rows):
+    def rows(number, rng):
+        size = 200 if number == LAST else 1000
+        return pd.DataFrame({"day": day(number), "customer": rng.integers(0, 5000, size)})
+
+    assert heard(judged_rows(rows))[0] == ["row_count"]
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (lambda hours: np.delete(hours, np.s_[450:550]), "None of the rows came from 09:00 to 11:00"),
+        (lambda hours: np.append(hours, hours[900:1000]), "spread over the hours of the day differently"),
+    ],
+    ids=["gap", "burst"],
+)
+def test_rows_that_come_evenly_round_the_clock_are_never_later(judged_rows, change, words):
+    def rows(number, rng):
+        seconds = np.arange(1200) * 72
+        seconds = change(seconds) if number == LAST else seconds
+        times = pd.Timestamp(day(number)) + pd.to_timedelta(seconds, "s")
+        return pd.DataFrame({"day": times, "amount": rng.normal(50, 5, len(times))})
+
+    [finding] = judged_rows(rows).findings()
+    assert words in finding.message

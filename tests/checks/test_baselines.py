@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from healthlib.checks.ranges.course import at_the_new_normal
 from healthlib.model.profiles import ColumnProfile, Kind
 from healthlib.model.verdicts import Status
 from tests.support.project import day
@@ -145,6 +146,12 @@ def test_a_new_normal_moves_the_baseline_at_once_and_may_end_within_its_week(day
 def test_a_new_normal_keeps_the_weekly_rhythm():
     rows = wobbly(WEEK * 5 + [2 * each for each in WEEK] * 2)
     assert alert_days(judged(rows, labels={35: "new_normal"})) == []
+
+
+def test_a_label_in_a_weekly_table_s_season_expects_what_the_last_weeks_had():
+    season = np.array([[100.0] * 57 + [400, 900, 1000, 1000, 950, 900]])
+    moved, shifts = at_the_new_normal(np.log(season), np.array([1]), is_daily=False)
+    assert np.exp(moved).max() <= 1000.001 and not shifts[0] > 0
 
 
 def test_a_new_normal_can_be_an_empty_table():

@@ -60,6 +60,7 @@ CASES = [
     case("not_copied"),
     case("hours_share", {"metric": "hours_rate", "item": "02:00 to 04:00", **SHARE}),
     case("hours_shift"),
+    case("hours_spread"),
     case("order", {"metric": "above_rate", "item": "y", **SHARE}, is_time=False),
     case("relation", {"metric": "correlation", "item": "y", **SHARE}, is_broken=True),
     case("segment_share", {"metric": "segment_rate", **SEGMENT, **SHARE}, is_common=False),

@@ -129,7 +129,7 @@ def test_a_late_month_that_follows_a_busy_one_has_arrived(monthly, project, webh
     monthly.add()
     busy = monthly.load(1)
     is_busy = busy.period.astype(str) >= str(monthly.first(0))
-    busy.loc[busy[is_busy].groupby("period").tail(1).index, "revenue"] *= 15
+    busy.loc[busy[is_busy].groupby("period").tail(1).index, "revenue"] *= 2.5
     project.save(busy[busy.period < busy.period.max()], "sales")
     assert [monthly.alert(0, 5).code, monthly.alert(0, 10).code, monthly.alert(1, 6).code] == [1, 0, 1]
     project.save(busy, "sales")
@@ -158,7 +158,7 @@ def test_a_mart_of_any_size_is_guarded(project, groups, past):
 def test_a_mart_that_lacks_one_of_its_few_rows(monthly, project):
     monthly.add()
     project.save(monthly.load(0)[:-1], "sales")
-    assert (str(monthly.first(0)), "auto", None) in found(monthly.alert(0))
+    assert "There was no row with country = 'PT'." in [each["message"] for each in monthly.alert(0).json["findings"]]
 
 
 def test_a_query_is_asked_about_each_period(sales, project):

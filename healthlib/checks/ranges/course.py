@@ -36,21 +36,27 @@ class Level(NamedTuple):
     variation: Variation
 
 
-def at_the_new_normal(past: Array, ages: Positions, trial: int) -> tuple[Array, Array]:
+def trial_of(is_daily: bool) -> int:
+    """For so many periods, a new normal may yet end."""
+    return TRIAL_DAYS if is_daily else 1
+
+
+def at_the_new_normal(past: Array, ages: Positions, is_daily: bool) -> tuple[Array, Array]:
     """Move the days before a new normal to its level, so that their rhythm and variation still count.
 
     `ages` are the days since the label, or 0. Also gives how far they were moved, or NaN.
     """
     past, shifts = past.copy() if ages.any() else past, np.full(len(past), np.nan)
+    cycle = 7 if is_daily else 1
     for age in set(ages[(ages > 0) & (ages < WINDOW)].tolist()):
         old, new = past[ages == age, :-age], past[ages == age, -age:]
-        # Each new day is compared with the same weekday of the last three old weeks, if there is one.
-        weeks = np.concatenate([np.full((len(old), 21), np.nan), old], axis=-1)[:, -21:].reshape(-1, 3, 7)
-        moves = new - middle(weeks.swapaxes(1, 2))[:, np.arange(age) % 7]
+        # Each new day is compared with the last three old ones of its weekday, and a week or a month with any.
+        latest = np.concatenate([np.full((len(old), 3 * cycle), np.nan), old], axis=-1)[:, -3 * cycle :]
+        moves = new - middle(latest.reshape(-1, 3, cycle).swapaxes(1, 2))[:, np.arange(age) % cycle]
         moves = np.where(np.isnan(moves).all(axis=-1, keepdims=True), new - middle(old)[:, None], moves)
         shift = middle(moves)
-        scatter = np.nan_to_num(middle(np.abs(old[:, 7:] - old[:, :-7]))) if old.shape[-1] > 7 else 0
-        is_over = last_known(moves[:, : trial + 1]) / shift < 0.5
+        scatter = np.nan_to_num(middle(np.abs(old[:, cycle:] - old[:, :-cycle]))) if old.shape[-1] > cycle else 0
+        is_over = last_known(moves[:, : trial_of(is_daily) + 1]) / shift < 0.5
         shifts[ages == age] = np.where((np.abs(shift) > constants.CLEAN_STEP * scatter) & ~is_over, shift, np.nan)
         past[ages == age, :-age] += np.nan_to_num(shifts[ages == age])[:, None]
     return past, shifts

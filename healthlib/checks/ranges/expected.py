@@ -104,15 +104,14 @@ def _course(past: Past, scaled: Array, unit: Array, watch: Watch) -> tuple[Range
 
 
 def _moving_course(past: Past, scaled: Array, weights: Array, watch: Watch) -> tuple[list[Array], Array]:
-    trial = course.TRIAL_DAYS if past.is_daily else 1
-    scaled, accepted = course.at_the_new_normal(scaled, past.new_normal_ages, trial)
+    scaled, accepted = course.at_the_new_normal(scaled, past.new_normal_ages, past.is_daily)
     offsets, doubt = course.rhythm(scaled) if past.is_daily else (np.zeros((len(scaled), 7)), np.ones(len(scaled)))
     plain, step = course.without_step(scaled - np.tile(offsets, WEEKS))
     level = course.level(plain, weights, watch)
     # A series may go back to where it was, unless that is harm and the change has outlasted its trial.
     change = np.where(np.isnan(step), accepted, step)
     is_loss = ((change > 0) & (Harm.FALL in watch.harm)) | ((change < 0) & (Harm.RISE in watch.harm))
-    is_on_trial = np.isnan(step) & (past.new_normal_ages <= trial)
+    is_on_trial = np.isnan(step) & (past.new_normal_ages <= course.trial_of(past.is_daily))
     former = np.where(is_loss & ~is_on_trial, np.nan, level.centre - change)
     seasonal = level.centre + course.on_like_days(level.errors, past.like_days)
     centres = np.array([level.centre, level.passing, former, seasonal]) + offsets[:, 0]

@@ -14,7 +14,7 @@ from healthlib.model.catalogue import METRICS
 from healthlib.model.days import DAY, instant
 from healthlib.model.reasons import Reason
 from healthlib.model.series import AUTO, SeriesKey
-from healthlib.model.verdicts import Verdict
+from healthlib.model.verdicts import Status, Verdict
 
 HOURS_RATE, MEAN_HOUR = "hours_rate", "mean_hour"
 BUSY_HOURS = 4  # rows in fewer hours come in batches, and a batch may be a little late
@@ -45,15 +45,19 @@ def blocks(inputs: CheckInputs, wanted: Collection[SeriesKey]) -> Iterator[Block
 
 
 def findings(inputs: CheckInputs, outside: Sequence[Stray], day: int, faults: Faults) -> list[Stray]:
-    """A shift empties some hours, and a gap moves the mean. It is a shift if undoing it restores the usual day."""
+    """A shift empties some hours, and a gap moves the mean. Only the cause is told."""
     gaps = sorted((each for each in outside if each.key.metric == HOURS_RATE), key=lambda each: -each.evidence[day])
-    for shift in (each for each in outside if each.key.metric == MEAN_HOUR):
-        shares, at = _shares(inputs), inputs.judged.start + day
-        usual = middle(shares[:, max(at - WINDOW, 0) : at])
-        undone = np.roll(shares[:, at], -round(shift.change(day)))
-        if not gaps or np.abs(undone - usual).sum() < np.abs(shares[:, at] - usual).sum() / 2:
-            return [shift]
+    for mean in (each for each in outside if each.key.metric == MEAN_HOUR):
+        if not gaps or _is_shift(inputs, inputs.judged.start + day, mean.change(day)):
+            return [mean]
     return gaps[:1]
+
+
+def _is_shift(inputs: CheckInputs, at: int, hours: float) -> bool:
+    """Undoing it restores the usual day. Where rows come evenly round the clock, any change moves their mean far."""
+    shares = _shares(inputs)
+    usual, undone = middle(shares[:, max(at - WINDOW, 0) : at]), np.roll(shares[:, at], -round(hours))
+    return bool(np.abs(undone - usual).sum() < np.abs(shares[:, at] - usual).sum() / 2)
 
 
 def _shares(inputs: CheckInputs) -> Array:
@@ -67,4 +71,7 @@ def _shares(inputs: CheckInputs) -> Array:
 def explain(inputs: CheckInputs, verdict: Verdict) -> Reason:
     if verdict.metric == HOURS_RATE:
         return Reason.of("hours_share")
+    change = (verdict.value or 0) - (verdict.expected or 0)
+    if verdict.status is Status.ALERT and not _is_shift(inputs, inputs.panel.position(verdict.day), change):
+        return Reason.of("hours_spread")
     return Reason.of("hours_shift")

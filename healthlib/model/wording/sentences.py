@@ -58,6 +58,7 @@ SENTENCES: dict[str, Sentence] = {
     "not_copied": _template("Its rows are no more like an earlier day's than usual."),
     "hours_share": automatic.hours_share,
     "hours_shift": automatic.hours_shift,
+    "hours_spread": _template("The rows were spread over the hours of the day differently than usual."),
     "order": automatic.order,
     "relation": automatic.relation,
     "segment_share": automatic.segment_share,
