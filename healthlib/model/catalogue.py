@@ -444,7 +444,7 @@ _ENTRIES = [
             least_loss=constants.LOSS_FLOOR,
             applies=(1e-6, math.inf),
             harm=Harm.FALL,
-            harm_share=0.6,
+            harm_share=0.5,
             sharp=Harm.FALL,
         ),
         per_value=True,

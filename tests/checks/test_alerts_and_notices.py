@@ -1,6 +1,7 @@
 """What is worth a person's time, what is only shown, and what is nothing at all."""
 
 import math
+from dataclasses import replace
 from datetime import timedelta
 
 import numpy as np
@@ -8,11 +9,13 @@ import pandas as pd
 import pytest
 
 from healthlib.bundle import ROOT
+from healthlib.checks.evaluation import evaluate
 from healthlib.model.days import DayRange
+from healthlib.model.verdicts import Status
 from healthlib.tasks.judging import judge
 from tests.checks.test_baselines import wobbly
 from tests.support.project import day, morning_after
-from tests.support.series import alert_days, category, judged, nulls, numbers
+from tests.support.series import alert_days, category, inputs_of, judged, nulls, numbers
 
 LAST = 49
 
@@ -221,10 +224,10 @@ def test_fewer_rows_have_fewer_ids_and_that_is_one_finding(judged_rows):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        (lambda hours: np.delete(hours, np.s_[450:550]), "None of the rows came from 09:00 to 11:00"),
-        (lambda hours: np.append(hours, hours[900:1000]), "spread over the hours of the day differently"),
+        (lambda hours: np.delete(hours, np.s_[450:550]), ["None of the rows came from 09:00 to 11:00"]),
+        (lambda hours: np.delete(hours, 900), []),
     ],
-    ids=["gap", "burst"],
+    ids=["two hours", "one row"],
 )
 def test_rows_that_come_evenly_round_the_clock_are_never_later(judged_rows, change, words):
     def rows(number, rng):
@@ -233,5 +236,25 @@ def test_rows_that_come_evenly_round_the_clock_are_never_later(judged_rows, chan
         times = pd.Timestamp(day(number)) + pd.to_timedelta(seconds, "s")
         return pd.DataFrame({"day": times, "amount": rng.normal(50, 5, len(times))})
 
-    [finding] = judged_rows(rows).findings()
-    assert words in finding.message
+    evaluation = judged_rows(rows)
+    assert [finding.message.partition(",")[0] for finding in evaluation.findings()] == words
+    assert evaluation.status(day(LAST)) is (Status.ALERT if words else Status.OK)
+
+
+def test_a_burst_at_night_is_no_shift(judged_rows):
+    def rows(number, rng):
+        hours = np.append(rng.uniform(8, 18, 1000), rng.uniform(22, 24, 400 * (number == LAST)))
+        return pd.DataFrame({"day": pd.Timestamp(day(number)) + pd.to_timedelta(hours, "h"), "amount": hours * 0 + 1})
+
+    [mean] = judged_rows(rows).find(None, "mean_hour")
+    assert mean.verdict(day(LAST)).message == "The rows were spread over the hours of the day differently than usual."
+
+
+def test_a_value_that_keeps_a_fifth_of_its_share_is_harm_for_good():
+    days = [category({"web": 700, "ios": 300})] * 42 + [category({"web": 940, "ios": 60})] * 30
+    assert alert_days(evaluate(replace(inputs_of([1000] * 72, days), watched_since=day(30)))) == list(range(42, 72))
+
+
+def test_two_repaired_faults_in_a_column_of_one_value_excuse_no_third():
+    values = {40: "XXX", 55: "EUR", 75: "GBP"}
+    assert alert_days(judged([50] * 76, [category({values.get(n, "USD"): 50}) for n in range(76)])) == [40, 55, 75]

@@ -1,12 +1,16 @@
 """A mart's few numbers: each group is a series, one that breaks is named, and a restated past is told with its size."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 
+from healthlib.checks.evaluation import evaluate
 from tests.support.marts import WEEK, revenue, times
 from tests.support.project import day, morning_after
+from tests.support.series import alert_days, inputs_of, numbers
 
 LAST = 45
 PRODUCTS = ("tea", "coffee", "cocoa", "juice")
@@ -225,6 +229,37 @@ def test_a_total_that_begins_again_each_month_is_quiet(project, days_a_week):
 )
 def test_such_a_total_is_still_watched(morning, factor, where, segment):
     assert ("revenue", "sum", segment) in about(morning(times(to_date(revenue(75)), factor, where)))
+
+
+def alerts_of_a_total(months, change=lambda totals: totals):
+    """Of 150 days that each add about 1,000 to a total which begins again every few months."""
+    periods = [(day(number).month - 1) // months for number in range(150)]
+    totals = pd.Series(np.random.default_rng(0).normal(1000, 40, 150)).groupby(periods).cumsum()
+    inputs = inputs_of([1] * 150, [numbers([total]) for total in change(totals)], first=40)
+    return alert_days(evaluate(replace(inputs, watched_since=day(40))))
+
+
+@pytest.mark.parametrize("months", [1, 3, 6])
+def test_a_total_may_begin_again_with_a_month_or_a_quarter(months):
+    assert alerts_of_a_total(months) == []
+
+
+@pytest.mark.parametrize(("number", "factor"), [(71, 2), (62, 10), (91, 20)])
+def test_a_total_that_is_too_high_once_is_told_on_that_day_alone(number, factor):
+    assert alerts_of_a_total(1, lambda totals: totals.mask(totals.index == number, totals * factor)) == [number]
+
+
+def test_a_total_that_fails_to_begin_again_is_told_and_the_next_month_is_not():
+    june = range(91, 121)
+    alerts = alerts_of_a_total(1, lambda totals: totals.mask(totals.index.isin(june), totals + totals[90]))
+    assert alerts[0] == june[0] and set(alerts) <= set(june)
+
+
+def test_small_corrections_hide_no_restatement(morning):
+    rows = revenue(LAST, 12)
+    morning(rows[rows.n < LAST])
+    [finding] = morning(times(times(rows, 0.7, "7 <= n <= 18"), 1.03, "20 <= n <= 34"))
+    assert finding["message"].startswith("revenue of 12 past days fell by 30%")
 
 
 def test_a_running_total_that_is_wiped_on_the_first_of_a_month(morning):

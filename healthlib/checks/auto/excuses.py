@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from healthlib.checks.panel import ColumnDays, Figures, Mask, Panel
-from healthlib.checks.ranges.to_date import is_month_to_date
+from healthlib.checks.ranges.to_date import is_to_date
 from healthlib.checks.ranges.windows import before, count_before, middle
 from healthlib.config.windows import LEARNING_DAYS, LEVEL_DAYS, WINDOW
 from healthlib.model.catalogue import METRICS
@@ -23,7 +23,7 @@ def of_totals(panel: Panel, metric: str) -> Mask:
     """For every column."""
     excused = _follows_calendar(panel.stacked, panel.days)
     if METRICS[metric].kinds & NUMBERS and metric != "sum":
-        excused |= is_month_to_date(panel.stacked["sum"], panel.days)
+        excused |= is_to_date(panel.stacked["sum"], panel.days)
     if metric in _OF_A_NAME:
         excused |= np.array([_moves_on(panel, column) for column in panel.columns.values()])
     if panel.is_whole and METRICS[metric].clock:
@@ -54,12 +54,12 @@ def _moves_on(panel: Panel, column: ColumnDays) -> Mask:
         for position in np.flatnonzero(single).tolist()
     ]
     is_in_order, in_order, is_monthly = np.ones_like(single), True, True
-    left: list[str] = []  # a fault and its repair leave two values, and are no habit
+    changes, left = 0, list[str]()  # the values that it has left for good: a fault and its repair are no habit
     for (_, last_month, last), (position, month, value) in pairwise(days):
         if value != last:
-            is_habit = len(left) >= _OFTEN or len({*left, last}) > 2
+            is_habit = changes >= _OFTEN or len(left) >= 2
             in_order = is_habit or (is_monthly and month != last_month) or _stem(value) == _stem(last)
-            left.append(last)
+            changes, left = changes + 1, left[: left.index(value)] if value in left else [*left, last]
         is_monthly &= month == last_month or value != last
         is_in_order[position] = in_order
     moves_on: Mask = has_one & is_in_order

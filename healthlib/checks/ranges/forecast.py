@@ -15,7 +15,7 @@ from healthlib.checks.ranges.calendar import holidays_in
 from healthlib.checks.ranges.creep import against_the_start
 from healthlib.checks.ranges.edges import FALL, LASTING_DAYS, RISE, Edges, edges
 from healthlib.checks.ranges.expected import Range
-from healthlib.checks.ranges.to_date import not_below_the_day_before, restarts
+from healthlib.checks.ranges.to_date import from_the_day_before, restarts
 from healthlib.checks.ranges.windows import count_before
 from healthlib.config.windows import LEARNING_PERIODS, WINDOW
 from healthlib.model import constants
@@ -80,7 +80,7 @@ class Forecast:
         is_early = (expected.known > 0) & (expected.known < needed) & inputs.table.is_judged_early
         widen, harmed_days = np.where(is_early, constants.WIDENING * widen, widen), self._harmed_days(excluded)
         recovering = harmed_days >= LASTING_DAYS
-        expected = not_below_the_day_before(block, inputs.panel.days, judged, expected, excluded)
+        expected = from_the_day_before(block, inputs.panel.days, judged, expected, excluded)
         expected = self._on_holidays(self._following_rows(expected))
         expected = against_the_start(inputs, block, expected, widen, recovering)
         if self._adjust:

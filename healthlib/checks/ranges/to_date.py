@@ -1,60 +1,83 @@
-"""A total that rises all month and begins again in the next. No range follows that, so its last day is its limit."""
+"""A total that rises all month, quarter or year, and then begins again. It is held against its day before."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from healthlib.checks.panel import Mask
 from healthlib.checks.ranges.block import Block
 from healthlib.checks.ranges.expected import Range
-from healthlib.checks.ranges.windows import count_before
+from healthlib.checks.ranges.windows import Positions, before, count_before, quantile
 from healthlib.config.windows import LEARNING_DAYS, WINDOW
 from healthlib.model import constants
 from healthlib.model.arithmetic import Array
 from healthlib.model.days import DAILY, DayRange
 
 
-def is_month_to_date(sums: Array, days: DayRange) -> Mask:
-    """(series, day): it has begun again in each new month, and has otherwise risen."""
-    earlier, is_new_month = _day_before(sums, days)
-    rises, falls = sums > earlier, sums < earlier
+class _Starts(NamedTuple):
+    """Masks of (series, day)."""
 
-    def so_far(flags: Mask) -> Array:
-        return flags + count_before(flags, WINDOW)
+    is_to_date: Mask  # it has begun again lately or does so now, and has otherwise risen
+    may_begin: Mask
+    must_begin: Mask
 
-    begins_again = (so_far(falls & is_new_month) > 0) & (so_far(rises & is_new_month) == 0)
-    has_risen = count_before(rises, WINDOW) >= LEARNING_DAYS + 10 * count_before(falls & ~is_new_month, WINDOW)
-    is_to_date: Mask = begins_again & has_risen & (days.period == DAILY)
-    return is_to_date
+
+def is_to_date(sums: Array, days: DayRange) -> Mask:
+    return _starts(sums, sums, days).is_to_date
 
 
 def restarts(block: Block, days: DayRange) -> Mask:
     """The days on which a series has begun again."""
     if not block.watch.is_sum:
         return np.zeros(block.value.shape, bool)
-    return is_month_to_date(block.value, days) & _day_before(block.value, days)[1]
+    starts = _starts(block.value, block.value, days)
+    return starts.is_to_date & starts.may_begin
 
 
-def not_below_the_day_before(block: Block, days: DayRange, judged: slice, expected: Range, excluded: Mask) -> Range:
-    """A month's first figure may be as small as it likes."""
-    if not block.watch.is_sum or not (is_to_date := is_month_to_date(block.value, days)[:, judged]).any():
+def from_the_day_before(block: Block, days: DayRange, judged: slice, expected: Range, excluded: Mask) -> Range:
+    """It must not fall, nor gain far more than a day does. A first figure may be as small as it likes."""
+    if not block.watch.is_sum:
         return expected
-    earlier, is_new_month = (each[:, judged] for each in _day_before(np.where(excluded, np.nan, block.value), days))
-    least = block.watch.scale.to(np.where(is_new_month, 0, earlier), expected.unit)
-    figures: dict[str, Array | float] = {
-        "centre": least,
-        "least": least,
-        "most": np.fmax(expected.most, least),
-        "below": constants.TOTAL_FLOOR,
-        "run_peak": 0,
-        "has_only_risen": 1,
-    }
-    return replace(expected, **{x: np.where(is_to_date, figure, getattr(expected, x)) for x, figure in figures.items()})
+    fine = np.where(excluded, np.nan, block.value)
+    starts = _starts(block.value, fine, days)
+    if not starts.is_to_date[:, judged].any():
+        return expected
+    earlier, last = _day_before(fine)
+    elapsed = np.where(starts.must_begin, [day.day for day in days], np.arange(len(days)) - last)
+    start = np.where(starts.must_begin, 0, earlier)
+    gains = before(np.where(fine > start, (fine - start) / elapsed, np.nan), WINDOW)
+    most = start + elapsed * constants.DAYS_GAIN * quantile(gains, 1 - constants.CORE)
+    floor, floor_day = _day_before(np.where(fine > most, np.nan, fine))  # a day that was too high is no floor
+    beginnings = np.cumsum(starts.must_begin, axis=-1)
+    is_first = starts.may_begin | (beginnings > np.take_along_axis(beginnings, floor_day, axis=-1))
+    least = np.where(is_first, 0, floor)
+    centre = np.where(starts.must_begin, elapsed * quantile(gains, 0.5), np.where(is_first, earlier, floor))
+    on_scale = block.watch.scale.to(np.array([centre, least, np.fmax(most, centre)])[..., judged], expected.unit)
+    figures: dict[str, Array | float] = dict(zip(("centre", "least", "most"), on_scale, strict=True))
+    figures |= {"below": constants.TOTAL_FLOOR, "above": block.watch.floor, "run_peak": 0, "has_only_risen": 1}
+    applies = starts.is_to_date[:, judged]
+    return replace(expected, **{x: np.where(applies, figure, getattr(expected, x)) for x, figure in figures.items()})
 
 
-def _day_before(sums: Array, days: DayRange) -> tuple[Array, Mask]:
-    """For each day, the last figure before it, and whether that is of an earlier month."""
-    known = np.where(np.isnan(sums), 0, np.arange(len(days)))
+def _starts(sums: Array, fine: Array, days: DayRange) -> _Starts:
+    """`fine` lacks the days of harm, which teach nothing."""
+    earlier, last = _day_before(fine)
+    months = np.array([day.month - 1 for day in days])
+    is_new_month, is_new_quarter = months[last] != months, months[last] // 3 != months // 3
+    rose, fell = fine > earlier, fine < earlier
+    may_be_monthly = count_before(fell & is_new_month, WINDOW) >= count_before(rose & is_new_month, WINDOW)
+    may_begin = is_new_quarter | (is_new_month & may_be_monthly)
+    is_monthly = count_before(fell & may_begin & ~is_new_quarter, WINDOW) > 0
+    has_begun = count_before(fell & may_begin, WINDOW) > 0
+    begins = may_begin & (sums > 0) & (sums < earlier / 2)
+    has_risen = count_before(rose, WINDOW) >= LEARNING_DAYS + 10 * count_before(fell & ~is_new_month, WINDOW)
+    must_begin = begins | (may_begin & is_monthly)
+    return _Starts((has_begun | begins) & has_risen & (days.period == DAILY), may_begin, must_begin)
+
+
+def _day_before(sums: Array) -> tuple[Array, Positions]:
+    """For each day, the last figure before it, and that figure's day."""
+    known = np.where(np.isnan(sums), 0, np.arange(sums.shape[-1]))
     last = np.pad(np.maximum.accumulate(known, axis=-1)[:, :-1], ((0, 0), (1, 0)))
-    months = np.array([day.month for day in days])
-    return np.take_along_axis(sums, last, axis=-1), months[last] != months
+    return np.take_along_axis(sums, last, axis=-1), last

@@ -100,12 +100,16 @@ def _parts(
     factors = np.where((np.abs(now / was - 1) > UNCHANGED) & ~is_repair, now / was - 1, np.nan)
     is_even = (np.abs(factors / middle(factors)[:, None] - 1) < EVEN) & (np.abs(factors) >= LEAST_CHANGE)
     large_day = quantile(np.abs(was), 0.9)
-    net = np.abs(np.where(np.isnan(shares), 0, now - was).sum(axis=-1)) / large_day
-    net *= len(DayRange(days.first, days.first, days.period).whole_days)
+    is_large, length = (
+        np.abs(shares) >= LEAST_UNEVEN_CHANGE,
+        len(DayRange(days.first, days.first, days.period).whole_days),
+    )
+    net = length * np.abs(np.where(is_large, now - was, 0).sum(axis=-1)) / large_day
     is_even_enough = is_even.sum(axis=-1) >= np.fmax(bar.even_days, 0.8 * np.count_nonzero(~np.isnan(factors), axis=-1))
-    is_far = (net >= bar.net) & (np.count_nonzero(~np.isnan(shares), axis=-1) >= bar.net_days)
-    restated = np.flatnonzero(is_even_enough | (is_far & (middle(np.abs(shares)) >= LEAST_UNEVEN_CHANGE))).tolist()
-    for series in sorted(restated, key=lambda series: -net[series] * large_day[series])[:MOST_NAMED]:
-        for at in np.flatnonzero(~np.isnan(shares[series])).tolist():
+    is_far = (net >= bar.net) & (length * is_large.sum(axis=-1) >= bar.net_days)
+    is_told = np.where(is_even_enough[:, None], ~np.isnan(shares), is_large & is_far[:, None])
+    amounts = np.abs(np.where(is_told, now - was, 0).sum(axis=-1))
+    for series in sorted(np.flatnonzero(is_told.any(axis=-1)).tolist(), key=lambda at: -amounts[at])[:MOST_NAMED]:
+        for at in np.flatnonzero(is_told[series]).tolist():
             span, before, after = DayRange(days.at(at), days.at(at), days.period), was[series, at], now[series, at]
             yield Damage(column, "sum", (span,), float(before), float(after), segment=segments[series])

@@ -14,10 +14,11 @@ from healthlib.model.catalogue import METRICS
 from healthlib.model.days import DAY, instant
 from healthlib.model.reasons import Reason
 from healthlib.model.series import AUTO, SeriesKey
-from healthlib.model.verdicts import Status, Verdict
+from healthlib.model.verdicts import Verdict
 
 HOURS_RATE, MEAN_HOUR = "hours_rate", "mean_hour"
 BUSY_HOURS = 4  # rows in fewer hours come in batches, and a batch may be a little late
+EVEN = 0.05  # rows whose centre on the clock's face is this near its middle have no mean hour
 
 _SPANS = [(start, start + length) for length in (1, 2, 3, 4, 6, 9, 12) for start in range(25 - length)]
 _KEYS = [SeriesKey(AUTO, None, HOURS_RATE, f"{start:02}:00 to {end:02}:00") for start, end in _SPANS]
@@ -38,7 +39,8 @@ def blocks(inputs: CheckInputs, wanted: Collection[SeriesKey]) -> Iterator[Block
         np.full(len(rows), 24),
         siblings=[None] * len(_KEYS),
     )
-    mean = np.angle(np.exp(2j * np.pi * (np.arange(24) + 0.5) / 24) @ shares) * 12 / np.pi % 24
+    centre = np.exp(2j * np.pi * (np.arange(24) + 0.5) / 24) @ shares
+    mean = np.where(np.abs(centre) < EVEN, np.nan, np.angle(centre) * 12 / np.pi % 24)
     yield Block(
         METRICS[MEAN_HOUR].watched, [SeriesKey(AUTO, None, MEAN_HOUR)], mean[None], rows[None], np.ones(len(rows))
     )
@@ -54,7 +56,7 @@ def findings(inputs: CheckInputs, outside: Sequence[Stray], day: int, faults: Fa
 
 
 def _is_shift(inputs: CheckInputs, at: int, hours: float) -> bool:
-    """Undoing it restores the usual day. Where rows come evenly round the clock, any change moves their mean far."""
+    """Undoing it restores the usual day."""
     shares = _shares(inputs)
     usual, undone = middle(shares[:, max(at - WINDOW, 0) : at]), np.roll(shares[:, at], -round(hours))
     return bool(np.abs(undone - usual).sum() < np.abs(shares[:, at] - usual).sum() / 2)
@@ -72,6 +74,8 @@ def explain(inputs: CheckInputs, verdict: Verdict) -> Reason:
     if verdict.metric == HOURS_RATE:
         return Reason.of("hours_share")
     change = (verdict.value or 0) - (verdict.expected or 0)
-    if verdict.status is Status.ALERT and not _is_shift(inputs, inputs.panel.position(verdict.day), change):
+    if abs(change) >= METRICS[MEAN_HOUR].watched.floor and not _is_shift(
+        inputs, inputs.panel.position(verdict.day), change
+    ):
         return Reason.of("hours_spread")
     return Reason.of("hours_shift")
