@@ -65,11 +65,11 @@ def _starts(sums: Array, fine: Array, days: DayRange) -> _Starts:
     earlier, last = _day_before(fine)
     months = np.array([day.month - 1 for day in days])
     is_new_month, is_new_quarter = months[last] != months, months[last] // 3 != months // 3
-    rose, fell = fine > earlier, fine < earlier
-    may_be_monthly = count_before(fell & is_new_month, WINDOW) >= count_before(rose & is_new_month, WINDOW)
+    rose, fell, halved = fine > earlier, fine < earlier, fine < earlier / 2
+    may_be_monthly = count_before(halved & is_new_month, WINDOW) >= count_before(rose & is_new_month, WINDOW)
     may_begin = is_new_quarter | (is_new_month & may_be_monthly)
-    is_monthly = count_before(fell & may_begin & ~is_new_quarter, WINDOW) > 0
-    has_begun = count_before(fell & may_begin, WINDOW) > 0
+    is_monthly = count_before(halved & may_begin & ~is_new_quarter, WINDOW) > 0
+    has_begun = count_before(halved & may_begin, WINDOW) > 0
     begins = may_begin & (sums > 0) & (sums < earlier / 2)
     has_risen = count_before(rose, WINDOW) >= LEARNING_DAYS + 10 * count_before(fell & ~is_new_month, WINDOW)
     must_begin = begins | (may_begin & is_monthly)
