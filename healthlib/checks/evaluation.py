@@ -10,8 +10,8 @@ from itertools import compress
 
 import numpy as np
 
+from healthlib.checks.arrival.streams import NEWEST_ROW, stream_results
 from healthlib.checks.auto.schema import schema_results, unmeasured_results
-from healthlib.checks.auto.streams import NEWEST_ROW, stream_results
 from healthlib.checks.auto.totals import auto_results
 from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.panel import Mask

@@ -9,6 +9,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from healthlib.checks.arrival.loads import KNOWN_DAYS, Loads
 from healthlib.checks.panel import Marks, Mask, Panel
 from healthlib.config import Table
 from healthlib.model.days import DayRange, runs
@@ -97,6 +98,10 @@ class CheckInputs:
             return any(found < moment and (not ended or moment <= ended) for found, ended in self.times_wrong[day])
 
         return [*(version for version, later in pairwise(versions) if not was_wrong(later.since)), profile]
+
+    @cached_property
+    def loads(self) -> Loads:
+        return Loads(self.table, [profile for profile in self.panel.profiles if profile][-KNOWN_DAYS:], self.labels)
 
     @cached_property
     def settling(self) -> dict[str, int]:

@@ -180,8 +180,8 @@ class Table(DbtTable):
 
     def due_at(self, day: date) -> datetime:
         """When a day's rows should all be there."""
-        if self.waiting and day == self.waiting[0]:
-            return self.waiting[1]
+        if self.waiting and day >= self.waiting[0]:  # later days run as far behind
+            return self.waiting[1] + ((day + self.step) - (self.waiting[0] + self.step))
         return instant(
             day + self.step + DAY * self.settle_days if self.time_column else day, self.zone, self.due or time.min
         )

@@ -15,7 +15,7 @@ def bound(table: Table, state: TableState | None) -> Table:
     resumed = (
         {"until": None, "resumed_after": table.until} if table.until and table.until == state.resumed_after else {}
     )
-    learnt = {"waiting": state.waiting, "is_stream": len(state.arrivals) > 1} if state.definition == definition else {}
+    learnt = {"waiting": state.waiting, "is_stream": state.is_stream} if state.definition == definition else {}
     return table.model_copy(update={"stored_as": definition, **resumed, **learnt})
 
 

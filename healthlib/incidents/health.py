@@ -81,5 +81,8 @@ def _with_a_good_day(state: AlertState, evaluation: Evaluation, day: date, reaso
         return Health.WARNING, f"{good} Not measured yet: {listed(inputs.state.backlog)}."
     if table.waiting and table.waiting[0] > day:
         title, until = table.step.title(table.waiting[0]).capitalize(), table.waiting[1].astimezone(table.zone)
+        if inputs.loads.is_learning:
+            waited = f"It waits for a load until {until:%Y-%m-%d %H:%M}."
+            return Health.LEARNING, f"{good} {title} is not in yet, and no load has been seen. {waited}"
         reason += f" {title} is not in yet, and is due by {until:%Y-%m-%d %H:%M}."
     return Health.OK, reason

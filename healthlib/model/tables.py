@@ -1,15 +1,17 @@
 """What is known of a table as a whole."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from functools import cached_property
+from itertools import pairwise
 from statistics import median_low
 from typing import Any, ClassVar, NamedTuple
 
 from healthlib.model.days import DAILY, DayRange, Period
 from healthlib.model.series import Segment, SeriesKey
 
+FREQUENT = timedelta(hours=3)  # a job that ran this recently will be back soon, so waiting costs little
 AFRESH = "outdated"  # as a state's scope: every day is measured again, and none is compared with what it was
 
 
@@ -44,6 +46,12 @@ class Arrival(NamedTuple):
     newest: int
     delay: int  # how far behind the clock its rows would have to be, for no row to be missing
     missing: int = 0  # the rows that should have come by then, if they have stopped
+
+
+def is_stream(arrivals: Sequence[Arrival]) -> bool:
+    """Whether two loads have been seen between runs that were close together."""
+    gaps = (other.at - one.at for one, other in pairwise(arrivals) if other.newest > one.newest)
+    return sum(gap <= FREQUENT.total_seconds() for gap in gaps) >= 2
 
 
 @dataclass(frozen=True)
@@ -98,12 +106,16 @@ class TableState:
     changed: dict[date, datetime] = field(default_factory=dict)  # when each past day was last found to have changed
     resumed_after: date | None = None  # rows arrived after this `until`
     ageing: Ageing | None = None
-    waiting: tuple[date, datetime] | None = None  # the newest day is not in yet, and is not late until then
+    waiting: tuple[date, datetime] | None = None  # the first day that is not in yet, and is not late until then
     arrivals: tuple[Arrival, ...] = ()  # of a job that runs several times a day
     today: tuple[int, ...] = ()  # its rows in each hour so far
     revision: int = 0  # counts the runs that read its rows, or got a new result from a query
     unchanged_while: str | None = None  # a fingerprint of its version, with all else that would make a run read it
     failures: dict[str, str] = field(default_factory=dict)  # of healthlib's own, by the check that each has cost
+
+    @property
+    def is_stream(self) -> bool:
+        return is_stream(self.arrivals)
 
     @property
     def foreign_definitions(self) -> set[str]:

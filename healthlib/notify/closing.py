@@ -60,8 +60,9 @@ def context(event: Event, span: str, period: Period) -> str:
     """`span` tells the incident's days."""
     ending = _ending(event)
     note = _ENDINGS[ending].note.format(period=period.name)
-    if ending is Ending.RECOVERED and _is_of_late_data(ended_finding(event.incident)):
-        note = "Its data has arrived."
+    finding = ended_finding(event.incident)
+    if ending is Ending.RECOVERED and _is_of_late_data(finding):
+        return f"{'It was late' if finding.is_late else _ENDINGS[ending].was} {span}. Its data has arrived."
     return f"{_ENDINGS[ending].was} {span}. {note}".strip()
 
 

@@ -49,7 +49,7 @@ def message_of(event: Event, config: Config) -> Message:
         when = f"{lead.day:%a} {lead.day}" if period == DAILY else period.title(lead.day).capitalize()
         since = f"since {period.title(incident.day)} ({days_open} {period.name}s)"
         context = f"{when}, {since if days_open > 1 else f'the first bad {period.name}'}."
-        notes += _how_to_accept(lead, config)
+        notes += _what_to_do(lead, config)
     if event.affected:
         title += f", and it has reached {phrases.plural(len(event.affected), 'table')} downstream"
     return Message(title, context, lines, more, notes, link_to(lead, config), _owners([event], config), gist=gist)
@@ -57,7 +57,7 @@ def message_of(event: Event, config: Config) -> Message:
 
 def _open_title(event: Event, lead: Verdict) -> str:
     name, is_error = event.incident.table, lead.status is Status.ERROR
-    state = "could not be checked" if is_error else "is unwell"
+    state = "could not be checked" if is_error else "is late" if lead.is_late else "is unwell"
     return {
         MessageKind.WORSE: f"{name} {state}, and its findings stay open" if is_error else f"{name} got worse",
         MessageKind.CHANGED: f"{name} {state}, for a new reason",
@@ -135,8 +135,8 @@ def names(found: Sequence[str]) -> str:
     return ", ".join(found[:MAX_NAMES]) + f" and {len(found) - MAX_NAMES} more" * (len(found) > MAX_NAMES)
 
 
-def _how_to_accept(finding: Verdict, config: Config) -> list[str]:
-    if finding.table not in config.tables or not can_accept(config.tables[finding.table], finding):
+def _what_to_do(finding: Verdict, config: Config) -> list[str]:
+    if finding.table not in config.tables or not (finding.is_late or can_accept(config.tables[finding.table], finding)):
         return []
     option = "" if config.path.name == "healthlib.toml" else f" --config {shlex.quote(config.path.name)}"
     table, period = shlex.quote(finding.table), config.tables[finding.table].period
@@ -144,6 +144,8 @@ def _how_to_accept(finding: Verdict, config: Config) -> list[str]:
     days = f"--day {first}" if first == finding.day else f"--from {first} --to {finding.day}"
     once = f"healthlib label expected --table {table} {days}{option}"
     lasting = f"healthlib label new_normal --table {table} --day {first}{option}"
+    if finding.is_late:
+        return [f"It ends when the rows come. If there are none to come, say so: {once}"]
     if finding.kind.is_of_the_past:  # lost or rewritten rows do not pass with the day
         return [f"If this is intended, accept it: {lasting}"]
     unusual = f"If it is one unusual {period}, mark it"

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from healthlib import phrases
+from healthlib.checks.arrival.young import Young, young_days
 from healthlib.checks.auto.categories import REGULAR_DAYS
-from healthlib.checks.auto.late_data import Young, young_days
 from healthlib.checks.auto.series import aligned, watched_blocks
 from healthlib.checks.auto.signs import NearZero
 from healthlib.checks.auto.volume import judge_empty_days

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from healthlib.checks.arrival.late import lateness
 from healthlib.checks.auto.series import mart_days
 from healthlib.checks.harm import exclusions, follows, known_exclusions
 from healthlib.checks.inputs import CheckInputs
@@ -78,6 +79,8 @@ def judge_empty_days(inputs: CheckInputs, rows: CheckResult, out_of_range: Mask)
             return Reason.of("holiday")
         if verdict.value == 0 and may_be_empty[offset]:
             return Reason.of("often_empty", on_weekday=bool(closed[offset]))
+        if verdict.value == 0 and verdict.status is Status.ALERT and (late := lateness(inputs, verdict.day)):
+            return late
         profile = inputs.panel.profiles[judged][offset]
         earlier = (
             [each.row_count for each in profile.versions if each.row_count != profile.row_count] if profile else []

@@ -5,10 +5,10 @@ from functools import cache, lru_cache
 
 import numpy as np
 
+from healthlib.checks.holidays import holidays_among
 from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.panel import Mask
 from healthlib.checks.ranges.windows import Positions
-from healthlib.config import Table
 from healthlib.config.windows import WINDOW
 from healthlib.model.days import DAY, DayRange
 
@@ -20,11 +20,7 @@ _LAST_YEAR = {"month": [(12, 12)], "week": [(51, 51), (52, 52), (53, 53)]}
 
 
 def holidays_in(inputs: CheckInputs) -> Mask:
-    return _holidays(inputs.table.holidays if inputs.table.period == "day" else None, inputs.panel.days)
-
-
-def is_holiday(table: Table, day: date) -> bool:
-    return bool(_holidays(table.holidays, DayRange(day, day))[0])
+    return holidays_among(inputs.table.holidays if inputs.table.period == "day" else None, inputs.panel.days)
 
 
 @lru_cache(maxsize=256)
@@ -53,14 +49,3 @@ def _roles(day: date) -> set[tuple[str, int]]:
     if day.weekday() < 5 and (day.day == 1 or (day.weekday() == 0 and day.day <= 3)):
         roles.add(("first working day", 1))
     return roles
-
-
-@lru_cache(maxsize=256)
-def _holidays(code: str | None, days: DayRange) -> Mask:
-    if not code:
-        return np.zeros(len(days), bool)
-    import holidays  # slow to import, and few tables set it
-
-    country, _, region = code.partition("-")
-    calendar = holidays.country_holidays(country, subdiv=region or None)
-    return np.array([day in calendar for day in days])

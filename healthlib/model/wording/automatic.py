@@ -45,6 +45,13 @@ def often_empty(telling: Telling, on_weekday: bool) -> str:
     return f"{telling.observed()}, as on other {others}."
 
 
+def late(telling: Telling, title: str, newest: str, habit: str | None = None, due: str | None = None) -> str:
+    if habit:
+        return f"{habit}, and {title} has no rows yet."
+    missing = f"{title[0].upper()}{title[1:]} has no rows yet."
+    return f"{missing} They were due by {due}." if due else f"{missing} The newest are of {newest}."
+
+
 def newest_row(telling: Telling, newest: str, age_seconds: int, missing_rows: int) -> str:
     age = phrases.duration(timedelta(seconds=age_seconds))
     if missing_rows:

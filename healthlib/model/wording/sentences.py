@@ -40,6 +40,7 @@ SENTENCES: dict[str, Sentence] = {
     "total_fell": automatic.total_fell,
     "holiday": automatic.holiday,
     "often_empty": automatic.often_empty,
+    "late": automatic.late,
     "newest_row": automatic.newest_row,
     # The schema
     "column_there": _template("{column} is there, as usual."),

@@ -130,7 +130,7 @@ def add(
         names = list(draft.tables)
         start.history.write(map(afresh, start.history.read([TableState], names).of(TableState)))
         monitor = draft.monitor(draft.tables)
-        results = measuring.profile(monitor, names, progress=progress, budget=budget) if names else []
+        results = measuring.profile(monitor, names, progress=progress, budget=budget, is_attended=True) if names else []
     failed |= {each.table: SourceError(each.state.error) for each in results if each.state.error}
     if not (kept := {name: keys for name, keys in draft.tables.items() if name not in failed}):
         if len(failed) == 1:
@@ -158,7 +158,7 @@ def _add_project(
     already = [name for name in models if name in before.tables and name in measured]
     names = [name for name in models if name not in already]
     monitor.history.write(map(afresh, monitor.history.read([TableState], names).of(TableState)))
-    results = measuring.profile(monitor, names, progress=progress) if names else []
+    results = measuring.profile(monitor, names, progress=progress, is_attended=True) if names else []
     failed = {each.table: each.state.error for each in results if each.state.error}
     if not already and len(failed) == len(names):
         reasons = [f"{name}: {why}" for why, name in {why: name for name, why in reversed(failed.items())}.items()]

@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from datetime import date, datetime
 
-from healthlib.checks.auto.ageing import presume
+from healthlib.checks.arrival.ageing import presume
 from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.panel import Panel
 from healthlib.config import Table

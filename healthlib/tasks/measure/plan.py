@@ -134,7 +134,7 @@ def _unchanged_days(known: Known, counts: TableCounts, draft: Plan) -> set[date]
 def _awaited_days(known: Known, inventory: Inventory) -> set[date]:
     """Those whose next change people are waiting for: a load, or a repair."""
     if known.state.waiting or known.latest not in inventory.rows:
-        return {*known.bad_days, known.latest}
+        return {*known.bad_days, known.latest, *(day for day in known.wanted if day > known.due)}
     return set(known.bad_days)
 
 

@@ -54,9 +54,8 @@ def recent_days(table: Table, now: datetime, state: TableState | None) -> DayRan
         return DayRange(latest, latest)
     count = max(count, 1 + max(state.ageing.ages.values(), default=0) if state and state.ageing else 0)
     seen_young = state.last_day + table.step if state and state.last_day else latest
-    return DayRange(
-        max(min(latest, seen_young) - table.step * (count - 1), usual_window(table, now).first), latest, table.step
-    )
+    first = min(min(latest, seen_young) - table.step * (count - 1), table.waiting[0] if table.waiting else latest)
+    return DayRange(max(first, usual_window(table, now).first), latest, table.step)
 
 
 def due_days(table: Table, now: datetime, state: TableState, stored: Collection[date]) -> set[date]:

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from datetime import date, datetime
 from functools import cached_property
 
-from healthlib.checks.auto import ageing
-from healthlib.checks.auto.ageing import Days
+from healthlib.checks.arrival import ageing
+from healthlib.checks.arrival.ageing import Days
 from healthlib.checks.whole_table import inventory as whole
 from healthlib.checks.whole_table.damage import LOST_ROWS, UNDATED_ROWS, damage_of, finding_of
 from healthlib.checks.whole_table.rewrites import rewrites

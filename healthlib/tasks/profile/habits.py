@@ -1,16 +1,19 @@
 """What a run learns of how a table is loaded: how its days age, when they are complete, and if it is a stream."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from datetime import date
+from datetime import date, datetime
 from itertools import pairwise
 
-from healthlib.checks.auto import ageing, streams
-from healthlib.checks.auto.ageing import Days
-from healthlib.checks.auto.due import FREQUENT, wait_until
-from healthlib.checks.ranges.calendar import is_holiday
+from healthlib.checks.arrival import ageing, streams
+from healthlib.checks.arrival.ageing import Days
+from healthlib.checks.arrival.loads import KNOWN_DAYS, Loads, looks_short
+from healthlib.checks.holidays import is_holiday
 from healthlib.errors import LimitError, QueryError
-from healthlib.model.tables import Ageing, TableState
+from healthlib.model.days import DayRange
+from healthlib.model.profiles import DayProfile
+from healthlib.model.tables import FREQUENT, Ageing, TableState
 from healthlib.model.verdicts import LabelKind
 from healthlib.profiling.profiler import Profiler
 from healthlib.profiling.today import rows_so_far
@@ -44,10 +47,7 @@ def learn_timing(job: Job, state: TableState, days: Days, profiler: Profiler | N
     if latest not in days or job.asked:
         return state
     profiles = [profile for day, profile in sorted(days.items()) if day <= latest]
-    # A day that has been judged is not waited for again.
-    is_new = latest not in job.stored or (state.waiting and state.waiting[0] == latest)
-    until = wait_until(table, profiles, is_frequent(job)) if is_new else None
-    state = replace(state, waiting=(latest, until) if until and until > job.now else None)
+    state = replace(state, waiting=_awaited(job, profiles))
     if not (table.auto and not table.until and any(profile.hours for profile in profiles)):
         return replace(state, today=(), arrivals=())
     # A daily job sees nothing of when rows arrive.
@@ -60,6 +60,31 @@ def learn_timing(job: Job, state: TableState, days: Days, profiler: Profiler | N
         return [0.0] * 24 if is_holiday(table, day) else streams.usual_hours(profiles, day)
 
     return replace(state, today=today, arrivals=streams.observe(earlier, table, usual, job.now, newest))
+
+
+def _awaited(job: Job, profiles: Sequence[DayProfile]) -> tuple[date, datetime] | None:
+    """The first period that is neither in nor late, and from when it is late."""
+    table, newest = job.table, profiles[-1]
+    if table.due is not None or table.settle_days or table.until or not table.time_column:
+        return None
+    is_short = table.period == "day" and is_frequent(job) and looks_short(newest, profiles)
+    if newest.row_count and not is_short:
+        return None
+    first = newest.day - table.step * KNOWN_DAYS
+    known = {profile.day: profile for profile in (*job.history.profiles(table, DayRange(first, newest.day)), *profiles)}
+    if newest.row_count:
+        known[newest.day] = replace(newest, row_count=0, previous=None)
+    loads = Loads(table, [known[day] for day in sorted(known)], job.alert_state.labels)
+    # A day that has been judged is not waited for again.
+    judged = job.state.waiting[0] - table.step if job.state.waiting else max(job.stored, default=date.min)
+    for day in (day for day in loads.missing if day > judged):
+        if not (job.last_run or job.is_attended) or (loads.is_learning and loads.first_expected <= judged):
+            deadline = loads.deadline_with_no_history(day)
+        else:
+            deadline = loads.deadline(day, is_frequent(job))
+        if deadline > job.now:
+            return day, deadline
+    return None
 
 
 def _rows_today(job: Job, state: TableState, profiler: Profiler | None) -> tuple[tuple[int, ...], int | None]:

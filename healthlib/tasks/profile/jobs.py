@@ -30,6 +30,7 @@ class Job(Known):
     stored: set[date]
     stored_inventory: Inventory | None  # which is not its `inventory` where it starts afresh
     remembered: Remembered
+    is_attended: bool = False  # a person is shown what it finds
 
 
 def batches(monitor: Monitor, tables: list[Table], first: date | None, last: date | None) -> Iterator[list[Job]]:
@@ -45,7 +46,7 @@ def replanned(job: Job, state: TableState) -> Job:
     if state.definition != job.state.definition:
         state = _new_state(bound(table, state), state, job.now)
     [again] = _jobs(job.history, [table], job.now, {table.name: job.asked}, state)
-    return again
+    return replace(again, is_attended=job.is_attended)
 
 
 def afresh(state: TableState) -> TableState:

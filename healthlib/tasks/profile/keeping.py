@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 
-from healthlib.checks.auto.ageing import Days
+from healthlib.checks.arrival.ageing import Days
 from healthlib.checks.whole_table import retention
 from healthlib.errors import contained
 from healthlib.model.days import DAY, DayRange

@@ -62,8 +62,12 @@ def profile(
     last: date | None = None,
     progress: Progress | None = None,
     budget: Budget | None = None,
+    is_attended: bool = False,
 ) -> list[Profiled]:
-    """Measure the days from `first` to `last`; by default the missing and the recent ones."""
+    """Measure the days from `first` to `last`; by default the missing and the recent ones.
+
+    If it `is_attended`, a person is shown the result, and a new table that is behind is waited for.
+    """
     tables, allowance = monitor.config.select(names), budget or monitor.budget()
     with monitor.history.exclusive():  # what is written is the difference from what was read
         monitor, down = replace(monitor, fixed_time=monitor.now()), Down()  # what is priced is what is measured
@@ -72,7 +76,8 @@ def profile(
         rewind(monitor, tables)
         results: dict[str, Profiled] = {}
         put, delete, saved_at = list[Record](), list[Record](), time.monotonic()
-        with allowance.sharing(), closing(_runs(monitor, tables, first, last, allowance, down, progress)) as runs:
+        runs = _runs(monitor, tables, first, last, allowance, down, progress, is_attended)
+        with allowance.sharing(), closing(runs):
             for result, update in runs:
                 results[result.table] = result
                 put += [update.state, *update.profiles, *update.put]
@@ -92,12 +97,14 @@ def _runs(
     budget: Budget,
     down: Down,
     progress: Progress | None,
+    is_attended: bool,
 ) -> Generator[tuple[Profiled, Update], None, None]:
     # The engine in this process uses every core and its own memory limit, so local tables take turns.
     with ThreadPoolExecutor(monitor.config.settings.concurrency) as remote, ThreadPoolExecutor(1) as local:
         try:
             grants = share_out(monitor, tables, first, last, budget, down, remote)
-            for jobs in batches(monitor, tables, first, last):
+            for batch in batches(monitor, tables, first, last):
+                jobs = [replace(job, is_attended=is_attended) for job in batch]
                 pools = [local if job.table.engine.local else remote for job in jobs]
                 running = (
                     pool.submit(_Attempt(job, grants.get(job.table.name), progress).run, budget, down)

@@ -59,7 +59,7 @@ def following(known: Known, old: DayProfile, new: DayProfile, has_changed: bool,
 
 def _worth_keeping(known: Known, old: DayProfile) -> DayProfile | None:
     """Of several versions at one age, the first stands for all. It needs no details."""
-    if earlier := old.previous:
+    if (earlier := old.previous) and (earlier.row_count or not old.row_count):  # when its rows came is kept too
         ages = (known.table.age(old.day, version.measured_at) for version in (earlier, old))
         if len(set(ages)) == 1 or len(old.versions) > KEPT_VERSIONS:
             return earlier

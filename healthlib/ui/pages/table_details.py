@@ -13,8 +13,8 @@ from healthlib import phrases
 from healthlib.charts.grids import heat_map_chart, mix_chart
 from healthlib.charts.hours import hours_chart
 from healthlib.charts.lines import series_chart, sides_chart
+from healthlib.checks.arrival.streams import NEWEST_ROW
 from healthlib.checks.auto.schema import schema_changes
-from healthlib.checks.auto.streams import NEWEST_ROW
 from healthlib.checks.evaluation import Evaluation
 from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.results import CheckResult

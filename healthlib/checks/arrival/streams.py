@@ -2,23 +2,21 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, date, datetime
-from itertools import groupby, pairwise
+from itertools import groupby
 
 import numpy as np
 
-from healthlib.checks.auto.due import FREQUENT
 from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.results import ALERT, LEARNING, OK, UNKNOWN, CheckResult
 from healthlib.config import Table
 from healthlib.model.days import local_day
 from healthlib.model.profiles import DayProfile
 from healthlib.model.reasons import Reason
-from healthlib.model.tables import Arrival
+from healthlib.model.tables import Arrival, is_stream
 from healthlib.model.verdicts import Verdict
 
 NEWEST_ROW = "newest_row"
 KEPT = 400  # runs
-LOADS_SEEN = 2  # between runs, before rows are taken to arrive all day
 MISSING_ROWS, CHANCE_ROWS = 12, 3  # so many do not all stay away by chance; so few may
 SLACK = 20 * 60  # seconds
 STEP = 300
@@ -77,8 +75,7 @@ def stream_results(inputs: CheckInputs) -> Iterator[CheckResult]:
 def _usual_delay(arrivals: Sequence[Arrival]) -> float | None:
     """By the waits that have ended. None until rows have been seen to arrive between runs."""
     *ended, _ = [list(group) for _, group in groupby(arrivals, lambda each: each.newest)]
-    loads = [other.at - one.at for one, other in pairwise(arrivals) if other.newest > one.newest]
-    if sum(gap <= FREQUENT.total_seconds() for gap in loads) < LOADS_SEEN:
+    if not is_stream(arrivals):
         return None
     ordinary = [each.delay for wait in ended if not any(each.missing for each in wait) for each in wait]
     # A wait that was a finding teaches only if it comes at this time on most days, as where loading pauses at night.

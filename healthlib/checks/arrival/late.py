@@ -1,0 +1,38 @@
+"""A period that is late, or still awaited, in words. Whether it should have rows at all is the row count's matter."""
+
+from datetime import date
+
+from healthlib import phrases
+from healthlib.checks.inputs import CheckInputs
+from healthlib.checks.whole_table.damage import LOST_ROWS
+from healthlib.model.days import DAY, instant
+from healthlib.model.reasons import Reason
+
+
+def lateness(inputs: CheckInputs, day: date) -> Reason | None:
+    """For a period with no rows. None if it was skipped or emptied: nothing says that those rows will still come."""
+    table, loads = inputs.table, inputs.loads
+    profile = inputs.panel.profiles[inputs.panel.position(day)]
+    had_rows = profile and any(version.row_count for version in profile.versions)
+    has_lost_rows = any(damage.metric == LOST_ROWS for damage in inputs.damage)
+    if not table.time_column or table.until or inputs.due not in inputs.panel.days:
+        return None
+    if day not in loads.missing or had_rows or has_lost_rows:
+        return None
+    reason = Reason.of("late", title=table.step.title(day), newest=table.step.title(loads.loads[-1].day))
+    if table.due is not None or table.settle_days:
+        return reason.adding(due=f"{table.due_at(day).astimezone(table.zone):%A %H:%M}")
+    return reason.adding(habit=habit(inputs, day))
+
+
+def habit(inputs: CheckInputs, day: date) -> str | None:
+    """Such as "Tuesday usually comes by Thursday 02:00". None until a load has been seen."""
+    table, usual = inputs.table, inputs.loads.usual_time(day)
+    if not usual or len(inputs.loads.loads) < 2:
+        return None
+    end, local = day + table.step, usual.astimezone(table.zone)
+    subject = f"{day:%A}" if table.period == "day" else f"A {table.step.name}"
+    if end - day > 7 * DAY or local.date() - end >= 6 * DAY:
+        days = -((instant(end, table.zone) - usual) // DAY)
+        return f"{subject} usually comes within {phrases.plural(days, 'day')} of its end"
+    return f"{subject} usually comes by {local:%A %H:%M}"
