@@ -31,7 +31,7 @@ def observe(ageing: Ageing, table: Table, old: Days, new: Days, altered: Collect
     habits = _habits(table, old, new, days, gap) if days else set()
     ages = dict.fromkeys(habits, 1)
     if habits:
-        for day, columns in moved(table, [old[day] for day in days], [new[day] for day in days]).items():
+        for day, columns in moved(table, list(old.values()), [new[day] for day in days]).items():
             ages |= {name: max(ages[name], table.age(day, old[day].measured_at) + 1) for name in columns & habits}
     today = ageing.observed.get(newest, {})
     observed = ageing.observed | {
@@ -97,7 +97,7 @@ def _habits(table: Table, old: Days, new: Days, days: Sequence[date], gap: int) 
     beside_younger = [older(profile.day) for profile in younger]
     views = [list(map(as_it_was, days)), younger, list(map(older, days)), previous, beside_younger]
     views = [[replace(each, day=day) for each, day in zip(view, days, strict=True)] for view in views]
-    base, found = [new[day] for day in days], set()
+    base, found = list(known.values()), set()  # the other days show what kind of table it is
     compared = zip(*(changes(table, base, view, regular_days=1) for view in views), strict=True)
     for was, like, settled, before, usual in compared:
         block, side, half = was.was, np.sign(was.size), np.abs(was.size) / 2

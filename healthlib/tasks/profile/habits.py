@@ -28,15 +28,13 @@ def learn_ageing(job: Job, old: Days, new: Days, altered: set[date]) -> Ageing |
         return known
     if known is None:
         known = ageing.presume(table, [each for _, each in sorted({**old, **new}.items())], job.now)
-    labels = (label.day for label in job.alert_state.labels if label.kind is LabelKind.NEW_NORMAL)
-    new_normal = max(labels, default=date.min)
-    known = replace(known, observed={day: ages for day, ages in known.observed.items() if day > new_normal})
     youngest = [
         day for day, each in old.items() if day < latest and table.age(day, each.versions[0].since) <= table.settle_days
     ]
     # What happens during an incident is no habit, unless nothing else is known.
-    is_bad = youngest and max(youngest) in job.bad_days
-    if not youngest or job.alert_state.damage_parts or (is_bad and len(known.observed) >= 3):
+    state = job.alert_state
+    is_bad = youngest and max(youngest) in state.bad_days - state.accepted_days
+    if not youngest or ((is_bad or state.damage) and len(known.observed) >= 3):
         return known
     return ageing.observe(known, table, old, new, altered, table.step.between(max(youngest), latest))
 
