@@ -77,6 +77,11 @@ def test_a_table_that_often_has_no_rows_is_quiet():
     assert alert_days(judged(counts)) == []
 
 
+@pytest.mark.parametrize("rows", [1, 2, 3])
+def test_a_table_that_always_has_its_few_rows_must_have_them(rows):
+    assert alert_days(judged([rows] * 50 + [0])) == [50]
+
+
 def test_a_weekly_table_is_judged_on_its_mondays():
     week = [100, 0, 0, 0, 0, 0, 0]
     assert alert_days(judged([*week * 12, 1, *week[1:], 0])) == [84, 91]

@@ -155,6 +155,12 @@ def test_a_mart_of_any_size_is_guarded(project, groups, past):
     assert found(outcome) == {("2026-05-01", "auto", name) for name in faults}
 
 
+def test_a_mart_of_one_row_a_week_is_late_too(project):
+    project.save(mart("W-SUN", TODAY, 30, groups=1), "sales")
+    assert project.run("add", project.folder / "sales.parquet", *at(TODAY)).code == 0
+    assert found(project.run("alert", "--json", *at(TODAY + timedelta(10)))) == {("2026-06-08", "auto", None)}
+
+
 def test_a_mart_that_lacks_one_of_its_few_rows(monthly, project):
     monthly.add()
     project.save(monthly.load(0)[:-1], "sales")

@@ -30,7 +30,7 @@ class _Habits(NamedTuple):
     patchy: Mask  # any day may have none
     weekday_seen: Mask
     loaded_once: Mask  # its first and only rows came within the last five weeks
-    has_had_rows: Mask  # within the last week
+    varies: Mask  # its days differ in their rows, and one within the last week had some
     typical: Array  # rows on a day that has some
 
 
@@ -47,7 +47,7 @@ def judge_empty_days(inputs: CheckInputs, rows: CheckResult, out_of_range: Mask)
     age = count_before(inputs.born & ~np.isnan(inputs.panel.rows), WINDOW)[judged]
     habits = _habits(inputs, age, known_exclusions(inputs, [rows.series_key])[0])
     closed, typical = habits.closed, np.where(np.isnan(rows.expected), habits.typical, rows.expected)
-    is_thin = (rows.low < 1) & (typical < 3 * THIN_ROWS) & habits.has_had_rows  # its range reaches down to nothing
+    is_thin = (rows.low < 1) & (typical < 3 * THIN_ROWS) & habits.varies  # its range reaches down to nothing
     may_be_empty = closed | habits.patchy | (holiday & ~_loads_on_holidays(inputs)) | is_thin
     is_empty = rows.value == 0
     # An empty day is a finding after one week, where its weekday has been seen with rows.
@@ -122,7 +122,8 @@ def _habits(inputs: CheckInputs, age: Array, excluded: Mask) -> _Habits:
     gaps = (past == 0) & over & ~np.tile(closed_on, WEEKS)
     often = (gaps[:, 1:] & ~gaps[:, :-1]).sum(axis=-1) >= np.maximum(3, PATCHY_GAPS * age / WINDOW)
     typical = middle(np.where(past > 0, past, np.nan))
-    by_chance = (typical < THIN_ROWS) & (over & (np.abs(past - typical[:, None]) > 0)).any(axis=-1)
+    varies = (over & (np.abs(past - typical[:, None]) > 0)).any(axis=-1)
+    by_chance = (typical < THIN_ROWS) & varies
     # After a new normal, the weekdays that have been empty since are closed; all are, if every day has been.
     positions = np.arange(-WINDOW, 0) + np.arange(judged.start, len(counts))[:, None]
     restart = inputs.marks.restart[judged, None]
@@ -140,7 +141,7 @@ def _habits(inputs: CheckInputs, age: Array, excluded: Mask) -> _Habits:
     by_chance |= thin | ((empty[:, 0] >= 2) & (typical < 3 * THIN_ROWS))
     patchy = np.where(rare, in_time, (often | (by_chance & over[:, -7])) & (waited <= LONGEST_WAIT))
     once = ((past > 0).sum(axis=-1) == 1) & (age <= LONGEST_WAIT) & (age == waited)
-    return _Habits(closed, patchy, known[:, 0] > 0, once, over[:, -7], typical)
+    return _Habits(closed, patchy, known[:, 0] > 0, once, varies & over[:, -7], typical)
 
 
 def _usual_pause(counts: Array, judged: slice) -> Array:
