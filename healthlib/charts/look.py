@@ -6,6 +6,7 @@ import altair as alt
 import pandas as pd
 
 from healthlib.model.catalogue import Unit, metric_of
+from healthlib.model.days import DAILY, PERIODS, Period
 
 BLUE, RED, AMBER, GREEN, VIOLET, GREY = "#3f7fe0", "#e5484d", "#d98e0b", "#2f9e77", "#9a6bdb", "#8590a0"
 INK = "currentColor"  # the page's own text colour
@@ -16,6 +17,10 @@ DASHES = [[1, 0], [6, 3], [2, 2], [9, 3, 2, 3], [12, 4], [1, 4]]
 SHAPES = ["circle", "square", "triangle-up", "cross", "triangle-down", "diamond"]
 
 _ALTAIR_ROW_LIMIT = 5000
+_CALENDAR_TICKS: dict[str, dict[str, Any]] = {
+    "quarter": {"format": "Q%q %Y", "tickCount": {"interval": "month", "step": 3}},
+    "year": {"format": "%Y", "tickCount": "year"},
+}
 
 RATIO = "ratio"  # in place of a metric, for a target over its source
 PICK = "pick"  # the name of the selection that a click makes
@@ -51,23 +56,36 @@ def standalone(chart: alt.LayerChart) -> alt.LayerChart:
 
 def with_dates(frame: pd.DataFrame) -> pd.DataFrame:
     """Adds `date`, the day as text, which a browser's time zone cannot shift; and `when`, for people."""
-    days = frame["day"].dt
-    apart = step(frame).days
-    spelling = "Week of %Y-%m-%d" if apart == 7 else "%B %Y" if 28 <= apart <= 31 else "%a %Y-%m-%d"
-    return frame.assign(date=days.strftime("%Y-%m-%d"), when=days.strftime(spelling))
+    days, period = frame["day"].dt, _period(frame)
+    if period == DAILY:
+        when = days.strftime("%a %Y-%m-%d")
+    else:
+        when = days.date.map(lambda day: period.heading(day).replace(f"The {period.name}", period.name.capitalize()))
+    return frame.assign(date=days.strftime("%Y-%m-%d"), when=when)
 
 
 def step(frame: pd.DataFrame) -> pd.Timedelta:
-    """From one day, week or month of a frame to the next."""
+    """From one period of a frame to the next."""
     steps = frame["day"].drop_duplicates().sort_values().diff().dropna()
     return pd.Timedelta(steps.min() if len(steps) else "1D")
 
 
+def _period(frame: pd.DataFrame) -> Period:
+    """The one whose first days a frame holds. Months come first, as February has four weeks."""
+    if step(frame).days < 7:
+        return DAILY
+    first, second = frame["day"].drop_duplicates().nsmallest(2).dt.date
+    periods = (Period(name).beginning(first) for name in reversed(PERIODS))
+    return next((each for each in periods if each.start(first) == first and first + each == second), DAILY)
+
+
 def day_ticks(frame: pd.DataFrame) -> dict[str, Any]:
+    period = _period(frame)
     long = len(frame) > 0 and frame["day"].max() - frame["day"].min() > pd.Timedelta(days=300)
-    long = long or step(frame).days >= 28
     ticks = {"tickMinStep": 86_400_000, "labelSeparation": 25, "labelOverlap": True, "grid": False}
-    return ticks | ({"format": "%b %Y", "tickCount": "month"} if long else {"format": "%b %-d"})
+    if period.name in _CALENDAR_TICKS and not period.phase:
+        return ticks | _CALENDAR_TICKS[period.name]
+    return ticks | ({"format": "%b %Y", "tickCount": "month"} if long or period.days >= 28 else {"format": "%b %-d"})
 
 
 def day_axis(frame: pd.DataFrame) -> alt.X:

@@ -79,7 +79,7 @@ def _changed_days(inputs: CheckInputs) -> Iterator[str]:
             and state.profiled_at - profile.since < DAY * RECENT
             and profile.row_count > 1.05 * was.row_count + 2
         ):
-            title = inputs.table.step.title(profile.day).capitalize()
+            title = inputs.table.step.heading(profile.day)
             yield f"{title} has {profile.row_count:,} rows, changed from {was.row_count:,}."
 
 

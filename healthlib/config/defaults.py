@@ -1,9 +1,11 @@
 """A table's keys, from `[defaults]` and from the layers that override it."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from healthlib.config.settings import Reference, Section, TableKeys
+from healthlib.model.days import Period
 
 Keys = dict[str, Any]  # of a table, as they are written
 
@@ -35,8 +37,12 @@ def fitted(keys: Keys, own: Mapping[str, Any]) -> Keys:
     keys = dict(keys)
     if not keys.get("time_column") and "period" not in own:
         keys.pop("period", None)
-    if str(keys.get("period")).strip().lower() != "week" and "week_start" not in own:
-        keys.pop("week_start", None)
+    with suppress(ValueError):  # a wrong period is refused with the other keys
+        period = Period.parse(str(keys.get("period", "day")))
+        if period.name != "week" and "week_start" not in own:
+            keys.pop("week_start", None)
+        if period.length == 1 and "period_start" not in own:
+            keys.pop("period_start", None)
     if keys.get("profile") is False and "references" not in own:
         keys.pop("references", None)
     return keys

@@ -19,7 +19,7 @@ from healthlib.config.settings import EVERY, Check, Compare, Settings, SourceSet
 from healthlib.config.values import composed
 from healthlib.errors import ConfigError, HealthlibError, nearest
 from healthlib.graph import Graph
-from healthlib.model.days import DAILY, DAY, Period, instant, local_day
+from healthlib.model.days import DAY, instant, local_day
 from healthlib.model.tables import KeptShape
 
 RECENT_DAYS = 3
@@ -91,11 +91,6 @@ class Table(DbtTable):
         return self.file or self.table or self.name
 
     @property
-    def step(self) -> Period:
-        """What a "day" of this table is: the period that it is measured and judged by."""
-        return DAILY if self.period == "day" else Period(self.period, get_args(Weekday).index(self.week_start))
-
-    @property
     def is_judged_early(self) -> bool:
         """Whether harm is a finding from the second day on. Its days have no weekly rhythm to learn first."""
         return not self.time_column or self.period != "day"
@@ -109,8 +104,9 @@ class Table(DbtTable):
     def meaning(self) -> str:
         """Names the settings that decide which rows make a day, and what counts as empty."""
         placeholders = {fold(name): sorted(map(str, found)) for name, found in self.placeholders.items()}
-        period = [] if self.period == "day" else [self.period, self.week_start]
-        return fingerprint(fold(self.time_column or ""), self.zone.key, self.where, placeholders, *period)
+        period = [] if self.period == "day" else [self.period, get_args(Weekday)[self.step.weekday]]
+        phase = [self.step.phase] if self.step.phase else []
+        return fingerprint(fold(self.time_column or ""), self.zone.key, self.where, placeholders, *period, *phase)
 
     @property
     def definition(self) -> str:

@@ -128,8 +128,12 @@ def _compares(settings: Settings, declared: _Declared) -> list[Compare]:
             fitting += [pair] * (tables[pair.target].period == "day")
             continue
         with declared.blaming(pair.target if isinstance(tables[pair.target], DbtTable) else pair.source):
-            if tables[pair.source].period != tables[pair.target].period:
+            source, target = tables[pair.source], tables[pair.target]
+            if source.period != target.period:
                 raise ConfigError(f"{where}: the two tables have different periods. Give both the same one.")
+            is_decided = all(getattr(table, "undecided", None) is None for table in (source, target))
+            if is_decided and source.step.length > 1 and source.step != target.step:
+                raise ConfigError(f"{where}: their {source.period}s begin on different days. Set one period_start.")
             fitting.append(pair)
     return fitting
 

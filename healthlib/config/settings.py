@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ByteSize, ConfigDict, Field, model_validator
 
@@ -15,6 +15,7 @@ from healthlib.config.values import Limit
 from healthlib.errors import nearest
 from healthlib.model.catalogue import EXACT, PUBLIC, Unit
 from healthlib.model.checks import check_title
+from healthlib.model.days import DAILY, Period
 
 EVERY = "*"
 
@@ -84,6 +85,10 @@ def _country(code: str) -> str:
     if region and region not in known[country]:
         raise ValueError(f"{country} has no region '{region}'. {nearest(region, known[country])}")
     return code.strip().upper()
+
+
+def _period(text: str) -> str:
+    return Period.parse(text).name
 
 
 def _day(value: object) -> object:
@@ -216,8 +221,9 @@ class TableKeys(Section):
     source: Reference | None = None
     table: Name | None = None
     time_column: Name | None = None
-    period: Annotated[Literal["day", "week", "month"], BeforeValidator(_lower)] = "day"
+    period: Annotated[str, AfterValidator(_period)] = "day"  # as a sentence calls it: "fortnight" for "2 weeks"
     week_start: Annotated[Weekday, BeforeValidator(_lower)] = "monday"
+    period_start: Annotated[date, BeforeValidator(_day)] | None = None
     timezone: Zone | None = None
     where: Name | None = None
     columns: Names = ()
@@ -270,10 +276,22 @@ class TableSettings(TableKeys):
         if self._one_of("file", "source") == "file" and self.table:
             raise ValueError("table goes with source, not with file")
         if self.period != "day" and not self.time_column:
-            raise ValueError(f'period = "{self.period}" needs a time_column')
+            raise ValueError(f'period = "{self.step.setting}" needs a time_column')
         if self.week_start != "monday" and self.period != "week":
-            raise ValueError('week_start goes with period = "week"')
+            raise ValueError('week_start goes with period = "week". A longer period takes period_start')
+        if self.period_start and self.step.length == 1:
+            raise ValueError("period_start goes with a period of several weeks or months, such as a quarter")
+        if self.period_start and self.step.start(self.period_start) != self.period_start:
+            raise ValueError(f"period_start must be the first of a month, as a {self.period} is made of whole months")
         return self
+
+    @property
+    def step(self) -> Period:
+        """What a "day" of this table is: the period that it is measured and judged by."""
+        if self.period == "day":
+            return DAILY
+        period = Period(self.period, get_args(Weekday).index(self.week_start))
+        return period.beginning(self.period_start) if self.period_start else period
 
 
 class DbtSettings(Section):

@@ -37,7 +37,7 @@ def health_of(state: AlertState, evaluation: Evaluation) -> tuple[Health, str]:
     if not _is_measured(evaluation, day):
         if not table.time_column and evaluation.status(day + DAY) is Status.PENDING:
             return Health.LEARNING, f"Its first {table.period} is not due yet."
-        title = table.step.title(day).capitalize()
+        title = table.step.heading(day)
         return Health.STALE, f"{title} has not been measured under the present settings. Run `healthlib profile`."
     if table.last_period == day:
         return Health.ENDED, f"Its data ended on {table.until}."
@@ -73,13 +73,13 @@ def _verdict_on(evaluation: Evaluation, day: date) -> tuple[Status | None, Verdi
 
 def _with_a_good_day(state: AlertState, evaluation: Evaluation, day: date, reason: str) -> tuple[Health, str]:
     inputs, table = evaluation.inputs, evaluation.inputs.table
-    good = f"{table.step.title(day).capitalize()} is good."
+    good = f"{table.step.heading(day)} is good."
     first = min(day - DAY * (STRIP_DAYS - 1), day - table.step)
     if unrepaired := [harmed for harmed in state.unrepaired_days & state.harmed_days if first <= harmed <= day]:
         return Health.WARNING, f"{good} Still wrong: {listed(runs(unrepaired, table.step))}. Repair or label those."
     if inputs.state and inputs.state.backlog:
         return Health.WARNING, f"{good} Not measured yet: {listed(inputs.state.backlog)}."
     if table.waiting and table.waiting[0] > day:
-        title, until = table.step.title(table.waiting[0]).capitalize(), table.waiting[1].astimezone(table.zone)
+        title, until = table.step.heading(table.waiting[0]), table.waiting[1].astimezone(table.zone)
         reason += f" {title} is not in yet, and is due by {until:%Y-%m-%d %H:%M}."
     return Health.OK, reason

@@ -166,7 +166,7 @@ def _open(step: Step) -> Incident | None:
 
 
 def _longer(*tables: Table) -> Table:
-    return max(tables, key=lambda each: ("day", "week", "month").index(each.period))
+    return max(tables, key=lambda each: each.step.days)
 
 
 def _audience(table: Table) -> tuple[object, ...]:

@@ -48,7 +48,7 @@ def events(evaluation: Evaluation, remind_after: timedelta | None = None) -> lis
 
 
 def _runs(inputs: CheckInputs, day: date, reminds: bool) -> Iterator[datetime]:
-    """Those that may have news while a day is the one that is due. A week or a month has several."""
+    """Those that may have news while a day is the one that is due. A longer period has several."""
     table = inputs.table
     if day > inputs.due:
         return

@@ -1,10 +1,9 @@
-"""Days, weeks and months, ranges of them, and where they begin in a time zone."""
+"""Days and longer periods, ranges of them, and where they begin in a time zone."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, time, timedelta
-from typing import Literal
+from datetime import MAXYEAR, MINYEAR, UTC, date, datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
 from healthlib.errors import ConfigError
@@ -12,47 +11,128 @@ from healthlib.errors import ConfigError
 DAY = timedelta(days=1)
 EPOCH = date(1970, 1, 1)
 
+_NAMES = {
+    ("day", 1): "day",
+    ("week", 1): "week",
+    ("week", 2): "fortnight",
+    ("month", 1): "month",
+    ("month", 3): "quarter",
+    ("month", 12): "year",
+}
+_SIZES = [("day", 1), *(("week", n) for n in range(1, 53)), *(("month", n) for n in (1, 2, 3, 4, 6, 12))]
+# The unit and the length of every period, by what a sentence calls it.
+PERIODS = {_NAMES.get((unit, length), f"{length}-{unit} period"): (unit, length) for unit, length in _SIZES}
+_UNIT_DAYS = {"day": 1, "week": 7, "month": 365 / 12}
+_LAST_ORDINAL = date.max.toordinal()
+
 
 @dataclass(frozen=True)
 class Period:
-    """A day, a week or a month, which is known by its first day. `day + period * 3` steps three of them on."""
+    """A day, or some weeks or months, known by its first day. `day + period * 3` steps three of them on.
 
-    name: Literal["day", "week", "month"] = "day"
+    A step of weeks or months stops at the ends of the calendar.
+    """
+
+    name: str = "day"
     weekday: int = 0  # on which a week begins; 0 is Monday
     count: int = 1
+    phase: int = 0  # which of its weeks or months begins it: 1 for quarters from February
+
+    @classmethod
+    def of(cls, unit: str, length: int) -> "Period":
+        return cls(next(name for name, size in PERIODS.items() if size == (unit, length)))
+
+    @classmethod
+    def parse(cls, text: str) -> "Period":
+        """From its name, or a number of weeks or months."""
+        wanted = " ".join(text.lower().split())
+        for name, (unit, length) in PERIODS.items():
+            if wanted in (name, f"{length} {unit}", f"{length} {unit}s"):
+                return cls(name)
+        raise ValueError(
+            f"'{text}' is not a period. Write day, week, month, quarter or year; up to 52 weeks, such as "
+            '"2 weeks"; or 2, 4 or 6 months'
+        )
+
+    @property
+    def unit(self) -> str:
+        return PERIODS[self.name][0]
+
+    @property
+    def length(self) -> int:
+        """In its unit."""
+        return PERIODS[self.name][1]
+
+    @property
+    def days(self) -> int:
+        """About how many it has."""
+        return int(self.length * _UNIT_DAYS[self.unit])
+
+    @property
+    def setting(self) -> str:
+        """As the config writes it."""
+        return self.name if self.name in ("quarter", "year") or self.length == 1 else f"{self.length} {self.unit}s"
+
+    def beginning(self, day: date) -> "Period":
+        """Periods of this length, one of which begins on a day; or with its month, if they are made of months."""
+        weekday = day.weekday() if self.unit == "week" else 0
+        return Period(self.name, weekday, phase=Period(self.name, weekday)._units(day) % self.length)
 
     def start(self, day: date) -> date:
-        if self.name == "week":
-            return day - DAY * min((day.weekday() - self.weekday) % 7, day.toordinal() - 1)
-        return day.replace(day=1) if self.name == "month" else day
+        return day if self.name == "day" else self._first_day(self._number(day))
+
+    def end(self, day: date) -> date:
+        """The last day of a day's period."""
+        return day + self - DAY
 
     def between(self, first: date, last: date) -> int:
         """The steps from the period of one day to that of another."""
-        if self.name == "day":
-            return (last - first).days
-        if self.name == "week":
-            return (self.start(last) - self.start(first)).days // 7
-        return 12 * (last.year - first.year) + last.month - first.month
+        return (last - first).days if self.name == "day" else self._number(last) - self._number(first)
 
     def title(self, day: date) -> str:
         """A period in a sentence."""
-        return {"day": f"{day}", "week": f"the week of {day}", "month": f"{day:%B %Y}"}[self.name]
+        if self.unit != "month":
+            return f"{day}" if self.name == "day" else f"the {self.name} of {day}"
+        titles = {"month": f"{day:%B %Y}", "quarter": f"Q{(day.month + 2) // 3} {day.year}", "year": f"{day.year}"}
+        if self.name in titles and not self.phase:
+            return titles[self.name]
+        return f"the {self.name} ending {self.end(day):%B %Y}"
+
+    def heading(self, day: date) -> str:
+        """A period at the start of a sentence."""
+        title = self.title(day)
+        return title[0].upper() + title[1:]
 
     def reword(self, sentence: str) -> str:
         """One of healthlib's own sentences about days, for this period."""
         return re.sub(r"\bday(?=s?\b)", self.name, sentence)
 
     def __mul__(self, count: int) -> "Period":
-        return Period(self.name, self.weekday, self.count * count)
+        return Period(self.name, self.weekday, self.count * count, self.phase)
 
     def __radd__(self, day: date) -> date:
-        if self.name != "month":
-            return self.start(day) + DAY * (self.count * (7 if self.name == "week" else 1))
-        year, month = divmod(12 * day.year + day.month - 1 + self.count, 12)
-        return date(year, month + 1, 1)
+        if self.name == "day":  # by far the commonest step, so it is spared the counting
+            return day + DAY * self.count
+        return self._first_day(self._number(day) + self.count)
 
     def __rsub__(self, day: date) -> date:
         return day + self * -1
+
+    def _units(self, day: date) -> int:
+        """The days, weeks or months before a day's own. The calendar begins on a Monday."""
+        if self.unit == "month":
+            return 12 * day.year + day.month - 1
+        return (day.toordinal() - 1 - self.weekday) // int(_UNIT_DAYS[self.unit])
+
+    def _number(self, day: date) -> int:
+        return (self._units(day) - self.phase) // self.length
+
+    def _first_day(self, number: int) -> date:
+        units = number * self.length + self.phase
+        if self.unit == "week":
+            return date.fromordinal(min(max(7 * units + self.weekday + 1, 1), _LAST_ORDINAL))
+        year, month = divmod(units, 12)
+        return date.min if year < MINYEAR else date.max if year > MAXYEAR else date(year, month + 1, 1)
 
 
 DAILY = Period()
@@ -60,7 +140,7 @@ DAILY = Period()
 
 @dataclass(frozen=True)
 class DayRange:
-    """The days from `first` to `last`, both included; or the weeks or months that hold them, each by its first day."""
+    """The days from `first` to `last`, both included; or the periods that hold them, each by its first day."""
 
     first: date
     last: date
@@ -80,7 +160,7 @@ class DayRange:
     @property
     def whole_days(self) -> "DayRange":
         """Every day of its periods."""
-        return self if self.period == DAILY else DayRange(self.first, self.last + self.period - DAY)
+        return self if self.period == DAILY else DayRange(self.first, self.period.end(self.last))
 
     @property
     def halves(self) -> tuple["DayRange", "DayRange"]:

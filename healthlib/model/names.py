@@ -5,7 +5,7 @@ import re
 # These say how or where a table is kept, and not what its rows are.
 _STAGE_WORDS = {"raw", "stg", "staging", "export", "clean", "final", "copy", "new", "old", "table", "data", "current"}
 _STAGE_WORDS |= {"dim", "dimension", "fct", "fact", "mart", "master", "daily", "weekly", "monthly"}
-_STAGE_WORDS |= {"snapshot", "snapshots"}
+_STAGE_WORDS |= {"quarterly", "yearly", "annual", "snapshot", "snapshots"}
 
 
 def words(name: str) -> list[str]:

@@ -117,7 +117,7 @@ class KeptShape:
     """The keys that were worked out for a dbt table, which has no section in the config to hold them."""
 
     KIND: ClassVar[str] = "shapes"
-    KEYS: ClassVar[tuple[str, ...]] = ("time_column", "period", "week_start", "key", "until")
+    KEYS: ClassVar[tuple[str, ...]] = ("time_column", "period", "week_start", "period_start", "key", "until")
     key: ClassVar[str] = ""
     day: ClassVar[None] = None
 

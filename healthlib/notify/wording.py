@@ -46,7 +46,7 @@ def message_of(event: Event, config: Config) -> Message:
     else:
         title, gist = _open_title(event, lead), lines[0] if lines else ""
         days_open = period.between(incident.day, incident.last_day) + 1
-        when = f"{lead.day:%a} {lead.day}" if period == DAILY else period.title(lead.day).capitalize()
+        when = f"{lead.day:%a} {lead.day}" if period == DAILY else period.heading(lead.day)
         since = f"since {period.title(incident.day)} ({days_open} {period.name}s)"
         context = f"{when}, {since if days_open > 1 else f'the first bad {period.name}'}."
         notes += _how_to_accept(lead, config)
@@ -75,12 +75,13 @@ def _missed_days(event: Event, period: Period) -> str:
 def _lines(event: Event, config: Config) -> tuple[list[str], int]:
     """Those that are shown, and how many more there would be."""
     lines: list[str] = []
-    more = 0
+    more, period = 0, _period(event, config)
     for findings, is_earlier in ((distinct(event.findings), False), (distinct(event.missed), True)):
         leads = set(leading(findings, by_day=is_earlier))
         for group in grouping.grouped(grouping.one_way(findings)):
             sentence = _sentence(group[0], config)
-            line = grouping.with_other_columns(f"On {group[0].day}: {sentence}" if is_earlier else sentence, group)
+            when = f"{'On' if period == DAILY else 'In'} {period.title(group[0].day)}"
+            line = grouping.with_other_columns(f"{when}: {sentence}" if is_earlier else sentence, group)
             if line in lines:  # one failure may stop several checks
                 continue
             if len(lines) < MAX_LINES and leads.intersection(group):
@@ -187,7 +188,8 @@ def digest_of(events: Sequence[Event], config: Config) -> Message:
 def _table_line(event: Event, config: Config) -> str:
     findings = event.findings or event.missed or event.incident.findings
     group = grouping.grouped(grouping.one_way(distinct(findings)))[0]
-    return grouping.with_other_columns(f"{event.incident.table}, {group[0].day}: {_sentence(group[0], config)}", group)
+    when = _period(event, config).title(group[0].day)
+    return grouping.with_other_columns(f"{event.incident.table}, {when}: {_sentence(group[0], config)}", group)
 
 
 def _closing_digest(events: Sequence[Event], config: Config) -> Message:

@@ -119,7 +119,7 @@ class Relation:
     respelt: tuple[str, str] | None = None  # a pseudo column that a filter may name, and what must stand for it
     everything: str | None = "TRUE"  # a condition for the rows of all days; None if no one condition picks them
     faults: Mapping[date | None, str] = field(default_factory=dict)  # why a day lacks rows; None where any day may
-    like_dates: tuple[str, ...] = ()  # columns of numbers that all spell a date, as 20260310 does
+    like_dates: tuple[str, ...] = ()  # columns that spell a date or a period, as 20260310 and 2026-Q1 do
     withheld: tuple[Column, ...] = ()  # it has these too, and they may not be read
     stamps: frozenset[str] = frozenset()  # times that each rebuild writes anew, which checksums leave out
     is_priced: bool = True  # else `Source.estimate` knows nothing of it

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from datetime import MAXYEAR, date, datetime
+from datetime import date, datetime
 from functools import partial
 
 from healthlib.config import fingerprint
@@ -71,7 +71,7 @@ class _UnreadableError(Exception):
 
 
 def by_period(counts: TableCounts, period: Period) -> TableCounts:
-    """Weeks or months in place of days. One that was looked at only in part is unknown."""
+    """Longer periods in place of days. One that was looked at only in part is unknown."""
     if period == DAILY:
         return counts
     rows: Counter[date] = Counter()
@@ -85,7 +85,7 @@ def by_period(counts: TableCounts, period: Period) -> TableCounts:
         counts,
         rows={start: rows[start] for start in known if rows[start]},
         checksums={start: fingerprint(checksums[start]) for start in known if all(checksums[start])},
-        covered=tuple(outside(DayRange(x.first, date.max) if x.last.year == MAXYEAR else x.whole_days for x in unseen)),
+        covered=tuple(outside(DayRange(x.first, date.max) if date.max in x else x.whole_days for x in unseen)),
     )
 
 

@@ -44,7 +44,7 @@ def day_number(column: Column, days: DayRange, zone: ZoneInfo, dialect: Dialect)
     and every engine then agrees with the bounds in `rows_of`.
     """
     seconds = dialect.epoch[column.kind].format(column.sql)
-    if days.period != DAILY:  # a week or a month is known by its first day
+    if days.period != DAILY:  # a period is known by its first day
         ends = {
             day: dialect.time_literal(column.kind, datetime.combine(day + days.period, time.min, zone)) for day in days
         }

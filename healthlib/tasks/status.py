@@ -253,7 +253,7 @@ def _latest(outliers: Mapping[date, Mapping[str, str]], table: Table) -> list[st
     """Of a figure that was outside its range on several days, the latest."""
     latest: dict[str, str] = {}
     for day in sorted(outliers, reverse=True):
-        when = table.step.title(day).capitalize()
+        when = table.step.heading(day)
         latest |= {about: f"{when}: {text}" for about, text in outliers[day].items() if about not in latest}
     return list(latest.values())
 

@@ -1,4 +1,4 @@
-"""The shape that `add` finds: weeks and months, dimensions, snapshots and logs."""
+"""The shape that `add` finds: longer periods, dimensions, snapshots and logs."""
 
 from datetime import date, timedelta
 
@@ -8,6 +8,7 @@ import pytest
 
 import healthlib
 from healthlib.errors import ConfigError
+from healthlib.model.days import Period
 from healthlib.tasks.add import adding, periods, shapes
 from tests.support.project import morning_after, orders
 from tests.support.shapes import mart, snapshots, things
@@ -81,6 +82,120 @@ def test_months_without_a_day(chosen, written, suffix):
     assert (table.time_column, table.period, table.until) == ("month", "month", None)
 
 
+def figures(dates, column="date"):
+    """Three rows for each of some dates."""
+    frame = pd.DataFrame(
+        [(each, country) for each in dates for country in ("DE", "FR", "ES")], columns=[column, "country"]
+    )
+    return frame.assign(revenue=1000.5 + np.arange(len(frame)) % 7)
+
+
+def dates(frequency, count=12, end="2026-03-31"):
+    return pd.date_range(end=end, periods=count, freq=frequency).date
+
+
+@pytest.mark.parametrize(
+    ("days", "period", "first"),  # of the period that holds TODAY
+    [
+        (dates("QS"), "quarter", "2026-04-01"),
+        (dates("QE"), "quarter", "2026-04-01"),
+        (dates("QS", 2), "quarter", "2026-04-01"),
+        (dates("BQE"), "quarter", "2026-04-01"),
+        (np.delete(dates("QS"), [5, 9]), "quarter", "2026-04-01"),
+        (dates("QS") + timedelta(45), "quarter", "2026-04-01"),
+        (dates("QS-FEB"), "quarter", "2026-05-01"),
+        (dates("QE-JAN"), "quarter", "2026-05-01"),
+        (dates("13W-SAT", 8, "2026-03-28"), "quarter", "2026-04-01"),
+        (dates("YS"), "year", "2026-01-01"),
+        (dates("YE", 3), "year", "2026-01-01"),
+        (dates("YS-JUL"), "year", "2025-07-01"),
+        (dates("YE-MAR"), "year", "2026-04-01"),
+        (dates("6MS", end="2026-01-01"), "6 months", "2026-01-01"),
+        (dates("14D", end="2026-05-18"), "2 weeks", "2026-06-01"),
+        (dates("14D", end="2026-05-25"), "2 weeks", "2026-06-08"),
+        (dates("14D", end="2026-05-29"), "2 weeks", "2026-05-30"),
+        (dates("28D", 20, "2026-05-04"), "4 weeks", "2026-06-01"),
+        (dates("WOM-1MON", end="2026-06-01"), "month", "2026-06-01"),
+    ],
+)
+def test_longer_periods_and_where_they_begin(chosen, days, period, first):
+    table = chosen(figures(days), "figures")
+    assert (table.step.setting, str(table.step.start(TODAY)), table.until) == (period, first, None)
+
+
+def test_year_ends_on_both_sides_of_a_month_fall_in_a_year_each():
+    ends = [
+        date(2021, 1, 30),
+        date(2022, 1, 29),
+        date(2023, 1, 28),
+        date(2024, 2, 3),
+        date(2025, 2, 1),
+        date(2026, 1, 31),
+    ]
+    period = periods.anchored(Period(periods.recognise(ends, None)), ends, TODAY, None, bool)
+    assert [period.start(each) for each in ends] == [date(year, 3, 1) for year in range(2020, 2026)]
+
+
+@pytest.mark.parametrize(
+    ("column", "values", "period"),
+    [
+        ("week", [f"2026-W{week:02}" for week in range(10, 23)], "week"),
+        ("bucket", [f"2026w{week}" for week in range(5, 23)], "week"),
+        ("year_week", list(range(202610, 202623)), "week"),
+        ("quarter", ["2025-Q3", "2025-Q4", "2026-Q1"], "quarter"),
+        ("TIME_PERIOD", ["Q3 2025", "q4 2025", "Q1 2026"], "quarter"),
+        ("quarter", ["2026Q1"], "quarter"),
+        ("month", ["Mar 2026", "April 2026", "MAY 2026"], "month"),
+        ("year", list(range(1990, 2026)), "year"),
+        ("fiscal_year", ["2024", "2025"], "year"),
+        ("period", [f"2026-06-0{day}" for day in range(1, 10)], "day"),
+    ],
+)
+@pytest.mark.parametrize("suffix", ["parquet", "csv"])
+def test_a_column_that_names_its_periods(chosen, column, values, period, suffix):
+    table = chosen(figures(values, column), "figures", suffix)
+    assert (table.time_column, table.period, table.until) == (column, period, None)
+
+
+def test_a_year_is_the_time_only_where_nothing_else_is(chosen):
+    quarters = figures([f"{year}-Q{number}" for year in range(2020, 2026) for number in (1, 2, 3, 4)], "quarter")
+    assert chosen(quarters.assign(year=quarters.quarter.str[:4])[["year", *quarters]], "sales").time_column == "quarter"
+    assert chosen(orders([5]).assign(year=2026), "orders").time_column == "day"
+    months = figures(dates("MS", 200, TODAY))
+    assert chosen(months.assign(year=[each.year for each in months.date]), "sales").time_column == "date"
+    years = figures(range(2015, 2026), "year")
+    for name, frame in {
+        "cars": years.assign(id=range(len(years))),
+        "films": years.loc[years.index.repeat(3 ** (years.year % 4))],
+        "people": years.rename(columns={"year": "birth_year"}),
+        "plans": years.rename(columns={"year": "annual_fee"}),
+    }.items():
+        assert chosen(frame, name).time_column is None
+
+
+@pytest.mark.parametrize(
+    ("frame", "unread"),
+    [
+        (figures(["FY25 Q3", "FY25 Q4"], "fiscal_quarter"), "fiscal_quarter"),
+        (figures(["2024/25", "2025/26"], "year"), "year"),
+        (figures(["P11", "P12"], "period"), "period"),
+        (figures(range(2020, 2026), "year").assign(month=12), "month"),
+    ],
+)
+def test_a_period_that_cannot_be_read_is_a_question(chosen, frame, unread):
+    with pytest.raises(ConfigError, match=f"'{unread}' is named like the table's period"):
+        chosen(frame, "sales_by_region")
+    assert chosen(frame, "dim_calendar").time_column is None
+
+
+def test_a_long_period_can_be_chosen_for_a_log(chosen):
+    log = figures(pd.date_range("2025-06-01", TODAY).date)
+    for period, first in {"Year": "2026-01-01", "quarter": "2026-04-01"}.items():
+        assert str(chosen(log, "orders", period=period).step.start(TODAY)) == first
+    table = chosen(log, "orders", period="2 weeks")
+    assert table.period_start.weekday() == 0 and table.period_start <= TODAY < table.period_start + timedelta(14)
+
+
 def test_a_mart_goes_by_its_period_and_a_log_by_its_events(chosen):
     frame = mart("M", TODAY, 12, column="month")
     for built in (pd.Timestamp(TODAY), pd.to_datetime(frame.month) + pd.Timedelta(days=33, hours=2)):
@@ -102,7 +217,7 @@ def test_the_period_can_be_chosen(chosen):
     assert chosen(mart("W", TODAY, 12), "sales", period="day").period == "day"
     table = chosen(orders([5] * 100), "orders", period="month")
     assert (table.period, table.key) == ("month", ("id",))
-    for wrong in ({"period": "year"}, {"period": "week", "whole": True}):
+    for wrong in ({"period": "decade"}, {"period": "week", "whole": True}):
         with pytest.raises(ConfigError, match="period="):
             chosen(orders([5]), "orders", **wrong)
 

@@ -1,4 +1,4 @@
-"""Living with a weekly or a monthly table: measuring, judging, labels, checks and wording."""
+"""Living with a table of weeks or longer periods: measuring, judging, labels, checks and wording."""
 
 import re
 from datetime import date, timedelta
@@ -14,6 +14,8 @@ pytestmark = pytest.mark.full
 TODAY = date(2026, 6, 10)
 DAYS = re.compile(r".*(?<![-\w=/])(?:days?|daily|yesterday)\b.*", re.IGNORECASE)
 KINDS = {"weeks": ("W-SUN", "start"), "weeks to Friday": ("W-FRI", "end"), "months": ("M", "end")}
+LONG_KINDS = {"quarters": ("Q", "start"), "fiscal quarters": ("Q-JAN", "end"), "years": ("Y", "start")}
+NOUNS = {"W": "week", "M": "month", "Q": "quarter", "Y": "year"}
 
 
 def at(day):
@@ -25,7 +27,7 @@ class Mart:
 
     def __init__(self, project, frequency, dated):
         self.project, self.frequency, self.dated = project, frequency, dated
-        self.noun = "month" if frequency == "M" else "week"
+        self.noun = NOUNS[frequency[0]]
 
     def first(self, number):
         return (pd.Period(TODAY, self.frequency) + number).start_time.date()
@@ -51,7 +53,7 @@ class Mart:
 
 @pytest.fixture(params=KINDS)
 def sales(request, project, webhook):
-    return Mart(project, *KINDS[request.param])
+    return Mart(project, *(KINDS | LONG_KINDS)[request.param])
 
 
 @pytest.fixture
@@ -63,7 +65,10 @@ def found(outcome):
     return {(each["day"], each["check"], each["column"]) for each in outcome.json["findings"]}
 
 
-@pytest.mark.parametrize(("frequency", "dated", "kind"), [("W-SAT", "end", "date"), ("M", "start", "instant")])
+@pytest.mark.parametrize(
+    ("frequency", "dated", "kind"),
+    [("W-SAT", "end", "date"), ("M", "start", "instant"), ("Q-JAN", "end", "date"), ("Y", "start", "instant")],
+)
 def test_every_engine_measures_and_judges_periods(engine, project, frequency, dated, kind):
     frame = mart(frequency, TODAY, 10, dated, groups=3, in_progress=True)
     starts = pd.to_datetime(frame.period).dt.to_period(frequency).dt.start_time.dt.date
@@ -73,7 +78,7 @@ def test_every_engine_measures_and_judges_periods(engine, project, frequency, da
     rows = frame.assign(period=times).astype(object).where(frame.notna(), None).itertuples(index=False)
     engine.create({"period": kind, "country": "text", "sold": "int", "revenue": "float"}, list(rows), "sales")
     added = engine.add("sales", "--json", *at(TODAY), top='timezone = "Europe/Berlin"')
-    assert (added.code, added.json["tables"][0]["period"]) == (0, "month" if frequency == "M" else "week"), added.text
+    assert (added.code, added.json["tables"][0]["period"]) == (0, NOUNS[frequency[0]]), added.text
     stored = [row for row in project.run("history", "--json").json if row["column_name"] == "revenue"]
     expected = frame[starts <= last].groupby(starts).revenue.agg(["size", "count", "max"])
     assert {row["partition_date"]: (row["num_rows"], float(row["max_value"])) for row in stored} == {
@@ -86,6 +91,7 @@ def test_every_engine_measures_and_judges_periods(engine, project, frequency, da
     assert project.run("alert", *at(TODAY + timedelta(1))).code == 1
 
 
+@pytest.mark.parametrize("sales", [*KINDS, *LONG_KINDS], indirect=True)
 def test_healthy_periods_are_quiet_and_a_fault_is_told_labelled_and_replayed(sales, project, webhook):
     said = [sales.add().out.partition("Next:")[0].partition("judged once")[2].partition("\n")[2]]
     for last in (0, 1):
@@ -113,6 +119,49 @@ def test_a_late_period_is_a_finding_until_it_comes(sales, webhook):
     sales.load(0)
     assert sales.alert(0, 6).code == 0
     assert webhook.titles[-1] == "sales has recovered"
+
+
+@pytest.mark.parametrize(("sales", "waited", "late"), [("quarters", 10, 20), ("years", 40, 80)], indirect=["sales"])
+def test_a_longer_period_is_waited_for_longer(sales, waited, late):
+    sales.add()
+    assert [sales.alert(0, later).code for later in (waited, late)] == [0, 1]
+
+
+def test_fortnights_are_measured_from_the_anchor_that_add_writes(project):
+    paydays = pd.date_range(end="2026-05-29", periods=12, freq="14D")
+    frame = pd.DataFrame({"period_end": paydays.date, "hours": range(800, 812)})
+    project.save(frame, "shifts")
+    assert project.run("add", project.folder / "shifts.parquet", *at(TODAY)).code == 0
+    assert 'period = "2 weeks"\nperiod_start = 2026-05-30\n' in project.path.read_text()
+    stored = [row for row in project.run("history", "--json").json if row["column_name"] == "hours"]
+    assert {row["partition_date"]: int(row["max_value"]) for row in stored} == {
+        str(day - timedelta(13)): hours for day, hours in zip(frame.period_end, frame.hours, strict=True)
+    }
+    assert [project.run("alert", *at(day)).code for day in ("2026-06-12", "2026-06-14", "2026-06-17")] == [0, 0, 1]
+
+
+@pytest.mark.parametrize(
+    ("firsts", "stray"),
+    [
+        (
+            {
+                f"{year}-w{week:02}": date.fromisocalendar(year, week, 1)
+                for year, week in [(2020, 52), (2020, 53), (2021, 1)]
+            },
+            "2021-W53",
+        ),
+        ({"2025Q3": date(2025, 7, 1), "Q4 2025": date(2025, 10, 1), "2026-q1": date(2026, 1, 1)}, "2025"),
+        ({str(year): date(year, 1, 1) for year in (2023, 2024, 2025)}, "Total"),
+    ],
+)
+def test_a_named_period_is_stored_under_its_first_day(project, firsts, stray):
+    path = project.folder / "sales.csv"
+    path.write_text("period,sold\n" + "".join(f"{name},{number}\n" for number, name in enumerate([*firsts, stray])))
+    assert project.run("add", path, *at(TODAY)).code == 0
+    stored = [row for row in project.run("history", "--json").json if row["column_name"] == "sold"]
+    assert {row["partition_date"]: int(row["max_value"]) for row in stored} == {
+        str(day): number for number, day in enumerate(firsts.values())
+    }
 
 
 def test_a_month_that_comes_very_late_and_large_has_arrived_and_not_settled(monthly, project, webhook):

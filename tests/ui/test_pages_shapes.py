@@ -19,7 +19,12 @@ NOW = "2026-06-10T06:00:00+00:00"
 
 @pytest.mark.parametrize(
     ("frequency", "noun", "inside", "title"),
-    [("W-FRI", "week", "2026-06-03", "The week of 2026-05-30"), ("M", "month", "2026-05-17", "May 2026")],
+    [
+        ("W-FRI", "week", "2026-06-03", "The week of 2026-05-30"),
+        ("M", "month", "2026-05-17", "May 2026"),
+        ("Q", "quarter", "2026-02-17", "Q1 2026"),
+        ("Y-MAR", "year", "2026-02-17", "The year ending March 2026"),
+    ],
 )
 def test_pages_and_links_go_by_periods(project, monkeypatch, frequency, noun, inside, title):
     frame = mart(frequency, date(2026, 6, 10), 20, "end", groups=12)

@@ -5,14 +5,14 @@ from datetime import datetime, timedelta
 from statistics import median
 
 from healthlib.config import Table
-from healthlib.model.days import DAY, instant
+from healthlib.model.days import DAY, PERIODS, Period, instant
 from healthlib.model.profiles import DayProfile
 
 HOUR = timedelta(hours=1)
 FREQUENT = 3 * HOUR  # a job that ran this recently will be back soon, so waiting costs little
 LOADS = 7
-UNKNOWN_WAIT = {"day": 12 * HOUR, "week": 2 * DAY, "month": 5 * DAY}
-SLACK = {"day": 2 * HOUR, "week": 1.5 * DAY, "month": 1.5 * DAY}
+UNKNOWN_WAIT = {name: DAY * max(2, Period(name).days / 6) for name in PERIODS} | {"day": 12 * HOUR}
+SLACK = {name: DAY * max(1.5, Period(name).days / 20) for name in PERIODS} | {"day": 2 * HOUR}
 
 
 def wait_until(table: Table, profiles: Sequence[DayProfile], is_frequent: bool) -> datetime | None:

@@ -16,7 +16,7 @@ Pair = tuple[int, int]  # how many periods back two like days are. The same twic
 
 _MOST_PAIRS = 4
 # A month is like the same month of last year, and a week like those around it a year before.
-_LAST_YEAR = {"month": [(12, 12)], "week": [(51, 51), (52, 52), (53, 53)]}
+_YEAR_BEFORE = {"day": (), "week": (51, 52, 53), "month": (12,)}
 
 
 def holidays_in(inputs: CheckInputs) -> Mask:
@@ -30,7 +30,9 @@ def is_holiday(table: Table, day: date) -> bool:
 @lru_cache(maxsize=256)
 def like_days(days: DayRange) -> Positions:
     """(day, pair, 2). A day with fewer pairs than others has its first one again."""
-    pairs = [_LAST_YEAR.get(days.period.name) or _in_earlier_months(day) or [(7, 14)] for day in days]
+    backs = sorted({round(units / days.period.length) for units in _YEAR_BEFORE[days.period.unit]})
+    last_year = [(back, back) for back in backs]
+    pairs = [last_year or _in_earlier_months(day) or [(7, 14)] for day in days]
     return np.array([(own + own[:1] * _MOST_PAIRS)[:_MOST_PAIRS] for own in pairs])
 
 

@@ -88,7 +88,7 @@ def _as_json(result: "AddReport") -> dict[str, object]:
         {
             "table": added.table.name,
             "time_column": added.table.time_column,
-            "period": added.table.period,
+            "period": added.table.step.setting,
             "key": added.table.key,
             "until": added.table.until,
             "holidays": added.table.holidays,

@@ -92,7 +92,10 @@ def _print_replay(replay: "Replay") -> None:
     say(f"{replay.table}, {replay.days}: findings on {len(replay.alert_days)} of {judged}{learning}.{notices}")
     for day, findings in groupby(replay.findings, key=lambda finding: finding.day):
         lead, *rest = findings
-        say(f"  {day}  {lead.message} [{lead.check}]" + (f" And {len(rest)} more." if rest else ""))
+        say(
+            f"  {replay.days.period.heading(day)}  {lead.message} [{lead.check}]"
+            + (f" And {len(rest)} more." if rest else "")
+        )
 
 
 def _print_trial(tried: "Trial", with_sweep: bool) -> None:

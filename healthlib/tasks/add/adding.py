@@ -228,6 +228,7 @@ def _name_tables(draft: _Draft, choices: Choices, budget: Budget) -> tuple[dict[
         "time_column": choices.time_column,
         "period": None,
         "week_start": None,
+        "period_start": None,
         "key": None,
         "until": choices.until,
     }

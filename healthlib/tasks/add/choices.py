@@ -8,7 +8,7 @@ from enum import StrEnum
 from typing import Any
 
 from healthlib.errors import ConfigError, nearest
-from healthlib.model.days import parse_day
+from healthlib.model.days import Period, parse_day
 
 
 class Group(StrEnum):
@@ -46,7 +46,9 @@ class Choices:
     name: str | None = _option(Group.MAIN, "Name", "N", "The table's name in the config.")
     time_column: str | None = _option(Group.MAIN, "Time column", "C", "The column that gives a row its day.")
     whole: bool = _option(Group.MAIN, "No time column", "", "No time column: measure all rows once a day.", bool)
-    period: str | None = _option(Group.SHAPE, "Period", "P", "What is judged: day, week or month.")
+    period: str | None = _option(
+        Group.SHAPE, "Period", "P", "What is judged: day, week, month, quarter, year or '2 weeks'."
+    )
     timezone: str | None = _key(Group.SHAPE, "Time zone", "ZONE", "Where its days begin: Europe/Berlin.")
     until: date | None = _option(Group.SHAPE, "Last day", "DAY", "The last day of ended data: 2026-03-31.", date)  # noqa: RUF009
     live: bool = _option(Group.SHAPE, "Still loading", "", "Never take the data to have ended.", bool)
@@ -69,8 +71,10 @@ class Choices:
             raise ConfigError(
                 "--whole measures all rows as they are now, so it takes no --time-column, --period or --until."
             )
-        if self.period not in (None, "day", "week", "month"):
-            raise ConfigError(f"--period is day, week or month, and not '{self.period}'.")
+        try:
+            Period.parse("day" if self.period is None else self.period)
+        except ValueError as error:
+            raise ConfigError(f"--period: {error}.") from None
         if self.live and self.until:
             raise ConfigError("Choose --until or --live, not both.")
         if self.key and self.no_key:

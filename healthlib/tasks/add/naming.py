@@ -19,7 +19,19 @@ _SNAPSHOT = re.compile(r"(^| )(snapshot|snap|as ?of)( |$)")
 _OTHER_TIME = re.compile(
     r"updat|modif|delet|chang|birth|^dob$|^born$|expir|^due$|^valid|^end|^until$|^last$|^next$|cancel|^clos|ship|deliver"
 )
-_PERIODS = {"week": {"week", "weekly", "wk", "woche"}, "month": {"month", "monthly", "mth", "yyyymm", "monat"}}
+_PERIODS = {  # the shortest first, as year_month holds months
+    "fortnight": {"fortnight", "fortnightly", "biweekly"},
+    "week": {"week", "weekly", "wk", "woche", "yearweek", "isoweek"},
+    "month": {"month", "monthly", "mth", "yyyymm", "monat", "yearmonth"},
+    "quarter": {"quarter", "quarterly", "qtr", "quartal", "yearquarter"},
+    "year": {"year", "yearly", "annual", "yr", "yyyy", "fy", "jahr"},
+}
+_RATES = {"fortnightly", "biweekly", "weekly", "monthly", "quarterly", "yearly", "annual"}  # as in monthly_sales
+_PERIOD_NOUNS = {"period"}.union(*_PERIODS.values()) - _RATES
+_OF_A_PERIOD = words(
+    "fiscal financial calendar iso tax accounting report reporting reference ref pay start starting beginning "
+    "commencing end ending ended of id code label name number no"
+)
 _THINGS = words(
     "account address advertiser agent airport article asset author branch brand campaign carrier catalog catalogue "
     "category channel city client company contact country course currency customer department device doctor driver "
@@ -75,6 +87,16 @@ def period_in(name: str) -> str | None:
 
 def names_a_period(column: str) -> bool:
     return bool(period_in(column)) or "period" in words(column)
+
+
+def is_own_period(column: str, table: Table) -> bool:
+    """Such as `quarter` or `fiscal_year`, and not `birth_year`, `trial_period` or `monthly_fee`."""
+    parts = words(column)
+    if _PERIOD_NOUNS.isdisjoint(parts):
+        return False
+    rest = set(parts) - _PERIOD_NOUNS - _TIME_WORDS - set(_OF_A_PERIOD)
+    # In a table of sales, sales_month is a time and month_sales is not.
+    return parts[-1] not in rest and rest <= forms(nouns(subject(table)))
 
 
 def is_last_day(column: str, table: Table) -> bool | None:

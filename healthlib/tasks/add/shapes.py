@@ -1,8 +1,8 @@
-"""Work out a table's shape: a daily log, a weekly or monthly mart, a snapshot, or a dimension."""
+"""Work out a table's shape: a daily log, a mart of longer periods, a snapshot, or a dimension."""
 
-import calendar
-from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import date
+from functools import partial
 from itertools import product
 from statistics import median
 from typing import get_args
@@ -13,8 +13,8 @@ from healthlib.config import Table
 from healthlib.config.settings import Weekday
 from healthlib.errors import ConfigError, SourceDownError, SourceError
 from healthlib.model.days import DAILY, DayRange, Period
-from healthlib.tasks.add import naming, periods
-from healthlib.tasks.add.survey import Survey, usual_gap
+from healthlib.tasks.add import naming, period_columns, periods
+from healthlib.tasks.add.survey import Survey, Surveys
 
 SMALL = 1_000_000  # rows of a dimension, at most
 HUGE = 10_000_000  # with more rows, only --whole has a table measured whole
@@ -23,8 +23,6 @@ YEAR = 365
 UNIQUE = 0.9  # a dimension may have some repeated keys already
 TRIALS = 3  # the columns that are tried for each part
 
-Surveys = Callable[[str | None], Survey]  # by time column
-
 
 @dataclass(frozen=True)
 class Shape:
@@ -32,14 +30,18 @@ class Shape:
     reasons: list[str]
     period: Period = DAILY
     roster: bool = False  # each day lists everything once
+    period_start: date | None = None
 
     @property
-    def keys(self) -> dict[str, str | None]:
+    def keys(self) -> dict[str, str | date | None]:
         """For the config. None stands for a default."""
         return {
             "time_column": self.time_column,
-            "period": None if self.period == DAILY else self.period.name,
-            "week_start": get_args(Weekday)[self.period.weekday] if self.period.weekday else None,
+            "period": None if self.period == DAILY else self.period.setting,
+            "week_start": get_args(Weekday)[self.period.weekday]
+            if self.period.weekday and not self.period_start
+            else None,
+            "period_start": self.period_start,
         }
 
 
@@ -65,14 +67,13 @@ def work_out(by: Surveys, column: str | None, period: str | None, may_be_whole: 
                 return _dated(by, name, period, [f"Time column: {name}, and not {created}."], copied=True)
         if may_be_whole and (ranks or written) and (whole := _dimension(by, likeliest, best or written)):
             return whole
-        if mart := _period_column(by, ranks, likeliest):
+        if mart := period_columns.find(by, partial(_is_time, by), list(ranks), likeliest):
             return _dated(by, mart, period, [f"Time column: {mart}."])
     if likeliest and len(best) == 1:
         return _dated(by, likeliest, period, [f"Time column: {likeliest}."])
     _refuse_to_guess(plain, best, likeliest, written)
-    return Shape(
-        None, ["Time column: none was found, so all rows are measured once a day, from today on."], roster=True
-    )
+    said = "Time column: none was found, so all rows are measured once a day, from today on."
+    return Shape(None, [said, *period_columns.passed_over(plain, partial(_is_time, by))], roster=True)
 
 
 def _is_snapshot(columns: list[str], table: Table) -> bool:
@@ -115,26 +116,15 @@ def _is_time(by: Surveys, name: str) -> bool:
         return False
 
 
-def _period_of(survey: Survey, column: str) -> str:
-    return periods.recognise(survey.days, naming.period_in(column) or naming.period_in(survey.source.table.name))
-
-
 def _dated(by: Surveys, column: str, chosen: str | None, reasons: list[str], copied: bool = False) -> Shape:
     survey = by(column)
-    table, found = survey.source.table, _period_of(survey, column)
-    period = Period("month") if (chosen or found) == "month" else DAILY
-    if (chosen or found) == "week":
+    table, period = survey.source.table, Period.parse(chosen) if chosen else period_columns.period_of(survey, column)
+    if periods.fits(survey.days, period):
         is_last_day = copied or naming.is_last_day(column, table)
-        period = (
-            periods.week_of(survey.days, survey.today, is_last_day, survey.is_partial)
-            if found == "week"
-            else Period("week")
-        )
+        period = periods.anchored(period, survey.days, survey.today, is_last_day, survey.is_partial)
     if period != DAILY:
-        ends = (calendar.day_name[(period.weekday + offset) % 7] for offset in (0, 6))
-        span = f", {' to '.join(ends)}" if period.name == "week" else ""
         why = "" if chosen else f" Its rows have one date a {period.name}; --period day would judge each day."
-        reasons = [*reasons, f"Period: a {period.name}{span}, judged once it is over.{why}"]
+        reasons = [*reasons, f"Period: {periods.described(period, survey.today)}, judged once it is over.{why}"]
     copied = copied or _is_snapshot([column], table)
     if not copied and not naming.holds_events(table) and any(map(survey.recurs, survey.identifiers)):
         copied = bool(survey.key(survey.days[-1], period, roster=True))
@@ -143,18 +133,7 @@ def _dated(by: Surveys, column: str, chosen: str | None, reasons: list[str], cop
             *reasons,
             f"It is a snapshot: each {period.name} lists everything, and is compared with earlier ones.",
         ]
-    return Shape(column, reasons, period, copied)
-
-
-def _period_column(by: Surveys, ranks: dict[str, int], likeliest: str | None) -> str | None:
-    """A column such as `week_ending`, unless it was only derived from the time of an event."""
-    relation = by(None).relation
-    named = [name for name in (*ranks, *naming.untyped(relation)) if naming.names_a_period(name)]
-    found = next((name for name in named[:TRIALS] if _is_time(by, name) and _period_of(by(name), name) != "day"), None)
-    if not found or not likeliest or likeliest in named:
-        return found
-    built = by(likeliest).days  # a mart's rows are stamped all at once, or a period at a time
-    return found if len(built) <= 2 or (usual_gap(built) >= 5 and len(built) <= len(by(found).days)) else None
+    return Shape(column, reasons, period, copied, periods.start_to_write(period, survey.today))
 
 
 def _dimension(by: Surveys, created: str | None, times: list[str]) -> Shape | None:

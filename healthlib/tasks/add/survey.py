@@ -1,5 +1,6 @@
 """Ask a table that is new to healthlib about its size, its days and its likely key."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from functools import cached_property
@@ -49,14 +50,17 @@ class Survey:
     @cached_property
     def rows(self) -> dict[date, int]:
         """Of the latest days that have some."""
+        return self._latest_rows(self.horizon, self.source.table.until or self.today + AHEAD)
+
+    def _latest_rows(self, horizon: date, end: date) -> dict[date, int]:
         rows: dict[date, int] = {}
-        end = self.source.table.until or self.today + AHEAD
         # Without partitions, every search is billed for the whole column.
         for count in SEARCHED_DAYS[-1:] if self.source.metered and not self.relation.partition else SEARCHED_DAYS:
-            days = DayRange(self.horizon - DAY * (count + 1), end)
+            days = DayRange(horizon - DAY * (count + 1), end)
             rows |= self._rows_by_day(days)
             past = _without_strays({day: each for day, each in rows.items() if day < self.today})
-            is_dense = usual_gap(past) < 5 or count > SEARCHED_DAYS[0]  # a few weeks are too few to tell weeks by
+            gap = usual_gap(past)
+            is_dense = gap < 5 or count > 10 * gap  # a few periods are too few to tell them by
             if len(past) >= 3 and sum(rows.values()) >= 30 and is_dense:
                 break
             end = days.first - DAY
@@ -69,9 +73,12 @@ class Survey:
     def extent(self, period: Period) -> Extent | None:
         """None if no row lies in a period that is over."""
         current = period.start(self.today)
-        if not (filled := _without_strays({day: rows for day, rows in self.rows.items() if day < current})):
+        past = {day: rows for day, rows in self.rows.items() if day < current}
+        if self.rows and not past:  # the search may have ended within a long period
+            past = self._latest_rows(current, current - DAY)
+        if not (filled := _without_strays(past)):
             return None
-        last_day = filled[-1] + period - DAY
+        last_day = period.end(filled[-1])
         pause = max(usual_gap(filled), (last_day - period.start(last_day)).days + 1)
         return Extent(last_day, (self.today - DAY - last_day).days > max(ENDED_AFTER_DAYS, 3 * pause))
 
@@ -194,6 +201,9 @@ class Survey:
             day = local_day(_moment(latest), self.source.table.zone) if is_instant else _moment(latest).date()
             rows[day] = rows.get(day, 0) + int(count)
         return rows
+
+
+Surveys = Callable[[str | None], Survey]  # by time column
 
 
 def _moment(seconds: float) -> datetime:

@@ -15,20 +15,20 @@ def is_brief(report: AddReport) -> bool:
 
 def first_look(added: Added) -> list[str]:
     """What the checks make of the table."""
-    replay, period, lines = added.replay, added.table.period, []
+    replay, period, step, lines = added.replay, added.table.period, added.table.step, []
     judged = phrases.plural(replay.judged_days, period)
     if days := replay.alert_days:
         lines.append(f"The checks would have fired on {len(days)} of the last {judged}:")
         leads = {finding.day: finding for finding in reversed(replay.findings)}
         worst = sorted(days, key=lambda day: (leads[day].severity, day))[-SHOWN_DAYS:]
-        lines += [f"  {day}  {leads[day].message}" for day in sorted(worst)]
+        lines += [f"  {step.heading(day)}  {leads[day].message}" for day in sorted(worst)]
         if len(days) > len(worst):
             lines.append(f"  and {phrases.plural(len(days) - len(worst), f'more {period}')}")
     else:
         lines.append(f"No check would have fired on the last {judged}.")
     if replay.settled:
         lines.append("These changes lasted, and are taken as normal. Check that they were intended:")
-        lines += [f"  since {each.day}  {each.message}" for each in replay.settled]
+        lines += [f"  since {step.title(each.day)}  {each.message}" for each in replay.settled]
     return [*lines, f"Now: {added.summary.health}. {added.summary.reason}"]
 
 
@@ -43,7 +43,7 @@ def in_brief(added: Added) -> list[str]:
         *[added.summary.reason] * bool(added.summary.lead),
         *(reason for reason in added.reasons if "meta.healthlib" in reason or reason.startswith(calendars.HEADING)),
         *remarks(added.profiled.state),
-        *(f"Taken as normal since {each.day}: {each.message}" for each in added.replay.settled),
+        *(f"Taken as normal since {table.step.title(each.day)}: {each.message}" for each in added.replay.settled),
     ]
 
 

@@ -25,7 +25,9 @@ def usual_window(table: Table, now: datetime, last: date | None = None) -> DayRa
 
 def within_limit(days: DayRange) -> DayRange:
     if len(days) > MAX_DAYS:
-        raise LimitError(f"{days} is {len(days):,} days, and one run takes up to {MAX_DAYS:,}. Ask for fewer.")
+        raise LimitError(
+            f"{days} is {len(days):,} {days.period.name}s, and one run takes up to {MAX_DAYS:,}. Ask for fewer."
+        )
     return days
 
 
@@ -34,7 +36,7 @@ def asked_days(table: Table, now: datetime, first: date | None, last: date | Non
     if not first and not last:
         return None
     if first and last:
-        within_limit(DayRange(first, last))
+        within_limit(DayRange(first, last, table.step))
     latest = table.last_whole_day(now)
     if not table.time_column:
         return DayRange(latest, latest)  # only its present can be measured

@@ -14,7 +14,7 @@ from healthlib.profiling.targets import narrow
 from healthlib.sources import connect
 from healthlib.sources.base import Budget
 from healthlib.tasks.add import shapes
-from healthlib.tasks.add.survey import Survey
+from healthlib.tasks.add.survey import Survey, Surveys
 from healthlib.tasks.context import Monitor
 from healthlib.tasks.profile.jobs import Down
 
@@ -51,13 +51,15 @@ def _work_out(table: Table, decided: Mapping[str, Any], budget: Budget, now: dat
 
         @cache
         def by(column: str | None) -> Survey:
-            plain = table.model_copy(update={"time_column": column, "period": "day", "week_start": "monday"})
+            plain = table.model_copy(
+                update={"time_column": column, "period": "day", "week_start": "monday", "period_start": None}
+            )
             source = stack.enter_context(connect(plain, budget))
             return Survey(source, narrow(source.describe(), plain, source.dialect), now)
 
         shape = _shape(by, table, decided)
         survey, period = by(shape.time_column), shape.period
-        keys: dict[str, str | None] = dict(shape.keys)
+        keys: dict[str, str | None] = {key: str(value) for key, value in shape.keys.items() if value}
         extent = survey.extent(period) if shape.time_column else None
         if shape.time_column and not extent:
             note = f"It holds no full {period.name} yet, so its shape is worked out again on the next run."
@@ -73,8 +75,8 @@ def _work_out(table: Table, decided: Mapping[str, Any], budget: Budget, now: dat
     return KeptShape(table.name, KeptShape.basis_of(decided), found, reasons, is_final)
 
 
-def _shape(by: shapes.Surveys, table: Table, decided: Mapping[str, Any]) -> shapes.Shape:
-    column, period = decided.get("time_column"), str(decided.get("period") or "").strip().lower() or None
+def _shape(by: Surveys, table: Table, decided: Mapping[str, Any]) -> shapes.Shape:
+    column, period = decided.get("time_column"), table.period if decided.get("period") else None
     if column == "":
         return shapes.Shape(None, [], roster=True)
     plain = by(None)

@@ -12,6 +12,7 @@ from healthlib import phrases
 from healthlib.markup import Html, tag
 from healthlib.model.arithmetic import Array
 from healthlib.model.catalogue import Unit, metric_of
+from healthlib.model.days import Period
 
 HEIGHT = 120  # of a chart's plot, in pixels
 CELLS = 180  # in a lane. With more days than this, a cell shows the worst of several
@@ -22,7 +23,7 @@ _RADIUS = 78
 _HUGE = 1e300  # the span of larger numbers could overflow
 
 
-def series_chart(frame: pd.DataFrame, metric: str, title: str) -> Html:
+def series_chart(frame: pd.DataFrame, metric: str, title: str, period: Period) -> Html:
     """A metric with its expected range, findings and labels, from `frames.series`."""
     value, low, high = (frame[name].to_numpy(float).clip(-_HUGE, _HUGE) for name in ("value", "low", "high"))
     ticks = _ticks(np.concatenate([value, low, high]), metric)
@@ -57,16 +58,16 @@ def series_chart(frame: pd.DataFrame, metric: str, title: str) -> Html:
         status, label = frame["status"].iat[at], frame["label"].iat[at]
         if status in ("alert", "error"):  # a day with no value has no place on the line, and must not look quiet
             sign, place = ("◆", y[at]) if known[at] else ("✕", HEIGHT - 6)
-            hint = tag("title", "", f"{day}: {frame['message'].iat[at]}")
+            hint = tag("title", "", f"{period.heading(day)}: {frame['message'].iat[at]}")
             parts.append(tag("text", f"sign {status}", sign, hint, x=across(at), y=f"{place + 4:.0f}"))
         elif frame["changing"].iat[at] and known[at]:
             parts.append(tag("circle", "", cx=across(at), cy=f"{y[at]:.0f}", r="3"))
         if label:
-            hint = tag("title", "", f"{day}: labelled {label.replace('_', ' ')}")
+            hint = tag("title", "", f"{period.heading(day)}: labelled {label.replace('_', ' ')}")
             parts.append(tag("text", "middle", "⚑", hint, x=across(at), y="-2"))
     for at, side, x in ((0, "", "0"), (count // 2, "middle", across(count // 2)), (count - 1, "end", "100%")):
         if side != "middle" or count > 4:
-            parts.append(tag("text", side, f"{frame['day'].iat[at]:%Y-%m-%d}", x=x, y=str(HEIGHT + 17)))
+            parts.append(tag("text", side, period.heading(frame["day"].iat[at].date()), x=x, y=str(HEIGHT + 17)))
     plot = tag("svg", "plot", *parts, width="100%", height=str(HEIGHT + 22), role="img", aria_label=title)
     return tag("figure", "", tag("figcaption", "", title), plot)
 

@@ -31,7 +31,7 @@ from healthlib.tasks.context import Monitor
 from healthlib.tasks.measure.schedule import MAX_DAYS
 from healthlib.tasks.profile import measuring
 
-_WHOLE = {"time_column": None, "period": "day", "week_start": "monday", "until": None}
+_WHOLE = {"time_column": None, "period": "day", "week_start": "monday", "period_start": None, "until": None}
 
 
 class NoRowsError(SourceError):

@@ -88,13 +88,21 @@ def charts(evaluation: Evaluation, room: Room, state: TableStatus | None) -> lis
     drawn: list[Html | None] = []
     rows = frames.own_result(evaluation, None, "row_count")
     if inputs.table.profile:
-        drawn.append(drawing.series_chart(frames.series(inputs, None, "row_count", rows), "row_count", "Row count"))
+        drawn.append(
+            drawing.series_chart(
+                frames.series(inputs, None, "row_count", rows), "row_count", "Row count", inputs.table.step
+            )
+        )
     results = {id(each): each for each in _telling(evaluation) if each is not rows and not np.isnan(each.value).all()}
     for each in list(results.values())[: room.charts or int(not inputs.table.profile)]:
         title = each.check if each.metric == SQL else frames.metric_title(each.metric)
         part = "against " * (each.check == "compare") + frames.series_name(each)
         title = ", ".join(filter(None, [title + f" of {each.column}" * bool(each.column), part]))
-        drawn.append(drawing.series_chart(frames.series(inputs, each.column, each.metric, each), each.metric, title))
+        drawn.append(
+            drawing.series_chart(
+                frames.series(inputs, each.column, each.metric, each), each.metric, title, inputs.table.step
+            )
+        )
     day = min(inputs.due, inputs.days.last)
     is_known = state and state.health not in (Health.STALE, Health.ERROR) and inputs.table.profile
     if state and is_known and room.charts and evaluation.status(day) in (Status.OK, Status.ALERT):
@@ -117,7 +125,13 @@ def columns(evaluation: Evaluation, room: Room, all_rows: DayProfile | None) -> 
     header += [f"By {table.period}"] * bool(lanes)
     rows = (tag("tr", "", *_cells(each, room, lanes, header)) for each in found[: room.columns])
     head = tag("thead", "", tag("tr", "", *(tag("th", "", name) for name in header)))
-    span = f"of {stored[0].day} to {stored[-1].day}" if by_day else "in all" if all_rows else f"on {stored[-1].day}"
+    span = (
+        f"of {table.step.title(stored[0].day)} to {table.step.title(stored[-1].day)}"
+        if by_day
+        else "in all"
+        if all_rows
+        else f"on {stored[-1].day}"
+    )
     about = f"Of {phrases.plural(sum(each.row_count for each in profiles), 'row')} {span}."
     about += f" These are the first {room.columns} columns." * (len(found) > room.columns)
     about += f" The {HEAT_MAP_COLUMNS} with most findings have a lane." * (len(found) > HEAT_MAP_COLUMNS and has_lanes)

@@ -43,19 +43,21 @@ def since(status: TableStatus) -> str | None:
 
 
 def short(day: date, period: Period) -> str:
-    """Jun 1, week of Jun 1, or Jun 2026."""
-    return f"{day:%b %Y}" if period.name == "month" else f"{'week of ' * (period.name == 'week')}{day:%b} {day.day}"
+    """Jun 1, week of Jun 1, Jun 2026, Q2 2026, or year ending March 2026."""
+    if period.unit != "month":
+        return f"{day:%b} {day.day}" if period.name == "day" else f"{period.name} of {day:%b} {day.day}"
+    return f"{day:%b %Y}" if period.name == "month" else period.title(day).removeprefix("the ")
 
 
 def span(days: DayRange) -> str:
     """Jun 1, Jun 1-3, or May 30-Jun 1."""
-    first, last = (short(each, days.period).removeprefix("week of ") for each in (days.first, days.last))
+    first, last = (short(each, days.period).removeprefix(f"{days.period.name} of ") for each in (days.first, days.last))
     last = str(days.last.day) if len(days) > 1 and days.first.replace(day=1) == days.last.replace(day=1) else last
     return first if len(days) == 1 else f"{first}\N{EN DASH}{last}"
 
 
 def heading(day: date, period: Period) -> str:
-    return period.title(period.start(day)).capitalize()
+    return period.heading(period.start(day))
 
 
 def long(day: date, period: Period) -> str:
@@ -83,5 +85,6 @@ def freshness(status: TableStatus) -> tuple[str, str, bool]:
     if not table.time_column or not table.profile:
         return "Not checked", "no time column" * table.profile, False
     if latest := max((day for day, rows in summary.rows.items() if rows), default=None):
-        return short(latest, table.step).replace("week", "Week"), f"latest {table.period} with rows", False
+        when = short(latest, table.step)
+        return when[0].upper() + when[1:], f"latest {table.period} with rows", False
     return "No recent rows", "", False

@@ -29,6 +29,9 @@ _FORM = re.compile(
     rf"(?P<zone> ?(?:{_UTC}|[+-]\d\d(?::?\d\d)?))?)?",
     re.IGNORECASE | re.ASCII,
 )
+_YEAR = r"(?:1[7-9]|20)\d\d"
+_ISO_WEEK = rf"{_YEAR}[-/ ]?w\d\d?"
+_QUARTER = rf"{_YEAR}[-/ ]?q[1-4]|q[1-4][-/ ]?{_YEAR}"
 _ZONE_NAME = r"([+-]\d{4}) (?:[A-Z]{2,5}|[+-]\d\d)(?: m=[+-][\d.]+)?$"  # after the offset, as Go writes it
 _VERSION = re.compile(r"(\d\.\d\d?|\d\d\.\d)\.\d\d")  # 1.2.10 is a release more often than a day
 # Seconds since 1970 from 1990 to 2100, and a spreadsheet's day numbers from 1982 to 2064.
@@ -63,7 +66,7 @@ def looks_like_time(value: str) -> bool:
 
 
 def compact_dates(run: Run, rows: str, columns: Sequence[Column]) -> tuple[str, ...]:
-    """The columns whose numbers all spell a date, as 20260310 does, going by their first rows."""
+    """The columns that spell a date or a period, as 20260310 and 2026-Q1 do, going by their first rows."""
     names = [each for each in columns if each.kind in (Kind.INTEGER, Kind.TEXT)][:100]
     texts = ", ".join(f"CAST({each.sql} AS VARCHAR) AS c{number}" for number, each in enumerate(names))
     with suppress(QueryError):
@@ -73,6 +76,8 @@ def compact_dates(run: Run, rows: str, columns: Sequence[Column]) -> tuple[str, 
 
 
 def _are_compact(values: Sequence[str | None]) -> bool:
+    if 2 * sum(bool(re.fullmatch(f"(?i){_ISO_WEEK}|{_QUARTER}", each or "")) for each in values) > len(values):
+        return True
     numbers = {each for each in values if each and each.isdigit()} - {"0", "99991231"}
     dates = [each for each in values if each in numbers]
     is_date = re.compile(r"(19[7-9]|20\d)\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])").fullmatch
@@ -97,7 +102,7 @@ def time_column(
     times = written_times(run, rows, value, name, table, order) if table.date_format or not numbers else None
     if not times and numbers:
         times = _numbers(run, rows, value, name)
-    times = times or _months(value)
+    times = times or _periods(run, rows, value, name)
     [(filled, read)] = run(f"SELECT count({value}), count({times.sql}) FROM {rows}")
     if read * 2 <= filled and not is_known:
         setting = "time_column" if match_name(table.time_column or "", [name]) else "freshness_column"
@@ -286,10 +291,28 @@ def _ambiguous(name: str, why: str, mark: str, year: str = "%Y") -> AmbiguousDat
     )
 
 
-def _months(value: str) -> Times:
-    """2026-02 and 202602 stand for the first of the month."""
-    fits = rf"regexp_full_match({value}, '(19|20)\d\d[-/]?(0[1-9]|1[0-2])')"
-    return Times(f"CASE WHEN {fits} THEN TRY_CAST({value}[:4] || '-' || {value}[-2:] || '-01' AS DATE) END", Kind.DATE)
+def _periods(run: Run, rows: str, value: str, name: str) -> Times:
+    """2026-W02, 2026-02, 2026-Q1 and 2026 stand for their first day. A column holds one kind of them."""
+
+    def part(pattern: str) -> str:
+        return f"TRY_CAST(regexp_extract({value}, '(?i){pattern}', 1) AS INTEGER)"
+
+    # Only its name tells that 202602 is a week.
+    week = rf"{_ISO_WEEK}|{_YEAR}[-/]?\d\d" if re.search("(?i)week|woche", name) else _ISO_WEEK
+    year, number = part(f"({_YEAR})"), part(rf"{_YEAR}\D*(\d+)$")
+    monday = f"CAST(date_trunc('week', make_date({year}, 1, 4)) AS DATE) + 7 * ({number} - 1)"
+    first_days = {
+        week: f"CASE WHEN isoyear({monday}) = {year} THEN {monday} END",
+        rf"{_YEAR}[-/m]?(0[1-9]|1[0-2])": f"make_date({year}, {number}, 1)",
+        rf"{_MONTH}[- ]{_YEAR}": f"CAST(try_strptime({value}[:3] || {value}[-4:], '%b%Y') AS DATE)",
+        _QUARTER: f"make_date({year}, 3 * {part('q([1-4])')} - 2, 1)",
+        rf"{_YEAR}(\.0+)?": f"make_date({year}, 1, 1)",
+    }
+    ways = [
+        Times(f"CASE WHEN regexp_full_match({value}, '(?i){form}') THEN {day} END", Kind.DATE)
+        for form, day in first_days.items()
+    ]
+    return _commonest(run, rows, value, ways) or Times("CAST(NULL AS DATE)", Kind.DATE)
 
 
 def _numbers(run: Run, rows: str, value: str, name: str) -> Times | None:
@@ -311,6 +334,11 @@ def _numbers(run: Run, rows: str, value: str, name: str) -> Times | None:
     serial = f"TIMESTAMP '1899-12-30' + to_seconds(CAST(round({number} * 86400) AS BIGINT))"
     sql = f"CASE WHEN {number} BETWEEN {_SERIAL[0]} AND {_SERIAL[1]} THEN {serial} END"
     ways.append(Times(sql, Kind.DATETIME, note=f"{name} is read as a spreadsheet's day numbers, counted from 1900."))
+    return _commonest(run, rows, value, ways)
+
+
+def _commonest(run: Run, rows: str, value: str, ways: Sequence[Times]) -> Times | None:
+    """The first of the ways that read the most values."""
     sample = f"(SELECT * FROM {rows} WHERE {value} IS NOT NULL LIMIT 10000)"
     [counts] = run(f"SELECT {', '.join(f'count({way.sql})' for way in ways)} FROM {sample}")
     return ways[counts.index(max(counts))] if max(counts) else None
