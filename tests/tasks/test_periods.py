@@ -104,7 +104,7 @@ def test_healthy_periods_are_quiet_and_a_fault_is_told_labelled_and_replayed(sal
     assert found(project.run("backtest", "--json", *now)) == {(bad, "auto", "revenue")}
     said += [project.run("backtest", *now).out, project.run("profile", *now).out, project.run("suggest", *now).out]
     said += [project.run("backtest", "--table", "sales", "--metric", "row_count", "--sweep", *now).out]
-    said += [project.run("label", "expected", "--table", "sales", "--day", inside).out]
+    said += [project.run("label", "expected", "--table", "sales", "--day", inside, *now).out]
     assert sales.alert(2, 1).code == 0
     assert [title.partition(" ")[2] for title in webhook.titles] == ["is unwell", "is fine again"]
     assert not (lines := DAYS.findall("\n".join([*said, *webhook.texts]))), "\n".join(lines)
@@ -130,7 +130,7 @@ def test_a_longer_period_is_waited_for_longer(sales, waited, late):
 def test_fortnights_are_measured_from_the_anchor_that_add_writes(project):
     paydays = pd.date_range(end="2026-05-29", periods=12, freq="14D")
     frame = pd.DataFrame({"period_end": paydays.date, "hours": range(800, 812)})
-    project.save(frame, "shifts")
+    project.save(pd.concat([frame.assign(team=team) for team in "abc"]), "shifts")
     assert project.run("add", project.folder / "shifts.parquet", *at(TODAY)).code == 0
     assert 'period = "2 weeks"\nperiod_start = 2026-05-30\n' in project.path.read_text()
     stored = [row for row in project.run("history", "--json").json if row["column_name"] == "hours"]

@@ -209,7 +209,9 @@ def test_a_notebook_displays_a_project_as_its_report(shop):
 @pytest.mark.parametrize("values", [[0, 50, 100], [-1e300, 0, 1e300], [1e-9, 2e-9, 3e-9], [7, 7, 7], [np.nan] * 3])
 def test_a_chart_puts_values_where_its_axis_says(values):
     frame = pd.DataFrame({"day": pd.date_range(day(0), periods=3), "value": values, "low": np.nan, "high": np.nan})
-    chart = drawing.series_chart(frame.assign(status="alert", message="", label="", changing=False), "sum", "Sum", DAILY)
+    chart = drawing.series_chart(
+        frame.assign(status="alert", message="", label="", changing=False), "sum", "Sum", DAILY
+    )
     marks = [float(each) for each in re.findall(r'class="sign alert" x="[\d.]+%" y="([-\d]+)"', chart)]
     ticks = re.findall(r'x="-6" y="([-\d]+)">([^<]*)', chart)
     assert len(marks) == 3 and len(ticks) >= 2
