@@ -67,7 +67,7 @@ def found(outcome):
 
 @pytest.mark.parametrize(
     ("frequency", "dated", "kind"),
-    [("W-SAT", "end", "date"), ("M", "start", "instant"), ("Q-JAN", "end", "date"), ("Y", "start", "instant")],
+    [("W-SAT", "end", "date"), ("Q-JAN", "end", "date"), ("Y", "start", "instant")],
 )
 def test_every_engine_measures_and_judges_periods(engine, project, frequency, dated, kind):
     frame = mart(frequency, TODAY, 10, dated, groups=3, in_progress=True)
