@@ -45,11 +45,14 @@ def accepting(label: Label, state: AlertState, due: date, earlier: Label | None)
     incident = state.incident
     findings = [each for each in (incident.findings if incident else ()) if each.status is Status.ALERT]
     begun = [each for each in findings if (each.since or each.day) <= label.day]
+    if any(each.is_of_a_changed_day for each in begun):  # one change to the past is shown, and accepted, as a whole
+        begun += [each for each in findings if each.is_of_a_changed_day]
     if not (lasting and state.checkpoint and begun):
         same = earlier and earlier.kind is label.kind
         return replace(label, through=earlier.through, unaccepted=earlier.unaccepted) if earlier and same else label
     # A change that began at noon may show in some of a column's figures only on the next day.
     topics = {topic(each) for each in begun}
     later = [each for each in findings if (each.since or each.day) > label.day + DAY * (topic(each) in topics)]
+    later = [each for each in later if each not in begun]
     through = max(min(state.checkpoint.through, due, max(each.day for each in begun)), label.day)
     return replace(label, through=through, unaccepted=tuple(each.series_key for each in later))

@@ -63,6 +63,11 @@ class Verdict:
         return SeriesKey(self.check, self.column, self.metric, self.item, segment)
 
     @property
+    def is_of_a_changed_day(self) -> bool:
+        """It is about a past day whose rows have changed since, so its day is not when it began."""
+        return "changed_days" in self.reason.facts
+
+    @property
     def is_late(self) -> bool:
         """Its rows are awaited. There is nothing to accept, and it ends when they come."""
         return self.status is Status.ALERT and self.reason.code in ("late", "newest_row")

@@ -49,7 +49,7 @@ def message_of(event: Event, config: Config) -> Message:
         when = f"{lead.day:%a} {lead.day}" if period == DAILY else period.heading(lead.day)
         since = f"since {period.title(incident.day)} ({days_open} {period.name}s)"
         context = f"{when}, {since if days_open > 1 else f'the first bad {period.name}'}."
-        notes += _what_to_do(lead, config)
+        notes += _what_to_do(lead, event.findings, config)
     if event.affected:
         title += f", and it has reached {phrases.plural(len(event.affected), 'table')} downstream"
     return Message(title, context, lines, more, notes, link_to(lead, config), _owners([event], config), gist=gist)
@@ -136,13 +136,14 @@ def names(found: Sequence[str]) -> str:
     return ", ".join(found[:MAX_NAMES]) + f" and {len(found) - MAX_NAMES} more" * (len(found) > MAX_NAMES)
 
 
-def _what_to_do(finding: Verdict, config: Config) -> list[str]:
+def _what_to_do(finding: Verdict, shown: Sequence[Verdict], config: Config) -> list[str]:
     if finding.table not in config.tables or not (finding.is_late or can_accept(config.tables[finding.table], finding)):
         return []
     option = "" if config.path.name == "healthlib.toml" else f" --config {shlex.quote(config.path.name)}"
     table, period = shlex.quote(finding.table), config.tables[finding.table].period
-    first = finding.since or finding.day
-    days = f"--day {first}" if first == finding.day else f"--from {first} --to {finding.day}"
+    together = [each for each in shown if each.is_of_a_changed_day] if finding.is_of_a_changed_day else [finding]
+    first, last = min(each.since or each.day for each in together), max(each.day for each in together)
+    days = f"--day {first}" if first == last else f"--from {first} --to {last}"
     once = f"healthlib label expected --table {table} {days}{option}"
     lasting = f"healthlib label new_normal --table {table} --day {first}{option}"
     if finding.is_late:
@@ -150,7 +151,7 @@ def _what_to_do(finding: Verdict, config: Config) -> list[str]:
     if finding.kind.is_of_the_past:  # lost or rewritten rows do not pass with the day
         return [f"If this is intended, accept it: {lasting}"]
     unusual = f"If it is one unusual {period}, mark it"
-    if first != finding.day:
+    if first != last:
         unusual = f"If only these {period}s are unusual, mark them"
     return [f"{unusual}: {once}", f"If it is a lasting change, accept it: {lasting}"]
 

@@ -68,3 +68,67 @@ def test_a_nightly_load_that_misses_its_usual_time_is_a_finding(shop):
 
 def test_a_daily_job_never_waits_for_a_missing_day(shop):
     assert [run(shop, at(30, 9), at(30, 0)), run(shop, at(31, 6), at(30, 0))] == [0, 1]
+
+
+def mornings(shop, numbers, newest):
+    """The exit codes, where `newest` gives the last day that has rows on the morning after a day."""
+    return [run(shop, at(number + 1, 6), at(newest(number) + 1, 0)) for number in numbers]
+
+
+def add(shop, number, newest):
+    shop.project.path.unlink()
+    shop.project.save(ROWS[ROWS.day < at(newest + 1, 0)])
+    return shop.project.run("add", shop.project.folder / "orders.parquet", "--now", at(number + 1, 6).isoformat())
+
+
+def test_a_feed_that_runs_behind_is_learning_then_quiet_and_then_late(shop):
+    assert "Now: learning" in add(shop, 25, 22).out
+    assert mornings(shop, range(26, 30), lambda number: number - 3) == [0] * 4
+    assert mornings(shop, [30], lambda _: 26) == [1]
+    [message] = shop.webhook.texts
+    assert f"Sunday usually comes by Thursday 06:00, and {day(27)} has no rows yet." in message
+    assert "accept" not in message
+    assert mornings(shop, [31], lambda _: 28) == [0]
+    assert shop.titles == ["is late", "has recovered"]
+
+
+def test_a_feed_that_was_behind_from_the_start_is_late_after_a_still_week(shop):
+    add(shop, 25, 22)
+    assert mornings(shop, [32, 33], lambda _: 22) == [0, 1]
+
+
+def test_a_job_with_no_history_excuses_no_missing_day(shop):
+    assert mornings(shop, [25, 26], lambda _: 22) == [1, 1]
+
+
+def test_days_that_come_together_each_week_are_late_when_their_load_is(shop):
+    def newest(number):  # each Thursday brings the days up to Monday
+        return (number - 2) // 7 * 7
+
+    add(shop, 17, newest(17))
+    assert not any(mornings(shop, range(18, 30), newest))
+    assert mornings(shop, [30], lambda _: 21) == [1]
+
+
+def test_a_rest_on_sundays_is_told_once(shop):
+    codes = mornings(shop, range(18, 34), lambda number: number - (number % 7 == 5))
+    assert [number for number, code in enumerate(codes, 18) if code] == [19]
+
+
+def test_one_outage_in_midweek_excuses_no_other(shop):
+    codes = mornings(shop, range(21, 32), lambda number: number - (number % 7 == 2))
+    assert [number for number, code in enumerate(codes, 21) if code] == [23, 30]
+
+
+def test_a_day_that_was_skipped_is_not_late(shop):
+    mornings(shop, [28], lambda number: number)
+    shop.project.save(ROWS[(ROWS.day < at(31, 0)) & (ROWS.day.dt.date != day(29))])
+    shop.project.run("alert", "--now", at(31, 6).isoformat())
+    assert "The table had no rows" in shop.webhook.texts[0]
+
+
+def test_two_runs_close_together_make_no_stream(shop):
+    for hour in (6, 7):
+        run(shop, at(30, hour), at(30, 0))
+    evaluation = judging.judge(shop.project.monitor(at(30, 7)), "orders", DayRange(day(29), day(29)))
+    assert not evaluation.inputs.table.is_stream

@@ -82,6 +82,14 @@ def test_a_table_that_always_has_its_few_rows_must_have_them(rows):
     assert alert_days(judged([rows] * 50 + [0])) == [50]
 
 
+def test_one_row_each_working_day_must_come():
+    assert alert_days(judged(([1] * 5 + [0, 0]) * 8 + [1, 0])) == [57]
+
+
+def test_a_new_table_that_was_mostly_empty_may_go_on_so():
+    assert alert_days(judged([40, 30, 0, 0, 0, 0, 0, 0, 0])) == alert_days(judged([40, 0, 0, 0, 0, 0, 30, 0, 0])) == []
+
+
 def test_a_weekly_table_is_judged_on_its_mondays():
     week = [100, 0, 0, 0, 0, 0, 0]
     assert alert_days(judged([*week * 12, 1, *week[1:], 0])) == [84, 91]

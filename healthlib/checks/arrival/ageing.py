@@ -1,7 +1,6 @@
 """Learn which columns go on changing as a day ages, and for how long: rows arrive late, orders ship, statuses move."""
 
 import math
-import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from datetime import date, datetime
@@ -19,8 +18,6 @@ MAX_AGE = 30
 MATERIAL, SLIGHT = 0.3, 0.05  # shares of a metric's floor: a change that shows a habit, and one that shows its end
 
 Days = Mapping[date, DayProfile]
-
-_STATE = re.compile(r"status|state|stage|phase|step|outcome|^is_|^has_")
 
 
 def observe(ageing: Ageing, table: Table, old: Days, new: Days, altered: Collection[date], gap: int) -> Ageing:
@@ -71,7 +68,7 @@ def presume(table: Table, profiles: Sequence[DayProfile], now: datetime) -> Agei
         return Ageing()
     shares = {name: [_shares(day.get(name), n) for day, n in zip(days, rows, strict=True)] for name in days[-1]}
     waiting = [shares[name][-1].get("null", 0) for name in later]
-    others = [name for name in shares if name not in later and _moves_too(name, shares[name], settled, waiting)]
+    others = [name for name in shares if name not in later and _moves_too(shares[name], settled, waiting)]
     return Ageing(later | dict.fromkeys(others, max(later.values())))
 
 
@@ -124,14 +121,15 @@ def _shares(column: ColumnProfile | None, rows: int) -> dict[str, float]:
     }
 
 
-def _moves_too(name: str, shares: list[dict[str, float]], settled: slice, waiting: Sequence[float]) -> bool:
+def _moves_too(shares: list[dict[str, float]], settled: slice, waiting: Sequence[float]) -> bool:
     """Whether the newest day differs as a row's progress would make it, rather than as a fault would."""
     newest, before = shares[-1], shares[-2]
     for share in {*newest, *shares[settled][-1]}:
         usual = median(day.get(share, 0) for day in shares[settled])
         if abs(change := newest.get(share, 0) - usual) > 0.02:
-            is_state = share.startswith("=") and bool(_STATE.search(name.lower()))
-            fills_later = share == "null" and any(abs(newest[share] - each) < 0.02 < each for each in waiting)
-            if is_state or fills_later or (abs(change) > 0.1 and (before.get(share, 0) - usual) / change > 0.3):
+            # As many rows are open, or have no parcel, as have no time of shipping. A few end otherwise.
+            near = 0.02 if share == "null" else 0.1
+            is_waiting = change > 0 and any(abs(newest[share] - each) < near and each > 0.02 for each in waiting)
+            if is_waiting or (abs(change) > 0.1 and (before.get(share, 0) - usual) / change > 0.3):
                 return True
     return False

@@ -32,7 +32,7 @@ def habit(inputs: CheckInputs, day: date) -> str | None:
         return None
     end, local = day + table.step, usual.astimezone(table.zone)
     subject = f"{day:%A}" if table.period == "day" else f"A {table.step.name}"
-    if end - day > 7 * DAY or local.date() - end >= 6 * DAY:
+    if table.step.days > 7 or local.date() - end >= 6 * DAY:
         days = -((instant(end, table.zone) - usual) // DAY)
         return f"{subject} usually comes within {phrases.plural(days, 'day')} of its end"
     return f"{subject} usually comes by {local:%A %H:%M}"

@@ -161,10 +161,9 @@ class Loads:
     def _end(self, day: date) -> datetime:
         return instant(day + self.table.step, self.table.zone)
 
-    @cached_property
+    @property
     def _length(self) -> timedelta:
-        day = self.profiles[-1].day
-        return day + self.table.step - day
+        return DAY * self.table.step.days
 
 
 def looks_short(newest: DayProfile, earlier: Sequence[DayProfile]) -> bool:

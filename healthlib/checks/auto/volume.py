@@ -30,8 +30,9 @@ class _Habits(NamedTuple):
     closed: Mask  # its weekday usually has no rows
     patchy: Mask  # any day may have none
     weekday_seen: Mask
+    mostly_empty: Mask  # up to its latest rows
     loaded_once: Mask  # its first and only rows came within the last five weeks
-    varies: Mask  # its days differ in their rows, and one within the last week had some
+    varies: Mask  # its open days differ in their rows, and one within the last week had some
     typical: Array  # rows on a day that has some
 
 
@@ -52,7 +53,7 @@ def judge_empty_days(inputs: CheckInputs, rows: CheckResult, out_of_range: Mask)
     may_be_empty = closed | habits.patchy | (holiday & ~_loads_on_holidays(inputs)) | is_thin
     is_empty = rows.value == 0
     # An empty day is a finding after one week, where its weekday has been seen with rows.
-    young = (age < 7) | (~habits.weekday_seen & (age < needed)) | habits.loaded_once
+    young = (age < 7) | ((~habits.weekday_seen | habits.mostly_empty) & (age < needed)) | habits.loaded_once
     unsure = ~born | (young & (not table.is_judged_early))
     unranged = np.where(is_empty, unsure, np.isnan(rows.expected))
     off = out_of_range & ~is_empty & ~holiday & ~(closed & (rows.value < rows.low))
@@ -125,7 +126,7 @@ def _habits(inputs: CheckInputs, age: Array, excluded: Mask) -> _Habits:
     gaps = (past == 0) & over & ~np.tile(closed_on, WEEKS)
     often = (gaps[:, 1:] & ~gaps[:, :-1]).sum(axis=-1) >= np.maximum(3, PATCHY_GAPS * age / WINDOW)
     typical = middle(np.where(past > 0, past, np.nan))
-    varies = (over & (np.abs(past - typical[:, None]) > 0)).any(axis=-1)
+    varies = (over & ~np.tile(closed_on, WEEKS) & (np.abs(past - typical[:, None]) > 0)).any(axis=-1)
     by_chance = (typical < THIN_ROWS) & varies
     # After a new normal, the weekdays that have been empty since are closed; all are, if every day has been.
     positions = np.arange(-WINDOW, 0) + np.arange(judged.start, len(counts))[:, None]
@@ -144,7 +145,8 @@ def _habits(inputs: CheckInputs, age: Array, excluded: Mask) -> _Habits:
     by_chance |= thin | ((empty[:, 0] >= 2) & (typical < 3 * THIN_ROWS))
     patchy = np.where(rare, in_time, (often | (by_chance & over[:, -7])) & (waited <= LONGEST_WAIT))
     once = ((past > 0).sum(axis=-1) == 1) & (age <= LONGEST_WAIT) & (age == waited)
-    return _Habits(closed, patchy, known[:, 0] > 0, once, varies & over[:, -7], typical)
+    mostly_empty = ((past == 0) & over).sum(axis=-1) > (past > 0).sum(axis=-1)
+    return _Habits(closed, patchy, known[:, 0] > 0, mostly_empty, once, varies & over[:, -7], typical)
 
 
 def _usual_pause(counts: Array, judged: slice) -> Array:

@@ -8,11 +8,11 @@ import numpy as np
 
 from healthlib.checks.auto.series import of_sums
 from healthlib.checks.inputs import CheckInputs
-from healthlib.checks.panel import Panel
+from healthlib.checks.panel import Mask, Panel
 from healthlib.checks.ranges.block import Block
 from healthlib.checks.ranges.windows import before, count_before, middle
 from healthlib.checks.within.signals import MOST_NAMED, Faults, Stray
-from healthlib.config.windows import LEVEL_DAYS
+from healthlib.config.windows import LEVEL_DAYS, WINDOW
 from healthlib.model.arithmetic import Array
 from healthlib.model.catalogue import METRICS
 from healthlib.model.groups import Groups
@@ -23,6 +23,7 @@ from healthlib.model.verdicts import Status, Verdict
 
 SUM = METRICS["sum"]
 FEWEST_OTHERS = 3  # groups, of which the middle one shows what the day did
+OFTEN = 7  # days of nine weeks
 MOST_OF_IT = 0.6  # of a change
 
 # One group has its good days, but seldom gains half again.
@@ -60,7 +61,20 @@ def _sums(panel: Panel, column: str) -> tuple[list[Segment], Array]:
         sums[[places[name] for name in groups.names], day] = np.array(groups.sums[column], float)
     has_begun, is_measured = np.logical_or.accumulate(~np.isnan(sums), axis=-1), ~np.isnan(sums).all(axis=0)
     segments = [tuple(zip(by, name, strict=True)) for name in places]
-    return segments, np.where(has_begun & is_measured, np.nan_to_num(sums), np.nan)
+    is_absent = has_begun & is_measured & np.isnan(sums)
+    return segments, np.where(is_absent & ~_may_be_absent(sums, is_absent), 0, sums)
+
+
+def _may_be_absent(sums: Array, is_absent: Mask) -> Mask:
+    """Where groups as large have often had no row, as some that do not report every day, one says nothing."""
+    if not is_absent.any():
+        return is_absent
+    sizes = np.abs(middle(before(sums, LEVEL_DAYS)))
+    has_left = is_absent & (count_before(is_absent, 1) == 0)
+    largest = np.fmax.reduce(np.where(has_left, sizes, np.nan), axis=0)
+    often = np.sort(np.nan_to_num(before(largest, WINDOW)), axis=-1)[:, -OFTEN]
+    may_be_absent: Mask = sizes <= 2 * often
+    return may_be_absent
 
 
 def _added_up(segments: Sequence[Segment], sums: Array) -> tuple[list[Segment], Array]:

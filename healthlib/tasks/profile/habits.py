@@ -14,7 +14,6 @@ from healthlib.errors import LimitError, QueryError
 from healthlib.model.days import DayRange
 from healthlib.model.profiles import DayProfile
 from healthlib.model.tables import FREQUENT, Ageing, TableState
-from healthlib.model.verdicts import LabelKind
 from healthlib.profiling.profiler import Profiler
 from healthlib.profiling.today import rows_so_far
 from healthlib.tasks.measure.plan import Known

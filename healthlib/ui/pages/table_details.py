@@ -13,6 +13,7 @@ from healthlib import phrases
 from healthlib.charts.grids import heat_map_chart, mix_chart
 from healthlib.charts.hours import hours_chart
 from healthlib.charts.lines import series_chart, sides_chart
+from healthlib.checks.arrival.late import habit
 from healthlib.checks.arrival.streams import NEWEST_ROW
 from healthlib.checks.auto.schema import schema_changes
 from healthlib.checks.evaluation import Evaluation
@@ -22,6 +23,7 @@ from healthlib.checks.rules.queries import SQL
 from healthlib.checks.within.hours import HOURS_RATE, MEAN_HOUR
 from healthlib.frames import hours
 from healthlib.frames import series as frames
+from healthlib.frames.arrivals import Came, arrivals
 from healthlib.markup import tag
 from healthlib.model.catalogue import EXACT, METRICS
 from healthlib.model.days import DayRange
@@ -36,6 +38,7 @@ SECTIONS = {
     "heat_map": "Heat map",
     "column": "One column",
     "hours": "Hours",
+    "arrival": "Arrival",
     "readings": "Freshness and queries",
     "findings": "All findings",
     "records": "Schema, labels and SQL",
@@ -56,10 +59,12 @@ def render(
     columns, by_hour = inputs.panel.columns, list(filter(None, [hours.today(inputs), hours.of_day(inputs, day)]))
     readings = [each for each in evaluation.results if each.metric in ("freshness", SQL) and each is not focus]
     applies = dict.fromkeys(("columns", "heat_map", "column"), bool(columns))
-    applies |= {"hours": bool(by_hour), "readings": bool(readings)}
+    applies |= {"hours": bool(by_hour), "arrival": bool(came := arrivals(inputs)), "readings": bool(readings)}
     titles = {name: title for name, title in SECTIONS.items() if applies.get(name, True)}
     is_hourly = by_hour and (metric in _OF_HOURS or inputs.table.is_stream)
     usual = "hours" if is_hourly else "records" if metric == "schema" else next(iter(titles))
+    if came and not is_hourly and any(finding.is_late for finding in evaluation.findings(day)):
+        usual = "arrival"
     name, place = links.tab("section", titles, usual)
     with place:
         match name:
@@ -71,6 +76,8 @@ def render(
                 _column(evaluation, column if column in columns else None, day)
             case "hours":
                 _hours(evaluation, by_hour)
+            case "arrival":
+                _arrival(inputs, came)
             case "readings":
                 _readings(evaluation, readings, day)
             case "findings":
@@ -127,6 +134,14 @@ def _hours(evaluation: Evaluation, found: Sequence[tuple[date, pd.DataFrame]]) -
         newest = [each.message for result in evaluation.find(None, NEWEST_ROW) if (each := result.verdict(day))]
         key = f"Bars: each hour's rows. Dashed and shaded: the {hours.WEEKS} {day:%A}s before."
         text.caption(" ".join([*(() if is_whole else newest), key]))
+
+
+def _arrival(inputs: CheckInputs, came: Sequence[Came]) -> None:
+    step = inputs.table.step
+    usually = habit(inputs, inputs.loads.loads[-1].day + step) or "No load has been seen yet"
+    text.caption(f"{usually}. The times are those of the runs, in {inputs.table.zone.key}.")
+    rows = [(badges.long(each.day, step), each.when, each.delay) for each in came]
+    text.grid((step.name.capitalize(), "Came", "After its end, at most"), rows)
 
 
 def _readings(evaluation: Evaluation, results: Sequence[CheckResult], day: date) -> None:
