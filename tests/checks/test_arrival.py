@@ -36,7 +36,7 @@ def test_a_stream_that_stops_is_noticed_within_two_hours_and_recovers(shop, ever
     assert [live(hour, stop=14) for hour in np.arange(14 + every, 16.1 + delay, every)][-1] == 1
     assert "Rows stopped arriving at 1" in shop.findings[0]["message"]
     assert live(18) == 0
-    assert shop.titles == ["is unwell", "has recovered"]
+    assert shop.titles == ["is late", "has recovered"]
 
 
 def test_today_is_shown_against_the_usual_day(shop):

@@ -25,7 +25,7 @@ def test_an_empty_day_alerts_and_is_no_part_of_its_own_baseline():
     [finding] = judged([100] * 14 + [0]).findings()
     assert (finding.day, finding.metric, finding.value) == (day(14), "row_count", 0)
     assert finding.expected == pytest.approx(100)
-    assert finding.message.startswith("The table had no rows, against a usual 100")
+    assert (finding.is_late, finding.expected) == (True, 100)
 
 
 def test_one_incident_does_not_hide_the_next():

@@ -32,6 +32,11 @@ class Arrival(NamedTuple):
     missed_at: datetime | None  # None if no run looked too early
     seen_at: datetime
 
+    @property
+    def is_narrow(self) -> bool:
+        """The two runs were close together."""
+        return bool(self.missed_at and self.seen_at - self.missed_at <= FREQUENT)
+
 
 def arrival_of(profile: DayProfile) -> Arrival | None:
     versions = profile.versions
@@ -90,6 +95,7 @@ class Loads:
         if not (usual := self.usual_time(day)):
             # Nothing says when it loads, but it has not been still for longer than its own rhythm yet.
             return self.loads[0].seen_at + max(self._length, WEEK) + DAY if self.loads else self._end(day)
+        is_frequent |= any(load.is_narrow for load in self.loads[-LOADS:])
         if self._length == DAY and not is_frequent:  # the next run is a day away, and this one may start early
             return usual - FREQUENT
         slack = 2 * HOUR if self._length == DAY else max(1.5 * DAY, self._length / 10)
@@ -109,8 +115,9 @@ class Loads:
 
     def _lag(self, load: Arrival) -> timedelta:
         """How far behind the clock the table was with it. Days that it never has rows on are no delay."""
-        is_narrow = load.missed_at and load.seen_at - load.missed_at <= FREQUENT
-        came_at = load.missed_at + (load.seen_at - load.missed_at) / 2 if load.missed_at and is_narrow else load.seen_at
+        came_at = load.seen_at
+        if load.missed_at and load.is_narrow:
+            came_at -= (load.seen_at - load.missed_at) / 2
         end = self._end(load.day)
         for day in self._over_since(load):
             if self._is_expected(day):

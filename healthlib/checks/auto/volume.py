@@ -30,7 +30,7 @@ class _Habits(NamedTuple):
     closed: Mask  # its weekday usually has no rows
     patchy: Mask  # any day may have none
     weekday_seen: Mask
-    mostly_empty: Mask  # up to its latest rows
+    mostly_empty: Mask
     loaded_once: Mask  # its first and only rows came within the last five weeks
     varies: Mask  # its open days differ in their rows, and one within the last week had some
     typical: Array  # rows on a day that has some
@@ -145,7 +145,7 @@ def _habits(inputs: CheckInputs, age: Array, excluded: Mask) -> _Habits:
     by_chance |= thin | ((empty[:, 0] >= 2) & (typical < 3 * THIN_ROWS))
     patchy = np.where(rare, in_time, (often | (by_chance & over[:, -7])) & (waited <= LONGEST_WAIT))
     once = ((past > 0).sum(axis=-1) == 1) & (age <= LONGEST_WAIT) & (age == waited)
-    mostly_empty = ((past == 0) & over).sum(axis=-1) > (past > 0).sum(axis=-1)
+    mostly_empty = (past == 0).sum(axis=-1) > (past > 0).sum(axis=-1)
     return _Habits(closed, patchy, known[:, 0] > 0, mostly_empty, once, varies & over[:, -7], typical)
 
 
