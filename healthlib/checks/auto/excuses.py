@@ -27,7 +27,7 @@ def of_totals(panel: Panel, metric: str) -> Mask:
     if metric in _OF_A_NAME:
         excused |= np.array([_moves_on(panel, column) for column in panel.columns.values()])
     if panel.is_whole and METRICS[metric].clock:
-        excused |= _is_not_renewed(panel.stacked)
+        excused |= _is_not_renewed(panel.stacked) | _draws_nearer(panel.stacked)
     return excused
 
 
@@ -87,6 +87,13 @@ def _is_not_renewed(figures: Figures) -> Mask:
     fresh, old = figures["max_offset"] > -2, figures["max_offset"] <= -2
     pauses = count_before(np.pad(old, ((0, 0), (1, 0)))[:, :-1] & fresh, WINDOW)
     return (pauses >= 2) | (count_before(old, WINDOW) > count_before(fresh, WINDOW))
+
+
+def _draws_nearer(figures: Figures) -> Mask:
+    """A column's latest time is still to come, as a due date is, so it does not tell when the table was loaded."""
+    ahead = figures["max_offset"]
+    nearer: Mask = (ahead > 1) & (ahead <= middle(before(ahead, WINDOW)))
+    return nearer
 
 
 def _follows_calendar(figures: Figures, days: DayRange) -> Mask:
