@@ -369,7 +369,7 @@ def is_watched(table: Table, series_key: SeriesKey) -> bool:
     if (check, metric) == ("references", "orphan_rate"):
         return any((fold(each.column), str(each)) == (fold(column or ""), item) for each in table.parents)
     written = ((each.title, each.metric, fold(each.column or "")) for each in table.checks)
-    return (check == "key" and bool(table.key)) or not {
+    return (check == "key" and table.has(metric)) or not {
         (check, metric, EVERY),
         (check, metric, fold(column or "")),
     }.isdisjoint(written)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from healthlib.config import Table
 from healthlib.model.arithmetic import Array
-from healthlib.model.catalogue import EXACT, METRICS, OF_KEY, Metric
+from healthlib.model.catalogue import EXACT, METRICS, OF_KEY, OF_VERSIONS, Metric
 from healthlib.model.days import DayRange
 from healthlib.model.groups import Groups
 from healthlib.model.profiles import MAX_VALUES, NUMBERS, ColumnProfile, DayProfile, Kind
@@ -72,7 +72,7 @@ class Panel:
         self.figures = _row(_stacked(whole, 1, self.rows), 0)
         scope = table.scope
         other_key = np.array([each is not None and each.scope != scope for each in self.profiles])
-        for name in OF_KEY:
+        for name in (*OF_KEY, *OF_VERSIONS):
             self.figures[name] = np.where(other_key, np.nan, self.figures[name])
         by_column: dict[str, list[ColumnProfile | None]] = {}
         for position, profile in reversed(list(enumerate(self.profiles))):

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 
-from healthlib.model.catalogue import Unit, metric_of
+from healthlib.model.catalogue import OF_KEY, OF_VERSIONS, Unit, metric_of
 from healthlib.model.findings import topic
 from healthlib.model.verdicts import FAILURE, Verdict
 from healthlib.model.wording.telling import plain_fault
@@ -11,13 +11,14 @@ from healthlib.model.wording.telling import plain_fault
 # What is wrong with the load as a whole explains what is wrong with its rows, and that what is wrong with values.
 _RANKS = {"source": -2, "freshness": -1, "schema": 0, "profile": 0, "duplicate_keys": 1, "null_keys": 1}
 _RANKS |= {"lost_rows": -1, "newest_row": -1, "undated_rows": 0, "reused_keys": 1}
+_RANKS |= {"duplicate_current": 1, "overlapping_versions": 2}
 # These explain what else is odd about a column's values, as a change of scale explains the loss of its decimals.
 _PLAIN_RANKS = {"zero_rate": 5.2, "negative_rate": 5.4, "top_rate": 5.6, "magnitude": 5.8, "sum": 5.7}
 _WRITTEN_RANK = 4
 _SEGMENT_ROWS_RANK = 2.5  # a segment that lost or gained rows explains the table's count
 _ECHO_RANK = 8
 _OF_EVERY_ROW = ("freshness", "newest_row", "schema", "magnitude")
-_COUNTS_OF_ROWS = ("duplicate_keys", "reused_keys", "null_keys", "repeated_rows", "undated_rows")
+_COUNTS_OF_ROWS = (*OF_KEY, *OF_VERSIONS, "repeated_rows", "undated_rows")
 _UNKNOWN_SHARE = 0.1  # a maximum or a custom query does not say how many rows are wrong
 
 

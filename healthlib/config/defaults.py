@@ -37,6 +37,8 @@ def fitted(keys: Keys, own: Mapping[str, Any]) -> Keys:
         keys.pop("period", None)
     if str(keys.get("period")).strip().lower() != "week" and "week_start" not in own:
         keys.pop("week_start", None)
+    if keys.get("time_column") and "versions" not in own:
+        keys.pop("versions", None)
     if keys.get("profile") is False and "references" not in own:
         keys.pop("references", None)
     return keys

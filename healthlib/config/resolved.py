@@ -19,6 +19,7 @@ from healthlib.config.settings import EVERY, Check, Compare, Settings, SourceSet
 from healthlib.config.values import composed
 from healthlib.errors import ConfigError, HealthlibError, nearest
 from healthlib.graph import Graph
+from healthlib.model.catalogue import metric_of
 from healthlib.model.days import DAILY, DAY, Period, instant, local_day
 from healthlib.model.tables import KeptShape
 
@@ -130,7 +131,11 @@ class Table(DbtTable):
         # A setting that is not set is left out, so that a new one measures no stored day again. These three can be
         # told apart by their types. Any other goes by its name.
         by_type = self.partition_slack_days, sorted(self.private) or None, reading if is_set else None
-        by_name = {"segments": self.segments, "escape": self.escape}
+        by_name = {
+            "segments": self.segments,
+            "escape": self.escape,
+            "versions": self.versions and self.versions.written,
+        }
         by_name = {name: value for name, value in by_name.items() if value is not None}
         return fingerprint(*always, *(each for each in (*by_type, by_name or None) if each is not None))
 
@@ -140,9 +145,19 @@ class Table(DbtTable):
         written = dict(self) | {"until": self.until or self.resumed_after}
         return fingerprint({name: repr(value) for name, value in written.items() if name not in _NO_SETTINGS})
 
+    @property
+    def key_columns(self) -> tuple[str, ...]:
+        """Those that the checks of its key and its versions read."""
+        return (*self.key, *(self.versions.columns if self.versions else ()))
+
+    def has(self, metric: str) -> bool:
+        """Whether it has the setting that a metric needs, such as a key."""
+        setting = metric_of(metric).needs
+        return not setting or bool(getattr(self, setting))
+
     def measures(self, column: str) -> bool:
         """Whether the `columns` setting takes in a column, or the struct that it is a field of."""
-        listed = [fold(name) for name in (*self.columns, *self.key)]
+        listed = [fold(name) for name in (*self.columns, *self.key_columns)]
         return not self.columns or any(f"{fold(column)}.".startswith(f"{name}.") for name in listed)
 
     @property

@@ -14,7 +14,7 @@ from healthlib.config.settings import Check, Compare, Settings, SourceSettings, 
 from healthlib.config.tblmonit import SHARDS, Entry
 from healthlib.config.values import composed
 from healthlib.errors import ConfigError, nearest
-from healthlib.model.catalogue import OF_KEY
+from healthlib.model.catalogue import OF_KEY, OF_VERSIONS
 
 
 @dataclass
@@ -243,3 +243,5 @@ def _require_fit(check: Check, table: TableSettings, where: str) -> None:
         raise ConfigError(f"{where}: '{check.table}' has profile = false, so it has no metrics. Remove that line.")
     if check.metric in OF_KEY and not table.key:
         raise ConfigError(f'{where}: {check.metric} needs a key. Add key = ["..."] to tables.{check.table}.')
+    if check.metric in OF_VERSIONS and not table.versions:
+        raise ConfigError(f"{where}: {check.metric} needs versions. Set them under tables.{check.table}.")

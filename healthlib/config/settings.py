@@ -209,6 +209,29 @@ class SourceSettings(Section):
         return named[0].model_validate(raw)
 
 
+class Versions(Section):
+    """How a slowly changing dimension keeps the versions of each thing."""
+
+    of: Annotated[Names, Field(min_length=1)]
+    start: Name | None = None
+    end: Name | None = None
+    current: Name | None = None  # a flag. Without one, a row is current until it has an end
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (*self.of, *filter(None, (self.start, self.end, self.current)))
+
+    @property
+    def written(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude_none=True)
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if bool(self.start) != bool(self.end) or not (self.end or self.current):
+            raise ValueError("set start and end, or current, or all three")
+        return self
+
+
 class TableKeys(Section):
     """Some keys of a table, as under `[defaults]`."""
 
@@ -222,6 +245,7 @@ class TableKeys(Section):
     where: Name | None = None
     columns: Names = ()
     key: Names = ()
+    versions: Versions | None = None
     segments: Names | None = None  # by default, chosen among the categories
     references: Annotated[dict[Name, Reference], BeforeValidator(_references)] = Field(default_factory=dict)
     placeholders: dict[str, Placeholders] = Field(default_factory=dict)
@@ -273,6 +297,8 @@ class TableSettings(TableKeys):
             raise ValueError(f'period = "{self.period}" needs a time_column')
         if self.week_start != "monday" and self.period != "week":
             raise ValueError('week_start goes with period = "week"')
+        if self.versions and self.time_column:
+            raise ValueError("versions are compared across the whole table. Remove time_column, or versions")
         return self
 
 

@@ -13,6 +13,7 @@ from healthlib.checks.results import ALERT, OK, CheckResult
 from healthlib.config import Table, fold, match_name
 from healthlib.frames import series
 from healthlib.model.arithmetic import Array
+from healthlib.model.catalogue import OF_KEY, OF_VERSIONS
 from healthlib.model.days import DayRange, Period
 from healthlib.model.verdicts import LabelKind, Status, Verdict
 from healthlib.model.wording.amounts import amount
@@ -32,7 +33,7 @@ _METRICS = {
     "Volume": ("row_count", "lost_rows"),
     "Freshness": ("freshness", "newest_row", "source"),
     "Density": ("null_rate", "null_count", "density"),
-    "Uniqueness": ("duplicate_keys", "null_keys", "reused_keys", "repeated_rows", "repeated_rate"),
+    "Uniqueness": (*OF_KEY, *OF_VERSIONS, "repeated_rows", "repeated_rate"),
     "Cardinality": ("cardinality", "selectivity"),
     "Value range": ("min", "max", "magnitude"),
 }

@@ -51,7 +51,7 @@ class Metric:
     condition: str | None = None  # of the rows that a share counts
     public: bool = True  # whether a written check may name it
     exact: bool = False  # it is stored as text, to the digit, and may be a time
-    of_key: bool = False  # it needs the table's key
+    needs: str | None = None  # the setting of the table without which it is not measured
     per_value: bool = False  # a category has a series of it for each value
     within: bool = False  # its only series are of segments, pairs of columns or hours
     clock: bool = False  # a time since the start of the row's day, and not a length of time
@@ -226,9 +226,11 @@ _ENTRIES = [
         ),
         when_zero="The table had no rows",
     ),
-    Metric("duplicate_keys", "keys that occur more than once", Unit.COUNT, TABLE, of_key=True),
-    Metric("reused_keys", "keys that an earlier day has too", Unit.COUNT, TABLE, of_key=True),
-    Metric("null_keys", "rows with an empty key", Unit.COUNT, TABLE, of_key=True),
+    Metric("duplicate_keys", "keys that occur more than once", Unit.COUNT, TABLE, needs="key"),
+    Metric("reused_keys", "keys that an earlier day has too", Unit.COUNT, TABLE, needs="key"),
+    Metric("null_keys", "rows with an empty key", Unit.COUNT, TABLE, needs="key"),
+    Metric("duplicate_current", "keys with more than one current row", Unit.COUNT, TABLE, needs="versions"),
+    Metric("overlapping_versions", "keys with versions that overlap", Unit.COUNT, TABLE, needs="versions"),
     Metric("repeated_rows", "rows that repeat another", Unit.COUNT, TABLE),
     _ratio(
         "repeated_rate",
@@ -478,7 +480,8 @@ METRICS = {metric.name: metric for metric in _ENTRIES}
 PUBLIC = {name: metric for name, metric in METRICS.items() if metric.public}
 ROWS = METRICS["row_count"]
 EXACT = tuple(name for name, metric in METRICS.items() if metric.exact)
-OF_KEY = tuple(name for name, metric in METRICS.items() if metric.of_key)
+OF_KEY = tuple(name for name, metric in METRICS.items() if metric.needs == "key")
+OF_VERSIONS = tuple(name for name, metric in METRICS.items() if metric.needs == "versions")
 
 
 def metric_of(name: str) -> Metric:

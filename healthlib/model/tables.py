@@ -117,13 +117,13 @@ class KeptShape:
     """The keys that were worked out for a dbt table, which has no section in the config to hold them."""
 
     KIND: ClassVar[str] = "shapes"
-    KEYS: ClassVar[tuple[str, ...]] = ("time_column", "period", "week_start", "key", "until")
+    KEYS: ClassVar[tuple[str, ...]] = ("time_column", "period", "week_start", "key", "versions", "until")
     key: ClassVar[str] = ""
     day: ClassVar[None] = None
 
     table: str
     basis: str  # what had been decided for it. With other decisions it is worked out anew
-    keys: dict[str, str]
+    keys: dict[str, Any]
     reasons: tuple[str, ...] = ()
     is_final: bool = True  # else the table held too little to tell
 

@@ -39,6 +39,8 @@ def key_searches(source: Source, relation: Relation, days: Iterable[date]) -> It
     key = key_target(relation, table, column_targets(relation, table, dialect), dialect)
     if not (key and relation.time and wanted):
         return
+    if match_name(relation.time.name, table.key):  # no other day can have such a key
+        return
     policy = policy_of(table)
     if not any(policy.hides(x.name, x.kind) for x in relation.columns if match_name(x.name, table.key)):
         relation = source.part(relation, runs(wanted, table.step), key.column)  # it may remember the range of the keys

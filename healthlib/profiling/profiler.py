@@ -32,6 +32,7 @@ from healthlib.profiling.targets import (
     row_target,
     unknown_names,
 )
+from healthlib.profiling.versions import VersionsQuery
 from healthlib.profiling.within.choice import Choice, Known
 from healthlib.profiling.within.query import DetailsQuery, Joined
 from healthlib.profiling.within.release import released_details
@@ -40,6 +41,7 @@ from healthlib.sources.day_sql import rows_of
 
 ROWS_WORTH_SPARING = 100_000
 
+Planned = Query | Joined | GroupsQuery | VersionsQuery
 Progress = Callable[[int, int], None]  # queries done, and planned
 
 
@@ -59,16 +61,18 @@ class Profiler:
         self.relation = narrow(described, self.table, self.dialect)
         self.withheld = {x.name: x.type for x in described.withheld if not policy_of(self.table).hides_name(x.name)}
 
-    def queries(self, days: DayRange) -> list[Query | Joined | GroupsQuery]:
+    def queries(self, days: DayRange) -> list[Planned]:
         """What would run, were the layout unknown. Planning them reads no rows."""
         targets, _ = self._targets(self.relation, days)
         whole_row = row_target(self.relation, self.dialect)
         queries = self._plan(self.relation, [days], [*targets, whole_row], {}, self.dialect, undated=True)
-        planned: list[Query | Joined | GroupsQuery] = [*map(self._with_details, queries[:1]), *queries[1:]]
+        planned: list[Planned] = [*map(self._with_details, queries[:1]), *queries[1:]]
         known = Known(self.table, self._earlier)
         shown = [target for target in targets if target.role is Role.COLUMN and not known.is_private(target)]
         if (chosen := grouping(self.table, shown, self._earlier)) and chosen.is_known:
             planned.append(GroupsQuery(Query(self.relation, self.dialect, self.table.zone, days, ()), chosen))
+        if versions := self._versions(self.relation):
+            planned.append(versions)
         return planned
 
     def measure(
@@ -86,10 +90,7 @@ class Profiler:
         if not (fault := self.relation.faults.get(profile.day)):
             return profile
         names, time = [column.name for column in profile.columns], self.relation.time
-        name = time.name if time and time.name in names else names[0]
-        return replace(
-            profile, columns=tuple(replace(x, error=fault) if x.name == name else x for x in profile.columns)
-        )
+        return _with_error(profile, time.name if time and time.name in names else names[0], fault)
 
     def _measure(
         self, whole: Relation, days: DayRange, now: datetime, earlier: Sequence[DayProfile], progress: Progress | None
@@ -143,7 +144,25 @@ class Profiler:
             replace(day, details=(day.details or Details()).with_groups(groups[day.day])) if day.day in groups else day
             for day in profiles_by_day
         ]
+        if versions := self._versions(relation):
+            profiles_by_day = [self._with_versions(day, versions) for day in profiles_by_day]
         return Measurement(profiles_by_day, layout.undated or found.rows.get(None, 0))
+
+    def _versions(self, relation: Relation) -> VersionsQuery | None:
+        versions = self.table.versions
+        return VersionsQuery.of(versions, relation, self.table, self.dialect) if versions else None
+
+    def _with_versions(self, profile: DayProfile, query: VersionsQuery) -> DayProfile:
+        """If they cannot be compared, one of their columns has the error, and the other figures are kept."""
+        untimed = {column.name for column in query.untimed}
+        for column in profile.columns:
+            if column.name in untimed and column.metrics.get("null_count") != profile.row_count:
+                error = f"versions needs dates or times in it, and it holds {column.type}. Convert it in a view."
+                return _with_error(profile, column.name, error)
+        try:
+            return replace(profile, metrics=profile.metrics | query.metrics(self.source.run(query.sql)))
+        except (QueryError, LimitError) as error:
+            return _with_error(profile, query.dated_by, f"The versions could not be compared. {error}")
 
     def _groups(
         self, relation: Relation, chosen: Grouping | None, profiles: Sequence[DayProfile]
@@ -294,6 +313,10 @@ class Profiler:
 
     def _fetch(self, query: Query) -> Iterator[Measured]:
         return map(query.read, self.source.run(query.sql))
+
+
+def _with_error(profile: DayProfile, name: str, error: str) -> DayProfile:
+    return replace(profile, columns=tuple(replace(x, error=error) if x.name == name else x for x in profile.columns))
 
 
 def _without_needless_values(query: Query, found: Tally) -> Query:

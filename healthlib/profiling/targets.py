@@ -1,6 +1,7 @@
 """What to measure: a table's settings applied to the columns that its source describes."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date, datetime, time
 from decimal import Decimal, InvalidOperation
@@ -70,7 +71,7 @@ def narrow(relation: Relation, table: Table, dialect: Dialect) -> Relation:
     columns = relation.columns
     if table.columns:
         # A listed column that is gone is a finding about the schema, not a reason to stop measuring the others.
-        wanted = {column.name for name in (*table.columns, *table.key) if (column := _lookup(relation, name))}
+        wanted = {column.name for name in (*table.columns, *table.key_columns) if (column := _lookup(relation, name))}
         if not wanted:
             find_column(columns, table.columns[0], "columns")
         fields = tuple(f"{name}." for name in wanted)
@@ -93,6 +94,7 @@ def unknown_names(relation: Relation, table: Table) -> dict[str, str]:
     approximate = table.approximate if isinstance(table.approximate, tuple) else ()
     settings = {
         "key": table.key,
+        "versions": table.versions.columns if table.versions else (),
         "columns": table.columns,
         "placeholders": table.placeholders,
         "keep_values": table.keep_values,
@@ -102,7 +104,7 @@ def unknown_names(relation: Relation, table: Table) -> dict[str, str]:
     }
     unknown: dict[str, str] = {}
     for setting, names in settings.items():
-        columns = relation.columns if setting == "key" else (*relation.columns, *relation.withheld)
+        columns = relation.columns if setting in ("key", "versions") else (*relation.columns, *relation.withheld)
         for name in set(names) - {EVERY}:
             try:
                 column = find_column(columns, name, setting)
@@ -144,10 +146,15 @@ def column_targets(relation: Relation, table: Table, dialect: Dialect) -> list[T
     return targets
 
 
-def key_target(relation: Relation, table: Table, targets: list[Target], dialect: Dialect) -> Target | None:
-    """The column that is the key, or a stand-in for a key of several. None if there is none, or a part is gone."""
+def key_target(
+    relation: Relation, table: Table, targets: list[Target], dialect: Dialect, names: Sequence[str] = ()
+) -> Target | None:
+    """The column that is the key, or a stand-in for a key of several. None if there is none, or a part is gone.
+
+    `names` are those of another key than the table's.
+    """
     by_column: dict[Column | None, Target] = {target.column: target for target in targets}
-    found = [by_column.get(_lookup(relation, name)) for name in table.key]
+    found = [by_column.get(_lookup(relation, name)) for name in names or table.key]
     parts = [part for part in found if part]
     if not parts or len(parts) < len(found):
         return None

@@ -77,7 +77,7 @@ def choices(inputs: CheckInputs, column: str | None) -> dict[str, list[Rule]]:
             found |= {name: ["auto"]} if name in within else {}
             continue
         fits = bool(metric.kinds & days.kinds) if days else not metric.kinds
-        if not fits or (metric.of_key and not inputs.table.key):
+        if not fits or not inputs.table.has(metric.name):
             continue
         if days and ((name in EXACT and days.kinds & TIMES) or not (metric.public or days.values[0])):
             continue

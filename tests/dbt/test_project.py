@@ -71,7 +71,7 @@ def test_one_command_watches_the_project_and_a_broken_source_is_one_message(shop
         "stg_orders": ("created_at", "day", ("order_id",)),
         "fct_orders": ("created_at", "day", ("order_id",)),
         "dim_customers": (None, "day", ("customer_id",)),
-        "weekly_revenue": ("week", "week", ()),
+        "weekly_revenue": ("week", "week", ("week", "country")),
     }
     [(rows,)] = shop.sql(f"SELECT count(*) FROM sales WHERE created_at::date = '{day(LAST)}'")
     stored = shop.run("history", "--table", "fct_*", "--from", day(LAST), "--json").json
@@ -101,6 +101,36 @@ def test_what_the_manifest_says_becomes_keys(shop):
     assert (source.max_age.total_seconds(), source.freshness_column) == (36 * 3600, "created_at")
     assert source.references == {"customer_id": "raw.customers.id"}
     assert tables["dim_customers"].key == ("customer_id",)  # name is unique too, and may be empty
+
+
+def test_a_snapshot_is_keyed_by_its_versions(shop):
+    (shop.folder / "snapshots").mkdir()
+    (shop.folder / "snapshots/members.sql").write_text(
+        "{% snapshot members %}{{ config(unique_key='member_id', strategy='check', check_cols='all') }}\n"
+        "select range as member_id, if(range < {{ var('changed') }}, 'plus', 'basic') as plan from range(60)\n"
+        "{% endsnapshot %}"
+    )
+    dbt(shop.folder, "snapshot", "--vars", "changed: 0")
+    assert add(shop, "--select", "members").code == 0
+    table = shop.monitor().config.table("members")
+    assert (table.time_column, table.key, table.versions.of) == (None, ("dbt_scd_id",), ("member_id",))
+    dbt(shop.folder, "snapshot", "--vars", "changed: 1")
+    assert shop.alert(LAST + 1).code == 0
+    shop.sql("UPDATE members SET dbt_valid_to = NULL")
+    assert "1 value of member_id had more than one current row" in shop.alert(LAST + 2).out
+
+
+def test_a_model_s_versions_are_kept_with_its_shape(shop):
+    shop.sql(
+        "CREATE TABLE plans AS SELECT range // 2 AS plan_id, DATE '2025-01-01' + 31 * (range % 2)::INT AS valid_from, "
+        "if(range % 2 = 0, DATE '2025-02-01', NULL) AS valid_to FROM range(60)"
+    )
+    put_model(shop, "plans")
+    assert add(shop, "--select", "plans").code == 0
+    monitor = shop.monitor()
+    monitor.take_shapes()
+    table = monitor.config.table("plans")
+    assert (table.key, table.versions.columns) == (("plan_id", "valid_from"), ("plan_id", "valid_from", "valid_to"))
 
 
 def test_lineage_and_exposures_pass_through_what_is_not_selected(shop):

@@ -69,6 +69,8 @@ CASES = [
     case("limit", condition="> 1000", exact="87654.000000000000000001"),
     case("drop", size=1.0, is_relative=True, period="day", is_next=False),
     case("key", columns="id, line"),
+    case("current_rows", of="member_id", flag=None, end="valid_to"),
+    case("overlap", of="sku, currency", start="valid_from", end="valid_to"),
     case("query_rows", {"metric": "sql", "value": 1000.0}, is_capped=True),
     case("compared", {"item": "raw"}, source_value=87_651.1 + 0.2, tolerance=None),
     case("no_match", {"item": "shops.id"}),

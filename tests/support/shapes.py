@@ -1,8 +1,12 @@
 """Tables that are no daily log: marts, dimensions and snapshots."""
 
+from datetime import date
+
 import numpy as np
 import pandas as pd
 
+TODAY = date(2026, 6, 10)  # a Wednesday
+NOW = f"{TODAY}T06:00:00Z"
 COUNTRIES = ("DE", "FR", "ES", "IT", "NL", "PT")
 
 
@@ -47,3 +51,11 @@ def snapshots(today, count, column, size=200, key="id"):
         for grown in range(count)
     )
     return pd.concat(copies, ignore_index=True)
+
+
+def members(size=120, changed=40):
+    """A slowly changing dimension. The first members have changed their plan, one a day up to TODAY."""
+    rows = pd.DataFrame({"member_id": range(size), "plan": "basic", "valid_from": pd.Timestamp("2024-01-01")})
+    change = (pd.Timestamp(TODAY) - pd.to_timedelta(rows.member_id + 1, "D")).where(rows.member_id < changed)
+    later = rows.assign(plan="plus", valid_from=change, valid_to=change.mask(change.notna()))[:changed]
+    return pd.concat([rows.assign(valid_to=change), later], ignore_index=True)

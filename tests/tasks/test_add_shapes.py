@@ -6,36 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-import healthlib
 from healthlib.errors import ConfigError
-from healthlib.tasks.add import adding, periods, shapes
+from healthlib.tasks.add import periods, shapes
 from tests.support.project import morning_after, orders
-from tests.support.shapes import mart, snapshots, things
-
-TODAY = date(2026, 6, 10)  # a Wednesday
-NOW = f"{TODAY}T06:00:00Z"
-
-
-class Chosen(Exception):
-    pass
-
-
-@pytest.fixture
-def chosen(project, monkeypatch):
-    """The settings that `add` arrives at, short of the backfill."""
-
-    def stop(monitor, names, **_):
-        raise Chosen(monitor.config.table(names[0]))
-
-    def choose(frame, name, suffix="parquet", **options):
-        path = project.folder / f"{name}.{suffix}"
-        getattr(frame, f"to_{suffix}")(path, index=False)
-        with pytest.raises(Chosen) as stopped:
-            healthlib.add(path, config=project.path, now=NOW, **options)
-        return stopped.value.args[0]
-
-    monkeypatch.setattr(adding.measuring, "profile", stop)
-    return choose
+from tests.support.shapes import NOW, TODAY, mart, snapshots, things
 
 
 @pytest.mark.parametrize("in_progress", [False, True])

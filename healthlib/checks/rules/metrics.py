@@ -1,4 +1,4 @@
-"""The checks that a user writes: a fixed limit, a drop, a jump, and the table's key."""
+"""The checks that a user writes: a fixed limit, a drop, a jump, and the table's key and versions."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -41,13 +41,24 @@ def rule_results(inputs: CheckInputs, check: Check) -> Iterator[CheckResult]:
 
 
 def key_results(inputs: CheckInputs) -> Iterator[CheckResult]:
-    if not (key := inputs.table.key):
-        return
-    for metric in OF_KEY:
-        rule = _Rule(inputs, Check.model_construct(metric=metric, alert_if=parse_limit("> 0")), None, "key")
-        result = rule.held(rule.unique_so_far) if metric == "reused_keys" else rule.result()
-        if metric != "reused_keys" or (result.status <= OK).any():
-            yield replace(result, explain=lambda _: Reason.of("key", columns=", ".join(key)))
+    key, versions = inputs.table.key, inputs.table.versions
+    if key:
+        for metric in OF_KEY:
+            yield from _none_of(inputs, metric, Reason.of("key", columns=", ".join(key)))
+    if versions:
+        of = ", ".join(versions.of)
+        reason = Reason.of("current_rows", of=of, flag=versions.current, end=versions.end)
+        yield from _none_of(inputs, "duplicate_current", reason)
+        if versions.end:
+            reason = Reason.of("overlap", of=of, start=versions.start, end=versions.end)
+            yield from _none_of(inputs, "overlapping_versions", reason)
+
+
+def _none_of(inputs: CheckInputs, metric: str, reason: Reason) -> Iterator[CheckResult]:
+    rule = _Rule(inputs, Check.model_construct(metric=metric, alert_if=parse_limit("> 0")), None, "key")
+    result = rule.held(rule.unique_so_far) if metric == "reused_keys" else rule.result()
+    if metric != "reused_keys" or (result.status <= OK).any():
+        yield replace(result, explain=lambda _: reason)
 
 
 def same_rule(one: Check, other: Check) -> bool:

@@ -90,6 +90,7 @@ def _as_json(result: "AddReport") -> dict[str, object]:
             "time_column": added.table.time_column,
             "period": added.table.period,
             "key": added.table.key,
+            "versions": added.table.versions and added.table.versions.written,
             "until": added.table.until,
             "holidays": added.table.holidays,
             "days": added.profiled.day_count,

@@ -16,7 +16,7 @@ from healthlib.model.names import words
 
 VERSIONS = range(10, 13)  # dbt 1.6 and later
 MAX_BYTES = 10**9
-EXTRACT_FORMAT = 2  # raise it when the same manifest would give another extract
+EXTRACT_FORMAT = 3  # raise it when the same manifest would give another extract
 
 _KINDS = ("model", "source", "seed", "snapshot")
 _NAME = re.compile(r"""\w+|["`][^"`]+["`]""")
@@ -135,6 +135,7 @@ def _node(raw: Json, owners: Json) -> Node:
         # With other strategies it names the batch that is replaced.
         "key": _columns(unique_key) if config.get("incremental_strategy") == "merge" else None,
         **(_freshness(raw) if kind == "source" else {}),
+        **(_of_snapshot(config) if kind == "snapshot" else {}),
     }
     return Node(
         composed(name if raw.get("version") is None else f"{name}_v{raw['version']}"),
@@ -146,6 +147,14 @@ def _node(raw: Json, owners: Json) -> Node:
         {key: value for key, value in keys.items() if value},
         {k: v for each in ours for k, v in each.items()} if all(isinstance(x, dict) for x in ours) else ours,
     )
+
+
+def _of_snapshot(config: Json) -> dict[str, Any]:
+    """Its `unique_key` names a thing, which has a row for each of its versions."""
+    renamed = config.get("snapshot_meta_column_names") or {}
+    key, start, end = (renamed.get(name) or name for name in ("dbt_scd_id", "dbt_valid_from", "dbt_valid_to"))
+    of = _columns(config.get("unique_key"))
+    return {"key": [key], "versions": {"of": of, "start": start, "end": end} if of else None}
 
 
 def _parents(raw: Json) -> list[str]:

@@ -68,6 +68,8 @@ SENTENCES: dict[str, Sentence] = {
     "limit": written.limit,
     "drop": written.drop,
     "key": written.key,
+    "current_rows": written.current_rows,
+    "overlap": written.overlap,
     "query_rows": written.query_rows,
     "compared": written.compared,
     "no_match": _template("No {column} had a match in {item}. Check that the two columns hold the same keys."),

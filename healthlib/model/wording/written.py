@@ -27,6 +27,21 @@ def key(telling: Telling, columns: str) -> str:
     return f"{telling.observed()} (key: {columns})."
 
 
+def current_rows(telling: Telling, of: str, flag: str | None, end: str | None) -> str:
+    sign = f"with {flag} set" if flag else f"with no {end} yet"
+    return f"{_values_of(telling, of)} had more than one current row, {sign}."
+
+
+def overlap(telling: Telling, of: str, start: str, end: str) -> str:
+    return f"{_values_of(telling, of)} had versions that overlap: one's {start} is before an earlier one's {end}."
+
+
+def _values_of(telling: Telling, columns: str) -> str:
+    count = telling.verdict.value
+    named = f"({columns})" if ", " in columns else columns
+    return f"{phrases.plural(count, 'value') if count else 'No value'} of {named}"
+
+
 def few_rows(telling: Telling, rows: int, period: str) -> str:
     lack = f"only {phrases.plural(rows, 'row')}, under min_rows" if rows else "no rows"
     return f"Skipped: the {period} has {lack}."

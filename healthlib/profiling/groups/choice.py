@@ -1,10 +1,11 @@
 """Whether a table may be a mart, which columns would tell its rows apart, and which are summed. By its totals alone."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations, pairwise
 from statistics import median
+from typing import TypeVar
 
 from healthlib.config import Table, match_name
 from healthlib.model.groups import MAX_GROUPS, MAX_SUMS
@@ -17,9 +18,11 @@ MAX_BY = 3  # columns that together tell the rows apart
 MAX_LABELS = 12  # among which they are sought
 STEADY = 0.5  # of the change that chance would make
 LOOKED_AT = 28  # of the latest days
+LABELS = (Kind.TEXT, Kind.BOOLEAN, Kind.INTEGER)  # the better names first
 
 _HOURS = (("0", "23"), ("1", "24"))
-_LABELS = (Kind.TEXT, Kind.BOOLEAN, Kind.INTEGER)  # the better names first
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,7 @@ def _may_name_groups(table: Table, target: Target) -> bool:
     name = target.column.name
     is_listed = table.segments is None or bool(match_name(name, table.segments))
     is_allowed = not may_name_people(name) or policy_of(table).keeps(name)
-    return target.column.kind in _LABELS and is_listed and is_allowed
+    return target.column.kind in LABELS and is_listed and is_allowed
 
 
 def _has_one_time(days: Sequence[ColumnProfile]) -> bool:
@@ -70,13 +73,20 @@ def _has_one_time(days: Sequence[ColumnProfile]) -> bool:
 def _smallest_key(columns: dict[Target, list[ColumnProfile]], rows: float) -> tuple[Target, ...]:
     """The fewest columns, of those that hold the same values each day, that have combinations enough for the rows."""
     sizes = {target: median(_distinct(days)) for target, days in columns.items() if _holds_the_same_values(days)}
-    labels = sorted(sizes, key=lambda target: (_LABELS.index(target.column.kind), -sizes[target]))[:MAX_LABELS]
-    for count in range(1, MAX_BY + 1):
-        keys = {key: math.prod(map(sizes.__getitem__, key)) for key in combinations(labels, count)}
-        if fitting := [key for key in keys if keys[key] >= 0.95 * rows]:
-            tightest = min(fitting, key=lambda key: max(keys[key], rows))
-            return tuple(target for target in columns if target in tightest)
-    return ()
+    labels = sorted(sizes, key=lambda target: (LABELS.index(target.column.kind), -sizes[target]))
+    fewest = min(possible_keys({target: sizes[target] for target in labels}, rows, MAX_BY), key=len, default=())
+    return tuple(target for target in columns if target in fewest)
+
+
+def possible_keys(sizes: Mapping[T, float], rows: float, most: int) -> list[tuple[T, ...]]:
+    """The sets of up to `most` columns that have combinations enough for the rows, the tightest first.
+
+    `sizes` has each column's distinct values, the better names first.
+    """
+    labels = list(sizes)[:MAX_LABELS]
+    keys = (key for count in range(1, most + 1) for key in combinations(labels, count))
+    room = {key: math.prod(sizes[label] for label in key) for key in keys}
+    return sorted((key for key in room if room[key] >= 0.95 * rows), key=lambda key: max(room[key], rows))
 
 
 def _holds_the_same_values(days: Sequence[ColumnProfile]) -> bool:

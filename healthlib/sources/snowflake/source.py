@@ -43,7 +43,7 @@ class SnowflakeSource(Warehouse[SnowflakeSession]):
             for name, row in zip(shown([x[0] for x in described]), described, strict=True)
         ]
         documents = {name: sql for name, sql, type_ in own if type_ in ("VARIANT", "OBJECT", "ARRAY")}
-        named = [table.time_column, table.freshness_column, *table.key, *table.columns, *(table.segments or ())]
+        named = [table.time_column, table.freshness_column, *table.key_columns, *table.columns, *(table.segments or ())]
         columns = distinct_names([*(column_of(*each) for each in own), *fields_of(documents, filter(None, named))])
         time = find_column(columns, table.time_column, "time_column") if table.time_column else None
         return Relation(found.sql, ".".join(found[:3]), columns, time)

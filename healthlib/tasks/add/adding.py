@@ -28,7 +28,7 @@ from healthlib.profiling.targets import narrow
 from healthlib.sources import connect
 from healthlib.sources.base import Budget, find_column
 from healthlib.tasks import judging, status
-from healthlib.tasks.add import calendars, shapes
+from healthlib.tasks.add import calendars, grain, shapes, versions
 from healthlib.tasks.add.choices import Choices
 from healthlib.tasks.add.dbt import dbt_edit
 from healthlib.tasks.add.places import Place, locate, plain_name, unused
@@ -229,6 +229,7 @@ def _name_tables(draft: _Draft, choices: Choices, budget: Budget) -> tuple[dict[
         "period": None,
         "week_start": None,
         "key": None,
+        "versions": None,
         "until": choices.until,
     }
     common |= choices.keys
@@ -356,12 +357,15 @@ def _work_out(
                 reasons += _about_the_end(extent, latest, period)
         if choices.key or choices.no_key:
             found["key"] = [find_column(survey.relation.columns, part, "--key").name for part in choices.key] or None
-        elif key := survey.key(last_day, period, shape.roster):
-            found["key"] = [key]
+        elif key := grain.key_of(survey, last_day, period, shape.roster):
+            found["key"] = key
             within = f" within a {period.name}" if shape.roster and shape.time_column else ""
-            reasons.append(f"Key: {key}. A duplicate{within} or an empty value in it will alert.")
+            reasons.append(f"Key: {phrases.joined(key)}. A duplicate{within} or an empty value in it will alert.")
         else:
             reasons.append("Key: none is plain to see. If there is one, set key in the config to catch duplicates.")
+        if survey.versions and not choices.no_key:
+            found["versions"] = survey.versions.written
+            reasons.append(versions.described(survey.versions))
     return found, reasons
 
 

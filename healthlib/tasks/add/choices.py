@@ -51,7 +51,7 @@ class Choices:
     until: date | None = _option(Group.SHAPE, "Last day", "DAY", "The last day of ended data: 2026-03-31.", date)  # noqa: RUF009
     live: bool = _option(Group.SHAPE, "Still loading", "", "Never take the data to have ended.", bool)
     key: tuple[str, ...] = _option(Group.SHAPE, "Key", "C", "A column of the key.", list)
-    no_key: bool = _option(Group.SHAPE, "No key", "", "Do not look for a key.", bool)
+    no_key: bool = _option(Group.SHAPE, "No key", "", "Do not look for a key or versions.", bool)
     private: tuple[str, ...] = _key(Group.SHAPE, "Private", "C", "A column whose values are never kept.", list)
     keep_values: tuple[str, ...] = _key(Group.SHAPE, "Keep values", "C", "A column whose values are kept.", list)
     date_format: str | None = _key(Group.FILE, "Date format", "F", "How dates are written: %d/%m/%Y.")

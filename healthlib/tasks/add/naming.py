@@ -102,6 +102,6 @@ def names_things(name: str) -> bool:
 
 
 def describes_things(relation: Relation) -> bool:
-    """Things have names or are kept up to date, and events have amounts."""
+    """Things have names, are added to a list or are kept up to date, and events have amounts."""
     parts = {word for column in relation.columns for word in words(column.name)}
-    return bool(parts & {*_LABELS, "updated", "modified"}) and not parts & _MEASURES
+    return bool(parts & {*_LABELS, "updated", "modified", "added"}) and not parts & _MEASURES

@@ -13,14 +13,14 @@ from healthlib.config import Table
 from healthlib.config.settings import Weekday
 from healthlib.errors import ConfigError, SourceDownError, SourceError
 from healthlib.model.days import DAILY, DayRange, Period
+from healthlib.model.names import words
 from healthlib.tasks.add import naming, periods
-from healthlib.tasks.add.survey import Survey, usual_gap
+from healthlib.tasks.add.survey import UNIQUE, Survey, usual_gap
 
 SMALL = 1_000_000  # rows of a dimension, at most
 HUGE = 10_000_000  # with more rows, only --whole has a table measured whole
 BUSY = 100  # with this many new rows a day, each day can be judged by itself
 YEAR = 365
-UNIQUE = 0.9  # a dimension may have some repeated keys already
 TRIALS = 3  # the columns that are tried for each part
 
 Surveys = Callable[[str | None], Survey]  # by time column
@@ -51,6 +51,8 @@ def work_out(by: Surveys, column: str | None, period: str | None, may_be_whole: 
     relation, table = plain.relation, plain.source.table
     if relation.partition:
         return _dated(by, relation.partition, period, [f"Time column: {relation.partition}."])
+    if may_be_whole and plain.versions:
+        return Shape(None, ["It is watched whole, as a slowly changing dimension."], roster=True)
     ranks = {name: naming.time_rank(name, table) for name in naming.typed_times(relation)}
     written = [name for name in naming.named_like_times(relation, table) if name not in ranks]
     if min(ranks.values(), default=naming.OTHER) == naming.OTHER or _is_snapshot(written[:1], table):
@@ -137,7 +139,7 @@ def _dated(by: Surveys, column: str, chosen: str | None, reasons: list[str], cop
         reasons = [*reasons, f"Period: a {period.name}{span}, judged once it is over.{why}"]
     copied = copied or _is_snapshot([column], table)
     if not copied and not naming.holds_events(table) and any(map(survey.recurs, survey.identifiers)):
-        copied = bool(survey.key(survey.days[-1], period, roster=True))
+        copied = bool(survey.identifier(survey.days[-1], period, roster=True))
     if copied:
         reasons = [
             *reasons,
@@ -163,11 +165,14 @@ def _dimension(by: Surveys, created: str | None, times: list[str]) -> Shape | No
     table, key = plain.source.table, next(iter(plain.identifiers), None)
     is_named = naming.is_dimension(table) or naming.names_things(subject(table))
     is_described = naming.describes_things(plain.relation)
-    if naming.holds_events(table) or not (is_named or (key and (is_described or naming.names_things(key)))):
+    if naming.holds_events(table) or not (is_named or is_described or (key and naming.names_things(key))):
         return None
     if not (size := plain.size(SMALL)) or size > SMALL:
         return None
-    is_unique = key is not None and min(map(plain.unique_share, plain.identifiers)) >= UNIQUE
+    key = plain.code or key
+    is_unique = bool(plain.code) or (key is not None and min(map(plain.unique_share, plain.identifiers)) >= UNIQUE)
+    if not (is_named or is_unique):
+        return None
     dated = by(created) if created and _is_time(by, created) else None
     age = (dated.days[-1] - first).days if dated and dated.days and (first := dated.earliest()) else 0
     recent = DayRange.ending(dated.days[-1], min(28, age + 1)) if dated and dated.days else None
@@ -179,7 +184,8 @@ def _dimension(by: Surveys, created: str | None, times: list[str]) -> Shape | No
         is_one = (is_unique or (not key and is_described and not is_periodic)) and (is_slow or age >= YEAR)
         why = f"it lists things{f', one row for each {key}' if key else ''}"
     else:
-        is_one = is_unique and is_described and is_slow and not is_periodic and (age >= YEAR or not dated)
+        is_list = "added" in words(created or "") or (not is_periodic and (age >= YEAR or not dated))
+        is_one = is_described and is_slow and is_list
         why = f"it has one row for each {key}, with details and no amounts, and gains few rows a day"
     if not is_one:
         return None

@@ -1,5 +1,6 @@
 """Ask a table that is new to healthlib about its size, its days and its likely key."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from functools import cached_property
@@ -7,17 +8,25 @@ from itertools import pairwise
 from statistics import median
 
 from healthlib.checks.tuning import keys
+from healthlib.config.settings import Versions
 from healthlib.errors import QueryError
 from healthlib.model.days import DAY, DayRange, Period, local_day
+from healthlib.model.names import words
 from healthlib.model.profiles import TIMES, Kind
-from healthlib.sources.base import Column, Relation, Source, find_column
+from healthlib.profiling.privacy import policy_of
+from healthlib.profiling.targets import column_targets, key_target
+from healthlib.sources.base import Column, Relation, Row, Source, find_column
 from healthlib.sources.day_sql import day_number, rows_of
+from healthlib.tasks.add import versions
 
 ENDED_AFTER_DAYS = 30  # a shorter silence is a load that has stopped, which is a finding
 SEARCHED_DAYS = (ENDED_AFTER_DAYS + 5, 400, 4000, 45_000)  # a wider search is made only if the last found too little
 AHEAD = 32 * DAY  # a period in progress may be dated by its last day
 KEY_DAYS, METERED_KEY_DAYS = 60, 7
 COPIES = 7  # the latest days that are compared, to tell a snapshot
+UNIQUE = 0.9  # a dimension may have some repeated keys already
+VERSIONED_ROWS = 10_000_000  # in a larger table, versions are not looked for
+CODE_LENGTH = 40
 TURNOVER = 1.5  # all of them together hold at most this many times the values of one
 
 
@@ -137,7 +146,41 @@ class Survey:
         columns = {column.name: column.kind for column in self.relation.columns if not column.nested}
         return keys.candidates(self.source.table, columns)
 
-    def key(self, last_day: date, period: Period, roster: bool) -> str | None:
+    @cached_property
+    def code(self) -> str | None:
+        """The natural key of a list with no id of its own. It is named as a code, or comes first and looks like one.
+
+        Only a table that is watched whole is asked.
+        """
+        table, first = self.source.table, self.relation.columns[0]
+        named = [
+            c for c in self.relation.columns[:3] if keys.is_code(c.name) and (c is first or len(words(c.name)) == 1)
+        ]
+        column = next(iter(named), first)
+        is_fit = column.kind is Kind.TEXT or (column.kind is Kind.INTEGER and bool(named))
+        has_id = any(keys.is_own(table, name) or not named for name in self.identifiers)
+        if has_id or not is_fit or policy_of(table).hides(column.name, column.kind):
+            return None
+        value = self._value(column.name)
+        if not named:  # one word, and no number or time
+            is_word = f"{value} NOT LIKE '% %' AND {value} NOT LIKE '%:%' AND LENGTH({value}) <= {CODE_LENGTH}"
+            value = f"CASE WHEN {is_word} AND UPPER({value}) <> LOWER({value}) THEN {value} END"
+        for rows, codes in self._ask(f"SELECT COUNT(*), COUNT(DISTINCT {value}) FROM {self.relation.sql}") or ():
+            if codes >= UNIQUE * rows and rows >= (keys.ROSTER_ROWS if named else keys.KEY_ROWS):
+                return column.name
+        return None
+
+    @cached_property
+    def versions(self) -> Versions | None:
+        """How it keeps the versions of each thing, if it does."""
+        if given := self.source.table.versions:
+            return given
+        validity = None if self.relation.time else versions.validity_of(self.relation, self.source.table)
+        if not validity or not 0 < (self.size(VERSIONED_ROWS) or 0) <= VERSIONED_ROWS:
+            return None
+        return versions.find(self.source, self.relation, validity)
+
+    def identifier(self, last_day: date, period: Period, roster: bool) -> str | None:
         """The first identifier that the data bears out. Only in a `roster` may another table's come back each day."""
         table = self.source.table
         metered = self.source.metered
@@ -147,15 +190,55 @@ class Survey:
         try:
             for name in self.identifiers:
                 by_day = bool(self.relation.time) and (roster or keys.is_own(table, name))
-                found = self.source.run(
-                    f"SELECT COUNT(*), COUNT(DISTINCT v) FROM (SELECT {self._day(days) if by_day else 0} AS d, "
-                    f"{self._value(name)} AS v FROM {self.relation.sql} WHERE {self._of(days)}) AS keyed GROUP BY d"
-                )
-                if keys.holds(table, name, [(int(rows), int(rows - distinct)) for rows, distinct in found], roster):
+                if keys.holds(table, name, _counts(self.source.run(self._keyed([name], days, by_day))), roster):
                     return name
         except QueryError:
             pass  # the backfill reports a column that cannot be read
         return None
+
+    def is_unique(self, key: Sequence[str]) -> bool:
+        """And never empty, in a table that is watched whole."""
+        return [faults for _, faults in self.faults(key, DayRange(self.today, self.today))] == [0]
+
+    def faults(self, key: Sequence[str], days: DayRange, by_day: bool = False) -> list[tuple[int, int]]:
+        """The rows, and those whose key is empty or repeated. Nothing, if that is too dear."""
+        return _counts(self._ask(self._keyed(key, days, by_day)) or [])
+
+    def ranks(self, names: Sequence[str], days: DayRange, most: int) -> list[Row]:
+        """A sample of rows with each value's rank in its place, so that no value leaves the engine.
+
+        With a time column, a row begins with its day, and the ranks of its time and of its time of day.
+        """
+        values, first = [self._value(name) for name in names], list[str]()
+        if time := self.relation.time:
+            seconds = self._seconds(time)
+            values = [time.sql, f"{seconds} - 86400 * FLOOR({seconds} / 86400)", *values]
+            first = [f"FLOOR({seconds} / 86400) AS d"]
+        picked = ", ".join([*first, *(f"{value} AS v{at}" for at, value in enumerate(values))])
+        columns = [f"v{at}" for at in range(len(values))]
+        ranks = [f"CASE WHEN {name} IS NOT NULL THEN DENSE_RANK() OVER (ORDER BY {name}) END" for name in columns]
+        sample = (
+            f"SELECT * FROM (SELECT {picked} FROM {self.relation.sql} WHERE {self._of(days)}) AS picked "
+            f"ORDER BY {self.source.dialect.hash_of(columns)} LIMIT {most}"
+        )
+        return self._ask(f"SELECT {', '.join(['d', *ranks] if time else ranks)} FROM ({sample}) AS sampled") or []
+
+    def _ask(self, sql: str) -> list[Row] | None:
+        """None if the source finds it too dear, or cannot read a column. The backfill reports that."""
+        try:
+            return self.source.run_cheaply(sql)
+        except QueryError:
+            return None
+
+    def _keyed(self, names: Sequence[str], days: DayRange, by_day: bool) -> str:
+        table, dialect = self.source.table, self.source.dialect
+        key = key_target(self.relation, table, column_targets(self.relation, table, dialect), dialect, names)
+        assert key
+        return (
+            f"SELECT COUNT(*), COUNT(DISTINCT CASE WHEN {key.is_filled('v')} THEN v END) "
+            f"FROM (SELECT {self._day(days) if by_day else 0} AS d, {key.column.sql} AS v "
+            f"FROM {self.relation.sql} WHERE {self._of(days)}) AS keyed GROUP BY d"
+        )
 
     def _of(self, days: DayRange) -> str:
         return rows_of(self.relation, days, self.source.table.zone, self.source.dialect)
@@ -176,10 +259,7 @@ class Survey:
         sql = (
             f"SELECT {self._day(days)}, {figures} FROM {self.relation.sql} WHERE {self._of(days)} GROUP BY 1 ORDER BY 1"
         )
-        try:
-            return [row[1:] for row in self.source.run_cheaply(sql) or ()]
-        except QueryError:
-            return []
+        return [row[1:] for row in self._ask(sql) or ()]
 
     def _rows_by_day(self, days: DayRange) -> dict[date, int]:
         """Rows are grouped by UTC day, which needs no list of clock changes, and filed by the last one's local day."""
@@ -194,6 +274,10 @@ class Survey:
             day = local_day(_moment(latest), self.source.table.zone) if is_instant else _moment(latest).date()
             rows[day] = rows.get(day, 0) + int(count)
         return rows
+
+
+def _counts(found: list[Row]) -> list[tuple[int, int]]:
+    return [(int(rows), int(rows - distinct)) for rows, distinct in found]
 
 
 def _moment(seconds: float) -> datetime:

@@ -37,6 +37,8 @@ def in_brief(added: Added) -> list[str]:
     table, days = added.table, added.replay.alert_days
     facts = [f"each {table.period} by {table.time_column}" if table.time_column else "whole, once a day"]
     facts += [f"key {', '.join(table.key)}"] * bool(table.key) + [f"ended {table.until}"] * bool(table.until)
+    if table.versions:
+        facts.append(f"versions of {', '.join(table.versions.of)}")
     facts += [f"would have fired on {phrases.plural(len(days), table.period)}"] * bool(days)
     return [
         "; ".join(facts),

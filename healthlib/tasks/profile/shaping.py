@@ -13,7 +13,7 @@ from healthlib.model.tables import KeptShape
 from healthlib.profiling.targets import narrow
 from healthlib.sources import connect
 from healthlib.sources.base import Budget
-from healthlib.tasks.add import shapes
+from healthlib.tasks.add import grain, shapes
 from healthlib.tasks.add.survey import Survey
 from healthlib.tasks.context import Monitor
 from healthlib.tasks.profile.jobs import Down
@@ -57,7 +57,7 @@ def _work_out(table: Table, decided: Mapping[str, Any], budget: Budget, now: dat
 
         shape = _shape(by, table, decided)
         survey, period = by(shape.time_column), shape.period
-        keys: dict[str, str | None] = dict(shape.keys)
+        keys: dict[str, Any] = dict(shape.keys)
         extent = survey.extent(period) if shape.time_column else None
         if shape.time_column and not extent:
             note = f"It holds no full {period.name} yet, so its shape is worked out again on the next run."
@@ -65,7 +65,9 @@ def _work_out(table: Table, decided: Mapping[str, Any], budget: Budget, now: dat
         if extent and extent.ended and not table.max_age:  # with a limit on its age, it is late and has not ended
             keys["until"] = str(extent.last_day)
         if "key" not in decided:
-            keys["key"] = survey.key(extent.last_day if extent else survey.today, period, shape.roster)
+            keys["key"] = grain.key_of(survey, extent.last_day if extent else survey.today, period, shape.roster)
+        if "versions" not in decided and survey.versions:
+            keys["versions"] = survey.versions.written
         is_final = bool(extent) or survey.size(0) != 0
     # What `add` says of its options does not apply here.
     reasons = tuple(each for each in shape.reasons if "--" not in each)

@@ -53,7 +53,7 @@ def findings_of(monitor: Monitor, name: str, day: date | None = None, column: st
         known = [*evaluation.inputs.panel.columns, *filter(None, (each.column for each in found))]
         if not (wanted := match_name(column, dict.fromkeys(known))):
             raise ConfigError(f"No column '{column}' of {table.name} is stored. {nearest(column, known)}")
-        of_key = fold(wanted) in map(fold, table.key)
+        of_key = fold(wanted) in map(fold, table.key_columns)
         found = [each for each in found if wanted in (each.column, each.item) or (of_key and each.check == "key")]
     return [each for each in found if each.status is Status.ALERT]
 

@@ -12,7 +12,7 @@ from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.whole_table.damage import UNDATED_ROWS
 from healthlib.config import EVERY, fold
 from healthlib.config.windows import LEVEL_DAYS
-from healthlib.model.catalogue import EXACT, METRICS, OF_KEY
+from healthlib.model.catalogue import EXACT, METRICS, OF_KEY, OF_VERSIONS
 from healthlib.model.days import DAY, DayRange
 from healthlib.model.profiles import NUMBERS, TIMES, Kind
 from healthlib.model.verdicts import Verdict
@@ -21,6 +21,7 @@ from healthlib.profiling.query import MAX_VALUE_LENGTH
 from healthlib.profiling.readings import private_columns
 from healthlib.profiling.references import all_rows
 from healthlib.profiling.targets import Target, column_targets, key_target, row_target
+from healthlib.profiling.versions import VersionsQuery
 from healthlib.sources.base import Dialect, Relation
 from healthlib.sources.day_sql import REAL_DAYS, rows_of
 
@@ -82,6 +83,9 @@ class Selector:
             return Selection("TRUE")
         if metric in ("repeated_rows", "repeated_rate") and _rose(finding):
             return self._repeated(row_target(relation, self.dialect), rows)
+        if metric in OF_VERSIONS and self.table.versions:
+            query = VersionsQuery.of(self.table.versions, relation, self.table, self.dialect)
+            return Selection(query.offending(metric), query.order) if query else None
         key = key_target(relation, self.table, list(self.targets.values()), self.dialect)
         if not key or metric not in OF_KEY:
             return None
