@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from healthlib.config import Table, match_name
 from healthlib.config.settings import Versions
+from healthlib.errors import QueryError
 from healthlib.model.profiles import NUMBERS, TIMES
 from healthlib.profiling.references import all_rows
 from healthlib.profiling.targets import Target, column_targets, key_target
@@ -59,6 +60,8 @@ class VersionsQuery:
 
     def metrics(self, rows: list[Row]) -> dict[str, int]:
         counts = self.read(rows)
+        if self.flag and counts.rows and not counts.current_rows:
+            raise QueryError("No row is current. A current row's flag must be true, 1 or Y.")
         overlaps = {"overlapping_versions": counts.overlapping_versions} if self.end else {}
         return {"duplicate_current": counts.duplicate_current, **overlaps}
 
@@ -73,7 +76,7 @@ class VersionsQuery:
 
     @property
     def dated_by(self) -> str:
-        return next(each.column.name for each in (self.end, self.flag) if each)
+        return next(each.column.name for each in (self.flag, self.end) if each)
 
     @property
     def untimed(self) -> list[Column]:

@@ -236,9 +236,10 @@ def test_the_reference_lists_every_key_under_its_section(section):
     top = settings.Settings.model_fields
     holders = {inner: key for key, field in top.items() for inner in (field.annotation, *get_args(field.annotation))}
     others = {settings.Settings: "The top", settings.Jump: "checks", settings.TableKeys: "tables"}
+    others[settings.Versions] = "tables"
     heading = others.get(section) or holders[section]
     [part] = [each for each in REFERENCE.split("\n## ")[1:] if heading in each.partition("\n")[0]]
-    listed = set(re.findall(r"`(?:jump\.)?(\w+)`", " ".join(re.findall(r"^\| ([^|]+)", part, re.MULTILINE))))
+    listed = set(re.findall(r"`(?:jump\.|versions\.)?(\w+)`", " ".join(re.findall(r"^\| ([^|]+)", part, re.MULTILINE))))
     wanted = {
         key for key in section.known_keys() if section is not settings.Settings or key not in map(holders.get, SECTIONS)
     }

@@ -71,7 +71,7 @@ def test_one_command_watches_the_project_and_a_broken_source_is_one_message(shop
         "stg_orders": ("created_at", "day", ("order_id",)),
         "fct_orders": ("created_at", "day", ("order_id",)),
         "dim_customers": (None, "day", ("customer_id",)),
-        "weekly_revenue": ("week", "week", ("week", "country")),
+        "weekly_revenue": ("week", "week", ()),
     }
     [(rows,)] = shop.sql(f"SELECT count(*) FROM sales WHERE created_at::date = '{day(LAST)}'")
     stored = shop.run("history", "--table", "fct_*", "--from", day(LAST), "--json").json

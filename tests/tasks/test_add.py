@@ -98,7 +98,7 @@ def test_unclear_dates_are_asked_about(project, add):
         ("orders", "id", [*range(299), 298], True),  # one real duplicate
         ("orders", "amount", range(300), False),
         ("orders", "customer_id", range(300), False),
-        ("product_views", "product_id", list(range(10)) * 30, False),
+        ("product_views", "product_id", [*range(290), *range(10)], False),
         ("orders", "order_id", [number // 2 for number in range(300)], False),
         ("orders", "id", [None if number % 7 == 0 else str(number) for number in range(300)], False),
     ],

@@ -178,14 +178,15 @@ def test_the_query_is_among_those_that_are_priced(project):
 
 
 @pytest.mark.parametrize(
-    ("rows", "said"),
+    ("rows", "settings", "said"),
     [
-        (members().assign(valid_to="soon"), "versions needs dates or times in it"),
-        (members().drop(columns="valid_to"), "There is no column 'valid_to', which versions names"),
+        (members().assign(valid_to="soon"), VERSIONS, "versions needs dates or times in it"),
+        (members().drop(columns="valid_to"), VERSIONS, "There is no column 'valid_to', which versions names"),
+        (members(), 'versions = { of = "member_id", current = "plan" }', "No row is current"),
     ],
 )
-def test_versions_that_cannot_be_compared_are_an_error(project, rows, said):
-    watch(project, rows)
+def test_versions_that_cannot_be_compared_are_an_error(project, rows, settings, said):
+    watch(project, rows, settings)
     outcome = project.run("alert", *morning(0))
     assert (outcome.code, said in outcome.text) == (2, True)
 

@@ -64,9 +64,9 @@ def find(source: Source, relation: Relation, validity: Validity) -> Versions | N
 
 
 def described(versions: Versions) -> str:
-    span = f" from {versions.start} to {versions.end}" if versions.end else ""
+    span = f", from {versions.start} to {versions.end}" if versions.end else ""
     faults = "Two current rows of one, or versions that overlap," if versions.end else "Two current rows of one"
-    return f"Versions: each row is one of a {phrases.joined(list(versions.of))}{span}. {faults} will alert."
+    return f"Versions: each {phrases.joined(versions.of)} has a row for each version{span}. {faults} will alert."
 
 
 def _tried(source: Source, relation: Relation, validity: Validity) -> Iterator[tuple[Versions, VersionCounts]]:
