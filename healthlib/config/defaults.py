@@ -43,6 +43,8 @@ def fitted(keys: Keys, own: Mapping[str, Any]) -> Keys:
             keys.pop("week_start", None)
         if period.length == 1 and "period_start" not in own:
             keys.pop("period_start", None)
+    if keys.get("time_column") and "versions" not in own:
+        keys.pop("versions", None)
     if keys.get("profile") is False and "references" not in own:
         keys.pop("references", None)
     return keys
