@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_float_dtype, is_numeric_dtype, is_string_dtype
+from pandas.api.types import is_bool_dtype, is_float_dtype, is_numeric_dtype, is_string_dtype
 
 from healthlib.bundle import ROOT
 from healthlib.checks.evaluation import evaluate
@@ -32,7 +32,7 @@ Faults = dict[date, tuple[str, str | None]]  # each with its name, and its colum
 
 
 def _is_quantity(values: pd.Series) -> bool:
-    return is_numeric_dtype(values) and values.dtype != bool and values.quantile(0.25) > 0
+    return is_numeric_dtype(values) and not is_bool_dtype(values) and values.quantile(0.25) > 0
 
 
 def _has_cents(values: pd.Series) -> bool:

@@ -21,7 +21,10 @@ def test_a_table_has_no_say_in_its_own_constants():
 @pytest.mark.full
 def test_a_candidate_is_judged_with_its_own_constants(tmp_path):
     for seed, name in enumerate("ab"):
-        orders([200] * 70, seed)[["day", "amount"]].to_parquet(tmp_path / f"{name}.parquet")
+        rows = orders([200] * 70, seed)[["day", "amount"]]
+        rows.assign(is_large=(rows.amount > rows.amount.median()).astype("boolean")).to_parquet(
+            tmp_path / f"{name}.parquet"
+        )
     (tmp_path / "tables.toml").write_text('[a]\ntime_column = "day"\n[b]\ntime_column = "day"\n')
     command = [sys.executable, "-m", "benchmarks.constants", tmp_path, "REACH=0.01,SIZE_FLOOR=0.001,SIGMAS=0"]
     usual, keen, *_, left_out = subprocess.check_output(command, cwd=ROOT, text=True).splitlines()

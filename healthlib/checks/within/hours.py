@@ -62,6 +62,7 @@ def _is_shift(inputs: CheckInputs, at: int, hours: float) -> bool:
     return bool(np.abs(undone - usual).sum() < np.abs(shares[:, at] - usual).sum() / 2)
 
 
+@np.errstate(all="ignore")
 def _shares(inputs: CheckInputs) -> Array:
     """(hour, day). A day on which the clocks skip an hour is not judged."""
     panel, zone = inputs.panel, inputs.table.zone
