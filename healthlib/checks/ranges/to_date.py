@@ -41,7 +41,8 @@ def from_the_day_before(block: Block, days: DayRange, judged: slice, expected: R
         return expected
     fine = np.where(excluded, np.nan, block.value)
     starts = _starts(block.value, fine, days)
-    if not starts.is_to_date[:, judged].any():
+    applies = starts.is_to_date[:, judged]
+    if not applies.any():
         return expected
     earlier, last = _day_before(fine)
     elapsed = np.where(starts.must_begin, [day.day for day in days], np.arange(len(days)) - last)
@@ -56,7 +57,6 @@ def from_the_day_before(block: Block, days: DayRange, judged: slice, expected: R
     on_scale = block.watch.scale.to(np.array([centre, least, np.fmax(most, centre)])[..., judged], expected.unit)
     figures: dict[str, Array | float] = dict(zip(("centre", "least", "most"), on_scale, strict=True))
     figures |= {"below": constants.TOTAL_FLOOR, "above": block.watch.floor, "run_peak": 0, "has_only_risen": 1}
-    applies = starts.is_to_date[:, judged]
     return replace(expected, **{x: np.where(applies, figure, getattr(expected, x)) for x, figure in figures.items()})
 
 

@@ -100,10 +100,8 @@ def _parts(
     factors = np.where((np.abs(now / was - 1) > UNCHANGED) & ~is_repair, now / was - 1, np.nan)
     is_even = (np.abs(factors / middle(factors)[:, None] - 1) < EVEN) & (np.abs(factors) >= LEAST_CHANGE)
     large_day = quantile(np.abs(was), 0.9)
-    is_large, length = (
-        np.abs(shares) >= LEAST_UNEVEN_CHANGE,
-        len(DayRange(days.first, days.first, days.period).whole_days),
-    )
+    is_large = np.abs(shares) >= LEAST_UNEVEN_CHANGE
+    length = len(DayRange(days.first, days.first, days.period).whole_days)
     net = length * np.abs(np.where(is_large, now - was, 0).sum(axis=-1)) / large_day
     is_even_enough = is_even.sum(axis=-1) >= np.fmax(bar.even_days, 0.8 * np.count_nonzero(~np.isnan(factors), axis=-1))
     is_far = (net >= bar.net) & (length * is_large.sum(axis=-1) >= bar.net_days)

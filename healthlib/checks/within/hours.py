@@ -75,8 +75,7 @@ def explain(inputs: CheckInputs, verdict: Verdict) -> Reason:
     if verdict.metric == HOURS_RATE:
         return Reason.of("hours_share")
     change = (verdict.value or 0) - (verdict.expected or 0)
-    if abs(change) >= METRICS[MEAN_HOUR].watched.floor and not _is_shift(
-        inputs, inputs.panel.position(verdict.day), change
-    ):
+    has_moved = abs(change) >= METRICS[MEAN_HOUR].watched.floor
+    if has_moved and not _is_shift(inputs, inputs.panel.position(verdict.day), change):
         return Reason.of("hours_spread")
     return Reason.of("hours_shift")
