@@ -12,7 +12,7 @@ LOPSIDED = 0.4  # one side of a range is at least this share of the other, as ni
 REACH = 0.9  # a lone series may stray this many times its core and its tail together
 SHORT_PAST = 8.0  # a past of this many days has shown half of its range
 WITH_OTHERS = 2.0  # a segment or a group may stray this many times as far as the other rows did that day
-DAYS_GAIN = 3.0  # a total to date may gain this many times what it does on a good day
+DAYS_GAIN = 3.0  # a total to date may gain this many times what it does on its best days
 SIGMAS = 3.0  # of sampling noise
 MANY = 0.125  # the range grows by this power of the number of series
 

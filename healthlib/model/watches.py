@@ -14,6 +14,11 @@ Formula = Callable[[Stored], Array]
 HOURS = 24
 
 
+def hours_between(earlier: float, later: float) -> float:
+    """The shorter way round the clock."""
+    return (later - earlier + HOURS / 2) % HOURS - HOURS / 2
+
+
 class Scale(Enum):
     """One on which a metric's ordinary variation is about even, so that one rule can judge all metrics."""
 

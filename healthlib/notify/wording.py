@@ -76,7 +76,9 @@ def _lines(event: Event, config: Config) -> tuple[list[str], int]:
     """Those that are shown, and how many more there would be."""
     lines: list[str] = []
     more, period = 0, _period(event, config)
-    for findings, is_earlier in ((distinct(event.findings), False), (distinct(event.missed), True)):
+    # The newest day that is late says since when there are no rows.
+    missed = [each for each in event.missed if not (each.is_late and _lead(event).is_late and event.findings)]
+    for findings, is_earlier in ((distinct(event.findings), False), (distinct(missed), True)):
         leads = set(leading(findings, by_day=is_earlier))
         for group in grouping.grouped(grouping.one_way(findings)):
             sentence = _sentence(group[0], config)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from statistics import median_low
 
 import numpy as np
 
@@ -10,7 +11,8 @@ from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.panel import Mask, Panel
 from healthlib.checks.ranges.block import Block
 from healthlib.checks.ranges.expected import Range
-from healthlib.checks.ranges.windows import before
+from healthlib.checks.ranges.windows import before, middle
+from healthlib.config.windows import LEVEL_DAYS
 from healthlib.model import constants
 from healthlib.model.arithmetic import Array
 from healthlib.model.profiles import DayProfile
@@ -91,6 +93,33 @@ def young_days(inputs: CheckInputs, blocks: Sequence[Block]) -> list[Young | Non
         chance = constants.SIGMAS * block.chance
         found.append(Young(mask, inputs.ages, shifts, needed, chance, inputs.judged, fewest_days))
     return found
+
+
+def awaiting_rows(inputs: CheckInputs, blocks: Sequence[Block]) -> list[Block]:
+    """A value may lack as many rows as are yet to come: those of one source often come together."""
+    to_come = _rows_to_come(inputs)
+
+    def excusing(block: Block) -> Block:
+        return replace(block, excuse=lambda: block.excused | is_awaited(block))
+
+    def is_awaited(block: Block) -> Mask:
+        return np.abs(middle(before(block.value, LEVEL_DAYS)) - block.value) < to_come
+
+    return [excusing(block) if block.metric.per_value and to_come.any() else block for block in blocks]
+
+
+def _rows_to_come(inputs: CheckInputs) -> Array:
+    """For each day, the share of their rows that earlier days went on to gain or lose from its age on."""
+    shares = np.zeros(len(inputs.panel.days))
+    for day in np.flatnonzero(inputs.still_changing(None)).tolist():
+        earlier = []
+        for profile in filter(None, inputs.panel.profiles[max(day - LOOKS, 0) : day]):
+            ages = [inputs.table.age(profile.day, version.measured_at) for version in profile.versions]
+            rows = [each.row_count for each, age in zip(profile.versions, ages, strict=True) if age >= inputs.ages[day]]
+            if any(rows) and inputs.table.age(profile.day, profile.versions[0].since) <= inputs.ages[day] < ages[-1]:
+                earlier.append(1 - min(rows) / max(rows))
+        shares[day] = median_low(earlier or [0])
+    return shares
 
 
 def _panels(inputs: CheckInputs, ages: set[int]) -> dict[int, Panel]:

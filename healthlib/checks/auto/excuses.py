@@ -59,7 +59,7 @@ def _moves_on(panel: Panel, column: ColumnDays) -> Mask:
         if value != last:
             is_habit = changes >= _OFTEN or len(left) >= 2
             in_order = is_habit or (is_monthly and month != last_month) or _stem(value) == _stem(last)
-            changes, left = changes + 1, left[: left.index(value)] if value in left else [*left, last]
+            changes, left = changes + 1, left[:-1] if left[-1:] == [value] else [*left, last]
         is_monthly &= month == last_month or value != last
         is_in_order[position] = in_order
     moves_on: Mask = has_one & is_in_order

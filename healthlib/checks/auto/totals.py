@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from healthlib import phrases
-from healthlib.checks.arrival.young import Young, young_days
+from healthlib.checks.arrival.young import Young, awaiting_rows, young_days
 from healthlib.checks.auto.categories import REGULAR_DAYS
 from healthlib.checks.auto.series import aligned, watched_blocks
 from healthlib.checks.auto.signs import NearZero
@@ -82,7 +82,7 @@ class Totals:
 def totals(inputs: CheckInputs, only: SeriesKey | None = None) -> list[Totals]:
     """Of all series, or of one key's column and metric."""
     near_zero = NearZero(inputs)
-    blocks = [near_zero.excusing(block) for block in _blocks(inputs, only)]
+    blocks = awaiting_rows(inputs, [near_zero.excusing(block) for block in _blocks(inputs, only)])
     ages: Sequence[Young | None] = young_days(inputs, blocks) if inputs.settling else [None] * len(blocks)
     return [
         Totals(Forecast(inputs, replace(block, past=young.settled(block)), adjust=young.at_their_age), young)

@@ -56,7 +56,8 @@ def judge_empty_days(inputs: CheckInputs, rows: CheckResult, out_of_range: Mask)
     young = (age < 7) | ((~habits.weekday_seen | habits.mostly_empty) & (age < needed)) | habits.loaded_once
     unsure = ~born | (young & (not table.is_judged_early))
     unranged = np.where(is_empty, unsure, np.isnan(rows.expected))
-    off = out_of_range & ~is_empty & ~holiday & ~(closed & (rows.value < rows.low))
+    may_have_few = closed | (habits.patchy & (typical < 3 * THIN_ROWS))
+    off = out_of_range & ~is_empty & ~holiday & ~(may_have_few & (rows.value < rows.low))
     status = codes(
         (np.isnan(rows.value), UNKNOWN),
         (is_empty & ~may_be_empty & ~unsure, ALERT),
@@ -126,7 +127,7 @@ def _habits(inputs: CheckInputs, age: Array, excluded: Mask) -> _Habits:
     gaps = (past == 0) & over & ~np.tile(closed_on, WEEKS)
     often = (gaps[:, 1:] & ~gaps[:, :-1]).sum(axis=-1) >= np.maximum(3, PATCHY_GAPS * age / WINDOW)
     typical = middle(np.where(past > 0, past, np.nan))
-    varies = (over & ~np.tile(closed_on, WEEKS) & (np.abs(past - typical[:, None]) > 0)).any(axis=-1)
+    varies = ((past > 0) & (np.abs(past - typical[:, None]) > 0)).sum(axis=-1) > 1  # one odd day is no habit
     by_chance = (typical < THIN_ROWS) & varies
     # After a new normal, the weekdays that have been empty since are closed; all are, if every day has been.
     positions = np.arange(-WINDOW, 0) + np.arange(judged.start, len(counts))[:, None]

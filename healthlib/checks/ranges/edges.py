@@ -63,7 +63,11 @@ class _Side:
     def harm(self) -> Array:
         watch = self.block.watch
         least = max(watch.harm_from, watch.gain_harm_from) if self.sign == RISE else watch.harm_from
-        return np.fmax(least if self.can_harm else np.inf, watch.harm_share * np.abs(self.expected.centre))
+        # A sum that had been next to nothing has begun, which no change of units or doubled load does.
+        has_begun = watch.is_sum & (self.sign == RISE) & (np.abs(self.expected.centre) < _NEXT_TO_NOTHING)
+        return np.fmax(
+            np.where(self.can_harm & ~has_begun, least, np.inf), watch.harm_share * np.abs(self.expected.centre)
+        )
 
     @cached_property
     def alert(self) -> Array:

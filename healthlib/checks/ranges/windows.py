@@ -19,8 +19,8 @@ def before(values: Array, count: int, judged: slice = ALL_DAYS) -> Array:
     return sliding_window_view(padded, count, axis=-1)[..., judged, :]
 
 
-def count_before(flags: Mask, count: int) -> Array:
-    """For each day, on how many of the `count` days before it the flag was set."""
+def count_before(flags: Mask | Array, count: int) -> Array:
+    """For each day, on how many of the `count` days before it the flag was set. Numbers are added up."""
     totals: Array = np.cumsum(flags, axis=-1, dtype=float) - flags
     totals[..., count:] -= totals[..., :-count].copy()
     return totals

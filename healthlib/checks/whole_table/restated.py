@@ -1,7 +1,7 @@
 """A mart's past sums against themselves. People have read those figures, so a small change of many days matters."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from datetime import date
+from datetime import date, timedelta
 from statistics import median
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from healthlib.checks.within.groups import groupings
 from healthlib.checks.within.signals import MOST_NAMED
 from healthlib.config import Table
 from healthlib.model.arithmetic import Array
-from healthlib.model.days import DayRange
+from healthlib.model.days import DayRange, instant
 from healthlib.model.profiles import NUMBERS, DayProfile
 from healthlib.model.series import Segment
 from healthlib.model.tables import Damage
@@ -25,11 +25,18 @@ LEAST_CHANGE, LEAST_UNEVEN_CHANGE = 0.02, 0.05  # of a day's sum
 class Bar(NamedTuple):
     """Data that comes late revises a few days, each by its own share. A restatement moves many alike, or far."""
 
-    even_days: int  # that changed by about the same share
+    even_days: int  # or longer periods, that changed by about the same share
     net: float  # or all changes together, in days' worth: a month's sum is thirty
     net_days: int  # on at least so many days
 
 
+class _Past(NamedTuple):
+    days: DayRange
+    was_bad: Mask
+    was_full: Mask  # it had had time to fill in
+
+
+FILLING_IN = timedelta(days=2)  # which any table's newest figures may take, before that is known as its habit
 OF_THE_TOTAL, OF_A_GROUP = Bar(5, 2, 1), Bar(10, 20, 10)
 AS_MUCH = 0.8
 EVEN = 0.1  # of the middle change, as a new rate or formula moves them
@@ -48,7 +55,9 @@ def restatements(
     old, new = Panel(table, stored, days), Panel(table, [*stored, *again], days)
     if not mart_days(old).any():
         return
-    was_bad = np.array([day in bad for day in days])
+    was_bad, stored_at = np.array([day in bad for day in days]), {each.day: each.measured_at for each in stored}
+    ends = {day: instant(day + table.step, table.zone) for day in stored_at}
+    past = _Past(days, was_bad, np.array([day in ends and stored_at[day] - ends[day] >= FILLING_IN for day in days]))
     for name, column in old.columns.items():
         if not column.kinds & NUMBERS or name not in new.columns:
             continue
@@ -60,12 +69,12 @@ def restatements(
         was, now = (
             np.where(is_settled & is_alike, panel.figures_of(name)["sum"], np.nan)[None] for panel in (old, new)
         )
-        yield from list(_parts(name, days, [None], was, now, was_bad, OF_THE_TOTAL)) or _of_groups(
-            old, new, name, is_settled, was_bad
+        yield from list(_parts(name, past, [None], was, now, OF_THE_TOTAL)) or _of_groups(
+            old, new, name, is_settled, past
         )
 
 
-def _of_groups(old: Panel, new: Panel, column: str, is_settled: Mask, was_bad: Mask) -> list[Damage]:
+def _of_groups(old: Panel, new: Panel, column: str, is_settled: Mask, past: _Past) -> list[Damage]:
     """A store is named for all of its products, if it has changed as much as they have."""
     now = {
         segment: days
@@ -78,7 +87,7 @@ def _of_groups(old: Panel, new: Panel, column: str, is_settled: Mask, was_bad: M
     for segments, sums in groupings(old, column):
         was = np.where(is_known & (sums != 0), sums, np.nan)  # a figure that is filled in has only come late
         after = np.array([now.get(segment, gone) for segment in segments])
-        parts = list(_parts(column, old.days, segments, was, after, was_bad, OF_A_GROUP))
+        parts = list(_parts(column, past, segments, was, after, OF_A_GROUP))
         if parts and (not told or _share(parts) > AS_MUCH * _share(told)):
             told = parts
     return told
@@ -89,9 +98,10 @@ def _share(parts: Sequence[Damage]) -> float:
 
 
 def _parts(
-    column: str, days: DayRange, segments: Sequence[Segment | None], was: Array, now: Array, was_bad: Mask, bar: Bar
+    column: str, past: _Past, segments: Sequence[Segment | None], was: Array, now: Array, bar: Bar
 ) -> Iterator[Damage]:
     """Of the few series that changed most. The arrays are (series, day)."""
+    days, was_bad, was_full = past
     usual = middle(np.abs(np.where(was_bad, np.nan, was)))[:, None]
     off_before, off_now = (np.abs(np.log(np.abs(sums) / usual)) for sums in (was, now))
     is_repair = (was_bad & ~(off_now > off_before)) | ((off_before > np.log(FAR_OFF)) & (off_now < off_before / 2))
@@ -102,7 +112,7 @@ def _parts(
     large_day = quantile(np.abs(was), 0.9)
     is_large = np.abs(shares) >= LEAST_UNEVEN_CHANGE
     length = len(DayRange(days.first, days.first, days.period).whole_days)
-    net = length * np.abs(np.where(is_large, now - was, 0).sum(axis=-1)) / large_day
+    net = length * np.abs(np.where(is_large & was_full, now - was, 0).sum(axis=-1)) / large_day
     is_even_enough = is_even.sum(axis=-1) >= np.fmax(bar.even_days, 0.8 * np.count_nonzero(~np.isnan(factors), axis=-1))
     is_far = (net >= bar.net) & (length * is_large.sum(axis=-1) >= bar.net_days)
     is_told = np.where(is_even_enough[:, None], ~np.isnan(shares), is_large & is_far[:, None])

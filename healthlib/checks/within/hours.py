@@ -15,6 +15,7 @@ from healthlib.model.days import DAY, instant
 from healthlib.model.reasons import Reason
 from healthlib.model.series import AUTO, SeriesKey
 from healthlib.model.verdicts import Verdict
+from healthlib.model.watches import hours_between
 
 HOURS_RATE, MEAN_HOUR = "hours_rate", "mean_hour"
 BUSY_HOURS = 4  # rows in fewer hours come in batches, and a batch may be a little late
@@ -74,7 +75,7 @@ def _shares(inputs: CheckInputs) -> Array:
 def explain(inputs: CheckInputs, verdict: Verdict) -> Reason:
     if verdict.metric == HOURS_RATE:
         return Reason.of("hours_share")
-    change = (verdict.value or 0) - (verdict.expected or 0)
+    change = hours_between(verdict.expected or 0, verdict.value or 0)
     has_moved = abs(change) >= METRICS[MEAN_HOUR].watched.floor
     if has_moved and not _is_shift(inputs, inputs.panel.position(verdict.day), change):
         return Reason.of("hours_spread")

@@ -3,6 +3,7 @@
 from datetime import timedelta
 
 from healthlib import phrases
+from healthlib.model.watches import hours_between
 from healthlib.model.wording.telling import Telling
 
 
@@ -46,10 +47,10 @@ def often_empty(telling: Telling, on_weekday: bool) -> str:
 
 
 def late(telling: Telling, title: str, newest: str, habit: str | None = None, due: str | None = None) -> str:
+    missing = f"{title} has no rows yet. The newest are of {newest}."
     if habit:
-        return f"{habit}, and {title} has no rows yet."
-    missing = f"{title[0].upper()}{title[1:]} has no rows yet."
-    return f"{missing} They were due by {due}." if due else f"{missing} The newest are of {newest}."
+        return f"{habit}, and {missing}"
+    return f"{missing[0].upper()}{missing[1:]}" + f" It was due by {due}." * bool(due)
 
 
 def newest_row(telling: Telling, newest: str, age_seconds: int, missing_rows: int) -> str:
@@ -118,7 +119,7 @@ def hours_share(telling: Telling) -> str:
 
 
 def hours_shift(telling: Telling) -> str:
-    change = round((telling.verdict.value or 0) - (telling.verdict.expected or 0))
+    change = round(hours_between(telling.verdict.expected or 0, telling.verdict.value or 0))
     if not change:
         return "The rows came at their usual hours."
     hours = phrases.plural(abs(change), "hour")

@@ -7,6 +7,7 @@ from functools import cached_property
 
 from healthlib.checks.arrival import ageing
 from healthlib.checks.arrival.ageing import Days
+from healthlib.checks.arrival.revisions import beyond_habit
 from healthlib.checks.whole_table import inventory as whole
 from healthlib.checks.whole_table.damage import LOST_ROWS, UNDATED_ROWS, damage_of, finding_of
 from healthlib.checks.whole_table.rewrites import rewrites
@@ -60,7 +61,7 @@ class Review:
             *(part.ended(Ending.UNWATCHED, self.job.now) for part in self._forgotten),
         ]
 
-    @property
+    @cached_property
     def _inventory(self) -> Inventory:
         """As it was last seen, and right where a label has said so since."""
         job = self.job
@@ -104,15 +105,19 @@ class Review:
         if new.day not in good or self.job.state.scope == AFRESH:
             return False
         is_settled = new.day in altered and new.day < self.job.due
-        return new.day in self.job.damaged_days or (is_settled and new.scope == good[new.day].scope)
+        # A day that the source has dropped keeps its figures, which are of other rows than it has had since.
+        was_dropped = 2 * self._inventory.rows.get(new.day, 0) < self.old[new.day].row_count
+        is_alike = new.scope == good[new.day].scope and not was_dropped
+        return new.day in self.job.damaged_days or (is_settled and is_alike)
 
     def _rewritten(self, good: Days, comparable: Sequence[DayProfile]) -> list[Damage]:
         if not comparable:
             return []
-        bad = set(self.job.bad_days).difference(self.job.damaged_days)
-        return rewrites(
-            self.job.table, list(good.values()), comparable, bad, lambda day, column: self._was_young(good[day], column)
+        job, bad = self.job, set(self.job.bad_days).difference(self.job.damaged_days)
+        parts = rewrites(
+            job.table, list(good.values()), comparable, bad, lambda day, column: self._was_young(good[day], column)
         )
+        return beyond_habit(parts, job.alert_state.accepted_damage, job.due, job.table.step)
 
     def _mended(self, inventory: Inventory, good: Days, comparable: Sequence[DayProfile]) -> list[Damage]:
         """Of the inherited damage."""
