@@ -39,7 +39,7 @@ class Damage:
         return SeriesKey("table", self.column, self.metric, self.item, self.segment)
 
 
-class Arrival(NamedTuple):
+class NewestRow(NamedTuple):
     """What one run saw of a table's newest row. Times are in seconds since 1970."""
 
     at: int
@@ -48,7 +48,7 @@ class Arrival(NamedTuple):
     missing: int = 0  # the rows that should have come by then, if they have stopped
 
 
-def is_stream(arrivals: Sequence[Arrival]) -> bool:
+def is_stream(arrivals: Sequence[NewestRow]) -> bool:
     """Whether two loads have been seen between runs that were close together."""
     gaps = (other.at - one.at for one, other in pairwise(arrivals) if other.newest > one.newest)
     return sum(gap <= FREQUENT.total_seconds() for gap in gaps) >= 2
@@ -107,7 +107,7 @@ class TableState:
     resumed_after: date | None = None  # rows arrived after this `until`
     ageing: Ageing | None = None
     waiting: tuple[date, datetime] | None = None  # the first day that is not in yet, and is not late until then
-    arrivals: tuple[Arrival, ...] = ()  # of a job that runs several times a day
+    arrivals: tuple[NewestRow, ...] = ()  # of a job that runs several times a day
     today: tuple[int, ...] = ()  # its rows in each hour so far
     revision: int = 0  # counts the runs that read its rows, or got a new result from a query
     unchanged_while: str | None = None  # a fingerprint of its version, with all else that would make a run read it

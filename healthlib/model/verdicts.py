@@ -70,7 +70,13 @@ class Verdict:
     @property
     def is_late(self) -> bool:
         """Its rows are awaited. There is nothing to accept, and it ends when they come."""
-        return self.status is Status.ALERT and self.reason.code in ("late", "newest_row")
+        return self.status is Status.ALERT and self.reason.code in (
+            "late",
+            "newest_row",
+            "overdue",
+            "age",
+            "missing_shard",
+        )
 
     @property
     def kind(self) -> CheckKind:

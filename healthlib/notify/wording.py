@@ -48,8 +48,9 @@ def message_of(event: Event, config: Config) -> Message:
         days_open = period.between(incident.day, incident.last_day) + 1
         when = f"{lead.day:%a} {lead.day}" if period == DAILY else period.heading(lead.day)
         since = f"since {period.title(incident.day)} ({days_open} {period.name}s)"
-        context = f"{when}, {since if days_open > 1 else f'the first bad {period.name}'}."
-        notes += _what_to_do(lead, event.findings, config)
+        first = "" if lead.is_late else f", the first bad {period.name}"
+        context = f"{when}, {since}." if days_open > 1 else f"{when}{first}."
+        notes += _what_to_do(lead, (*event.findings, *event.missed), config)
     if event.affected:
         title += f", and it has reached {phrases.plural(len(event.affected), 'table')} downstream"
     return Message(title, context, lines, more, notes, link_to(lead, config), _owners([event], config), gist=gist)
@@ -139,11 +140,15 @@ def names(found: Sequence[str]) -> str:
 
 
 def _what_to_do(finding: Verdict, shown: Sequence[Verdict], config: Config) -> list[str]:
-    if finding.table not in config.tables or not (finding.is_late or can_accept(config.tables[finding.table], finding)):
+    if finding.table not in config.tables:
+        return []
+    is_awaited = finding.is_late and finding.kind.is_automatic
+    if not (is_awaited or can_accept(config.tables[finding.table], finding)):
         return []
     option = "" if config.path.name == "healthlib.toml" else f" --config {shlex.quote(config.path.name)}"
     table, period = shlex.quote(finding.table), config.tables[finding.table].period
     together = [each for each in shown if each.is_of_a_changed_day] if finding.is_of_a_changed_day else [finding]
+    together += [each for each in shown if is_awaited and each.is_late]
     first, last = min(each.since or each.day for each in together), max(each.day for each in together)
     days = f"--day {first}" if first == last else f"--from {first} --to {last}"
     once = f"healthlib label expected --table {table} {days}{option}"

@@ -12,7 +12,7 @@ from healthlib.config import Table
 from healthlib.model.days import local_day
 from healthlib.model.profiles import DayProfile
 from healthlib.model.reasons import Reason
-from healthlib.model.tables import Arrival, is_stream
+from healthlib.model.tables import NewestRow, is_stream
 from healthlib.model.verdicts import Verdict
 
 NEWEST_ROW = "newest_row"
@@ -34,8 +34,8 @@ def usual_hours(profiles: Sequence[DayProfile], day: date) -> list[float]:
 
 
 def observe(
-    earlier: Sequence[Arrival], table: Table, usual: Callable[[date], Sequence[float]], now: datetime, newest: int
-) -> tuple[Arrival, ...]:
+    earlier: Sequence[NewestRow], table: Table, usual: Callable[[date], Sequence[float]], now: datetime, newest: int
+) -> tuple[NewestRow, ...]:
     """Add this run's look at the newest row."""
     at = int(now.timestamp())
     earlier = [each for each in earlier if each.at < at]
@@ -44,9 +44,9 @@ def observe(
     by_day = {day: usual(day) for day in {clock.date() for clock in clocks}}
     expected = np.cumsum([by_day[clock.date()][clock.hour] * STEP / 3600 for clock in clocks])
     delay = max(at - int(ends[np.argmax(expected >= CHANCE_ROWS)]), 0) if (expected >= CHANCE_ROWS).any() else 0
-    allowed = _usual_delay([*earlier, Arrival(at, newest, delay)])
+    allowed = _usual_delay([*earlier, NewestRow(at, newest, delay)])
     missing = 0 if allowed is None else int(expected[ends <= at - allowed - max(SLACK, allowed / 2)].max(initial=0))
-    return (*earlier[-KEPT:], Arrival(at, newest, delay, missing if missing >= MISSING_ROWS else 0))
+    return (*earlier[-KEPT:], NewestRow(at, newest, delay, missing if missing >= MISSING_ROWS else 0))
 
 
 def stream_results(inputs: CheckInputs) -> Iterator[CheckResult]:
@@ -72,7 +72,7 @@ def stream_results(inputs: CheckInputs) -> Iterator[CheckResult]:
     yield CheckResult(*about, np.array(status, np.int8), hours, explain, live=True)
 
 
-def _usual_delay(arrivals: Sequence[Arrival]) -> float | None:
+def _usual_delay(arrivals: Sequence[NewestRow]) -> float | None:
     """By the waits that have ended. None until rows have been seen to arrive between runs."""
     *ended, _ = [list(group) for _, group in groupby(arrivals, lambda each: each.newest)]
     if not is_stream(arrivals):
@@ -84,5 +84,5 @@ def _usual_delay(arrivals: Sequence[Arrival]) -> float | None:
         back, rest = divmod(arrivals[-1].at - each.at + 5400, 86_400)
         if back and rest <= 2 * 5400:
             by_day[back] = max(by_day.get(back, 0), each.delay)
-    habitual = sorted(by_day.values())[(len(by_day) - 1) // 2] if len(by_day) > 1 else 0
+    habitual = sorted(by_day.values())[(len(by_day) - 1) // 2] if by_day else 0
     return max([*ordinary, habitual])

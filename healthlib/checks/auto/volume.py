@@ -80,7 +80,7 @@ def judge_empty_days(inputs: CheckInputs, rows: CheckResult, out_of_range: Mask)
         if holiday[offset] and verdict.status is not Status.ALERT:
             return Reason.of("holiday")
         if verdict.value == 0 and may_be_empty[offset]:
-            return Reason.of("often_empty", on_weekday=bool(closed[offset]))
+            return Reason.of("often_empty", on_weekday=bool(closed[offset]), period=table.period)
         if verdict.value == 0 and verdict.status is Status.ALERT and (late := lateness(inputs, verdict.day)):
             return late
         profile = inputs.panel.profiles[judged][offset]

@@ -63,11 +63,10 @@ class _Side:
     def harm(self) -> Array:
         watch = self.block.watch
         least = max(watch.harm_from, watch.gain_harm_from) if self.sign == RISE else watch.harm_from
-        # A sum that had been next to nothing has begun, which no change of units or doubled load does.
-        has_begun = watch.is_sum & (self.sign == RISE) & (np.abs(self.expected.centre) < _NEXT_TO_NOTHING)
-        return np.fmax(
-            np.where(self.can_harm & ~has_begun, least, np.inf), watch.harm_share * np.abs(self.expected.centre)
-        )
+        if watch.is_sum and self.sign == RISE:  # no change of units or doubled load makes something of nothing
+            usual = np.abs(watch.scale.back(self.expected.centre, self.expected.unit))
+            return np.where(usual <= self.block.row_noise[:, self.judged], np.inf, least)
+        return np.fmax(least if self.can_harm else np.inf, watch.harm_share * np.abs(self.expected.centre))
 
     @cached_property
     def alert(self) -> Array:

@@ -34,7 +34,6 @@ CHECK = "references"
 ORPHANS = METRICS["orphan_rate"]
 FEWEST_ROWS = 10  # of which none has a parent: that is never usual
 LOST_SHARE = 0.01  # of a day's rows, that had a parent and have none now
-LATE_DAYS = 2  # must have shown that parents come late
 
 Looks = Sequence[Sequence[Reading]]  # of each day, oldest first. `value` is the share, and `exact` the rows with a key
 
@@ -113,7 +112,7 @@ def _awaits_parents(table: Table, looks: Looks, seen: Array, size: Array) -> Mas
     for position, age in enumerate(young_age(table, day[-1]) if day else None for day in looks):
         earlier = () if age is None else looks[max(position - LEVEL_DAYS, 0) : position]
         pairs = [(look.value, day[-1].value) for day in earlier for look in day[:-1] if young_age(table, look) == age]
-        if len(pairs) >= LATE_DAYS:
+        if pairs:
             young, settled = _scaled(np.array(pairs, float)).T
             margin = max(floor, SURE_SIGMAS / 2 * np.sqrt((1 + 2 / len(pairs)) / size[position]), 3 * young.std())
             found[position] = median_low(young - settled) > floor and seen[position] <= np.median(young) + margin

@@ -41,8 +41,8 @@ def holiday(telling: Telling) -> str:
     return f"{telling.observed()} on a holiday."
 
 
-def often_empty(telling: Telling, on_weekday: bool) -> str:
-    others = f"{telling.verdict.day:%A}s" if on_weekday else "days"
+def often_empty(telling: Telling, on_weekday: bool, period: str = "day") -> str:
+    others = f"{telling.verdict.day:%A}s" if on_weekday and period == "day" else f"{period}s"
     return f"{telling.observed()}, as on other {others}."
 
 

@@ -21,7 +21,7 @@ from healthlib.config.reading import read_text
 from healthlib.errors import ConfigError, HealthlibError, SourceDownError, SourceError, nearest
 from healthlib.incidents import starting
 from healthlib.incidents.state import FACTS, state_of
-from healthlib.model.days import DAY, Period
+from healthlib.model.days import DAILY, DAY, Period
 from healthlib.model.records import Record
 from healthlib.model.tables import KeptShape, TableState
 from healthlib.profiling.targets import narrow
@@ -375,6 +375,6 @@ def _about_the_end(extent: Extent, latest: date, period: Period) -> list[str]:
         return [
             f"Its data ended on {extent.last_day}, so until is set to that day. Remove that if it should be loading."
         ]
-    if period.between(extent.last_day, latest) >= 2:
+    if period.between(extent.last_day, latest) >= (7 if period == DAILY else 2):  # less is a lag or a long weekend
         return [f"It has no rows after {extent.last_day}. If no more are to come, set until = {extent.last_day}."]
     return []
