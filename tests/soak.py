@@ -96,7 +96,7 @@ def soak(folder, kills, seed):
                 result.lost_days += len(before.items() - stored().items())
                 may_repeat.update(slack.texts[heard:][-1:])
             start(config, "alert", number, slack.url).wait()
-            expected.append(("not repaired", day(number - 1)) if counts[number] else ("is unwell", day(number)))
+            expected.append(("not repaired", day(number - 1)) if counts[number] else ("is late", day(number)))
         heard = Counter(slack.texts)
     result.lost_days += len({day(n): counts[n] for n in range(number + 1)}.items() - stored().items())
     result.messages = len(heard)

@@ -258,3 +258,12 @@ def test_a_value_that_keeps_a_fifth_of_its_share_is_harm_for_good():
 def test_two_repaired_faults_in_a_column_of_one_value_excuse_no_third():
     values = {40: "XXX", 55: "EUR", 75: "GBP"}
     assert alert_days(judged([50] * 76, [category({values.get(n, "USD"): 50}) for n in range(76)])) == [40, 55, 75]
+
+
+def test_a_shift_across_midnight_goes_the_short_way(judged_rows):
+    def rows(number, rng):
+        hours = rng.normal(23 + 4 * (number == LAST), 3, 1000) % 24
+        return pd.DataFrame({"day": pd.Timestamp(day(number)) + pd.to_timedelta(hours, "h"), "amount": hours * 0 + 1})
+
+    [mean] = judged_rows(rows).find(None, "mean_hour")
+    assert mean.verdict(day(LAST)).message == "The rows came about 4 hours later in the day than usual."

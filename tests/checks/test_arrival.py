@@ -132,3 +132,34 @@ def test_two_runs_close_together_make_no_stream(shop):
         run(shop, at(30, hour), at(30, 0))
     evaluation = judging.judge(shop.project.monitor(at(30, 7)), "orders", DayRange(day(29), day(29)))
     assert not evaluation.inputs.table.is_stream
+
+
+def test_several_late_days_are_told_once_and_one_label_ends_them(shop):
+    mornings(shop, [25], lambda number: number)
+    assert mornings(shop, [28], lambda _: 25) == [1]
+    [message] = shop.webhook.texts
+    assert message.count("no rows yet") == 1 and f"{day(26)} to {day(28)} have no rows yet." in message
+    command = message.partition("say so: healthlib ")[2].split("\n")[0].split()
+    assert shop.project.run(*command, "--now", at(29, 7).isoformat()).code == 0
+    assert mornings(shop, [28], lambda _: 25) == [0]
+
+
+def test_a_loader_that_pauses_at_night_is_told_on_its_first_night(shop):
+    def code(hour):
+        return run(shop, at(30, hour), at(30, hour - max(hour % 24 - 18, 0)))
+
+    hours = [15, 16, 17, 18, 21, 23, 25, 27, 41, 42, 45, 47]
+    assert [hour for hour in hours if code(hour)] == [21, 23]
+
+
+def test_a_source_that_is_yet_to_come_is_not_gone(shop):
+    """A quarter of each day's rows come a day after the others."""
+    rows = rows_of(0, 34)
+    rows["channel"] = np.where(rows.id % 10 == 0, "mail", np.where(rows.id % 2, "web", "app"))
+
+    def morning(last, awaited):
+        is_in = (rows.n < last) | ((rows.n == last) & (rows.id % 4 != 1) & (rows.channel != awaited))
+        return shop.morning(last, rows[is_in])
+
+    codes = [morning(last, None) for last in range(24, 33)]
+    assert [*codes[-2:], morning(33, "mail"), morning(34, "app")] == [0, 0, 0, 1]

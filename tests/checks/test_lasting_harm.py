@@ -8,7 +8,7 @@ import pytest
 from healthlib.checks.evaluation import evaluate
 from healthlib.model.profiles import ColumnProfile, Kind
 from tests.support.project import day
-from tests.support.series import alert_days, category, inputs_of, nulls, numbers
+from tests.support.series import alert_days, category, inputs_of, judged, nulls, numbers
 
 BEFORE, AFTER = 42, 30
 EMPTY = ColumnProfile("channel", "VARCHAR", Kind.TEXT, {"null_count": 0}, values={})
@@ -82,3 +82,14 @@ def test_a_name_from_the_calendar_moves_on(name):
         return special.get(name) or each.strftime(name)
 
     assert one_value([of(day(number)) for number in range(100)]) == []
+
+
+@pytest.mark.parametrize("rows", [1, 3])
+@pytest.mark.parametrize("odd", [0, 2])
+def test_one_odd_day_of_a_steady_table_excuses_no_gap(rows, odd):
+    assert alert_days(judged([rows] * 30 + [odd * rows] + [rows] * 19 + [0])) == [30, 50]
+
+
+def test_a_value_that_goes_round_is_a_habit():
+    colours = [category({("red", "green", "blue", "grey")[(number + 3) // 14 % 4]: 50}) for number in range(96)]
+    assert alert_days(judged([50] * 96, colours, first=95)) == []

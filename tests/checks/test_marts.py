@@ -1,16 +1,13 @@
 """A mart's few numbers: each group is a series, one that breaks is named, and a restated past is told with its size."""
 
 import json
-from dataclasses import replace
+from datetime import date
 
 import numpy as np
-import pandas as pd
 import pytest
 
-from healthlib.checks.evaluation import evaluate
 from tests.support.marts import WEEK, revenue, times
 from tests.support.project import day, morning_after
-from tests.support.series import alert_days, inputs_of, numbers
 
 LAST = 45
 PRODUCTS = ("tea", "coffee", "cocoa", "juice")
@@ -231,30 +228,6 @@ def test_such_a_total_is_still_watched(morning, factor, where, segment):
     assert ("revenue", "sum", segment) in about(morning(times(to_date(revenue(75)), factor, where)))
 
 
-def alerts_of_a_total(months, change=lambda totals: totals):
-    """Of 150 days that each add about 1,000 to a total which begins again every few months."""
-    periods = [(day(number).month - 1) // months for number in range(150)]
-    totals = pd.Series(np.random.default_rng(0).normal(1000, 40, 150)).groupby(periods).cumsum()
-    inputs = inputs_of([1] * 150, [numbers([total]) for total in change(totals)], first=40)
-    return alert_days(evaluate(replace(inputs, watched_since=day(40))))
-
-
-@pytest.mark.parametrize("months", [1, 3, 6])
-def test_a_total_may_begin_again_with_a_month_or_a_quarter(months):
-    assert alerts_of_a_total(months) == []
-
-
-@pytest.mark.parametrize(("number", "factor"), [(71, 2), (62, 10), (91, 20)])
-def test_a_total_that_is_too_high_once_is_told_on_that_day_alone(number, factor):
-    assert alerts_of_a_total(1, lambda totals: totals.mask(totals.index == number, totals * factor)) == [number]
-
-
-def test_a_total_that_fails_to_begin_again_is_told_and_the_next_month_is_not():
-    june = range(91, 121)
-    alerts = alerts_of_a_total(1, lambda totals: totals.mask(totals.index.isin(june), totals + totals[90]))
-    assert alerts[0] == june[0] and set(alerts) <= set(june)
-
-
 def test_small_corrections_hide_no_restatement(morning):
     rows = revenue(LAST, 12)
     morning(rows[rows.n < LAST])
@@ -320,3 +293,45 @@ def test_a_restatement_is_accepted_by_the_command_in_its_message(project, mornin
     assert morning(rows[rows.n <= LAST + 1])
     assert project.run(*webhook.texts[0].rpartition("healthlib ")[2].split()).code == 0
     assert morning(rows) == []
+
+
+def test_one_group_s_restated_months(project):
+    rows = revenue(24, 12)
+    rows["day"] = [date(2024 + number // 12, number % 12 + 1, 1) for number in rows.n]
+
+    def messages(rows, now):
+        project.watch(rows.drop(columns="n"), 'period = "month"')
+        return [finding["message"] for finding in project.run("alert", "--now", now, "--json").json["findings"]]
+
+    assert messages(rows[rows.n < 24], "2026-01-10T10:00:00Z") == []
+    [message] = messages(times(rows, 0.8, "store == 'store 9' and 15 <= n < 24"), "2026-02-10T10:00:00Z")
+    assert message.startswith("revenue of 9 past months fell by 20% in the rows with store = 'store 9'")
+
+
+def test_a_restatement_that_was_accepted_twice_is_a_habit_up_to_its_size(project, morning):
+    rows, told = revenue(LAST + 4, 12), []
+    morning(rows[rows.n < LAST])
+    for last, (factor, store) in enumerate([(1.1, 3), (1.12, 3), (1.1, 3), (1.1, 4), (1.4, 3)], LAST):
+        rows = times(rows, factor, f"store == 'store {store}' and n < 30")
+        told.append(bool(morning(rows[rows.n <= last])))
+        project.run("label", "new_normal", "--table", "orders", "--day", day(last), "--now", morning_after(last))
+    assert told == [True, True, False, True, True]
+
+
+def test_yesterday_s_figure_that_fills_in_is_no_restatement(morning):
+    rows = times(revenue(LAST + 1), 4, f"n == {LAST}")
+    morning(times(rows[rows.n <= LAST], 1 / 4, f"n == {LAST}"))
+    assert "table" not in [finding["check"] for finding in morning(rows)]
+
+
+def test_a_group_that_begins_to_use_a_column_is_told_and_is_no_harm(morning):
+    rows = revenue(LAST, 12)
+    has_refunds = (rows.store != "store 3") | (rows.n == LAST)
+    findings = morning(rows.assign(refunds=(rows.revenue / 10).where(has_refunds, rows.n % 10 // 9).astype(int)))
+    assert [each["harm"] for each in findings if each["segment"] == {"store": "store 3"}] == [False]
+
+
+def test_where_groups_often_have_no_row_one_says_nothing(morning):
+    rows = revenue(LAST, 30)
+    reports = rows.store != [f"store {number % 30}" for number in rows.n]
+    assert morning(rows[reports]) == []

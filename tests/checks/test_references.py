@@ -49,7 +49,7 @@ def test_parents_that_always_come_a_day_late_are_learnt(shop):
         rows = with_customers(last)
         return rows.assign(customer=rows.customer.mask((rows.n == last) & (rows.id % 20 == 0), -1))
 
-    assert [morning(shop, last, rows=late(last)) for last in range(30, 34)] == [1, 1, 0, 0]
+    assert [morning(shop, last, rows=late(last)) for last in range(30, 34)] == [1, 0, 0, 0]
     assert morning(shop, 34, IDS[1000:], late(34)) == 1
 
 

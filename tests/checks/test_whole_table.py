@@ -174,6 +174,16 @@ def test_a_weekly_purge_is_accepted_once(shop):
     assert [morning(last) for last in (46, 48, 49, 56)] == [0] * 4
 
 
+def test_stray_rows_on_a_purged_day_are_not_compared_with_what_it_once_held(shop):
+    def morning(last, strays):
+        rows = rows_of(0, last)
+        return shop.morning(last, rows[(rows.n > 9) | ((rows.n == 5) & (rows.id % 1000 < strays))])
+
+    assert [shop.morning(40), morning(41, 1)] == [0, 1]
+    shop.label("new_normal", 41)
+    assert [morning(42, 1), morning(43, 30), morning(44, 25)] == [0] * 3
+
+
 def test_rows_with_no_time_add_up_and_their_rate_can_be_accepted(shop):
     def morning(last):
         rows = rows_of(0, last)

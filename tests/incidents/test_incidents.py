@@ -63,7 +63,7 @@ def test_a_reminder_is_optional(project, webhook):
     project.watch(volumes([*NORMAL, 0, 0, 0]), '[slack]\nremind_after = "2d"')
     for number in (20, 21, 22, 22):
         project.alert(number)
-    assert titles(webhook) == ["orders is unwell", "Still open: orders is unwell"]
+    assert titles(webhook) == ["orders is late", "Still open: orders is late"]
 
 
 def test_late_rows_recover_an_incident(project, webhook):
@@ -95,7 +95,7 @@ def test_a_run_for_another_time_neither_ends_an_incident_nor_silences_later_ones
     project.watch(volumes([*NORMAL, 0]))
     project.alert(40_000)
     assert [project.alert(number).code for number in (20, 18, 20)] == [1, 0, 1]
-    assert titles(webhook) == ["orders could not be checked", "orders is unwell, for a new reason"]
+    assert titles(webhook) == ["orders could not be checked", "orders is late, for a new reason"]
 
 
 def test_a_closed_day_is_no_recovery(project, webhook):
@@ -164,7 +164,7 @@ def test_a_mute_holds_the_message_until_it_ends(project, webhook):
     assert (muted.code, webhook.texts) == (0, [])
     assert "[muted]" in muted.out
     assert project.alert(21).code == 1
-    assert titles(webhook) == ["orders is unwell"]
+    assert titles(webhook) == ["orders is late"]
 
 
 def test_muting_one_column_leaves_the_rest_loud(project, webhook):
@@ -201,7 +201,7 @@ def test_a_table_can_have_its_own_webhook_and_owner(project, webhook, monkeypatc
 
 def test_a_dry_run_shows_the_message_and_changes_no_incident(project, webhook):
     project.watch(volumes([*NORMAL, 0]))
-    assert "orders is unwell" in project.alert(20, "--dry-run").out
+    assert "orders is late" in project.alert(20, "--dry-run").out
     assert (webhook.requests, incident_views.incidents(project.monitor())) == ([], [])
     project.alert(20)
     assert len(webhook.texts) == 1
@@ -255,7 +255,7 @@ def news(project, webhook, numbers):
 
 def test_a_dead_table_does_not_recover_on_its_closed_days(project, webhook):
     project.watch(volumes(([100] * 5 + [0, 0]) * 4 + [100] * 4))
-    assert news(project, webhook, range(31, 42)) == ["is unwell"]
+    assert news(project, webhook, range(31, 42)) == ["is late"]
 
 
 def test_a_duplicate_key_does_not_recover_on_a_day_with_no_rows(project, webhook):
@@ -297,7 +297,7 @@ def test_a_renamed_column_is_one_incident_however_short_the_history(project, web
 
 def test_the_days_of_an_incident_are_measured_again_after_its_repair(project, webhook):
     project.watch(volumes(NORMAL))
-    assert news(project, webhook, range(19, 26)) == ["is unwell"]
+    assert news(project, webhook, range(19, 26)) == ["is late"]
     project.watch(volumes([100] * 27))
     assert project.alert(26).code == 0
     assert {each["num_rows"] for each in project.run("history", "--json").json} == {100}

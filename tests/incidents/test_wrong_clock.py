@@ -29,7 +29,7 @@ def test_what_it_found_is_withdrawn_and_the_next_fault_is_told(shop, leap):
     shop.morning(39)
     assert shop.project.alert(39 + leap).code == 1
     assert [shop.morning(40), shop.status, shop.morning(41, cents=[41])] == [0, "ok", 1]
-    assert shop.titles == ["is unwell", "was judged by a wrong clock", "is unwell"]
+    assert shop.titles == ["is late", "was judged by a wrong clock", "is unwell"]
 
 
 def test_a_label_after_it_accepts_no_day_to_come(shop):
@@ -64,7 +64,7 @@ def test_a_look_at_the_past_of_a_whole_table_replaces_no_day(shop):
 
 def test_a_run_for_the_last_good_day_does_not_end_an_outage(shop):
     assert [shop.morning(last, rows_of(0, 39)) for last in (39, 42, 39, 43)] == [0, 1, 0, 1]
-    assert shop.titles == ["is unwell"]
+    assert shop.titles == ["is late"]
 
 
 @pytest.mark.parametrize("behind", [35, -5000])

@@ -60,7 +60,7 @@ CASES = [
     case("not_copied"),
     case("hours_share", {"metric": "hours_rate", "item": "02:00 to 04:00", **SHARE}),
     case("hours_shift"),
-    case("late", title="2026-03-31", newest="2026-03-30", habit="Tuesday usually comes by Thursday 02:00"),
+    case("late", title="2026-03-31", first="2026-03-30", habit="Tuesday usually comes by Thursday 02:00"),
     case("hours_spread"),
     case("order", {"metric": "above_rate", "item": "y", **SHARE}, is_time=False),
     case("relation", {"metric": "correlation", "item": "y", **SHARE}, is_broken=True),

@@ -76,7 +76,7 @@ def test_each_channel_hears_once_of_a_fault_and_its_end_and_slack_is_not_missed(
     outcomes += [project.alert(21), project.run("config", "check")]
     assert [each.code for each in outcomes] == [1, 1, 0, 0]
     assert not any("slack" in each.text.lower() for each in outcomes)
-    told = ["orders is unwell", "orders has recovered"]
+    told = ["orders is late", "orders has recovered"]
     assert titles(plain) == [card_lines(each)[0] for each in teams.accepted] == told
     assert [each["Subject"] for each in mail.accepted] == told
     assert [each["type"] for each in plain.accepted] == ["failure", "success"]
@@ -200,7 +200,7 @@ def test_commands_report_a_bad_recipient_and_write_to_the_others(project, post):
     post.address("to=ann@,bob@")
     for outcome in (project.run("alert", "--test"), project.alert(20)):
         assert (outcome.code, outcome.err.count("bob@example.com"), "ann@" in outcome.text) == (2, 1, False)
-    assert post.inboxes == {"ann": ["A test from healthlib", "orders is unwell"]}
+    assert post.inboxes == {"ann": ["A test from healthlib", "orders is late"]}
     post.address("to=ann@&cc=nobody")
     assert project.run("config", "check").text.count("is not an email address") == 1
 

@@ -58,7 +58,7 @@ def test_what_slack_refuses_goes_out_on_the_next_run_in_order(broken, webhook, a
     webhook.otherwise = (200, {}, "ok")
     assert broken.alert(21).code == 0
     assert [text.partition("\n")[0] for text in webhook.texts] == [
-        "orders is unwell",
+        "orders is late",
         "orders has good new days, but its bad ones are not repaired",
     ]
 
@@ -73,7 +73,7 @@ def test_a_hanging_slack_is_given_up_on(broken, webhook):
 def test_refused_blocks_fall_back_to_the_headline(broken, webhook):
     webhook.answers = [(400, {}, "invalid_blocks")]
     assert broken.alert(20).code == 1
-    assert webhook.accepted[0]["text"].startswith("orders is unwell: The table had no rows")
+    assert webhook.accepted[0]["text"].startswith("orders is late: 2026-03-22 has no rows")
     [view] = incident_views.incidents(broken.monitor())
     assert [each.preview for each in view.deliveries] == [webhook.accepted[0]["text"]]
 
@@ -103,7 +103,7 @@ def test_a_closing_waits_behind_an_opening_that_is_refused(broken, webhook):
     assert [broken.alert(number).code for number in (20, 21)] == [2, 2]
     assert webhook.accepted == []
     broken.alert(21)
-    assert webhook.titles == ["orders is unwell", "orders has good new days, but its bad ones are not repaired"]
+    assert webhook.titles == ["orders is late", "orders has good new days, but its bad ones are not repaired"]
 
 
 def test_a_workflow_gets_the_whole_message_as_plain_text(broken, webhook, monkeypatch):
@@ -111,7 +111,7 @@ def test_a_workflow_gets_the_whole_message_as_plain_text(broken, webhook, monkey
     [message] = broken.alert(20, "--json").json["messages"]
     assert webhook.accepted == [{"text": message["text"]}]
     assert (message["news"], message["tables"], message["sent"]) == ("opened", ["orders"], True)
-    assert "The table had no rows" in message["text"]
+    assert "has no rows yet" in message["text"]
 
 
 def post(draft):
@@ -179,7 +179,7 @@ def test_the_url_is_never_printed_or_stored(broken, webhook, monkeypatch, form):
 def test_without_a_webhook_it_prints_and_an_open_incident_is_sent_once_there_is_one(broken, monkeypatch):
     outcome = broken.alert(20)
     assert outcome.code == 1
-    assert "The table had no rows" in outcome.out
+    assert "has no rows yet" in outcome.out
     assert "No Slack webhook is set" in outcome.out
     with Webhook() as later:
         monkeypatch.setenv("SLACK_WEBHOOK_URL", later.url)
@@ -241,7 +241,7 @@ def test_a_locked_history_is_told_to_slack_and_nothing_is_lost(broken, webhook):
     assert "stayed locked" in outcome.err
     assert webhook.texts[0].startswith("healthlib could not run")
     assert broken.alert(20).code == 1
-    assert webhook.texts[1].startswith("orders is unwell")
+    assert webhook.texts[1].startswith("orders is late")
 
 
 @pytest.mark.real_history
@@ -284,7 +284,7 @@ def test_a_full_disk_loses_nothing(project, webhook, room):
     assert "Traceback" not in full.stderr
     assert project.run("history", "--json").json[: len(before)] == before
     assert project.alert(20).code == 1
-    assert sum(text.startswith("orders is unwell") for text in webhook.texts) == 1
+    assert sum(text.startswith("orders is late") for text in webhook.texts) == 1
 
 
 @pytest.mark.full

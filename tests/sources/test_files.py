@@ -483,6 +483,7 @@ def test_add_reads_once_and_writes_down_the_dialect(project, monkeypatch):
     assert tomllib.loads(project.path.read_text())["tables"]["a_b"] == {
         "file": "a b.csv",
         "time_column": "sold",
+        "key": ["sold"],
         "date_format": "%d/%m/%Y",
         "decimal": ",",
         "delimiter": ";",

@@ -125,13 +125,13 @@ def test_the_last_day_is_a_local_one(project, add):
     assert saved(project)["orders"]["until"] == date(2025, 7, 1)
 
 
-def test_a_load_that_stopped_days_ago_is_a_finding(project, add):
+def test_a_load_that_stopped_days_ago_is_late_after_a_week(project, add):
     frame = orders([100] * 40)
     project.save(pd.concat([frame, frame[:1].assign(day=date(2099, 1, 1))]))
     outcome = add("orders.parquet", after=43)
     assert "until" not in saved(project)["orders"]
     assert f"no rows after {day(39)}" in outcome.out
-    assert project.alert(43).code == 1
+    assert [project.alert(number).code for number in (43, 52)] == [0, 1]
 
 
 def test_a_glob_is_named_and_kept_relative_to_the_config(project, add, monkeypatch):

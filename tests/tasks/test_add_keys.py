@@ -64,7 +64,7 @@ def again(rows, repeated):
         (grid(day=DAYS, hour=range(24)), "day hour"),
         (mart("M", TODAY, 12, column="month"), "month country"),
         (lines(), "order_id line_no"),
-        (grid(country=["Costa Rica", "Peru", "Chile"], year=range(2000, 2020)), "country year"),
+        (grid(country=["Costa Rica", "Peru", "Chile"], year=range(2000, 2020)), "year country"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -19,7 +19,10 @@ def lateness(inputs: CheckInputs, day: date) -> Reason | None:
         return None
     if day not in loads.missing or had_rows or has_lost_rows:
         return None
-    reason = Reason.of("late", title=table.step.title(day), newest=table.step.title(loads.loads[-1].day))
+    if inputs.state and any(inputs.state.today):  # later rows have passed it
+        return None
+    first = table.step.title(loads.first_expected) if loads.first_expected < day else None
+    reason = Reason.of("late", title=table.step.title(day), first=first)
     if table.due is not None or table.settle_days:
         return reason.adding(due=f"{table.due_at(day).astimezone(table.zone):%A %H:%M}")
     return reason.adding(habit=habit(inputs, day))

@@ -79,13 +79,13 @@ def _starts(sums: Array, fine: Array, days: DayRange) -> _Starts:
     rose, fell = fine > earlier, fine < earlier
     days_gain = count_before(np.where(rose, fine - earlier, 0), WINDOW) / count_before(fine >= earlier, WINDOW)
     # It begins again only if it is no larger than such a period makes it, and did not go on the last time.
-    went_on = count_before(rose & (length == 1), WINDOW)
+    went_on = count_before(rose & (length > 0) & (last == _day_before(sums)[1]), WINDOW)
     began = count_before((fine < earlier / 2) & (fine > 0) & (length == 1), WINDOW)
     may_begin = (earlier < 2 * _MONTH * length * days_gain) & ((length > 1) | (began >= went_on))
     begins = may_begin & (sums >= 0) & (sums < earlier / 2)
     has_begun = count_before(begins & ~np.isnan(fine), WINDOW) > 0
     has_risen = count_before(rose, WINDOW) >= LEARNING_DAYS + 10 * count_before(fell & ~begins, WINDOW)
-    is_first = begins | ((length > 0) & has_begun & (began > count_before(rose & (length > 0), WINDOW)))
+    is_first = begins | ((length > 0) & has_begun & (began > went_on))
     return _Starts((has_begun | begins) & has_risen & (days.period == DAILY), is_first)
 
 

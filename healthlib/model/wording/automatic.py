@@ -46,11 +46,13 @@ def often_empty(telling: Telling, on_weekday: bool, period: str = "day") -> str:
     return f"{telling.observed()}, as on other {others}."
 
 
-def late(telling: Telling, title: str, newest: str, habit: str | None = None, due: str | None = None) -> str:
-    missing = f"{title} has no rows yet. The newest are of {newest}."
+def late(
+    telling: Telling, title: str, first: str | None = None, habit: str | None = None, due: str | None = None
+) -> str:
+    missing = f"{first} to {title} have no rows yet." if first else f"{title} has no rows yet."
     if habit:
         return f"{habit}, and {missing}"
-    return f"{missing[0].upper()}{missing[1:]}" + f" It was due by {due}." * bool(due)
+    return f"{missing[0].upper()}{missing[1:]}" + f" They were due by {due}." * bool(due)
 
 
 def newest_row(telling: Telling, newest: str, age_seconds: int, missing_rows: int) -> str:

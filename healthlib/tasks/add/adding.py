@@ -375,6 +375,6 @@ def _about_the_end(extent: Extent, latest: date, period: Period) -> list[str]:
         return [
             f"Its data ended on {extent.last_day}, so until is set to that day. Remove that if it should be loading."
         ]
-    if period.between(extent.last_day, latest) >= (7 if period == DAILY else 2):  # less is a lag or a long weekend
+    if period.between(extent.last_day, latest) >= (4 if period == DAILY else 2):  # less is a long weekend
         return [f"It has no rows after {extent.last_day}. If no more are to come, set until = {extent.last_day}."]
     return []
