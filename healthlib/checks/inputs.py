@@ -101,7 +101,7 @@ class CheckInputs:
 
     @cached_property
     def loads(self) -> Loads:
-        return Loads(self.table, [profile for profile in self.panel.profiles if profile][-KNOWN_DAYS:], self.labels)
+        return Loads(self.table, [profile for profile in self.panel.profiles if profile][-KNOWN_DAYS:])
 
     @cached_property
     def settling(self) -> dict[str, int]:

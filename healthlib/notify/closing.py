@@ -62,8 +62,9 @@ def context(event: Event, span: str, period: Period) -> str:
     note = _ENDINGS[ending].note.format(period=period.name)
     finding = ended_finding(event.incident)
     if ending is Ending.RECOVERED and _is_of_late_data(finding):
-        return f"{'It was late' if finding.is_late else _ENDINGS[ending].was} {span}. Its data has arrived."
-    return f"{_ENDINGS[ending].was} {span}. {note}".strip()
+        note = "Its data has arrived."
+    was = _ENDINGS[ending].was
+    return f"{was.replace('unwell', 'late') if finding.is_late else was} {span}. {note}".strip()
 
 
 def leaves_something_wrong(event: Event) -> bool:

@@ -154,7 +154,7 @@ def _what_to_do(finding: Verdict, shown: Sequence[Verdict], config: Config) -> l
     once = f"healthlib label expected --table {table} {days}{option}"
     lasting = f"healthlib label new_normal --table {table} --day {first}{option}"
     if finding.is_late:
-        return [f"It ends when the rows come. If there are none to come, say so: {once}"]
+        return [f"It ends when the rows come. If the table has ended, set until. If these have none to come: {once}"]
     if finding.kind.is_of_the_past:  # lost or rewritten rows do not pass with the day
         return [f"If this is intended, accept it: {lasting}"]
     unusual = f"If it is one unusual {period}, mark it"

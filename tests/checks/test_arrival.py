@@ -139,7 +139,7 @@ def test_several_late_days_are_told_once_and_one_label_ends_them(shop):
     assert mornings(shop, [28], lambda _: 25) == [1]
     [message] = shop.webhook.texts
     assert message.count("no rows yet") == 1 and f"{day(26)} to {day(28)} have no rows yet." in message
-    command = message.partition("say so: healthlib ")[2].split("\n")[0].split()
+    command = message.partition("none to come: healthlib ")[2].split("\n")[0].split()
     assert shop.project.run(*command, "--now", at(29, 7).isoformat()).code == 0
     assert mornings(shop, [28], lambda _: 25) == [0]
 
@@ -163,3 +163,62 @@ def test_a_source_that_is_yet_to_come_is_not_gone(shop):
 
     codes = [morning(last, None) for last in range(24, 33)]
     assert [*codes[-2:], morning(33, "mail"), morning(34, "app")] == [0, 0, 0, 1]
+
+
+@pytest.fixture
+def feed(shop):
+    """The mornings that exit 1, of a small table whose newest day on each is given."""
+
+    def late(newest, hour=6):
+        codes = {}
+        for number, last in newest.items():
+            shop.project.save(pd.DataFrame({"day": [day(each) for each in range(last + 1) for _ in range(50)]}))
+            codes[number] = shop.project.run("alert", "--now", at(number + 1, hour).isoformat()).code
+        return [number for number, code in codes.items() if code]
+
+    return late
+
+
+@pytest.mark.parametrize("outage", [range(32, 36), range(32, 40), range(32, 48)])
+def test_an_outage_excuses_no_later_one(feed, outage):
+    feed({number: outage[0] - 1 if number in outage else number for number in range(30, outage[-1] + 5)})
+    stopped = outage[-1] + 4
+    assert feed({stopped + 1: stopped}) == [stopped + 1]
+
+
+def test_a_job_that_was_down_teaches_no_wait(shop, feed):
+    add(shop, 28, 26)
+    feed({number: number - 2 for number in (29, 30, 31, 32, 39, 40)})
+    assert feed({41: 38}) == [41]
+
+
+def test_one_run_by_hand_does_not_make_a_job_hourly(feed):
+    feed({30: 30, 31: 31, 32: 31})
+    feed({32: 32}, hour=8)
+    assert feed({33: 33, 34: 34, 35: 35, 36: 35}) == [36]
+
+
+def test_a_load_on_every_second_day_is_learnt(feed):
+    assert max(feed({number: number // 2 * 2 for number in range(30, 42)})) <= 33
+    assert feed({42: 40}) == [42]
+
+
+def test_a_lag_that_varies_is_learnt(feed):
+    slow = {31, 33, 36, 39, 43, 44}
+    assert feed({number: number - (number in slow) for number in range(29, 46)}) == [31, 33, 36]
+
+
+def test_max_age_overrules_the_usual_time(shop, feed):
+    shop.configure('max_age = "3d"')
+    assert feed({30: 30, 31: 30, 32: 30, 33: 30}) == [33]
+
+
+def test_a_weekday_that_was_twice_labelled_empty_is_closed(shop):
+    def morning(last):
+        rows = rows_of(0, last)
+        return shop.morning(last, rows[(rows.n < 28) | (rows.n % 7 != 2)])
+
+    for last in (30, 37):
+        assert [morning(last - 1), morning(last)] == [0, 1]
+        shop.label("expected", last)
+    assert [morning(last) for last in (43, 44, 50, 51)] == [0] * 4

@@ -309,13 +309,13 @@ def test_one_group_s_restated_months(project):
 
 
 def test_a_restatement_that_was_accepted_twice_is_a_habit_up_to_its_size(project, morning):
-    rows, told = revenue(LAST + 4, 12), []
+    rows, told = revenue(LAST + 5, 12), []
     morning(rows[rows.n < LAST])
-    for last, (factor, store) in enumerate([(1.1, 3), (1.12, 3), (1.1, 3), (1.1, 4), (1.4, 3)], LAST):
+    for last, (factor, store) in enumerate([(1.1, 3), (1.12, 3), (1.1, 3), (1.1, 4), (1.4, 3), (0.9, 3)], LAST):
         rows = times(rows, factor, f"store == 'store {store}' and n < 30")
         told.append(bool(morning(rows[rows.n <= last])))
         project.run("label", "new_normal", "--table", "orders", "--day", day(last), "--now", morning_after(last))
-    assert told == [True, True, False, True, True]
+    assert told == [True, True, False, True, True, True]
 
 
 def test_yesterday_s_figure_that_fills_in_is_no_restatement(morning):
@@ -327,7 +327,7 @@ def test_yesterday_s_figure_that_fills_in_is_no_restatement(morning):
 def test_a_group_that_begins_to_use_a_column_is_told_and_is_no_harm(morning):
     rows = revenue(LAST, 12)
     has_refunds = (rows.store != "store 3") | (rows.n == LAST)
-    findings = morning(rows.assign(refunds=(rows.revenue / 10).where(has_refunds, rows.n % 10 // 9).astype(int)))
+    findings = morning(rows.assign(refunds=(rows.revenue * 10).where(has_refunds, rows.n % 2).astype(int)))
     assert [each["harm"] for each in findings if each["segment"] == {"store": "store 3"}] == [False]
 
 
@@ -335,3 +335,8 @@ def test_where_groups_often_have_no_row_one_says_nothing(morning):
     rows = revenue(LAST, 30)
     reports = rows.store != [f"store {number % 30}" for number in rows.n]
     assert morning(rows[reports]) == []
+
+
+def test_a_store_that_closes_on_sundays_excuses_no_other(morning):
+    rows = revenue(71, 30).query("(store != 'store 1' or n % 7 != 6) and (store != 'store 0' or n < 71)")
+    assert {"store": "store 0"} in of_groups(morning(rows))

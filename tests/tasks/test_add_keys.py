@@ -139,6 +139,9 @@ def listing(code="code", size=500, a_day=0.2):
         ("orders", listing(), "Date added", None),
         ("export", listing().drop(columns="Date added").rename(columns={"code": "password"}), None, None),
         ("export", pd.DataFrame({"total": [f"{number}.50" for number in range(99)]}), None, None),
+        ("export", listing("postal_code", 20)[["postal_code", "title"]], None, None),
+        ("export", pd.DataFrame({"city": [f"Town{number}" for number in range(60)], "size": 1.5}), None, None),
+        ("wishlist", listing("id", 3000, 70).drop(columns="title"), "Date added", "id"),
         ("export", listing("zip_code", 20)[["title", "zip_code"]], None, None),
     ],
 )

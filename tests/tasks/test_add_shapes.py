@@ -291,3 +291,41 @@ def test_drafts_fit_the_shape(project, frame, options, titles):
     assert {each["kind"]: each["title"] for each in drafts if each["kind"] in titles} == titles
     project.run("suggest", "--accept", "all", "--now", NOW)
     assert project.run("alert", "--now", NOW).code == 0
+
+
+def cars(years):
+    rng = np.random.default_rng(0)
+    columns = {"make": rng.choice(["Ford", "Fiat", "Kia"], 900), "year": np.resize(years, 900)}
+    return pd.DataFrame(columns).assign(price=rng.uniform(1e3, 9e4, 900))
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        cars(range(2008, 2022)),
+        figures([1999, 2008], "year"),
+        figures(np.repeat(range(2020, 2027), 12)[:-8], "year").assign(mo=lambda x: x.index // 3 % 12 + 1),
+    ],
+    ids=["a detail", "far apart", "a part of a month"],
+)
+def test_a_year_that_dates_no_set_of_rows_is_passed_over(chosen, frame):
+    assert chosen(frame, "export").time_column is None
+
+
+@pytest.mark.parametrize(
+    ("column", "values"),
+    [
+        ("financial_year", [f"{year}-{(year + 1) % 100:02}" for year in range(2000, 2020)]),
+        ("year_quarter", [100 * year + number for year in range(2022, 2026) for number in (1, 2, 3, 4)]),
+        ("week", [f"2026-W{number:02}" for number in range(20)]),
+        ("Periode", ["2025-T1", "2025-T2"]),
+    ],
+)
+def test_periods_that_would_be_misread_are_a_question(chosen, column, values):
+    with pytest.raises(ConfigError, match=f"'{column}' is named like .* cannot be read"):
+        chosen(figures(values, column), "export", "csv")
+
+
+def test_months_in_a_format_of_their_own(chosen):
+    frame = figures([f"{each:%b-%y}" for each in dates("MS", end="2026-05-01")], "month")
+    assert chosen(frame, "export", "csv", date_format="%b-%y").period == "month"

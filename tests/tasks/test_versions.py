@@ -148,8 +148,8 @@ def test_faults_and_their_rows(engine, flag):
 def test_add_finds_versions_and_codes(engine):
     rows = members(20, 10).astype(object).where(lambda x: x.notna(), None)
     kinds = {"member_id": "int", "plan": "text", "valid_from": "datetime", "valid_to": "datetime"}
-    engine.create(kinds, rows.itertuples(index=False, name=None))
-    [table] = engine.add("orders", "--now", NOW, "--json").json["tables"]
+    engine.create(kinds, rows.itertuples(index=False, name=None), "members")
+    [table] = engine.add("members", "--now", NOW, "--json").json["tables"]
     assert (table["key"], table["versions"]) == (["member_id", "valid_from"], {"of": ["member_id"], **SPAN})
     engine.create({"short": "text"}, [(f"C{number}",) for number in range(50)], "listed")
     assert engine.add("listed", "--now", NOW, "--json").json["tables"][0]["key"] == ["short"]
@@ -204,3 +204,16 @@ def test_versions_that_cannot_be_compared_are_an_error(project, rows, settings, 
 def test_wrong_settings(tmp_path, settings, said):
     with pytest.raises(ConfigError, match=said):
         parse(f'[tables.t]\nfile = "t.csv"\n{settings}', tmp_path / "healthlib.toml")
+
+
+def test_a_log_with_a_flag_stays_a_log(chosen):
+    rows = members(changed=0).rename(columns={"member_id": "order_id", "valid_from": "created_at"})
+    table = chosen(rows.drop(columns="valid_to").assign(is_latest=True), "orders")
+    assert (table.time_column, table.versions) == ("created_at", None)
+
+
+def test_rows_that_have_never_changed_are_versions_only_where_a_name_says_so(chosen):
+    rows = members(changed=0).rename(columns={"member_id": "customer_id"})
+    assert chosen(rows, "contracts", whole=True).versions is None
+    rows = rows.rename(columns={"customer_id": "source_id"}).assign(id=rows.index).iloc[:, ::-1]
+    assert chosen(rows, "dim_customer").versions.of == ("source_id",)

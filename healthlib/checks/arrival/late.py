@@ -7,6 +7,7 @@ from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.whole_table.damage import LOST_ROWS
 from healthlib.model.days import DAY, instant
 from healthlib.model.reasons import Reason
+from healthlib.model.series import AUTO, SeriesKey
 
 
 def lateness(inputs: CheckInputs, day: date) -> Reason | None:
@@ -21,11 +22,16 @@ def lateness(inputs: CheckInputs, day: date) -> Reason | None:
         return None
     if inputs.state and any(inputs.state.today):  # later rows have passed it
         return None
-    first = table.step.title(loads.first_expected) if loads.first_expected < day else None
+    accepted = inputs.accepted(SeriesKey(AUTO, None, "row_count"))
+    since = next(
+        (each for each in loads.missing if each >= loads.first_expected and not accepted[inputs.panel.position(each)]),
+        day,
+    )
+    first = table.step.title(since) if since < day else None
     reason = Reason.of("late", title=table.step.title(day), first=first)
     if table.due is not None or table.settle_days:
         return reason.adding(due=f"{table.due_at(day).astimezone(table.zone):%A %H:%M}")
-    return reason.adding(habit=habit(inputs, day))
+    return reason.adding(habit=habit(inputs, min(since, day)))
 
 
 def habit(inputs: CheckInputs, day: date) -> str | None:

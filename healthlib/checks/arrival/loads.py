@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from functools import cached_property
-from itertools import groupby
+from itertools import groupby, pairwise, takewhile
 from statistics import median_low
 from typing import NamedTuple
 
@@ -13,15 +13,15 @@ from healthlib.config import Table
 from healthlib.model.days import DAY, instant
 from healthlib.model.profiles import DayProfile
 from healthlib.model.tables import FREQUENT
-from healthlib.model.verdicts import Label, LabelKind
 
 HOUR = timedelta(hours=1)
-WEEK = 7 * DAY
+WEEK, MONTH = 7 * DAY, 31 * DAY
 LOADS = 5  # the latest, which show how far behind a table usually is
 WEEKS = 3  # in which a weekday shows a habit of its own
-KNOWN_DAYS = 7 * (WEEKS + 3)  # enough for those, in a table that runs two weeks behind
+OFTEN = 3  # long waits that are a habit
+KNOWN_DAYS = 70  # enough for two monthly loads
 
-_FRIDAY = 4
+_FRIDAY, _NEXT_TUESDAY = 4, 8
 _NO_WAIT = timedelta()
 
 
@@ -53,7 +53,6 @@ class Loads:
 
     table: Table
     profiles: Sequence[DayProfile]
-    labels: Sequence[Label] = ()
 
     @cached_property
     def arrivals(self) -> list[Arrival]:
@@ -85,21 +84,22 @@ class Loads:
         return next(filter(self._is_expected, self.missing), date.max)
 
     def usual_time(self, day: date) -> datetime | None:
-        """By when a period usually comes. None until that has been seen."""
-        if not self.loads or self.is_learning:
+        """By when a period usually comes, if it is the next. None until that has been seen."""
+        if not self._waits:
             return None
-        return self._end(day) + max(median_low(self._lags), self._weekday_lag(day))
+        return self._end(day) + max(median_low(self._latest(LOADS).values()), self._recurring, self._weekday_wait(day))
 
     def deadline(self, day: date, is_frequent: bool) -> datetime:
         """From when it is late. `is_frequent` is of the job."""
         if not (usual := self.usual_time(day)):
             # Nothing says when it loads, but it has not been still for longer than its own rhythm yet.
             return self.loads[0].seen_at + max(self._length, WEEK) + DAY if self.loads else self._end(day)
-        is_frequent |= any(load.is_narrow for load in self.loads[-LOADS:])
+        is_frequent |= median_low([load.is_narrow for load in self.loads[1:][-LOADS:]] or [False])
         if self._length == DAY and not is_frequent:  # the next run is a day away, and this one may start early
-            return usual - FREQUENT
+            return usual - FREQUENT + DAY * ((usual - self._end(day)).days // 10)  # months differ in length
         slack = 2 * HOUR if self._length == DAY else max(1.5 * DAY, self._length / 10)
-        slowest = self._end(day) + max((self._lag(load) for load in self.loads[1:][-LOADS:]), default=_NO_WAIT)
+        seen = (wait for first, wait in self._latest(LOADS).items() if first > self.loads[0].day)
+        slowest = self._end(day) + max(seen, default=_NO_WAIT)
         return max(usual, min(slowest, usual + 1.5 * slack)) + slack  # one load that came very late was an incident
 
     def deadline_with_no_history(self, day: date) -> datetime:
@@ -107,45 +107,46 @@ class Loads:
         return self._end(day) + (_NO_WAIT if self._length == DAY else max(2 * DAY, self._length / 6))
 
     @cached_property
-    def _lags(self) -> list[timedelta]:
-        first, *later = map(self._lag, self.loads)
-        if not self._was_behind(self.loads[0]):  # it only shows that a load had come by then
-            first = min(first, max(WEEK, self._length / 3))
-        return [first, *later][-LOADS:]
+    def _waits(self) -> dict[date, timedelta]:
+        """For each load, the first period that it brought, and how long after its end."""
+        waits, by_day = {}, {each.day: each for each in self.arrivals}
+        if self.loads and not self._was_behind(first := self.loads[0]):  # it only shows that a load had come by then
+            waits[first.day] = min(self._wait(first), max(MONTH, self._length / 3))
+        for before, load in pairwise(self.loads):
+            missed = (each for day, each in by_day.items() if before.day < day <= load.day and each.missed_at)
+            awaited = next((each for each in missed if self._is_expected(each.day)), load)
+            waits[awaited.day] = self._wait(awaited)
+        return waits
 
-    def _lag(self, load: Arrival) -> timedelta:
-        """How far behind the clock the table was with it. Days that it never has rows on are no delay."""
-        came_at = load.seen_at
-        if load.missed_at and load.is_narrow:
-            came_at -= (load.seen_at - load.missed_at) / 2
-        end = self._end(load.day)
-        for day in self._over_since(load):
-            if self._is_expected(day):
-                break
-            end = self._end(day)
-        return came_at - end
+    def _latest(self, count: int) -> dict[date, timedelta]:
+        return dict(list(self._waits.items())[-count:])
 
-    def _weekday_lag(self, day: date) -> timedelta:
-        """A publisher may rest on Sundays, or send a week's days together. One outage is no such habit."""
-        alike = [each for each in self.arrivals if self._length == DAY and each.day.weekday() == day.weekday()]
-        watched = [each for each in alike if each.day < day and each.seen_at > self.loads[0].seen_at][-WEEKS:]
-        lags = [each.seen_at - self._end(each.day) if each.missed_at else _NO_WAIT for each in watched]
-        if watched and self._is_example(watched[-1], len(watched)):
-            return lags[-1]
-        return median_low(lags) if len(lags) > 1 else _NO_WAIT
+    def _wait(self, arrival: Arrival) -> timedelta:
+        came_at = arrival.seen_at
+        if arrival.missed_at and arrival.is_narrow:
+            came_at -= (arrival.seen_at - arrival.missed_at) / 2
+        day = arrival.day
+        if not arrival.missed_at:  # the first run may have been days later, on which it never has rows
+            day = [day, *takewhile(lambda each: not self._is_expected(each), self._over_since(arrival))][-1]
+        return came_at - self._end(day)
 
-    def _is_example(self, arrival: Arrival, seen: int) -> bool:
-        """Whether one wait is enough to go by. `seen` counts the arrivals of its weekday."""
-        if not arrival.missed_at:
-            return False
-        if any(
-            x.kind is LabelKind.NEW_NORMAL and arrival.day <= x.last_day <= arrival.seen_at.date() for x in self.labels
-        ):
-            return True
-        *_, before = (load for load in self.loads if load.seen_at < arrival.seen_at)
-        was_learning = before is self.loads[0] and self._was_behind(before)
-        is_weekly = round((arrival.seen_at - before.seen_at) / DAY) == 7
-        return seen == 1 and (was_learning or is_weekly or arrival.day.weekday() >= _FRIDAY)
+    @cached_property
+    def _recurring(self) -> timedelta:
+        """The longest wait that has come on several weekdays of late. One or two were outages."""
+        longest: dict[object, timedelta] = {}
+        for day, wait in sorted(self._latest(3 * LOADS).items(), key=lambda each: each[1]):
+            longest[day.weekday() if self._length == DAY else day] = wait
+        return sorted([*longest.values(), *[_NO_WAIT] * OFTEN])[-OFTEN]
+
+    def _weekday_wait(self, day: date) -> timedelta:
+        """A publisher may rest on Sundays, or send a week's days together."""
+        earlier = [day - WEEK * back for back in range(1, WEEKS + 1)] if self._length == DAY else []
+        waits = [self._waits.get(each, _NO_WAIT) for each in earlier if self.loads[0].day < each <= self.loads[-1].day]
+        if len(waits) != 1:
+            return median_low(waits or [_NO_WAIT])
+        is_weekend = day.weekday() >= _FRIDAY and waits[0] < (_NEXT_TUESDAY - day.weekday()) * DAY
+        is_weekly = max(self._waits) == day - WEEK
+        return waits[0] if is_weekend or is_weekly else _NO_WAIT
 
     def _was_behind(self, load: Arrival) -> bool:
         return any(map(self._is_expected, self._over_since(load)))

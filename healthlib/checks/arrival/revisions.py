@@ -17,8 +17,10 @@ def beyond_habit(parts: Sequence[Damage], accepted: Sequence[Damage], due: date,
     recent = [each for each in accepted if period.between(each.noticed, due) <= WINDOW]
 
     def is_usual(damage: Damage) -> bool:
-        sizes = {each.noticed: _size(each) for each in sorted(recent, key=_size) if _kind(each) == _kind(damage)}
-        return len(sizes) > 1 and _size(damage) <= MARGIN * sorted(sizes.values())[-2]
+        alike = [each for each in sorted(recent, key=_size) if _kind(each) == _kind(damage)]
+        sizes = sorted({each.noticed: _size(each) for each in alike}.values())
+        has_gone_this_way = any((each.after > each.before) == (damage.after > damage.before) for each in alike)
+        return has_gone_this_way and len(sizes) > 1 and _size(damage) <= MARGIN * sizes[-2]
 
     usual = {damage.series_key for damage in summed(parts, period) if is_usual(damage)}
     return [part for part in parts if part.series_key not in usual]
@@ -30,7 +32,8 @@ def _kind(damage: Damage) -> object:
 
 
 def _size(damage: Damage) -> float:
-    """A sum's change is a factor. Other figures, such as a share of nulls, may have been 0."""
-    if damage.metric != "sum":
-        return abs(damage.after - damage.before)
-    return abs(math.log(damage.after / damage.before)) if damage.before * damage.after > 0 else math.inf
+    """Of all its days. A sum's change is a factor, but other figures, such as a share of nulls, may have been 0."""
+    change = damage.after - damage.before
+    if damage.metric == "sum":
+        change = math.log(damage.after / damage.before) if damage.before * damage.after > 0 else math.inf
+    return abs(change) * sum(map(len, damage.days))

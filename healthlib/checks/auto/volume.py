@@ -16,12 +16,15 @@ from healthlib.checks.results import ALERT, LEARNING, OK, UNKNOWN, CheckResult, 
 from healthlib.config.windows import LEARNING_PERIODS, LOOKBACK, WEEKS, WINDOW
 from healthlib.model.arithmetic import Array
 from healthlib.model.reasons import Reason
+from healthlib.model.series import AUTO, SeriesKey
 from healthlib.model.verdicts import Status, Verdict
 
 EMPTY_SEVERITY = 100.0
 PATCHY_GAPS = 8  # with this many separate gaps in the window, a table simply has no rows on some days
 LONGEST_WAIT = 35  # days with no rows that no habit explains
 THIN_ROWS = 7  # of fewer than this a day, none may come by chance
+
+_ROWS = SeriesKey(AUTO, None, "row_count")
 
 
 class _Habits(NamedTuple):
@@ -138,6 +141,10 @@ def _habits(inputs: CheckInputs, age: Array, excluded: Mask) -> _Habits:
     waited = (~over).sum(axis=-1) + 1  # days since the last rows
     pause = _usual_pause(counts, judged)
     rare, in_time = pause > 7, waited < np.where(pause > 27, 32, pause)
+    # A weekday that was twice labelled as rightly empty is closed, while the others go on.
+    labelled = before(np.where(inputs.accepted(_ROWS) & (rows == 0), 1.0, 0), WINDOW, judged)[:, ::7]
+    is_still_empty = np.logical_and.accumulate(before(rows, WINDOW, judged)[:, -7::-7] == 0, axis=-1)[:, ::-1]
+    declared |= (np.where(is_still_empty, labelled, 0).sum(axis=-1) > 1) & over[:, -7]
     closed = np.where(rare, False, closed_on[:, 0] & (waited <= LONGEST_WAIT)) | declared
     # Rows that come by chance may miss a weekday on which they are few, or that has often had none.
     own = np.where(over, past, np.nan)[:, ::7]

@@ -39,8 +39,8 @@ def candidates(table: Table, columns: Mapping[str, Kind]) -> list[str]:
 def is_own(table: Table, name: str) -> bool:
     """`id`, or `order_id` in orders."""
     parts, noun = words(name), forms(nouns(subject(table))[-1:])
-    is_own_code = len(parts) == 2 and parts[0] in noun and parts[1] in {*_CODE_WORDS, "code"}
-    return is_own_code or _is_scd_id(name) or (is_identifier(name) and set(parts) <= _ID_WORDS | noun)
+    is_reference = len(parts) == 2 and parts[0] in noun and parts[1] in {*_CODE_WORDS, "code"}
+    return is_reference or _is_scd_id(name) or (is_identifier(name) and set(parts) <= _ID_WORDS | noun)
 
 
 def holds(table: Table, name: str, counts: Sequence[tuple[int, int]], roster: bool) -> bool:
@@ -71,6 +71,11 @@ def is_of_a_version(name: str) -> bool:
 def is_code(name: str) -> bool:
     """Such as `code`, `iso_code` or `Symbol`."""
     return not _NATURAL_WORDS.isdisjoint(words(name)[-1:])
+
+
+def is_own_code(table: Table, name: str) -> bool:
+    """`iso_code`, or `country_code` in countries. A `postal_code` is not a customer's own."""
+    return is_code(name) and set(words(name)) <= _NATURAL_WORDS | forms(nouns(subject(table)))
 
 
 def _is_scd_id(name: str) -> bool:

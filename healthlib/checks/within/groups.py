@@ -23,7 +23,7 @@ from healthlib.model.verdicts import Status, Verdict
 
 SUM = METRICS["sum"]
 FEWEST_OTHERS = 3  # groups, of which the middle one shows what the day did
-OFTEN = 7  # days of nine weeks
+MANY = 7  # groups
 MOST_OF_IT = 0.6  # of a change
 
 # One group has its good days, but seldom gains half again.
@@ -66,14 +66,16 @@ def _sums(panel: Panel, column: str) -> tuple[list[Segment], Array]:
 
 
 def _may_be_absent(sums: Array, is_absent: Mask) -> Mask:
-    """Where groups as large have often had no row, as some that do not report every day, one says nothing."""
-    if not is_absent.any():
-        return is_absent
-    sizes = np.abs(middle(before(sums, LEVEL_DAYS)))
-    has_left = is_absent & (count_before(is_absent, 1) == 0)
-    largest = np.fmax.reduce(np.where(has_left, sizes, np.nan), axis=0)
-    often = np.sort(np.nan_to_num(before(largest, WINDOW)), axis=-1)[:, -OFTEN]
-    may_be_absent: Mask = sizes <= 2 * often
+    """Where many groups as large have had no row for as long, one says nothing. Some do not report every day."""
+    if not is_absent.any() or len(sums) < MANY:
+        return np.zeros_like(is_absent)
+    sizes, days = np.abs(middle(before(sums, WINDOW))), np.arange(sums.shape[-1], dtype=float)
+    away = days - np.maximum.accumulate(np.where(is_absent, 0, days), axis=-1)
+    back_after = np.where(np.isnan(sums), 0, np.nan_to_num(before(away, 1)[..., 0]))
+    has_come_back = count_before(back_after > 0, WINDOW) > 0
+    size = np.sort(np.where(has_come_back, np.nan_to_num(sizes), 0), axis=0)[-MANY]
+    longest = np.fmax.reduce(before(back_after.max(axis=0), WINDOW), axis=-1)
+    may_be_absent: Mask = (sizes <= 2 * size) & (away <= 2 * longest)
     return may_be_absent
 
 

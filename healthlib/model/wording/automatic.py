@@ -52,7 +52,8 @@ def late(
     missing = f"{first} to {title} have no rows yet." if first else f"{title} has no rows yet."
     if habit:
         return f"{habit}, and {missing}"
-    return f"{missing[0].upper()}{missing[1:]}" + f" They were due by {due}." * bool(due)
+    missing = missing[0].upper() + missing[1:]
+    return f"{missing} They were due by {due}." if due else missing
 
 
 def newest_row(telling: Telling, newest: str, age_seconds: int, missing_rows: int) -> str:

@@ -5,7 +5,7 @@ import re
 from healthlib.checks.tuning.keys import subject
 from healthlib.config import Table
 from healthlib.model.names import forms, nouns, words
-from healthlib.model.profiles import TIMES, Kind
+from healthlib.model.profiles import NUMBERS, TIMES, Kind
 from healthlib.sources.base import Relation
 
 SNAPSHOT, ARRIVAL, OWN, PLAIN, OTHER = range(5)  # how well a name fits a time column, the best first
@@ -27,7 +27,8 @@ _PERIODS = {  # the shortest first, as year_month holds months
     "year": {"year", "yearly", "annual", "yr", "yyyy", "fy", "jahr"},
 }
 _RATES = {"fortnightly", "biweekly", "weekly", "monthly", "quarterly", "yearly", "annual"}  # as in monthly_sales
-_PERIOD_NOUNS = {"period"}.union(*_PERIODS.values()) - _RATES
+_ANY_PERIOD = {"period", "periode", "periodo", "zeitraum"}
+_PERIOD_NOUNS = _ANY_PERIOD.union(*_PERIODS.values()) - _RATES
 _OF_A_PERIOD = words(
     "fiscal financial calendar iso tax accounting report reporting reference ref pay start starting beginning "
     "commencing end ending ended of id code label name number no"
@@ -78,7 +79,7 @@ def named_like_times(relation: Relation, table: Table) -> list[str]:
 
 
 def untyped(relation: Relation) -> list[str]:
-    return [column.name for column in relation.columns if column.kind in (Kind.TEXT, Kind.INTEGER, Kind.FLOAT)]
+    return [column.name for column in relation.columns if column.kind in (Kind.TEXT, *NUMBERS)]
 
 
 def period_in(name: str) -> str | None:
@@ -86,7 +87,7 @@ def period_in(name: str) -> str | None:
 
 
 def names_a_period(column: str) -> bool:
-    return bool(period_in(column)) or "period" in words(column)
+    return bool(period_in(column)) or not _ANY_PERIOD.isdisjoint(words(column))
 
 
 def is_own_period(column: str, table: Table) -> bool:
@@ -126,4 +127,5 @@ def names_things(name: str) -> bool:
 def describes_things(relation: Relation) -> bool:
     """Things have names, are added to a list or are kept up to date, and events have amounts."""
     parts = {word for column in relation.columns for word in words(column.name)}
-    return bool(parts & {*_LABELS, "updated", "modified", "added"}) and not parts & _MEASURES
+    is_listed = "added" in parts and not parts.isdisjoint(["title", "label", "description"])
+    return (is_listed or bool(parts & {*_LABELS, "updated", "modified"})) and not parts & _MEASURES

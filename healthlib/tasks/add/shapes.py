@@ -1,5 +1,6 @@
 """Work out a table's shape: a daily log, a mart of longer periods, a snapshot, or a dimension."""
 
+import shlex
 from dataclasses import dataclass
 from datetime import date
 from functools import partial
@@ -75,7 +76,7 @@ def work_out(by: Surveys, column: str | None, period: str | None, may_be_whole: 
         return _dated(by, likeliest, period, [f"Time column: {likeliest}."])
     _refuse_to_guess(plain, best, likeliest, written)
     said = "Time column: none was found, so all rows are measured once a day, from today on."
-    return Shape(None, [said, *period_columns.passed_over(plain, partial(_is_time, by))], roster=True)
+    return Shape(None, [said, *period_columns.passed_over(by, partial(_is_time, by))], roster=True)
 
 
 def _is_snapshot(columns: list[str], table: Table) -> bool:
@@ -168,7 +169,7 @@ def _dimension(by: Surveys, created: str | None, times: list[str]) -> Shape | No
         why = f"it has one row for each {key}, with details and no amounts, and gains few rows a day"
     if not is_one:
         return None
-    otherwise = f"To judge each day's new rows instead, pass --time-column {times[0]}."
+    otherwise = f"To judge each day's new rows instead, pass --time-column {shlex.quote(times[0])}."
     said = f"It is watched whole, as a dimension of {phrases.plural(size, 'row')}: {why}."
     return Shape(
         None, [f"{said} All rows are measured once a day, and compared from tomorrow on.", otherwise], roster=True

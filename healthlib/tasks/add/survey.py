@@ -11,7 +11,6 @@ from healthlib.checks.tuning import keys
 from healthlib.config.settings import Versions
 from healthlib.errors import QueryError
 from healthlib.model.days import DAY, DayRange, Period, local_day
-from healthlib.model.names import words
 from healthlib.model.profiles import TIMES, Kind
 from healthlib.profiling.privacy import policy_of
 from healthlib.profiling.targets import column_targets, key_target
@@ -159,18 +158,16 @@ class Survey:
         Only a table that is watched whole is asked.
         """
         table, first = self.source.table, self.relation.columns[0]
-        named = [
-            c for c in self.relation.columns[:3] if keys.is_code(c.name) and (c is first or len(words(c.name)) == 1)
-        ]
+        named = [column for column in self.relation.columns[:3] if keys.is_own_code(table, column.name)]
         column = next(iter(named), first)
         is_fit = column.kind is Kind.TEXT or (column.kind is Kind.INTEGER and bool(named))
         has_id = any(keys.is_own(table, name) or not named for name in self.identifiers)
         if has_id or not is_fit or policy_of(table).hides(column.name, column.kind):
             return None
         value = self._value(column.name)
-        if not named:  # one word, and no number or time
+        if not named:  # one word in capitals, and no number or time
             is_word = f"{value} NOT LIKE '% %' AND {value} NOT LIKE '%:%' AND LENGTH({value}) <= {CODE_LENGTH}"
-            value = f"CASE WHEN {is_word} AND UPPER({value}) <> LOWER({value}) THEN {value} END"
+            value = f"CASE WHEN {is_word} AND UPPER({value}) = {value} AND LOWER({value}) <> {value} THEN {value} END"
         for rows, codes in self._ask(f"SELECT COUNT(*), COUNT(DISTINCT {value}) FROM {self.relation.sql}") or ():
             if codes >= UNIQUE * rows and rows >= (keys.ROSTER_ROWS if named else keys.KEY_ROWS):
                 return column.name

@@ -14,6 +14,7 @@ from healthlib.model.profiles import TIMES, Kind
 from healthlib.profiling.privacy import policy_of
 from healthlib.profiling.versions import VersionCounts, VersionsQuery
 from healthlib.sources.base import Column, Relation, Source
+from healthlib.tasks.add import naming
 
 TRIED = 4  # of the leading columns
 NEW = 0.9  # of the rows are current in a table where nothing has changed yet
@@ -40,9 +41,11 @@ def validity_of(relation: Relation, table: Table) -> Validity | None:
     start = _likeliest([column for column in columns if column.kind in TIMES], _START)
     # A file's column has no type until it has a value.
     end = _likeliest(sorted(columns, key=lambda column: column.kind not in TIMES), _END)
+    if naming.holds_events(table) and not _keeps_history(table, start):  # a coupon is valid for a while too
+        return None
     if start and end and start != end:
-        is_plain = not _VALIDITY.search(_spaced(start)) and not start.startswith("_")
-        if flag or not is_plain or _HISTORY_WORDS.intersection(words(keys.subject(table))):
+        is_plain = not _VALIDITY.search(_spaced(start))
+        if flag or not is_plain or _keeps_history(table, start):
             return Validity(start, end, flag)
     return Validity(None, None, flag) if flag else None
 
@@ -55,7 +58,9 @@ def find(source: Source, relation: Relation, validity: Validity) -> Versions | N
         successors = counts.successors if versions.end else later_rows
         faults = max(counts.duplicate_current, counts.overlapping_versions if versions.end else 0)
         has_history = counts.current_rows > 0 and 0 < later_rows <= 2 * successors
-        is_new = counts.current_rows >= NEW * counts.rows
+        # Until a thing has changed, a customer's one contract looks like the first version of a customer.
+        is_plain = _keeps_history(source.table, validity.start) or keys.is_own(source.table, versions.of[0])
+        is_new = is_plain and counts.current_rows >= NEW * counts.rows
         if (has_history or is_new) and faults <= keys.RARE * counts.things:
             fitting[versions] = successors, -faults
             if not faults and (has_history or counts.current_rows == counts.rows):
@@ -99,7 +104,7 @@ def _counted(source: Source, relation: Relation, versions: Versions) -> VersionC
 
 
 def _leading(relation: Relation, table: Table, validity: Validity) -> list[str]:
-    """Identifiers and then other text. In members, `member_id` comes before `id`, which may number the versions."""
+    """Identifiers and then other text. Any other comes before a bare `id`, which may number the versions."""
     identifiers, texts = [], []
     for column in relation.columns:
         name = column.name
@@ -109,9 +114,15 @@ def _leading(relation: Relation, table: Table, validity: Validity) -> list[str]:
             identifiers.append(name)
         elif column.kind is Kind.TEXT and not policy_of(table).hides(name, column.kind):
             texts.append(name)
+    identifiers.sort(key=lambda name: words(name) == ["id"])
     own = [name for name in identifiers if keys.is_own(table, name) and words(name)[1:] not in ([], ["key"])]
     first = [name for name in texts if name == relation.columns[0].name]
-    return list(dict.fromkeys([*own, *first, *identifiers[: TRIED - 1], *texts]))
+    return list(dict.fromkeys([*own, *first, *identifiers[: TRIED - 2], *identifiers[-1:], *texts]))
+
+
+def _keeps_history(table: Table, start: str | None) -> bool:
+    """By its name, or by the columns of the tool that writes it."""
+    return not _HISTORY_WORDS.isdisjoint(words(keys.subject(table))) or (start or "").lower().startswith(("dbt_", "_"))
 
 
 def _is_flag(column: Column) -> bool:

@@ -11,7 +11,7 @@ from healthlib.checks.arrival.ageing import Days
 from healthlib.checks.arrival.loads import KNOWN_DAYS, Loads, looks_short
 from healthlib.checks.holidays import is_holiday
 from healthlib.errors import LimitError, QueryError
-from healthlib.model.days import DayRange
+from healthlib.model.days import DayRange, instant
 from healthlib.model.profiles import DayProfile
 from healthlib.model.tables import FREQUENT, Ageing, TableState
 from healthlib.profiling.profiler import Profiler
@@ -71,7 +71,7 @@ def _awaited(job: Job, profiles: Sequence[DayProfile]) -> tuple[date, datetime] 
     known = {profile.day: profile for profile in (*job.history.profiles(table, DayRange(first, newest.day)), *profiles)}
     if newest.row_count:
         known[newest.day] = replace(newest, row_count=0, previous=None)
-    loads = Loads(table, [known[day] for day in sorted(known)], job.alert_state.labels)
+    loads = Loads(table, [known[day] for day in sorted(known)])
     # A day that has been judged is not waited for again.
     judged = job.state.waiting[0] - table.step if job.state.waiting else max(job.stored, default=date.min)
     for day in (day for day in loads.missing if day > judged):
@@ -79,6 +79,8 @@ def _awaited(job: Job, profiles: Sequence[DayProfile]) -> tuple[date, datetime] 
             deadline = loads.deadline_with_no_history(day)
         else:
             deadline = loads.deadline(day, is_frequent(job))
+        if table.max_age:
+            deadline = max(deadline, instant(loads.loads[-1].day + table.step, table.zone) + table.max_age)
         if deadline > job.now:
             return day, deadline
     return None

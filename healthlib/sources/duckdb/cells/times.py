@@ -165,10 +165,10 @@ def _checked_format(run: Run, table: Table) -> str | None:
         return None
     try:
         run(f"SELECT try_strptime('', {text_of(given)})")
-        whole_day = re.search("%-?[Yy]", given) and re.search("%-?[dj]", given)
+        is_date = re.search("%-?[Yy]", given) and re.search("%-?[djmbB]", given)
     except QueryError:
-        whole_day = None
-    if not whole_day:
+        is_date = None
+    if not is_date:
         raise ConfigError(
             f"date_format = '{given}' does not spell a date. Write it with %d, %m and %Y, such as \"%d/%m/%Y %H:%M\"."
         )
@@ -298,9 +298,14 @@ def _periods(run: Run, rows: str, value: str, name: str) -> Times:
         return f"TRY_CAST(regexp_extract({value}, '(?i){pattern}', 1) AS INTEGER)"
 
     # Only its name tells that 202602 is a week.
-    week = rf"{_ISO_WEEK}|{_YEAR}[-/]?\d\d" if re.search("(?i)week|woche", name) else _ISO_WEEK
+    week = rf"{_ISO_WEEK}|{_YEAR}[-/]?\d\d" if re.search("(?i)week|woche|wk", name) else _ISO_WEEK
     year, number = part(f"({_YEAR})"), part(rf"{_YEAR}\D*(\d+)$")
     monday = f"CAST(date_trunc('week', make_date({year}, 1, 4)) AS DATE) + 7 * ({number} - 1)"
+    is_week = f"regexp_full_match({value}, '(?i){_ISO_WEEK}')"
+    if run(f"SELECT 1 FROM {rows} WHERE {is_week} AND isoyear({monday}) <> {year} LIMIT 1"):
+        raise QueryError(
+            f"'{name}' has a week 0, or one past its year's last, so it does not hold ISO weeks. Give it dates."
+        )
     first_days = {
         week: f"CASE WHEN isoyear({monday}) = {year} THEN {monday} END",
         rf"{_YEAR}[-/m]?(0[1-9]|1[0-2])": f"make_date({year}, {number}, 1)",
