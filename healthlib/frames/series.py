@@ -109,6 +109,8 @@ def series(inputs: CheckInputs, column: str | None, metric: str, result: CheckRe
         value, low, high, expected = stored(inputs.panel, column, metric)[inputs.judged], nothing, nothing, nothing
         status = np.where(np.isnan(value), NOT_MEASURED, "not checked")
         messages = _texts(metric, value)
+    if metric == "row_count":  # a day that is still awaited has not fallen to 0
+        value = np.where((value == 0) & np.array([day > inputs.due for day in inputs.days]), np.nan, value)
     labels = {label.day: str(label.kind) for label in inputs.labels}
     figures = {"value": value, "low": low, "high": high, "expected": expected}
     return pd.DataFrame(

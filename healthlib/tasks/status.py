@@ -211,7 +211,8 @@ def summarise(state: AlertState, evaluation: Evaluation, earlier: Summary | None
     strip = {day: status for day, status in (earlier.strip if earlier else {}).items() if day < inputs.days.first}
     strip |= {day: status for day in inputs.days if (status := evaluation.status(day))}
     health, reason = health_of(state, evaluation)
-    rows = {each.day: each.row_count for each in inputs.panel.profiles if each and each.day >= start}
+    recent = (each for each in inputs.panel.profiles if each and each.day >= start)
+    rows = {each.day: each.row_count for each in recent if each.row_count or each.day <= due}
     failures: dict[str, str] = {}
     outliers: dict[date, dict[str, str]] = {}
     told: tuple[str, ...] = ()

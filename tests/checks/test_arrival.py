@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import healthlib
 from healthlib.frames import hours
 from healthlib.model.days import DayRange
 from healthlib.tasks import judging
@@ -90,6 +91,12 @@ def test_a_feed_that_runs_behind_is_learning_then_quiet_and_then_late(shop):
     assert "accept" not in message
     assert mornings(shop, [31], lambda _: 28) == [0]
     assert shop.titles == ["is late", "has recovered"]
+
+
+def test_days_that_are_awaited_are_not_drawn_as_empty(shop):
+    add(shop, 25, 22)
+    rows = healthlib.open_project(shop.project.path, now=at(26, 7)).series(metric="row_count", last=day(25)).value
+    assert rows.tail(4).isna().tolist() == [False, True, True, True]
 
 
 def test_a_feed_that_was_behind_from_the_start_is_late_after_a_still_week(shop):
