@@ -32,7 +32,6 @@ class _Habits(NamedTuple):
 
     closed: Mask  # its weekday usually has no rows
     patchy: Mask  # any day may have none
-    has_gaps: Mask  # many have had none
     weekday_seen: Mask
     mostly_empty: Mask
     loaded_once: Mask  # its first and only rows came within the last five weeks
@@ -60,7 +59,8 @@ def judge_empty_days(inputs: CheckInputs, rows: CheckResult, out_of_range: Mask)
     young = (age < 7) | ((~habits.weekday_seen | habits.mostly_empty) & (age < needed)) | habits.loaded_once
     unsure = ~born | (young & (not table.is_judged_early))
     unranged = np.where(is_empty, unsure, np.isnan(rows.expected))
-    may_have_few = closed | (habits.has_gaps & (typical < 3 * THIN_ROWS))
+    was_empty = np.array([bool(each and not each.versions[0].row_count) for each in inputs.panel.profiles[judged]])
+    may_have_few = closed | (may_be_empty & was_empty & (typical < 3 * THIN_ROWS))  # a few are no worse than none
     off = out_of_range & ~is_empty & ~holiday & ~(may_have_few & (rows.value < rows.low))
     status = codes(
         (np.isnan(rows.value), UNKNOWN),
@@ -155,7 +155,7 @@ def _habits(inputs: CheckInputs, age: Array, excluded: Mask) -> _Habits:
     patchy = np.where(rare, in_time, (often | (by_chance & over[:, -7])) & (waited <= LONGEST_WAIT))
     once = ((past > 0).sum(axis=-1) == 1) & (age <= LONGEST_WAIT) & (age == waited)
     mostly_empty = (past == 0).sum(axis=-1) > (past > 0).sum(axis=-1)
-    return _Habits(closed, patchy, often, known[:, 0] > 0, mostly_empty, once, varies & over[:, -7], typical)
+    return _Habits(closed, patchy, known[:, 0] > 0, mostly_empty, once, varies & over[:, -7], typical)
 
 
 def _usual_pause(counts: Array, judged: slice) -> Array:
