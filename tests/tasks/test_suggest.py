@@ -24,7 +24,7 @@ def drafts(project, *arguments):
 def test_a_new_table_gets_each_kind_and_the_config_stays_as_it_is(project):
     project.watch(table())
     before, found = project.path.read_text(), drafts(project)
-    assert found["freshness"]["settings"] == {"max_age": "36h"}
+    assert found["freshness"]["state"] == "covered"
     assert found["duplicate_keys"]["settings"] == {"key": ["id"]}
     limits = {name: each["check"]["alert_if"] for name, each in found.items() if each["check"]}
     assert limits.pop("null_rate:coupon") in ("> 17%", "> 18%")
@@ -89,7 +89,7 @@ def test_nothing_is_saved_by_a_wrong_id_or_a_dry_run(project, arguments):
 
 
 def test_closed_weekends_get_a_longer_age_and_no_floor(project):
-    project.watch(table([200, 200, 200, 200, 200, 0, 0] * 6))
+    project.watch(table([200, 200, 200, 200, 200, 0, 0] * 6), "auto = false")
     found = drafts(project)
     assert (found["freshness"]["settings"], found["freshness"]["alert_days"]) == ({"max_age": "84h"}, [])
     assert found["row_count"]["state"] == "skipped"

@@ -21,7 +21,7 @@ def test_all_tables_at_once(shop):
     page = Page(shop, "Suggest").set("toggle", "all", True)
     page.widget("button", "accept_all").click()
     assert "Accept" not in page.run().buttons
-    assert all(table.max_age and table.key for table in shop.monitor().config.tables.values())
+    assert all(table.key for table in shop.monitor().config.tables.values())
 
 
 def test_a_models_draft_is_shown_as_text_and_saved_on_acceptance(shop):

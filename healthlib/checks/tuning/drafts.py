@@ -240,6 +240,8 @@ def _freshness(inputs: CheckInputs, ordinary: Mask) -> Suggestion:
         return replace(blank, evidence=f"Its data ends on {table.until}.")
     if table.freshness or table.shard:
         return _covered(blank, f"the table's {'shard' if table.shard else 'freshness'} setting")
+    if table.time_column and table.auto and not table.ignores(None, "row_count"):  # a max_age would overrule that
+        return _covered(blank, "the automatic monitoring, which learns when its rows come")
     if table.period != "day":
         return replace(blank, evidence=f"Its dates do not show when it is loaded. A late {table.period} has no rows.")
     column, ages = _ages_by_day(inputs) if table.time_column else _ages_when_measured(inputs)
