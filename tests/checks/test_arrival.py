@@ -229,3 +229,19 @@ def test_a_weekday_that_was_twice_labelled_empty_is_closed(shop):
         assert [morning(last - 1), morning(last)] == [0, 1]
         shop.label("expected", last)
     assert [morning(last) for last in (43, 44, 50, 51)] == [0] * 4
+
+
+def test_an_outage_that_catches_up_in_steps_is_one_example(feed):
+    behind = dict.fromkeys(range(32, 36), 31) | {36: 33, 37: 35, 38: 37}
+    feed({number: behind.get(number, number) for number in range(30, 46)})
+    assert feed({46: 45}) == [46]
+
+
+def test_a_labelled_shutdown_closes_no_weekday(shop):
+    def morning(last):
+        rows = rows_of(0, last)
+        return shop.morning(last, rows[(rows.n < 42) | (rows.n == 56)])
+
+    assert [morning(41), morning(55)] == [0, 1]
+    shop.project.run("label", "expected", "--table", "orders", "--from", day(42), "--to", day(55))
+    assert [morning(56), morning(57)] == [0, 1]

@@ -340,3 +340,9 @@ def test_where_groups_often_have_no_row_one_says_nothing(morning):
 def test_a_store_that_closes_on_sundays_excuses_no_other(morning):
     rows = revenue(71, 30).query("(store != 'store 1' or n % 7 != 6) and (store != 'store 0' or n < 71)")
     assert {"store": "store 0"} in of_groups(morning(rows))
+
+
+def test_one_day_on_which_many_groups_were_missing_excuses_no_other(morning):
+    rows = revenue(71, 30).query("(n != 50 or store > 'store 18') and (n < 71 or store != 'store 20')")
+    assert [bool(morning(rows[rows.n <= last])) for last in (49, 50)] == [False, True]
+    assert {"store": "store 20"} in of_groups(morning(rows))

@@ -120,6 +120,7 @@ def test_year_ends_on_both_sides_of_a_month_fall_in_a_year_each():
         ("TIME_PERIOD", ["Q3 2025", "q4 2025", "Q1 2026"], "quarter"),
         ("quarter", ["2026Q1"], "quarter"),
         ("month", ["Mar 2026", "April 2026", "MAY 2026"], "month"),
+        ("year_mo", [f"2026-0{month}" for month in range(1, 6)], "month"),
         ("year", list(range(1990, 2026)), "year"),
         ("fiscal_year", ["2024", "2025"], "year"),
         ("period", [f"2026-06-0{day}" for day in range(1, 10)], "day"),

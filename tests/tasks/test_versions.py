@@ -217,3 +217,10 @@ def test_rows_that_have_never_changed_are_versions_only_where_a_name_says_so(cho
     assert chosen(rows, "contracts", whole=True).versions is None
     rows = rows.rename(columns={"customer_id": "source_id"}).assign(id=rows.index).iloc[:, ::-1]
     assert chosen(rows, "dim_customer").versions.of == ("source_id",)
+
+
+def test_a_thing_s_id_may_follow_those_of_others(chosen):
+    rows = members().rename(columns={"member_id": "employee_id"})
+    rows.insert(0, "tenant_id", 1)
+    rows.insert(1, "region_id", rows.employee_id % 3)
+    assert chosen(rows.assign(manager_id=7), "dim_staff").versions.of == ("employee_id",)

@@ -133,8 +133,9 @@ class Loads:
     @cached_property
     def _recurring(self) -> timedelta:
         """The longest wait that has come on several weekdays of late. One or two were outages."""
-        longest: dict[object, timedelta] = {}
-        for day, wait in sorted(self._latest(3 * LOADS).items(), key=lambda each: each[1]):
+        waits, longest = self._latest(3 * LOADS).items(), dict[object, timedelta]()
+        setbacks = [(wait, day) for (_, last), (day, wait) in pairwise(waits) if wait > last]  # and no catching up
+        for wait, day in sorted(setbacks):
             longest[day.weekday() if self._length == DAY else day] = wait
         return sorted([*longest.values(), *[_NO_WAIT] * OFTEN])[-OFTEN]
 

@@ -13,14 +13,15 @@ MARGIN = 1.5
 
 
 def beyond_habit(parts: Sequence[Damage], accepted: Sequence[Damage], due: date, period: Period) -> list[Damage]:
-    """Without what is like two changes that were accepted of late, and not much larger than the smaller of them."""
+    """Without what is like two changes that were accepted of late, and neither much larger nor on many more days."""
     recent = [each for each in accepted if period.between(each.noticed, due) <= WINDOW]
 
     def is_usual(damage: Damage) -> bool:
-        alike = [each for each in sorted(recent, key=_size) if _kind(each) == _kind(damage)]
-        sizes = sorted({each.noticed: _size(each) for each in alike}.values())
+        alike = [each for each in recent if _kind(each) == _kind(damage)]
         has_gone_this_way = any((each.after > each.before) == (damage.after > damage.before) for each in alike)
-        return has_gone_this_way and len(sizes) > 1 and _size(damage) <= MARGIN * sizes[-2]
+        as_large = (each for each in alike if _size(damage) <= MARGIN * _size(each))
+        as_wide = {each.noticed for each in as_large if _days(damage) <= MARGIN * _days(each)}
+        return has_gone_this_way and len(as_wide) > 1
 
     usual = {damage.series_key for damage in summed(parts, period) if is_usual(damage)}
     return [part for part in parts if part.series_key not in usual]
@@ -32,8 +33,11 @@ def _kind(damage: Damage) -> object:
 
 
 def _size(damage: Damage) -> float:
-    """Of all its days. A sum's change is a factor, but other figures, such as a share of nulls, may have been 0."""
-    change = damage.after - damage.before
-    if damage.metric == "sum":
-        change = math.log(damage.after / damage.before) if damage.before * damage.after > 0 else math.inf
-    return abs(change) * sum(map(len, damage.days))
+    """A sum's change is a factor. Other figures, such as a share of nulls, may have been 0."""
+    if damage.metric != "sum":
+        return abs(damage.after - damage.before)
+    return abs(math.log(damage.after / damage.before)) if damage.before * damage.after > 0 else math.inf
+
+
+def _days(damage: Damage) -> int:
+    return sum(map(len, damage.days))

@@ -142,9 +142,10 @@ def _habits(inputs: CheckInputs, age: Array, excluded: Mask) -> _Habits:
     pause = _usual_pause(counts, judged)
     rare, in_time = pause > 7, waited < np.where(pause > 27, 32, pause)
     # A weekday that was twice labelled as rightly empty is closed, while the others go on.
+    goes_on = over[:, -7] & (past[:, -13:-7] > 0).any(axis=-1)
     labelled = before(np.where(inputs.accepted(_ROWS) & (rows == 0), 1.0, 0), WINDOW, judged)[:, ::7]
     is_still_empty = np.logical_and.accumulate(before(rows, WINDOW, judged)[:, -7::-7] == 0, axis=-1)[:, ::-1]
-    declared |= (np.where(is_still_empty, labelled, 0).sum(axis=-1) > 1) & over[:, -7]
+    declared |= (np.where(is_still_empty, labelled, 0).sum(axis=-1) > 1) & goes_on
     closed = np.where(rare, False, closed_on[:, 0] & (waited <= LONGEST_WAIT)) | declared
     # Rows that come by chance may miss a weekday on which they are few, or that has often had none.
     own = np.where(over, past, np.nan)[:, ::7]

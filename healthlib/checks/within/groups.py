@@ -23,7 +23,7 @@ from healthlib.model.verdicts import Status, Verdict
 
 SUM = METRICS["sum"]
 FEWEST_OTHERS = 3  # groups, of which the middle one shows what the day did
-MANY = 7  # groups
+MANY = 7  # groups, and days of nine weeks
 MOST_OF_IT = 0.6  # of a change
 
 # One group has its good days, but seldom gains half again.
@@ -66,7 +66,7 @@ def _sums(panel: Panel, column: str) -> tuple[list[Segment], Array]:
 
 
 def _may_be_absent(sums: Array, is_absent: Mask) -> Mask:
-    """Where many groups as large have had no row for as long, one says nothing. Some do not report every day."""
+    """Where many groups of about its size often have no row, and then come back, one says nothing for a while."""
     if not is_absent.any() or len(sums) < MANY:
         return np.zeros_like(is_absent)
     sizes, days = np.abs(middle(before(sums, WINDOW))), np.arange(sums.shape[-1], dtype=float)
@@ -75,7 +75,8 @@ def _may_be_absent(sums: Array, is_absent: Mask) -> Mask:
     has_come_back = count_before(back_after > 0, WINDOW) > 0
     size = np.sort(np.where(has_come_back, np.nan_to_num(sizes), 0), axis=0)[-MANY]
     longest = np.fmax.reduce(before(back_after.max(axis=0), WINDOW), axis=-1)
-    may_be_absent: Mask = (sizes <= 2 * size) & (away <= 2 * longest)
+    is_habit = count_before(back_after.max(axis=0) > 0, WINDOW) >= MANY
+    may_be_absent: Mask = is_habit & (sizes <= 2 * size) & (away <= 2 * longest)
     return may_be_absent
 
 

@@ -71,8 +71,11 @@ def passed_over(by: Surveys, is_time: Callable[[str], bool]) -> list[str]:
 
 def _is_readable(by: Surveys, is_time: Callable[[str], bool], name: str, typed: Sequence[str] = ()) -> bool:
     """A financial year of 2010-11, or a quarter of 202203, is no month."""
-    is_longer = name not in typed and naming.period_in(name) in ("quarter", "year")
-    return is_time(name) and not (is_longer and period_of(by(name), name).name == "month")
+    if not is_time(name) or name in typed or naming.period_in(name) not in ("quarter", "year"):
+        return is_time(name)
+    days = by(name).days
+    are_months = max((day.month for day in days), default=0) > 4 and len({day.year for day in days}) < len(days)
+    return are_months or period_of(by(name), name).name != "month"
 
 
 def _is_mart(by: Surveys, year: str) -> bool:

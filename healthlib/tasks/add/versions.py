@@ -114,10 +114,11 @@ def _leading(relation: Relation, table: Table, validity: Validity) -> list[str]:
             identifiers.append(name)
         elif column.kind is Kind.TEXT and not policy_of(table).hides(name, column.kind):
             texts.append(name)
-    identifiers.sort(key=lambda name: words(name) == ["id"])
+    bare = [name for name in identifiers if words(name) == ["id"]]
+    others = [name for name in identifiers if name not in bare][: TRIED - 1]
     own = [name for name in identifiers if keys.is_own(table, name) and words(name)[1:] not in ([], ["key"])]
     first = [name for name in texts if name == relation.columns[0].name]
-    return list(dict.fromkeys([*own, *first, *identifiers[: TRIED - 2], *identifiers[-1:], *texts]))
+    return list(dict.fromkeys([*own, *first, *others, *bare, *texts]))
 
 
 def _keeps_history(table: Table, start: str | None) -> bool:
