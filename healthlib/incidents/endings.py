@@ -17,6 +17,10 @@ def has_settled(incident: Incident, evaluation: Evaluation) -> bool:
     """Whether what was found is still there, and is no problem any more."""
     if any(evaluation.outcome(finding) is Outcome.WRONG for finding in incident.findings):
         return True
+    # A late month may come with a harmless change, which is only a warning by then.
+    has_warning = any(each.warn_only and each.kind.has_learnt_range for each in evaluation.current())
+    if has_warning and any(finding.is_late and finding.harm for finding in incident.findings):
+        return True
     if len(DayRange(incident.day, incident.last_day, evaluation.inputs.days.period)) < LASTING_DAYS:
         return False
     changes = (finding for finding in (*incident.first_findings, *incident.findings) if not finding.harm)

@@ -57,7 +57,7 @@ def test_two_configs_with_one_table_name_have_their_own_days_messages_and_runs(c
     with Webhook() as team:
         monkeypatch.setenv("DEV_HOOK", team.url)
         assert [each.alert(20).code for each in (prod, dev, prod, dev)] == [0, 1, 0, 1]
-    assert (team.titles, webhook.requests) == (["orders is unwell"], [])
+    assert (team.titles, webhook.requests) == (["orders is late"], [])
 
 
 def test_a_table_that_left_stays_visible_to_its_config_alone(config):
@@ -190,6 +190,6 @@ def test_a_renamed_table_takes_all_its_records_and_none_of_another_config(config
     assert "'orders'" not in repr(history.get(Waiting))
     assert (notes(project), notes(other)) == (["mine"], ["other's"])
     assert [project.alert(20).code for _ in range(2)] == [1, 1]
-    assert webhook.titles == ["sales is unwell"]
+    assert webhook.titles == ["sales is late"]
     config("main", income="orders").monitor().history.rename("sales", "income")
     assert [(each.incident.table, len(each.deliveries)) for each in incidents(project.monitor())] == [("income", 1)]

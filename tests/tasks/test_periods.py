@@ -114,14 +114,15 @@ def test_healthy_periods_are_quiet_and_a_fault_is_told_labelled_and_replayed(sal
 
 def test_a_late_period_is_a_finding_until_it_comes(sales, webhook):
     sales.add()
-    late = sales.alert(0, 6)
+    waited = 14 if sales.noun == "month" else 6  # the month before had come by the 10th
+    late = sales.alert(0, waited)
     assert (late.code, found(late)) == (1, {(str(sales.first(0)), "auto", None)})
     sales.load(0)
-    assert sales.alert(0, 6).code == 0
+    assert sales.alert(0, waited).code == 0
     assert webhook.titles[-1] == "sales has recovered"
 
 
-@pytest.mark.parametrize(("sales", "waited", "late"), [("quarters", 10, 20), ("years", 40, 80)], indirect=["sales"])
+@pytest.mark.parametrize(("sales", "waited", "late"), [("quarters", 35, 45), ("years", 150, 170)], indirect=["sales"])
 def test_a_longer_period_is_waited_for_longer(sales, waited, late):
     sales.add()
     assert [sales.alert(0, later).code for later in (waited, late)] == [0, 1]
@@ -137,7 +138,7 @@ def test_fortnights_are_measured_from_the_anchor_that_add_writes(project):
     assert {row["partition_date"]: int(row["max_value"]) for row in stored} == {
         str(day - timedelta(13)): hours for day, hours in zip(frame.period_end, frame.hours, strict=True)
     }
-    assert [project.run("alert", *at(day)).code for day in ("2026-06-12", "2026-06-14", "2026-06-17")] == [0, 0, 1]
+    assert [project.run("alert", *at(day)).code for day in ("2026-06-12", "2026-06-24", "2026-06-26")] == [0, 0, 1]
 
 
 @pytest.mark.parametrize(
@@ -148,7 +149,7 @@ def test_fortnights_are_measured_from_the_anchor_that_add_writes(project):
                 f"{year}-w{week:02}": date.fromisocalendar(year, week, 1)
                 for year, week in [(2020, 52), (2020, 53), (2021, 1)]
             },
-            "2021-W53",
+            "W53",
         ),
         ({"2025Q3": date(2025, 7, 1), "Q4 2025": date(2025, 10, 1), "2026-q1": date(2026, 1, 1)}, "2025"),
         ({str(year): date(year, 1, 1) for year in (2023, 2024, 2025)}, "Total"),
@@ -166,11 +167,11 @@ def test_a_named_period_is_stored_under_its_first_day(project, firsts, stray):
 
 def test_a_month_that_comes_very_late_and_large_has_arrived_and_not_settled(monthly, project, webhook):
     monthly.add()
-    assert monthly.alert(0, 10).code == 1
+    assert monthly.alert(0, 14).code == 1
     frame = monthly.load(0)
     more = frame[frame.period == frame.period.max()]
     project.save(pd.concat([frame, more.assign(country=more.country + "2")]), "sales")
-    assert monthly.alert(0, 12).code == 0
+    assert monthly.alert(0, 16).code == 0
     assert (webhook.titles[-1], "Its data has arrived." in webhook.texts[-1]) == ("sales has recovered", True)
 
 
@@ -180,11 +181,11 @@ def test_a_late_month_that_follows_a_busy_one_has_arrived(monthly, project, webh
     is_busy = busy.period.astype(str) >= str(monthly.first(0))
     busy.loc[busy[is_busy].groupby("period").tail(1).index, "revenue"] *= 2.5
     project.save(busy[busy.period < busy.period.max()], "sales")
-    assert [monthly.alert(0, 5).code, monthly.alert(0, 10).code, monthly.alert(1, 6).code] == [1, 0, 1]
+    assert [monthly.alert(0, 5).code, monthly.alert(0, 10).code, monthly.alert(1, 9).code] == [1, 0, 1]
     project.save(busy, "sales")
     assert monthly.alert(1, 12).code == 0
     assert webhook.titles == [
-        f"sales {verb}" for verb in ("is unwell", "has only a warning now", "is unwell", "has recovered")
+        f"sales {verb}" for verb in ("is unwell", "has only a warning now", "is late", "has recovered")
     ]
 
 
