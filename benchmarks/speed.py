@@ -10,7 +10,7 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from benchmarks import dbt_project, files, mornings, postgres, spark
+from benchmarks import dbt_project, files, mornings, postgres, rules, spark
 from benchmarks.tables import DAYS, build
 from benchmarks.timing import Cost, report, run, side_by_side
 from healthlib.model.days import DAY
@@ -65,6 +65,7 @@ def main(folder: Path, options: argparse.Namespace) -> None:
     daily()  # the first run also looks for days before the backfill
     alert, three_days = side_by_side([daily, by_hand(data["ordered"], 3)], repeats + 2)
     report("A daily alert run", alert, "the SQL for three days", three_days)
+    rules.main(data["ordered"], repeats, options.soda)
     files.text(folder, repeats)
     report("healthlib --help", *side_by_side([lambda: run(*HEALTHLIB, "--help")], 5))
 

@@ -22,7 +22,7 @@ _CALENDAR_TICKS: dict[str, dict[str, Any]] = {
     "year": {"format": "%Y", "tickCount": "year"},
 }
 
-RATIO = "ratio"  # in place of a metric, for a target over its source
+RATIO = "."  # in place of a metric's name, which it cannot be, for a target over its source
 PICK = "pick"  # the name of the selection that a click makes
 
 

@@ -13,6 +13,7 @@ import numpy as np
 from healthlib.checks.arrival.streams import NEWEST_ROW, stream_results
 from healthlib.checks.auto.schema import schema_results, unmeasured_results
 from healthlib.checks.auto.totals import auto_results
+from healthlib.checks.custom.ranges import custom_results, unmeasured_metrics
 from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.panel import Mask
 from healthlib.checks.ranges.calendar import holidays_in
@@ -30,16 +31,18 @@ from healthlib.checks.results import (
     Codes,
     codes,
 )
-from healthlib.checks.rules.compare import compare_results
+from healthlib.checks.rules.compare import compare_results, is_compared
 from healthlib.checks.rules.freshness import freshness_results
-from healthlib.checks.rules.metrics import key_results, rule_results
-from healthlib.checks.rules.queries import SQL, query_results
+from healthlib.checks.rules.metrics import key_results
+from healthlib.checks.rules.queries import metric_of_query, query_results
 from healthlib.checks.rules.references import reference_results
+from healthlib.checks.rules.written import rule_results
 from healthlib.checks.whole_table.damage import LOST_ROWS, UNDATED_ROWS, damage_results
 from healthlib.checks.within import within_results
 from healthlib.config import EVERY, Table, fold, match_name
 from healthlib.errors import contained
-from healthlib.model.catalogue import METRICS, metric_of
+from healthlib.model.catalogue import UNMEASURED, metric_of
+from healthlib.model.checks import SQL
 from healthlib.model.days import DayRange, listed, runs
 from healthlib.model.reasons import Reason
 from healthlib.model.series import SeriesKey
@@ -286,7 +289,7 @@ class Evaluation:
         for position in range(due, max(due - CARRY_DAYS, 0) - 1, -1):
             skipped = result.status[position] == SKIPPED and due - position < may_skip
             # A custom query's answer for a day holds whatever the table's rows.
-            idle = rows[position] == 0 and result.status[position] > ERROR and result.metric in METRICS
+            idle = rows[position] == 0 and result.status[position] > ERROR and result.metric not in UNMEASURED
             if fine[position] or not (skipped or idle):
                 return position
         return None
@@ -352,20 +355,29 @@ def settled(inputs: CheckInputs, results: Iterable[CheckResult]) -> tuple[CheckR
 def is_watched(table: Table, series_key: SeriesKey) -> bool:
     """Whether the config still has the check."""
     check, column, metric, item, segment = series_key
+    if metric_of(metric).is_custom:
+        custom = table.custom_metric(metric)
+        if (
+            not custom
+            or custom.name != metric
+            or (segment and [fold(by) for by, _ in segment] != list(map(fold, custom.by)))
+        ):
+            return False
+        segment = None
     for by, _ in segment or ():
         is_listed = table.segments is None or match_name(by, table.segments)
         if not is_listed or not table.measures(by) or match_name(by, table.private):
             return False
     if check == "freshness":
         return bool(table.freshness_by) and not table.until
-    if any(each.title == check and each.sql for each in table.checks):
+    if any(each.title == check and each.sql and metric in (metric_of_query(each), FAILURE) for each in table.checks):
         return True
     if not table.profile or (column is not None and not table.measures(column)):
         return False
     if series_key.kind.is_automatic:
         return table.auto and not table.ignores(column, metric)
     if check == "compare":
-        return any(pair.source == item for pair in table.compares) and not table.ignores(column, metric)
+        return any(pair.source == item and is_compared(table, pair, column, metric) for pair in table.compares)
     if (check, metric) == ("references", "orphan_rate"):
         return any((fold(each.column), str(each)) == (fold(column or ""), item) for each in table.parents)
     written = ((each.title, each.metric, fold(each.column or "")) for each in table.checks)
@@ -397,6 +409,7 @@ def _checks(table: Table) -> Iterator[tuple[str, Callable[[CheckInputs], Iterabl
     if not table.profile:
         return
     yield "profile", unmeasured_results
+    yield "profile", unmeasured_metrics
     yield "key", key_results
     for check in table.checks:
         if not check.sql:
@@ -410,6 +423,7 @@ def _checks(table: Table) -> Iterator[tuple[str, Callable[[CheckInputs], Iterabl
         totals: list[CheckResult] = []  # which tell the series within the day what is known already
         yield "auto", partial(_collected, auto_results, totals)
         yield "auto", stream_results
+        yield "auto", custom_results
         yield "auto", partial(within_results, totals=totals)
 
 

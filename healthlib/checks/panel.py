@@ -10,6 +10,7 @@ from itertools import chain
 import numpy as np
 from numpy.typing import NDArray
 
+from healthlib.checks.custom.days import CustomDays
 from healthlib.config import Table
 from healthlib.model.arithmetic import Array
 from healthlib.model.catalogue import EXACT, METRICS, OF_KEY, OF_VERSIONS, Metric
@@ -62,7 +63,8 @@ class ColumnDays:
 
 class Panel:
     def __init__(self, table: Table, profiles: Sequence[DayProfile], days: DayRange) -> None:
-        self.days, self.is_whole = days, not table.time_column
+        self.table, self.days, self.is_whole = table, days, not table.time_column
+        self._custom: dict[str, CustomDays] = {}
         # A day from before an edit, which the source no longer holds, is there to be read but not to be compared.
         definition = table.definition
         by_day = {profile.day: profile for profile in profiles if profile.definition == definition}
@@ -90,6 +92,13 @@ class Panel:
     def groups(self) -> list[Groups | None]:
         """Of a mart, on each day."""
         return [profile.details.groups if profile and profile.details else None for profile in self.profiles]
+
+    def custom(self, key: str) -> CustomDays:
+        if key not in self._custom:
+            self._custom[key] = CustomDays.of(
+                [profile.custom.get(key) if profile else None for profile in self.profiles]
+            )
+        return self._custom[key]
 
     def position(self, day: date) -> int:
         return self.days.index(day)

@@ -10,7 +10,7 @@ def holds_of_a_part(finding: Verdict) -> bool:
     metric = metric_of(finding.metric)
     if finding.status is Status.ERROR or finding.kind.holds_of_any_rows:
         return True
-    if finding.kind.names_a_table or finding.metric == "selectivity":
+    if finding.kind.names_a_table or metric.is_custom or finding.metric == "selectivity":
         return False
     if metric.unit is Unit.COUNT or finding.metric == "sum":  # it can only grow
         return finding.high is not None and finding.value is not None and finding.value >= finding.high

@@ -18,7 +18,7 @@ _WRITTEN_RANK = 4
 _SEGMENT_ROWS_RANK = 2.5  # a segment that lost or gained rows explains the table's count
 _ECHO_RANK = 8
 _OF_EVERY_ROW = ("freshness", "newest_row", "schema", "magnitude")
-_COUNTS_OF_ROWS = (*OF_KEY, *OF_VERSIONS, "repeated_rows", "undated_rows")
+_COUNTS_OF_ROWS = (*OF_KEY, *OF_VERSIONS, "repeated_rows", "undated_rows", "failing_rows")
 _UNKNOWN_SHARE = 0.1  # a maximum or a custom query does not say how many rows are wrong
 
 
@@ -60,7 +60,7 @@ def distinct(findings: Iterable[Verdict]) -> list[Verdict]:
     """Where several checks found the same figure wrong, the first of them."""
     first: dict[object, Verdict] = {}
     for each in findings:
-        item = each.item if each.kind.has_learnt_range else None
+        item = each.item if each.kind.has_learnt_range else each.check if each.metric == "failing_rows" else None
         about = frozenset({each.column, item}) if each.metric == "correlation" else (topic(each), item)  # a pair
         first.setdefault((each.day, about, each.metric, each.series_key.segment), each)
     return list(first.values())

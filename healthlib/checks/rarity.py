@@ -1,6 +1,7 @@
 """A sentence names no text that few rows hold, whatever its column is called, as any sentence may be sent."""
 
 from datetime import date
+from itertools import accumulate
 
 from healthlib.checks.panel import Panel
 from healthlib.model.catalogue import metric_of
@@ -22,8 +23,18 @@ def is_common(panel: Panel, column: str | None, value: str, day: date) -> bool:
     earlier_groups = filter(None, panel.groups[: panel.position(day) + 1])
     if sum(groups.has({column or "": value}) for groups in earlier_groups) >= COMMON:
         return True
+    custom = (_rows_in_groups(profile, column, value) for profile in reversed(days) if profile.custom)
+    if any(rows >= COMMON for rows in (custom if panel.is_whole else accumulate(custom))):
+        return True
     # A row may have been in earlier versions of many days, and is in every day of a table that is measured whole.
     return not panel.is_whole and sum(map(rows, days)) >= COMMON
+
+
+def _rows_in_groups(profile: DayProfile, column: str | None, value: str) -> int:
+    """As far as the groups of a custom metric show them."""
+    grouped = ((figure, figure.by.index(column)) for figure in profile.custom.values() if column in figure.by)
+    counts = (sum(rows for group, (_, rows) in figure.groups.items() if group[at] == value) for figure, at in grouped)
+    return max(counts, default=0)
 
 
 def named(panel: Panel, verdict: Verdict, reason: Reason) -> Reason:

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from healthlib.config.settings import Reference, Section, TableKeys
+from healthlib.config.sections import Reference, Section
+from healthlib.config.settings import TableKeys
 from healthlib.model.days import Period
 
 Keys = dict[str, Any]  # of a table, as they are written

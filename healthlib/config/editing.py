@@ -114,18 +114,22 @@ def set_keys(section: str, name: str, keys: Mapping[str, Any]) -> Change:
 
 
 def put_check(keys: Mapping[str, Any], index: int | None = None) -> Change:
-    """Append a `[[checks]]` entry, or update the one at `index`. None removes a key."""
+    return put_entry("checks", keys, index)
+
+
+def put_entry(section: str, keys: Mapping[str, Any], index: int | None = None) -> Change:
+    """Append a `[[section]]` entry, or update the one at `index`. None removes a key."""
 
     def change(document: TOMLDocument) -> None:
-        checks = document.setdefault("checks", tomlkit.aot())
+        entries = document.setdefault(section, tomlkit.aot())
         if index is not None:
-            _update(checks[index], keys)
-        elif isinstance(checks, AoT):
+            _update(entries[index], keys)
+        elif isinstance(entries, AoT):
             entry = _update(tomlkit.table(), keys)
-            entry.trivia.indent = "\n" * (bool(checks) and not checks[-1].as_string().endswith("\n\n"))
-            checks.append(entry)
+            entry.trivia.indent = "\n" * (bool(entries) and not entries[-1].as_string().endswith("\n\n"))
+            entries.append(entry)
         else:
-            checks.append(_update(tomlkit.inline_table(), keys))
+            entries.append(_update(tomlkit.inline_table(), keys))
 
     return change
 

@@ -6,7 +6,7 @@ from typing import get_args
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from healthlib.config.settings import Section
+from healthlib.config.sections import Section
 from healthlib.errors import nearest
 from healthlib.phrases import shorten
 

@@ -18,6 +18,7 @@ from healthlib.errors import ConfigError
 Successor = Callable[[str], str | None]  # of a name or a pattern; None if it is to go
 
 _KEY = re.compile(r""""(?:[^"\\\n]|\\.)*"|'[^'\n]*'|[\w-]+""")
+_LISTS = {"metrics": ["table"], "checks": ["table"], "compare": ["source", "target"]}  # with the keys that name tables
 _MARK = "healthlib-is-renaming-this"
 
 
@@ -41,7 +42,7 @@ def renamed(config: Config, old: str, new: str) -> Edit:
 
 
 def removed(config: Config, names: Collection[str]) -> Edit:
-    """With the checks and comparisons that concern no other table."""
+    """With the metrics, checks and comparisons that concern no other table."""
     left = {name: table.tags for name, table in config.tables.items() if name not in names}
 
     def successor(name: str) -> str | None:
@@ -54,7 +55,7 @@ def removed(config: Config, names: Collection[str]) -> Edit:
     def change(document: TOMLDocument) -> None:
         for name in [each for each in document.get("tables", ()) if composed(each) in names]:
             del document["tables"][name]
-        for section in ("checks", "compare"):
+        for section in _LISTS:
             for index, entry in reversed(list(enumerate(document.get(section, ())))):
                 if is_gone(entry, section):
                     del document[section][index]
@@ -70,7 +71,7 @@ def removed(config: Config, names: Collection[str]) -> Edit:
     kept, drop = [], False
     for text, found in sections(config.text.removesuffix("\n") + "\n"):
         section, content = next(iter(found.items())) if text.lstrip(" \t").startswith("[") else ("", None)
-        if section in ("checks", "compare"):  # what is no list, such as [checks.jump], goes with the entry before it
+        if section in _LISTS:  # what is no list, such as [checks.jump], goes with the entry before it
             drop = is_gone(content[0], section) if isinstance(content, list) else drop
         else:
             drop = section == "tables" and bool(content) and all(composed(name) in names for name in content or ())
@@ -100,7 +101,7 @@ def _with_key_renamed(text: str, old: str, new: str) -> str:
 
 
 def _repoint(document: TOMLDocument, config: Config, successor: Successor) -> None:
-    for section, keys in (("checks", ["table"]), ("compare", ["source", "target"])):
+    for section, keys in _LISTS.items():
         for entry in document.get(section, ()):
             for key in keys:
                 _replace_in(entry, key, successor)

@@ -1,8 +1,6 @@
 """The config as the rest of healthlib uses it: each table with its source, zone and checks attached."""
 
-import hashlib
-import json
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime, time
 from functools import cached_property
@@ -13,10 +11,12 @@ from zoneinfo import ZoneInfo
 from pydantic import ConfigDict
 
 from healthlib.config import patterns
+from healthlib.config.checks import Check, Compare, CustomMetric
 from healthlib.config.engines import Engine, engine
 from healthlib.config.queries import parameters
-from healthlib.config.settings import EVERY, Check, Compare, Settings, SourceSettings, TableSettings, Weekday
-from healthlib.config.values import composed
+from healthlib.config.sections import EVERY
+from healthlib.config.settings import Settings, SourceSettings, TableSettings, Weekday
+from healthlib.config.values import composed, fingerprint, fold
 from healthlib.errors import ConfigError, HealthlibError, nearest
 from healthlib.graph import Graph
 from healthlib.model.catalogue import metric_of
@@ -32,21 +32,6 @@ _LEARNT = ("stored_as", "resumed_after", "column_names", "waiting", "is_stream")
 _NO_SETTINGS = frozenset({*_OF_TELLING, *_OF_REACHING, *_LEARNT})
 
 
-def fingerprint(*parts: object) -> str:
-    return hashlib.sha256(json.dumps(parts, default=str, sort_keys=True).encode()).hexdigest()[:16]
-
-
-def fold(name: str) -> str:
-    """A column's name without what people do not see: letter case, outer spaces and how accents are stored."""
-    return composed(name).strip().casefold()
-
-
-def match_name(wanted: str, names: Iterable[str]) -> str | None:
-    """The name that `wanted` means: itself, or the only one that differs in letter case or outer spaces."""
-    alike = [name for name in names if fold(name) == fold(wanted)]
-    return wanted if wanted in alike else alike[0] if len(alike) == 1 else None
-
-
 class DbtTable(TableSettings):
     """A table that the dbt manifest gives, or should give. It is built from keys that are valid already."""
 
@@ -58,6 +43,9 @@ class DbtTable(TableSettings):
     problem: HealthlibError | None = None  # why it cannot be read
     freshness_sql: str | None = None  # gives the time of its last load, as it does for `dbt source freshness`
     is_loaded_in_utc: bool = False  # a time of loading that has no zone is UTC, as dbt takes it
+    dbt_metrics: tuple[CustomMetric, ...] = ()  # of its `meta.healthlib`
+    dbt_rules: tuple[Check, ...] = ()  # its tests
+    left_out: tuple[str, ...] = ()  # the tests that could not be taken, each with why
 
 
 class Table(DbtTable):
@@ -67,10 +55,12 @@ class Table(DbtTable):
     folder: Path  # what its paths are relative to
     zone: ZoneInfo
     connection: SourceSettings | None = None  # None for a file
+    metrics: tuple[CustomMetric, ...] = ()
     checks: tuple[Check, ...] = ()
     compares: tuple[Compare, ...] = ()  # those with this table as the target
     parents: tuple["Parent", ...] = ()  # its `references`
     role: str = "target"
+    written_for: str | None = None  # the dialect of its metrics and rules, where it is read by another engine
     # These come from the history.
     stored_as: str | None = None
     resumed_after: date | None = None  # the `until` that new rows have ended
@@ -146,10 +136,30 @@ class Table(DbtTable):
         """Those that the checks of its key and its versions read."""
         return (*self.key, *(self.versions.columns if self.versions else ()))
 
+    @property
+    def custom(self) -> dict[str, CustomMetric | Check]:
+        """Its custom metrics and row rules, by their keys."""
+        metrics: dict[str, CustomMetric | Check] = {metric.key: metric for metric in self.metrics}
+        return metrics | {check.key: check for check in self.checks if check.row_rule}
+
+    @property
+    def titles(self) -> list[str]:
+        """Of its written checks and custom metrics."""
+        return [*(check.title for check in self.checks), *(metric.name for metric in self.metrics)]
+
+    def custom_metric(self, name: str) -> CustomMetric | None:
+        return next((metric for metric in self.metrics if fold(metric.name) == fold(name)), None)
+
     def has(self, metric: str) -> bool:
-        """Whether it has the setting that a metric needs, such as a key."""
-        setting = metric_of(metric).needs
-        return not setting or bool(getattr(self, setting))
+        """Whether it has the setting that a metric needs, such as a key, or its entry under [[metrics]]."""
+        entry = metric_of(metric)
+        if entry.is_custom:
+            return any(each.name == metric for each in self.metrics)
+        return not entry.needs or bool(getattr(self, entry.needs))
+
+    def is_left_to_dbt(self, check: CustomMetric | Check) -> bool:
+        """Whether dbt tells of its failures, so that not even an error in it is worth a message."""
+        return isinstance(check, Check) and check.warn_only and check in self.dbt_rules
 
     def measures(self, column: str) -> bool:
         """Whether the `columns` setting takes in a column, or the struct that it is a field of."""
@@ -209,16 +219,17 @@ class Table(DbtTable):
         return day
 
     def ignores(self, column: str | None, metric: str) -> bool:
-        return bool(self.ignore) and not {*map(fold, self.ignore)}.isdisjoint(self._selectors(column, metric))
+        return bool(self.ignore) and not {*map(fold, self.ignore)}.isdisjoint(self.selectors(column, metric))
 
     def sensitivity_of(self, column: str | None, metric: str) -> float:
         if not self.sensitivity:
             return 1.0
         levels = {fold(name): level for name, level in self.sensitivity.items()}
-        return next((levels[name] for name in self._selectors(column, metric) if name in levels), 1.0)
+        return next((levels[name] for name in self.selectors(column, metric) if name in levels), 1.0)
 
-    def _selectors(self, column: str | None, metric: str) -> list[str]:
-        """The ways in which `ignore` and `sensitivity` can name a series, the most exact first."""
+    def selectors(self, column: str | None, metric: str) -> list[str]:
+        """The ways in which `ignore`, `sensitivity` and `only` can name a series, the most exact first."""
+        metric = fold(metric)
         own = [] if column is None else [f"{fold(column)}.{metric}", fold(column)]
         return [*own, f"{EVERY}.{metric}", *([] if metric in self.column_names else [metric]), EVERY]
 

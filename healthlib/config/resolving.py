@@ -8,13 +8,16 @@ from pathlib import Path
 from zoneinfo import ZoneInfo
 
 from healthlib.config import patterns
+from healthlib.config.checks import Check, Compare, CustomMetric
 from healthlib.config.queries import parameters
-from healthlib.config.resolved import DAY_PARAMETER, Config, DbtTable, Parent, Table, fold, graph_of, tags_of
-from healthlib.config.settings import Check, Compare, Settings, SourceSettings, TableSettings
+from healthlib.config.resolved import DAY_PARAMETER, Config, DbtTable, Parent, Table, graph_of, tags_of
+from healthlib.config.settings import Settings, SourceSettings, TableSettings
 from healthlib.config.tblmonit import SHARDS, Entry
-from healthlib.config.values import composed
+from healthlib.config.values import composed, fold
 from healthlib.errors import ConfigError, nearest
-from healthlib.model.catalogue import OF_KEY, OF_VERSIONS
+from healthlib.model.catalogue import OF_KEY, OF_VERSIONS, PUBLIC
+
+Metrics = dict[str, dict[str, CustomMetric]]  # each table's, by their folded names
 
 
 @dataclass
@@ -53,7 +56,8 @@ def resolve(
 ) -> Config:
     """Check the references between sections, and attach to each table what concerns it."""
     declared, sources = _Declared(dict(settings.tables), absent), dict(settings.sources)
-    checks, compares = _checks(settings, declared), _compares(settings, declared)
+    metrics = _metrics(settings, declared)
+    checks, compares = _checks(settings, declared, metrics), _compares(settings, declared)
     for name, table in declared.tables.items():
         if table.source:
             with declared.blaming(name):
@@ -69,7 +73,8 @@ def resolve(
             folder=path.parent,
             zone=ZoneInfo(table.timezone or settings.timezone),
             connection=sources.get(table.source or ""),
-            checks=tuple(checks.get(name, ())),
+            metrics=tuple(metrics.get(name, {}).values()),
+            checks=_with_dbt_rules(table, checks.get(name, [])),
             compares=tuple(pair for pair in compares if pair.target == name),
             role="source" if any(pair.source == name for pair in settings.compare) else "target",
         )
@@ -85,8 +90,32 @@ def resolve(
     return Config(path, text, settings, linked)
 
 
-def _checks(settings: Settings, declared: _Declared) -> dict[str, list[Check]]:
-    """Each table's. A check with a pattern is on each of its tables, or if it is of a metric on each profiled one."""
+def _metrics(settings: Settings, declared: _Declared) -> Metrics:
+    """One in the config takes the place of dbt's of the same name."""
+    written: Metrics = {}
+    for number, metric in enumerate(settings.metrics, 1):
+        where = f"metric {number}"
+        names = declared.find(metric.table, where)
+        for name in [name for name in names if declared.tables[name].profile] or names:
+            with declared.blaming(name):
+                _require_profile(name, declared.tables[name], where)
+            if fold(metric.name) in written.setdefault(name, {}):
+                raise ConfigError(f"{where}: another metric of this table is named '{metric.name}'. Rename one.")
+            written[name][fold(metric.name)] = metric.model_copy(update={"table": name})
+    return {
+        name: {fold(metric.name): metric for metric in getattr(table, "dbt_metrics", ())} | written.get(name, {})
+        for name, table in declared.tables.items()
+    }
+
+
+def _with_dbt_rules(table: TableSettings, checks: Sequence[Check]) -> tuple[Check, ...]:
+    """A check in the config takes the place of dbt's test of the same name."""
+    names = {check.name for check in checks}
+    return (*checks, *(rule for rule in getattr(table, "dbt_rules", ()) if rule.name not in names))
+
+
+def _checks(settings: Settings, declared: _Declared, metrics: Metrics) -> dict[str, list[Check]]:
+    """Each table's. A check with a pattern is on each of its tables, or if it is of a metric on those that have it."""
     checks: dict[str, list[Check]] = {}
     queries: dict[str, TableSettings] = {}
     for number, check in enumerate(settings.checks, 1):
@@ -96,9 +125,11 @@ def _checks(settings: Settings, declared: _Declared) -> dict[str, list[Check]]:
         if check.table:
             names = declared.find(check.table, where)
             names = [name for name in names if check.sql or declared.tables[name].profile] or names
+            names = [name for name in names if _custom_metric(check, metrics.get(name, {}))] or names
             for name in names:
                 with declared.blaming(name):
                     _require_fit(check.model_copy(update={"table": name}), declared.tables[name], where)
+                    _require_metric(check, metrics.get(name, {}), where)
         elif check.title in declared.tables or check.title in queries:
             raise ConfigError(f"{where}: the name '{check.title}' is taken by a table or another check. Rename it.")
         else:
@@ -109,13 +140,31 @@ def _checks(settings: Settings, declared: _Declared) -> dict[str, list[Check]]:
             siblings = checks.setdefault(name, [])
             if check.name and any(other.name == check.name for other in siblings):
                 raise ConfigError(f"{where}: another check of this table is named '{check.name}'. Rename one.")
-            siblings.append(check.model_copy(update={"table": name}) if check.table else check)
+            custom = _custom_metric(check, metrics.get(name, {}))
+            resolved = {"table": name, "metric": custom.name if custom else check.metric}
+            siblings.append(check.model_copy(update=resolved) if check.table else check)
     declared.tables |= queries
     return checks
 
 
+def _custom_metric(check: Check, metrics: dict[str, CustomMetric]) -> CustomMetric | None:
+    return metrics.get(fold(check.metric or ""))
+
+
+def _require_metric(check: Check, metrics: dict[str, CustomMetric], where: str) -> None:
+    if not check.metric or check.metric in PUBLIC or check.row_rule:
+        return
+    if not _custom_metric(check, metrics):
+        known = [*(metric.name for metric in metrics.values()), *PUBLIC]
+        raise ConfigError(f"{where}: there is no metric '{check.metric}'. {nearest(check.metric, known)}")
+    if check.column:
+        raise ConfigError(f"{where}: {check.metric} is for whole rows: remove column.")
+    if check.jump:
+        raise ConfigError(f"{where}: jump is for a rate such as null_rate. For {check.metric}, use drop or alert_if.")
+
+
 def _compares(settings: Settings, declared: _Declared) -> list[Compare]:
-    """Those whose tables have one period."""
+    """Those whose tables have one period, or whose source is daily."""
     fitting = []
     for number, pair in enumerate(settings.compare, 1):
         where, tables = f"compare {number}", declared.tables
@@ -125,12 +174,14 @@ def _compares(settings: Settings, declared: _Declared) -> list[Compare]:
         if pair.source == pair.target:
             raise ConfigError(f"{where}: source and target are the same table. Name two tables.")
         if getattr(tables[pair.source], "undecided", None) is not None and tables[pair.source].period == "day":
-            fitting += [pair] * (tables[pair.target].period == "day")
+            fitting.append(pair)
             continue
         with declared.blaming(pair.target if isinstance(tables[pair.target], DbtTable) else pair.source):
             source, target = tables[pair.source], tables[pair.target]
-            if source.period != target.period:
-                raise ConfigError(f"{where}: the two tables have different periods. Give both the same one.")
+            if source.period != target.period and not (source.period == "day" and source.time_column):
+                raise ConfigError(
+                    f"{where}: the two tables have different periods. Give both the same one, or take a daily source."
+                )
             is_decided = all(getattr(table, "undecided", None) is None for table in (source, target))
             if is_decided and source.step.length > 1 and source.step != target.step:
                 raise ConfigError(f"{where}: their {source.period}s begin on different days. Set one period_start.")
@@ -240,11 +291,16 @@ def _require(name: str, known: Iterable[str], noun: str, where: str) -> None:
         raise ConfigError(f"{where}: there is no {noun} '{name}'. {nearest(name, known)}")
 
 
+def _require_profile(name: str, table: TableSettings, where: str) -> None:
+    if not table.profile:
+        raise ConfigError(f"{where}: '{name}' has profile = false, so it has no metrics. Remove that line.")
+
+
 def _require_fit(check: Check, table: TableSettings, where: str) -> None:
     if check.source and check.source != table.source:
         raise ConfigError(f"{where}: '{check.table}' is not in the source '{check.source}'. Remove source or table.")
-    if not check.sql and not table.profile:
-        raise ConfigError(f"{where}: '{check.table}' has profile = false, so it has no metrics. Remove that line.")
+    if not check.sql:
+        _require_profile(check.table or "", table, where)
     if check.metric in OF_KEY and not table.key:
         raise ConfigError(f'{where}: {check.metric} needs a key. Add key = ["..."] to tables.{check.table}.')
     if check.metric in OF_VERSIONS and not table.versions:

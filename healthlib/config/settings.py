@@ -2,26 +2,17 @@
 
 import re
 from collections.abc import Callable
-from contextlib import suppress
-from datetime import date, datetime, time, timedelta
-from decimal import Decimal
+from datetime import date, time, timedelta
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ByteSize, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, model_validator
 
 from healthlib.config import values
+from healthlib.config.checks import Check, Compare, CustomMetric
 from healthlib.config.engines import Engine, engines
-from healthlib.config.values import Limit
+from healthlib.config.sections import EVERY, Cells, Day, Duration, Name, Names, Reference, References, Section, listed
 from healthlib.errors import nearest
-from healthlib.model.catalogue import EXACT, PUBLIC, Unit
-from healthlib.model.checks import check_title
 from healthlib.model.days import DAILY, Period
-
-EVERY = "*"
-
-
-def _listed(value: object) -> object:
-    return value if isinstance(value, list | tuple) else [value]
 
 
 def _path(text: str) -> str:
@@ -55,15 +46,6 @@ def _url(text: str) -> str:
     return text.rstrip("/")
 
 
-def _limit(value: object) -> Limit:
-    return value if isinstance(value, Limit) else values.parse_limit(str(value))
-
-
-def _share(value: object) -> object:
-    parsed = values.parse_number(value) if isinstance(value, str) else None
-    return value if parsed is None else float(parsed)
-
-
 def _sensitivities(value: object) -> dict[str, float]:
     levels = value if isinstance(value, dict) else {EVERY: value}
     flat: dict[str, float] = {}
@@ -91,19 +73,6 @@ def _period(text: str) -> str:
     return Period.parse(text).name
 
 
-def _day(value: object) -> object:
-    # Left to itself, pydantic would read a number as seconds since 1970.
-    with suppress(ValueError):
-        return date.fromisoformat(str(value).strip())
-    raise ValueError("this must be a day, written like 2026-02-25")
-
-
-def _amount(value: object) -> object:
-    if isinstance(value, bool) or not isinstance(value, int | float | str):
-        raise ValueError('must be an amount, or a share such as "30%"')
-    return value
-
-
 def _references(value: object) -> object:
     if not isinstance(value, dict) or not all(isinstance(each, str) and "." in each for each in value.values()):
         raise ValueError('write each column with a table and its column, as { customer_id = "customers.id" }')
@@ -115,31 +84,10 @@ def _lower(value: object) -> object:
 
 
 Weekday = Literal["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
-Name = Annotated[str, Field(min_length=1)]
-Reference = Annotated[Name, AfterValidator(values.composed)]  # the name of a source or a table in this file
-References = Annotated[tuple[Reference, ...], BeforeValidator(_listed)]
-Names = Annotated[tuple[Name, ...], BeforeValidator(_listed)]
 FilePath = Annotated[str, Field(min_length=1), AfterValidator(_path)]
 Variable = Annotated[str, AfterValidator(_variable)]
 Url = Annotated[str, AfterValidator(_url)]
 Zone = Annotated[str, AfterValidator(values.parse_zone)]
-Duration = Annotated[timedelta, BeforeValidator(values.parse_duration)]
-Share = Annotated[float, BeforeValidator(_share), Field(ge=0, le=1)]
-Placeholders = Annotated[tuple[bool | int | float | str | datetime | date, ...], BeforeValidator(_listed)]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, allow_inf_nan=False)
-
-    @classmethod
-    def known_keys(cls) -> list[str]:
-        return list(cls.model_fields)
-
-    def _one_of(self, *names: str) -> str:
-        given = [name for name in names if getattr(self, name) is not None]
-        if len(given) != 1:
-            raise ValueError(f"set exactly one of {', '.join(names)}")
-        return given[0]
 
 
 class HistorySettings(Section):
@@ -246,7 +194,7 @@ class TableKeys(Section):
     time_column: Name | None = None
     period: Annotated[str, AfterValidator(_period)] = "day"  # as a sentence calls it: "fortnight" for "2 weeks"
     week_start: Annotated[Weekday, BeforeValidator(_lower)] = "monday"
-    period_start: Annotated[date, BeforeValidator(_day)] | None = None
+    period_start: Day | None = None
     timezone: Zone | None = None
     where: Name | None = None
     columns: Names = ()
@@ -254,11 +202,11 @@ class TableKeys(Section):
     versions: Versions | None = None
     segments: Names | None = None  # by default, chosen among the categories
     references: Annotated[dict[Name, Reference], BeforeValidator(_references)] = Field(default_factory=dict)
-    placeholders: dict[str, Placeholders] = Field(default_factory=dict)
+    placeholders: dict[str, Cells] = Field(default_factory=dict)
     keep_values: Names = ()
     private: Names = ()
     approximate: bool | Names = False
-    until: Annotated[date, BeforeValidator(_day), Field(ge=date(1000, 1, 1))] | None = None
+    until: Annotated[Day, Field(ge=date(1000, 1, 1))] | None = None
     profile: bool = True
     partition_slack_days: Annotated[int, Field(ge=0, le=3660)] | None = None
     # Reading a file
@@ -327,111 +275,7 @@ class DbtSettings(Section):
     exclude: References = ()
     target: Name | None = None
     profiles_dir: FilePath | None = None
-
-
-class Jump(Section):
-    """Fires when the rate is above `multiplier * baseline + margin`."""
-
-    multiplier: Annotated[float, Field(gt=0)] = 2.0
-    margin: Share = 0.02
-    days: Annotated[int, Field(ge=1, le=365)] = 28
-
-
-class Check(Section):
-    name: Reference | None = None
-    table: Reference | None = None
-    column: Name | None = None
-    metric: Annotated[str, BeforeValidator(_lower)] | None = None
-    alert_if: Annotated[Limit, BeforeValidator(_limit)] | None = None
-    drop: Annotated[int | float | str, BeforeValidator(_amount)] | None = None
-    jump: Jump | None = None
-    min_rows: Annotated[int, Field(ge=0)] = 0
-    since: Annotated[date, BeforeValidator(_day)] | None = None
-    warn_only: bool = False
-    source: Reference | None = None
-    sql: Name | None = None
-    timeout: Duration = timedelta(minutes=2)
-
-    @property
-    def rule(self) -> str:
-        """`sql`, `limit`, `drop` or `jump`."""
-        return "sql" if self.sql else self._one_of("alert_if", "drop", "jump").replace("alert_if", "limit")
-
-    @property
-    def title(self) -> str:
-        """The name that findings and mutes know this check by."""
-        return check_title(self.name) if self.name else self.rule
-
-    @property
-    def drop_size(self) -> tuple[float, bool]:
-        """The fall that fires, and whether it is a share of the day before."""
-        text = str(self.drop).strip()
-        amount, relative = values.parse_number(text), text.endswith("%")
-        if amount is None or amount <= 0 or (relative and amount > 1):
-            raise ValueError(f"drop = '{text}' must be an amount above 0, or a share up to 100% such as \"30%\"")
-        return float(amount), relative
-
-    @model_validator(mode="before")
-    @classmethod
-    def _usual_metric(cls, raw: Any) -> Any:
-        if isinstance(raw, dict) and "metric" not in raw and "sql" not in raw:
-            if "jump" in raw:
-                return {**raw, "metric": "null_rate"}
-            if "drop" in raw and "column" not in raw:
-                return {**raw, "metric": "row_count"}
-        return raw
-
-    @model_validator(mode="after")
-    def _complete(self) -> Self:
-        if self.name in ("auto", "freshness"):
-            raise ValueError(f"'{self.name}' is the name of a built-in check. Choose another")
-        if self.sql:
-            self._validate_query()
-        else:
-            self._validate_metric()
-        return self
-
-    def _validate_query(self) -> None:
-        if self.metric or self.drop is not None or self.jump or self.min_rows or self.since or not self.alert_if:
-            raise ValueError("a check with sql takes alert_if, and no metric, drop, jump or min_rows, nor since")
-        if not self.name:
-            raise ValueError("a check with sql needs a name")
-        if not (self.source or self.table):
-            raise ValueError("a check with sql needs a source or a table to run against")
-
-    def _validate_metric(self) -> None:
-        if not (self.table and self.metric) or self.source:
-            raise ValueError("a check needs a table and a metric, or else a source and sql")
-        if not (metric := PUBLIC.get(self.metric)):
-            raise ValueError(f"there is no metric '{self.metric}'. {nearest(self.metric, PUBLIC)}")
-        if bool(metric.kinds) != bool(self.column):
-            raise ValueError(
-                f"{metric.name} {'needs a column' if metric.kinds else 'is for whole rows: remove column'}"
-            )
-        if self.rule == "jump" and metric.unit is not Unit.SHARE:
-            raise ValueError(f"jump is for a rate such as null_rate. For {metric.name}, use drop or alert_if")
-        if self.rule == "drop":
-            amount, relative = self.drop_size
-            if not relative and amount < 1 and metric.unit is Unit.COUNT:
-                raise ValueError(f'drop = {self.drop} is less than one. For a share, write "{100 * amount:g}%"')
-        if limit := self.alert_if:
-            if limit.text == values.ANY_ROWS:
-                raise ValueError('alert_if = "any rows" goes with sql')
-            if not isinstance(limit.bound, Decimal):
-                if metric.name not in EXACT:
-                    raise ValueError(f"{metric.name} is a number and cannot be compared with a date")
-            elif metric.unit is Unit.SHARE and not 0 <= limit.bound <= 1:
-                raise ValueError(f'{metric.name} runs from 0 to 1. For a percentage, write "{limit.text}%"')
-            elif metric.unit is not Unit.SHARE and limit.text.endswith("%"):
-                raise ValueError(f"{metric.name} is not a rate, so its limit takes no %")
-
-
-class Compare(Section):
-    source: Reference
-    target: Reference
-    columns: dict[str, str] = Field(default_factory=dict)  # the source's name to the target's
-    tolerance: Share | None = None
-    warn_only: bool = False
+    tests: Annotated[Literal["show", "notify", "off"], BeforeValidator(_lower)] = "show"  # as row rules
 
 
 class Settings(Section):
@@ -439,7 +283,7 @@ class Settings(Section):
     dashboard_url: Url | None = None
     max_bytes: ByteSize = ByteSize(100 * 10**9)
     concurrency: Annotated[int, Field(ge=1, le=32)] = 4
-    tblmonit: Annotated[tuple[FilePath, ...], BeforeValidator(_listed)] = ()
+    tblmonit: Annotated[tuple[FilePath, ...], BeforeValidator(listed)] = ()
     history: HistorySettings = Field(default_factory=HistorySettings)
     slack: SlackSettings = Field(default_factory=SlackSettings)
     notify: dict[Reference, ChannelSettings] = Field(default_factory=dict)
@@ -449,5 +293,6 @@ class Settings(Section):
     dbt: DbtSettings | None = None
     defaults: TableKeys = Field(default_factory=TableKeys)
     tables: dict[Reference, TableSettings] = Field(default_factory=dict)
+    metrics: tuple[CustomMetric, ...] = ()
     checks: tuple[Check, ...] = ()
     compare: tuple[Compare, ...] = ()

@@ -1,11 +1,13 @@
-"""The small languages inside the config: limits, durations, times of day and `${NAME}`."""
+"""The small languages inside the config: names, limits, durations, times of day and `${NAME}`."""
 
+import hashlib
+import json
 import math
 import operator
 import os
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, time, timedelta
@@ -45,11 +47,20 @@ class Limit:
     def holds(self, value: Decimal | datetime) -> bool:
         return _OPERATORS[self.op](value, self.bound)
 
+    @property
+    def compare(self) -> Callable[[Any, Any], Any]:
+        """Of values and bounds, which may be arrays."""
+        return _OPERATORS[self.op]
+
     def in_zone(self, zone: ZoneInfo) -> "Limit":
         """With a bound that has an offset turned into local time, which is how values are compared."""
         if isinstance(self.bound, datetime) and self.bound.tzinfo:
             return replace(self, bound=self.bound.astimezone(zone).replace(tzinfo=None))
         return self
+
+    @property
+    def is_share(self) -> bool:
+        return self.text.endswith("%")
 
     @property
     def is_floor(self) -> bool:
@@ -63,6 +74,21 @@ class Limit:
 def composed(name: str) -> str:
     """An accented letter as one character, which is how it is typed. macOS stores it as two."""
     return unicodedata.normalize("NFC", name)
+
+
+def fingerprint(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, default=str, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def fold(name: str) -> str:
+    """A column's name without what people do not see: letter case, outer spaces and how accents are stored."""
+    return composed(name).strip().casefold()
+
+
+def match_name(wanted: str, names: Iterable[str]) -> str | None:
+    """The name that `wanted` means: itself, or the only one that differs in letter case or outer spaces."""
+    alike = [name for name in names if fold(name) == fold(wanted)]
+    return wanted if wanted in alike else alike[0] if len(alike) == 1 else None
 
 
 def parse_number(text: str) -> Decimal | None:

@@ -11,11 +11,12 @@ from healthlib.checks.evaluation import Evaluation
 from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.panel import ColumnDays, Panel
 from healthlib.checks.results import ALERT, ERROR, LEARNING, OK, STATUSES, UNKNOWN, CheckResult
-from healthlib.checks.rules.compare import column_pairs
-from healthlib.config import match_name
+from healthlib.checks.rules.compare import Pairing, pairings
+from healthlib.checks.rules.pairing import column_pairs
+from healthlib.config import Compare, match_name
 from healthlib.errors import ConfigError, nearest
 from healthlib.model.arithmetic import Array
-from healthlib.model.catalogue import EXACT, METRICS, PUBLIC, Unit
+from healthlib.model.catalogue import EXACT, METRICS, PUBLIC, Unit, metric_of
 from healthlib.model.days import DayRange
 from healthlib.model.profiles import NUMBERS, TIMES
 from healthlib.model.verdicts import PUBLIC_FIELDS, Verdict
@@ -49,7 +50,8 @@ def metrics_of(evaluation: Evaluation, column: str | None) -> list[str]:
     figures = inputs.panel.figures_of(column)
     fitting = [name for name, metric in PUBLIC.items() if bool(metric.kinds) == (column is not None)]
     stored = [name for name in fitting if not np.isnan(figures.series(name)[inputs.judged]).all()]
-    return list(dict.fromkeys(["null_rate" if column else "row_count", *stored, *checked]))
+    first = ["null_rate"] if column else ["row_count", *(metric.name for metric in inputs.table.metrics)]
+    return list(dict.fromkeys([*first, *stored, *checked]))
 
 
 def results_of(
@@ -145,8 +147,12 @@ def profile_day(inputs: CheckInputs, day: date) -> date | None:
 
 
 def stored(panel: Panel, column: str | None, metric: str) -> Array:
+    if column is None and (custom := panel.table.custom_metric(metric)):
+        value: Array = panel.custom(custom.key).value[0]
+        return value
     if metric not in PUBLIC:
-        raise ConfigError(f"There is no stored metric '{metric}'. {nearest(metric, PUBLIC)}")
+        known = [*(custom.name for custom in panel.table.metrics), *PUBLIC]
+        raise ConfigError(f"There is no stored metric '{metric}'. {nearest(metric, known)}")
     if bool(PUBLIC[metric].kinds) != (column is not None) and metric != "row_count":
         raise ConfigError(f"{metric} {'needs a column' if column is None else 'is for whole rows: give no column'}.")
     return (panel.figures if column is None else column_named(panel, column).figures).series(metric)
@@ -160,7 +166,7 @@ def side(panel: Panel, days: DayRange, column: str | None, metric: str, name: st
     """One of several lines that share a chart. A minimum or maximum comes with its exact text, and may be a time."""
     judged = slice(panel.position(days.first), panel.position(days.last) + 1)
     value = stored(panel, column, metric)[judged]
-    frame = pd.DataFrame({"day": calendar(days), "side": name, "value": value, "text": _texts(metric, value)})
+    frame = _line(days, name, metric, value)
     if column is not None and metric in EXACT:
         found = column_named(panel, column)
         frame["text"] = [(day and getattr(day, metric)) or "none" for day in found.days[judged]]
@@ -168,6 +174,10 @@ def side(panel: Panel, days: DayRange, column: str | None, metric: str, name: st
             times = pd.to_datetime(frame["text"], format="ISO8601", errors="coerce", utc=True)
             frame["value"] = times.dt.tz_localize(None)
     return frame
+
+
+def _line(days: DayRange, name: str, metric: str, value: Array) -> pd.DataFrame:
+    return pd.DataFrame({"day": calendar(days), "side": name, "value": value, "text": _texts(metric, value)})
 
 
 def extremes(inputs: CheckInputs, column: str) -> pd.DataFrame:
@@ -178,6 +188,10 @@ def extremes(inputs: CheckInputs, column: str) -> pd.DataFrame:
 def compared(inputs: CheckInputs, source: str, column: str | None, metric: str) -> pd.DataFrame:
     """A target's metric beside that of its source. `column` is the name in the target."""
     names = {new: old for old, new in paired_columns(inputs, source).items()}
+    is_plain = column in names if column else metric in PUBLIC
+    if not is_plain and (pairing := _pairing(inputs, source, column, metric)):
+        lines = {inputs.table.name: pairing.target[0, inputs.judged], source: pairing.source[0, inputs.judged]}
+        return pd.concat([_line(inputs.days, name, metric, value) for name, value in lines.items()], ignore_index=True)
     if column is not None and column not in names:
         raise ConfigError(f"'{column}' has no counterpart in {source}. {nearest(column, names)}")
     ours = side(inputs.panel, inputs.days, column, metric, inputs.table.name)
@@ -188,18 +202,30 @@ def compared(inputs: CheckInputs, source: str, column: str | None, metric: str) 
 def relation(inputs: CheckInputs, result: CheckResult) -> pd.DataFrame:
     """A comparison's `series` as the target over its source or, for a rate, the target less its source."""
     frame = series(inputs, result.column, result.metric, result)
-    source = compared(inputs, result.item or "", result.column, result.metric)["value"].to_numpy()[len(frame) :]
+    pairing = _pairing(inputs, result.item or "", result.column, result.metric)
+    assert pairing
+    source = pairing.source[pairing.segments.index(result.segment), inputs.judged]
     figures = frame[["value", "low", "high", "expected"]]
-    is_rate = METRICS[result.metric].unit is Unit.SHARE
-    related = figures.sub(source, axis=0) if is_rate else figures.div(np.where(source == 0, np.nan, source), axis=0)
+    related = (
+        figures.sub(source, axis=0) if pairing.is_rate else figures.div(np.where(source == 0, np.nan, source), axis=0)
+    )
     return frame.assign(**{str(name): each for name, each in related.items()})
 
 
-def paired_columns(inputs: CheckInputs, source: str) -> dict[str, str]:
+def _pairing(inputs: CheckInputs, source: str, column: str | None, metric: str) -> Pairing | None:
+    found = pairings(inputs, _pair(inputs, source))
+    return next((pairing for pairing in found if (pairing.column, pairing.metric) == (column, metric)), None)
+
+
+def _pair(inputs: CheckInputs, source: str) -> Compare:
     pairs = {pair.source: pair for pair in inputs.table.compares}
     if source not in pairs:
         raise ConfigError(f"No [[compare]] has {inputs.table.name} as the target of '{source}'. Add one.")
-    return column_pairs(pairs[source], inputs.partners[source], inputs.panel)
+    return pairs[source]
+
+
+def paired_columns(inputs: CheckInputs, source: str) -> dict[str, str]:
+    return column_pairs(_pair(inputs, source), inputs.partners[source].columns, inputs.panel.columns)
 
 
 def mix(inputs: CheckInputs, column: str) -> pd.DataFrame:
@@ -287,8 +313,15 @@ def _lane(
 
 
 def metric_title(metric: str) -> str:
+    if metric_of(metric).is_custom:
+        return metric
     titles = {"row_count": "Row count", "null_rate": "Null rate", "cardinality": "Cardinality", "sql": "Custom query"}
-    titles |= {"value_rate": "Share of one value", "profile": "Measuring", "newest_row": "Age of the newest row"}
+    titles |= {
+        "value_rate": "Share of one value",
+        "profile": "Measuring",
+        "newest_row": "Age of the newest row",
+        "sql_range": "Custom query",
+    }
     label = titles.get(metric) or (METRICS[metric].label if metric in METRICS else metric.replace("_", " "))
     return label[:1].upper() + label[1:]
 

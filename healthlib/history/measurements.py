@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import date
 from typing import Any
 
+from healthlib.history import custom
 from healthlib.history.codecs import Rows
 from healthlib.history.columns import Columns, Fields, Type
 from healthlib.history.store import Entry
@@ -39,7 +40,9 @@ _COLUMN: Columns = {
     "rows_by_value": Type.TEXT,
     "error": Type.TEXT,
 }
-_PROFILE = Fields(DayProfile, leave_out=("table", "day", "metrics", "columns", "details", "listed_under", "previous"))
+_PROFILE = Fields(
+    DayProfile, leave_out=("table", "day", "metrics", "columns", "details", "listed_under", "previous", "custom")
+)
 _DETAILS = Fields(Details)
 _KINDS = {kind.value: kind for kind in Kind}
 
@@ -53,6 +56,7 @@ class Profiles:
             PROFILES: _VERSION | _PROFILE.columns | TABLE_FIGURES,
             MEASUREMENTS: _VERSION | _COLUMN | COLUMN_FIGURES,
             DETAILS: _VERSION | _DETAILS.columns,
+            custom.CUSTOM: _VERSION | custom.COLUMNS,
         }
 
     def entries(self, record: DayProfile, table_id: str) -> Iterator[Entry]:
@@ -66,12 +70,14 @@ class Profiles:
             yield entry(PROFILES, number, version is record, (*_PROFILE.values(version), *figures))
             if version.details:
                 yield entry(DETAILS, number, version is record, _DETAILS.values(version.details))
+            for key, figure in version.custom.items():
+                yield entry(custom.CUSTOM, number, version is record, custom.values_of(key, figure), key)
         for name, changes in _changes(versions).items():
             for number, position, column in changes:
                 yield entry(MEASUREMENTS, number, number == changes[-1][0], _column_values(position, column), name)
 
     def records(self, rows: Rows, table: str) -> Iterator[DayProfile]:
-        changed, details = _by_version(rows[MEASUREMENTS]), _by_version(rows[DETAILS])
+        changed, details, figures = (_by_version(rows[kind]) for kind in (MEASUREMENTS, DETAILS, custom.CUSTOM))
         latest: dict[tuple[str, Any], DayProfile] = {}
         columns: defaultdict[tuple[str, Any], dict[str, tuple[int, ColumnProfile]]] = defaultdict(dict)
         for version, [values] in sorted(_by_version(rows[PROFILES]).items()):
@@ -86,6 +92,7 @@ class Profiles:
                 details=next((Details(**_DETAILS.arguments(row)) for row in details[version]), None),
                 listed_under=None if listed_as == arguments["definition"] else listed_as,
                 previous=latest.get(place),
+                custom=dict(map(custom.figure_of, figures[version])),
                 **arguments,
             )
         return iter(latest.values())

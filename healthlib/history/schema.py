@@ -27,7 +27,7 @@ _CODECS: dict[type, Codec] = {
 }
 
 # Deleting their rows costs only time.
-CACHES = ("source_cache", "sql_cache", "summary_cache", "draft_cache", "reference_cache")
+CACHES = ("source_cache", "sql_cache", "summary_cache", "draft_cache", "reference_cache", "pattern_cache")
 
 KEY: Columns = {"table_id": Type.TEXT, "day": Type.DATE, "key": Type.TEXT}  # the first columns of every table
 SCHEMA: dict[str, Columns] = {

@@ -8,6 +8,7 @@ from typing import TypeVar, cast
 
 from healthlib.config import Table
 from healthlib.model.catalogue import metric_of
+from healthlib.model.custom import CustomFigure
 from healthlib.model.details import Details
 from healthlib.model.findings import Finding
 from healthlib.model.incidents import Event, Incident
@@ -20,6 +21,7 @@ from healthlib.model.verdicts import Label, Status, Verdict
 from healthlib.privacy import REVEALING, Policy, redacted
 from healthlib.privacy.figures import SIZES
 from healthlib.privacy.shapes import HIDDEN, without_passwords
+from healthlib.profiling.custom.release import withheld
 from healthlib.profiling.freshness import FRESHNESS
 from healthlib.profiling.privacy import exposed_column, fields_of, policy_of
 from healthlib.profiling.readings import query_key, reference_key
@@ -55,13 +57,16 @@ class Secrets:
         self._strays: set[str] = set()  # personal values in other columns
         self._exposed: set[str] = set()  # the private columns of which something is stored
         self._sized: set[str] = set()  # those that have always had values enough for a typical size to be kept
+        versions = [version for profile in profiles for version in profile.versions]
         days: defaultdict[str, list[tuple[ColumnProfile, int]]] = defaultdict(list)
-        for version in (version for profile in profiles for version in profile.versions):
+        for version in versions:
             for column in version.columns:
                 days[column.name].append((column, version.row_count))
         for name, stored in days.items():
             self._look_at(name, stored)
         self._strays |= {f"{int(value):,}" for value in self._strays if value.isascii() and value.isdigit()}
+        figures = (figure for version in versions for figure in version.custom.values())
+        self._metrics = {figure.name for figure in figures if figure.name and self._private_column(figure)}
 
     def _look_at(self, name: str, stored: Sequence[tuple[ColumnProfile, int]]) -> None:
         policy, days = self._rules.policy, [fields_of(column) for column, _ in stored]
@@ -117,7 +122,8 @@ class Secrets:
             return named if message == verdict.message else replace(named, reason=Reason.text(message))
         if not self._gives_a_value(verdict):
             return named
-        reason = Reason.text(f"{column or verdict.check} was unusual. {WITHHELD}")
+        subject = verdict.metric if verdict.metric in self._metrics else column or verdict.check
+        reason = Reason.text(f"{subject} was unusual. {WITHHELD}")
         return replace(named, reason=reason, value=None, low=None, high=None, expected=None)
 
     def finding(self, finding: Finding) -> Finding:
@@ -177,7 +183,7 @@ class Secrets:
 
     def _tells(self, line: str) -> bool:
         """Whether finished words may give a private value."""
-        names = (*self._exposed, *self._rules.refused_checks)
+        names = (*self._exposed, *self._metrics, *self._rules.refused_checks)
         return self.text(line) != line or any(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", line) for name in names)
 
     def _gives_a_value(self, verdict: Verdict) -> bool:
@@ -186,6 +192,8 @@ class Secrets:
             columns = [*segment, verdict.item, None if metric.name == "null_rate" else verdict.column]
             if not self._marks.keys().isdisjoint(columns):
                 return True
+        if verdict.metric in self._metrics or (verdict.column in self._marks and "seen" in verdict.reason.facts):
+            return True
         if verdict.column in self._marks and verdict.metric in REVEALING:
             return verdict.metric not in SIZES or verdict.column not in self._sized
         is_stray = verdict.value is not None and f"{verdict.value:.0f}" in self._strays
@@ -208,7 +216,17 @@ class Secrets:
             columns=tuple(column for column in columns if column.name not in self._names),
             schemas=schemas,
             details=version.details and self._details(version.details),
+            custom={key: self._figure(figure) for key, figure in version.custom.items()},
         )
+
+    def _private_column(self, figure: CustomFigure) -> str | None:
+        return next((name for name in figure.shown if name in self._marks or name in self._names), None)
+
+    def _figure(self, figure: CustomFigure) -> CustomFigure:
+        if column := self._private_column(figure):
+            return withheld(figure, self.text(column))
+        groups = {group: amount for group, amount in figure.groups.items() if self._strays.isdisjoint(group)}
+        return replace(figure, groups=groups, error=self._error(figure.error))
 
     def _column(self, column: ColumnProfile, rows: int) -> ColumnProfile:
         released = self._rules.policy.released(fields_of(column), rows, self._marks.get(column.name, 0))

@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 
 from healthlib.history.columns import Type
+from healthlib.history.custom import CUSTOM
 from healthlib.history.dialect import HistoryDialect
 from healthlib.history.measurements import MEASUREMENTS, PROFILES
 from healthlib.history.owners import Claim
 from healthlib.model.catalogue import PUBLIC, Metric
+from healthlib.model.custom import MAX_BY
 from healthlib.model.findings import Finding
 from healthlib.model.profiles import NUMBERS
 from healthlib.model.tables import TableState
@@ -15,7 +17,12 @@ PRESENT = "days.listed_as = states.definition"
 
 
 def views(dialect: HistoryDialect) -> dict[str, str]:
-    return {"table_health": health(dialect), "table_metrics": _metrics(dialect), "table_findings": _findings(dialect)}
+    return {
+        "table_health": health(dialect),
+        "table_metrics": _metrics(dialect),
+        "table_metric_groups": _groups(dialect),
+        "table_findings": _findings(dialect),
+    }
 
 
 def health(dialect: HistoryDialect, wanted: str = PRESENT) -> str:
@@ -35,7 +42,32 @@ def _metrics(dialect: HistoryDialect) -> str:
     no_column = f"CAST(NULL AS {dialect.types[Type.TEXT]})"
     whole = _measured(dialect, of_rows, "days", no_column, _days(dialect, PRESENT))
     columns = _measured(dialect, of_columns, "cells", "cells.column_name", _cells(dialect, PRESENT))
-    return f"SELECT * FROM ({whole}\nUNION ALL {columns}) AS measured WHERE value IS NOT NULL"
+    custom = (
+        f"SELECT names.name, days.day, {no_column}, custom.name, custom.value, names.config FROM {_custom(dialect)}"
+    )
+    return f"SELECT * FROM ({whole}\nUNION ALL {columns}\nUNION ALL {custom}) AS measured WHERE value IS NOT NULL"
+
+
+def _groups(dialect: HistoryDialect) -> str:
+    """An element is a group's value, its rows, and then its names."""
+    value, rows, *names = (dialect.json_value.format("element", f"$[{at}]") for at in range(2 + MAX_BY))
+    by = (dialect.json_value.format(f"custom.{dialect.quote('by')}", f"$[{at}]") for at in range(MAX_BY))
+    groups = (
+        f"{column} AS by_{at}, {name} AS group_{at}" for at, (column, name) in enumerate(zip(by, names, strict=True), 1)
+    )
+    return f"""SELECT names.name AS table_name, days.day, custom.name AS metric, {", ".join(groups)},
+    CAST({value} AS {dialect.types[Type.FLOAT]}) AS value, CAST({rows} AS {dialect.types[Type.INTEGER]}) AS row_count,
+    names.config AS config_name
+FROM {_custom(dialect)}
+CROSS JOIN {dialect.elements.format("custom.by_group")}"""
+
+
+def _custom(dialect: HistoryDialect) -> str:
+    """The custom metrics, as the config defined them at the last run."""
+    return f"""{_days(dialect, PRESENT)}
+JOIN {dialect.rows(CUSTOM)} AS custom ON custom.table_id = days.table_id
+    AND custom.day = days.day AND custom.listed_as = days.listed_as AND custom.is_latest
+    AND custom.name IS NOT NULL AND STRPOS(states.custom, custom.figure) > 0"""
 
 
 def _findings(dialect: HistoryDialect) -> str:

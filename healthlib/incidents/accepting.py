@@ -16,7 +16,7 @@ from healthlib.model.verdicts import Label, LabelKind, Status, Verdict
 def can_accept(table: Table, finding: Verdict) -> bool:
     """Whether a new normal ends a finding for good. A fixed limit would fire again on the next day."""
     rule = next((each.rule for each in table.checks if each.title == finding.check), finding.check)
-    return finding.status is Status.ALERT and kind_of(rule).can_be_accepted and not finding.is_late
+    return finding.status is Status.ALERT and kind_of(rule, finding.metric).can_be_accepted and not finding.is_late
 
 
 def accepted_damage(

@@ -8,7 +8,7 @@ import math
 from collections.abc import Collection, Sequence
 
 from healthlib.config import fold
-from healthlib.model.catalogue import METRICS, Unit, metric_of
+from healthlib.model.catalogue import FAILING_ROWS, METRICS, UNMEASURED, Unit, metric_of
 from healthlib.model.constants import CLEAR_SEVERITY
 from healthlib.model.days import DAY, Period
 from healthlib.model.findings import topic
@@ -64,7 +64,7 @@ def _explains(cause: Verdict, finding: Verdict, columns: Collection[str]) -> boo
         if _is_same_fault(cause, finding, is_same_column):
             return True
         is_emptied = cause.metric in ("null_rate", "zero_rate") and _rose(cause)
-        if is_same_column and is_emptied and finding.metric in _SIZES:  # a sum of it is smaller
+        if is_same_column and is_emptied and _is_size(finding):  # a sum of it is smaller
             return _is_within(finding, _log_ratio(1 - (cause.value or 0), 1 - (cause.expected or 0)))
     return False
 
@@ -72,9 +72,9 @@ def _explains(cause: Verdict, finding: Verdict, columns: Collection[str]) -> boo
 def _is_same_fault(cause: Verdict, finding: Verdict, is_same_column: bool) -> bool:
     if cause.metric != finding.metric or _rose(cause) != _rose(finding):
         return False
-    if cause.metric not in METRICS:
+    if cause.metric in UNMEASURED or cause.metric == FAILING_ROWS.name:
         return cause.check == finding.check and (is_same_column or cause.column is None)
-    if finding.metric in _SIZES:
+    if _is_size(finding):
         is_as_large = abs(_change(finding)) >= abs(_change(cause)) / 2
         return _is_within(finding, _change(cause)) and (is_same_column or cause.column is None or is_as_large)
     if METRICS[cause.metric].per_value:
@@ -95,16 +95,20 @@ def _follows_rows(cause: Verdict, finding: Verdict, upstream: Sequence[Verdict],
         return direction < 0 and (finding.item or "").startswith(f"{cause.table}.")
     if cause.kind.is_of_the_past and not finding.kind.is_of_the_past and finding.column:  # those are other days
         return False
-    is_amount = finding.column and finding.metric in _SIZES and finding.metric != "cardinality"
+    is_amount = finding.column and _is_size(finding) and finding.metric != "cardinality"
     if is_amount and any(each.metric in _ROWS for each in beside):  # its rows are no sums, as their number follows
         return finding.kind.has_learnt_range and not finding.harm
-    if finding.metric in _SIZES and finding.value is not None and finding.expected is not None:
+    if _is_size(finding) and finding.value is not None and finding.expected is not None:
         counted = [_change(each) for each in upstream if each.metric in _ROWS and each.check == cause.check]
         if _is_within(finding, max(counted, key=abs, default=_size_of_load(cause, direction))):
             return True
     elif moved := _rows_moved(finding):
         return moved == direction and (cause.column is None or finding.column is None)
-    return finding.kind.has_learnt_range and not finding.harm and finding.metric not in _SIZES
+    return finding.kind.has_learnt_range and not finding.harm and not _is_size(finding)
+
+
+def _is_size(finding: Verdict) -> bool:
+    return finding.metric in _SIZES or metric_of(finding.metric).is_custom
 
 
 def _size_of_load(cause: Verdict, direction: int) -> float:

@@ -6,6 +6,7 @@ from healthlib.checks.evaluation import Evaluation, Outcome
 from healthlib.checks.lasting import LASTING_DAYS, has_stayed
 from healthlib.config import Table
 from healthlib.incidents.state import AlertState
+from healthlib.model.catalogue import metric_of
 from healthlib.model.checks import BUILT_IN
 from healthlib.model.days import DayRange
 from healthlib.model.findings import Ending
@@ -52,6 +53,8 @@ def ending_of(incident: Incident, state: AlertState, evaluation: Evaluation) -> 
 
 
 def _has_left(error: Verdict, table: Table) -> bool:
+    if metric_of(error.metric).is_custom and not table.has(error.metric):
+        return True
     return error.check not in BUILT_IN and all(check.title != error.check for check in table.checks)
 
 

@@ -42,8 +42,9 @@ def is_unheard(incident: Incident, finding: Verdict) -> bool:
     is_told_elsewhere = any(trait.startswith(f"{finding.metric} {finding.status} {finding.check} ") for trait in told)
     if finding.harm and finding.segment and is_told_elsewhere:
         return True  # the same fault in another segment is no echo
-    if finding.harm and finding.metric == "sum" and (finding.segment or finding.kind.is_of_the_past):
-        return True  # nor is a group of a mart, or its past
+    is_read = finding.metric == "sum" or metric_of(finding.metric).is_custom
+    if finding.harm and is_read and (finding.segment or finding.kind.is_of_the_past):
+        return True  # nor is a group of a mart or of a custom metric, or a mart's past
     is_nameless = metric_of(finding.metric).per_value and finding.item is None  # its column has been made private
     if is_nameless or not finding.kind.has_echoes:  # unless this very figure has been told of already
         return not any(trait.startswith(f"{finding.metric} {finding.status} ") for trait in told)

@@ -14,6 +14,7 @@ The SQL of a metric aggregates over a column's distinct values on one day. It ma
 import math
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -58,6 +59,7 @@ class Metric:
     sentence: str | None = None  # how a value is told, with {column}, {item} and {value}; by default by its label
     when_zero: str | None = None  # the same for a value of 0
     noun: str | None = None  # what a share counts
+    is_custom: bool = False  # the config defines it
 
     @property
     def is_whole(self) -> bool:
@@ -206,6 +208,17 @@ _HOURS = Watch(
     Scale.SHARE, 0, rank=3, rises=False, least_loss=constants.HOURS_FLOOR, applies=(0.25, math.inf), harm=Harm.FALL
 )
 _SHIFT = Watch(Scale.CLOCK, 1.5, rank=3, leverage=12, harm=Harm.EITHER)  # summer time elsewhere moves a day by an hour
+# People read a custom metric as they read a mart's sum, and so it leads a message.
+CUSTOM_TOTAL = replace(_TOTAL, rank=0.5, applies=(-math.inf, math.inf))
+CUSTOM_OTHER = Watch(
+    Scale.SIGNED_LOG,
+    constants.SUM_FLOOR,
+    rank=0.5,
+    signed=True,
+    harm=Harm.EITHER,
+    harm_from=math.log(1.5),
+    sharp=Harm.EITHER,
+)
 _COPY = Watch(Scale.PLAIN, 0.02, rank=1, falls=False, harm=Harm.RISE, rewritten_from=math.inf)
 
 _ENTRIES = [
@@ -253,6 +266,7 @@ _ENTRIES = [
         public=False,
         sentence="{value} of the rows with a {column} had no match in {item}",
     ),
+    Metric("failing_rows", "rows that break a rule", Unit.COUNT, ANY, public=False),  # counted for each row rule
     Metric("density", "density", Unit.SHARE, ANY, derive=ratio(_filled, _rows), of=_rows),
     Metric(
         "cardinality",
@@ -478,12 +492,28 @@ _ENTRIES = [
 
 METRICS = {metric.name: metric for metric in _ENTRIES}
 PUBLIC = {name: metric for name, metric in METRICS.items() if metric.public}
-ROWS = METRICS["row_count"]
+ROWS, FAILING_ROWS = METRICS["row_count"], METRICS["failing_rows"]
 EXACT = tuple(name for name, metric in METRICS.items() if metric.exact)
 OF_KEY = tuple(name for name, metric in METRICS.items() if metric.needs == "key")
 OF_VERSIONS = tuple(name for name, metric in METRICS.items() if metric.needs == "versions")
 
+# A verdict may also be about something that is not measured from a column.
+UNMEASURED = frozenset(
+    {"schema", "profile", "source", "failure", "freshness", "newest_row", "lost_rows", "undated_rows"}
+    | {"sql", "sql_range", "unknown", ""}
+)
 
+
+@lru_cache(maxsize=1024)
 def metric_of(name: str) -> Metric:
-    """A verdict may also be about something that is not measured from a column, such as the schema."""
-    return METRICS.get(name) or Metric(name, name.replace("_", " "), Unit.NUMBER, TABLE, public=False)
+    """Any other name is that of a custom metric, which findings may still have once it has left the config."""
+    if name in METRICS:
+        return METRICS[name]
+    if name in UNMEASURED:
+        return Metric(name, name.replace("_", " "), Unit.NUMBER, TABLE, public=False)
+    return Metric(name, name, Unit.NUMBER, TABLE, watch=CUSTOM_TOTAL, is_custom=True)
+
+
+def of_a_group(watch: Watch) -> Watch:
+    """One group has its good days, but seldom gains half again."""
+    return replace(watch, floor=2 * watch.floor, sharp_from=math.log(1.5))

@@ -29,10 +29,14 @@ BUILT_IN = {
 }
 _RULES = {"jump": CheckKind(can_be_accepted=True), "drop": CheckKind(can_be_accepted=True)}
 _WRITTEN = CheckKind()
+QUERIES = SQL, SQL_RANGE = "sql", "sql_range"  # the metric of a custom query: with a limit, and with a learnt range
+_OF_A_RANGE = CheckKind(has_learnt_range=True, can_be_accepted=True)
 
 
-def kind_of(check: str) -> CheckKind:
+def kind_of(check: str, metric: str) -> CheckKind:
     """By a check's title, or by the rule of a written one."""
+    if metric == SQL_RANGE:
+        return _OF_A_RANGE
     return BUILT_IN.get(check) or _RULES.get(check, _WRITTEN)
 
 

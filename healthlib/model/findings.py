@@ -6,7 +6,7 @@ from enum import StrEnum
 from typing import Any, ClassVar
 from uuid import uuid4
 
-from healthlib.model.catalogue import METRICS
+from healthlib.model.catalogue import FAILING_ROWS, UNMEASURED
 from healthlib.model.series import SeriesKey
 from healthlib.model.verdicts import Status, Verdict
 
@@ -78,7 +78,8 @@ def place_of(finding: Verdict) -> Place:
 
 def topic(finding: Verdict) -> str:
     """What a finding is about, for a person: a column, or one trait of the whole table."""
-    if finding.metric not in METRICS and not finding.kind.is_automatic and finding.metric != "schema":
+    is_unmeasured = finding.metric in UNMEASURED and finding.metric != "schema" and not finding.kind.is_automatic
+    if is_unmeasured or (finding.metric == FAILING_ROWS.name and finding.column is None):
         return f"check {finding.check}"
     return f"table {finding.metric}" if finding.column is None else f"column {finding.column}"
 

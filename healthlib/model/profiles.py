@@ -7,6 +7,7 @@ from datetime import UTC, date, datetime
 from enum import StrEnum
 from typing import Any, ClassVar
 
+from healthlib.model.custom import CustomFigure
 from healthlib.model.details import Details
 
 
@@ -36,6 +37,7 @@ TIMES = frozenset({Kind.DATE, Kind.DATETIME, Kind.INSTANT})
 
 
 MAX_VALUES = 100  # kept for a column on a day
+MAX_VALUE_LENGTH = 200
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,6 +75,7 @@ class DayProfile:
     short_at: datetime | None = None  # when it was last seen with its load still to come
     listed_under: str | None = None  # a later definition, under which the source no longer had this day
     previous: "DayProfile | None" = None  # the version before
+    custom: dict[str, CustomFigure] = field(default_factory=dict)  # by the key of their definition
 
     @property
     def versions(self) -> list["DayProfile"]:

@@ -21,7 +21,7 @@ class SeriesKey(NamedTuple):
 
     @property
     def kind(self) -> CheckKind:
-        return kind_of(self.check)
+        return kind_of(self.check, self.metric)
 
     def renamed(self, rename: Rename) -> "SeriesKey":
         if self.item and self.kind.names_a_table:

@@ -111,6 +111,8 @@ class TableState:
     today: tuple[int, ...] = ()  # its rows in each hour so far
     revision: int = 0  # counts the runs that read its rows, or got a new result from a query
     unchanged_while: str | None = None  # a fingerprint of its version, with all else that would make a run read it
+    custom: tuple[str, ...] = ()  # the keys of the config's custom metrics and row rules, as they were
+    unfilled: tuple[str, ...] = ()  # those of them that stored days are still to be measured for
     failures: dict[str, str] = field(default_factory=dict)  # of healthlib's own, by the check that each has cost
 
     @property

@@ -80,7 +80,7 @@ class Verdict:
 
     @property
     def kind(self) -> CheckKind:
-        return kind_of(self.check)
+        return kind_of(self.check, self.metric)
 
     def renamed(self, rename: Rename) -> Self:
         return replace(self, table=rename(self.table), item=self.series_key.renamed(rename).item)

@@ -68,7 +68,7 @@ class Watch:
 
     scale: Scale
     floor: float  # the smallest change that matters
-    rank: int  # of findings on one day, those of lower rank are the likelier cause
+    rank: float  # of findings on one day, those of lower rank are the likelier cause
     unit: Formula | float = 1.0  # of a signed logarithm. A formula's median over the earlier days is taken
     signed: bool = False  # it can be negative
     rises: bool = True

@@ -1,9 +1,9 @@
 """Round the figures that may be one row's, as a finding is sent. The terminal and the pages keep them exact."""
 
 from healthlib import phrases
-from healthlib.checks.rules.queries import SQL
 from healthlib.config import Table, fold
 from healthlib.model.catalogue import Unit, metric_of
+from healthlib.model.checks import QUERIES
 from healthlib.model.profiles import NUMBERS, TIMES
 from healthlib.model.verdicts import Status, Verdict
 from healthlib.model.wording.amounts import rough_amount
@@ -21,13 +21,13 @@ def sendable(finding: Verdict, table: Table | None) -> str:
 
 def _may_be_of_one_row(finding: Verdict, table: Table | None) -> bool:
     """A sum or a mean may be too, however many rows it rests on: one of them can outweigh all others."""
-    if finding.metric == SQL:
+    if finding.metric in QUERIES:
         checks = [check for check in (table.checks if table else ()) if check.sql and check.title == finding.check]
         return not table or not checks or any(returns_values(table, check) for check in checks)
     if table and table.time_column and fold(finding.column or "") == fold(table.time_column):
         return False
     metric = metric_of(finding.metric)
-    return metric.unit in (Unit.NUMBER, Unit.DAYS) and bool(metric.kinds & (NUMBERS | TIMES))
+    return metric.is_custom or (metric.unit in (Unit.NUMBER, Unit.DAYS) and bool(metric.kinds & (NUMBERS | TIMES)))
 
 
 def _hidden_by_rounding(finding: Verdict) -> str:

@@ -225,7 +225,7 @@ def leading(findings: Sequence[Verdict], by_day: bool = False) -> list[Verdict]:
     leads: dict[object, Verdict] = {}
     for finding in grouping.one_way(findings):
         gone = finding.item if metric_of(finding.metric).per_value and not finding.value else None
-        group = finding.series_key.segment if finding.metric == "sum" else None
+        group = finding.series_key.segment if finding.metric == "sum" or metric_of(finding.metric).is_custom else None
         leads.setdefault(finding.day if by_day else (topic(finding), gone, group), finding)
     return list(leads.values())
 

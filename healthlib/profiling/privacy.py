@@ -49,6 +49,8 @@ def returns_values(table: Table, check: Check) -> bool:
 def _returned_column(table: Table, check: Check, policy: Policy) -> str | None:
     from sqlglot import exp  # slow to import, and most configs hold no query
 
+    from healthlib.config.expressions import HARMLESS
+
     if check.alert_if and check.alert_if.text == ANY_ROWS:
         return None
     try:
@@ -56,7 +58,6 @@ def _returned_column(table: Table, check: Check, policy: Policy) -> str | None:
     except ConfigError:
         return None  # it never runs
     carried: dict[str, str] = {}  # the private column behind each alias
-    harmless = (exp.Count, exp.CountIf, exp.ApproxDistinct, exp.Length, exp.Predicate)
     unnamed = (exp.Columns, exp.PositionalColumn)
     clauses = (exp.Where, exp.Join, exp.Group, exp.Having, exp.Qualify, exp.Order, exp.From, exp.With)
 
@@ -65,7 +66,7 @@ def _returned_column(table: Table, check: Check, policy: Policy) -> str | None:
         return carried.get(fold(name), name if hidden else None)
 
     def behind(node: exp.Expr) -> str | None:
-        inside = node.walk(prune=lambda each: isinstance(each, (*harmless, *clauses)))
+        inside = node.walk(prune=lambda each: isinstance(each, (*HARMLESS, *clauses)))
         # Columns that are taken by their place or by a pattern have no name here.
         columns = (each for each in inside if isinstance(each, (exp.Column, *unnamed)))
         names = (each.name if isinstance(each, exp.Column) else EVERY for each in columns)

@@ -1,8 +1,9 @@
 """Measure the days of one table: run the planned queries, single out bad columns, and assemble the profiles."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import date, datetime
 from functools import partial
@@ -13,12 +14,15 @@ from healthlib.model.days import DayRange
 from healthlib.model.details import Details
 from healthlib.model.groups import Groups
 from healthlib.model.profiles import DayProfile
+from healthlib.profiling.custom.measuring import CustomFigures
+from healthlib.profiling.custom.query import FIRST, WithCustom
 from healthlib.profiling.groups.choice import Grouping, grouping
 from healthlib.profiling.groups.measuring import measure_groups
 from healthlib.profiling.groups.query import GroupsQuery
 from healthlib.profiling.plan import column_batches, day_batches, has_few_values, joined, sample_batches
 from healthlib.profiling.privacy import policy_of, released
 from healthlib.profiling.query import Measured, Query
+from healthlib.profiling.readings import private_columns
 from healthlib.profiling.tally import Tally, identity
 from healthlib.profiling.targets import (
     COUNT,
@@ -36,12 +40,12 @@ from healthlib.profiling.versions import VersionsQuery
 from healthlib.profiling.within.choice import Choice, Known
 from healthlib.profiling.within.query import DetailsQuery, Joined
 from healthlib.profiling.within.release import released_details
-from healthlib.sources.base import Dialect, Layout, Relation, Source
+from healthlib.sources.base import Dialect, Layout, Relation, Row, Source
 from healthlib.sources.day_sql import rows_of
 
 ROWS_WORTH_SPARING = 100_000
 
-Planned = Query | Joined | GroupsQuery | VersionsQuery
+Planned = Query | Joined | WithCustom | GroupsQuery | VersionsQuery
 Progress = Callable[[int, int], None]  # queries done, and planned
 
 
@@ -66,7 +70,8 @@ class Profiler:
         targets, _ = self._targets(self.relation, days)
         whole_row = row_target(self.relation, self.dialect)
         queries = self._plan(self.relation, [days], [*targets, whole_row], {}, self.dialect, undated=True)
-        planned: list[Planned] = [*map(self._with_details, queries[:1]), *queries[1:]]
+        first, custom = self._with_details(queries[0]), CustomFigures(self.source, self.relation)
+        planned: list[Planned] = [WithCustom(first, custom.query(days)) if custom.terms else first, *queries[1:]]
         known = Known(self.table, self._earlier)
         shown = [target for target in targets if target.role is Role.COLUMN and not known.is_private(target)]
         if (chosen := grouping(self.table, shown, self._earlier)) and chosen.is_known:
@@ -102,7 +107,8 @@ class Profiler:
         targets, key = self._targets(relation, days)
         columns = [target for target in targets if target.role is Role.COLUMN]
         found = Tally(earlier, layout.variety)
-        self._run_plan(relation, days, layout, targets, found, progress or (lambda done, total: None))
+        custom = CustomFigures(self.source, relation)
+        self._run_plan(relation, days, layout, targets, found, custom, progress or (lambda done, total: None))
         table, policy, rows = self.table, policy_of(self.table), [found.rows.get(day, 0) for day in days]
         built = {
             target: released(
@@ -146,6 +152,8 @@ class Profiler:
         ]
         if versions := self._versions(relation):
             profiles_by_day = [self._with_versions(day, versions) for day in profiles_by_day]
+        figures = custom.released(list(days), private_columns(table, profiles_by_day))
+        profiles_by_day = [replace(profile, custom=figures[profile.day]) for profile in profiles_by_day]
         return Measurement(profiles_by_day, layout.undated or found.rows.get(None, 0))
 
     def _versions(self, relation: Relation) -> VersionsQuery | None:
@@ -220,9 +228,11 @@ class Profiler:
         layout: Layout,
         targets: list[Target],
         found: Tally,
+        custom: CustomFigures,
         progress: Progress,
     ) -> None:
         if layout.rows == 0:
+            custom.add(custom.query(days), ())
             return
         whole_row = row_target(relation, self.dialect)
         dialect = replace(self.dialect, columnar=False) if layout.is_small else self.dialect
@@ -235,20 +245,20 @@ class Profiler:
             targets = [*targets, whole_row]
         pool, done = ThreadPoolExecutor(layout.at_once), 0
 
-        def run(queries: list[Query]) -> None:
+        def run(queries: list[Query], carriers: Collection[Query] = ()) -> None:
             nonlocal done
             total = done + len(queries)
-            for _ in pool.map(lambda query: self._run(query, found), queries):
+            for _ in pool.map(lambda query: self._run(query, found, custom if query in carriers else None), queries):
                 done += 1
                 progress(done, total)
 
         few = [each for each in targets if has_few_values(each, layout)]
         many = [each for each in targets if each not in few]
+        of_few = self._plan(relation, joined(batches), few, {}, dialect)
+        of_many = self._plan(relation, batches, many, rows, dialect, layout.undated is None)
+        carriers = {query.days: query for query in reversed(of_few or of_many)} if custom.terms else {}
         try:
-            run(
-                self._plan(relation, joined(batches), few, {}, dialect)
-                + self._plan(relation, batches, many, rows, dialect, layout.undated is None)
-            )
+            run(of_few + of_many, list(carriers.values()))
             if hash_later:
                 doubtful = [batch for batch in batches if not all(map(found.has_unique_column, batch))]
                 run(self._plan(relation, doubtful, [whole_row], rows, dialect))
@@ -270,8 +280,21 @@ class Profiler:
             for some in column_batches(targets, rows.get(days), dialect)
         ]
 
-    def _run(self, query: Query, found: Tally) -> None:
+    def _run(self, query: Query, found: Tally, custom: CustomFigures | None) -> None:
+        """Where a statement that has the custom figures too fails, each side is tried by itself."""
         query = _without_needless_values(query, found)
+        if custom:
+            with suppress(QueryError):
+                both = WithCustom(self._with_details(query, found.stored), custom.query(query.days))
+                rows = self.source.run(both.sql)
+                _add(both.columns, [row for row in rows if row[0] < FIRST], found)
+                custom.add(both.custom, [row for row in rows if row[0] >= FIRST])
+                return
+        self._run_columns(query, found)
+        if custom:
+            custom.measure_apart(query.days)
+
+    def _run_columns(self, query: Query, found: Tally) -> None:
         attempt, halve = partial(self._attempt, found=found), partial(self._with_fewer_days, found=found)
         for failed, error in failing_parts(query, attempt, QueryError, halve):
             # If the rows cannot even be counted, the table is at fault, and that error goes up.
@@ -281,9 +304,7 @@ class Profiler:
     def _attempt(self, query: Query, found: Tally) -> None:
         if isinstance(both := self._with_details(query, found.stored), Joined):
             try:
-                totals, details = both.read(self.source.run(both.sql))
-                found.add(totals)
-                found.sampled |= details
+                _add(both, self.source.run(both.sql), found)
                 return
             except QueryError as error:
                 if self._has_too_many_days(query, error):
@@ -313,6 +334,15 @@ class Profiler:
 
     def _fetch(self, query: Query) -> Iterator[Measured]:
         return map(query.read, self.source.run(query.sql))
+
+
+def _add(query: Query | Joined, rows: Sequence[Row], found: Tally) -> None:
+    if isinstance(query, Joined):
+        totals, details = query.read(rows)
+        found.add(totals)
+        found.sampled |= details
+    else:
+        found.add(map(query.read, rows))
 
 
 def _with_error(profile: DayProfile, name: str, error: str) -> DayProfile:

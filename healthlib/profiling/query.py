@@ -12,15 +12,15 @@ from dataclasses import dataclass
 from datetime import date
 from zoneinfo import ZoneInfo
 
+from healthlib.halving import halves
 from healthlib.model.catalogue import METRICS, Metric
 from healthlib.model.days import DAILY, DAY, EPOCH, DayRange
-from healthlib.model.profiles import MAX_VALUES, NUMBERS, TIMES, Kind
+from healthlib.model.profiles import MAX_VALUE_LENGTH, MAX_VALUES, NUMBERS, TIMES, Kind
 from healthlib.profiling.targets import Role, Target, Values
 from healthlib.sources.base import Dialect, Relation, Row
 from healthlib.sources.day_sql import day_number, rows_of, utc_offset
 
-MAX_VALUE_LENGTH = 200
-
+KEPT_ROWS = "healthlib_rows"
 _CASE_WIDTH = 16
 _ORDERED_TEXT = re.compile(r"\bt(?= [<>]=? ')")  # in the catalogue, compared with an ASCII character
 SUMMED = [metric for metric in METRICS.values() if metric.sql]
@@ -51,6 +51,7 @@ class Query:
     days: DayRange
     targets: tuple[Target, ...]
     undated: bool = False  # count the rows that have no time, too
+    also_kept: tuple[str, ...] = ()  # further columns of `KEPT_ROWS`, for another part of the statement
 
     @property
     def sql(self) -> str:
@@ -61,6 +62,11 @@ class Query:
             groups = [[each for each in numbered if each[1].approximate is rough] for rough in (False, True)]
             parts = [self._summary(group, self._stack(group)) for group in groups if group]
         return self._kept_rows + "\nUNION ALL\n".join(parts)
+
+    @property
+    def width(self) -> int:
+        """The columns of its result."""
+        return 6 + (1 if self.dialect.branches else len(SUMMED))
 
     def read(self, row: Row) -> Measured:
         number, day, rows, low, high, top, *figures = row
@@ -104,16 +110,18 @@ class Query:
     def _kept_rows(self) -> str:
         if not self.dialect.keeps_rows:
             return ""
-        values = ", ".join(f"{target.value} AS c{number}" for number, target in enumerate(self.targets))
+        values = ", ".join(
+            [*(f"{target.value} AS c{number}" for number, target in enumerate(self.targets)), *self.also_kept]
+        )
         day = f"CAST({self.day} AS {self.dialect.integer_type})"
-        return f"WITH healthlib_rows AS MATERIALIZED (SELECT {day} AS d, {values} {self.source})\n"
+        return f"WITH {KEPT_ROWS} AS MATERIALIZED (SELECT {day} AS d, {values} {self.source})\n"
 
     def _branch(self, number: int, target: Target) -> str:
         """Rows of (c, d, v0, n, filled) for one column."""
         value, time = target.value, self.relation.time
         if self.dialect.keeps_rows:
             day, keys = (self.day, "2") if self._one_day else ("d", "1, 2")
-            counts = f"SELECT {day} AS d, c{number} AS v0, COUNT(*) AS n FROM healthlib_rows GROUP BY {keys}"
+            counts = f"SELECT {day} AS d, c{number} AS v0, COUNT(*) AS n FROM {KEPT_ROWS} GROUP BY {keys}"
         elif target.approximate:
             counts = f"SELECT {self.day} AS d, {value} AS v0, 1 AS n {self.source}"
         elif self._one_day:
@@ -130,7 +138,7 @@ class Query:
         """Rows of (c, d, v0, v1, ..., n, filled), with a slot `v` for each type, from one scan of all columns."""
         slots = _slots(group)
         picked = ", ".join(f"{target.value} AS c{number}" for number, target in group)
-        spread = ", ".join(f"{_pick([number for number, _ in members])} AS {slot}" for slot, members in slots.items())
+        spread = ", ".join(f"{pick([number for number, _ in members])} AS {slot}" for slot, members in slots.items())
         rows = (
             f"FROM (SELECT {self.day} AS d, {picked} {self.source}{self.dialect.fence}) AS picked\n"
             f"    CROSS JOIN {self.dialect.series.format(group[-1][0])}"
@@ -255,12 +263,12 @@ def _slots(group: Numbered) -> dict[str, Numbered]:
     return {f"v{position}": members for position, members in enumerate(by_type.values())}
 
 
-def _pick(numbers: Sequence[int]) -> str:
+def pick(numbers: Sequence[int], prefix: str = "c") -> str:
     """The value of column `c`. A single CASE would try every column for every cell, so a long one is halved."""
     if len(numbers) <= _CASE_WIDTH:
-        return f"CASE c {' '.join(f'WHEN {number} THEN c{number}' for number in numbers)} END"
-    middle = len(numbers) // 2
-    return f"CASE WHEN c < {numbers[middle]} THEN {_pick(numbers[:middle])} ELSE {_pick(numbers[middle:])} END"
+        return f"CASE c {' '.join(f'WHEN {number} THEN {prefix}{number}' for number in numbers)} END"
+    lower, upper = halves(numbers)
+    return f"CASE WHEN c < {upper[0]} THEN {pick(lower, prefix)} ELSE {pick(upper, prefix)} END"
 
 
 def _filled(slot: str, members: Numbered) -> str:

@@ -129,9 +129,11 @@ def column_targets(relation: Relation, table: Table, dialect: Dialect) -> list[T
     policy, targets = policy_of(table), []
     for column in relation.columns:
         empty = [dialect.string("")] if column.kind is Kind.TEXT else []
-        empty += filter(None, (_literal(value, column, dialect, table) for value in table.placeholders.get(EVERY, ())))
+        empty += filter(
+            None, (literal_of(value, column, dialect, table) for value in table.placeholders.get(EVERY, ()))
+        )
         for value in placeholders.get(column, ()):
-            if (literal := _literal(value, column, dialect, table)) is not None:
+            if (literal := literal_of(value, column, dialect, table)) is not None:
                 empty.append(literal)
             elif not isinstance(value, str):  # text such as "N/A" is already empty in a column read as numbers
                 raise ConfigError(f"tables.{table.name}: the placeholder {value} does not fit '{column.name}'.")
@@ -187,8 +189,8 @@ def _lookup(relation: Relation, name: str) -> Column | None:
         return None
 
 
-def _literal(value: object, column: Column, dialect: Dialect, table: Table) -> str | None:
-    """A placeholder as SQL of the column's kind, or None if the column cannot hold it."""
+def literal_of(value: object, column: Column, dialect: Dialect, table: Table) -> str | None:
+    """A value of the config as SQL of the column's kind, or None if the column cannot hold it."""
     text = str(value).lower() if isinstance(value, bool) else str(value)
     try:
         if column.kind is Kind.TEXT:

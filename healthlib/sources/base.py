@@ -46,6 +46,8 @@ class Dialect:
     row_hash: str  # the same, where a 64-bit hash will do
     approximate_count: str | None
     top: str  # an array of "n:value" texts for the {limit} values of `label` with most rows, ties by label
+    matches: str = "REGEXP_LIKE({0}, {1})"  # whether all of the text {0} matches the pattern {1}
+    count_if: str = "COUNT(CASE WHEN {0} THEN 1 END)"  # it may be NULL for none
     rank_values: bool = False  # `top` uses `place`, the rank of each value by its rows
     as_float: Mapping[Kind, str] = field(default_factory=dict)  # where a plain cast can overflow
     as_text: Mapping[Kind, str] = field(default_factory=dict)  # where a plain cast loses digits or the zone

@@ -2,16 +2,17 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 from typing import Literal
 
 from healthlib import phrases
 from healthlib.checks.results import ERROR
+from healthlib.checks.rules.pairing import Side, mistakes
 from healthlib.checks.rules.queries import judge_query
 from healthlib.config import EVERY, Check, Config, Table, fold, match_name
-from healthlib.errors import HealthlibError, SourceDownError, nearest
+from healthlib.errors import HealthlibError, QueryError, SourceDownError, nearest
 from healthlib.model.catalogue import METRICS
 from healthlib.model.days import DAY, DayRange
 from healthlib.model.profiles import TIMES
@@ -19,11 +20,13 @@ from healthlib.model.tables import TableState
 from healthlib.notify import channels
 from healthlib.notify.routing import is_set_up
 from healthlib.notify.web import problem_with, url_in
+from healthlib.profiling.custom.errors import failure
+from healthlib.profiling.custom.measuring import CustomFigures
 from healthlib.profiling.freshness import MISSING
 from healthlib.profiling.profiler import Profiler
 from healthlib.profiling.references import link
 from healthlib.sources import connect
-from healthlib.sources.base import Column, Source
+from healthlib.sources.base import Column, Relation, Source
 from healthlib.sources.day_sql import rows_of
 from healthlib.tasks.context import Monitor
 from healthlib.tasks.measure.freshness import freshness_column, freshness_statement, read_freshness
@@ -63,7 +66,7 @@ def check_config(monitor: Monitor, names: Sequence[str] | None = None) -> list[R
     working = [each.name for each in tables if each.source not in down and each.name not in failed]
     if working and (month := pricing.month(monitor, working)):
         remarks.append(Remark("ok", "cost", str(month)))
-    return [*remarks, *_comparisons(tables, columns), *_variables(config, tables)]
+    return [*remarks, *_comparisons(config, tables, columns), *_variables(config, tables)]
 
 
 def misfit(check: Check, columns: Sequence[Column]) -> str | None:
@@ -87,16 +90,38 @@ def _profiling(source: Source, now: datetime, columns: dict[str, Sequence[Column
         relation, days = profiler.relation, DayRange(day, day)
         columns[table.name] = relation.columns
         problems += [*profiler.unknown_names.values(), *_selectors(table, relation.columns)]
-        problems += filter(None, (misfit(check, relation.columns) for check in table.checks if not check.sql))
+        problems += filter(
+            None, (misfit(check, relation.columns) for check in table.checks if not (check.sql or check.row_rule))
+        )
         yield from (Remark("error", table.name, problem) for problem in problems)
         profiler.queries(days)  # planning them checks the placeholders and the key
         probe = f"SELECT 1 FROM {relation.sql} WHERE {rows_of(relation, days, table.zone, source.dialect)} LIMIT 0"
         (source.estimate if source.metered else source.run)(probe)
+        yield from _custom(source, relation, DayRange(day, day, table.step))
         for parent in table.parents:
             try:
                 link(source, relation, parent, read_keys=not parent.table.engine.metered)
             except HealthlibError as error:
                 yield Remark("error", table.name, str(error))
+
+
+def _custom(source: Source, relation: Relation, days: DayRange) -> Iterator[Remark]:
+    """The newest day is measured, or where that is billed, each statement is priced."""
+    table, custom = source.table, CustomFigures(source, relation)
+    errors = {key: figure.error for key, figure in custom.refused.items()}
+    if not source.metered:
+        custom.measure_apart(days)
+        errors = {key: figure.error for key, figure in custom.released([days.last], ())[days.last].items()}
+    for key, term in custom.terms.items() if source.metered else ():
+        try:
+            source.estimate(replace(custom.query(days), terms={key: term}).sql)
+        except QueryError as error:
+            errors[key] = str(error)
+    for key, definition in table.custom.items():
+        if message := errors.get(key):
+            yield Remark(
+                "warning" if table.is_left_to_dbt(definition) else "error", table.name, failure(definition, message)
+            )
 
 
 def _table(source: Source, now: datetime, columns: dict[str, Sequence[Column]]) -> Iterator[Remark]:
@@ -134,22 +159,25 @@ def _query(source: Source, check: Check, now: datetime) -> str | None:
 def _selectors(table: Table, columns: Sequence[Column]) -> Iterator[str]:
     names = [EVERY, *(column.name for column in columns)]
     folded = {fold(name) for name in names}
+    own = [*(x.name for x in table.metrics), *(x.title for x in table.checks if x.sql and not x.alert_if)]
+    selectable = [*_SELECTABLE, *map(fold, own)]
     for setting, selectors in (("ignore", table.ignore), ("sensitivity", tuple(table.sensitivity))):
         for selector in selectors:
             column, _, metric = fold(selector).rpartition(".")
-            if fold(selector) in folded or (metric in _SELECTABLE and (not column or column in folded)):
+            if fold(selector) in folded or (metric in selectable and (not column or column in folded)):
                 continue
-            hint = nearest(metric, _SELECTABLE) if column in folded else nearest(column or metric, [*names, *METRICS])
+            hint = nearest(metric, selectable) if column in folded else nearest(column or metric, [*names, *selectable])
             yield f"{setting} names '{selector}', which is no column, metric or column.metric. {hint}"
 
 
-def _comparisons(tables: Sequence[Table], columns: dict[str, Sequence[Column]]) -> Iterator[Remark]:
+def _comparisons(config: Config, tables: Sequence[Table], columns: dict[str, Sequence[Column]]) -> Iterator[Remark]:
     for pair in (pair for table in tables for pair in table.compares):
-        for side, wanted in ((pair.source, pair.columns.keys()), (pair.target, pair.columns.values())):
-            known = [column.name for column in columns.get(side, ())]
-            for name in (each for each in wanted if known and match_name(each, known) is None):
-                message = f"compare names the column '{name}', which {side} lacks. {nearest(name, known)}"
-                yield Remark("error", pair.target, message)
+        if pair.source in columns and pair.target in columns:
+            source, target = (
+                Side(config.tables[name], {column.name: frozenset({column.kind}) for column in columns[name]})
+                for name in (pair.source, pair.target)
+            )
+            yield from (Remark("error", pair.target, mistake) for mistake in mistakes(pair, source, target))
 
 
 def _history(monitor: Monitor) -> Remark:

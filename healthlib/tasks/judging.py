@@ -11,6 +11,7 @@ from healthlib.checks.inputs import CheckInputs, with_warm_up
 from healthlib.checks.lasting import settled_changes
 from healthlib.checks.panel import Panel
 from healthlib.checks.ranges.creep import reference_days
+from healthlib.checks.rules.compare import partner_panel
 from healthlib.config import Table, fold
 from healthlib.config.windows import warm_up
 from healthlib.errors import HistoryError
@@ -80,6 +81,7 @@ def _read(monitor: Monitor, spans: Mapping[str, DayRange], extra_warm_up: int, t
     def inputs(table: Table) -> CheckInputs:
         table, name = known.bound(table), table.name
         days, own = panels[name], panel(table, panels[name])
+        sources = [known.bound(config.table(pair.source)) for pair in table.compares]
         found = CheckInputs(
             table.model_copy(update={"column_names": frozenset(map(fold, own.columns))}),
             spans[name],
@@ -88,7 +90,7 @@ def _read(monitor: Monitor, spans: Mapping[str, DayRange], extra_warm_up: int, t
             known.of(Label, name),
             records.of(Reading, name),
             states[name],
-            {pair.source: panel(known.bound(config.table(pair.source)), days) for pair in table.compares},
+            {source.name: partner_panel(source, records.profiles(source), days) for source in sources},
             reference=panel(table, references[name], earlier) if name in references else None,
         )
         return with_alert_state(found, alert_states[name], now)

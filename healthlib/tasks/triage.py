@@ -173,8 +173,7 @@ def _columns(monitor: Monitor, tables: Sequence[Table]) -> dict[str, list[str]]:
 
 def _mutable(watched: Table, columns: list[str]) -> list[str]:
     metrics = [name for name, metric in METRICS.items() if metric.public or metric.watch]
-    written = (check.title for check in watched.checks)
-    return list(dict.fromkeys([*written, *BUILT_IN, *columns, *metrics, *UNMEASURED_METRICS]))
+    return list(dict.fromkeys([*watched.titles, *BUILT_IN, *columns, *metrics, *UNMEASURED_METRICS]))
 
 
 def unmute(monitor: Monitor, tables: Names, check: str | None = None) -> list[Mute]:

@@ -21,7 +21,7 @@ from healthlib.config.editing import Change, Edit, propose, put_check, set_keys
 from healthlib.config.windows import NEW_COLUMN_DAYS
 from healthlib.errors import ConfigError, nearest
 from healthlib.incidents import replay
-from healthlib.model.catalogue import EXACT, METRICS, Unit
+from healthlib.model.catalogue import EXACT, FAILING_ROWS, METRICS, Unit, metric_of
 from healthlib.model.incidents import MessageKind
 from healthlib.model.profiles import TIMES
 from healthlib.model.watches import Harm
@@ -59,7 +59,9 @@ def _judged(inputs: CheckInputs) -> Evaluation:
 def with_all_checks(inputs: CheckInputs, config: Config) -> tuple[list[date], int]:
     """The days with a finding, and the messages, of the whole table under a config in which a setting is changed."""
     table = config.table(inputs.table.name)
-    tuned = inputs.table.model_copy(update={key: getattr(table, key) for key in ("checks", "sensitivity", "ignore")})
+    tuned = inputs.table.model_copy(
+        update={key: getattr(table, key) for key in ("metrics", "checks", "sensitivity", "ignore")}
+    )
     evaluation = _judged(inputs) if tuned == inputs.table else evaluate(replace(inputs, table=tuned))
     messages = replay.events(evaluation, config.settings.slack.remind_after)
     return list(compress(inputs.days, trials.fired_on(evaluation))), len(messages)
@@ -87,7 +89,12 @@ def choices(inputs: CheckInputs, column: str | None) -> dict[str, list[Rule]]:
             rules += ["jump", "drop", "limit"] if metric.unit is Unit.SHARE else ["drop", "limit"]
         if rules:
             found[name] = rules
-    return dict(sorted(found.items(), key=lambda item: item[0] not in ("row_count", "null_rate")))
+    own: dict[str, list[Rule]] = {
+        metric.name: ["auto", "drop", "limit"] for metric in inputs.table.metrics if not column
+    }
+    if written(inputs.table, column, FAILING_ROWS.name, "limit"):
+        own[FAILING_ROWS.name] = ["limit"]
+    return dict(sorted((own | found).items(), key=lambda item: item[0] not in ("row_count", "null_rate")))
 
 
 def written(table: Table, column: str | None, metric: str, rule: Rule) -> dict[str, Setting]:
@@ -121,9 +128,10 @@ def new_setting(inputs: CheckInputs, column: str | None, metric: str, rule: Rule
     start = Setting(column, metric, rule)
     if rule != "limit":
         return replace(start, sensitivity=inputs.table.sensitivity_of(column, metric)) if rule == "auto" else start
-    watch = METRICS.get(metric.replace("_count", "_rate"), METRICS[metric]).watch
-    if metric in _LESS_IS_HARM or (watch and watch.harm is Harm.FALL):
-        start = replace(start, alert_if="< 100%" if METRICS[metric].unit is Unit.SHARE else "< 1")
+    entry = metric_of(metric)
+    watch = METRICS.get(metric.replace("_count", "_rate"), entry).watch
+    if metric in _LESS_IS_HARM or entry.is_custom or (watch and watch.harm is Harm.FALL):
+        start = replace(start, alert_if="< 100%" if entry.unit is Unit.SHARE else "< 1")
     return trials.trial(_judged(inputs), start, lambda _: 0).recommendation.setting or start
 
 
@@ -131,7 +139,7 @@ def chosen_setting(inputs: CheckInputs, column: str | None, metric: str | None, 
     """The saved setting of a series as a user names it. Left out, the metric is the null rate or the row count."""
     column = column and (match_name(column, inputs.panel.columns) or column)
     options = choices(inputs, column)
-    metric = metric or next(iter(options))
+    metric = match_name(metric, options) or metric if metric else next(iter(options))
     if metric not in options:
         raise ConfigError(f"{column or 'A whole table'} has no metric '{metric}'. {nearest(metric, options)}")
     if not (fitting := [each for each in options[metric] if rule in (None, each)]):
@@ -161,7 +169,7 @@ def view_of(evaluation: Evaluation, column: str | None, metric: str, result: Che
         for each, check in zip(results, checks, strict=False):
             if each is result:
                 return view | check
-    return view | ({"rule": "auto"} if METRICS[metric].watch else {})
+    return view | ({"rule": "auto"} if metric_of(metric).watch else {})
 
 
 def preview(config: Config, tried: Trial, day: date | None = None) -> Message | None:
@@ -173,7 +181,7 @@ def preview(config: Config, tried: Trial, day: date | None = None) -> Message | 
 
 def also_automatic(table: Table, setting: Setting) -> bool:
     """Whether the automatic monitoring would go on watching the series beside a written rule."""
-    watched = table.auto and METRICS[setting.metric].watch and not table.ignores(setting.column, setting.metric)
+    watched = table.auto and metric_of(setting.metric).watch and not table.ignores(setting.column, setting.metric)
     return setting.rule != "auto" and bool(watched)
 
 
@@ -227,8 +235,9 @@ def _entry(config: Config, table: Table, setting: Setting) -> int | None:
         at
         for at, each in enumerate(config.settings.checks)
         if each.table and table.name in (one.name for one in config.select([each.table]))
+        if each.sql or each.metric in METRICS or table.custom_metric(each.metric or "")
     ]
-    return entries[setting.place]
+    return entries[setting.place] if setting.place < len(entries) else None  # the others are dbt's tests
 
 
 def _sensitivity_change(config: Config, table: Table, setting: Setting) -> Change:

@@ -8,6 +8,7 @@ from healthlib.checks.attribution import Contribution, contributions, expected_o
 from healthlib.checks.evaluation import Evaluation
 from healthlib.checks.rarity import is_common
 from healthlib.checks.rules import compare
+from healthlib.checks.rules.pairing import column_pairs
 from healthlib.config import Table
 from healthlib.model.catalogue import METRICS
 from healthlib.model.days import DAY, DayRange
@@ -72,8 +73,10 @@ def why(monitor: Monitor, finding: Verdict, budget: Budget | None = None) -> Why
     if is_compared:  # what it should have held is what its source holds, whatever earlier days were like
         pair = next(each for each in table.compares if each.source == finding.item)
         partner = evaluation.inputs.partners[pair.source]
-        ours = compare.column_pairs(pair, partner, evaluation.inputs.panel)
+        ours = column_pairs(pair, partner.columns, evaluation.inputs.panel.columns)
         theirs = {new: old for old, new in ours.items()}
+        if finding.column and finding.column not in theirs:
+            return Why("This finding cannot be split by segment.")
         known = {name: partner.columns[theirs[name]].values[0] for name in by if name in theirs}
         by = {name: sorted({*by[name], *values}) for name, values in known.items() if values}
         found = ask(table, finding.column, by)

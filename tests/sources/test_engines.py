@@ -30,7 +30,8 @@ HISTORY_SETTINGS = {
 
 TOY = """
 from healthlib.config.engines import Address, Engine
-from healthlib.config.settings import Name, SourceSettings
+from healthlib.config.sections import Name
+from healthlib.config.settings import SourceSettings
 
 class Settings(SourceSettings):
     toy: Name

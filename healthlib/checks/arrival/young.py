@@ -1,16 +1,16 @@
 """A day that is still changing is compared with earlier days as they looked at the same age."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from statistics import median_low
 
 import numpy as np
 
-from healthlib.checks.auto.changes import seen_in
 from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.panel import Mask, Panel
 from healthlib.checks.ranges.block import Block
 from healthlib.checks.ranges.expected import Range
+from healthlib.checks.ranges.forecast import Forecast
 from healthlib.checks.ranges.windows import before, middle
 from healthlib.config.windows import LEVEL_DAYS
 from healthlib.model import constants
@@ -19,6 +19,8 @@ from healthlib.model.profiles import DayProfile
 
 LOOKS = 28  # the earlier days whose looks are compared
 LOOKS_NEEDED, LOOKS_FOR_ROWS = 7, 3  # what ships or is paid depends on the weekday
+
+SeenIn = Callable[[Panel, Block], Block]  # a block's series in another view of the same days
 
 
 @dataclass(frozen=True)
@@ -72,9 +74,22 @@ class Young:
         return low, high, known
 
 
-def young_days(inputs: CheckInputs, blocks: Sequence[Block]) -> list[Young | None]:
+def forecasts_at_their_age(
+    inputs: CheckInputs, blocks: Sequence[Block], masks: Sequence[Mask], seen_in: SeenIn
+) -> list[tuple[Forecast, Young | None]]:
+    """`masks` have each block's figures that are still changing."""
+    return [
+        (Forecast(inputs, replace(block, past=young.settled(block)), adjust=young.at_their_age), young)
+        if young
+        else (Forecast(inputs, block), None)
+        for block, young in zip(blocks, _young_days(inputs, blocks, masks, seen_in), strict=True)
+    ]
+
+
+def _young_days(
+    inputs: CheckInputs, blocks: Sequence[Block], masks: Sequence[Mask], seen_in: SeenIn
+) -> list[Young | None]:
     """For each block; None where all of its days are settled."""
-    masks = [np.array([inputs.still_changing(key.column) for key in block.keys]) for block in blocks]
     wanted = {inputs.ages[day] for mask in masks for day in np.flatnonzero(mask.any(axis=0)).tolist()}
     panels = _panels(inputs, {age + more for age in wanted for more in (0, 1)})
     found: list[Young | None] = []
@@ -87,7 +102,7 @@ def young_days(inputs: CheckInputs, blocks: Sequence[Block]) -> list[Young | Non
             settled[:, position] = np.where(mask[:, position], settled[:, position - 7], settled[:, position])
         shifts = {age: seen_in(panel, block).scaled - settled for age, panel in panels.items()}
         needed, fewest_days = (
-            LOOKS_NEEDED if block.metric.kinds else LOOKS_FOR_ROWS,
+            LOOKS_NEEDED if block.metric.kinds or block.metric.is_custom else LOOKS_FOR_ROWS,
             1 if inputs.table.is_judged_early else np.inf,
         )
         chance = constants.SIGMAS * block.chance

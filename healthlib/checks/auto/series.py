@@ -14,7 +14,7 @@ from healthlib.checks.ranges.block import Block
 from healthlib.checks.ranges.windows import before, count_before, middle
 from healthlib.config.windows import LEVEL_DAYS
 from healthlib.model.arithmetic import Array
-from healthlib.model.catalogue import METRICS, NEWEST_TIME, ROWS, Metric
+from healthlib.model.catalogue import METRICS, NEWEST_TIME, ROWS, Metric, metric_of
 from healthlib.model.days import DAILY
 from healthlib.model.details import FEWEST_ROWS
 from healthlib.model.profiles import Kind
@@ -30,7 +30,7 @@ def watched_blocks(
     """All series, or those of one key's column and metric."""
     totals = _Totals(panel, panel.position(watched_since or date.max))
     blocks = [totals.block(metric) for metric in _WATCHED if not only or metric.name == only.metric]
-    if not only or not METRICS[only.metric].public:
+    if not only or not metric_of(only.metric).public:
         blocks += category_blocks(panel, regular_days)
     for block in filter(None, blocks):
         if not only:

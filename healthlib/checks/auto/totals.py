@@ -1,13 +1,14 @@
 """The automatic monitoring of a table's totals: every series compared with its own past."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from healthlib import phrases
-from healthlib.checks.arrival.young import Young, awaiting_rows, young_days
+from healthlib.checks.arrival.young import Young, awaiting_rows, forecasts_at_their_age
 from healthlib.checks.auto.categories import REGULAR_DAYS
+from healthlib.checks.auto.changes import seen_in
 from healthlib.checks.auto.series import aligned, watched_blocks
 from healthlib.checks.auto.signs import NearZero
 from healthlib.checks.auto.volume import judge_empty_days
@@ -83,13 +84,10 @@ def totals(inputs: CheckInputs, only: SeriesKey | None = None) -> list[Totals]:
     """Of all series, or of one key's column and metric."""
     near_zero = NearZero(inputs)
     blocks = awaiting_rows(inputs, [near_zero.excusing(block) for block in _blocks(inputs, only)])
-    ages: Sequence[Young | None] = young_days(inputs, blocks) if inputs.settling else [None] * len(blocks)
-    return [
-        Totals(Forecast(inputs, replace(block, past=young.settled(block)), adjust=young.at_their_age), young)
-        if young
-        else Totals(Forecast(inputs, block))
-        for block, young in zip(blocks, ages, strict=True)
-    ]
+    if not inputs.settling:
+        return [Totals(Forecast(inputs, block)) for block in blocks]
+    masks = [np.array([inputs.still_changing(key.column) for key in block.keys]) for block in blocks]
+    return [Totals(forecast, young) for forecast, young in forecasts_at_their_age(inputs, blocks, masks, seen_in)]
 
 
 def auto_results(inputs: CheckInputs) -> Iterator[CheckResult]:

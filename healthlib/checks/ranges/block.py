@@ -9,7 +9,7 @@ import numpy as np
 from healthlib.checks.panel import Mask
 from healthlib.checks.ranges.windows import Positions, middle
 from healthlib.model.arithmetic import Array
-from healthlib.model.catalogue import METRICS, Metric
+from healthlib.model.catalogue import Metric, metric_of
 from healthlib.model.series import SeriesKey
 from healthlib.model.watches import Scale, Watch
 
@@ -23,7 +23,7 @@ class Block:
     value: Array
     rows: Array  # behind each figure
     tests: Array  # for each day, how many series share the chance of a false finding
-    noise: Array | None = None  # see `Watch.noise`
+    noise: Array | None = None  # see `Watch.noise`. Of a total, what one row adds to it
     units: Array | None = None
     past: Array | None = None  # the baseline, where that is not `value`: say, as it was before damage
     others: Array | None = None  # what the other rows of each day did, on the scale
@@ -31,11 +31,12 @@ class Block:
     is_mart: Mask | None = None  # the days on which each of its rows counts
     excuse: Callable[[], Mask] | None = None  # where any figure is in order. It is asked only if one is outside
     siblings: Sequence[object] | None = None  # for each series: what one with the same mark has done, it may do
+    leverage: Array | None = None  # in the place of the watch's
     whole: "Block | None" = None  # that it is a part of
 
     @property
     def metric(self) -> Metric:
-        return METRICS[self.keys[0].metric]
+        return metric_of(self.keys[0].metric)
 
     @property
     def baseline(self) -> Array:
@@ -59,8 +60,9 @@ class Block:
     @property
     def chance(self) -> Array:
         """The standard deviation of each figure, were its rows a random sample."""
-        rows = np.abs(self.value) if self.watch.is_total else self.rows
-        return np.nan_to_num(self.row_noise / np.sqrt(np.fmax(rows, 1)))
+        if self.watch.is_total:
+            return np.nan_to_num(np.sqrt(self.row_noise / np.fmax(np.abs(self.value), self.row_noise)))
+        return np.nan_to_num(self.row_noise / np.sqrt(np.fmax(self.rows, 1)))
 
     @cached_property
     def excused(self) -> Mask:
@@ -78,4 +80,4 @@ class Block:
         )
 
 
-_PER_SERIES = ("value", "rows", "noise", "units", "past", "others", "trimmed", "is_mart")
+_PER_SERIES = ("value", "rows", "noise", "units", "past", "others", "trimmed", "is_mart", "leverage")

@@ -120,7 +120,8 @@ class _Side:
         elif watch.scale is Scale.SHARE:
             moved = rows / block.rows[:, self.judged]
         else:
-            return rows * watch.leverage / block.rows[:, self.judged]
+            leverage = watch.leverage if block.leverage is None else block.leverage[:, self.judged]
+            return rows * leverage / block.rows[:, self.judged]
         figure = watch.scale.back(expected.centre, expected.unit) + self.sign * moved
         distance: Array = np.abs(watch.scale.to(figure, expected.unit) - expected.centre) + _TINY
         return distance

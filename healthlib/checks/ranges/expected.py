@@ -138,9 +138,9 @@ def _for_its_rows(expected: Range, past: Past, traits: Traits) -> Range:
     only as far as the past shows some.
     """
     rows, chance = traits.rows, traits.noise / np.sqrt(traits.rows)
-    if traits.watch.is_total:  # a count rests on as many rows as it says
-        rows = np.fmax(np.abs(traits.watch.scale.back(expected.centre, expected.unit)), 1)
-        chance = traits.noise * np.sqrt(rows) / np.hypot(rows, expected.unit)
+    if traits.watch.is_total:  # a count rests on as many rows as it says, and a sum on as many as it takes
+        rows = np.fmax(np.abs(traits.watch.scale.back(expected.centre, expected.unit)), traits.noise)
+        chance = np.sqrt(traits.noise * rows) / np.hypot(rows, expected.unit)
     smaller = np.sqrt(np.fmax(expected.usual_rows / rows, 1)) if not traits.watch.is_sum else np.ones_like(rows)
     below, above = expected.below * smaller, expected.above * smaller
     chance = constants.SIGMAS * np.nan_to_num(chance)

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from healthlib.checks.inputs import CheckInputs
+from healthlib.checks.panel import Mask
 from healthlib.checks.ranges.block import Block
 from healthlib.checks.ranges.forecast import Judged
 from healthlib.checks.rarity import named
@@ -20,10 +21,14 @@ def usual(_: Verdict) -> Reason:
     return Reason.of("usual")
 
 
-def results_of(inputs: CheckInputs, block: Block, judged: Judged, explain: Explain = usual) -> list[CheckResult]:
+def results_of(
+    inputs: CheckInputs, block: Block, judged: Judged, explain: Explain = usual, is_measured: Mask | None = None
+) -> list[CheckResult]:
+    """`is_measured` has the judged days that have a verdict; by default those that are stored."""
+    is_unknown = np.isnan(inputs.panel.rows[inputs.judged]) if is_measured is None else ~is_measured
     watch, value = block.watch, block.value[:, inputs.judged]
     status = codes(
-        (np.broadcast_to(np.isnan(inputs.panel.rows[inputs.judged]), value.shape), UNKNOWN),
+        (np.broadcast_to(is_unknown, value.shape), UNKNOWN),
         (np.isnan(value) | (np.isnan(judged.severity) & (judged.known >= judged.needed)), SKIPPED),
         (judged.fired, ALERT),
         (judged.known < judged.needed, LEARNING),

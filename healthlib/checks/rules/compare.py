@@ -4,9 +4,10 @@ The relation between the two, such as "2% fewer rows" or "one row for every 40",
 judged by the same rule. It is much steadier than either table, so it shows losses that each hides in its own variation.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, reduce
+from itertools import groupby
 
 import numpy as np
 
@@ -16,102 +17,160 @@ from healthlib.checks.panel import Panel
 from healthlib.checks.ranges.block import Block
 from healthlib.checks.ranges.forecast import Forecast
 from healthlib.checks.ranges.windows import before, middle
+from healthlib.checks.rarity import named
 from healthlib.checks.results import ALERT, ERROR, LEARNING, SKIPPED, UNKNOWN, CheckResult, codes
-from healthlib.config import Compare, match_name
+from healthlib.checks.rules.pairing import Figure, Side, figure_pairs, mistakes
+from healthlib.config import Compare, Table, fold
 from healthlib.config.windows import WINDOW
-from healthlib.errors import nearest
+from healthlib.model.adding import added_up
 from healthlib.model.arithmetic import Array
-from healthlib.model.catalogue import METRICS, Unit
+from healthlib.model.catalogue import ROWS, Unit, metric_of
 from healthlib.model.constants import COMPARISON_FLOOR, STRAY_ROWS
-from healthlib.model.profiles import NUMBERS
+from healthlib.model.days import DayRange
+from healthlib.model.profiles import DayProfile, Kind
 from healthlib.model.reasons import Reason
-from healthlib.model.series import SeriesKey
+from healthlib.model.series import Segment, SeriesKey
 from healthlib.model.verdicts import Status, Verdict
 from healthlib.model.watches import Harm, Scale, Watch
 
 CHECK = "compare"
-COLUMN_METRICS = ("null_rate", "cardinality", "sum")
 _RATIO = Watch(Scale.LOG, COMPARISON_FLOOR, rank=0, harm=Harm.EITHER, sharp=Harm.EITHER)
 _DIFFERENCE = Watch(Scale.PLAIN, 2 / 3 * COMPARISON_FLOOR, rank=0, harm=Harm.RISE, sharp=Harm.RISE, is_quiet=True)
 
+Columns = tuple[tuple[str, frozenset[Kind]], ...]
+
 
 @dataclass(frozen=True)
-class _Pairing:
-    """One metric of both tables, over the panel's days."""
+class Pairing:
+    """One figure of both tables, as (series, day of the panel): that of all rows, and then those of any groups."""
 
     column: str | None
     metric: str
+    segments: Sequence[Segment | None]
     source: Array
     target: Array
+    rows: Array  # behind each figure, in the table that has more
 
     @property
     def is_rate(self) -> bool:
-        return METRICS[self.metric].unit is Unit.SHARE
+        return metric_of(self.metric).unit is Unit.SHARE
+
+    @property
+    def is_amount(self) -> bool:
+        return metric_of(self.metric).unit is Unit.NUMBER
 
 
-def column_pairs(pair: Compare, source: Panel, target: Panel) -> dict[str, str]:
-    """Each source column's name in the target: as mapped, or else its own."""
-    mapped = {match_name(name, source.columns): new for name, new in pair.columns.items()}
-    found = {name: match_name(mapped.get(name, name), target.columns) for name in source.columns}
-    claimed = {found[name] for name in mapped if name}
-    return {name: new for name, new in found.items() if new and (name in mapped or new not in claimed)}
+def partner_panel(source: Table, profiles: Sequence[DayProfile], days: DayRange) -> Panel:
+    """The source on the target's days. A daily table's week or month has what adds up, once all of it is stored."""
+    if source.step == days.period or source.period != "day":
+        return Panel(source, profiles, days)
+    own = sorted((profile for profile in profiles if profile.definition == source.definition), key=lambda x: x.day)
+    periods = {start: list(some) for start, some in groupby(own, lambda profile: days.period.start(profile.day))}
+    whole = {start: some for start, some in periods.items() if len(some) == (start + days.period - start).days}
+    return Panel(source, [replace(reduce(added_up, some), day=start) for start, some in whole.items()], days)
+
+
+def is_compared(table: Table, pair: Compare, column: str | None, metric: str) -> bool:
+    """As far as the target's config tells."""
+    olds = [old for old, new in pair.columns.items() if fold(new) == fold(column or metric)]
+    names = {fold(metric), *map(fold, olds)}.union(*(table.selectors(name, metric) for name in (column, *olds)))
+    return not table.ignores(column, metric) and (not pair.only or not names.isdisjoint(map(fold, pair.only)))
+
+
+def sides(inputs: CheckInputs, pair: Compare) -> tuple[Side, Side]:
+    """The source and the target."""
+    source, target = (
+        Side(panel.table, {name: column.kinds for name, column in panel.columns.items()})
+        for panel in (inputs.partners[pair.source], inputs.panel)
+    )
+    return source, replace(target, table=inputs.table)
+
+
+def pairings(inputs: CheckInputs, pair: Compare) -> Iterator[Pairing]:
+    source, target = inputs.partners[pair.source], inputs.panel
+    figures = figure_pairs(pair, *sides(inputs, pair))
+    # A day with no rows is told once: by their number where that is compared, and else by its totals of 0.
+    tells_rows = Figure(None, ROWS.name) in figures and not inputs.table.ignores(None, ROWS.name)
+    is_told = ((source.rows == 0) | (target.rows == 0)) & tells_rows
+    for ours, theirs in figures.items():
+        if not inputs.table.ignores(*ours):
+            pairing = _pairing(source, theirs, target, ours)
+            yield (
+                pairing
+                if ours.metric == ROWS.name
+                else replace(pairing, source=np.where(is_told, np.nan, pairing.source))
+            )
 
 
 def compare_results(inputs: CheckInputs, pair: Compare) -> Iterator[CheckResult]:
-    source = inputs.partners[pair.source]
-    yield from _mapping_errors(inputs, pair, source)
-    pairings = [
-        each for each in _pairings(inputs.panel, source, pair) if not inputs.table.ignores(each.column, each.metric)
-    ]
+    yield from _errors(inputs, pair)
     with np.errstate(all="ignore"):
-        if pair.tolerance is None:
-            blocks = [_relation(each, pair.source, source.rows) for each in pairings]
-            relations = [Forecast(inputs, block).judged(inputs.table.sensitivity_of) for block in blocks]
-            results = [
-                replace(
-                    _result(inputs, pair, each, found.alert_low[0], found.alert_high[0], found.expected[0]),
-                    excluded=found.excluded[0, inputs.judged],
-                )
-                for each, found in zip(pairings, relations, strict=True)
-            ]
-        else:
-            days = len(inputs.days)
-            results = [_result(inputs, pair, each, *_stated(each, pair.tolerance, days)) for each in pairings]
+        results = [result for pairing in pairings(inputs, pair) for result in _results(inputs, pair, pairing)]
     yield from results
 
 
-def _pairings(target: Panel, source: Panel, pair: Compare) -> Iterator[_Pairing]:
-    yield _Pairing(None, "row_count", source.rows, target.rows)
-    for old, new in column_pairs(pair, source, target).items():
-        theirs, ours = source.columns[old], target.columns[new]
-        for metric in COLUMN_METRICS:
-            if metric != "sum" or (theirs.kinds & NUMBERS and ours.kinds & NUMBERS):
-                both = (
-                    np.where((source.rows > 0) & (target.rows > 0), c.figures.series(metric), np.nan)
-                    for c in (theirs, ours)
-                )
-                yield _Pairing(new, metric, *both)
+def _pairing(source: Panel, theirs: Figure, target: Panel, ours: Figure) -> Pairing:
+    one, other = source.table.custom_metric(theirs.metric), target.table.custom_metric(ours.metric)
+    if not (one and other and one.by and len(one.by) == len(other.by)):
+        rows = np.fmax(source.rows, target.rows)[None]
+        return Pairing(*ours, [None], _values(source, theirs)[None], _values(target, ours)[None], rows)
+    both = source.custom(one.key), target.custom(other.key)
+    groups = sorted({tuple(value for _, value in segment) for days in both for segment in days.segments if segment})
+    segments, values, rows = list[Segment | None](), [], []
+    for days, metric in zip(both, (one, other), strict=True):
+        segments = [None, *(tuple(zip(days.latest.by or metric.by, group, strict=True)) for group in groups)]
+        values.append(days.aligned(segments, 0 if days.latest.aggregate.is_total else np.nan))
+        rows.append(replace(days, value=days.rows).aligned(segments, 0))
+    return Pairing(*ours, segments, values[0], values[1], np.fmax(*rows))
 
 
-def _relation(pairing: _Pairing, source: str, rows: Array) -> Block:
+def _values(panel: Panel, figure: Figure) -> Array:
+    if custom := panel.table.custom_metric(figure.metric):
+        value: Array = panel.custom(custom.key).value[0]
+        return value
+    return np.where(
+        panel.rows == 0,
+        0 if figure.metric in ("sum", ROWS.name) else np.nan,
+        panel.figures_of(figure.column).series(figure.metric),
+    )
+
+
+def _results(inputs: CheckInputs, pair: Compare, pairing: Pairing) -> Iterator[CheckResult]:
+    shape, excluded = pairing.target[:, inputs.judged].shape, None
+    if pair.tolerance is None:
+        judged = Forecast(inputs, _relation(inputs, pair, pairing)).judged(inputs.table.sensitivity_of)
+        low, high, usual, excluded = (
+            judged.alert_low,
+            judged.alert_high,
+            judged.expected,
+            judged.excluded[:, inputs.judged],
+        )
+    else:
+        usual = np.full(shape, 0.0 if pairing.is_rate else 1.0)
+        slack = pair.tolerance + 1e-9  # sums of floats differ in their last digits
+        low, high = usual - slack, usual + slack
+    for series in range(shape[0]):
+        result = _result(inputs, pair, pairing, series, low[series], high[series], usual[series])
+        yield result if excluded is None else replace(result, excluded=excluded[series])
+
+
+def _relation(inputs: CheckInputs, pair: Compare, pairing: Pairing) -> Block:
     """The target over the source; for a rate, the target less the source."""
     value = pairing.target - pairing.source if pairing.is_rate else pairing.target / pairing.source
-    value, size = np.where(np.isfinite(value), value, np.nan)[None], rows[None]
-    keys = [SeriesKey(CHECK, pairing.column, pairing.metric, source)]
-    return Block(_DIFFERENCE if pairing.is_rate else _RATIO, keys, value, size, np.ones_like(rows))
-
-
-def _stated(pairing: _Pairing, tolerance: float, count: int) -> tuple[Array, Array, Array]:
-    same = np.full(count, 0.0 if pairing.is_rate else 1.0)
-    slack = tolerance + 1e-9  # sums of floats differ in their last digits
-    return same - slack, same + slack, same
+    value = np.where(np.isfinite(value), value, np.nan)
+    rows = np.vstack([inputs.partners[pair.source].rows, pairing.rows[1:]])
+    keys = [SeriesKey(CHECK, pairing.column, pairing.metric, pair.source, segment) for segment in pairing.segments]
+    return Block(
+        _DIFFERENCE if pairing.is_rate else _RATIO, keys, value, rows, np.full(value.shape[1], float(len(keys)))
+    )
 
 
 def _result(
-    inputs: CheckInputs, pair: Compare, pairing: _Pairing, low: Array, high: Array, usual: Array
+    inputs: CheckInputs, pair: Compare, pairing: Pairing, series: int, low: Array, high: Array, usual: Array
 ) -> CheckResult:
     """Turn the range of the relation into a range for the target."""
-    source, target = pairing.source[inputs.judged], pairing.target[inputs.judged]
+    sources, targets = pairing.source[series], pairing.target[series]
+    source, target = sources[inputs.judged], targets[inputs.judged]
     if pairing.is_rate:
         low, high, expected = (np.clip(source + each, 0, 1) for each in (low, high, usual))
     else:
@@ -119,43 +178,51 @@ def _result(
     skipped = np.isnan(source) | np.isnan(target)
     if pair.tolerance is None:
         # A row or two more than usual are dropped or empty now and then. On a small day that is a large share.
-        rows = np.fmin if pairing.is_rate else np.fmax
-        size = rows(inputs.panel.rows, inputs.partners[pair.source].rows)[inputs.judged]
-        few = STRAY_ROWS * (1 / size if pairing.is_rate else np.abs(expected) / size if pairing.metric == "sum" else 1)
+        fewer = np.fmin(inputs.panel.rows, inputs.partners[pair.source].rows)
+        size = (fewer if pairing.is_rate else pairing.rows[series])[inputs.judged]
+        few = STRAY_ROWS * (1 / size if pairing.is_rate else np.abs(expected) / size if pairing.is_amount else 1)
         low, high = np.minimum(low, np.maximum(expected - few, 0)), np.maximum(high, expected + few)
-        if pairing.metric == "row_count":  # a target may have rows of its own on days when its source has none
-            own = np.where(pairing.source == 0, pairing.target, np.nan)
+        if pairing.metric == ROWS.name:  # a target may have rows of its own on days when its source has none
+            own = np.where(sources == 0, targets, np.nan)
             skipped |= (source == 0) & (middle(before(own, WINDOW, inputs.judged)) > 0)
-        elif pairing.metric == "sum":  # the ratio of two sums near zero means nothing
-            skipped |= ~(source > 0.2 * middle(before(np.abs(pairing.source), WINDOW, inputs.judged)))
+        elif pairing.is_amount:  # the ratio of two sums near zero means nothing
+            skipped |= ~(source > 0.2 * middle(before(np.abs(sources), WINDOW, inputs.judged)))
     fired = (target < low) | (target > high) | ((target == 0) & (expected > 1) & (pair.tolerance is None))
     severity = np.abs(target - expected) / np.where(target < expected, expected - low, high - expected)
     unmeasured = np.isnan(inputs.panel.rows[inputs.judged])
     status = codes((unmeasured, UNKNOWN), (skipped, SKIPPED), (np.isnan(expected), LEARNING), (fired, ALERT))
-    explain = partial(_explain, pair.tolerance, dict(zip(inputs.days, source, strict=True)))
+
+    def explain(verdict: Verdict) -> Reason:
+        if verdict.status is Status.SKIPPED or verdict.value is None:
+            return Reason.of("nothing_to_compare")
+        reason = Reason.of("compared", source_value=source[inputs.days.index(verdict.day)], tolerance=pair.tolerance)
+        return named(inputs.panel, verdict, reason)
+
     about = inputs.table.name, CHECK, pairing.column, pairing.metric, inputs.days
     severity = np.where(np.isfinite(severity), np.fmin(severity, EMPTY_SEVERITY), 1.0)
-    harm = (target > expected) | (not pairing.is_rate)
-    return CheckResult(
-        *about, status, target, explain, low, high, expected, severity, pair.source, pair.warn_only, harm=harm
-    )
+    result = CheckResult(*about, status, target, explain, low, high, expected, severity, pair.source, pair.warn_only)
+    return replace(result, harm=(target > expected) | (not pairing.is_rate), segment=pairing.segments[series])
 
 
-def _explain(tolerance: float | None, source_values: dict[object, float], verdict: Verdict) -> Reason:
-    if verdict.status is Status.SKIPPED or verdict.value is None:
-        return Reason.of("nothing_to_compare")
-    return Reason.of("compared", source_value=source_values[verdict.day], tolerance=tolerance)
+def _errors(inputs: CheckInputs, pair: Compare) -> Iterator[CheckResult]:
+    """Of each day, by the columns that the two tables had then."""
+    (source, target), partner = sides(inputs, pair), inputs.partners[pair.source]
+    if not (pair.columns or pair.only):
+        return
+
+    @cache
+    def mistake_of(theirs: Columns, ours: Columns) -> str:
+        return " ".join(mistakes(pair, replace(source, columns=dict(theirs)), replace(target, columns=dict(ours))))
+
+    days = zip(inputs.days, partner.profiles[inputs.judged], inputs.panel.profiles[inputs.judged], strict=True)
+    errors = {day: mistake_of(_columns(theirs), _columns(ours)) for day, theirs, ours in days if theirs and ours}
+    if any(errors.values()):
+        status = np.array([ERROR if errors.get(day) else UNKNOWN for day in inputs.days], np.int8)
+        about = inputs.table.name, CHECK, None, "schema", inputs.days
+        yield CheckResult(
+            *about, status, np.full(len(status), np.nan), lambda verdict: Reason.text(errors[verdict.day])
+        )
 
 
-def _mapping_errors(inputs: CheckInputs, pair: Compare, source: Panel) -> Iterator[CheckResult]:
-    """A mapped name that a table lacks would otherwise leave that column unchecked, silently."""
-    for old, new in pair.columns.items():
-        for name, table, panel in ((old, pair.source, source), (new, pair.target, inputs.panel)):
-            found = match_name(name, panel.columns)
-            days = panel.columns[found].days if found else [None] * len(panel.days)
-            lacks = np.array([bool(profile and not day) for profile, day in zip(panel.profiles, days, strict=True)])
-            if lacks[inputs.judged].any():
-                text = f"The comparison names the column '{name}', which {table} lacks. {nearest(name, panel.columns)}"
-                status = codes((lacks[inputs.judged], ERROR), default=UNKNOWN)
-                about = inputs.table.name, CHECK, new, "schema", inputs.days
-                yield CheckResult(*about, status, np.full(len(status), np.nan), lambda _, text=text: Reason.text(text))  # type: ignore[misc]
+def _columns(profile: DayProfile) -> Columns:
+    return tuple((column.name, frozenset({column.kind})) for column in profile.columns)

@@ -9,7 +9,7 @@ from healthlib.checks.auto.totals import totals
 from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.panel import Mask
 from healthlib.checks.results import ALERT, ERROR, OK, PENDING, SKIPPED, UNKNOWN, CheckResult
-from healthlib.checks.rules.metrics import rule_results
+from healthlib.checks.rules.metrics import column_results
 from healthlib.config import Table
 from healthlib.model.days import DAY, instant
 from healthlib.model.profiles import Reading
@@ -134,7 +134,7 @@ def _volume_is_judged(inputs: CheckInputs) -> Mask:
     if not (inputs.panel.rows[inputs.judged] == 0).any():
         return judged
     results = [
-        result for check in table.checks if check.metric == "row_count" for result in rule_results(inputs, check)
+        result for check in table.checks if check.metric == "row_count" for result in column_results(inputs, check)
     ]
     for result in results:
         judged |= (result.status == ALERT) & (not result.warn_only)

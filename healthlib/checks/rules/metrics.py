@@ -18,17 +18,17 @@ from healthlib.config.values import parse_limit
 from healthlib.config.windows import NEW_COLUMN_DAYS
 from healthlib.errors import nearest
 from healthlib.model.arithmetic import Array
-from healthlib.model.catalogue import EXACT, METRICS, OF_KEY, ROWS
-from healthlib.model.profiles import TIMES, ColumnProfile, Kind
+from healthlib.model.catalogue import EXACT, METRICS, OF_KEY, ROWS, metric_of
+from healthlib.model.profiles import TIMES, Kind
 from healthlib.model.reasons import Reason
-from healthlib.model.series import SeriesKey
+from healthlib.model.series import Segment, SeriesKey
 from healthlib.model.verdicts import Status, Verdict
 
 JUMP_LEARNING_DAYS = 7
 UNIQUE_DAYS, UNIQUE_SHARE = 3, 0.9  # a key is unique across days once so many, and this share, have shown it
 
 
-def rule_results(inputs: CheckInputs, check: Check) -> Iterator[CheckResult]:
+def column_results(inputs: CheckInputs, check: Check) -> Iterator[CheckResult]:
     columns, metric = inputs.panel.columns, METRICS[check.metric or ""]
     names: list[str | None]
     if check.column == EVERY:
@@ -37,7 +37,7 @@ def rule_results(inputs: CheckInputs, check: Check) -> Iterator[CheckResult]:
     else:
         names = [check.column and (match_name(check.column, columns) or check.column)]
     for name in names:
-        yield _Rule(inputs, check, name).result()
+        yield WrittenRule(inputs, check, name).result()
 
 
 def key_results(inputs: CheckInputs) -> Iterator[CheckResult]:
@@ -55,7 +55,7 @@ def key_results(inputs: CheckInputs) -> Iterator[CheckResult]:
 
 
 def _none_of(inputs: CheckInputs, metric: str, reason: Reason) -> Iterator[CheckResult]:
-    rule = _Rule(inputs, Check.model_construct(metric=metric, alert_if=parse_limit("> 0")), None, "key")
+    rule = WrittenRule(inputs, Check.model_construct(metric=metric, alert_if=parse_limit("> 0")), None, "key")
     result = rule.held(rule.unique_so_far) if metric == "reused_keys" else rule.result()
     if metric != "reused_keys" or (result.status <= OK).any():
         yield replace(result, explain=lambda _: reason)
@@ -80,19 +80,20 @@ class _Round:
     excluded: Mask
 
 
-class _Rule:
+class WrittenRule:
     """One check on one column. Its arrays span the whole panel until `_trace` cuts out the judged days."""
 
     def __init__(self, inputs: CheckInputs, check: Check, column: str | None, title: str = "") -> None:
         self.inputs, self.check, self.column, self.title = inputs, check, column, title or check.title
-        self.metric = METRICS[check.metric or ""]
+        self.metric = metric_of(check.metric or "")
+        self.segment: Segment | None = None
         panel = inputs.panel
         self.rows, self.period = panel.rows, inputs.table.step
-        self.since = self.period.start(check.since or date.min)
+        self.since = self.period.start(max(check.since or date.min, panel.days.first))
         self.nothing = np.full(len(panel.days), np.nan)
         known = column is None or column in panel.columns
         self.figures = panel.figures_of(column) if known else panel.figures
-        self.value = self.figures.series(self.metric.name) if known else self.nothing
+        self.value = self.metric.series(self.figures) if known else self.nothing
         self.profiles = panel.columns[column].days if known and column else [None] * len(panel.days)
 
     def result(self) -> CheckResult:
@@ -101,7 +102,7 @@ class _Rule:
 
     def held(self, rule: Callable[[Mask], CheckResult]) -> CheckResult:
         """Judge by a rule that looks back, with the days on which it fired kept out of what it looks back on."""
-        inputs, series_keys = self.inputs, [SeriesKey(self.title, self.column, self.metric.name)]
+        inputs, series_keys = self.inputs, [SeriesKey(self.title, self.column, self.metric.name, None, self.segment)]
 
         def judge(excluded: Mask) -> _Round:
             result = rule(excluded[0])
@@ -121,16 +122,24 @@ class _Rule:
             result, status=np.where(unique | (result.status == UNKNOWN), result.status, SKIPPED).astype(np.int8)
         )
 
+    def bound(self, written: float) -> Array:
+        """A limit's, on each day."""
+        return np.full(len(self.value), written)
+
     def _limit(self) -> CheckResult:
         limit = self.check.alert_if
         assert limit
-        exact = [self._exact(position) for position in range(len(self.value))]
         limit = limit.in_zone(self.inputs.table.zone)
-        fired = np.array([type(each) is type(limit.bound) and limit.holds(each) for each in exact])
-        bound = np.full(len(fired), float(limit.bound)) if isinstance(limit.bound, Decimal) else None
+        bound = self.bound(float(limit.bound)) if isinstance(limit.bound, Decimal) else None
+        if self.metric.exact:
+            exact = [self._exact(position) for position in range(len(self.value))]
+            fired = np.array([type(each) is type(limit.bound) and limit.holds(each) for each in exact])
+            no_value = np.array([each is None for each in exact])
+        else:
+            fired, no_value = limit.compare(self.value, bound), np.isnan(self.value)
         # The fewer the rows, the more a limit on the rows has to say.
         rows = np.full(len(fired), np.inf) if self.metric is ROWS else self.rows
-        status = self._status(fired, rows, np.array([each is None for each in exact]))
+        status = self._status(fired, rows, no_value)
 
         def explain(verdict: Verdict) -> Reason:
             reason = Reason.of("limit", condition=limit.text)
@@ -205,8 +214,6 @@ class _Rule:
 
     def _exact(self, position: int) -> Decimal | datetime | None:
         """A day's value without the rounding of a float, which matters for large ids."""
-        if self.metric.name not in EXACT:
-            return None if np.isnan(value := self.value[position]) else Decimal(repr(float(value)))
         profile = self.profiles[position]
         if profile is None or profile.kind not in self.metric.kinds or not (text := getattr(profile, self.metric.name)):
             return None
@@ -219,12 +226,12 @@ class _Rule:
             return datetime.min if "BC" in text or text.startswith("000") else datetime.max  # noqa: DTZ901
         return local.replace(tzinfo=None)
 
-    def _fault(self, profile: ColumnProfile | None, day: date) -> str | None:
+    def fault(self, position: int) -> str | None:
         """Why the check cannot be applied to its column on a day."""
         if self.column is None:
             return None
-        if profile is None:
-            measured = self.inputs.panel.profiles[self.inputs.panel.position(day)]
+        if (profile := self.profiles[position]) is None:
+            measured = self.inputs.panel.profiles[position]
             others = [column.name for column in measured.columns] if measured else []
             return f"A check names the column '{self.column}', which was not measured. {nearest(self.column, others)}"
         if profile.error:
@@ -240,16 +247,18 @@ class _Rule:
             return f"{self.metric.name} is not measured where cardinality is approximate. Change one of the two."
         return None
 
+    @property
+    def faulty(self) -> Mask:
+        if self.column is None:
+            return np.zeros(len(self.value), bool)
+        return np.array([not profile or bool(self.fault(position)) for position, profile in enumerate(self.profiles)])
+
     def _status(self, fired: Mask, rows: Array, no_value: Mask, learning: Mask | None = None) -> Codes:
-        pairs = zip(self.profiles, self.inputs.panel.days, strict=True)
-        faulty = np.array(
-            [(each is None and self.column is not None) or bool(self._fault(each, day)) for each, day in pairs]
-        )
         too_few = (rows < self.check.min_rows) | ((self.rows == 0) & (self.column is not None))
         return codes(
             (np.isnan(self.rows), UNKNOWN),
-            (np.array([day < self.since for day in self.inputs.panel.days]), SKIPPED),
-            (faulty, UNKNOWN if self.check.column == EVERY else ERROR),
+            (np.arange(len(fired)) < self.inputs.panel.position(self.since), SKIPPED),
+            (self.faulty, UNKNOWN if self.check.column == EVERY else ERROR),
             (too_few | no_value, SKIPPED),
             (np.zeros_like(fired) if learning is None else learning, LEARNING),
             (fired, ALERT),
@@ -269,7 +278,7 @@ class _Rule:
         def reason(verdict: Verdict) -> Reason:
             position = inputs.panel.position(verdict.day)
             if verdict.status is Status.ERROR:
-                return Reason.text(self._fault(self.profiles[position], verdict.day) or "")
+                return Reason.text(self.fault(position) or "")
             if verdict.day < self.since:
                 return Reason.of("before_start", since=str(check.since))
             if verdict.status is not Status.SKIPPED:
@@ -282,4 +291,12 @@ class _Rule:
         low, high, expected, severity = (None if x is None else x[judged] for x in (low, high, expected, severity))
         about = inputs.table.name, self.title, self.column, self.metric.name, inputs.days
         figures = low, high, expected, severity
-        return CheckResult(*about, status[judged], self.value[judged], reason, *figures, warn_only=check.warn_only)
+        return CheckResult(
+            *about,
+            status[judged],
+            self.value[judged],
+            reason,
+            *figures,
+            warn_only=check.warn_only,
+            segment=self.segment,
+        )

@@ -1,23 +1,33 @@
 """Verdicts from the readings of custom queries."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from datetime import datetime
+from datetime import date, datetime
 from decimal import Decimal
 
 import numpy as np
 
 from healthlib import phrases
+from healthlib.checks.custom.series import units_of
 from healthlib.checks.inputs import CheckInputs
+from healthlib.checks.ranges.block import Block
+from healthlib.checks.ranges.forecast import Forecast
+from healthlib.checks.ranges.results import results_of
 from healthlib.checks.results import ALERT, ERROR, OK, UNKNOWN, CheckResult
 from healthlib.config import Check, Table
 from healthlib.config.values import Limit
+from healthlib.model.catalogue import CUSTOM_OTHER
+from healthlib.model.checks import SQL, SQL_RANGE
 from healthlib.model.profiles import Reading
 from healthlib.model.reasons import Reason
+from healthlib.model.series import SeriesKey
+from healthlib.model.verdicts import Status, Verdict
 from healthlib.profiling.privacy import exposed_column
 from healthlib.profiling.readings import MAX_COUNTED_ROWS, counts_rows, query_key, refusal, with_private
 
-SQL = "sql"  # the metric of every custom query
+
+def metric_of_query(check: Check) -> str:
+    return SQL if check.alert_if else SQL_RANGE
 
 
 def judge_query(table: Table, check: Check, reading: Reading | None) -> tuple[int, Reason]:
@@ -26,9 +36,10 @@ def judge_query(table: Table, check: Check, reading: Reading | None) -> tuple[in
         return ERROR, Reason.text(f"{check.title}: {reading.error}")
     if reading is None or reading.exact is None:
         return UNKNOWN, Reason.text("")
-    limit = check.alert_if
-    assert limit
     is_time = reading.value is None
+    if not (limit := check.alert_if):
+        problem = "The query returns a time, and only a number has a learnt range. Add alert_if."
+        return (ERROR, Reason.text(f"{check.title}: {problem}")) if is_time else (OK, Reason.of("usual"))
     if is_time != isinstance(limit.bound, datetime):
         found, wanted = ("a time", "a number") if is_time else ("a number", "a time")
         problem = f"The query returns {found}, and alert_if holds {wanted}. Change one of them."
@@ -44,7 +55,7 @@ def judge_query(table: Table, check: Check, reading: Reading | None) -> tuple[in
 
 def _number(value: Decimal, limit: Limit) -> str:
     """Rounded, unless that would put it on the limit or on its other side."""
-    is_share = limit.text.endswith("%")
+    is_share = limit.is_share
     scale = 100 if is_share else 1
     shown = phrases.number(float(value * scale))
     rounded = Decimal(shown.replace(",", "")) / scale
@@ -67,8 +78,9 @@ def query_results(inputs: CheckInputs, check: Check) -> Iterator[CheckResult]:
     if (known := with_private(table, inputs.panel.profiles)).private and (column := exposed_column(known, check)):
         readings = {day: replace(x, value=None, exact=None, error=refusal(column)) for day, x in readings.items()}
     judged = {day: judge_query(table, check, readings.get(day)) for day in days}
-    limit = check.alert_if
-    assert limit
+    if not (limit := check.alert_if):
+        yield replace(_by_its_range(inputs, check, readings, judged), live=not by_table_days)
+        return
     bound = np.full(len(days), float(limit.bound)) if isinstance(limit.bound, Decimal) else None
     yield CheckResult(
         table.name,
@@ -84,3 +96,22 @@ def query_results(inputs: CheckInputs, check: Check) -> Iterator[CheckResult]:
         warn_only=check.warn_only,
         live=not by_table_days,
     )
+
+
+@np.errstate(all="ignore")
+def _by_its_range(
+    inputs: CheckInputs, check: Check, readings: Mapping[date, Reading], read: Mapping[date, tuple[int, Reason]]
+) -> CheckResult:
+    """`read` has each judged day's status as a reading."""
+    value = np.array([[readings[day].value if day in readings else None for day in inputs.panel.days]], float)
+    ones, units = np.ones_like(value), units_of(value)
+    block = Block(CUSTOM_OTHER, [SeriesKey(check.title, check.column, SQL_RANGE)], value, ones, ones[0], units=units)
+    status = np.array([code for code, _ in read.values()], np.int8)
+    judged = Forecast(inputs, block).judged(lambda *_: inputs.table.sensitivity_of(None, check.title))
+    [result] = results_of(inputs, block, judged, is_measured=status == OK)
+
+    def explain(verdict: Verdict) -> Reason:
+        return read[verdict.day][1] if verdict.status is Status.ERROR else result.explain(verdict)
+
+    status = np.where(status == OK, result.status, status).astype(np.int8)
+    return replace(result, status=status, explain=explain, warn_only=check.warn_only, settles_after=0)

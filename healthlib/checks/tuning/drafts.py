@@ -47,7 +47,7 @@ class State(StrEnum):
 class Suggestion:
     id: str
     table: str
-    kind: str  # freshness, row_count, null_rate, duplicate_keys or ai
+    kind: str  # freshness, row_count, null_rate, duplicate_keys, references, values, pattern, between or ai
     column: str | None
     state: State
     title: str
@@ -82,6 +82,12 @@ class Tried(_Drafts):
     KIND: ClassVar[str] = "reference_cache"
 
 
+class Patterns(_Drafts):
+    """Drafts of patterns, likewise."""
+
+    KIND: ClassVar[str] = "pattern_cache"
+
+
 def draft(inputs: CheckInputs) -> list[Suggestion]:
     ordinary = _ordinary_days(inputs)
     rows, key = ordinary[None], _key(inputs)
@@ -102,23 +108,23 @@ def backtested(inputs: CheckInputs, setting: Setting, power: str | None = None) 
     """A rule's evidence, and the days on which it would have fired. Its `power` may be known already."""
     evaluation = replayer(inputs, setting)(setting)
     fired = tuple(compress(inputs.days, fired_on(evaluation)))
-    record = _record(inputs.table, fired, int(fired_on(evaluation, ALERT, OK).sum()))
+    days = record(inputs.table, fired, int(fired_on(evaluation, ALERT, OK).sum()))
     since = f"It follows the new normal, so it applies since {setting.since}. " if setting.since else ""
     power = power or power_of(setting, evaluation.results, ordinary_days(inputs) & ~fired_on(evaluation))[0].sentence
-    return f"{since}{record} {power}", fired
+    return f"{since}{days} {power}", fired
 
 
-def _record(table: Table, fired: tuple[date, ...], days: int) -> str:
+def record(table: Table, fired: tuple[date, ...], days: int) -> str:
     listed = f" ({', '.join(map(table.step.title, fired[-3:]))}{' and earlier' * (len(fired) > 3)})" if fired else ""
     return f"It would have fired on {len(fired)} of the last {phrases.plural(days, table.period)}{listed}."
 
 
-def _blank(table: Table, kind: str, title: str, column: str | None = None) -> Suggestion:
+def blank_draft(table: Table, kind: str, title: str, column: str | None = None) -> Suggestion:
     name = ":".join([table.name, kind, *([] if column is None else [column])])
     return Suggestion(name, table.name, kind, column, State.SKIPPED, title, "")
 
 
-def _covered(blank: Suggestion, by: str) -> Suggestion:
+def covered(blank: Suggestion, by: str) -> Suggestion:
     return replace(blank, state=State.COVERED, evidence=f"Covered by {by}.")
 
 
@@ -129,9 +135,9 @@ def _written(table: Table, metrics: tuple[str, ...], column: str | None = None) 
     )
 
 
-def _named(check: Check) -> str:
+def named_check(check: Check) -> str:
     rule = check.alert_if.text if check.alert_if else check.rule
-    return f"the check '{check.name}'" if check.name else f"the check {check.metric} {rule}"
+    return f"the check '{check.title}'" if check.name or check.row_rule else f"the check {check.metric} {rule}"
 
 
 def _with_limit(
@@ -152,9 +158,9 @@ def _ordinary_days(inputs: CheckInputs) -> dict[str | None, Mask]:
 
 
 def _row_count(inputs: CheckInputs, ordinary: Mask) -> Suggestion:
-    blank = _blank(inputs.table, "row_count", "Row count")
+    blank = blank_draft(inputs.table, "row_count", "Row count")
     if check := _written(inputs.table, ("row_count",)):
-        return _covered(blank, _named(check))
+        return covered(blank, named_check(check))
     level = present_level(inputs, np.where(ordinary, inputs.panel.rows[inputs.judged], np.nan), Unit.COUNT)
     rows, period = level.values, inputs.table.period
     if not len(rows) or not rows.min():
@@ -167,15 +173,15 @@ def _row_count(inputs: CheckInputs, ordinary: Mask) -> Suggestion:
 
 def _null_rates(inputs: CheckInputs, ordinary: dict[str | None, Mask], key: Suggestion) -> Iterator[Suggestion]:
     table = inputs.table
-    for column in _latest_columns(inputs):
+    for column in latest_columns(inputs):
         name = column.name
-        blank = _blank(table, "null_rate", f"Empty values in {name}", name)
+        blank = blank_draft(table, "null_rate", f"Empty values in {name}", name)
         if fold(name) == fold(table.time_column or "") or name in key.settings.get("key", ()):
             continue  # a day's rows all have a time, and the drafted key counts its own empty values
         if check := _written(table, ("null_rate", "null_count", "density"), name):
-            yield _covered(blank, _named(check))
+            yield covered(blank, named_check(check))
         elif fold(name) in map(fold, table.key):
-            yield _covered(blank, "the table's key")
+            yield covered(blank, "the table's key")
         else:
             yield _null_rate(inputs, blank, column, ordinary[None] & ordinary.get(name, True))
 
@@ -198,14 +204,14 @@ def _null_rate(inputs: CheckInputs, blank: Suggestion, column: ColumnDays, ordin
 
 def _key(inputs: CheckInputs) -> Suggestion:
     table, judged = inputs.table, inputs.judged
-    blank = _blank(table, "duplicate_keys", "Duplicate keys")
+    blank = blank_draft(table, "duplicate_keys", "Duplicate keys")
     if table.key:
-        return _covered(blank, f"the table's key ({', '.join(table.key)})")
+        return covered(blank, f"the table's key ({', '.join(table.key)})")
     if check := _written(table, ("duplicate_values",)):
-        return _covered(blank, _named(check))
+        return covered(blank, named_check(check))
     rows = inputs.panel.rows[judged]
     due = np.array([day <= inputs.due for day in inputs.days])
-    columns = {column.name: column for column in _latest_columns(inputs)}
+    columns = {column.name: column for column in latest_columns(inputs)}
     kinds = {name: next(each.kind for each in reversed(column.days) if each) for name, column in columns.items()}
     for name in keys.candidates(table, kinds):
         column = columns[name]
@@ -225,7 +231,7 @@ def _key(inputs: CheckInputs) -> Suggestion:
         column=name,
         state=State.SUGGESTED,
         title=f"{name} is a key: never empty, and unique{f' within a {table.period}' if table.time_column else ''}",
-        evidence=f"{_record(table, fired, int(known.sum()))} It catches a single duplicate.",
+        evidence=f"{record(table, fired, int(known.sum()))} It catches a single duplicate.",
         settings={"key": [name]},
         alert_days=fired,
     )
@@ -233,15 +239,15 @@ def _key(inputs: CheckInputs) -> Suggestion:
 
 def _freshness(inputs: CheckInputs, ordinary: Mask) -> Suggestion:
     table = inputs.table
-    blank = _blank(table, "freshness", "Freshness")
+    blank = blank_draft(table, "freshness", "Freshness")
     if table.max_age or (table.due is not None and table.freshness_by):
-        return _covered(blank, f"the table's {'max_age' if table.max_age else 'due time'}")
+        return covered(blank, f"the table's {'max_age' if table.max_age else 'due time'}")
     if table.until:
         return replace(blank, evidence=f"Its data ends on {table.until}.")
     if table.freshness or table.shard:
-        return _covered(blank, f"the table's {'shard' if table.shard else 'freshness'} setting")
+        return covered(blank, f"the table's {'shard' if table.shard else 'freshness'} setting")
     if table.time_column and table.auto and not table.ignores(None, "row_count"):  # a max_age would overrule that
-        return _covered(blank, "the automatic monitoring, which learns when its rows come")
+        return covered(blank, "the automatic monitoring, which learns when its rows come")
     if table.period != "day":
         return replace(blank, evidence=f"Its dates do not show when it is loaded. A late {table.period} has no rows.")
     column, ages = _ages_by_day(inputs) if table.time_column else _ages_when_measured(inputs)
@@ -259,7 +265,7 @@ def _freshness(inputs: CheckInputs, ordinary: Mask) -> Suggestion:
         column=column,
         state=State.SUGGESTED,
         title=f"The newest {column} is at most {hours} hours old",
-        evidence=f"{_record(table, fired, len(ages))} That goes by the times in the rows, were they loaded once a day.",
+        evidence=f"{record(table, fired, len(ages))} That goes by the times in the rows, were they loaded once a day.",
         settings={"max_age": f"{hours}h", **({} if table.time_column else {"freshness_column": column})},
         alert_days=fired,
     )
@@ -283,7 +289,7 @@ def _ages_by_day(inputs: CheckInputs) -> tuple[str | None, dict[date, timedelta]
 def _ages_when_measured(inputs: CheckInputs) -> tuple[str | None, dict[date, timedelta]]:
     """For a table that is measured whole: the column that kept closest to the present, and how old it could get."""
     found = []
-    for column in _latest_columns(inputs):
+    for column in latest_columns(inputs):
         ages = {}
         for profile, figures in zip(inputs.panel.profiles[inputs.judged], column.days[inputs.judged], strict=True):
             if profile and (newest := _newest(figures, inputs.table)) and newest <= profile.measured_at + DAY:
@@ -307,6 +313,6 @@ def _newest(column: ColumnProfile | None, table: Table) -> datetime | None:
     return moment if moment.tzinfo else moment.replace(tzinfo=table.zone)
 
 
-def _latest_columns(inputs: CheckInputs) -> list[ColumnDays]:
+def latest_columns(inputs: CheckInputs) -> list[ColumnDays]:
     latest = next((profile for profile in reversed(inputs.panel.profiles) if profile), None)
     return [inputs.panel.columns[each.name] for each in latest.columns if not each.error] if latest else []

@@ -11,7 +11,7 @@ from healthlib.checks.results import ALERT, OK, CheckResult
 from healthlib.checks.tuning.settings import Setting
 from healthlib.config.values import parse_limit
 from healthlib.model.arithmetic import Array
-from healthlib.model.catalogue import METRICS, Unit
+from healthlib.model.catalogue import Unit, metric_of
 
 POWER_DAYS = 0.9  # a fault counts as caught if it would be on this share of days
 
@@ -32,9 +32,13 @@ class Power:
 @np.errstate(all="ignore")
 def power_of(setting: Setting, results: Sequence[CheckResult], fine: Mask) -> tuple[Power, bool]:
     """Plant faults of growing size in each ordinary day in turn. With it comes whether the rule misses them all."""
-    metric, results = METRICS[setting.metric], [each for each in results if not each.segment] or results
+    metric, results = metric_of(setting.metric), [each for each in results if not each.segment] or results
     is_rate, period = metric.unit is Unit.SHARE, results[0].days.period.name if results else "day"
     days = [(result, np.isin(result.status, (OK, ALERT)) & fine & np.isfinite(result.value)) for result in results]
+    if (
+        metric.is_custom and setting.rule == "limit"
+    ):  # a limit for all groups is sharp for the one that is nearest to it
+        days = sorted(days, key=lambda each: _gap(*each))[:1]
     if metric.within:  # most of its series are too weak or too small to break, so the steadiest stands for it
         days = sorted(days, key=lambda each: _width(*each))[:1]
     op = parse_limit(setting.alert_if).op if setting.rule == "limit" else ""
@@ -43,7 +47,9 @@ def power_of(setting: Setting, results: Sequence[CheckResult], fine: Mask) -> tu
     if not any(usable.any() for _, usable in days):
         return Power(None, None, f"No {period} could be judged, so its power is unknown."), False
     value = np.concatenate([result.value[usable] for result, usable in days])
-    by_amount = not is_rate and not np.median(np.abs(value))  # a share of nothing is no fault
+    by_amount = not is_rate and (
+        bool(setting.row_rule) or not np.median(np.abs(value))
+    )  # a share of nothing is no fault
 
     def smallest(side: str, sizes: Array, sign: int) -> float | None:
         end = np.concatenate([_edge(result, side)[usable] for result, usable in days])
@@ -56,6 +62,8 @@ def power_of(setting: Setting, results: Sequence[CheckResult], fine: Mask) -> tu
         return float(sizes[enough[0]]) if len(enough) else None
 
     def words(size: float, sign: int) -> str:
+        if setting.row_rule:
+            return phrases.plural(size, "more failing row")
         if is_rate and metric.condition is not None:
             return f"{phrases.percent(size)} {'more' if sign > 0 else 'fewer'} {metric.counted}"
         if is_rate:
@@ -83,3 +91,8 @@ def _width(result: CheckResult, usable: Mask) -> float:
     if end is None or result.expected is None or not usable.any():
         return np.inf
     return float(np.median(np.abs(end - result.expected)[usable]))
+
+
+def _gap(result: CheckResult, usable: Mask) -> float:
+    end = result.high if result.low is None else result.low
+    return float(np.median(np.abs(end - result.value)[usable])) if end is not None and usable.any() else np.inf

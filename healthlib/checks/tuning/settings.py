@@ -32,6 +32,7 @@ class Setting:
     since: date | None = None
     name: str | None = None
     warn_only: bool = False
+    row_rule: tuple[tuple[str, Any], ...] = ()  # its keys, where the limit is a row rule's allowance
     place: int | None = field(default=None, compare=False)  # among the table's checks, of the one that it tunes
 
     @classmethod
@@ -41,7 +42,9 @@ class Setting:
         is_part = fold(column or "") != fold(check.column or "")
         name = f"{check.name} ({column})" if check.name and is_part else check.name
         found = cls(column, check.metric or "", cast("Rule", check.rule), min_rows=check.min_rows, since=check.since)
-        found = replace(found, name=name, warn_only=check.warn_only, place=place)
+        found = replace(
+            found, name=name, warn_only=check.warn_only, row_rule=tuple(check.row_rule.items()), place=place
+        )
         if check.jump:
             return replace(found, multiplier=check.jump.multiplier, margin=check.jump.margin, days=check.jump.days)
         return replace(found, alert_if=check.alert_if.text) if check.alert_if else replace(found, drop=str(check.drop))
@@ -79,8 +82,9 @@ class Setting:
             "name": self.name,
             "table": table,
             "column": self.column,
-            "metric": self.metric,
-            key: rule[key],
+            "metric": None if self.row_rule else self.metric,
+            **{key: list(value) if isinstance(value, tuple) else value for key, value in self.row_rule},
+            key: None if self.row_rule and self.alert_if == "> 0" else rule[key],
             "min_rows": self.min_rows or None,
             "since": self.since,
             "warn_only": self.warn_only or None,

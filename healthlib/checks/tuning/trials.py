@@ -12,11 +12,12 @@ import numpy as np
 
 from healthlib import phrases
 from healthlib.checks.auto.totals import totals
+from healthlib.checks.custom.ranges import MetricRanges
 from healthlib.checks.evaluation import Evaluation, settled
 from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.panel import Mask
 from healthlib.checks.results import ALERT, OK, CheckResult
-from healthlib.checks.rules.metrics import rule_results
+from healthlib.checks.rules.written import rule_results
 from healthlib.checks.tuning.levels import Level, present_level
 from healthlib.checks.tuning.power import Power, power_of
 from healthlib.checks.tuning.settings import Setting
@@ -24,7 +25,8 @@ from healthlib.checks.within import Within
 from healthlib.config import EVERY, fold
 from healthlib.config.values import parse_limit
 from healthlib.errors import ConfigError
-from healthlib.model.catalogue import METRICS, Unit
+from healthlib.model.arithmetic import Array
+from healthlib.model.catalogue import Unit, metric_of
 from healthlib.model.constants import CLEAR_SEVERITY
 from healthlib.model.days import runs
 from healthlib.model.series import SeriesKey
@@ -34,6 +36,8 @@ MULTIPLIERS = (1.0, 1.25, 1.5, 2.0, 2.5, 3.0, 4.0, 5.0, 6.0, 8.0, 10.0, 15.0, 20
 SENSITIVITIES = (3.0, 2.5, 2.0, 1.75, 1.5, 1.25, 1.0, 0.8, 0.6, 0.5, 0.4, 0.25)
 DROPS = (2, 5, 10, 15, 20, 25, 30, 40, 50, 60, 70, 80, 90, 95)  # percent
 REACHES = (0, 0.5, 1, 1.5, 2, 3, 4, 6, 8, 12, 16, 24, 48)  # of limits, in units of how far a series usually strays
+_ROWS = ("> 0", "> 1", "> 2", "> 5", "> 10", "> 20", "> 50", "> 100", "> 1000")  # that may break a row rule
+_SHARES = ("> 0", "> 0.01%", "> 0.1%", "> 0.5%", "> 1%", "> 2%", "> 5%", "> 10%", "> 20%", "> 50%")
 SUSPECT_SENSITIVITY = 0.7
 FEWEST_DAYS = 7  # for a recommendation
 QUIET_SERIES = 12  # of segments or pairs, shown though they never fire
@@ -117,8 +121,10 @@ def trial(whole: Evaluation, setting: Setting, messages: Callable[[Evaluation], 
         return Outcome(tried, days, messages(found), caught, len(incidents) - caught, int((fired & fine).sum()))
 
     level = None
-    if setting.rule == "limit" and len(evaluation.results) == 1:
-        level = present_level(inputs, np.where(fine, evaluation.results[0].value, np.nan), METRICS[setting.metric].unit)
+    if setting.rule == "limit" and len(evaluation.results) == 1 and not setting.row_rule:
+        level = present_level(
+            inputs, np.where(fine, evaluation.results[0].value, np.nan), metric_of(setting.metric).unit
+        )
     sweep = {each: outcome(each, replay(each)) for each in _candidates(setting, evaluation.results, level)}
     own, if_watched = sweep[setting], None
     if setting.rule != "limit" and (inputs.watched_since or date.max) > inputs.days.first:
@@ -152,6 +158,9 @@ def replayer(inputs: CheckInputs, setting: Setting) -> Replayer:
         raise ConfigError("A sensitivity runs from 0.1 to 10.")
     ignore = tuple(each for each in table.ignore if fold(each) != fold(setting.selector))
     inputs = replace(inputs, table=table.model_copy(update={"auto": True, "ignore": ignore}))
+    if custom := table.custom_metric(setting.metric):
+        ranges = MetricRanges(inputs, custom)
+        return cache(lambda tried: Evaluation(inputs, settled(inputs, ranges.results(lambda *_: tried.sensitivity))))
     within = Within(inputs)
     own = [key for key in within.series(setting.column) if key.metric == setting.metric]
     if not (found := totals(inputs, setting.key)) and not own:
@@ -198,6 +207,8 @@ def _suspect_days(whole: Evaluation, setting: Setting, replay: Replayer) -> Mask
     forecasts = totals(inputs) if setting.column == EVERY else [x for each in series for x in totals(inputs, each)]
     results = settled(inputs, (result for each in forecasts for result in each.results(lambda column, metric: level)))
     found = fired_on(Evaluation(inputs, results))
+    if custom := inputs.table.custom_metric(setting.metric):
+        found |= fired_on(Evaluation(inputs, settled(inputs, MetricRanges(inputs, custom).results(lambda *_: level))))
     for each in (x for x in whole.results if (x.column, x.metric) != setting.key[1:3] and not (x.live or x.warn_only)):
         if each.severity is not None:  # a day that another check finds clearly harmed
             found |= (each.status == ALERT) & (each.severity >= CLEAR_SEVERITY) & (each.harm is None or each.harm)
@@ -216,18 +227,21 @@ def _candidates(setting: Setting, results: Sequence[CheckResult], level: Level |
         ]
     if setting.rule == "jump":
         return [replace(setting, multiplier=each) for each in sorted({*MULTIPLIERS, setting.multiplier})]
-    values = (
-        level.values if level else np.concatenate([x.value[np.isfinite(x.value)] for x in results] or [np.zeros(0)])
-    )
+    values = level.values if level else _nearest_values(setting, results)
     if not len(values):
         return [setting]
-    unit, usual, check = METRICS[setting.metric].unit, float(np.median(values)), setting.check("table")
+    unit, usual, check = metric_of(setting.metric).unit, float(np.median(values)), setting.check("table")
     if setting.rule == "drop":
         size, is_share = check.drop_size
         amounts = {_round(abs(usual) * each / 100, unit) for each in DROPS} - {0}
         drops = {each / 100: f"{each}%" for each in DROPS} if is_share else {each: _plain(each) for each in amounts}
         return [replace(setting, drop=text) for _, text in sorted((drops | {size: setting.drop}).items())]
     limit = parse_limit(setting.alert_if)
+    if setting.row_rule:
+        allowed = {parse_limit(text).bound: text for text in (_SHARES if limit.is_share else _ROWS)}
+        return [
+            replace(setting, alert_if=text) for _, text in sorted((allowed | {limit.bound: setting.alert_if}).items())
+        ]
     if limit.op in ("=", "!=") or not isinstance(limit.bound, Decimal):
         return [setting]
     sign = -1 if limit.is_floor else 1
@@ -244,6 +258,16 @@ def _candidates(setting: Setting, results: Sequence[CheckResult], level: Level |
     found = [(sign * each, replace(setting, alert_if=f"{limit.op} {texts[each]}", since=since)) for each in bounds]
     others = [each for each in found if (sign * each[0], since) != (float(limit.bound), setting.since)]
     return [each for _, each in sorted([(sign * float(limit.bound), setting), *others], key=lambda each: each[0])]
+
+
+def _nearest_values(setting: Setting, results: Sequence[CheckResult]) -> Array:
+    """A limit for all groups must fit the group that is nearest to it."""
+    series = [values for result in results if len(values := result.value[np.isfinite(result.value)])]
+    if series and setting.rule == "limit" and results[0].segment:
+        return (min if parse_limit(setting.alert_if).is_floor else max)(
+            series, key=lambda values: float(np.median(values))
+        )
+    return np.concatenate(series or [np.zeros(0)])
 
 
 def _round(value: float, unit: Unit) -> float:

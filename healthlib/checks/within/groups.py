@@ -1,8 +1,6 @@
 """The sums of each of a mart's groups. Where several columns tell them apart, each column's values are groups too."""
 
-import math
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -14,7 +12,7 @@ from healthlib.checks.ranges.windows import before, count_before, middle
 from healthlib.checks.within.signals import MOST_NAMED, Faults, Stray
 from healthlib.config.windows import LEVEL_DAYS, WINDOW
 from healthlib.model.arithmetic import Array
-from healthlib.model.catalogue import METRICS
+from healthlib.model.catalogue import METRICS, of_a_group
 from healthlib.model.groups import Groups
 from healthlib.model.profiles import Kind
 from healthlib.model.reasons import Reason
@@ -25,9 +23,6 @@ SUM = METRICS["sum"]
 FEWEST_OTHERS = 3  # groups, of which the middle one shows what the day did
 MANY = 7  # groups, and days of nine weeks
 MOST_OF_IT = 0.6  # of a change
-
-# One group has its good days, but seldom gains half again.
-_OF_A_GROUP = replace(SUM.watched, floor=2 * SUM.watched.floor, sharp_from=math.log(1.5))
 
 
 def blocks(inputs: CheckInputs, wanted: Collection[SeriesKey]) -> Iterator[Block]:
@@ -92,12 +87,18 @@ def _added_up(segments: Sequence[Segment], sums: Array) -> tuple[list[Segment], 
 def _block(column: str, segments: Sequence[Segment], sums: Array, is_whole: bool, columns: int) -> Block:
     keys = [SeriesKey(AUTO, column, SUM.name, None, segment) for segment in segments]
     tests = columns * (count_before(np.abs(sums) > 0, LEVEL_DAYS) > 0).sum(axis=0).astype(float)
+    others = np.broadcast_to(moving_together(sums), sums.shape)
+    block = Block(
+        of_a_group(SUM.watched), keys, sums, np.ones_like(sums), tests, others=others, siblings=[column] * len(keys)
+    )
+    return of_sums(block, sums, np.array(is_whole))
+
+
+def moving_together(sums: Array) -> Array:
+    """What each day did to the middle group, on a logarithm."""
     moves = np.log(sums / middle(before(sums, LEVEL_DAYS))).T
     moves = np.where(np.isfinite(moves), moves, np.nan)
-    together = np.where(np.count_nonzero(~np.isnan(moves), axis=-1) >= FEWEST_OTHERS, middle(moves), 0)
-    others = np.broadcast_to(together, sums.shape)
-    block = Block(_OF_A_GROUP, keys, sums, np.ones_like(sums), tests, others=others, siblings=[column] * len(keys))
-    return of_sums(block, sums, np.array(is_whole))
+    return np.where(np.count_nonzero(~np.isnan(moves), axis=-1) >= FEWEST_OTHERS, middle(moves), 0)
 
 
 def findings(inputs: CheckInputs, outside: Sequence[Stray], day: int, faults: Faults) -> list[Stray]:

@@ -80,10 +80,14 @@ def _say_added(result: "AddReport") -> None:
     for added in result.added:
         say(f"  {added.summary.health:9} {added.table.name:{width}}  " + f"\n{'':14}".join(wording.in_brief(added)))
     if result.is_project:
+        for line in wording.of_tests(result):
+            say(line)
         say("To change how a model is watched, set meta.healthlib in dbt, or write a [tables.NAME] section.")
 
 
 def _as_json(result: "AddReport") -> dict[str, object]:
+    from healthlib.tasks.add import wording
+
     tables = [
         {
             "table": added.table.name,
@@ -99,6 +103,7 @@ def _as_json(result: "AddReport") -> dict[str, object]:
             "health": added.summary.health,
             "notes": [*added.reasons, *added.profiled.state.notes],
             "errors": added.profiled.errors,
+            "tests_left_out": wording.left_out(added),
         }
         for added in result.added
     ]

@@ -46,9 +46,12 @@ def backtest(
     """
     from healthlib.tasks import judging, tuning
     from healthlib.tasks.context import Monitor
+    from healthlib.tasks.profile import custom
     from healthlib.tasks.rows.statements import with_sql
 
     monitor = Monitor.open(config, now)
+    for problem in custom.catch_up(monitor, tables):
+        warn(problem)
     replays = judging.backtest(monitor, tables, first, last)
     chosen = bool(column or metric or rule)
     trials: list[Trial] = []
@@ -102,6 +105,8 @@ def _print_trial(tried: "Trial", with_sweep: bool) -> None:
     setting, best, outcome = tried.outcome.setting, tried.recommendation.setting, tried.outcome
     period = tried.evaluation.inputs.table.period
     about = f"{setting.name or setting.rule} on {setting.selector}"
+    if setting.row_rule:
+        about = setting.check("table").title + f" on {setting.column}" * bool(setting.column)
     say(f"\n  {about}, {setting.knob} {outcome.value}: {outcome.counts(period)}.")
     if tried.unwatched:
         say(f"    {tried.unwatched}")

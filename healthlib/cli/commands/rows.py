@@ -22,6 +22,7 @@ def rows(
     as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV that is safe to open in a spreadsheet.")] = False,
     as_sql: Annotated[bool, typer.Option("--sql", help="Print the query instead of running it.")] = False,
     show_private: Annotated[bool, typer.Option("--show-private", help="Do not mask personal values.")] = False,
+    check: Annotated[str | None, option("--check", "NAME", "The written check or custom metric.")] = None,
     now: Now = None,
 ) -> None:
     """Print the rows behind a finding. They are read from the source, and not stored.
@@ -30,16 +31,16 @@ def rows(
     """
     from healthlib.tasks.audit import to_csv
     from healthlib.tasks.context import Monitor
-    from healthlib.tasks.rows.sample import findings_of, sample
+    from healthlib.tasks.rows.sample import findings_of, sample, to_blame
     from healthlib.tasks.rows.statements import statements
 
     monitor = Monitor.open(config, now)
     table = monitor.config.table(table).name
     tell = warn if as_csv or as_sql else say
-    if not (findings := findings_of(monitor, table, day, column)):
+    if not (findings := findings_of(monitor, table, day, column, check)):
         about = f"{table}{f'.{column}' if column else ''} has no {f'finding on {day}' if day else 'open finding'}"
         return tell(f"{about}. `healthlib backtest` lists the days that have one, for --day.")
-    if as_sql and (sql := next(filter(None, statements(monitor, findings)), None)):
+    if as_sql and (sql := next(filter(None, statements(monitor, to_blame(monitor, findings) or findings)), None)):
         return say(sql)
     if as_sql or not (found := sample(monitor, findings, limit, show_private)):
         return tell(f"{findings[0].day}: {findings[0].message}\nNo row of the table is to blame for that.")

@@ -37,7 +37,7 @@ def suggest(
     now: Now = None,
     as_json: Json = False,
 ) -> None:
-    """Draft freshness, row-count, null-rate and duplicate-key checks, each with its evidence.
+    """Draft checks of freshness, rows, empty values and keys, and row rules, each with its evidence.
 
     Example: healthlib suggest --table orders --accept orders:row_count
     """

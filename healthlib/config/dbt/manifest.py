@@ -10,15 +10,18 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from healthlib.config.dbt.rules import TAKEN, row_test
+from healthlib.config.engines import engines
 from healthlib.config.values import composed
 from healthlib.errors import ConfigError, LimitError
 from healthlib.model.names import words
 
 VERSIONS = range(10, 13)  # dbt 1.6 and later
 MAX_BYTES = 10**9
-EXTRACT_FORMAT = 3  # raise it when the same manifest would give another extract
+EXTRACT_FORMAT = 4  # raise it when the same manifest would give another extract
 
 _KINDS = ("model", "source", "seed", "snapshot")
+_OF_KEYS = ("unique", "unique_combination_of_columns", "relationships")
 _NAME = re.compile(r"""\w+|["`][^"`]+["`]""")
 _COLUMN = re.compile(r"""(?:cast\s*\(\s*)?(?:(\w+)|["`]([^"`]+)["`])(?:\s*::[\w ]+|\s+as\s[\w ]+\))?""", re.IGNORECASE)
 _SOURCE = re.compile(r"""source\(\s*['"](.+?)['"]\s*,\s*['"](.+?)['"]\s*\)""")
@@ -41,6 +44,8 @@ class Node:
     meta: Any  # `meta.healthlib`, unchecked
     references: dict[str, list[str]] = field(default_factory=dict)  # a column's parent, and the column there
     freshness_sql: str | None = None  # where its freshness is more than the newest value of a column
+    row_tests: list[dict[str, Any]] = field(default_factory=list)  # the fields of each `RowTest`
+    left_out: dict[str, str] = field(default_factory=dict)  # why, by the name of the test
 
 
 @dataclass(frozen=True)
@@ -111,6 +116,7 @@ def _extract(raw: Json, path: Path) -> Manifest:
     everything = {**raw["sources"], **raw["nodes"]}
     nodes = {key: _node(each, owners) for key, each in sorted(everything.items()) if each["resource_type"] in _KINDS}
     _apply_tests(raw, nodes)
+    _add_row_tests(raw, nodes)
     relations = {(each["source_name"], each["name"]): each.get("relation_name") for each in raw["sources"].values()}
     for key, source in raw["sources"].items():
         nodes[key].freshness_sql = _freshness_sql(source, relations)
@@ -206,20 +212,38 @@ def _freshness_sql(raw: Json, relations: Mapping[tuple[str, str], str | None]) -
     return f"SELECT MAX({value}\n) FROM {raw.get('relation_name')}" + (f" WHERE {condition}" if condition else "")
 
 
-def _tests(raw: Json) -> Iterator[tuple[str, str, Json, list[str]]]:
-    """Those that hold for all rows: each with its node, its name, its arguments, and the nodes that it reads."""
+def _tests(raw: Json) -> Iterator[tuple[str, Json]]:
+    """Each with its node. One that is a query of its own counts as its first table's."""
     sources = {(each["source_name"], each["name"]): key for key, each in raw["sources"].items()}
     for _, test in sorted(raw["nodes"].items()):
-        if (about := test.get("test_metadata")) and not (test.get("config") or {}).get("where"):
-            source = _SOURCE.search(str(about["kwargs"].get("model")))
-            if node := test.get("attached_node") or (source and sources.get((source[1], source[2]))):
-                yield node, about["name"], about["kwargs"], _parents(test)
+        if test["resource_type"] == "test":
+            source = _SOURCE.search(str((test.get("test_metadata") or {}).get("kwargs", {}).get("model")))
+            node = test.get("attached_node") or (source and sources.get((source[1], source[2])))
+            yield node or next(iter(_parents(test)), ""), test
+
+
+def _add_row_tests(raw: Json, nodes: dict[str, Node]) -> None:
+    dialect = next((each.dialect for each in engines() if each.name == raw["metadata"].get("adapter_type")), "")
+    for node, test in ((nodes[key], test) for key, test in _tests(raw) if key in nodes):
+        kind, is_filtered = (test.get("test_metadata") or {}).get("name"), (test.get("config") or {}).get("where")
+        try:
+            if kind in TAKEN:
+                node.row_tests.append(asdict(row_test(test, dialect)))
+            elif kind not in _OF_KEYS:
+                raise ConfigError(f"healthlib has no rule like {kind}." if kind else "It is a query of its own.")
+            elif is_filtered:
+                raise ConfigError("A key or a reference holds for all rows, and it has a where.")
+        except ConfigError as error:
+            node.left_out[test["name"]] = str(error)
 
 
 def _apply_tests(raw: Json, nodes: dict[str, Node]) -> None:
     unique: dict[str, list[list[str]]] = {}
     filled = set()
-    for key, name, arguments, reads in (each for each in _tests(raw) if each[0] in nodes):
+    for key, test in _tests(raw):
+        if key not in nodes or not test.get("test_metadata") or (test.get("config") or {}).get("where"):
+            continue
+        name, arguments, reads = test["test_metadata"]["name"], test["test_metadata"]["kwargs"], _parents(test)
         columns = _columns(arguments.get("combination_of_columns") or arguments.get("column_name"))
         if columns and name in ("unique", "unique_combination_of_columns"):
             unique.setdefault(key, []).append(columns)

@@ -8,11 +8,14 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from healthlib.config import patterns
+from healthlib.config.checks import CustomMetric
 from healthlib.config.dbt import manifest, profiles
 from healthlib.config.dbt.manifest import Manifest, Node
+from healthlib.config.dbt.rules import RowTest, checks_of
 from healthlib.config.defaults import EMPTY, Keys, filled, fitted, layered
 from healthlib.config.explaining import explain, without_secrets
 from healthlib.config.resolved import DbtTable
+from healthlib.config.sections import Section, listed
 from healthlib.config.settings import Settings, SourceSettings, TableKeys, TableSettings
 from healthlib.errors import ConfigError, HealthlibError, SourceDownError, nearest
 from healthlib.graph import Graph
@@ -31,6 +34,10 @@ class Project:
     connection: SourceSettings
     files: tuple[Path, ...]
     problem: HealthlibError | None = None  # with the connection. The history can be read all the same
+
+
+class _Metrics(Section):
+    metrics: tuple[CustomMetric, ...]
 
 
 def open_project(settings: Settings, folder: Path) -> Project:
@@ -91,7 +98,8 @@ def tables_of(
         if derived.get("freshness") == "modified" and project.connection.engine.modified != "table":
             del derived["freshness"], derived["max_age"]  # dbt cannot tell that either
         derived = {key: value for key, value in derived.items() if value}
-        tables[name] = _table(project, node, defaults, derived, sections.get(name, {}), shapes.get(name))
+        table = _table(project, node, defaults, derived, sections.get(name, {}), shapes.get(name))
+        tables[name] = _with_metrics_and_rules(table, name, node, settings.dbt.tests)
     standing = {name for name, own in sections.items() if {"file", "source"} & {*own, *defaults}}
     selected = (each for each in settings.dbt.select if each not in tags and not patterns.is_pattern(each))
     for name in (each for each in (*sections, *selected) if each not in tables and each not in standing):
@@ -133,8 +141,8 @@ def _table(project: Project, node: Node, defaults: Keys, derived: Keys, own: Key
     written = layered(meta, own)
     given = layered(defaults, derived, written)
     if "references" not in written and given.get("columns"):
-        listed = {each.casefold() for each in TableKeys.model_validate({"columns": given["columns"]}).columns}
-        given["references"] = {key: x for key, x in given.get("references", {}).items() if key.casefold() in listed}
+        measured = {each.casefold() for each in TableKeys.model_validate({"columns": given["columns"]}).columns}
+        given["references"] = {key: x for key, x in given.get("references", {}).items() if key.casefold() in measured}
     # A section that names its source is complete, as it would be without dbt.
     is_open = "source" not in own and given.get("profile") is not False
     decided = {key: given[key] for key in KeptShape.KEYS if key in given}
@@ -156,11 +164,27 @@ def _table(project: Project, node: Node, defaults: Keys, derived: Keys, own: Key
     )
 
 
+def _with_metrics_and_rules(table: DbtTable, name: str, node: Node, tests: str) -> DbtTable:
+    if not table.profile:
+        return table
+    taken = [RowTest(**fields) for fields in node.row_tests] if tests != "off" else []
+    rules = tuple(check for test in taken for check in checks_of(test, name, notifies=tests == "notify"))
+    left_out = tuple(f"{test}: {why}" for test, why in node.left_out.items() if tests != "off")
+    table = table.model_copy(update={"dbt_rules": rules, "left_out": left_out})
+    written = (node.meta.get("metrics") if isinstance(node.meta, dict) else None) or []
+    written = [{**metric, "table": name} if isinstance(metric, dict) else metric for metric in listed(written)]
+    try:
+        return table.model_copy(update={"dbt_metrics": _Metrics.model_validate({"metrics": written}).metrics})
+    except ValidationError as error:
+        problem = ConfigError(without_secrets(f"Its meta.healthlib in dbt is wrong: {explain(error, _Metrics)}"))
+        return table.model_copy(update={"problem": table.problem or problem})
+
+
 def _meta(node: Node) -> tuple[Keys, str | None]:
     """Its valid keys stay in force, as `private` and `keep_values` decide what the history may hold."""
     if not isinstance(node.meta, dict):
         return {}, "Its meta.healthlib in dbt must hold keys, such as `time_column: created_at`. Correct it."
-    meta = {key: EMPTY if value is None else value for key, value in node.meta.items()}
+    meta = {key: EMPTY if value is None else value for key, value in node.meta.items() if key != "metrics"}
     try:
         TableKeys.model_validate(filled(meta))
     except ValidationError as error:

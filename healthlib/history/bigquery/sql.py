@@ -137,7 +137,7 @@ def dialect(tables: Generations) -> HistoryDialect:
         latest = newest(tables, _OWN[kind], f"kind = {text_of(kind)}")
         return f"(SELECT table_id, day, key, {own} FROM ({latest}) AS latest WHERE NOT deleted)"
 
-    return HistoryDialect(_TYPES, name_of, rows)
+    return HistoryDialect(_TYPES, name_of, rows, "UNNEST(JSON_QUERY_ARRAY({0})) AS element", "JSON_VALUE({0}, '{1}')")
 
 
 def old_entries(tables: Sequence[str]) -> str:

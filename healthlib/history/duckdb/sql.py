@@ -27,6 +27,8 @@ DIALECT = HistoryDialect(
     },
     quote=name_of,
     rows="healthlib_{}".format,
+    elements="unnest(json_extract({0}, '$[*]')) AS elements(element)",
+    json_value="json_extract_string({0}, '{1}')",
 )
 
 FORMAT = "SELECT * FROM healthlib_format"

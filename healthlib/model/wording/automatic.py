@@ -3,6 +3,7 @@
 from datetime import timedelta
 
 from healthlib import phrases
+from healthlib.model.catalogue import metric_of
 from healthlib.model.watches import hours_between
 from healthlib.model.wording.telling import Telling
 
@@ -18,7 +19,7 @@ def learning(telling: Telling, have: int, need: int, period: str, is_young: bool
 def usual(
     telling: Telling, young_period: str | None = None, new_values: str | None = None, rows_before: int | None = None
 ) -> str:
-    where = f" in the rows with {_segment(telling)}" if telling.verdict.segment else ""
+    where = telling.where()
     sentence = f"{telling.observed()}{where}{telling.usual()}"
     if young_period:
         sentence += f" That is for a {young_period} of this age."
@@ -32,9 +33,18 @@ def usual(
 def total_fell(telling: Telling) -> str:
     verdict = telling.verdict
     value, before = verdict.value or 0, verdict.expected or 1
-    where = f" in the rows with {_segment(telling)}" if verdict.segment else ""
+    where = telling.where()
     fall = phrases.percent(abs(value / before - 1))
-    return f"{verdict.column} fell by {fall}{where}, from about {telling.amount(before)}. It had only risen before."
+    subject = telling.subject() if metric_of(verdict.metric).is_custom else verdict.column
+    return f"{subject} fell by {fall}{where}, from about {telling.amount(before)}. It had only risen before."
+
+
+def no_rows_behind(telling: Telling) -> str:
+    return f"{telling.subject()} was 0, as no row counted towards it{telling.usual()}"
+
+
+def lost_value(telling: Telling) -> str:
+    return f"{telling.observed()}{telling.usual()}"
 
 
 def holiday(telling: Telling) -> str:
@@ -93,7 +103,7 @@ def rewritten(telling: Telling, days: str, count: int, period: str) -> str:
 def restated(telling: Telling, days: str, count: int, period: str, is_one_way: bool) -> str:
     """Its figures are those of the day with the middle change."""
     verdict = telling.verdict
-    where = f" in the rows with {_segment(telling)}" if verdict.segment else ""
+    where = telling.where()
     subject = f"{verdict.column} of {phrases.plural(count, f'past {period}')}"
     before, after = verdict.expected, verdict.value
     if not before or after is None:
@@ -149,21 +159,16 @@ def relation(telling: Telling, is_broken: bool) -> str:
 
 def segment_share(telling: Telling) -> str:
     share = phrases.percent(telling.verdict.value or 0)
-    return f"The share of rows with {_segment(telling)} was {share}{telling.usual()}"
+    return f"The share of rows with {telling.segment()} was {share}{telling.usual()}"
 
 
 def group_missing(telling: Telling) -> str:
-    return f"There was no row with {_segment(telling)}."
+    return f"There was no row with {telling.segment()}."
 
 
 def segment_mix(telling: Telling, is_unusual: bool) -> str:
     held = "other values than usual" if is_unusual else "its usual values"
-    return f"{telling.verdict.column} held {held} in the rows with {_segment(telling)}."
-
-
-def _segment(telling: Telling) -> str:
-    values = (telling.verdict.segment or {}).items()
-    return " and ".join(f"{by} = '{phrases.shorten(value, 60)}'" for by, value in values)
+    return f"{telling.verdict.column} held {held} in the rows with {telling.segment()}."
 
 
 def _rows_before_and_after(telling: Telling) -> tuple[str, str]:

@@ -38,6 +38,8 @@ SENTENCES: dict[str, Sentence] = {
     # A series against its past
     "usual": automatic.usual,
     "total_fell": automatic.total_fell,
+    "no_rows_behind": automatic.no_rows_behind,
+    "lost_value": automatic.lost_value,
     "holiday": automatic.holiday,
     "often_empty": automatic.often_empty,
     "late": automatic.late,
@@ -68,6 +70,7 @@ SENTENCES: dict[str, Sentence] = {
     # Written checks
     "limit": written.limit,
     "drop": written.drop,
+    "row_rule": written.row_rule,
     "key": written.key,
     "current_rows": written.current_rows,
     "overlap": written.overlap,
@@ -93,6 +96,8 @@ CAN_BE_ROUGH = frozenset(
     {
         "usual",
         "group_missing",
+        "no_rows_behind",
+        "lost_value",
         "rewritten",
         "restated",
         "total_fell",

@@ -32,6 +32,8 @@ class Telling:
     def subject(self) -> str:
         """What a figure is of: "In amount, the maximum"."""
         verdict = self.verdict
+        if metric_of(verdict.metric).is_custom:
+            return verdict.metric + self.group()
         if verdict.metric not in METRICS:  # a custom query
             return f"{verdict.check}: {verdict.column or 'the value'}"
         if verdict.metric == "sum" and verdict.column:  # where nobody asked for a sum, the column is the figure
@@ -39,10 +41,25 @@ class Telling:
         label = METRICS[verdict.metric].label
         return f"The {label}" if verdict.column is None else f"In {verdict.column}, the {label}"
 
+    def segment(self) -> str:
+        values = (self.verdict.segment or {}).items()
+        return " and ".join(f"{by} = '{phrases.shorten(value, 60)}'" for by, value in values)
+
+    def group(self) -> str:
+        """After a custom metric's name."""
+        return f" for {self.segment()}" if self.verdict.segment else ""
+
+    def where(self) -> str:
+        """The segment, as the end of a clause. A custom metric's `subject` has it already."""
+        is_said = not self.verdict.segment or metric_of(self.verdict.metric).is_custom
+        return "" if is_said else f" in the rows with {self.segment()}"
+
     def observed(self) -> str:
         """What was seen, as the start of a sentence: "dep_time was 51% empty"."""
         verdict = self.verdict
         column, metric = verdict.column, metric_of(verdict.metric)
+        if verdict.value is None and metric.is_custom:
+            return f"{self.subject()} had no value"
         if verdict.value is None:
             return f"{column or 'The table'} had no {metric.label}"
         digits = _digits_of_value(verdict)

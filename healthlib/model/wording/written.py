@@ -23,6 +23,27 @@ def drop(telling: Telling, size: float, is_relative: bool, period: str, is_next:
     return f"{telling.observed()}, against {was} {when}; the check alerts on a drop of {fall}."
 
 
+def row_rule(
+    telling: Telling,
+    rule: str,
+    rows: int,
+    name: str | None = None,
+    where: str | None = None,
+    condition: str | None = None,
+    seen: str | None = None,
+) -> str:
+    count = telling.verdict.value or 0
+    among = phrases.plural(rows, "row")
+    if where:
+        among += f" where {phrases.shorten(' '.join(where.split()), 120)}"
+    broken = f"{phrases.number(count, 15) if count else 'None'} of {among}"
+    if count and condition and condition.endswith("%"):
+        broken += f" ({phrases.percent(count / rows, 3)})"
+    sentence = f"{f'{name}: ' if name else ''}{broken} broke the rule that {rule}"
+    sentence += f", with {seen}" if seen else ""
+    return f"{sentence}; the check alerts if {condition} do." if condition else f"{sentence}."
+
+
 def key(telling: Telling, columns: str) -> str:
     return f"{telling.observed()} (key: {columns})."
 

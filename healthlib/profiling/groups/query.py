@@ -10,9 +10,10 @@ from statistics import median
 
 from healthlib.model.days import DAY, EPOCH
 from healthlib.model.groups import Groups, Name
+from healthlib.model.profiles import MAX_VALUE_LENGTH
 from healthlib.privacy import Policy
 from healthlib.profiling.groups.choice import Grouping
-from healthlib.profiling.query import MAX_VALUE_LENGTH, Query
+from healthlib.profiling.query import Query
 from healthlib.profiling.targets import Target
 from healthlib.sources.base import Row
 

@@ -15,9 +15,9 @@ import numpy as np
 from healthlib.model.catalogue import METRICS
 from healthlib.model.days import DAY, EPOCH
 from healthlib.model.details import COUNTED, FEWEST_ROWS, PAIR_FIGURES, PAIR_ROWS, SEGMENT_ROWS, Grid
-from healthlib.model.profiles import MAX_VALUES, NUMBERS, TIMES, Kind
+from healthlib.model.profiles import MAX_VALUE_LENGTH, MAX_VALUES, NUMBERS, TIMES, Kind
 from healthlib.profiling.privacy import MAX_CATEGORIES
-from healthlib.profiling.query import MAX_VALUE_LENGTH, SUMMED, Measured, Query
+from healthlib.profiling.query import SUMMED, Measured, Query
 from healthlib.profiling.targets import Target
 from healthlib.profiling.within.choice import Choice
 from healthlib.sources.base import Row
@@ -261,6 +261,10 @@ class Joined:
             f"SELECT * FROM (SELECT *, NULL AS figures FROM ({self.totals.sql}) AS totals\nUNION ALL\n"
             f"SELECT c, d, n, label, {blank}, figures FROM ({self.details.sql}) AS details) AS parts"
         )
+
+    @property
+    def width(self) -> int:
+        return self.totals.width + 1
 
     def read(self, rows: Sequence[Row]) -> tuple[Iterator[Measured], dict[date, Sampled]]:
         totals = (self.totals.read(row[:-1]) for row in rows if not row[-1])

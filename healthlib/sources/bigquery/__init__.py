@@ -5,7 +5,8 @@ from collections.abc import Callable
 from pydantic import Field
 
 from healthlib.config.engines import Address, Engine
-from healthlib.config.settings import Name, SourceSettings
+from healthlib.config.sections import Name
+from healthlib.config.settings import SourceSettings
 from healthlib.errors import ConfigError
 
 _EXAMPLE = "bigquery://project/dataset/table"

@@ -61,6 +61,7 @@ DIALECT = Dialect(
     row_hash="hash({0})",
     approximate_count="approx_count_distinct({0})",
     top="list_transform(min((-n, label), {limit}) FILTER (label IS NOT NULL), lambda e: concat(-e[1], ':', e[2]))",
+    matches="regexp_full_match({0}, {1})",
     plain_arrays=True,
     columnar=True,
     columns_per_query=60,

@@ -9,7 +9,8 @@ from urllib.parse import unquote
 from pydantic import Field
 
 from healthlib.config.engines import Address, Engine
-from healthlib.config.settings import Name, SourceSettings
+from healthlib.config.sections import Name
+from healthlib.config.settings import SourceSettings
 from healthlib.errors import ConfigError
 
 _URL = re.compile(r"postgres(?:ql)?(?:\+\w+)?://(.*)", re.IGNORECASE | re.DOTALL)

@@ -32,6 +32,7 @@ DIALECT = Dialect(
     row_hash="hashtextextended(CAST(ROW({0}) AS TEXT), 0)",
     approximate_count=None,
     top="array_agg(n || ':' || label) FILTER (WHERE label IS NOT NULL AND place <= {limit})",
+    matches="({0} ~ ('^(' || {1} || ')$'))",
     rank_values=True,
     as_float={
         Kind.DECIMAL: "CAST(CASE WHEN abs({0}) BETWEEN 1e-307 AND 1e308 THEN {0} "

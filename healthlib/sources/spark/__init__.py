@@ -8,7 +8,8 @@ from urllib.parse import unquote
 from pydantic import Field
 
 from healthlib.config.engines import Address, Engine
-from healthlib.config.settings import Name, SourceSettings
+from healthlib.config.sections import Name
+from healthlib.config.settings import SourceSettings
 from healthlib.errors import ConfigError
 
 EXAMPLE = "sc://host:15002"

@@ -53,3 +53,24 @@ def problems(report: AddReport) -> list[str]:
     outcome = "cannot be read, and is tried again on each run" if report.is_project else "was not added"
     failed = [f"{name} {outcome}: {why}" for name, why in report.failed.items()]
     return failed + [f"{added.table.name}: {error}" for added in report.added for error in added.profiled.errors]
+
+
+def of_tests(report: AddReport) -> list[str]:
+    """What became of a dbt project's tests."""
+    left = [f"  {added.table.name}: {why}" for added in report.added for why in left_out(added)]
+    lines, dbt = [], report.config.settings.dbt
+    if count := sum(
+        len({rule.key for rule in added.table.dbt_rules}) - len(added.profiled.unmeasured_tests)
+        for added in report.added
+    ):
+        told = (
+            ""
+            if dbt and dbt.tests == "notify"
+            else ' They send no message, unless you set tests = "notify" under [dbt].'
+        )
+        lines.append(f"Took {phrases.plural(count, 'dbt test')} as rules, to be shown and backtested.{told}")
+    return [*lines, f"Could not take {phrases.plural(len(left), 'dbt test')}:", *left] if left else lines
+
+
+def left_out(added: Added) -> list[str]:
+    return [*added.table.left_out, *added.profiled.unmeasured_tests]

@@ -19,6 +19,7 @@ from healthlib.incidents.resuming import first_day_to_judge, with_alert_state
 from healthlib.incidents.starting import first_evaluation
 from healthlib.incidents.state import FACTS, AlertState, state_of
 from healthlib.incidents.transitions import Step, abandoned, advance, close
+from healthlib.model.catalogue import metric_of
 from healthlib.model.days import DAY, DayRange
 from healthlib.model.findings import Ending, topic
 from healthlib.model.incidents import Checkpoint, Event, MessageKind, Mute, StoredWhy
@@ -170,7 +171,9 @@ def explained(monitor: Monitor, step: Step, budget: Budget | None = None) -> Ste
     event, incident = step.event, step.incident
     if not (event and incident and event.news in (MessageKind.OPENED, MessageKind.WORSE, MessageKind.CHANGED)):
         return step
-    lead, headline = event.findings[0], None
+    # A custom metric leads the message, and the source can split what else is wrong.
+    lead = next((each for each in event.findings if not metric_of(each.metric).is_custom), event.findings[0])
+    headline = None
     if lead.status is Status.ALERT and not lead.kind.is_of_the_past:
         with suppress(Exception):  # the alert matters more than its explanation
             headline = found.headline if (found := why(monitor, lead, budget)).asked else None

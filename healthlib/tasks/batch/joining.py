@@ -1,6 +1,5 @@
 """What publishing a batch does to the table: which days it replaces, which it adds to, and how those then look."""
 
-from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from datetime import date
@@ -8,7 +7,7 @@ from itertools import dropwhile
 from statistics import median
 
 from healthlib.config import Table, match_name
-from healthlib.model.profiles import MAX_VALUES, NUMBERS, ColumnProfile, DayProfile
+from healthlib.model.profiles import NUMBERS, DayProfile
 
 Rows = Mapping[date, int]
 Days = Mapping[date, DayProfile]
@@ -17,8 +16,6 @@ LATE_ROWS = 0.1  # of a published day. Fewer, before the batch's own days, are t
 LOOKBACK = 14  # a batch that holds more of the table's latest periods than this is taken for all of the table
 TOO_MANY = 1.2  # times a day's usual rows
 DISTINCT, FEWEST = 0.9, 10  # a value stands for a row where this share of them differ, among so many at least
-
-_NOT_ADDITIVE = ("cardinality", "duplicate_values", "top_count", "reused_keys")
 
 
 @dataclass(frozen=True)
@@ -54,20 +51,6 @@ def joining(
         return Joining(True, both, set())
     replaced = set(overlapping) if replaces else set()
     return Joining(False, replaced, both - replaced)
-
-
-def added_up(published: DayProfile, batch: DayProfile) -> DayProfile:
-    """A day with the rows of both. What cannot be worked out from their figures is left unknown."""
-    columns = {column.name: column for column in published.columns}
-    hours = published.hours and batch.hours and tuple(map(sum, zip(published.hours, batch.hours, strict=True)))
-    return replace(
-        batch,
-        row_count=published.row_count + batch.row_count,
-        metrics=_metrics(published.metrics, batch.metrics),
-        columns=tuple(_column(columns.get(column.name), column) for column in batch.columns),
-        hours=hours,
-        details=None,
-    )
 
 
 def following(earlier: DayProfile | None, profile: DayProfile) -> DayProfile:
@@ -117,28 +100,3 @@ def _usual_rows(table: Table, day: date, rows: Rows, left_out: set[date]) -> flo
     alike = [day - step * count for count in range(1, 5)]
     others = [other for other in alike if other in rows and other not in left_out] or rows.keys() - left_out
     return median(rows[other] for other in others) if others else None
-
-
-def _column(published: ColumnProfile | None, batch: ColumnProfile) -> ColumnProfile:
-    if not published or published.type != batch.type or published.error or batch.error:
-        return replace(batch, metrics={}, min=None, max=None, values=None, error=batch.error)
-    metrics, values = _metrics(published.metrics, batch.metrics), None
-    for side in (published, batch):
-        if side.metrics.get("cardinality"):  # a private column keeps no sizes of a few rows
-            metrics = {name: figure for name, figure in metrics.items() if name in side.metrics}
-    if published.values is not None and batch.values is not None:
-        counted = Counter(published.values) + Counter(batch.values)
-        values = dict(counted) if len(counted) < MAX_VALUES else None
-    order = float if batch.kind in NUMBERS else str
-    low = min(filter(None, [published.min, batch.min]), key=order, default=None)
-    high = max(filter(None, [published.max, batch.max]), key=order, default=None)
-    return replace(batch, metrics=metrics, min=low, max=high, values=values)
-
-
-def _metrics(published: Mapping[str, float], batch: Mapping[str, float]) -> dict[str, float]:
-    """Stored figures are counts and sums, but for two. A side with only empty values has no sums."""
-    metrics = {}
-    for name in (published.keys() | batch.keys()).difference(_NOT_ADDITIVE):
-        figures = [side[name] for side in (published, batch) if name in side]
-        metrics[name] = {"min_offset": min(figures), "max_offset": max(figures)}.get(name, sum(figures))
-    return metrics

@@ -12,12 +12,13 @@ from healthlib.checks.panel import Panel
 from healthlib.checks.partial import holds_of_a_part
 from healthlib.checks.results import CheckResult
 from healthlib.config import Table
+from healthlib.model.adding import added_up
 from healthlib.model.catalogue import metric_of
 from healthlib.model.profiles import DayProfile, Reading, column_differs
 from healthlib.model.series import SeriesKey
 from healthlib.model.verdicts import Status, Verdict
 from healthlib.profiling.readings import reference_key
-from healthlib.tasks.batch.joining import Days, Joining, added_up, following
+from healthlib.tasks.batch.joining import Days, Joining, following
 from healthlib.tasks.batch.reading import NOT_OF_A_BATCH
 
 ALIKE = 0.1  # a figure that moves by less than this share is as it was

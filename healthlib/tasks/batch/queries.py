@@ -4,10 +4,11 @@ from collections.abc import Iterator, Sequence
 from datetime import date, datetime
 
 from healthlib.checks.results import STATUSES, UNKNOWN
-from healthlib.checks.rules.queries import SQL, judge_query
+from healthlib.checks.rules.queries import judge_query
 from healthlib.config import Check, Table
 from healthlib.config.queries import redirected
 from healthlib.config.resolved import RECENT_DAYS
+from healthlib.model.checks import SQL
 from healthlib.model.verdicts import Verdict
 from healthlib.profiling.readings import counts_rows
 from healthlib.sources.base import Relation, Source, name_of
@@ -22,6 +23,8 @@ def holds_of_a_part(check: Check) -> bool:
 def for_batch(check: Check, like: Table, source: Source, relation: Relation, has_whole_days: bool) -> Check | None:
     """None where the batch alone cannot answer it: it reads another source, or it wants rows that are elsewhere."""
     batch = source.table
+    if not check.alert_if:  # its range is learnt from the table's own answers
+        return None
     if not holds_of_a_part(check) and not (has_whole_days and (like.is_daily(check) or not like.time_column)):
         return None
     old = like.name if like.file else like.address

@@ -31,7 +31,8 @@ def batch_table(like: Table, where: str, name: str | None, config: Config) -> Ta
         connection = connection.model_copy(update={connection.engine.name: place.secret})
     address = dict.fromkeys(("file", "table", "sheet", *NOT_OF_A_BATCH)) | keys | {"source": place.source}
     return like.model_copy(
-        update=address | {"connection": connection, "folder": config.folder, "stored_as": like.definition}
+        update=address
+        | {"connection": connection, "folder": config.folder, "stored_as": like.definition, "written_for": like.dialect}
     )
 
 

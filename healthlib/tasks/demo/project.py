@@ -131,6 +131,18 @@ key = ["refund_id"]
 source = "generated_orders_raw"
 target = "generated_orders"
 
+[[metrics]]
+name = "revenue"
+table = "generated_orders"
+sql = "sum(amount)"
+by = "country"
+
+[[checks]]
+name = "known channels"
+table = "generated_orders"
+column = "channel"
+values = ["web", "ios", "android"]
+
 # A cancelled flight has no departure time.
 [[checks]]
 table = "flights"

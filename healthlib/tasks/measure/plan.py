@@ -8,6 +8,7 @@ from healthlib.config import Table
 from healthlib.model.days import DayRange, local_day
 from healthlib.model.profiles import DayProfile, Kind, Reading, Schema
 from healthlib.model.tables import Inventory, TableCounts, TableState
+from healthlib.profiling.custom.errors import errors_of
 from healthlib.profiling.privacy import MAX_CATEGORIES, MAX_CODES
 
 # A rebuild may touch every day on every night, so each run takes a share of them, and later runs take the rest.
@@ -154,12 +155,12 @@ def _as_if_measured(known: Known, days: set[date], schema: Schema, withheld: Sch
             (was.definition, was.scope) == (table.definition, table.scope)
             and was.row_count == known.inventory.rows.get(was.day, 0)  # else it holds rows that the source has dropped
             and len(columns) == len(schema)
-            and (is_tried or not any(column.error for column in columns))
+            and (is_tried or not (any(column.error for column in columns) or errors_of(table, was)))
         ):
             fresh = DayProfile(
                 table.name, was.day, was.definition, was.scope, known.now, was.row_count, was.metrics, columns
             )
-            spared[was.day] = replace(fresh, hours=was.hours, details=was.details).beside(withheld)
+            spared[was.day] = replace(fresh, hours=was.hours, details=was.details, custom=was.custom).beside(withheld)
     return spared
 
 

@@ -14,6 +14,7 @@ from healthlib.model.days import DayRange
 from healthlib.model.profiles import Reading
 from healthlib.model.records import Record
 from healthlib.model.tables import Remembered, Spend, TableState
+from healthlib.profiling.custom.errors import errors_of
 from healthlib.profiling.freshness import FRESHNESS
 from healthlib.sources import connect
 from healthlib.sources.base import Budget, Source
@@ -21,6 +22,7 @@ from healthlib.tasks.context import Monitor
 from healthlib.tasks.measure.readings import say_the_same, superseded, take_readings
 from healthlib.tasks.profile import habits, table_run
 from healthlib.tasks.profile.clock import rewind
+from healthlib.tasks.profile.custom import with_custom
 from healthlib.tasks.profile.identity import follow_renames
 from healthlib.tasks.profile.jobs import Down, Job, batches
 from healthlib.tasks.profile.shaping import settle_shapes
@@ -47,12 +49,15 @@ class Profiled:
     reading_errors: tuple[str, ...] = ()
     bytes_billed: int = 0
     is_unchanged: bool = False  # since an earlier run of the day, so it was not read
+    custom_errors: tuple[str, ...] = ()  # of the newest day
+    unmeasured_tests: tuple[str, ...] = ()  # such errors of dbt's tests, which are no error of the run
+    filled_in: int = 0  # other days, which were measured for a new metric or rule alone
 
     @property
     def errors(self) -> list[str]:
         columns = [f"{name} could not be measured: {error}" for name, error in self.column_errors.items()]
         failures = [*filter(None, [self.state.error]), *self.state.failures.values()]
-        return list(dict.fromkeys([*failures, *columns, *self.reading_errors]))
+        return list(dict.fromkeys([*failures, *columns, *self.custom_errors, *self.reading_errors]))
 
 
 def profile(
@@ -162,10 +167,10 @@ class _Attempt:
                 self.update = Update(job.state)
                 with contained(self.failures, "auto"):
                     self.update = Update(habits.learn_timing(job, job.state, days, None))
-            elif grant:
-                self.update = table_run.run(table_run.look(job, source), self.progress, grant.days, grant.reach)
             else:
-                self.update = table_run.run(table_run.look(job, source), self.progress)
+                look = table_run.look(job, source)
+                self.update = table_run.run(look, self.progress, *((grant.days, grant.reach) if grant else ()))
+                self.update = with_custom(look.job, look.profiler, self.update)
         except (SourceDownError, HistoryError):
             raise
         except Exception as failure:  # freshness still has its say on a table that is gone
@@ -202,6 +207,9 @@ class _Attempt:
             tuple(reading.error for reading in self.readings if reading.error),
             billed,
             self.is_unchanged,
+            tuple(errors_of(table, profiles[-1])) if profiles else (),
+            tuple(errors_of(table, profiles[-1], left_to_dbt=True)) if profiles else (),
+            update.filled_in,
         )
         delete = [*update.delete, *superseded(table, job.readings, self.readings)]
         return result, replace(update, state=state, put=put, delete=delete)

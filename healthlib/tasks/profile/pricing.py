@@ -1,6 +1,6 @@
 """What the next run would send and cost, and what a month of runs will. Nothing here is billed."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from healthlib.profiling.profiler import Profiler
 from healthlib.sources import connect
 from healthlib.sources.base import Budget, Source
 from healthlib.tasks.context import Monitor
-from healthlib.tasks.measure import quoting
+from healthlib.tasks.measure import custom, quoting, schedule
 from healthlib.tasks.measure.freshness import read_freshness
 from healthlib.tasks.measure.queries import read_query
 from healthlib.tasks.measure.references import read_references
@@ -86,6 +86,7 @@ def _statements(job: Job, source: Source, grant: Grant | None) -> Iterator[tuple
     if not grant:
         quote = quoting.Quote(Profiler(source, job.earlier), job.wanted)
         yield from ((days, sql) for days in quote.ranges(job.wanted) for sql in quote.statements(days))
+        yield from _filling_in(job, quote.profiler, job.wanted)
         return
     if grant.refusal and not isinstance(grant.refusal, LimitError):
         raise grant.refusal
@@ -99,7 +100,15 @@ def _statements(job: Job, source: Source, grant: Grant | None) -> Iterator[tuple
         yield from ((span, sql) for sql in dict.fromkeys(looks))
         yield from ((days, sql) for days in run.quote.ranges(chosen) for sql in run.quote.statements(days))
         yield from ((span, sql) for sql in run.quote.key_statements(chosen))
+        yield from _filling_in(run.job, run.profiler, chosen)
     yield from ((span, sql) for sql in planned_readings(job, source))
+
+
+def _filling_in(job: Job, profiler: Profiler, read: Collection[date]) -> Iterator[tuple[DayRange, str]]:
+    if not job.asked and (keys := custom.unfilled(job.table, job.state)):
+        stored = job.history.profiles(job.table, schedule.usual_window(job.table, job.now))
+        others = (profile for profile in stored if profile.day not in read)
+        yield from custom.statements(profiler, custom.lacking(job.table, others, keys), keys)
 
 
 def month(monitor: Monitor, names: Sequence[str] | None = None) -> Month | None:

@@ -51,6 +51,7 @@ class Update:
     changed: set[date] = field(default_factory=set)  # stored days whose rows are not what they were
     put: list[Record] = field(default_factory=list)  # beside the state and the profiles
     delete: list[Record] = field(default_factory=list)
+    filled_in: int = 0  # other stored days, which have gained a custom figure
 
 
 def look(job: Job, source: Source) -> Look:

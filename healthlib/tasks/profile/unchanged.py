@@ -2,6 +2,7 @@
 
 from healthlib.config import fingerprint
 from healthlib.model.tables import TableState
+from healthlib.profiling.custom.errors import errors_of
 from healthlib.sources.base import Source
 from healthlib.tasks.profile.jobs import Job
 from healthlib.tasks.profile.keeping import Kept
@@ -16,6 +17,7 @@ def is_unchanged(job: Job, source: Source) -> bool:
 def mark(job: Job, version: str | None, state: TableState, kept: Kept) -> str | None:
     """For `unchanged_while`. None where the next run has work to do even if the table stays as it is."""
     has_failed = state.error or state.failures or any(column.error for day in kept.profiles for column in day.columns)
+    has_failed = has_failed or any(errors_of(job.table, day) for day in kept.profiles)
     if not version or job.asked or has_failed or state.backlog or state.waiting:
         return None
     if inventory := kept.inventory:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from datetime import timedelta
 
+from healthlib.model.custom import CustomFigure
 from healthlib.model.profiles import ColumnProfile, DayProfile, Schema, column_differs
 from healthlib.model.tables import AFRESH
 from healthlib.tasks.measure.plan import Known
@@ -26,6 +27,9 @@ def differs(old: DayProfile, new: DayProfile, is_stale: bool) -> bool:
     """In a day whose checksum has changed, values may have moved between rows and left the totals alike."""
     if is_stale and (old.details, old.hours) != (new.details, new.hours):
         return True
+    both = ((old.custom[key], new.custom[key]) for key in old.custom.keys() & new.custom)
+    if any(not (was.error or now.error) and was.differs(now) for was, now in both):
+        return True
     was = {column.name: column for column in old.columns}
     shared = (column for column in new.columns if column.name in was)
     return old.row_count != new.row_count or any(column_differs(was[column.name], column) for column in shared)
@@ -36,6 +40,7 @@ def carried_over(known: Known, old: DayProfile, new: DayProfile) -> DayProfile:
     was = {column.name: column for column in old.columns if known.table.measures(column.name)}
     columns = [_column(was.pop(column.name, None), column) for column in new.columns]
     kept = replace(new, columns=(*columns, *(replace(column, error=None) for column in was.values())), schemas=None)
+    kept = replace(kept, custom={key: _figure(old.custom.get(key), figure) for key, figure in new.custom.items()})
     first, last = _schemas(known, old, new)
     kept = replace(kept, schemas=None if first == last == kept.schema else (first, last))
     if old.scope == new.scope and "reused_keys" in old.metrics:
@@ -73,6 +78,12 @@ def _column(was: ColumnProfile | None, new: ColumnProfile) -> ColumnProfile:
         return replace(was, error=new.error)
     is_same = (was.type, was.kind, was.error, was.metrics.keys()) == (new.type, new.kind, None, new.metrics.keys())
     return was if is_same and not column_differs(was, new) else new
+
+
+def _figure(was: CustomFigure | None, new: CustomFigure) -> CustomFigure:
+    if not was:
+        return new
+    return replace(was, error=new.error) if new.error else new if was.error or was.differs(new) else was
 
 
 def _schemas(known: Known, old: DayProfile, new: DayProfile) -> tuple[Schema, Schema]:

@@ -13,7 +13,8 @@ def describe(result: "Profiled") -> str:
     billed = f", {phrases.size(result.bytes_billed)} billed" if result.bytes_billed else ""
     period = result.days.period.name if result.days else "day"
     days, rows = phrases.plural(result.day_count, period), phrases.plural(result.rows, "row")
-    return f"measured {days} ({result.days}), {rows}{billed}."
+    more = f" A new metric or rule alone was measured on {result.filled_in:,} more." if result.filled_in else ""
+    return f"measured {days} ({result.days}), {rows}{billed}.{more}"
 
 
 def remarks(state: "TableState") -> list[str]:

@@ -10,11 +10,12 @@ from healthlib import phrases
 from healthlib.checks.evaluation import Evaluation
 from healthlib.checks.ranking import distinct
 from healthlib.checks.results import CheckResult
-from healthlib.checks.rules.queries import SQL
 from healthlib.frames import radar
 from healthlib.frames import series as frames
 from healthlib.incidents.health import Health
 from healthlib.markup import Html, sentence, tag
+from healthlib.model.catalogue import metric_of
+from healthlib.model.checks import QUERIES
 from healthlib.model.profiles import DayProfile
 from healthlib.model.verdicts import Status, Verdict
 from healthlib.tasks.report import drawing
@@ -95,7 +96,7 @@ def charts(evaluation: Evaluation, room: Room, state: TableStatus | None) -> lis
         )
     results = {id(each): each for each in _telling(evaluation) if each is not rows and not np.isnan(each.value).all()}
     for each in list(results.values())[: room.charts or int(not inputs.table.profile)]:
-        title = each.check if each.metric == SQL else frames.metric_title(each.metric)
+        title = each.check if each.metric in QUERIES else frames.metric_title(each.metric)
         part = "against " * (each.check == "compare") + frames.series_name(each)
         title = ", ".join(filter(None, [title + f" of {each.column}" * bool(each.column), part]))
         drawn.append(
@@ -178,4 +179,5 @@ def _telling(evaluation: Evaluation) -> Iterator[CheckResult]:
     for finding in (*now[:2], *sorted(leads.values(), key=lambda each: each.day, reverse=True), *now[2:]):
         results = frames.results_of(evaluation, finding.column, finding.metric).values()
         yield from (each for each in results if each.series_key == finding.series_key)
-    yield from (each for each in evaluation.results if each.metric in (SQL, "freshness"))
+    yield from (each for each in evaluation.results if each.metric in (*QUERIES, "freshness"))
+    yield from (each for each in evaluation.results if metric_of(each.metric).is_custom and not each.segment)

@@ -10,6 +10,7 @@ from healthlib.checks.evaluation import CARRY_DAYS
 from healthlib.config import Check, fold, match_name
 from healthlib.config.queries import vet
 from healthlib.errors import ConfigError, nearest
+from healthlib.model.catalogue import metric_of
 from healthlib.model.days import DayRange
 from healthlib.model.profiles import Kind
 from healthlib.model.verdicts import Status, Verdict
@@ -40,7 +41,9 @@ class Sample:
     sql: str | None
 
 
-def findings_of(monitor: Monitor, name: str, day: date | None = None, column: str | None = None) -> list[Verdict]:
+def findings_of(
+    monitor: Monitor, name: str, day: date | None = None, column: str | None = None, check: str | None = None
+) -> list[Verdict]:
     """Those of a day, or else the open ones, the likeliest cause first."""
     table = monitor.config.table(name)
     days = DayRange.ending(day, CARRY_DAYS, table.step) if day else status.strip_days(table, monitor.now())
@@ -55,12 +58,22 @@ def findings_of(monitor: Monitor, name: str, day: date | None = None, column: st
             raise ConfigError(f"No column '{column}' of {table.name} is stored. {nearest(column, known)}")
         of_key = fold(wanted) in map(fold, table.key_columns)
         found = [each for each in found if wanted in (each.column, each.item) or (of_key and each.check == "key")]
+    if check:
+        if not (title := match_name(check, dict.fromkeys(table.titles))):
+            raise ConfigError(f"{table.name} has no check or metric '{check}'. {nearest(check, table.titles)}")
+        found = [each for each in found if title in (each.check, each.metric)]
     return [each for each in found if each.status is Status.ALERT]
+
+
+def to_blame(monitor: Monitor, findings: Sequence[Verdict]) -> list[Verdict]:
+    """Those that may have rows. A custom metric has all that it is taken over, so any other finding says more."""
+    with_rows = (finding for finding in findings if may_have_rows(monitor.config.table(finding.table), finding))
+    return sorted(with_rows, key=lambda finding: metric_of(finding.metric).is_custom)
 
 
 def sample(monitor: Monitor, findings: Sequence[Verdict], limit: int = LIMIT, unmasked: bool = False) -> Sample | None:
     """The rows of the first of a table's findings that has any to blame."""
-    findings = [each for each in findings if may_have_rows(monitor.config.table(each.table), each)]
+    findings = to_blame(monitor, findings)
     if not findings:
         return None
     inputs = inputs_of(monitor, findings)

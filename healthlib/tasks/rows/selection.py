@@ -10,14 +10,15 @@ import numpy as np
 
 from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.whole_table.damage import UNDATED_ROWS
-from healthlib.config import EVERY, fold
+from healthlib.config import EVERY, Check, CustomMetric, fold
 from healthlib.config.windows import LEVEL_DAYS
-from healthlib.model.catalogue import EXACT, METRICS, OF_KEY, OF_VERSIONS
+from healthlib.errors import ConfigError
+from healthlib.model.catalogue import EXACT, FAILING_ROWS, METRICS, OF_KEY, OF_VERSIONS
 from healthlib.model.days import DAY, DayRange
-from healthlib.model.profiles import NUMBERS, TIMES, Kind
+from healthlib.model.profiles import MAX_VALUE_LENGTH, NUMBERS, TIMES, Kind
 from healthlib.model.verdicts import Verdict
+from healthlib.profiling.custom.terms import as_it_is, term_of
 from healthlib.profiling.privacy import policy_of
-from healthlib.profiling.query import MAX_VALUE_LENGTH
 from healthlib.profiling.readings import private_columns
 from healthlib.profiling.references import all_rows
 from healthlib.profiling.targets import Target, column_targets, key_target, row_target
@@ -60,6 +61,11 @@ class Selector:
         if finding.metric == UNDATED_ROWS and self.relation.time:
             return Selection(f"{self.relation.time.sql} IS NULL AND {all_rows(self.relation)}")
         segment = finding.segment or {}
+        if custom := self._definition_of(finding):
+            try:
+                condition = term_of(custom, self.table, list(self.targets.values()), self.dialect, as_it_is).behind
+            except ConfigError:  # the table has changed since
+                return None
         if not {finding.column, *segment} <= {None, *self.targets} or not self.private.isdisjoint(segment):
             return None
         damaged = [x for each in self.inputs.damage if each.series_key == finding.series_key for x in each.days]
@@ -76,6 +82,12 @@ class Selector:
         )
         parts = [each for each in (*scope, found.where if found else "") if each != "TRUE"]
         return found and replace(found, where="\n  AND ".join(parts) or "TRUE")
+
+    def _definition_of(self, finding: Verdict) -> CustomMetric | Check | None:
+        if finding.metric == FAILING_ROWS.name:
+            alike = (check for check in self.table.checks if check.row_rule and check.title == finding.check)
+            return next((check for check in alike if fold(check.column or "") == fold(finding.column or "")), None)
+        return self.table.custom_metric(finding.metric)
 
     def _of_rows(self, finding: Verdict, rows: str) -> Selection | None:
         metric, relation = finding.metric, self.relation

@@ -5,12 +5,12 @@ from dataclasses import replace
 from itertools import groupby
 
 from healthlib.checks.inputs import CheckInputs
-from healthlib.checks.rules.queries import SQL
 from healthlib.checks.rules.references import ORPHANS
 from healthlib.config import Check, Table, fold
 from healthlib.config.resolved import Parent
 from healthlib.errors import HealthlibError
-from healthlib.model.catalogue import METRICS
+from healthlib.model.catalogue import UNMEASURED
+from healthlib.model.checks import QUERIES
 from healthlib.model.days import DayRange
 from healthlib.model.verdicts import Status, Verdict
 from healthlib.profiling.profiler import Profiler
@@ -52,7 +52,7 @@ def statements(monitor: Monitor, findings: Sequence[Verdict]) -> list[str | None
 
 def may_have_rows(table: Table, finding: Verdict) -> bool:
     """As far as that shows without the source."""
-    is_of_rows = finding.metric in (*METRICS, "undated_rows") or query_of(table, finding)
+    is_of_rows = finding.metric not in UNMEASURED or finding.metric == "undated_rows" or query_of(table, finding)
     is_loss = finding.metric == "row_count" and finding.low is not None and (finding.value or 0) <= finding.low
     return finding.status is Status.ALERT and bool(is_of_rows) and not is_loss
 
@@ -65,7 +65,7 @@ def inputs_of(monitor: Monitor, findings: Sequence[Verdict]) -> CheckInputs:
 def query_of(table: Table, finding: Verdict) -> Check | None:
     """The SQL check whose rows are the finding."""
     checks = (each for each in table.checks if each.title == finding.check and counts_rows(each))
-    return next(checks, None) if finding.metric == SQL else None
+    return next(checks, None) if finding.metric in QUERIES else None
 
 
 def parent_of(table: Table, finding: Verdict) -> Parent | None:

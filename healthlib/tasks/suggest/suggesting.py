@@ -6,9 +6,11 @@ from typing import Any
 
 import tomlkit
 
+from healthlib.checks.evaluation import evaluate
 from healthlib.checks.inputs import CheckInputs
-from healthlib.checks.tuning.drafts import Shown, State, Suggestion, Tried, automatic_cover, draft
-from healthlib.config import Config
+from healthlib.checks.tuning import rule_drafts
+from healthlib.checks.tuning.drafts import Patterns, Shown, State, Suggestion, Tried, automatic_cover, draft
+from healthlib.config import Config, Table
 from healthlib.config.editing import Change, Edit, propose, put_check, set_keys
 from healthlib.config.values import composed
 from healthlib.errors import ConfigError, nearest
@@ -16,7 +18,7 @@ from healthlib.model.tables import TableState
 from healthlib.tasks import judging, status
 from healthlib.tasks.context import Monitor
 from healthlib.tasks.profile import measuring
-from healthlib.tasks.suggest import references
+from healthlib.tasks.suggest import patterns, references
 
 __all__ = ["State", "Suggestion"]
 
@@ -40,21 +42,23 @@ def suggest(monitor: Monitor, names: Sequence[str] | None = None) -> list[Advice
     """Drafts from the last 90 stored days. It reads the history only."""
     spans = judging.window(monitor, monitor.config.select(names))
     tried, tables = {each.table: each for each in monitor.history.get(Tried)}, list(monitor.config.tables)
-    return [
-        _advice(inputs, references.drafted(inputs.table, tried.get(inputs.table.name), tables))
-        for inputs in judging.gather(monitor, spans)
-    ]
+    forms = {each.table: each.suggestions for each in monitor.history.get(Patterns)}
+
+    def were_tried(table: Table) -> list[Suggestion]:
+        of_forms = (rule_drafts.as_of(table, draft) for draft in forms.get(table.name, ()))
+        return [*of_forms, *references.drafted(table, tried.get(table.name), tables)]
+
+    return [_advice(inputs, were_tried(inputs.table)) for inputs in judging.gather(monitor, spans)]
 
 
 def measure_new_tables(monitor: Monitor, names: Sequence[str] | None, progress: measuring.Progress) -> None:
-    """Profile the tables that have no history to draft from, unless that would be billed, and try their references."""
+    """Profile the tables that have no history to draft from, unless that is billed. Try references and patterns."""
     tables = [table for table in monitor.config.select(names) if table.profile and not table.engine.metered]
     known = monitor.history.read([TableState])
     if new := [table.name for table in tables if not ((state := known.state(table)) and state.last_day)]:
         measuring.profile(monitor, new, progress=progress)
         status.refresh(monitor, new)
-    if tried := references.try_references(monitor, names):
-        monitor.history.write(tried)
+    monitor.history.write([*references.try_references(monitor, names), *patterns.try_patterns(monitor, names)])
 
 
 def choose(monitor: Monitor, advice: Iterable[Advice], ids: Sequence[str]) -> list[Suggestion]:
@@ -65,6 +69,10 @@ def choose(monitor: Monitor, advice: Iterable[Advice], ids: Sequence[str]) -> li
         untried = {each.table for each in advice} - {each.table for each in monitor.history.get(Tried)}
         tried = references.try_references(monitor, sorted(untried)) if untried else []
         drafts |= {each.id: each for table in tried for each in table.suggestions}
+    if ALL in ids or any(f":{patterns.KIND}:" in each for each in ids):
+        untried = {each.table for each in advice} - {each.table for each in monitor.history.get(Patterns)}
+        forms = patterns.try_patterns(monitor, sorted(untried)) if untried else []
+        drafts |= {each.id: each for table in forms for each in table.suggestions}
     chosen = {each.id: each for each in drafts.values() if ALL in ids and each.state is State.SUGGESTED}
     drafts |= {each.id: each for shown in monitor.history.get(Shown) for each in shown.suggestions}
     for wanted in (each for each in ids if each != ALL):
@@ -123,4 +131,6 @@ def _advice(inputs: CheckInputs, tried: list[Suggestion]) -> Advice:
     if not (inputs.panel.rows[inputs.judged] > 0).any():
         error = inputs.state and inputs.state.error
         return Advice(table.name, problem=error or "No recent rows of it are stored. Run `healthlib profile` first.")
-    return Advice(table.name, [*draft(inputs), *tried], [automatic_cover(table)])
+    return Advice(
+        table.name, [*draft(inputs), *rule_drafts.rule_drafts(evaluate(inputs)), *tried], [automatic_cover(table)]
+    )

@@ -8,7 +8,6 @@ from typing import cast
 import streamlit as st
 
 from healthlib import phrases
-from healthlib.charts.lines import series_chart
 from healthlib.checks.inputs import CheckInputs
 from healthlib.config import EVERY
 from healthlib.config.editing import Edit
@@ -23,11 +22,10 @@ from healthlib.tasks.tuning import Rule, Setting, Trial
 from healthlib.ui import frame
 from healthlib.ui.cache import Known
 from healthlib.ui.frame import Visit
-from healthlib.ui.parts import badges, labelling, links, pickers, text
+from healthlib.ui.parts import links, pickers, rows, text, trials, writing
 from healthlib.ui.parts.text import Html, tag
 
-LISTED_DAYS = 100
-
+_NEW = {"": "A stored series", "metric": "A new metric", "rule": "A new row rule"}
 _RULES = {"auto": "Automatic", "jump": "Jump", "drop": "Drop", "limit": "Limit"}
 _FORMULAS = {
     "auto": "Fires outside the range learnt from earlier days. A higher sensitivity narrows it.",
@@ -46,6 +44,9 @@ def render(visit: Visit) -> None:
         text.heading("Backtest", 1)
         table = pickers.table(visit)
         days = pickers.window(visit, table)
+        new = links.choice(
+            "Try", "new", list(_NEW), "", _NEW.__getitem__, ["column", "day", *pickers.SERIES], width=210
+        )
     if not table.profile:
         text.notice(f"{table.name} has only freshness or custom queries. See them on the Table page, or pick another.")
         return
@@ -53,13 +54,16 @@ def render(visit: Visit) -> None:
     if not any(inputs.panel.profiles[inputs.judged]):
         text.notice(f"Nothing is stored for {days}. Choose other dates, or run `healthlib profile`.")
         return
+    if new:
+        writing.render(visit, inputs, "metrics" if new == "metric" else "checks")
+        return
     left, right = st.columns([1, 3])
     with left.container(border=True, height="stretch"):
         setting = _knobs(inputs, _pick_rule(inputs))
     with right:
         tried = _trial(visit.known, table.name, days, inputs.due, setting)
         with st.container(border=True):
-            day = _replay(visit, tried)
+            day = trials.replay(visit, tried)
         _advice(tried)
     rest, sweep = st.columns(2)
     with sweep.container(border=True, height="stretch"):
@@ -67,9 +71,13 @@ def render(visit: Visit) -> None:
     with rest.container(border=True):
         _save(visit, inputs, setting)
     with rest.container(border=True):
-        _preview(visit, tried, day)
+        trials.preview(visit, tried, day)
     with rest.container(border=True, height="stretch"):
-        _fired(tried)
+        trials.fired(tried)
+    broken = [finding for finding in tried.findings if setting.row_rule and day in (None, finding.day)][-1:]
+    if broken and visit.button("Show the failing rows", "show rows"):
+        with st.container(border=True):
+            rows.show(visit, broken)
     with bar:
         links.share()
 
@@ -96,7 +104,8 @@ def _pick_rule(inputs: CheckInputs) -> Setting:
 
 def _knobs(inputs: CheckInputs, saved: Setting) -> Setting:
     period = inputs.table.step
-    text.caption(period.reword(_FORMULAS[saved.rule]) + " It only warns, and sends no message." * saved.warn_only)
+    formula = "Fires when so many rows break the rule." if saved.row_rule else period.reword(_FORMULAS[saved.rule])
+    text.caption(formula + " It only warns, and sends no message." * saved.warn_only)
     if saved.rule == "auto":
         return replace(saved, sensitivity=links.slider("Sensitivity", "sensitivity", saved.sensitivity, 0.25, 3, 0.05))
     if saved.rule == "jump":
@@ -131,42 +140,9 @@ def _trial(known: Known, table: str, days: DayRange, _due: date, setting: Settin
     return tuning.trial(known.inputs(table, days), setting, known.monitor.config.settings.slack.remind_after)
 
 
-def _replay(visit: Visit, tried: Trial) -> date | None:
-    """Returns the day that is picked."""
-    inputs, outcome, setting = tried.evaluation.inputs, tried.outcome, tried.outcome.setting
-    labelled = outcome.caught + outcome.missed
-    figures = [
-        (_days_title(tried), f"{len(outcome.alert_days)} of {len(inputs.days)}"),
-        ("Slack messages", str(outcome.messages)),
-        (f"On {inputs.table.period}s taken to be fine", str(outcome.false_alarms)),
-        ("Labelled incidents caught", f"{outcome.caught} of {labelled}" if labelled else "none labelled"),
-    ]
-    text.facts(figures, large=True)
-    if tried.unwatched:
-        text.caption(tried.unwatched)
-    if not (results := {frames.series_name(each) or "All rows": each for each in frames_tuning.by_trouble(tried)}):
-        text.notice("There is no series to replay yet. Choose another metric.")
-        return None
-    item = next(iter(results))
-    if len(results) > 1:
-        item = links.choice("Series", "check", sorted(results), item)
-    day = links.get_day("day")
-    day = inputs.days.period.start(day) if day and day in inputs.days else None
-    links.hold("day", str(day) if day else None)
-    series = frames.series(inputs, setting.column, setting.metric, results[item])
-    pickers.chart(series_chart(series, setting.metric, day, 310), "replay")
-    if day:
-        verdict = results[item].verdict(day)
-        text.line(f"{badges.heading(day, inputs.days.period)}: {verdict.message if verdict else 'Not measured.'}")
-        labelling.controls(visit, inputs, day)
-    else:
-        text.caption("Shaded: where it stays quiet. ◆ It would have fired. ⚑ ✓ Labels. Click a point to label it.")
-    return day
-
-
 def _sweep(tried: Trial) -> None:
-    rows = frames_tuning.sweep(tried).to_dict("records")
-    most = max(1, *(max(row["alert_days"], row["messages"]) for row in rows))
+    values = frames_tuning.sweep(tried).to_dict("records")
+    most = max(1, *(max(row["alert_days"], row["messages"]) for row in values))
     labelled = bool(tried.outcome.caught + tried.outcome.missed)
     knob = _KNOBS[tried.outcome.setting.knob]
 
@@ -174,14 +150,16 @@ def _sweep(tried: Trial) -> None:
         return tag("div", "hl-bar", tag("span", "", str(count)), tag("i", style=f"width:{70 * count / most:.0f}%"))
 
     cells = []
-    for row in rows:
+    for row in values:
         value = _shown(row["value"]) + " ★" * row["recommended"]
         scores = (str(row["caught"]), tag("span", "hl-late" * bool(row["missed"]), str(row["missed"]))) * labelled
         name = tag("b", "hl-current", value) if row["current"] else value
         cells.append((name, bar(row["alert_days"]), bar(row["messages"]), str(row["false_alarms"]), *scores))
     text.heading("Other values")
     fine = f"On fine {tried.evaluation.inputs.table.period}s"
-    text.grid((knob, _days_title(tried), "Slack messages", fine, *("Caught", "Missed") * labelled), cells, "hl-sweep")
+    text.grid(
+        (knob, trials.days_title(tried), "Slack messages", fine, *("Caught", "Missed") * labelled), cells, "hl-sweep"
+    )
     since = {each.setting.since for each in tried.sweep} - {tried.outcome.setting.since}
     text.caption(
         "★ Recommended. "
@@ -208,34 +186,6 @@ def _advice(tried: Trial) -> None:
         text.heading(f"Power of {knob} {_shown(tried.outcome.value)}")
         text.line(tried.power.sentence)
         text.caption("Found by planting faults of growing size in the stored figures.")
-
-
-def _preview(visit: Visit, tried: Trial, day: date | None) -> None:
-    text.heading("Slack preview")
-    if not (draft := tuning.preview(visit.config, tried, day if day in tried.outcome.alert_days else None)):
-        why = "only warns" if tried.outcome.setting.warn_only else "never fires on these dates"
-        text.caption(f"This setting {why}, so Slack would have heard nothing.")
-        return
-    title, _, rest = draft.preview.partition("\n")
-    st.html(tag("div", "hl-slack", tag("b", "", title), tag("p", "hl-line", rest)))
-
-
-def _fired(tried: Trial) -> None:
-    period = tried.evaluation.inputs.days.period
-    text.heading(f"{period.name.capitalize()}s that would have fired")
-    labels = {each.day: labelling.NAMES[each.kind] for each in tried.evaluation.inputs.labels}
-    entries = [
-        tag(
-            "li",
-            "",
-            tag("b", "", f"{badges.heading(each.day, period)} "),
-            each.message,
-            " ",
-            tag("small", "", labels.get(each.day)),
-        )
-        for each in tried.findings[::-1][:LISTED_DAYS]
-    ]
-    st.html(tag("ul", "hl-list", *entries) if entries else tag("p", "hl-line hl-quiet", "None. See its power above."))
 
 
 def _save(visit: Visit, inputs: CheckInputs, setting: Setting) -> None:
@@ -282,10 +232,6 @@ def _commit(edit: Edit, shown: Edit | None, table: str, setting: Setting) -> Non
         saved = (name for name, each in checks.items() if each.check(table) == setting.check(table))
         links.go((), written=next(saved, None))
         frame.redraw("Saved. The next alert run enforces it.")
-
-
-def _days_title(tried: Trial) -> str:
-    return f"{'Warning' if tried.outcome.setting.warn_only else 'Alert'} {tried.evaluation.inputs.table.period}s"
 
 
 def _shown(value: float | str) -> str:

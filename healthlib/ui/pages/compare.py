@@ -14,7 +14,7 @@ from healthlib.config import Compare
 from healthlib.frames import series as frames
 from healthlib.incidents.health import Health
 from healthlib.markup import tag
-from healthlib.model.catalogue import METRICS, Unit
+from healthlib.model.catalogue import METRICS, Unit, metric_of
 from healthlib.model.days import runs
 from healthlib.model.verdicts import Status
 from healthlib.ui.frame import Visit
@@ -27,6 +27,7 @@ _EXAMPLE = """[[compare]]
 source = "orders_raw"
 target = "orders"
 # columns = { order_total = "amount" }  # where names differ
+# only = ["amount.sum"]                 # left out, rows and all shared columns
 # tolerance = "1%"                      # left out, their usual relation is learnt"""
 
 
@@ -61,6 +62,7 @@ def render(visit: Visit) -> None:
     _verdict(evaluation, pair, results, day, is_trusted)
     text.heading("Rows", 2)
     _metrics(evaluation, pair, results, None, ["row_count"], day)
+    _totals(evaluation, pair, results, day)
     _columns(evaluation, pair, results, day)
     text.heading(f"Shapes {'on' if table.period == 'day' else 'in'} {table.step.title(day)}", 2)
     with st.container(border=True):
@@ -95,16 +97,29 @@ def _verdict(evaluation: Evaluation, pair: Compare, results: list[CheckResult], 
             st.html(tag("p", "hl-line hl-quiet hl-taps", f"They parted on {count}:", *found))
 
 
+def _totals(evaluation: Evaluation, pair: Compare, results: list[CheckResult], day: date) -> None:
+    """Custom metrics, and a column's sum that is held against one."""
+    paired = frames.paired_columns(evaluation.inputs, pair.source).values()
+    for result in results:
+        is_total = result.column not in paired if result.column else metric_of(result.metric).is_custom
+        if is_total and not result.segment:
+            text.heading(result.column or result.metric, 2)
+            _metrics(evaluation, pair, results, result.column, [result.metric], day)
+
+
 def _columns(evaluation: Evaluation, pair: Compare, results: list[CheckResult], day: date) -> None:
     inputs = evaluation.inputs
     paired = frames.paired_columns(inputs, pair.source)
+    if not paired and (pair.only or len(results) > 1):
+        return
     if not paired:
         text.notice('The tables share no column name. Pair some with columns = { old = "new" } under [[compare]].')
         return
     titles = {new: new if old == new else f"{old} → {new}" for old, new in paired.items()}
     troubled = [each.column for each in frames.problems(evaluation, day) if each.check == CHECK]
     plain = [name for name in titles if name != inputs.table.time_column]
-    default = next(name for name in (*troubled, *plain, *titles) if name in titles)
+    checked = [result.column for result in results if result.column in plain]
+    default = next(name for name in (*troubled, *checked, *plain, *titles) if name in titles)
     with pickers.bar():
         text.heading("Columns", 2)
         column = links.choice("Column", "column", list(titles), default, lambda each: titles[each], width=300)
@@ -123,7 +138,7 @@ def _metrics(
 ) -> None:
     """Each metric of both tables. One that is checked has its check beside it, and comes first."""
     inputs = evaluation.inputs
-    checks = {each.metric: each for each in results if each.column == column}
+    checks = {each.metric: each for each in results if each.column == column and not each.segment}
     boxes: list[tuple[str, CheckResult | None]] = []
     fired = {metric for metric, result in checks.items() if day in result.days_with(ALERT)}
     for metric in sorted(metrics, key=lambda each: (each not in fired, each not in checks)):
@@ -131,7 +146,7 @@ def _metrics(
     for metric, result in in_grid(boxes, 2):
         if result:
             verdict = result.verdict(day)
-            how = "less" if METRICS[metric].unit is Unit.SHARE else "over"
+            how = "less" if metric_of(metric).unit is Unit.SHARE else "over"
             title = tag("h4", "hl-heading", f"{frames.metric_title(metric)}: target {how} source")
             pill = (
                 None if verdict and verdict.status is Status.OK else badges.verdict(verdict.status if verdict else None)

@@ -18,22 +18,24 @@ from healthlib.checks.arrival.streams import NEWEST_ROW
 from healthlib.checks.auto.schema import schema_changes
 from healthlib.checks.evaluation import Evaluation
 from healthlib.checks.inputs import CheckInputs
-from healthlib.checks.results import CheckResult
-from healthlib.checks.rules.queries import SQL
+from healthlib.checks.results import ALERT, CheckResult
 from healthlib.checks.within.hours import HOURS_RATE, MEAN_HOUR
 from healthlib.frames import hours
 from healthlib.frames import series as frames
 from healthlib.frames.arrivals import Came, arrivals
 from healthlib.markup import tag
-from healthlib.model.catalogue import EXACT, METRICS
+from healthlib.model.catalogue import EXACT, FAILING_ROWS, METRICS
+from healthlib.model.checks import QUERIES
 from healthlib.model.days import DayRange
-from healthlib.tasks import audit
+from healthlib.model.verdicts import Status
+from healthlib.tasks import audit, tuning
 from healthlib.ui.frame import Visit
 from healthlib.ui.parts import badges, findings, labelling, links, pickers, text
 
 T = TypeVar("T")
 
 SECTIONS = {
+    "custom": "Metrics and rules",
     "columns": "Columns",
     "heat_map": "Heat map",
     "column": "One column",
@@ -57,17 +59,22 @@ def render(
 ) -> None:
     inputs = evaluation.inputs
     columns, by_hour = inputs.panel.columns, list(filter(None, [hours.today(inputs), hours.of_day(inputs, day)]))
-    readings = [each for each in evaluation.results if each.metric in ("freshness", SQL) and each is not focus]
+    readings = [each for each in evaluation.results if each.metric in ("freshness", *QUERIES) and each is not focus]
     applies = dict.fromkeys(("columns", "heat_map", "column"), bool(columns))
     applies |= {"hours": bool(by_hour), "arrival": bool(came := arrivals(inputs)), "readings": bool(readings)}
+    applies["custom"] = bool(inputs.table.custom)
     titles = {name: title for name, title in SECTIONS.items() if applies.get(name, True)}
     is_hourly = by_hour and (metric in _OF_HOURS or inputs.table.is_stream)
     usual = "hours" if is_hourly else "records" if metric == "schema" else next(iter(titles))
+    if usual == "custom" and column and metric != FAILING_ROWS.name:
+        usual = "columns"
     if came and not is_hourly and any(finding.is_late for finding in evaluation.findings(day)):
         usual = "arrival"
     name, place = links.tab("section", titles, usual)
     with place:
         match name:
+            case "custom":
+                _custom(evaluation, day)
             case "columns":
                 _columns(evaluation, column, day)
             case "heat_map":
@@ -126,6 +133,27 @@ def _columns(evaluation: Evaluation, chosen: str | None, day: date) -> None:
     text.grid(("Column", "Type", *map(frames.metric_title, (*_COLUMN_METRICS, *EXACT))), rows, "hl-figures")
 
 
+def _custom(evaluation: Evaluation, day: date) -> None:
+    inputs = evaluation.inputs
+    for metric in in_grid(inputs.table.metrics, 2):
+        own = frames.own_result(evaluation, None, metric.name, day)
+        drawing = series_chart(frames.series(inputs, None, metric.name, own), metric.name, day, SMALL, metric.name)
+        pickers.chart(drawing, f"custom {metric.name}", column="", metric=metric.name)
+        where, by = f" where {metric.where}" * bool(metric.where), f", by {', '.join(metric.by)}" * bool(metric.by)
+        text.caption(f"{metric.sql}{where}{by}." + " Click it to choose a group above." * bool(metric.by))
+    rows = []
+    for result in (result for result in evaluation.results if result.metric == FAILING_ROWS.name):
+        link = links.url("Backtest", **tuning.view_of(evaluation, result.column, result.metric, result))
+        verdict, title = result.verdict(day), tag("a", "hl-link", phrases.shorten(result.check, 60), href=link)
+        sign = findings.sign(verdict) if verdict and verdict.status in (Status.ALERT, Status.ERROR) else None
+        said = tag("span", "", sign, verdict.message if verdict else "Not measured.")
+        rows.append((title, said, str(len(result.days_with(ALERT)))))
+    if rows:
+        text.grid(
+            ("Rule", badges.long(day, inputs.days.period), f"{inputs.table.period.capitalize()}s that fired"), rows
+        )
+
+
 def _hours(evaluation: Evaluation, found: Sequence[tuple[date, pd.DataFrame]]) -> None:
     for day, frame in in_grid(found, len(found)):
         is_whole = frame["value"].notna().all() and day <= evaluation.inputs.due
@@ -150,7 +178,7 @@ def _readings(evaluation: Evaluation, results: Sequence[CheckResult], day: date)
         # From the day that is due on, a reading of the present is its latest.
         days = DayRange(day, inputs.days.last, inputs.days.period) if result.live and day >= inputs.due else [day]
         verdict = next(filter(None, map(result.verdict, reversed(list(days)))), None)
-        title = tag("h4", "hl-heading", result.check if result.metric == SQL else "Age of the newest data")
+        title = tag("h4", "hl-heading", result.check if result.metric in QUERIES else "Age of the newest data")
         st.html(tag("div", "hl-title", title, badges.verdict(verdict.status if verdict else None)))
         when = badges.heading(verdict.day if verdict else day, inputs.days.period)
         text.caption(f"{when}: {verdict.message if verdict else 'It was not read.'}")

@@ -7,7 +7,7 @@ import streamlit as st
 from healthlib import phrases
 from healthlib.errors import HealthlibError
 from healthlib.model.verdicts import Verdict
-from healthlib.tasks.rows.sample import sample
+from healthlib.tasks.rows.sample import Sample, sample
 from healthlib.ui.frame import Visit
 from healthlib.ui.parts import text
 
@@ -23,6 +23,10 @@ def show(visit: Visit, findings: Sequence[Verdict]) -> None:
     if not found:
         text.notice("No row of the table is to blame for these findings.")
         return
+    draw(found)
+
+
+def draw(found: Sample) -> None:
     text.heading(found.finding.message, 4)
     # The column to blame comes first, as a phone shows only a few.
     order = sorted(range(len(found.columns)), key=lambda at: found.columns[at] != found.finding.column)

@@ -1,0 +1,96 @@
+"""dbt's tests of each row, as row rules."""
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import ValidationError
+
+from healthlib.config.checks import Check
+from healthlib.config.explaining import explain
+from healthlib.errors import ConfigError
+
+Json = Mapping[str, Any]
+
+TAKEN = ("accepted_values", "not_null", "accepted_range", "expression_is_true")
+_NAME = re.compile(r"""(\w+)|["`]([^"`]+)["`]""")
+_THRESHOLD = re.compile(r"(>=?)\s*(\d+)|(?:!=|<>)\s*0")
+_TEMPLATE = re.compile(r"\{[{%]|\b__\w+__\b")  # Jinja, or what a project's own macro fills in
+
+
+@dataclass(frozen=True)
+class RowTest:
+    """As the manifest's extract keeps it."""
+
+    keys: dict[str, Any]  # of a check
+    warn_from: int  # failing rows
+    error_from: int | None
+
+
+def row_test(raw: Json, dialect: str) -> RowTest:
+    """Raises a ConfigError that says why it cannot be taken."""
+    from healthlib.config.expressions import condition  # slow to import
+
+    about, config = raw["test_metadata"], raw.get("config") or {}
+    arguments = {key: value for key, value in about["kwargs"].items() if key != "model"}
+    if _TEMPLATE.search(repr([list(arguments.values()), config.get("where")])):
+        raise ConfigError("It holds a template that only dbt can fill in.")
+    if (config.get("fail_calc") or "count(*)").replace(" ", "").lower() != "count(*)":
+        raise ConfigError("It has a fail_calc of its own.")
+    keys = {"name": raw["name"], **_rule(about["name"], arguments)}
+    if filters := [f"({text})" for text in (config.get("where"), arguments.get("condition")) if text]:
+        keys["where"] = " and ".join(filters) if len(filters) > 1 else filters[0][1:-1]
+    for key in ("require", "where"):
+        if key in keys:
+            condition(keys[key], dialect, f"Its {'condition' if key == 'require' else key}")
+    try:
+        Check.model_validate(keys | {"table": "model"})
+    except ValidationError as error:
+        raise ConfigError(explain(error, Check).lstrip(": ")) from None
+    is_error = str(config.get("severity") or "error").lower() == "error"
+    return RowTest(keys, _fewest(config, "warn_if"), _fewest(config, "error_if") if is_error else None)
+
+
+def checks_of(test: RowTest, table: str, notifies: bool) -> list[Check]:
+    """What is a warning in dbt is one here, and so is an error, unless the config asks to be told."""
+
+    def check(fewest: int, **keys: Any) -> Check:
+        return Check.model_validate(test.keys | {"table": table, "alert_if": f"> {fewest - 1}"} | keys)
+
+    if not (notifies and test.error_from):
+        return [check(min(test.warn_from, test.error_from or test.warn_from), warn_only=True)]
+    if test.warn_from >= test.error_from:
+        return [check(test.error_from)]
+    return [check(test.error_from), check(test.warn_from, warn_only=True, name=f"{test.keys['name']} (warning)")]
+
+
+def _rule(kind: str, arguments: Json) -> dict[str, Any]:
+    sql = str(arguments.get("column_name") or "").strip()
+    named = _NAME.fullmatch(sql)
+    column = {"column": named[1] or named[2]} if named else {}
+    operand = sql if named else f"({sql})"
+    if kind == "not_null":
+        return column | {"require": f"{operand} is not null"}
+    if kind == "expression_is_true":
+        return column | {"require": f"{sql} {arguments.get('expression')}".strip()}
+    if kind == "accepted_values":
+        values = arguments.get("values") or []
+        if not arguments.get("quote", True) and any(isinstance(value, str) for value in values):
+            return column | {"require": f"{operand} in ({', '.join(map(str, values))})"}
+        if not named:
+            raise ConfigError("It tests an expression, and not a column.")
+        return column | {"values": [value for value in values if value is not None]}
+    low, high, is_inclusive = arguments.get("min_value"), arguments.get("max_value"), arguments.get("inclusive", True)
+    if named and is_inclusive and all(isinstance(end, int | float | None) for end in (low, high)):
+        return column | {"between": [-math.inf if low is None else low, math.inf if high is None else high]}
+    ends = ((sign + "=" * bool(is_inclusive), end) for sign, end in ((">", low), ("<", high)) if end is not None)
+    return column | {"require": " and ".join(f"{operand} {sign} {end}" for sign, end in ends)}
+
+
+def _fewest(config: Json, key: str) -> int:
+    """The failing rows from which a threshold holds."""
+    if not (found := _THRESHOLD.fullmatch(str(config.get(key) or "!= 0").strip())):
+        raise ConfigError(f"Its {key} is not of the form > 10.")
+    return max(int(found[2] or 0) + (found[1] == ">"), 1)

@@ -1,0 +1,1 @@
+"""Measure custom metrics and row rules."""
