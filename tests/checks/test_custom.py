@@ -113,7 +113,7 @@ def test_a_floor_holds_a_group_that_has_gone_until_that_is_accepted(project, web
     rows = rows[(rows.day < day(LAST)) | (rows.channel != "android")]
     project.watch(rows, "auto = false\n" + REVENUE + check(metric='"revenue"', alert_if='"< 500"'))
     assert [project.alert(number).code for number in (LAST - 1, LAST, LAST + 20)] == [0, 1, 1]
-    assert "Revenue for channel = 'android' was 0; the check alerts if it is < 500." in webhook.texts[0]
+    assert "Revenue for channel = 'android' was 0; the check alerts if it is &lt; 500." in webhook.texts[0]
     project.run("label", "new_normal", "--table", "orders", "--day", day(LAST), "--now", morning_after(LAST + 20))
     assert [project.alert(number).code for number in (LAST + 21, LAST + 22)] == [0, 0]
 

@@ -18,7 +18,8 @@ def mart(period="day"):
 
 def alert(project, built, pair, period="day"):
     project.save(built, "mart")
-    tables = f'auto = false\n[tables.mart]\nfile = "mart.parquet"\ntime_column = "start"\nperiod = "{period}"\nauto = false\n'
+    tables = 'auto = false\n[tables.mart]\nfile = "mart.parquet"\ntime_column = "start"\nauto = false\n'
+    tables += f'period = "{period}"\n'
     project.watch(ROWS, f'{tables}[[compare]]\nsource = "orders"\ntarget = "mart"\n{pair}')
     return project.alert(LAST, "--json")
 

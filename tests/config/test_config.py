@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from healthlib.config import from_mapping, load, match_name, parse, settings
+from healthlib.config import checks, from_mapping, load, match_name, parse, settings
 from healthlib.config.reading import MAX_CONFIG_BYTES
 from healthlib.config.values import expand
 from healthlib.errors import ConfigError, LimitError
@@ -22,7 +22,11 @@ SHOP = '[sources.shop]\nduckdb = "s.duckdb"\n'
 POSTGRES = '[sources.pg]\npostgres = "${DSN}"\n[tables.t]\nsource = "pg"\n'
 CHECK = f'{TABLE}[[checks]]\ntable = "t"\n'
 QUERY = f'{SHOP}[[checks]]\nsql = "select 1"\nalert_if = "> 0"\n'
-SECTIONS = [each for each in vars(settings).values() if isinstance(each, type) and issubclass(each, settings.Section)]
+SECTIONS = [
+    each
+    for each in (vars(settings) | vars(checks)).values()
+    if isinstance(each, type) and issubclass(each, settings.Section)
+]
 
 
 def read(text):
@@ -235,7 +239,7 @@ def test_any_value_under_any_key_is_read_or_refused_in_words(value):
 def test_the_reference_lists_every_key_under_its_section(section):
     top = settings.Settings.model_fields
     holders = {inner: key for key, field in top.items() for inner in (field.annotation, *get_args(field.annotation))}
-    others = {settings.Settings: "The top", settings.Jump: "checks", settings.TableKeys: "tables"}
+    others = {settings.Settings: "The top", checks.Jump: "checks", settings.TableKeys: "tables"}
     others[settings.Versions] = "tables"
     heading = others.get(section) or holders[section]
     [part] = [each for each in REFERENCE.split("\n## ")[1:] if heading in each.partition("\n")[0]]

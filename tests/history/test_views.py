@@ -54,6 +54,26 @@ def test_table_metrics_has_each_public_metric_as_the_checks_see_it(place, projec
     assert "null_rate" in private and not private & {"min", "max", "sum", "mean", "magnitude"}
 
 
+def test_a_custom_metric_is_in_the_views_as_it_is_now_defined(place, project):
+    frame = orders([40, 40])
+    frame["shop"] = np.resize(["north", 'so"uth', "östlich"], len(frame))
+    metric = '[[metrics]]\nname = "revenue"\ntable = "orders"\nsql = "sum(amount)"\nby = ["shop"]\nwhere = "{}"\n'
+    rule = '[[checks]]\ntable = "orders"\nrequire = "amount > 0"\n'
+    for where in ("amount > 0", "id % 2 = 0"):
+        project.watch(frame, metric.format(where) + rule + place.settings)
+        assert project.run("profile", "--now", morning_after(1)).code == 0
+    taken = frame[frame["id"] % 2 == 0]
+    days = taken["day"]
+    totals = {key[1]: value for key, value in metrics(place).items() if key[2:] == (None, "revenue")}
+    assert totals == pytest.approx(taken.groupby(days)["amount"].sum().to_dict())
+    rows, groups = place.view("table_metric_groups"), taken.groupby([days, "shop"])["amount"]
+    assert {(row["day"], row["group_1"]): row["value"] for row in rows} == pytest.approx(groups.sum().to_dict())
+    assert sorted(row["row_count"] for row in rows) == sorted(groups.size())
+    assert {(row["metric"], row["by_1"], row["by_2"], row["group_2"]) for row in rows} == {
+        ("revenue", "shop", None, None)
+    }
+
+
 def test_a_new_metric_reaches_a_stored_history_with_the_next_write(place, project, monkeypatch):
     frame = orders([10])
     project.watch(frame, place.settings)

@@ -26,7 +26,7 @@ def test_a_new_table_gets_each_kind_and_the_config_stays_as_it_is(project):
     before, found = project.path.read_text(), drafts(project)
     assert found["freshness"]["state"] == "covered"
     assert found["duplicate_keys"]["settings"] == {"key": ["id"]}
-    limits = {name: each["check"]["alert_if"] for name, each in found.items() if each["check"]}
+    limits = {name: each["check"]["alert_if"] for name, each in found.items() if "alert_if" in each["check"]}
     assert limits.pop("null_rate:coupon") in ("> 17%", "> 18%")
     assert limits == {"row_count": "< 160", **{f"null_rate:{name}": "> 0" for name in ("channel", "amount", "email")}}
     # Days hold 200 to 212 rows, and a fifth of them hold 212, of which 159 is a drop of 25%.
@@ -77,6 +77,9 @@ def test_a_check_of_every_column_and_a_due_time_cover(project):
     assert [name for name, each in drafts(project).items() if each["state"] != "covered"] == [
         "row_count",
         "duplicate_keys",
+        "values:channel",
+        "between:amount",
+        "values:coupon",
     ]
 
 

@@ -112,6 +112,7 @@ def test_a_query_is_accepted_and_runs_on_every_engine(engine, model):
         LIMIT | {"column": "invented"},
         LIMIT | {"column": "channel"},
         LIMIT | {"metric": "vibes"},
+        QUERY | {"alert_if": None},
         LIMIT | {"alert_if": {"a": 1}},
         {},
         "text",

@@ -77,7 +77,8 @@ class MetricRanges:
         if aggregate.is_total:
             of_one_row = np.ones_like(value)
             if aggregate is Aggregate.SUM:
-                of_one_row = np.nan_to_num(np.fmax(middle(before(sizes / rows, WINDOW)), sizes / rows))
+                own, usual = sizes / rows, middle(before(sizes / rows, WINDOW))
+                of_one_row = np.nan_to_num(np.where(self.is_young & ~np.isnan(own), own, np.fmax(own, usual)))
             block = replace(block, rows=np.ones_like(rows), noise=np.where(is_sample, of_one_row, 0))
         else:
             block = replace(block, noise=is_sample.astype(float), leverage=is_sample.astype(float))

@@ -1,7 +1,6 @@
 """`healthlib suggest`."""
 
 import shlex
-from dataclasses import asdict
 from pathlib import Path
 from textwrap import indent
 from typing import TYPE_CHECKING, Annotated
@@ -57,11 +56,7 @@ def suggest(
     if accepted:
         _accept(monitor, advice, accepted, dry_run, as_json)
     elif as_json:
-        drafts = [
-            {**asdict(each), "toml": suggesting.as_toml(each) if each.state == "suggested" else None}
-            for table in advice
-            for each in table.suggestions
-        ]
+        drafts = [suggesting.as_json(each) for table in advice for each in table.suggestions]
         about = [{"table": each.table, "notes": each.notes, "problem": each.problem} for each in advice]
         say_json({"suggestions": drafts, "tables": about})
     else:

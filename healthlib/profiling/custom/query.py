@@ -23,6 +23,7 @@ FIRST = 100_000  # value of `c`, past those of columns and details
 _WIDTH = 5
 
 Numbered = Sequence[tuple[int, Term]]
+Labels = tuple[tuple[str, str], ...]
 Figures = dict[date, dict[str, CustomFigure]]
 
 
@@ -34,11 +35,11 @@ class CustomQuery:
 
     @property
     def sql(self) -> str:
-        return self.parts(_WIDTH, self.named_rows)
+        return f"SELECT * FROM ({self.parts(_WIDTH, self.named_rows)}) AS parts"
 
     def parts(self, width: int, rows: str) -> str:
         """`rows` has the day as `d`, and the operands."""
-        alike: defaultdict[tuple[str | None, tuple[str, ...]], list[tuple[int, Term]]] = defaultdict(list)
+        alike: defaultdict[tuple[str | None, Labels], list[tuple[int, Term]]] = defaultdict(list)
         for number, term in enumerate(self.terms.values()):
             alike[term.where, ()].append((2 * number, term))
             if term.labels:
@@ -74,7 +75,7 @@ class CustomQuery:
         day = f"CAST({base.day} AS {base.dialect.integer_type}) AS d"
         return f"(SELECT {', '.join([day, *self.selected])} {base.source}) AS named"
 
-    def _part(self, terms: Numbered, rows: str, where: str | None, labels: tuple[str, ...], padding: str) -> str:
+    def _part(self, terms: Numbered, rows: str, where: str | None, labels: Labels, padding: str) -> str:
         dialect, places = self.base.dialect, range(len(terms))
         figures = [f"{term.rows} AS n{at}" for at, (_, term) in enumerate(terms)]
         figures += [f"CAST({term.value} AS {dialect.float_type}) AS c{at}" for at, (_, term) in enumerate(terms)]
@@ -89,12 +90,12 @@ class CustomQuery:
             f"FROM ({grouped}) AS picked CROSS JOIN {dialect.series.format(len(terms) - 1)}"
         )
 
-    def _by_group(self, figures: str, rows: str, labels: tuple[str, ...]) -> str:
+    def _by_group(self, figures: str, rows: str, labels: Labels) -> str:
         """A day gives one group more than is allowed, at most. Each name but the last comes after its length."""
         names, text = [f"g{at}" for at in range(len(labels))], self.base.dialect.text_type
         label = " || ".join([*(f"CAST(LENGTH({name}) AS {text}) || ':' || {name}" for name in names[:-1]), names[-1]])
-        named = ", ".join(f"{sql} AS {name}" for sql, name in zip(labels, names, strict=True))
-        grouped = f"SELECT d, {named}, {figures} FROM {rows} GROUP BY {', '.join(map(str, range(1, len(names) + 2)))}"
+        named = ", ".join(f"{sql} AS {name}" for (_, sql), name in zip(labels, names, strict=True))
+        grouped = f"SELECT d, {named}, {figures} FROM {rows} GROUP BY d, {', '.join(column for column, _ in labels)}"
         place = f"ROW_NUMBER() OVER (PARTITION BY d ORDER BY {names[0]})"
         return (
             f"SELECT * FROM (SELECT *, {label} AS label, {place} AS place "
@@ -115,7 +116,7 @@ class WithCustom:
         columns, rows = self.columns, self.custom.named_rows
         if isinstance(columns, Query) and columns.dialect.keeps_rows:
             columns, rows = replace(columns, also_kept=tuple(self.custom.selected)), KEPT_ROWS
-        return f"{columns.sql}\nUNION ALL\n{self.custom.parts(columns.width, rows)}"
+        return f"SELECT * FROM ({columns.sql}\nUNION ALL\n{self.custom.parts(columns.width, rows)}) AS parts"
 
 
 def _figure(blank: CustomFigure, whole: Amount, groups: Mapping[str, Amount]) -> CustomFigure:

@@ -33,7 +33,7 @@ class Term:
     value: str  # an aggregate
     rows: str  # the aggregate that counts the rows behind it
     where: str | None = None  # the rows that both are taken over
-    labels: tuple[str, ...] = ()  # of its groups; NULL for an empty value
+    labels: tuple[tuple[str, str], ...] = ()  # each column of its groups, and its value as a name
     behind: str = "TRUE"  # the rows to show for a finding
 
 
@@ -123,12 +123,13 @@ class _Writer:
 
         return expressions.condition(text, self.written_for, key).sql(self.dialect.name, self._column_sql)
 
-    def _label(self, target: Target) -> str:
+    def _label(self, target: Target) -> tuple[str, str]:
+        """An empty value names no group, and nor does a long text."""
         column, value = target.column, self._sql(target)
         if column.kind not in _GROUPED:
             raise ConfigError(f"by takes text, whole numbers, flags and dates, and {column.name} holds {column.type}.")
-        text = f"SUBSTR(CAST({value} AS {self.dialect.text_type}), 1, {MAX_VALUE_LENGTH})"
-        return f"CASE WHEN {target.is_filled(value)} THEN {text} END"
+        text = f"CAST({value} AS {self.dialect.text_type})"
+        return value, f"CASE WHEN {target.is_filled(value)} AND LENGTH({text}) < {MAX_VALUE_LENGTH} THEN {text} END"
 
     def _require_public(self, shown: Sequence[Target], by: Sequence[Target]) -> None:
         """The figures of a person are not stored, even under an id."""

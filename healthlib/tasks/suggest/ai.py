@@ -18,6 +18,7 @@ from healthlib.config.explaining import explain
 from healthlib.config.queries import vet_confined
 from healthlib.config.settings import AiSettings
 from healthlib.errors import ConfigError, HealthlibError
+from healthlib.model.catalogue import PUBLIC
 from healthlib.profiling.targets import narrow
 from healthlib.sources import connect
 from healthlib.sources.base import Column
@@ -145,7 +146,10 @@ def _suggestion(asked: Question, fields: dict[str, str], inputs: CheckInputs) ->
         check = Check.model_validate(keys)
     except ValidationError as error:
         raise AiError(explain(error, Check).lstrip(": ")) from None
-    assert check.alert_if
+    if not check.alert_if:
+        raise AiError("It has no alert_if.")
+    if check.metric and check.metric not in PUBLIC:
+        raise AiError(f"There is no metric '{check.metric}'.")
     keys["alert_if"] = check.alert_if.text
     fired: tuple[date, ...]
     sentence, fired = "It has not been run. Read its SQL before you accept it.", ()

@@ -1,7 +1,8 @@
 """Suggest checks for tables, and write the accepted ones to the config."""
 
+import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import tomlkit
@@ -105,6 +106,14 @@ def as_toml(suggestion: Suggestion) -> str:
     document = tomlkit.document()
     _change(suggestion)(document)
     return tomlkit.dumps(document).strip()
+
+
+def as_json(suggestion: Suggestion) -> dict[str, Any]:
+    """JSON has no infinity, so the open end of a range is null."""
+    fields = asdict(suggestion)
+    if ends := suggestion.check.get("between"):
+        fields["check"]["between"] = [None if math.isinf(end) else end for end in ends]
+    return fields | {"toml": as_toml(suggestion) if suggestion.state is State.SUGGESTED else None}
 
 
 def _change(suggestion: Suggestion, config: Config | None = None) -> Change:
