@@ -12,6 +12,7 @@ from healthlib.charts.look import AMBER, BLUE, GREY, RED, VIOLET
 
 _LABEL_SIGNS = {"incident": "⚑", "expected": "✓", "new_normal": "↦"}
 _DOTS_UP_TO = 45  # days
+_WIDEST = 3  # times the largest figure: one very wide range would flatten the line
 
 
 def series_chart(
@@ -103,4 +104,6 @@ def _with_band(frame: pd.DataFrame) -> pd.DataFrame:
     known = figures[np.isfinite(figures)]
     bounded = frame["low"].notna() | frame["high"].notna()
     floor, ceiling = frame["low"].fillna(known.min(initial=0)), frame["high"].fillna(known.max(initial=-np.inf))
+    if reach := _WIDEST * np.nan_to_num(frame["value"].astype(float).abs().max()):
+        floor, ceiling = floor.clip(-reach, reach), ceiling.clip(-reach, reach)
     return frame.assign(floor=floor.where(bounded), ceiling=ceiling.where(bounded))

@@ -14,6 +14,7 @@ from healthlib.checks.arrival.streams import NEWEST_ROW, stream_results
 from healthlib.checks.auto.schema import schema_results, unmeasured_results
 from healthlib.checks.auto.totals import auto_results
 from healthlib.checks.custom.ranges import custom_results, unmeasured_metrics
+from healthlib.checks.custom.series import has_left
 from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.panel import Mask
 from healthlib.checks.ranges.calendar import holidays_in
@@ -231,6 +232,8 @@ class Evaluation:
         due = inputs.panel.position(inputs.due)
         if series_key.kind.is_of_the_schema and not (result and result.verdict(inputs.due)):
             return bool((profile := inputs.panel.profiles[due]) and series_key.column in profile.schema)
+        if has_left(inputs, series_key, due) and not (result and result.status[inputs.days.index(inputs.due)] == ALERT):
+            return True
         if not result or (result.status == UNKNOWN).all() or (position := self._latest_word(result)) is None:
             return False
         if series_key.metric in ("row_count", "sum") and holidays_in(inputs)[due] and finding.day < inputs.due:

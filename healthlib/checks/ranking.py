@@ -60,7 +60,7 @@ def distinct(findings: Iterable[Verdict]) -> list[Verdict]:
     """Where several checks found the same figure wrong, the first of them."""
     first: dict[object, Verdict] = {}
     for each in findings:
-        item = each.item if each.kind.has_learnt_range else each.check if each.metric == "failing_rows" else None
+        item = each.item if each.kind.has_learnt_range else None
         about = frozenset({each.column, item}) if each.metric == "correlation" else (topic(each), item)  # a pair
         first.setdefault((each.day, about, each.metric, each.series_key.segment), each)
     return list(first.values())

@@ -18,13 +18,13 @@ def is_common(panel: Panel, column: str | None, value: str, day: date) -> bool:
         return next(((each.values or {}).get(value, 0) for each in profile.columns if each.name == column), 0)
 
     days = [profile for profile in panel.profiles if profile and profile.day <= day]
+    custom = (_rows_in_groups(profile, column, value) for profile in reversed(days) if profile.custom)
+    if any(rows >= COMMON for rows in (custom if panel.is_whole else accumulate(custom))):
+        return True
     if any(rows(version) >= COMMON for profile in days for version in profile.versions):
         return True
     earlier_groups = filter(None, panel.groups[: panel.position(day) + 1])
     if sum(groups.has({column or "": value}) for groups in earlier_groups) >= COMMON:
-        return True
-    custom = (_rows_in_groups(profile, column, value) for profile in reversed(days) if profile.custom)
-    if any(rows >= COMMON for rows in (custom if panel.is_whole else accumulate(custom))):
         return True
     # A row may have been in earlier versions of many days, and is in every day of a table that is measured whole.
     return not panel.is_whole and sum(map(rows, days)) >= COMMON

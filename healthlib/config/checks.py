@@ -1,6 +1,9 @@
 """The entries under [[metrics]], [[checks]] and [[compare]], as they are written."""
 
 import math
+import re
+import sys
+from contextlib import suppress
 from datetime import date, timedelta
 from decimal import Decimal
 from typing import Annotated, Any, Self
@@ -17,7 +20,14 @@ from healthlib.model.custom import MAX_BY
 ROW_RULES = ("values", "pattern", "between", "require")
 MAX_VALUES = 10_000  # of a rule
 
+_TOKEN = re.compile(r"""('[^']*'|"[^"]*"|--.*)|(\w+|\S)""")
+
 Bound = int | float | str | date
+
+
+def _tokens(sql: str | None) -> list[str]:
+    """Spaces and the case of what is not quoted make no other expression."""
+    return [quoted or plain.lower() for quoted, plain in _TOKEN.findall(sql or "")]
 
 
 def _limit(value: object) -> Limit:
@@ -43,17 +53,24 @@ def _own_name(name: str) -> str:
     return name
 
 
+def _place(end: Bound, unknown: float) -> float:
+    """Of a number or a day, however it is written."""
+    with suppress(ValueError, OverflowError):
+        return float(str(end))
+    with suppress(ValueError):
+        return date.fromisoformat(str(end)[:10]).toordinal()
+    return unknown
+
+
 def _bounds(value: object) -> tuple[Bound, Bound]:
     if not isinstance(value, list | tuple) or len(value) != 2 or not all(isinstance(end, Bound) for end in value):
         raise ValueError(
             "must be the lowest and the highest value, as in [0, 1000]. For an open end, write inf or -inf"
         )
     low, high = value
-    if isinstance(low, int | float) and isinstance(high, int | float):
-        if not low <= high or (math.isinf(low) and math.isinf(high)):
-            raise ValueError("must have the lowest value first, and at most one open end")
-    elif type(low) is type(high) and isinstance(low, date) and str(low) > str(high):
-        raise ValueError("must have the earliest time first")
+    first, last = _place(low, -sys.float_info.max), _place(high, sys.float_info.max)
+    if not first <= last or (math.isinf(first) and math.isinf(last)):
+        raise ValueError("must have the lowest value first, and at most one open end")
     return low, high
 
 
@@ -67,7 +84,7 @@ class CustomMetric(Section):
     @property
     def key(self) -> str:
         """Names what is measured. Days of two definitions never share a series."""
-        return fingerprint(self.name, self.sql, self.where, self.by)
+        return fingerprint(self.name, _tokens(self.sql), _tokens(self.where), [fold(name) for name in self.by])
 
     @property
     def title(self) -> str:
@@ -111,7 +128,8 @@ class Check(Section):
     @property
     def key(self) -> str:
         """Names what a row rule counts. Its allowance is no part of it, so stored days are judged again by another."""
-        return fingerprint(None if self.require else fold(self.column or ""), self.row_rule)
+        rule = {key: _tokens(x) if key in ("require", "where") else x for key, x in self.row_rule.items()}
+        return fingerprint(None if self.require else fold(self.column or ""), rule)
 
     @property
     def rule(self) -> str:

@@ -19,10 +19,13 @@ _REACHING = re.compile(
     r"|File|Table$|Explode|Inline|Stack|GapFill"
 )
 # A function that it does not know may be anything, such as a user's own. These only compute.
-_AGGREGATES = frozenset({"mad", "product", "fsum", "favg", "entropy", "geomean", "weighted_avg", "try_sum", "try_avg"})
+_AGGREGATES = frozenset(
+    {"mad", "product", "fsum", "favg", "entropy", "geomean", "weighted_avg", "try_sum", "try_avg", "mean"}
+)
 _FUNCTIONS = _AGGREGATES | {
     *("age", "date_part", "datepart", "try_strptime", "isfinite", "strlen", "octet_length", "prefix", "suffix"),
     *("num_nonnulls", "num_nulls", "json_valid", "jsonb_typeof", "json_typeof", "json_array_length", "strip_accents"),
+    *("now", "date_sub", "timezone", "list_sum", "round_even", "pmod", "isnull", "isnotnull"),
 }
 HARMLESS = (exp.Count, exp.CountIf, exp.ApproxDistinct, exp.Length, exp.Predicate)  # they give out no value
 _OF_OTHER_ROWS = (exp.Query, exp.Table, exp.Values)
@@ -36,8 +39,24 @@ class Expression:
     @property
     def shown_columns(self) -> list[str]:
         """Those whose values it may give out. It is free to count, compare and filter any."""
-        inside = self.tree.walk(prune=lambda node: isinstance(node, (*HARMLESS, exp.Where)))
-        return [name_of(node) for node in inside if isinstance(node, exp.Column)]
+        return [name_of(node) for node in self._shown if isinstance(node, exp.Column)]
+
+    @property
+    def shown_keys(self) -> list[str]:
+        """The words by which it may reach into one of those, if that is a document."""
+        named = (node.name for node in self._shown if node.is_string or isinstance(node, exp.JSONPathKey))
+        dotted = (node.expression.name for node in self._shown if isinstance(node, exp.Dot))
+        return re.findall(r"\w[\w ]*", ",".join([*named, *dotted]))
+
+    @property
+    def _shown(self) -> list[exp.Expr]:
+        return list(self.tree.walk(prune=lambda node: isinstance(node, (*HARMLESS, exp.Where))))
+
+    @property
+    def extreme_of(self) -> str | None:
+        """The column, if it is just that one's minimum or maximum."""
+        is_extreme = isinstance(self.tree, exp.Min | exp.Max) and isinstance(self.tree.this, exp.Column)
+        return name_of(self.tree.this) if is_extreme else None
 
     @property
     def aggregate(self) -> Aggregate:

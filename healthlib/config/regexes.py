@@ -18,16 +18,16 @@ def portable(pattern: str) -> str:
     if len(pattern) > MAX_CHARACTERS:
         raise ConfigError(f"The pattern is over {MAX_CHARACTERS:,} characters, the limit. Shorten it.")
     tokens = _TOKEN.findall(pattern)
-    spelt = [
-        _token(token)
-        for before, token, after in zip(["|", *tokens], tokens, [*tokens[1:], "|"], strict=False)
-        if (before, token) != ("|", "^") and (token, after) != ("$", "|")
-    ]
     try:
         with warnings.catch_warnings(action="ignore"):
             re.compile(pattern)
     except (re.error, RecursionError, OverflowError) as error:
         raise ConfigError(f"The pattern is no regular expression: {error}. Correct it.") from None
+    spelt = [
+        _token(token)
+        for before, token, after in zip(["|", *tokens], tokens, [*tokens[1:], "|"], strict=False)
+        if (before, token) != ("|", "^") and (token, after) != ("$", "|")
+    ]
     return "".join(spelt)
 
 

@@ -140,7 +140,10 @@ class Table(DbtTable):
     def custom(self) -> dict[str, CustomMetric | Check]:
         """Its custom metrics and row rules, by their keys."""
         metrics: dict[str, CustomMetric | Check] = {metric.key: metric for metric in self.metrics}
-        return metrics | {check.key: check for check in self.checks if check.row_rule}
+        rules = sorted((check for check in self.checks if check.row_rule), key=self.is_left_to_dbt)
+        for rule in rules:  # of those that count the same rows, one that notifies stands for all
+            metrics.setdefault(rule.key, rule)
+        return metrics
 
     @property
     def titles(self) -> list[str]:

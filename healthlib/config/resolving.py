@@ -84,6 +84,7 @@ def resolve(
     for name, each in tables.items():
         with declared.blaming(name):
             _require_freshness(each)
+            _require_rules_apart(each)
             linked[name] = _with_parents(each, tables) if each.references else each
         if name not in linked:
             linked[name] = each.model_copy(update={"problem": dict(declared.tables[name])["problem"]})
@@ -112,6 +113,14 @@ def _with_dbt_rules(table: TableSettings, checks: Sequence[Check]) -> tuple[Chec
     """A check in the config takes the place of dbt's test of the same name."""
     names = {check.name for check in checks}
     return (*checks, *(rule for rule in getattr(table, "dbt_rules", ()) if rule.name not in names))
+
+
+def _require_rules_apart(table: Table) -> None:
+    """A finding knows its rule by its title and its column."""
+    keys: dict[tuple[str, str], str] = {}
+    for rule in (check for check in table.checks if check.row_rule and not table.is_left_to_dbt(check)):
+        if keys.setdefault((rule.title, fold(rule.column or "")), rule.key) != rule.key:
+            raise ConfigError(f"Two rules of {table.name} are called '{rule.title}'. Give each a name of its own.")
 
 
 def _checks(settings: Settings, declared: _Declared, metrics: Metrics) -> dict[str, list[Check]]:

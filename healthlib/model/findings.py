@@ -77,10 +77,12 @@ def place_of(finding: Verdict) -> Place:
 
 
 def topic(finding: Verdict) -> str:
-    """What a finding is about, for a person: a column, or one trait of the whole table."""
+    """What a finding is about, for a person: a column, a rule, or one trait of the whole table."""
     is_unmeasured = finding.metric in UNMEASURED and finding.metric != "schema" and not finding.kind.is_automatic
-    if is_unmeasured or (finding.metric == FAILING_ROWS.name and finding.column is None):
+    if is_unmeasured:
         return f"check {finding.check}"
+    if finding.metric == FAILING_ROWS.name:
+        return f"check {finding.check}" + f" of {finding.column}" * bool(finding.column)
     return f"table {finding.metric}" if finding.column is None else f"column {finding.column}"
 
 

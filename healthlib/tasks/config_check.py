@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
@@ -24,6 +25,7 @@ from healthlib.profiling.custom.errors import failure
 from healthlib.profiling.custom.measuring import CustomFigures
 from healthlib.profiling.freshness import MISSING
 from healthlib.profiling.profiler import Profiler
+from healthlib.profiling.readings import with_private
 from healthlib.profiling.references import link
 from healthlib.sources import connect
 from healthlib.sources.base import Column, Relation, Source
@@ -31,6 +33,7 @@ from healthlib.sources.day_sql import rows_of
 from healthlib.tasks.context import Monitor
 from healthlib.tasks.measure.freshness import freshness_column, freshness_statement, read_freshness
 from healthlib.tasks.measure.queries import read_days, statement
+from healthlib.tasks.measure.schedule import usual_window
 from healthlib.tasks.profile import pricing
 
 _SELECTABLE = (*METRICS, "schema")
@@ -53,7 +56,7 @@ def check_config(monitor: Monitor, names: Sequence[str] | None = None) -> list[R
     for table in (each for each in tables if each.source is None or each.source not in down):
         found: list[Remark] = []
         try:
-            with connect(table, budget) as source:
+            with connect(_as_known(monitor, table), budget) as source:
                 found.extend(_table(source, now, columns))
         except SourceDownError as error:
             down.add(table.source)
@@ -67,6 +70,14 @@ def check_config(monitor: Monitor, names: Sequence[str] | None = None) -> list[R
     if working and (month := pricing.month(monitor, working)):
         remarks.append(Remark("ok", "cost", str(month)))
     return [*remarks, *_comparisons(config, tables, columns), *_variables(config, tables)]
+
+
+def _as_known(monitor: Monitor, table: Table) -> Table:
+    """With the columns that their stored values have shown to be private."""
+    if table.metrics:
+        with suppress(HealthlibError):  # the history has a remark of its own
+            return with_private(table, monitor.history.profiles(table, usual_window(table, monitor.now())))
+    return table
 
 
 def misfit(check: Check, columns: Sequence[Column]) -> str | None:

@@ -26,7 +26,7 @@ from healthlib.tasks.profile import custom
 from healthlib.tasks.rows.sample import Sample, sample
 
 Section = Literal["metrics", "checks"]
-_KEYS = {"metrics": ("sql", "where", "by"), "checks": (*ROW_RULES, "column", "where", "alert_if")}
+_KEYS = {"metrics": ("sql", "where", "by"), "checks": ("column", *ROW_RULES, "where", "alert_if")}
 
 
 @dataclass(frozen=True)

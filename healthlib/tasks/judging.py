@@ -148,6 +148,7 @@ class Replay:
     problem: str | None = None  # why there was nothing to replay
     settled: list[Verdict] = field(default_factory=list)  # the first finding of each change that became the baseline
     notices: list[Verdict] = field(default_factory=list)
+    earlier_errors: list[Verdict] = field(default_factory=list)
 
     @property
     def alert_days(self) -> list[date]:
@@ -179,8 +180,18 @@ def replay_of(evaluation: Evaluation) -> Replay:
     if not judged and inputs.table.profile:
         problem = f"Nothing is stored for {inputs.days} under its present settings. Run `healthlib profile` first."
     errors = evaluation.errors(due[-1]) if due else []
+    earlier = [error for error in evaluation.errors() if due and error.day < due[-1]]
     learning = sum(evaluation.status(day) is Status.LEARNING for day in judged)
     findings, settled = evaluation.findings(), settled_changes(evaluation)
     return Replay(
-        inputs.table.name, inputs.days, len(judged), learning, findings, errors, problem, settled, evaluation.notices()
+        inputs.table.name,
+        inputs.days,
+        len(judged),
+        learning,
+        findings,
+        errors,
+        problem,
+        settled,
+        evaluation.notices(),
+        earlier,
     )

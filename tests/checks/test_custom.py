@@ -99,6 +99,17 @@ def test_each_row_of_a_mart_counts(project):
     assert [finding["segment"] for finding in project.alert(LAST, "--json").json["findings"]][:1] == [{"channel": "b"}]
 
 
+def test_a_few_cases_where_there_were_none_are_no_alert(project):
+    cases = {"a": 5000, "b": 9000, "c": 7000, "d": 0}
+    rows = pd.DataFrame([(day(n), c, x) for n in range(LAST + 1) for c, x in cases.items()])
+    rows.columns = ["day", "channel", "amount"]
+    for amount, code in ((3, 0), (3000, 1)):
+        rows.loc[on(rows, LAST, "d"), "amount"] = amount
+        project.watch(rows, ONLY_METRICS + REVENUE)
+        findings = project.alert(LAST, "--json").json["findings"]
+        assert [finding["segment"] for finding in findings].count({"channel": "d"}) == code
+
+
 def test_a_count_that_is_usually_nothing(project):
     rows = sales(LAST + 2)
     rows.loc[rows.index[on(rows, LAST)][:1], "amount"] = -5.0
@@ -169,6 +180,92 @@ def test_two_rules_are_told_apart_and_each_has_its_rows(project, webhook):
     assert list(pd.read_csv(StringIO(shown.out)).amount) == [5000.0, 5000.0]
     [finding] = [each for each in backtest(project)["findings"] if each["day"] == str(day(LAST))]
     assert len(project.sql(finding["sql"], "scratch.duckdb")) == faxes
+
+
+def test_a_second_rule_of_a_column_is_news(project, webhook):
+    rows = sales(LAST + 2)
+    rows.loc[rows.index[rows.day >= day(LAST)][::25], "amount"] = -1.0
+    rows.loc[rows.index[-2:], "amount"] = 5e9
+    floor, cap = (check(column='"amount"', between=ends) for ends in ("[0, inf]", "[-inf, 1e9]"))
+    project.watch(rows, f"auto = false\n{floor}{cap}")
+    assert "Give each a name of its own" in project.alert(LAST).text
+    project.watch(rows, f'auto = false\n{floor}{cap}name = "cap"')
+    assert [project.alert(number).code for number in (LAST, LAST + 1)] == [1, 1]
+    assert "cap: 2 of" in webhook.texts[-1] and "amount is at most 1,000,000,000." in webhook.texts[-1]
+
+
+def test_the_days_that_broke_a_rule_are_no_reason_to_loosen_it(project):
+    rows = sales()
+    rows.loc[rows.index[on(rows, 20)][::2], "amount"] = -1.0
+    project.watch(rows, "auto = false\n" + check(require='"amount > 0"'))
+    project.run("profile", "--now", morning_after(LAST))
+    assert [sweep["recommended"] for sweep in backtest(project)["sweeps"]] == ["> 0"]
+
+
+def test_a_value_that_an_expression_fails_on_costs_its_day_and_is_said(project):
+    rows = sales().assign(code="7")
+    rows.loc[rows.index[on(rows, 3)][0], "code"] = "seven"
+    project.watch(rows, "auto = false\n" + check(require='"code::int > 0"'))
+    assert "could not be measured" in project.run("profile", "--now", morning_after(LAST)).text
+    said = project.run("backtest", "--now", morning_after(LAST)).out
+    assert f"1 earlier day could not be checked in full, up to {day(3)}" in said
+    assert "It could not be measured on 1 day." in said
+    project.save(rows.assign(code="7"))
+    assert project.run("profile", "--now", morning_after(LAST)).code == 0
+    assert "could not" not in project.run("backtest", "--now", morning_after(LAST)).out
+
+
+@pytest.mark.parametrize("sql", ["sum(amount)", "avg(amount)"])
+def test_a_stray_group_that_is_repaired_closes_its_incident(project, webhook, sql):
+    rows = sales(LAST + 2)
+    stray = pd.DataFrame({"day": [day(LAST)], "channel": "fax", "amount": 1.0})
+    metric = REVENUE.replace("sum(amount)", sql) + check(metric='"revenue"', alert_if='"< 5"')
+    project.watch(pd.concat([rows, stray]), f"auto = false\n{metric}")
+    assert project.alert(LAST).code == 1
+    project.save(rows)
+    assert (project.alert(LAST + 1).code, webhook.titles[-1]) == (0, "orders has recovered")
+
+
+def test_each_of_several_groups_that_have_gone_is_named_and_a_limit_names_ten(project):
+    rows = sales(rows=1500)
+    rows["channel"] = np.resize([f"c{number:02}" for number in range(20)], len(rows))
+    gone = ["c01", "c05", "c09", "c13"]
+    kept = rows[~(on(rows, LAST) & rows.channel.isin(gone))]
+    project.watch(kept, ONLY_METRICS + REVENUE + check(metric='"revenue"', alert_if='"> 1"'))
+    project.run("profile", "--now", morning_after(LAST))
+    found = [x for x in backtest(project)["findings"] if x["day"] == str(day(LAST)) and x["segment"]]
+    by_check = {
+        name: sorted(x["segment"]["channel"] for x in found if x["check"] == name) for name in ("auto", "limit")
+    }
+    largest = kept[on(kept, LAST)].groupby("channel").amount.sum().nlargest(10)
+    assert by_check == {"auto": gone, "limit": sorted(largest.index)}
+
+
+def test_a_query_that_counts_a_rare_thing_is_quiet_until_there_are_many(project):
+    rows = sales(LAST + 2)
+    for number, count in ((30, 1), (LAST, 1), (LAST + 1, 60)):
+        rows.loc[rows.index[on(rows, number)][:count], "amount"] = -1.0
+    query = check(name='"refunds"', sql='"select count(*) from orders where day = :day and amount < 0"')
+    project.watch(rows, "auto = false\n" + query)
+    assert [project.alert(number).code for number in (LAST, LAST + 1)] == [0, 1]
+
+
+def test_spaces_and_letter_case_make_no_new_metric(project):
+    rows = sales()
+    project.watch(rows, REVENUE)
+    project.run("profile", "--now", morning_after(LAST))
+    project.watch(rows[rows.day > day(20)], REVENUE.replace("sum(amount)", "SUM( Amount )"))
+    project.run("profile", "--now", morning_after(LAST))
+    stored = "SELECT count(*) FROM table_metrics WHERE metric = 'Revenue'"
+    assert project.sql(stored, "data/history.duckdb") == [(LAST + 1,)]
+
+
+def test_config_check_knows_a_column_that_its_stored_values_showed_private(project):
+    rows = orders([40] * 2).assign(origin=np.resize([4111111111111111, 5555555555554444], 80))
+    project.watch(rows)
+    project.run("profile", "--now", morning_after(1))
+    project.watch(rows, REVENUE.replace("sum(amount)", "max(origin)"))
+    assert "origin, which is private" in project.run("config", "check", "--now", morning_after(1)).out
 
 
 def test_a_batch_that_breaks_a_rule_is_stopped(project):
@@ -276,6 +373,8 @@ def test_a_query_without_a_limit_has_a_learnt_range(project, webhook):
     [
         (REVENUE.replace("Revenue", "Row_Count"), "built-in"),
         (REVENUE.replace("Revenue", "a.b"), "no . or *"),
+        (check(column='"day"', between='["2026-03-01", "2026-01-01"]'), "lowest value first"),
+        (check(column='"day"', between="[inf, 2026-01-01]"), "lowest value first"),
         (REVENUE + REVENUE.lower(), "another metric of this table is named"),
         (REVENUE + check(metric='"revenu"', drop='"5%"'), "Did you mean 'Revenue'?"),
         (REVENUE + check(metric='"revenue"', column='"amount"', drop='"5%"'), "remove column"),

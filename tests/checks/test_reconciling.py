@@ -16,11 +16,11 @@ def mart(period="day"):
     return totals.reset_index()
 
 
-def alert(project, built, pair, period="day"):
+def alert(project, built, pair, period="day", rows=ROWS):
     project.save(built, "mart")
     tables = 'auto = false\n[tables.mart]\nfile = "mart.parquet"\ntime_column = "start"\nauto = false\n'
     tables += f'period = "{period}"\n'
-    project.watch(ROWS, f'{tables}[[compare]]\nsource = "orders"\ntarget = "mart"\n{pair}')
+    project.watch(rows, f'{tables}[[compare]]\nsource = "orders"\ntarget = "mart"\n{pair}')
     return project.alert(LAST, "--json")
 
 
@@ -57,6 +57,37 @@ def test_metrics_of_one_name_are_compared_group_by_group(project, tolerance):
     built.loc[built.start == day(LAST), "way"] = ["web", "ios", "android"]  # the total stays
     findings = alert(project, built, pair).json["findings"]
     assert sorted(finding["segment"]["way"] for finding in findings) == ["android", "web"]
+
+
+def test_a_target_that_is_wrong_in_every_group_is_told_by_its_total(project):
+    built = ROWS.rename(columns={"day": "start"})
+    built.loc[built.start == day(LAST), "amount"] /= 2
+    metrics = "".join(PAID.format("sales", table, "sum(amount)", "channel") for table in ("orders", "mart"))
+    metrics = metrics.replace('"channel"', '["channel", "is_even"]', 1).replace(
+        '= "channel"', '= ["is_even", "channel"]'
+    )
+    built, rows = (each.assign(is_even=each.index % 2 == 0) for each in (built, ROWS))
+    findings = alert(project, built, f'only = "sales"\ntolerance = "1%"\n{metrics}', rows=rows).json["findings"]
+    assert [(finding["segment"], finding["since"]) for finding in findings] == [(None, str(day(LAST)))]
+
+
+@pytest.mark.parametrize("only", ["average", "amount.sum"])
+def test_a_figure_that_the_target_has_no_values_for_is_a_finding(project, only):
+    built = ROWS.rename(columns={"day": "start"})
+    built.loc[built.start == day(LAST), "amount"] = None
+    metrics = "".join(PAID.format("average", table, "avg(amount)", "channel") for table in ("orders", "mart"))
+    outcome = alert(project, built, f'only = "{only}"\ntolerance = "1%"\n{metrics}')
+    assert outcome.code == 1 and all(
+        " in orders; the tolerance" in each["message"] for each in outcome.json["findings"]
+    )
+
+
+def test_a_negative_total_is_reconciled(project):
+    rows = ROWS.assign(amount=-ROWS.amount)
+    built = rows.rename(columns={"day": "start"})
+    assert alert(project, built, 'only = "amount.sum"', rows=rows).code == 0
+    built.loc[built.start == day(LAST), "amount"] /= 10
+    assert alert(project, built, 'only = "amount.sum"', rows=rows).code == 1
 
 
 def test_the_rows_or_a_metric_against_a_column(project):

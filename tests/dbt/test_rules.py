@@ -43,7 +43,11 @@ models:
       - expression_is_true:
           name: has_a_subquery
           arguments: {expression: amount <= (select 100000)}
+      - unique: {name: unique_pair, arguments: {column_name: "order_id || channel"}}
     columns:
+      - name: created_at
+        data_tests:
+          - unique: {name: unique_time}
       - name: channel
         data_tests:
           - not_null: {name: has_a_channel, config: {warn_if: ">= 2", error_if: "> 10"}}
@@ -58,6 +62,8 @@ models:
       - name: order_id
         data_tests:
           - is_odd: {name: odd_ids}
+          - unique: {name: unique_order}
+          - relationships: {name: has_a_sale, arguments: {to: "ref('fct_orders')", field: order_id}}
           - unique: {name: unique_when_paid, config: {where: "status = 'paid'"}}
 """
 HARM = {
@@ -108,7 +114,7 @@ def test_each_rule_counts_the_rows_that_dbt_does_and_sends_nothing(shop, webhook
         dbt(shop.folder, "test", "--select", "stg_orders")
     results = json.loads((shop.folder / "target/run_results.json").read_text())["results"]
     failures = {each["unique_id"].split(".")[2]: each["failures"] for each in results if each["failures"]}
-    del failures["odd_ids"]
+    failures = {name: count for name, count in failures.items() if name not in ("odd_ids", "has_a_sale", "unique_time")}
     shop.configure('[dbt]\nselect = "stg_orders"\n[defaults]\nauto = false')
     assert (shop.alert(LAST).code, webhook.texts) == (0, [])
     found = broken(shop.run("backtest", "--now", morning_after(LAST), "--json"))
@@ -117,11 +123,14 @@ def test_each_rule_counts_the_rows_that_dbt_does_and_sends_nothing(shop, webhook
 
 def test_add_says_what_it_took_and_what_it_could_not(tested):
     outcome = add(tested, "--select", "stg_orders")
-    assert "Took 6 dbt tests as rules" in outcome.out and "Could not take 3 dbt tests" in outcome.out
+    assert "Took 6 dbt tests as rules" in outcome.out and "Could not take 6 dbt tests" in outcome.out
     for words in (
         "has_a_subquery: Its condition may read only",
         "odd_ids: healthlib has no",
         "unique_when_paid: A key",
+        "unique_pair: It tests an expression",
+        "unique_time: Only the table's key",
+        "relationships of order_id: The other table",
     ):
         assert words in outcome.out
 

@@ -1,5 +1,6 @@
 """Custom metrics and row rules on every engine, against pandas."""
 
+import json
 import re
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
@@ -151,7 +152,7 @@ PATTERNS += ["(?:DE|de)U??", r"\\", ".", "D{,1}E.?", "a[&-]b", "[à-ü]"]
 
 def test_a_pattern_means_on_each_engine_what_it_does_in_python(engine):
     rows = pd.DataFrame({"day": day(0), "code": TEXTS})
-    listed = [{"column": "code", "pattern": pattern} for pattern in PATTERNS]
+    listed = [{"name": pattern, "column": "code", "pattern": pattern} for pattern in PATTERNS]
     figures = measured(engine, rows, entries("checks", listed), {"day": "date", "code": "text"})[day(0)]
     expected = [sum(not re.fullmatch(pattern, text, re.ASCII) for text in TEXTS) for pattern in PATTERNS]
     assert [(figure.error, figure.value) for figure in figures] == [(None, count) for count in expected]
@@ -237,6 +238,7 @@ def error_of(project, section, keys, rows=None, settings=""):
         ("checkpoint", "in an aggregate"),
         ("set threads = 1", "no statement"),
         ("amount", "in an aggregate"),
+        ("max(day)", "must give a number, and day holds DATE"),
         ("sum(amount) / id", "in an aggregate"),
         ("sum(" + "1+" * 5000 + "1)", "10,000 characters"),
         ("sum(" + "(" * 2000 + "1" + ")" * 2000 + ")", "is not duckdb SQL"),
@@ -269,6 +271,30 @@ def test_no_private_value_is_given_out(project, keys, settings, column):
     rows = orders([150] * 2).assign(customer_id=lambda rows: rows.id % 7, origin=lambda rows: rows.email)
     error = error_of(project, "metrics", keys, rows, settings)
     assert f"values of {column}, which is private" in error if column else not error
+
+
+@pytest.mark.parametrize(
+    ("sql", "column"),
+    [
+        ("max(info['salary'])", "info.salary"),
+        ("max(struct_extract(info, 'salary'))", "info.salary"),
+        ("max((payload->>'salary')::int)", "payload.salary"),
+        ("max(json_extract(payload, '$.staff.salary')::int)", "payload.salary"),
+        ("max((payload->>'items')::int)", None),
+        ("max(info.items)", None),
+    ],
+)
+def test_no_private_field_is_given_out_through_its_parent(project, sql, column):
+    rows = orders([40] * 2)
+    rows["info"] = [{"salary": 70_000 + number, "items": number % 5} for number in range(len(rows))]
+    rows["payload"] = rows["info"].map(json.dumps)
+    error = error_of(project, "metrics", {"sql": sql}, rows)
+    assert f"values of {column}, which is private" in error if column else not error
+
+
+def test_everyday_functions_are_taken(project):
+    assert not error_of(project, "checks", {"require": "day <= now()"})
+    assert not error_of(project, "metrics", {"sql": "mean(amount)"})
 
 
 @pytest.mark.parametrize(("groups", "is_refused"), [(1000, False), (1001, True)])

@@ -8,16 +8,16 @@ from functools import partial
 import numpy as np
 
 from healthlib.checks.arrival.young import forecasts_at_their_age
-from healthlib.checks.custom.series import is_missing, is_sample, units_of, values_of
+from healthlib.checks.custom.groups import told_once
+from healthlib.checks.custom.series import is_missing, is_sample, is_whole, units_of, values_of
 from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.panel import Mask, Panel
 from healthlib.checks.ranges.block import Block
 from healthlib.checks.ranges.forecast import Forecast, Sensitivity
 from healthlib.checks.ranges.results import results_of
 from healthlib.checks.ranges.windows import before, count_before, middle
-from healthlib.checks.results import ALERT, ERROR, SKIPPED, UNKNOWN, CheckResult
+from healthlib.checks.results import ALERT, ERROR, UNKNOWN, CheckResult
 from healthlib.checks.within.groups import moving_together
-from healthlib.checks.within.signals import MOST_NAMED
 from healthlib.config import CustomMetric
 from healthlib.config.windows import LEVEL_DAYS, WINDOW
 from healthlib.model.catalogue import CUSTOM_OTHER, CUSTOM_TOTAL, ROWS, of_a_group
@@ -54,7 +54,7 @@ class MetricRanges:
         for lost in self._results(self._valueless, sensitivity) if self._valueless else ():
             at = self.days.places[lost.segment]
             results[at] = _with_lost_values(results[at], lost)
-        return [replace(result, settles_after=self.settles_after) for result in _told_once(results)]
+        return [replace(result, settles_after=self.settles_after) for result in told_once(results)]
 
     def _results(self, forecast: Forecast, sensitivity: Sensitivity) -> list[CheckResult]:
         is_measured = ~np.isnan(self.days.rows[0, self.inputs.judged])
@@ -75,11 +75,12 @@ class MetricRanges:
         watch = CUSTOM_TOTAL if aggregate.is_total else CUSTOM_OTHER
         block = Block(of_a_group(watch) if is_of_groups else watch, keys, value, np.fmax(rows, 1), tests, units=units)
         if aggregate.is_total:
-            of_one_row = np.ones_like(value)
+            of_one_row, counts = np.ones_like(value), np.zeros_like(is_sample)
             if aggregate is Aggregate.SUM:
                 own, usual = sizes / rows, middle(before(sizes / rows, WINDOW))
                 of_one_row = np.nan_to_num(np.where(self.is_young & ~np.isnan(own), own, np.fmax(own, usual)))
-            block = replace(block, rows=np.ones_like(rows), noise=np.where(is_sample, of_one_row, 0))
+                counts = is_whole(value)
+            block = replace(block, rows=np.ones_like(rows), noise=np.where(is_sample, of_one_row, counts))
         else:
             block = replace(block, noise=is_sample.astype(float), leverage=is_sample.astype(float))
         if is_of_groups:  # young groups are each on their way, and show nothing of what the day did
@@ -152,20 +153,3 @@ def _with_lost_values(result: CheckResult, lost: CheckResult) -> CheckResult:
         harm=result.harm | is_lost,
         excluded=result.excluded | (is_lost & lost.excluded),
     )
-
-
-def _told_once(results: Sequence[CheckResult]) -> Iterator[CheckResult]:
-    """The groups that have changed most. Where many have and the figure of all rows tells of it, none."""
-    whole, *groups = results
-    yield whole
-    if not groups:
-        return
-    fired = np.array([result.status == ALERT for result in groups])
-    notices = np.array([result.notices for result in groups])
-    changes = np.nan_to_num(np.abs([result.value - result.expected for result in groups]), nan=np.inf)  # type: ignore[operator]
-    outside = np.where(fired.any(axis=0), fired, notices)
-    places = np.argsort(np.argsort(np.where(outside, -changes, np.inf), axis=0, kind="stable"), axis=0)
-    is_told = outside & (places < MOST_NAMED) & ~((outside.sum(axis=0) > MOST_NAMED) & (whole.status == ALERT))
-    for at, result in enumerate(groups):
-        status = np.where(fired[at] & ~is_told[at], SKIPPED, result.status).astype(np.int8)
-        yield replace(result, status=status, notices=notices[at] & is_told[at])

@@ -7,6 +7,7 @@ from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.panel import Mask
 from healthlib.checks.ranges.windows import count_before
 from healthlib.model.arithmetic import Array
+from healthlib.model.series import SeriesKey
 
 USUAL_DAYS = 28  # a usual group has had rows on most of these
 ESTABLISHED_DAYS = 7
@@ -37,6 +38,17 @@ def is_missing(inputs: CheckInputs, days: CustomDays) -> Mask:
     return missing
 
 
+def has_left(inputs: CheckInputs, series_key: SeriesKey, day: int) -> bool:
+    """Whether a group has nothing to judge on a measured day: no rows, and no total of 0 in their place."""
+    if not (series_key.segment and (metric := inputs.table.custom_metric(series_key.metric))):
+        return False
+    days = inputs.panel.custom(metric.key)
+    if np.isnan(days.rows[0, day]) or not inputs.panel.rows[day]:
+        return False
+    at = days.places.get(series_key.segment)
+    return at is None or bool(days.rows[at, day] == 0 and np.isnan(values_of(inputs, days)[at, day]))
+
+
 def is_sample(rows: Array) -> Mask:
     """Whether a series' rows come by chance, as a log's do. Where there are as many each day, every one counts."""
     is_known = ~np.isnan(rows)
@@ -49,3 +61,9 @@ def units_of(value: Array) -> Array:
     """A figure is seen on a logarithm down to a quarter of its usual size, or to 1 while it has only been 0."""
     sizes = np.where(value == 0, np.nan, np.abs(value))
     return np.where(np.logical_or.accumulate(~np.isnan(sizes), axis=-1), sizes / 4, 1.0)
+
+
+def is_whole(value: Array) -> Mask:
+    """Whether a series has had only whole numbers so far, and so counts something."""
+    found: Mask = np.logical_and.accumulate(~(value % 1 > 0), axis=-1)
+    return found

@@ -12,15 +12,16 @@ from itertools import groupby
 import numpy as np
 
 from healthlib.checks.auto.volume import EMPTY_SEVERITY
+from healthlib.checks.custom.groups import told_once
 from healthlib.checks.inputs import CheckInputs
-from healthlib.checks.panel import Panel
+from healthlib.checks.panel import Mask, Panel
 from healthlib.checks.ranges.block import Block
 from healthlib.checks.ranges.forecast import Forecast
 from healthlib.checks.ranges.windows import before, middle
 from healthlib.checks.rarity import named
 from healthlib.checks.results import ALERT, ERROR, LEARNING, SKIPPED, UNKNOWN, CheckResult, codes
 from healthlib.checks.rules.pairing import Figure, Side, figure_pairs, mistakes
-from healthlib.config import Compare, Table, fold
+from healthlib.config import Compare, CustomMetric, Table, fold
 from healthlib.config.windows import WINDOW
 from healthlib.model.adding import added_up
 from healthlib.model.arithmetic import Array
@@ -30,7 +31,7 @@ from healthlib.model.days import DayRange
 from healthlib.model.profiles import DayProfile, Kind
 from healthlib.model.reasons import Reason
 from healthlib.model.series import Segment, SeriesKey
-from healthlib.model.verdicts import Status, Verdict
+from healthlib.model.verdicts import Verdict
 from healthlib.model.watches import Harm, Scale, Watch
 
 CHECK = "compare"
@@ -50,6 +51,7 @@ class Pairing:
     source: Array
     target: Array
     rows: Array  # behind each figure, in the table that has more
+    may_lack: Mask  # the days on which the target, if it has no such figure, has no values for one
 
     @property
     def is_rate(self) -> bool:
@@ -94,7 +96,7 @@ def pairings(inputs: CheckInputs, pair: Compare) -> Iterator[Pairing]:
     is_told = ((source.rows == 0) | (target.rows == 0)) & tells_rows
     for ours, theirs in figures.items():
         if not inputs.table.ignores(*ours):
-            pairing = _pairing(source, theirs, target, ours)
+            pairing = _pairing(pair, source, theirs, target, ours)
             yield (
                 pairing
                 if ours.metric == ROWS.name
@@ -105,23 +107,44 @@ def pairings(inputs: CheckInputs, pair: Compare) -> Iterator[Pairing]:
 def compare_results(inputs: CheckInputs, pair: Compare) -> Iterator[CheckResult]:
     yield from _errors(inputs, pair)
     with np.errstate(all="ignore"):
-        results = [result for pairing in pairings(inputs, pair) for result in _results(inputs, pair, pairing)]
+        results = [
+            result for pairing in pairings(inputs, pair) for result in told_once([*_results(inputs, pair, pairing)])
+        ]
     yield from results
 
 
-def _pairing(source: Panel, theirs: Figure, target: Panel, ours: Figure) -> Pairing:
+def _pairing(pair: Compare, source: Panel, theirs: Figure, target: Panel, ours: Figure) -> Pairing:
     one, other = source.table.custom_metric(theirs.metric), target.table.custom_metric(ours.metric)
+    if other:
+        may_lack = ~np.isnan(target.custom(other.key).rows[0])
+    else:
+        is_all_empty = target.figures_of(ours.column).series("null_count") == target.rows
+        may_lack = is_all_empty & (ours.metric in ("sum", "mean"))
     if not (one and other and one.by and len(one.by) == len(other.by)):
         rows = np.fmax(source.rows, target.rows)[None]
-        return Pairing(*ours, [None], _values(source, theirs)[None], _values(target, ours)[None], rows)
-    both = source.custom(one.key), target.custom(other.key)
+        return Pairing(*ours, [None], _values(source, theirs)[None], _values(target, ours)[None], rows, may_lack)
+    theirs_by_day, order = source.custom(one.key), _order(pair, one, other)
+    in_order = [segment and tuple(segment[at] for at in order) for segment in theirs_by_day.segments]
+    by = tuple((theirs_by_day.latest.by or one.by)[at] for at in order)
+    both = (
+        replace(theirs_by_day, segments=in_order, latest=replace(theirs_by_day.latest, by=by)),
+        target.custom(other.key),
+    )
     groups = sorted({tuple(value for _, value in segment) for days in both for segment in days.segments if segment})
     segments, values, rows = list[Segment | None](), [], []
     for days, metric in zip(both, (one, other), strict=True):
         segments = [None, *(tuple(zip(days.latest.by or metric.by, group, strict=True)) for group in groups)]
         values.append(days.aligned(segments, 0 if days.latest.aggregate.is_total else np.nan))
         rows.append(replace(days, value=days.rows).aligned(segments, 0))
-    return Pairing(*ours, segments, values[0], values[1], np.fmax(*rows))
+    return Pairing(*ours, segments, values[0], values[1], np.fmax(*rows), may_lack)
+
+
+def _order(pair: Compare, theirs: CustomMetric, ours: CustomMetric) -> list[int]:
+    """For each column of the target's `by`, its place in the source's: by name, or else as they are written."""
+    renamed = {fold(old): fold(new) for old, new in pair.columns.items()}
+    names, wanted = [renamed.get(fold(name), fold(name)) for name in theirs.by], list(map(fold, ours.by))
+    others = (at for at, name in enumerate(names) if name not in wanted)
+    return [names.index(name) if name in names else next(others, 0) for name in wanted]
 
 
 def _values(panel: Panel, figure: Figure) -> Array:
@@ -175,7 +198,8 @@ def _result(
         low, high, expected = (np.clip(source + each, 0, 1) for each in (low, high, usual))
     else:
         low, high, expected = np.fmin(source * low, source * high), np.fmax(source * low, source * high), source * usual
-    skipped = np.isnan(source) | np.isnan(target)
+    is_lost = np.isnan(target) & pairing.may_lack[inputs.judged]
+    skipped = np.isnan(source) | (np.isnan(target) & ~is_lost)
     if pair.tolerance is None:
         # A row or two more than usual are dropped or empty now and then. On a small day that is a large share.
         fewer = np.fmin(inputs.panel.rows, inputs.partners[pair.source].rows)
@@ -186,14 +210,14 @@ def _result(
             own = np.where(sources == 0, targets, np.nan)
             skipped |= (source == 0) & (middle(before(own, WINDOW, inputs.judged)) > 0)
         elif pairing.is_amount:  # the ratio of two sums near zero means nothing
-            skipped |= ~(source > 0.2 * middle(before(np.abs(sources), WINDOW, inputs.judged)))
-    fired = (target < low) | (target > high) | ((target == 0) & (expected > 1) & (pair.tolerance is None))
+            skipped |= ~(np.abs(source) > 0.2 * middle(before(np.abs(sources), WINDOW, inputs.judged)))
+    fired = is_lost | (target < low) | (target > high) | ((target == 0) & (expected > 1) & (pair.tolerance is None))
     severity = np.abs(target - expected) / np.where(target < expected, expected - low, high - expected)
     unmeasured = np.isnan(inputs.panel.rows[inputs.judged])
     status = codes((unmeasured, UNKNOWN), (skipped, SKIPPED), (np.isnan(expected), LEARNING), (fired, ALERT))
 
     def explain(verdict: Verdict) -> Reason:
-        if verdict.status is Status.SKIPPED or verdict.value is None:
+        if skipped[inputs.days.index(verdict.day)]:
             return Reason.of("nothing_to_compare")
         reason = Reason.of("compared", source_value=source[inputs.days.index(verdict.day)], tolerance=pair.tolerance)
         return named(inputs.panel, verdict, reason)

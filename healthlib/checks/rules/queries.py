@@ -8,7 +8,7 @@ from decimal import Decimal
 import numpy as np
 
 from healthlib import phrases
-from healthlib.checks.custom.series import units_of
+from healthlib.checks.custom.series import is_whole, units_of
 from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.ranges.block import Block
 from healthlib.checks.ranges.forecast import Forecast
@@ -16,7 +16,7 @@ from healthlib.checks.ranges.results import results_of
 from healthlib.checks.results import ALERT, ERROR, OK, UNKNOWN, CheckResult
 from healthlib.config import Check, Table
 from healthlib.config.values import Limit
-from healthlib.model.catalogue import CUSTOM_OTHER
+from healthlib.model.catalogue import CUSTOM_TOTAL
 from healthlib.model.checks import SQL, SQL_RANGE
 from healthlib.model.profiles import Reading
 from healthlib.model.reasons import Reason
@@ -105,7 +105,8 @@ def _by_its_range(
     """`read` has each judged day's status as a reading."""
     value = np.array([[readings[day].value if day in readings else None for day in inputs.panel.days]], float)
     ones, units = np.ones_like(value), units_of(value)
-    block = Block(CUSTOM_OTHER, [SeriesKey(check.title, check.column, SQL_RANGE)], value, ones, ones[0], units=units)
+    keys, counts = [SeriesKey(check.title, check.column, SQL_RANGE)], is_whole(value)
+    block = Block(CUSTOM_TOTAL, keys, value, ones, ones[0], noise=counts.astype(float), units=units)
     status = np.array([code for code, _ in read.values()], np.int8)
     judged = Forecast(inputs, block).judged(lambda *_: inputs.table.sensitivity_of(None, check.title))
     [result] = results_of(inputs, block, judged, is_measured=status == OK)

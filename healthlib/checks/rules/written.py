@@ -7,6 +7,7 @@ import numpy as np
 
 from healthlib import phrases
 from healthlib.checks.custom.days import CustomDays
+from healthlib.checks.custom.groups import told_once
 from healthlib.checks.custom.series import values_of
 from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.panel import Mask
@@ -28,8 +29,8 @@ def rule_results(inputs: CheckInputs, check: Check) -> Iterator[CheckResult]:
     elif metric := inputs.table.custom_metric(check.metric or ""):
         days = inputs.panel.custom(metric.key)
         values = values_of(inputs, days)
-        for series in range(1, len(values)) if metric.by else [0]:
-            yield _OnMetric(inputs, check, days, series, values[series]).result()
+        series = range(1, len(values)) if metric.by else [0]
+        yield from told_once([_OnMetric(inputs, check, days, at, values[at]).result() for at in series])
     else:
         yield from column_results(inputs, check)
 
@@ -119,7 +120,12 @@ def _demand(check: Check, column: str | None) -> str:
         return f"{column} matches {phrases.shorten(check.pattern, 200)}"
     if not check.between:
         return f"{column} is one of its {phrases.plural(len(check.values or ()), 'accepted value')}"
-    low, high = check.between
-    if low == -np.inf or high == np.inf:
-        return f"{column} is at most {high}" if low == -np.inf else f"{column} is at least {low}"
-    return f"{column} is from {low} to {high}"
+    if check.between[0] == -np.inf:
+        return f"{column} is at most {_written(check.between[1])}"
+    if check.between[1] == np.inf:
+        return f"{column} is at least {_written(check.between[0])}"
+    return f"{column} is from {' to '.join(map(_written, check.between))}"
+
+
+def _written(end: object) -> str:
+    return phrases.number(end, 15) if isinstance(end, float) else str(end)

@@ -35,9 +35,7 @@ def power_of(setting: Setting, results: Sequence[CheckResult], fine: Mask) -> tu
     metric, results = metric_of(setting.metric), [each for each in results if not each.segment] or results
     is_rate, period = metric.unit is Unit.SHARE, results[0].days.period.name if results else "day"
     days = [(result, np.isin(result.status, (OK, ALERT)) & fine & np.isfinite(result.value)) for result in results]
-    if (
-        metric.is_custom and setting.rule == "limit"
-    ):  # a limit for all groups is sharp for the one that is nearest to it
+    if metric.is_custom and setting.rule == "limit":  # it is sharp for the group that is nearest to it
         days = sorted(days, key=lambda each: _gap(*each))[:1]
     if metric.within:  # most of its series are too weak or too small to break, so the steadiest stands for it
         days = sorted(days, key=lambda each: _width(*each))[:1]
@@ -47,9 +45,8 @@ def power_of(setting: Setting, results: Sequence[CheckResult], fine: Mask) -> tu
     if not any(usable.any() for _, usable in days):
         return Power(None, None, f"No {period} could be judged, so its power is unknown."), False
     value = np.concatenate([result.value[usable] for result, usable in days])
-    by_amount = not is_rate and (
-        bool(setting.row_rule) or not np.median(np.abs(value))
-    )  # a share of nothing is no fault
+    # A share of nothing is no fault.
+    by_amount = not is_rate and (bool(setting.row_rule) or not np.median(np.abs(value)))
 
     def smallest(side: str, sizes: Array, sign: int) -> float | None:
         end = np.concatenate([_edge(result, side)[usable] for result, usable in days])

@@ -16,7 +16,7 @@ from healthlib.checks.custom.ranges import MetricRanges
 from healthlib.checks.evaluation import Evaluation, settled
 from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.panel import Mask
-from healthlib.checks.results import ALERT, OK, CheckResult
+from healthlib.checks.results import ALERT, LEARNING, OK, PENDING, SKIPPED, CheckResult
 from healthlib.checks.rules.written import rule_results
 from healthlib.checks.tuning.levels import Level, present_level
 from healthlib.checks.tuning.power import Power, power_of
@@ -89,6 +89,14 @@ class Trial:
     @property
     def findings(self) -> list[Verdict]:
         return self.evaluation.findings()
+
+    @property
+    def unmeasured(self) -> str | None:
+        """A sentence on the stored days that lack the figure, if there are any."""
+        inputs = self.evaluation.inputs
+        is_seen = fired_on(self.evaluation, ALERT, OK, LEARNING, SKIPPED, PENDING)
+        count = int(((inputs.panel.rows[inputs.judged] > 0) & ~is_seen).sum()) if self.results else 0
+        return f"It could not be measured on {phrases.plural(count, inputs.table.period)}." if count else None
 
     @property
     def unwatched(self) -> str | None:
@@ -212,6 +220,9 @@ def _suspect_days(whole: Evaluation, setting: Setting, replay: Replayer) -> Mask
     for each in (x for x in whole.results if (x.column, x.metric) != setting.key[1:3] and not (x.live or x.warn_only)):
         if each.severity is not None:  # a day that another check finds clearly harmed
             found |= (each.status == ALERT) & (each.severity >= CLEAR_SEVERITY) & (each.harm is None or each.harm)
+    if setting.row_rule:  # a rule that mostly holds was not meant to be broken
+        broken = fired_on(replay(replace(setting, alert_if="> 0")))
+        found |= broken & (2 * broken.sum() < fired_on(replay(setting), OK, ALERT).sum())
     if setting.rule == "auto":
         found |= fired_on(replay(replace(setting, sensitivity=SUSPECT_SENSITIVITY)))
     if setting.rule == "drop":  # a day is no better than the one that it is compared with

@@ -99,6 +99,9 @@ def _print_replay(replay: "Replay") -> None:
             f"  {replay.days.period.heading(day)}  {lead.message} [{lead.check}]"
             + (f" And {len(rest)} more." if rest else "")
         )
+    if failed := {error.day: error for error in replay.earlier_errors}:
+        days, last = phrases.plural(len(failed), f"earlier {replay.days.period.name}"), max(failed)
+        say(f"  {days} could not be checked in full, up to {replay.days.period.title(last)}: {failed[last].message}")
 
 
 def _print_trial(tried: "Trial", with_sweep: bool) -> None:
@@ -108,8 +111,8 @@ def _print_trial(tried: "Trial", with_sweep: bool) -> None:
     if setting.row_rule:
         about = setting.check("table").title + f" on {setting.column}" * bool(setting.column)
     say(f"\n  {about}, {setting.knob} {outcome.value}: {outcome.counts(period)}.")
-    if tried.unwatched:
-        say(f"    {tried.unwatched}")
+    for caveat in filter(None, (tried.unmeasured, tried.unwatched)):
+        say(f"    {caveat}")
     say(f"    {tried.power.sentence}")
     advice = f"{best.knob} {best.value}" if best else "none"
     say(f"    Recommended: {advice}. {tried.recommendation.reason}")

@@ -238,7 +238,7 @@ def _add_row_tests(raw: Json, nodes: dict[str, Node]) -> None:
 
 
 def _apply_tests(raw: Json, nodes: dict[str, Node]) -> None:
-    unique: dict[str, list[list[str]]] = {}
+    unique: dict[str, dict[str, list[str]]] = {}  # of each node, by the test's name
     filled = set()
     for key, test in _tests(raw):
         if key not in nodes or not test.get("test_metadata") or (test.get("config") or {}).get("where"):
@@ -246,17 +246,22 @@ def _apply_tests(raw: Json, nodes: dict[str, Node]) -> None:
         name, arguments, reads = test["test_metadata"]["name"], test["test_metadata"]["kwargs"], _parents(test)
         columns = _columns(arguments.get("combination_of_columns") or arguments.get("column_name"))
         if columns and name in ("unique", "unique_combination_of_columns"):
-            unique.setdefault(key, []).append(columns)
+            unique.setdefault(key, {})[test["name"]] = columns
         elif columns and name == "not_null":
             filled.add((key, columns[0]))
         elif columns and name == "relationships" and (target := _column(arguments.get("field"))):
             nodes[key].references[columns[0]] = [next((each for each in reads if each != key), key), target]
-    for key, candidates in unique.items():
+        elif name in _OF_KEYS:
+            nodes[key].left_out[test["name"]] = "It tests an expression, and not a column."
+    for key, tests in unique.items():
+        candidates = list(tests.values())
         # An empty key alerts, and `unique` alone lets a column such as email be empty.
         named = [each for each in candidates if len(each) > 1 or _is_identifier(each[0])]
         never_empty = [each for each in (*named, *candidates) if all((key, column) in filled for column in each)]
         if best := never_empty or named * (len(named) == 1):
             nodes[key].keys["key"] = best[0]
+        others = (name for name, columns in tests.items() if columns != nodes[key].keys.get("key"))
+        nodes[key].left_out |= dict.fromkeys(others, "Only the table's key is watched for duplicates.")
 
 
 def _is_identifier(column: str) -> bool:

@@ -99,7 +99,7 @@ def tables_of(
             del derived["freshness"], derived["max_age"]  # dbt cannot tell that either
         derived = {key: value for key, value in derived.items() if value}
         table = _table(project, node, defaults, derived, sections.get(name, {}), shapes.get(name))
-        tables[name] = _with_metrics_and_rules(table, name, node, settings.dbt.tests)
+        tables[name] = _with_metrics_and_rules(table, name, node, settings.dbt.tests, watched)
     standing = {name for name, own in sections.items() if {"file", "source"} & {*own, *defaults}}
     selected = (each for each in settings.dbt.select if each not in tags and not patterns.is_pattern(each))
     for name in (each for each in (*sections, *selected) if each not in tables and each not in standing):
@@ -164,12 +164,14 @@ def _table(project: Project, node: Node, defaults: Keys, derived: Keys, own: Key
     )
 
 
-def _with_metrics_and_rules(table: DbtTable, name: str, node: Node, tests: str) -> DbtTable:
+def _with_metrics_and_rules(table: DbtTable, name: str, node: Node, tests: str, watched: Collection[str]) -> DbtTable:
     if not table.profile:
         return table
     taken = [RowTest(**fields) for fields in node.row_tests] if tests != "off" else []
     rules = tuple(check for test in taken for check in checks_of(test, name, notifies=tests == "notify"))
-    left_out = tuple(f"{test}: {why}" for test, why in node.left_out.items() if tests != "off")
+    orphaned = (f"relationships of {column}" for column, (to, _) in node.references.items() if to not in watched)
+    reasons = node.left_out | dict.fromkeys(orphaned, "The other table is not watched.")
+    left_out = tuple(f"{test}: {why}" for test, why in reasons.items() if tests != "off")
     table = table.model_copy(update={"dbt_rules": rules, "left_out": left_out})
     written = (node.meta.get("metrics") if isinstance(node.meta, dict) else None) or []
     written = [{**metric, "table": name} if isinstance(metric, dict) else metric for metric in listed(written)]

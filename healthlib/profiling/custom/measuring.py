@@ -1,6 +1,6 @@
 """Measure a table's custom metrics and row rules, so that one which fails costs only itself."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from datetime import date
@@ -18,6 +18,7 @@ from healthlib.profiling.targets import column_targets
 from healthlib.sources.base import Relation, Row, Source
 
 ALL_ROWS = "all rows"  # the key of a figure that only counts the day's rows
+MOST_HALVINGS = 32  # of one figure's days, which is enough to find a few bad ones in a backfill
 _COUNTING = Term(CustomFigure(), "COUNT(*)", "COUNT(*)")
 
 
@@ -52,15 +53,19 @@ class CustomFigures:
         if not self.terms or all(day in self._days for day in days):
             return
 
+        halved = Counter[str]()
+
         def attempt(query: CustomQuery) -> None:
             self.add(query, self.source.run(query.sql))
 
         def halve(query: CustomQuery, error: QueryError) -> list[CustomQuery]:
-            """One bad value spares the days after it. The earlier half is not searched, which bounds the work."""
+            """The newest days are always searched for a bad value, and the others as far as that is cheap."""
             if len(query.terms) > 1:
                 return [replace(query, terms=dict(half)) for half in halves(list(query.terms.items()))]
-            if len(query.base.days) > 1 and query.base.days.last == days.last:
-                return [replace(query, base=replace(query.base, days=half)) for half in query.base.days.halves]
+            halved.update(list(query.terms))
+            is_cheap = not self.source.metered and all(halved[key] <= MOST_HALVINGS for key in query.terms)
+            if len(query.base.days) > 1 and (query.base.days.last == days.last or is_cheap):
+                return [replace(query, base=replace(query.base, days=half)) for half in query.base.days.halves[::-1]]
             return []
 
         for failed, error in failing_parts(self.query(days), attempt, QueryError, halve):

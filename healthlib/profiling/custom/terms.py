@@ -63,14 +63,16 @@ class _Writer:
         value = expression.sql(self.dialect.name, self._column_sql)
         where = self._condition(metric.where, "where") if metric.where else None
         by = list(dict.fromkeys(map(self._target, metric.by)))
-        shown = [*map(self._target, expression.shown_columns), *by]
+        shown = self._shown([*map(self._target, expression.shown_columns), *by], expression.shown_keys)
         self._require_public(shown, by)
+        if (extreme := expression.extreme_of) and (column := self._target(extreme).column).kind not in NUMBERS:
+            raise ConfigError(f"sql must give a number, and {column.name} holds {column.type}. Correct it.")
         labels = tuple(map(self._label, by))
         blank = CustomFigure(
             metric.name,
             aggregate=expression.aggregate,
             columns=tuple(self.read),
-            shown=tuple(dict.fromkeys(target.column.name for target in shown)),
+            shown=tuple(shown),
             by=tuple(target.column.name for target in by),
         )
         return Term(blank, value, "COUNT(*)", where, labels, where or "TRUE")
@@ -131,13 +133,21 @@ class _Writer:
         text = f"CAST({value} AS {self.dialect.text_type})"
         return value, f"CASE WHEN {target.is_filled(value)} AND LENGTH({text}) < {MAX_VALUE_LENGTH} THEN {text} END"
 
-    def _require_public(self, shown: Sequence[Target], by: Sequence[Target]) -> None:
+    def _shown(self, targets: Sequence[Target], keys: Sequence[str]) -> dict[str, Kind]:
+        """With a struct go all its fields, and with a document those that the expression names."""
+        shown: dict[str, Kind] = {}
+        for column in (target.column for target in targets):
+            fields = {name: x.column.kind for name, x in self.targets.items() if name.startswith(f"{column.name}.")}
+            if not fields and column.kind in (Kind.OTHER, Kind.TEXT):
+                fields = {f"{column.name}.{key}": Kind.INTEGER for key in keys}
+            shown |= {column.name: column.kind} | fields
+        return shown
+
+    def _require_public(self, shown: Mapping[str, Kind], by: Sequence[Target]) -> None:
         """The figures of a person are not stored, even under an id."""
-        policy = policy_of(self.table)
-        for target in shown:
-            name = target.column.name
-            is_of_people = target in by and may_name_people(name) and not policy.keeps(name)
-            if is_of_people or policy.hides(name, target.column.kind):
+        policy, groups = policy_of(self.table), [target.column.name for target in by]
+        for name, kind in shown.items():
+            if policy.hides(name, kind) or (name in groups and may_name_people(name) and not policy.keeps(name)):
                 raise ConfigError(refusal(name))
 
     def _column_sql(self, name: str) -> str:

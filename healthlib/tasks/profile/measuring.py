@@ -207,7 +207,7 @@ class _Attempt:
             tuple(reading.error for reading in self.readings if reading.error),
             billed,
             self.is_unchanged,
-            tuple(errors_of(table, profiles[-1])) if profiles else (),
+            tuple(dict.fromkeys(error for profile in profiles for error in errors_of(table, profile))),
             tuple(errors_of(table, profiles[-1], left_to_dbt=True)) if profiles else (),
             update.filled_in,
         )

@@ -66,14 +66,12 @@ def choose(monitor: Monitor, advice: Iterable[Advice], ids: Sequence[str]) -> li
     """The drafts with these ids. `all` leaves out a model's, which are to be read and accepted one by one."""
     advice = list(advice)
     drafts = {each.id: each for table in advice for each in table.suggestions}
-    if ALL in ids or any(f":{references.KIND}:" in each for each in ids):
-        untried = {each.table for each in advice} - {each.table for each in monitor.history.get(Tried)}
-        tried = references.try_references(monitor, sorted(untried)) if untried else []
-        drafts |= {each.id: each for table in tried for each in table.suggestions}
-    if ALL in ids or any(f":{patterns.KIND}:" in each for each in ids):
-        untried = {each.table for each in advice} - {each.table for each in monitor.history.get(Patterns)}
-        forms = patterns.try_patterns(monitor, sorted(untried)) if untried else []
-        drafts |= {each.id: each for table in forms for each in table.suggestions}
+    asked = (references.KIND, Tried, references.try_references), (patterns.KIND, Patterns, patterns.try_patterns)
+    for kind, record, ask in asked:
+        if ALL in ids or any(f":{kind}:" in each for each in ids):
+            untried = {each.table for each in advice} - {each.table for each in monitor.history.get(record)}
+            tried = ask(monitor, sorted(untried)) if untried else []
+            drafts |= {each.id: each for table in tried for each in table.suggestions}
     chosen = {each.id: each for each in drafts.values() if ALL in ids and each.state is State.SUGGESTED}
     drafts |= {each.id: each for shown in monitor.history.get(Shown) for each in shown.suggestions}
     for wanted in (each for each in ids if each != ALL):
