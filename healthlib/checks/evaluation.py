@@ -232,7 +232,7 @@ class Evaluation:
         due = inputs.panel.position(inputs.due)
         if series_key.kind.is_of_the_schema and not (result and result.verdict(inputs.due)):
             return bool((profile := inputs.panel.profiles[due]) and series_key.column in profile.schema)
-        if has_left(inputs, series_key, due) and not (result and result.status[inputs.days.index(inputs.due)] == ALERT):
+        if has_left(inputs, finding, due) and not (result and result.status[inputs.days.index(inputs.due)] == ALERT):
             return True
         if not result or (result.status == UNKNOWN).all() or (position := self._latest_word(result)) is None:
             return False

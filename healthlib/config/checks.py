@@ -4,7 +4,7 @@ import math
 import re
 import sys
 from contextlib import suppress
-from datetime import date, timedelta
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from typing import Annotated, Any, Self
 
@@ -53,13 +53,14 @@ def _own_name(name: str) -> str:
     return name
 
 
-def _place(end: Bound, unknown: float) -> float:
-    """Of a number or a day, however it is written."""
+def _place(end: Bound, is_last: bool) -> float:
+    """Of a number or a time, however it is written. A last date stands for the end of its day."""
     with suppress(ValueError, OverflowError):
         return float(str(end))
     with suppress(ValueError):
-        return date.fromisoformat(str(end)[:10]).toordinal()
-    return unknown
+        is_whole_day = is_last and len(str(end)) <= len("2026-01-01")
+        return datetime.fromisoformat(f"{end}T23:59:59" if is_whole_day else str(end)).replace(tzinfo=UTC).timestamp()
+    return sys.float_info.max * (1 if is_last else -1)
 
 
 def _bounds(value: object) -> tuple[Bound, Bound]:
@@ -68,7 +69,7 @@ def _bounds(value: object) -> tuple[Bound, Bound]:
             "must be the lowest and the highest value, as in [0, 1000]. For an open end, write inf or -inf"
         )
     low, high = value
-    first, last = _place(low, -sys.float_info.max), _place(high, sys.float_info.max)
+    first, last = _place(low, False), _place(high, True)
     if not first <= last or (math.isinf(first) and math.isinf(last)):
         raise ValueError("must have the lowest value first, and at most one open end")
     return low, high

@@ -46,11 +46,11 @@ class Expression:
         """The words by which it may reach into one of those, if that is a document."""
         named = (node.name for node in self._shown if node.is_string or isinstance(node, exp.JSONPathKey))
         dotted = (node.expression.name for node in self._shown if isinstance(node, exp.Dot))
-        return re.findall(r"\w[\w ]*", ",".join([*named, *dotted]))
+        return re.findall(r"\w[\w -]*", ",".join([*named, *dotted]))
 
     @property
     def _shown(self) -> list[exp.Expr]:
-        return list(self.tree.walk(prune=lambda node: isinstance(node, (*HARMLESS, exp.Where))))
+        return [node for node in self.tree.walk(prune=_is_harmless) if not _is_harmless(node)]
 
     @property
     def extreme_of(self) -> str | None:
@@ -128,6 +128,11 @@ def _problem(node: exp.Expr) -> str | None:
         if is_qualified or (name not in _FUNCTIONS if is_unknown else _REACHING.search(type(node).__name__)):
             return f"calls {name}, which is not known to only compute. Put it in a view."
     return None
+
+
+def _is_harmless(node: exp.Expr) -> bool:
+    is_compared = node.arg_key == "this" and isinstance(node.parent, exp.Case | exp.If)
+    return is_compared or isinstance(node, (*HARMLESS, exp.Where))
 
 
 def _is_aggregate(node: exp.Expr) -> bool:

@@ -74,7 +74,7 @@ def resolve(
             zone=ZoneInfo(table.timezone or settings.timezone),
             connection=sources.get(table.source or ""),
             metrics=tuple(metrics.get(name, {}).values()),
-            checks=_with_dbt_rules(table, checks.get(name, [])),
+            checks=tuple(_told_apart(_with_dbt_rules(table, checks.get(name, [])))),
             compares=tuple(pair for pair in compares if pair.target == name),
             role="source" if any(pair.source == name for pair in settings.compare) else "target",
         )
@@ -84,7 +84,6 @@ def resolve(
     for name, each in tables.items():
         with declared.blaming(name):
             _require_freshness(each)
-            _require_rules_apart(each)
             linked[name] = _with_parents(each, tables) if each.references else each
         if name not in linked:
             linked[name] = each.model_copy(update={"problem": dict(declared.tables[name])["problem"]})
@@ -115,12 +114,15 @@ def _with_dbt_rules(table: TableSettings, checks: Sequence[Check]) -> tuple[Chec
     return (*checks, *(rule for rule in getattr(table, "dbt_rules", ()) if rule.name not in names))
 
 
-def _require_rules_apart(table: Table) -> None:
-    """A finding knows its rule by its title and its column."""
-    keys: dict[tuple[str, str], str] = {}
-    for rule in (check for check in table.checks if check.row_rule and not table.is_left_to_dbt(check)):
-        if keys.setdefault((rule.title, fold(rule.column or "")), rule.key) != rule.key:
-            raise ConfigError(f"Two rules of {table.name} are called '{rule.title}'. Give each a name of its own.")
+def _told_apart(checks: Iterable[Check]) -> Iterator[Check]:
+    """A finding knows its row rule by its title and its column. Further rules with the same are numbered."""
+    keys: dict[tuple[str, str], list[str]] = {}
+    for check in checks:
+        alike = keys.setdefault((check.title, fold(check.column or "")), [])
+        if check.row_rule and check.key not in alike:
+            alike.append(check.key)
+        number = alike.index(check.key) + 1 if check.row_rule else 1
+        yield check if number == 1 else check.model_copy(update={"name": f"{check.title} {number}"})
 
 
 def _checks(settings: Settings, declared: _Declared, metrics: Metrics) -> dict[str, list[Check]]:

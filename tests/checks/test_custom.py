@@ -188,10 +188,10 @@ def test_a_second_rule_of_a_column_is_news(project, webhook):
     rows.loc[rows.index[-2:], "amount"] = 5e9
     floor, cap = (check(column='"amount"', between=ends) for ends in ("[0, inf]", "[-inf, 1e9]"))
     project.watch(rows, f"auto = false\n{floor}{cap}")
-    assert "Give each a name of its own" in project.alert(LAST).text
-    project.watch(rows, f'auto = false\n{floor}{cap}name = "cap"')
     assert [project.alert(number).code for number in (LAST, LAST + 1)] == [1, 1]
-    assert "cap: 2 of" in webhook.texts[-1] and "amount is at most 1,000,000,000." in webhook.texts[-1]
+    assert "between 2: 2 of" in webhook.texts[-1] and "amount is at most 1,000,000,000." in webhook.texts[-1]
+    shown = project.run("rows", "--table", "orders", "--check", "between 2", "--csv", "--now", morning_after(LAST + 1))
+    assert list(pd.read_csv(StringIO(shown.out)).amount) == [5e9, 5e9]
 
 
 def test_the_days_that_broke_a_rule_are_no_reason_to_loosen_it(project):
@@ -248,6 +248,31 @@ def test_a_query_that_counts_a_rare_thing_is_quiet_until_there_are_many(project)
     query = check(name='"refunds"', sql='"select count(*) from orders where day = :day and amount < 0"')
     project.watch(rows, "auto = false\n" + query)
     assert [project.alert(number).code for number in (LAST, LAST + 1)] == [0, 1]
+
+
+def test_a_steady_small_number_that_falls_is_a_finding(project):
+    rows = sales()
+    query = check(name='"channels"', sql='"select count(distinct channel) from orders where day = :day"')
+    project.watch(rows[~on(rows, LAST, "ios")], "auto = false\n" + query)
+    assert [project.alert(number).code for number in (LAST - 1, LAST)] == [0, 1]
+
+
+def test_a_group_that_breaks_a_limit_is_told_though_many_did_before(project, webhook):
+    rows = pd.DataFrame([(day(n), f"c{c:02}", 3 if c < 12 else 300) for n in range(LAST + 1) for c in range(30)])
+    rows.columns = ["day", "channel", "amount"]
+    rows.loc[on(rows, LAST, "c20"), "amount"] = 30
+    project.watch(rows, "auto = false\n" + REVENUE + check(metric='"revenue"', alert_if='"< 100"'))
+    assert [project.alert(number).code for number in (LAST - 1, LAST)] == [1, 1]
+    assert ["c20" in text for text in webhook.texts] == [False, True]
+
+
+def test_a_group_that_rests_for_some_days_keeps_its_incident(project, webhook):
+    rows = sales(LAST + 7)
+    rows = rows[(rows.channel != "ios") | rows.day.isin([day(number) for number in range(LAST % 7, LAST + 1, 7)])]
+    rows.loc[on(rows, LAST, "ios"), "amount"] = 1.0
+    metric = REVENUE.replace("sum", "avg") + check(metric='"revenue"', alert_if='"< 5"')
+    project.watch(rows, f"auto = false\n{metric}")
+    assert [project.alert(number).code for number in (LAST, LAST + 6)] == [1, 1]
 
 
 def test_spaces_and_letter_case_make_no_new_metric(project):
@@ -374,6 +399,7 @@ def test_a_query_without_a_limit_has_a_learnt_range(project, webhook):
         (REVENUE.replace("Revenue", "Row_Count"), "built-in"),
         (REVENUE.replace("Revenue", "a.b"), "no . or *"),
         (check(column='"day"', between='["2026-03-01", "2026-01-01"]'), "lowest value first"),
+        (check(column='"day"', between="[2026-03-02T12:00:00, 2026-03-02T08:00:00]"), "lowest value first"),
         (check(column='"day"', between="[inf, 2026-01-01]"), "lowest value first"),
         (REVENUE + REVENUE.lower(), "another metric of this table is named"),
         (REVENUE + check(metric='"revenu"', drop='"5%"'), "Did you mean 'Revenue'?"),

@@ -282,6 +282,7 @@ def test_no_private_value_is_given_out(project, keys, settings, column):
         ("max(json_extract(payload, '$.staff.salary')::int)", "payload.salary"),
         ("max((payload->>'items')::int)", None),
         ("max(info.items)", None),
+        ("sum(case channel when 'phone' then 1 else 0 end)", None),
     ],
 )
 def test_no_private_field_is_given_out_through_its_parent(project, sql, column):

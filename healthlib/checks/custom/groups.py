@@ -13,7 +13,7 @@ MOST_TOLD = 10  # findings of a day
 
 
 def told_once(results: Sequence[CheckResult]) -> list[CheckResult]:
-    """The groups that are furthest off. Where most are, and the figure of all rows tells of it, none."""
+    """The groups that went off last, and of those the furthest. Where most are, and the whole tells of it, none."""
     wholes, groups = ([each for each in results if bool(each.segment) == is_group] for is_group in (False, True))
     if not groups:
         return wholes
@@ -22,7 +22,8 @@ def told_once(results: Sequence[CheckResult]) -> list[CheckResult]:
     noticed = np.array([nothing if result.notices is None else result.notices for result in groups])
     outside = np.where(fired.any(axis=0), fired, noticed)
     distances = np.nan_to_num([_distance(result) for result in groups], nan=np.inf)
-    places = np.argsort(np.argsort(np.where(outside, -distances, np.inf), axis=0, kind="stable"), axis=0)
+    last_inside = np.maximum.accumulate(np.where(outside, -1, np.arange(status.shape[1])), axis=1)
+    places = np.argsort(np.lexsort((-distances, -last_inside, ~outside), axis=0), axis=0)
     are_most = outside.sum(axis=0) > np.maximum((fired | (status == OK)).sum(axis=0) / 2, MOST_NAMED)
     is_told = outside & (places < np.where(fired, MOST_TOLD, MOST_NAMED))
     for whole in wholes:

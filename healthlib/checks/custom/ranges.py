@@ -9,7 +9,7 @@ import numpy as np
 
 from healthlib.checks.arrival.young import forecasts_at_their_age
 from healthlib.checks.custom.groups import told_once
-from healthlib.checks.custom.series import is_missing, is_sample, is_whole, units_of, values_of
+from healthlib.checks.custom.series import is_missing, is_rare_count, is_sample, units_of, values_of
 from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.panel import Mask, Panel
 from healthlib.checks.ranges.block import Block
@@ -79,7 +79,7 @@ class MetricRanges:
             if aggregate is Aggregate.SUM:
                 own, usual = sizes / rows, middle(before(sizes / rows, WINDOW))
                 of_one_row = np.nan_to_num(np.where(self.is_young & ~np.isnan(own), own, np.fmax(own, usual)))
-                counts = is_whole(value)
+                counts = is_rare_count(value)
             block = replace(block, rows=np.ones_like(rows), noise=np.where(is_sample, of_one_row, counts))
         else:
             block = replace(block, noise=is_sample.astype(float), leverage=is_sample.astype(float))

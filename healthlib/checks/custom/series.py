@@ -5,9 +5,10 @@ import numpy as np
 from healthlib.checks.custom.days import CustomDays
 from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.panel import Mask
-from healthlib.checks.ranges.windows import count_before
+from healthlib.checks.ranges.windows import before, count_before, middle
+from healthlib.config.windows import WINDOW
 from healthlib.model.arithmetic import Array
-from healthlib.model.series import SeriesKey
+from healthlib.model.verdicts import Verdict
 
 USUAL_DAYS = 28  # a usual group has had rows on most of these
 ESTABLISHED_DAYS = 7
@@ -38,15 +39,18 @@ def is_missing(inputs: CheckInputs, days: CustomDays) -> Mask:
     return missing
 
 
-def has_left(inputs: CheckInputs, series_key: SeriesKey, day: int) -> bool:
-    """Whether a group has nothing to judge on a measured day: no rows, and no total of 0 in their place."""
-    if not (series_key.segment and (metric := inputs.table.custom_metric(series_key.metric))):
+def has_left(inputs: CheckInputs, finding: Verdict, day: int) -> bool:
+    """Whether a finding's group has nothing to judge, as it has been repaired away or has long had no rows."""
+    segment = finding.series_key.segment
+    if not (segment and (metric := inputs.table.custom_metric(finding.metric))):
         return False
     days = inputs.panel.custom(metric.key)
     if np.isnan(days.rows[0, day]) or not inputs.panel.rows[day]:
         return False
-    at = days.places.get(series_key.segment)
-    return at is None or bool(days.rows[at, day] == 0 and np.isnan(values_of(inputs, days)[at, day]))
+    if (at := days.places.get(segment)) is None:
+        return True
+    since = max(inputs.panel.position(max(finding.day, inputs.panel.days.first)), day - USUAL_DAYS)
+    return bool((days.rows[at, since : day + 1] == 0).all() and np.isnan(values_of(inputs, days)[at, day]))
 
 
 def is_sample(rows: Array) -> Mask:
@@ -63,7 +67,7 @@ def units_of(value: Array) -> Array:
     return np.where(np.logical_or.accumulate(~np.isnan(sizes), axis=-1), sizes / 4, 1.0)
 
 
-def is_whole(value: Array) -> Mask:
-    """Whether a series has had only whole numbers so far, and so counts something."""
-    found: Mask = np.logical_and.accumulate(~(value % 1 > 0), axis=-1)
+def is_rare_count(value: Array) -> Mask:
+    """Whether a series is usually 0, and has had only whole numbers. A few of what it counts come by chance."""
+    found: Mask = np.logical_and.accumulate(~(value % 1 > 0), axis=-1) & (middle(before(value, WINDOW)) == 0)
     return found

@@ -8,7 +8,7 @@ from decimal import Decimal
 import numpy as np
 
 from healthlib import phrases
-from healthlib.checks.custom.series import is_whole, units_of
+from healthlib.checks.custom.series import is_rare_count, units_of
 from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.ranges.block import Block
 from healthlib.checks.ranges.forecast import Forecast
@@ -105,7 +105,7 @@ def _by_its_range(
     """`read` has each judged day's status as a reading."""
     value = np.array([[readings[day].value if day in readings else None for day in inputs.panel.days]], float)
     ones, units = np.ones_like(value), units_of(value)
-    keys, counts = [SeriesKey(check.title, check.column, SQL_RANGE)], is_whole(value)
+    keys, counts = [SeriesKey(check.title, check.column, SQL_RANGE)], is_rare_count(value)
     block = Block(CUSTOM_TOTAL, keys, value, ones, ones[0], noise=counts.astype(float), units=units)
     status = np.array([code for code, _ in read.values()], np.int8)
     judged = Forecast(inputs, block).judged(lambda *_: inputs.table.sensitivity_of(None, check.title))

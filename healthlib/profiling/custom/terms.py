@@ -65,7 +65,7 @@ class _Writer:
         by = list(dict.fromkeys(map(self._target, metric.by)))
         shown = self._shown([*map(self._target, expression.shown_columns), *by], expression.shown_keys)
         self._require_public(shown, by)
-        if (extreme := expression.extreme_of) and (column := self._target(extreme).column).kind not in NUMBERS:
+        if (extreme := expression.extreme_of) and (column := self._target(extreme).column).kind in TIMES:
             raise ConfigError(f"sql must give a number, and {column.name} holds {column.type}. Correct it.")
         labels = tuple(map(self._label, by))
         blank = CustomFigure(
