@@ -118,7 +118,7 @@ def test_compaction_keeps_the_latest_rows_and_the_view(bigquery, store, destinat
     store.write([entry(0, "1"), entry(1), entry(2), undated])
     store.write([entry(0, "2"), entry(1, None)])
     write_when_due(store, [entry(3)])
-    assert names(bigquery) == {SECOND, "table_health", "table_metrics", "table_findings"}
+    assert names(bigquery) == {SECOND, "table_health", "table_metrics", "table_metric_groups", "table_findings"}
     assert labels(store) == {entry(0, "2"), entry(2), entry(3), undated}
     assert bigquery.sql(f"SELECT COUNT(*) FROM `{store.place}.{SECOND}`") == [(5,)]
     assert bigquery.sql(f"SELECT COUNT(*) FROM `{store.place}.table_health`") == [(0,)]
