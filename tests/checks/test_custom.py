@@ -275,6 +275,7 @@ def test_a_group_that_rests_for_some_days_keeps_its_incident(project, webhook):
     assert [project.alert(number).code for number in (LAST, LAST + 6)] == [1, 1]
 
 
+@pytest.mark.real_history
 def test_spaces_and_letter_case_make_no_new_metric(project):
     rows = sales()
     project.watch(rows, REVENUE)
