@@ -133,7 +133,8 @@ def test_an_interrupted_compaction_loses_nothing(bigquery, store, destinations, 
     assert names(bigquery) >= {FIRST, SECOND} and labels(store) == {entry(0)}
     monkeypatch.setattr(module, "MOVE_TIME", timedelta(0))
     store.write([entry(3)])
-    assert len(names(bigquery)) == 4 and labels(store) == {entry(0), entry(3)}
+    assert sum(name.startswith("healthlib_entries") for name in names(bigquery)) == 1
+    assert labels(store) == {entry(0), entry(3)}
 
 
 def test_no_table_is_dropped_unless_its_rows_have_arrived(store):
