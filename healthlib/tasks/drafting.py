@@ -67,9 +67,8 @@ def drafted(monitor: Monitor, inputs: CheckInputs, section: Section, keys: Mappi
         setting = Setting(None, definition.name)
     else:
         written = edit.config.settings.checks[-1 if index is None else index]
-        place = next(
-            at for at, check in enumerate(table.checks) if (check.title, check.key) == (written.title, written.key)
-        )
+        alike = [at for at, check in enumerate(table.checks) if check.key == written.key]
+        place = next((at for at in alike if table.checks[at].title == written.title), alike[0])  # or it is numbered
         definition, column = table.checks[place], written.column and match_name(written.column, inputs.panel.columns)
         setting = Setting.of(table, place, column or written.column)
     inputs = with_figures(monitor, replace(inputs, table=table), [definition.key])

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from healthlib.model.profiles import DayProfile
+from healthlib.tasks import drafting, tuning
 from tests.support.project import day, morning_after, orders
 
 LAST = 39
@@ -426,3 +427,14 @@ def test_renaming_and_removing_a_table_take_its_metrics_along(project):
     assert [metric.name for metric in project.monitor().config.table("sales").metrics] == ["Revenue"]
     project.run("remove", "--table", "sales")
     assert "metrics" not in project.path.read_text()
+
+
+def test_a_second_rule_of_a_column_can_be_drafted(project):
+    rows = sales()
+    project.watch(rows, "auto = false\n" + check(column='"amount"', between="[0, inf]"))
+    project.run("profile", "--now", morning_after(LAST))
+    monitor = project.monitor(morning_after(LAST))
+    draft = drafting.drafted(
+        monitor, tuning.load(monitor, "orders"), "checks", {"column": "amount", "between": [0, 90]}
+    )
+    assert draft.trial.outcome.alert_days == sorted(set(rows.day[rows.amount > 90])) != []
