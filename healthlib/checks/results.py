@@ -1,7 +1,7 @@
 """One check's verdicts on one series, as arrays. Reasons are worked out only for the days that are asked about."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import date
 
@@ -96,3 +96,13 @@ def codes(*cases: tuple[NDArray[np.bool_], int], default: int = OK) -> Codes:
     for holds, code in reversed(cases):
         found[holds] = code
     return found
+
+
+def error_results(
+    table: str, check: str, metric: str, days: DayRange, errors: Mapping[date, str | None]
+) -> Iterator[CheckResult]:
+    """One with an error on each day that has a sentence, if any has."""
+    if any(errors.values()):
+        status = np.array([ERROR if errors.get(day) else UNKNOWN for day in days], np.int8)
+        value = np.full(len(status), np.nan)
+        yield CheckResult(table, check, None, metric, days, status, value, lambda x: Reason.text(errors[x.day] or ""))

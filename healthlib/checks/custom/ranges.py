@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from datetime import date
-from functools import partial
 
 import numpy as np
 
@@ -16,7 +14,7 @@ from healthlib.checks.ranges.block import Block
 from healthlib.checks.ranges.forecast import Forecast, Sensitivity
 from healthlib.checks.ranges.results import results_of
 from healthlib.checks.ranges.windows import before, count_before, middle
-from healthlib.checks.results import ALERT, ERROR, UNKNOWN, CheckResult
+from healthlib.checks.results import ALERT, CheckResult, error_results
 from healthlib.checks.within.groups import moving_together
 from healthlib.config import CustomMetric
 from healthlib.config.windows import LEVEL_DAYS, WINDOW
@@ -116,24 +114,9 @@ def custom_results(inputs: CheckInputs) -> Iterator[CheckResult]:
 def unmeasured_metrics(inputs: CheckInputs) -> Iterator[CheckResult]:
     for metric in inputs.table.metrics:
         errors = inputs.panel.custom(metric.key).errors
-        by_day = {day: errors.get(inputs.panel.position(day)) for day in inputs.days}
-        if any(by_day.values()):
-            status = np.array([ERROR if error else UNKNOWN for error in by_day.values()], np.int8)
-            explain = partial(_unmeasured, metric, by_day)
-            yield CheckResult(
-                inputs.table.name,
-                "profile",
-                None,
-                metric.name,
-                inputs.days,
-                status,
-                np.full(len(status), np.nan),
-                explain,
-            )
-
-
-def _unmeasured(metric: CustomMetric, errors: dict[date, str | None], verdict: Verdict) -> Reason:
-    return Reason.text(failure(metric, errors[verdict.day] or ""))
+        by_day = {inputs.panel.days.at(at): failure(metric, error) for at, error in errors.items()}
+        judged = {day: by_day.get(day) for day in inputs.days}
+        yield from error_results(inputs.table.name, "profile", metric.name, inputs.days, judged)
 
 
 def _with_lost_values(result: CheckResult, lost: CheckResult) -> CheckResult:

@@ -19,7 +19,7 @@ from healthlib.checks.ranges.block import Block
 from healthlib.checks.ranges.forecast import Forecast
 from healthlib.checks.ranges.windows import before, middle
 from healthlib.checks.rarity import named
-from healthlib.checks.results import ALERT, ERROR, LEARNING, SKIPPED, UNKNOWN, CheckResult, codes
+from healthlib.checks.results import ALERT, LEARNING, SKIPPED, UNKNOWN, CheckResult, codes, error_results
 from healthlib.checks.rules.pairing import Figure, Side, figure_pairs, mistakes
 from healthlib.config import Compare, CustomMetric, Table, fold
 from healthlib.config.windows import WINDOW
@@ -230,9 +230,9 @@ def _result(
 
 def _errors(inputs: CheckInputs, pair: Compare) -> Iterator[CheckResult]:
     """Of each day, by the columns that the two tables had then."""
-    (source, target), partner = sides(inputs, pair), inputs.partners[pair.source]
     if not (pair.columns or pair.only):
         return
+    (source, target), partner = sides(inputs, pair), inputs.partners[pair.source]
 
     @cache
     def mistake_of(theirs: Columns, ours: Columns) -> str:
@@ -240,12 +240,7 @@ def _errors(inputs: CheckInputs, pair: Compare) -> Iterator[CheckResult]:
 
     days = zip(inputs.days, partner.profiles[inputs.judged], inputs.panel.profiles[inputs.judged], strict=True)
     errors = {day: mistake_of(_columns(theirs), _columns(ours)) for day, theirs, ours in days if theirs and ours}
-    if any(errors.values()):
-        status = np.array([ERROR if errors.get(day) else UNKNOWN for day in inputs.days], np.int8)
-        about = inputs.table.name, CHECK, None, "schema", inputs.days
-        yield CheckResult(
-            *about, status, np.full(len(status), np.nan), lambda verdict: Reason.text(errors[verdict.day])
-        )
+    yield from error_results(inputs.table.name, CHECK, "schema", inputs.days, errors)
 
 
 def _columns(profile: DayProfile) -> Columns:

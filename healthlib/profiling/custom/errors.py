@@ -11,6 +11,8 @@ def failure(definition: CustomMetric | Check, error: str) -> str:
 
 def errors_of(table: Table, profile: DayProfile, left_to_dbt: bool = False) -> list[str]:
     """Either those that dbt tells of, or the others."""
+    if not any(figure.error for figure in profile.custom.values()):
+        return []  # without working out each definition's key, for every day
     return [
         failure(definition, error)
         for key, definition in table.custom.items()

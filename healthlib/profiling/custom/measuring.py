@@ -62,8 +62,9 @@ class CustomFigures:
             """The newest days are always searched for a bad value, and the others as far as that is cheap."""
             if len(query.terms) > 1:
                 return [replace(query, terms=dict(half)) for half in halves(list(query.terms.items()))]
-            halved.update(list(query.terms))
-            is_cheap = not self.source.metered and all(halved[key] <= MOST_HALVINGS for key in query.terms)
+            [key] = query.terms
+            halved[key] += 1
+            is_cheap = not self.source.metered and halved[key] <= MOST_HALVINGS
             if len(query.base.days) > 1 and (query.base.days.last == days.last or is_cheap):
                 return [replace(query, base=replace(query.base, days=half)) for half in query.base.days.halves[::-1]]
             return []

@@ -49,8 +49,8 @@ class Profiled:
     reading_errors: tuple[str, ...] = ()
     bytes_billed: int = 0
     is_unchanged: bool = False  # since an earlier run of the day, so it was not read
-    custom_errors: tuple[str, ...] = ()  # of the newest day
-    unmeasured_tests: tuple[str, ...] = ()  # such errors of dbt's tests, which are no error of the run
+    custom_errors: tuple[str, ...] = ()  # of the days that were read
+    unmeasured_tests: tuple[str, ...] = ()  # the newest day's errors of dbt's tests, which are no error of the run
     filled_in: int = 0  # other days, which were measured for a new metric or rule alone
 
     @property
