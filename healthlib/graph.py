@@ -26,6 +26,9 @@ class Graph:
             return list(error.args[1])
         return []
 
+    def parents(self, name: str) -> Sequence[str]:
+        return self._parents.get(name, ())
+
     def above(self, name: str, stop_at: Container[str] = ()) -> list[str]:
         """What feeds it, nearest first. Those in `stop_at` are listed, but no path goes on through them."""
         return _walk(name, self._parents, stop_at)

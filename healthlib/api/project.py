@@ -21,7 +21,7 @@ from healthlib.errors import ConfigError, SourceError, nearest
 from healthlib.frames import radar as frames_radar
 from healthlib.frames import series as frames
 from healthlib.frames import sweep
-from healthlib.tasks import audit, judging, status, tuning
+from healthlib.tasks import audit, judging, status, trust, tuning
 from healthlib.tasks.context import Monitor
 from healthlib.tasks.profile import measuring
 from healthlib.tasks.report import reporting
@@ -69,10 +69,18 @@ class Project:
             raise SourceError("\n".join([*errors, "All that could be measured is stored."]))
         return pd.DataFrame({"table": each.table, "days": each.day_count, "rows": each.rows} for each in results)
 
-    def status(self) -> pd.DataFrame:
-        """The overview: each table's health and the reason, worst first."""
-        found = status.overview(self.monitor).tables
-        return pd.DataFrame({"table": x.table.name, "health": str(x.health), "reason": x.reason} for x in found)
+    def status(self, table: str | None = None, *, first: Day | None = None, last: Day | None = None) -> pd.DataFrame:
+        """Each table's `health` now, and its `trust` (yes, no or unknown) now or on some days, with the `reason`."""
+        answer = trust.answer(self.monitor, [table] if table else None, as_day(first), as_day(last))
+        return pd.DataFrame(
+            {
+                "table": found.status.table.name,
+                "health": str(found.status.health),
+                "reason": " ".join(found.lines) or found.reason if answer.days else found.status.reason,
+                "trust": str(found.trust),
+            }
+            for found in answer.tables
+        )
 
     def report(
         self, table: str | None = None, *, first: Day | None = None, last: Day | None = None

@@ -23,6 +23,7 @@ COMMANDS = (
     "history",
     "backtest",
     "alert",
+    "status",
     "digest",
     "rows",
     "check",

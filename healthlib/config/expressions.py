@@ -37,6 +37,10 @@ class Expression:
     tree: exp.Expr  # shared, and so never changed
 
     @property
+    def columns(self) -> list[str]:
+        return [name_of(column) for column in self.tree.find_all(exp.Column)]
+
+    @property
     def shown_columns(self) -> list[str]:
         """Those whose values it may give out. It is free to count, compare and filter any."""
         return [name_of(node) for node in self._shown if isinstance(node, exp.Column)]

@@ -99,7 +99,7 @@ def _inheriting(raw: Mapping[str, Any], path: Path, text: str) -> Config:
         if not project:
             return resolve(settings, path, text, included)
         config = resolve(settings, path, text, included, partial(dbt.absent, project, defaults))
-        return replace(config, dbt_files=project.files, with_shapes=build)
+        return replace(config, manifest=project.manifest, dbt_files=project.files, with_shapes=build)
 
     return build({})
 

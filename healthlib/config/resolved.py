@@ -12,7 +12,9 @@ from pydantic import ConfigDict
 
 from healthlib.config import patterns
 from healthlib.config.checks import Check, Compare, CustomMetric
+from healthlib.config.dbt.manifest import Manifest
 from healthlib.config.engines import Engine, engine
+from healthlib.config.lineage import ColumnLineage
 from healthlib.config.queries import parameters
 from healthlib.config.sections import EVERY
 from healthlib.config.settings import Settings, SourceSettings, TableSettings, Weekday
@@ -27,7 +29,7 @@ RECENT_DAYS = 3
 DAY_PARAMETER = ":day"  # the time column of the table that a query with this parameter gets for itself
 
 _OF_TELLING = ("owner", "notify", "upstream", "exposures", "tags", "webhook_env")
-_OF_REACHING = ("folder", "problem", "undecided", "connection")
+_OF_REACHING = ("folder", "problem", "undecided", "connection", "node")
 _LEARNT = ("stored_as", "resumed_after", "column_names", "waiting", "is_stream")
 _NO_SETTINGS = frozenset({*_OF_TELLING, *_OF_REACHING, *_LEARNT})
 
@@ -38,6 +40,7 @@ class DbtTable(TableSettings):
     model_config = ConfigDict(arbitrary_types_allowed=True)
 
     from_dbt: bool = False
+    node: str | None = None  # its id there
     is_absent: bool = False  # the config names it, and the manifest does not
     undecided: dict[str, Any] | None = None  # while its shape is to be worked out: the keys of it that are given
     problem: HealthlibError | None = None  # why it cannot be read
@@ -255,6 +258,7 @@ class Config:
     text: str = field(repr=False)  # the file as it was read
     settings: Settings
     tables: dict[str, Table]
+    manifest: Manifest | None = field(default=None, repr=False, compare=False)
     dbt_files: tuple[Path, ...] = ()  # those that it was read from too
     with_shapes: "Callable[[Mapping[str, KeptShape]], Config] | None" = field(default=None, repr=False, compare=False)
 
@@ -269,6 +273,11 @@ class Config:
     @cached_property
     def graph(self) -> Graph:
         return graph_of(self.tables)
+
+    @cached_property
+    def lineage(self) -> ColumnLineage:
+        nodes = {name: table.node for name, table in self.tables.items() if table.node}
+        return ColumnLineage(self.graph, self.manifest, nodes)
 
     def table(self, name: str) -> Table:
         """By its name, or by a pattern or a tag that fits it alone."""

@@ -1,13 +1,16 @@
 """Which of a table's findings those of a table upstream explain.
 
-The SQL between the two is not known. So a finding joins only where it is the same fault, or about the size that rows
-which came or went would give it. In doubt it is told by itself.
+A finding joins if it is built from what is wrong there. Where the SQL is not known, it must be the same fault in the
+same column. Rows that came or went explain only what moved about as far. In doubt it is told by itself.
 """
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 
-from healthlib.config import fold
+from healthlib.config import Config, Table, fold
+from healthlib.config.lineage import Reach
+from healthlib.incidents.faults import Part, parts_of
 from healthlib.model.catalogue import FAILING_ROWS, METRICS, UNMEASURED, Unit, metric_of
 from healthlib.model.constants import CLEAR_SEVERITY
 from healthlib.model.days import DAY, Period
@@ -24,20 +27,34 @@ _FEWER_ROWS = ("freshness", "newest_row", "lost_rows", "undated_rows", "hours_ra
 _MORE_ROWS = ("repeated_rate", "repeated_rows", "duplicate_keys", "reused_keys")
 
 
-def explained(
-    findings: Sequence[Verdict], upstream: Sequence[Verdict], columns: Collection[str], period: Period
-) -> list[Verdict]:
-    """`columns` are those of the table upstream, folded, and `period` is the longer of the two tables'.
+@dataclass(frozen=True)
+class Link:
+    """A table, and one below it."""
 
-    A fault moves several figures of its column, and not the same ones in each table. They join together, unless one
-    of them is a plain fault that nothing upstream explains.
+    config: Config
+    above: Table
+    below: Table
+    is_direct: bool  # no healthy table lies between
+
+    @property
+    def period(self) -> Period:
+        return max(self.above.step, self.below.step, key=lambda period: period.days)
+
+    def reach(self, part: Part) -> Reach:
+        reach = self.config.lineage.below(self.above.name, part).get(self.below.name, Reach())
+        return reach if self.is_direct else Reach(reach.columns, reach.rows and not reach.is_unsure)
+
+
+def explained(findings: Sequence[Verdict], upstream: Sequence[Verdict], link: Link) -> list[Verdict]:
+    """A fault moves several figures of its column, and not the same ones in each table.
+
+    They join together, unless one of them is a plain fault that nothing upstream explains.
     """
     joined, own = set(), set()
+    wrong = [(cause, part) for cause in upstream for part in parts_of(cause, upstream, link.above) or [cause.column]]
     for finding in findings:
-        causes = [cause for cause in upstream if _began_together(cause, finding, period)]
-        if any(
-            _explains(cause, finding, columns) or _follows_rows(cause, finding, upstream, findings) for cause in causes
-        ):
+        causes = [(cause, part) for cause, part in wrong if _began_together(cause, finding, link.period)]
+        if any(_explains(cause, part, finding, link, upstream, findings) for cause, part in causes):
             joined.add((topic(finding), finding.day))
         elif _is_plain_fault(finding, findings):
             own.add((topic(finding), finding.day))
@@ -50,46 +67,58 @@ def _began_together(cause: Verdict, finding: Verdict, period: Period) -> bool:
     return began - period <= first < began + period + LAG
 
 
-def _explains(cause: Verdict, finding: Verdict, columns: Collection[str]) -> bool:
+def _explains(
+    cause: Verdict, part: Part, finding: Verdict, link: Link, upstream: Sequence[Verdict], beside: Sequence[Verdict]
+) -> bool:
+    """`part` is what the cause says is wrong."""
+    if not (reach := link.reach(part)):
+        return False
     if finding.status is Status.ERROR:  # a view fails without its table. One and the same failure is the source's
         is_broken = cause.metric == "source" or cause.kind.is_of_the_schema
         return is_broken and finding.metric != FAILURE and cause.message != finding.message
     if cause.status is Status.ERROR:
         return cause.metric == "source" and _rows_moved(finding) < 0
-    is_same_column = bool(cause.column and finding.column and fold(cause.column) == fold(finding.column))
-    if is_same_column and cause.metric == "schema":
+    columns = [column for column in parts_of(finding, (), link.below) if column]
+    is_reached = any(map(reach.has, columns))
+    if part is None:  # where a join finds no row, its columns are empty
+        is_emptied = is_reached and finding.metric == "null_rate"
+        return is_emptied or _is_same_fault(cause, finding) or _follows_rows(cause, finding, upstream, beside)
+    if (
+        reach.is_unsure
+        and _is_same_column(cause, finding)
+        and (cause.metric == "schema" or _is_same_fault(cause, finding))
+    ):
         return True
-    may_be_renamed = cause.column and finding.column and columns and fold(finding.column) not in columns
-    if is_same_column or may_be_renamed or cause.column == finding.column:
-        if _is_same_fault(cause, finding, is_same_column):
-            return True
-        is_emptied = cause.metric in ("null_rate", "zero_rate") and _rose(cause)
-        if is_same_column and is_emptied and _is_size(finding):  # a sum of it is smaller
-            return _is_within(finding, _log_ratio(1 - (cause.value or 0), 1 - (cause.expected or 0)))
-    return False
+    if finding.kind.is_of_the_schema and not cause.kind.is_of_the_schema:
+        return False
+    return is_reached or (reach.rows and (not columns or bool(_rows_moved(finding)) or _is_harmless(finding)))
 
 
-def _is_same_fault(cause: Verdict, finding: Verdict, is_same_column: bool) -> bool:
-    if cause.metric != finding.metric or _rose(cause) != _rose(finding):
+def _is_same_column(cause: Verdict, finding: Verdict) -> bool:
+    """Or both are of whole rows."""
+    return fold(cause.column or "") == fold(finding.column or "")
+
+
+def _is_same_fault(cause: Verdict, finding: Verdict) -> bool:
+    if not _is_same_column(cause, finding) or cause.metric != finding.metric or _rose(cause) != _rose(finding):
         return False
     if cause.metric in UNMEASURED or cause.metric == FAILING_ROWS.name:
-        return cause.check == finding.check and (is_same_column or cause.column is None)
+        return cause.check == finding.check
     if _is_size(finding):
-        is_as_large = abs(_change(finding)) >= abs(_change(cause)) / 2
-        return _is_within(finding, _change(cause)) and (is_same_column or cause.column is None or is_as_large)
+        return _is_within(finding, _change(cause))
     if METRICS[cause.metric].per_value:
         return cause.item == finding.item
-    if metric_of(cause.metric).unit is not Unit.SHARE:
-        return is_same_column or cause.column is None
     theirs, ours = (abs((each.value or 0) - (each.expected or 0)) for each in (cause, finding))
-    if is_same_column or cause.column is None:
-        return ours <= 2 * theirs
-    return theirs / 1.5 <= ours <= theirs * 1.5  # under another name, only its size says that it is the same
+    return metric_of(cause.metric).unit is not Unit.SHARE or ours <= 2 * theirs
+
+
+def _is_harmless(finding: Verdict) -> bool:
+    return finding.kind.has_learnt_range and not finding.harm
 
 
 def _follows_rows(cause: Verdict, finding: Verdict, upstream: Sequence[Verdict], beside: Sequence[Verdict]) -> bool:
     """Rows that came or went move the rows and the sums below them the same way, and shift what is no harm."""
-    if Status.ERROR in (cause.status, finding.status) or not (direction := _rows_moved(cause)):
+    if not (direction := _rows_moved(cause)):
         return False
     if finding.metric == "orphan_rate":
         return direction < 0 and (finding.item or "").startswith(f"{cause.table}.")
@@ -97,14 +126,14 @@ def _follows_rows(cause: Verdict, finding: Verdict, upstream: Sequence[Verdict],
         return False
     is_amount = finding.column and _is_size(finding) and finding.metric != "cardinality"
     if is_amount and any(each.metric in _ROWS for each in beside):  # its rows are no sums, as their number follows
-        return finding.kind.has_learnt_range and not finding.harm
+        return _is_harmless(finding)
     if _is_size(finding) and finding.value is not None and finding.expected is not None:
         counted = [_change(each) for each in upstream if each.metric in _ROWS and each.check == cause.check]
         if _is_within(finding, max(counted, key=abs, default=_size_of_load(cause, direction))):
             return True
     elif moved := _rows_moved(finding):
         return moved == direction and (cause.column is None or finding.column is None)
-    return finding.kind.has_learnt_range and not finding.harm and not _is_size(finding)
+    return _is_harmless(finding) and not _is_size(finding)
 
 
 def _is_size(finding: Verdict) -> bool:

@@ -4,6 +4,7 @@ from datetime import date
 from enum import StrEnum
 
 from healthlib.checks.evaluation import Evaluation
+from healthlib.config import Table
 from healthlib.incidents.state import AlertState
 from healthlib.model.days import DAY, listed, runs
 from healthlib.model.verdicts import Status, Verdict
@@ -49,6 +50,12 @@ def health_of(state: AlertState, evaluation: Evaluation) -> tuple[Health, str]:
     return Health.LEARNING if status is Status.LEARNING else Health.UNCHECKED, lead_verdict.message
 
 
+def still_wrong(state: AlertState, table: Table, day: date) -> set[date]:
+    """The harmed days before a good one that keep a table from being healthy."""
+    first = min(day - DAY * (STRIP_DAYS - 1), day - table.step)
+    return {harmed for harmed in state.unrepaired_days & state.harmed_days if first <= harmed <= day}
+
+
 def _day_judged(evaluation: Evaluation) -> date:
     inputs = evaluation.inputs
     if inputs.table.profile:
@@ -74,8 +81,7 @@ def _verdict_on(evaluation: Evaluation, day: date) -> tuple[Status | None, Verdi
 def _with_a_good_day(state: AlertState, evaluation: Evaluation, day: date, reason: str) -> tuple[Health, str]:
     inputs, table = evaluation.inputs, evaluation.inputs.table
     good = f"{table.step.heading(day)} is good."
-    first = min(day - DAY * (STRIP_DAYS - 1), day - table.step)
-    if unrepaired := [harmed for harmed in state.unrepaired_days & state.harmed_days if first <= harmed <= day]:
+    if unrepaired := still_wrong(state, table, day):
         return Health.WARNING, f"{good} Still wrong: {listed(runs(unrepaired, table.step))}. Repair or label those."
     if inputs.state and inputs.state.backlog:
         return Health.WARNING, f"{good} Not measured yet: {listed(inputs.state.backlog)}."

@@ -3,12 +3,11 @@
 Each table keeps an incident of its own, which notes what it has joined. Tables are taken upstream first.
 """
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
-from healthlib.config import Table
-from healthlib.config.resolved import graph_of
-from healthlib.incidents.causes import explained
+from healthlib.config import Config, Table
+from healthlib.incidents.causes import Link, explained
 from healthlib.incidents.news import is_unheard
 from healthlib.incidents.state import AlertState
 from healthlib.incidents.transitions import Step
@@ -20,11 +19,9 @@ from healthlib.model.verdicts import Verdict
 class Lineage:
     """The steps of one run. A table that the run leaves out stands as it was stored."""
 
-    def __init__(self, tables: Mapping[str, Table], stored: Mapping[str, AlertState]) -> None:
-        self.tables = tables
-        self.steps = {name: Step.unchanged(state) for name, state in stored.items() if name in tables}
-        self._graph = graph_of(tables)
-        self._columns: dict[str, Collection[str]] = {}
+    def __init__(self, config: Config, stored: Mapping[str, AlertState]) -> None:
+        self.config, self.tables = config, config.tables
+        self.steps = {name: Step.unchanged(state) for name, state in stored.items() if name in self.tables}
         self._healthy: set[str] = set()
 
     def released(self, state: AlertState) -> AlertState:
@@ -39,9 +36,9 @@ class Lineage:
             incident = incident if kept else replace(incident, told={}, told_at=None)
         return state.with_incident(incident)
 
-    def add(self, step: Step, columns: Collection[str], is_healthy: bool) -> None:
+    def add(self, step: Step, is_healthy: bool) -> None:
         name, event = step.state.table, step.event
-        self.steps[name], self._columns[name] = step, columns
+        self.steps[name] = step
         if is_healthy:
             self._healthy.add(name)
         incident = step.incident
@@ -76,25 +73,20 @@ class Lineage:
         # A finding that was known and has grown is a change of its latest day.
         known = event.incident.told
         dated = [replace(each, since=each.day) if topic(each) in known else each for each in event.findings]
-        for above in self._above(name):
-            incident, period = self.steps[above].incident, _longer(table, self.tables[above]).step
-            if not incident:
+        # Where the SQL does not tell, no fault has come through a table that is healthy.
+        in_a_row = self.config.graph.above(name, stop_at=self._healthy)
+        for above in self.config.graph.above(name):
+            if above not in self.steps or not (incident := self.steps[above].incident):
                 continue
+            link = Link(self.config, self.tables[above], table, is_direct=above in in_a_row)
             heard = self._heard(above)
             for cause in dict.fromkeys(incident.explained.get(topic(each), above) for each in heard):
                 if not self._will_hear(table, cause):
                     continue
                 faults = [each for each in heard if incident.explained.get(topic(each), above) == cause]
-                found = explained([*dated, *event.missed], faults, self._columns.get(above, ()), period)
+                found = explained([*dated, *event.missed], faults, link)
                 causes = {each: cause for each in news if each in found} | causes
         return causes
-
-    def _above(self, name: str) -> Iterator[str]:
-        """The tables upstream, nearest first. No fault has come through one that is healthy."""
-        for above in self._graph.above(name, stop_at=self._healthy):
-            step = self.steps.get(above)
-            if step and (step.event or step.incident):
-                yield above
 
     def _heard(self, name: str) -> list[Verdict]:
         """A table's findings that people have been told of, or are about to be. A muted one explains nothing."""
@@ -163,10 +155,6 @@ def _missed(step: Step) -> tuple[Verdict, ...]:
 
 def _open(step: Step) -> Incident | None:
     return step.incident if step.incident and not step.incident.closed_at else None
-
-
-def _longer(*tables: Table) -> Table:
-    return max(tables, key=lambda each: each.step.days)
 
 
 def _audience(table: Table) -> tuple[object, ...]:

@@ -9,7 +9,9 @@ from urllib.parse import urlencode
 from healthlib import phrases
 from healthlib.checks.ranking import distinct
 from healthlib.config import Config
+from healthlib.config.lineage import Reach
 from healthlib.incidents.accepting import can_accept
+from healthlib.incidents.faults import reached_by, reached_parts
 from healthlib.model.catalogue import metric_of
 from healthlib.model.days import DAILY, DayRange, Period, listed, runs
 from healthlib.model.findings import Ending, topic
@@ -118,8 +120,16 @@ def _downstream(event: Event, config: Config) -> list[str]:
         wrong = [each.table for each in event.effects]
         parts = {"It had reached": event.affected, "Still wrong downstream": wrong}
         return [f"{words}: {names(found)}." for words, found in parts.items() if found]
-    readers = exposures(config, [event.incident.table, *event.affected])
-    parts = {"Tables affected": event.affected, "Exposures affected": readers}
+    reached = reached_by(config, event.incident.table, [*event.findings, *event.missed])
+    built = {name: reach for name, reach in reached.items() if reach.is_certain}
+    parts = {
+        "Tables affected": event.affected,
+        "Built from it": [
+            with_parts(name, reach) for name, reach in built.items() if reach.columns or name not in event.affected
+        ],
+        "May be built from it": [name for name in reached if name not in (*built, *event.affected)],
+        "Exposures affected": exposures(config, [event.incident.table, *event.affected, *built]),
+    }
     # What looks the same downstream needs no second line.
     seen = {(each.column, each.metric) for each in (*event.findings, *event.missed)}
     others = {(x.column, x.metric): x for x in reversed(event.effects) if (x.column, x.metric) not in seen}
@@ -128,6 +138,10 @@ def _downstream(event: Event, config: Config) -> list[str]:
         *(f"{words}: {names(found)}." for words, found in parts.items() if found),
         *(phrases.shorten(f"In {effect.table}: {_sentence(effect, config)}", MAX_LINE) for effect in effects),
     ]
+
+
+def with_parts(name: str, reach: Reach) -> str:
+    return f"{name} ({reached_parts(reach)})"
 
 
 def exposures(config: Config, tables: Sequence[str]) -> list[str]:

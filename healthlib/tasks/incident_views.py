@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
 
+from healthlib.config.lineage import Reach
+from healthlib.incidents.faults import reached_by
 from healthlib.incidents.state import FACTS, AlertState, state_of
 from healthlib.incidents.transitions import advance
 from healthlib.model.days import DayRange, Period, local_day, runs
@@ -27,7 +29,8 @@ class IncidentView:
     still_bad: list[DayRange]  # neither repaired nor accepted since
     reached: list[str]  # the tables downstream that have its fault too
     unwell: list[str]  # while it is open, the others downstream that have a finding or an error
-    spared: list[str]  # and those that have none
+    spared: list[str]  # and those that have none, and are not known to be built from what is wrong
+    built_from: dict[str, Reach]  # while it is open, those that are
     is_stored: bool = True  # False where the alert command has yet to open it, or to close it
 
     @property
@@ -105,17 +108,20 @@ class _Stored:
             *self._downstream(incident),
         )
 
-    def _downstream(self, incident: Incident) -> tuple[list[str], list[str], list[str]]:
-        """The tables that it has reached, the others that are unwell, and those that are spared."""
+    def _downstream(self, incident: Incident) -> tuple[list[str], list[str], list[str], dict[str, Reach]]:
+        """As the fields of a view."""
         below = [] if incident.closed_at else self.monitor.config.graph.below(incident.table)
         joined = [table for table in below if self._has_joined(table, incident)]
         reached = list(dict.fromkeys([*incident.affected, *joined]))
         others = [table for table in below if table not in reached]
         unwell = self._unwell(others)
+        reaches = reached_by(self.monitor.config, incident.table, incident.findings) if below else {}
+        built_from = {table: reach for table, reach in reaches.items() if reach.is_certain}
         return (
             reached,
             [table for table in others if table in unwell],
-            [table for table in others if table not in unwell],
+            [table for table in others if table not in unwell and table not in built_from],
+            built_from,
         )
 
     def _mutes_of(self, incident: Incident) -> list[Mute]:

@@ -1,7 +1,7 @@
 """Each table's status in brief. It is stored whenever the table is judged, so that an overview is one quick read."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 from typing import ClassVar
@@ -11,9 +11,10 @@ from healthlib.checks.evaluation import CARRY_DAYS, Evaluation, evaluate
 from healthlib.checks.notices import RECENT, notices
 from healthlib.checks.ranking import harmed_share
 from healthlib.checks.results import UNKNOWN
-from healthlib.config import Table
+from healthlib.config import Config, Table
 from healthlib.errors import contained
 from healthlib.history import Records
+from healthlib.incidents.faults import Fault, faults_of, inherited
 from healthlib.incidents.health import STRIP_DAYS, Health, health_of
 from healthlib.incidents.state import FACTS, AlertState, state_of
 from healthlib.incidents.transitions import advance
@@ -71,6 +72,7 @@ class Summary:
     outliers: dict[date, dict[str, str]] = field(default_factory=dict)  # the notices of recent days' figures, by topic
     since: date | None = None  # the first day of the oldest finding that is open
     harm: float = 0.0  # the largest `harmed_share` among them
+    faults: tuple[Fault, ...] = ()  # for the tables that are built from it
 
     def renamed(self, rename: Rename) -> "Summary":
         lead, freshness = (verdict and verdict.renamed(rename) for verdict in (self.lead, self.freshness))
@@ -89,6 +91,7 @@ class TableStatus:
     due: date  # the latest day that should have been judged by now
     since: date | None = None  # the first day of what is wrong
     cause: str | None = None  # the table upstream whose incident explains all of it
+    inherited: tuple[Fault, ...] = ()  # those upstream that it is built from
 
     @property
     def lead(self) -> Verdict | None:
@@ -107,7 +110,22 @@ class TableStatus:
         return {day: self.on(day, judged.get(day)) for day in days}
 
     def on(self, day: date, judged: Status | None) -> Status | Health | None:
-        """A day's state, given its own verdict. The newest days stand for the table, and never look better than it."""
+        """A day's state, given its own verdict."""
+        state = self._own_state(day, judged)
+        return (
+            Health.WARNING if state in (Status.OK, Status.LEARNING, Status.SKIPPED) and self.built_from(day) else state
+        )
+
+    def built_from(self, day: date) -> Fault | None:
+        """The harm upstream that a day is built from."""
+        return next((fault for fault in self.inherited if fault.covers(day)), None)
+
+    def stands_for_the_table(self, day: date) -> bool:
+        """Whether a day shows what is wrong with the table now, whatever its own verdict."""
+        return isinstance(self._own_state(day, Status.OK), Health)
+
+    def _own_state(self, day: date, judged: Status | None) -> Status | Health | None:
+        """The newest days stand for the table, and never look better than it."""
         if self.health not in (Health.ALERT, Health.ERROR, Health.STALE) or judged in (Status.ALERT, Status.ERROR):
             return judged
         known = self.summary and (self.summary.rows or self.summary.strip)
@@ -118,7 +136,7 @@ class TableStatus:
 
     def lead_on(self, day: date) -> Verdict | None:
         """What is wrong now, if the day is one of those that stand for the table. Being stale is an error."""
-        if day > self.due or not isinstance(self.on(day, Status.OK), Health):
+        if day > self.due or not self.stands_for_the_table(day):
             return None
         reason = Reason.text(self.reason)
         return self.lead or Verdict(self.table.name, day, None, "source", "source", Status.ERROR, reason)
@@ -237,6 +255,7 @@ def summarise(state: AlertState, evaluation: Evaluation, earlier: Summary | None
         outliers,
         min((each.since or each.day for each in wrong), default=None),
         max((harmed_share(each, rows.get(each.day) or rows.get(due, 0)) for each in wrong), default=0.0),
+        tuple(faults_of(state, table, due)),
     )
 
 
@@ -263,12 +282,34 @@ def refresh(monitor: Monitor, names: Sequence[str] | None = None) -> list[Summar
     """Judge tables from the history, and store their summaries. It opens no incident."""
     summaries = _summaries(monitor, monitor.config.select(names))
     monitor.history.write(summaries)
-    return summaries
+    above = _above(monitor.config, [summary.table for summary in summaries])
+    return as_shown(monitor.config, summaries, monitor.history.read([Summary], above).of(Summary) if above else ())
+
+
+def as_shown(config: Config, summaries: Sequence[Summary], stored: Sequence[Summary]) -> list[Summary]:
+    """With a warning for each that is built from harm. That is never stored, as it ends with its cause."""
+    faults, shown = {summary.table: summary.faults for summary in (*stored, *summaries)}, []
+    for summary in summaries:
+        fault = _warning(summary.health, inherited(config, config.tables[summary.table], faults))
+        shown.append(replace(summary, health=Health.WARNING, reason=fault.message) if fault else summary)
+    return shown
+
+
+def _warning(health: Health, built_from: Sequence[Fault]) -> Fault | None:
+    """What is built from harm is not green."""
+    pending = (fault for fault in built_from if fault.is_pending)
+    return next(pending, None) if health in (Health.OK, Health.LEARNING, Health.UNCHECKED) else None
+
+
+def _above(config: Config, names: Sequence[str]) -> list[str]:
+    """The other tables that these are built from."""
+    return sorted({above for name in names for above in config.graph.above(name)}.difference(names))
 
 
 def overview(monitor: Monitor, names: Sequence[str] | None = None) -> Overview:
     """It writes nothing. A table whose settings have changed since it was judged is judged again."""
-    now, tables = monitor.now(), monitor.config.select(names)
+    now, config, shown = monitor.now(), monitor.config, monitor.config.select(names)
+    tables = [*shown, *(config.tables[name] for name in _above(config, [table.name for table in shown]))]
     wanted = [*(table.name for table in tables), Run.table] if names else None
     records = monitor.history.read([Summary, Mute, Incident, Run], wanted)
     stored = {table.name: records.one(Summary, table.name) for table in tables}
@@ -276,7 +317,9 @@ def overview(monitor: Monitor, names: Sequence[str] | None = None) -> Overview:
     states = monitor.history.read([TableState], [table.name for table in changed])
     measured = [table for table in changed if stored[table.name] or states.one(TableState, table.name)]
     stored |= {summary.table: summary for summary in _summaries(monitor, measured)}
-    statuses = [_status(table, stored[table.name], records, now) for table in tables]
+    faults = {name: summary.faults for name, summary in stored.items() if summary}
+    own = (_status(table, stored[table.name], records, now) for table in shown)
+    statuses = [_with_upstream(status, inherited(config, status.table, faults)) for status in own]
     return Overview(sorted(statuses, key=_urgency), records.one(Run, Run.table))
 
 
@@ -293,6 +336,12 @@ def _status(table: Table, summary: Summary | None, records: Records, now: dateti
     return TableStatus(table, health, reason, summary, mutes, due, since, incident.cause if incident else None)
 
 
+def _with_upstream(status: TableStatus, built_from: Sequence[Fault]) -> TableStatus:
+    if fault := _warning(status.health, built_from):
+        status = replace(status, health=Health.WARNING, reason=fault.message, cause=fault.cause)
+    return replace(status, inherited=tuple(built_from))
+
+
 def _urgency(status: TableStatus) -> tuple[int, float, date, str]:
     """Harm counts in powers of two, so that of two tables that are about as badly off, the older fault comes first."""
     harm = status.summary.harm if status.summary and status.lead else 0
@@ -301,13 +350,19 @@ def _urgency(status: TableStatus) -> tuple[int, float, date, str]:
 
 
 def _summaries(monitor: Monitor, tables: Sequence[Table]) -> list[Summary]:
-    """As an alert run would make them now."""
+    return [summarise(state, evaluation) for state, evaluation in judged(monitor, tables, {})]
+
+
+def judged(
+    monitor: Monitor, tables: Sequence[Table], since: Mapping[str, date]
+) -> Iterator[tuple[AlertState, Evaluation]]:
+    """As an alert run would find them now. `since` has an earlier first day for some."""
     now, known = monitor.now(), monitor.history.read(FACTS, [table.name for table in tables])
-    summaries = []
-    for inputs in gather(monitor, {table.name: strip_days(known.bound(table), now) for table in tables}):
+    recent = {table.name: strip_days(known.bound(table), now) for table in tables}
+    spans = {name: replace(days, first=min(days.first, since.get(name, date.max))) for name, days in recent.items()}
+    for inputs in gather(monitor, spans):
         evaluation = evaluate(inputs)
-        summaries.append(summarise(advance(state_of(known, inputs.table), evaluation, (), now).seen, evaluation))
-    return summaries
+        yield advance(state_of(known, inputs.table), evaluation, (), now).seen, evaluation
 
 
 def _as_of(summary: Summary | None, table: Table, due: date, now: datetime) -> tuple[Health, str]:

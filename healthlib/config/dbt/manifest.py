@@ -12,15 +12,16 @@ from typing import Any
 
 from healthlib.config.dbt.rules import TAKEN, row_test
 from healthlib.config.engines import engines
-from healthlib.config.values import composed
+from healthlib.config.values import composed, fingerprint
 from healthlib.errors import ConfigError, LimitError
 from healthlib.model.names import words
 
 VERSIONS = range(10, 13)  # dbt 1.6 and later
 MAX_BYTES = 10**9
-EXTRACT_FORMAT = 4  # raise it when the same manifest would give another extract
+EXTRACT_FORMAT = 5  # raise it when the same manifest would give another extract
 
 _KINDS = ("model", "source", "seed", "snapshot")
+_BUILD_SETTINGS = ("materialized", "incremental_strategy", "unique_key", "column_types")
 _OF_KEYS = ("unique", "unique_combination_of_columns", "relationships")
 _NAME = re.compile(r"""\w+|["`][^"`]+["`]""")
 _COLUMN = re.compile(r"""(?:cast\s*\(\s*)?(?:(\w+)|["`]([^"`]+)["`])(?:\s*::[\w ]+|\s+as\s[\w ]+\))?""", re.IGNORECASE)
@@ -46,6 +47,8 @@ class Node:
     freshness_sql: str | None = None  # where its freshness is more than the newest value of a column
     row_tests: list[dict[str, Any]] = field(default_factory=list)  # the fields of each `RowTest`
     left_out: dict[str, str] = field(default_factory=dict)  # why, by the name of the test
+    sql: str | None = None  # compiled. `dbt parse` leaves none
+    code: str = ""  # a fingerprint of what it is written with: its file, its macros and its settings
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,10 @@ class Manifest:
     adapter: str
     nodes: dict[str, Node]
     exposures: dict[str, list[str]]  # the nodes that each reads
+
+    @property
+    def dialect(self) -> str:
+        return _dialect_of(self.adapter)
 
 
 def is_manifest(path: Path) -> bool:
@@ -115,6 +122,8 @@ def _extract(raw: Json, path: Path) -> Manifest:
     owners = {each["name"]: each["owner"] for each in (raw.get("groups") or {}).values()}
     everything = {**raw["sources"], **raw["nodes"]}
     nodes = {key: _node(each, owners) for key, each in sorted(everything.items()) if each["resource_type"] in _KINDS}
+    for key, node in nodes.items():
+        node.code = _code(everything[key], raw.get("macros") or {})
     _apply_tests(raw, nodes)
     _add_row_tests(raw, nodes)
     relations = {(each["source_name"], each["name"]): each.get("relation_name") for each in raw["sources"].values()}
@@ -152,7 +161,22 @@ def _node(raw: Json, owners: Json) -> Node:
         [composed(tag) for tag in dict.fromkeys([*(raw.get("tags") or ()), *(config.get("tags") or ())]) if tag],
         {key: value for key, value in keys.items() if value},
         {k: v for each in ours for k, v in each.items()} if all(isinstance(x, dict) for x in ours) else ours,
+        sql=raw.get("compiled_code") if raw.get("language") != "python" else None,
     )
+
+
+def _code(raw: Json, macros: Json) -> str:
+    """A macro of dbt's own changes with its version, and not with the project."""
+    used = list((raw.get("depends_on") or {}).get("macros") or ())
+    for key in used:  # the list grows as it is read
+        used += [x for x in ((macros.get(key) or {}).get("depends_on") or {}).get("macros") or () if x not in used]
+    texts = [(macros.get(key) or {}).get("macro_sql") for key in sorted(used) if not key.startswith("macro.dbt.")]
+    settings = [(raw.get("config") or {}).get(key) for key in _BUILD_SETTINGS]
+    return fingerprint(raw.get("raw_code"), raw.get("checksum"), texts, settings)
+
+
+def _dialect_of(adapter: object) -> str:
+    return next((each.dialect for each in engines() if each.name == adapter), "")
 
 
 def _of_snapshot(config: Json) -> dict[str, Any]:
@@ -223,7 +247,7 @@ def _tests(raw: Json) -> Iterator[tuple[str, Json]]:
 
 
 def _add_row_tests(raw: Json, nodes: dict[str, Node]) -> None:
-    dialect = next((each.dialect for each in engines() if each.name == raw["metadata"].get("adapter_type")), "")
+    dialect = _dialect_of(raw["metadata"].get("adapter_type"))
     for node, test in ((nodes[key], test) for key, test in _tests(raw) if key in nodes):
         kind, is_filtered = (test.get("test_metadata") or {}).get("name"), (test.get("config") or {}).get("where")
         try:

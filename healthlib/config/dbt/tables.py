@@ -99,6 +99,7 @@ def tables_of(
             del derived["freshness"], derived["max_age"]  # dbt cannot tell that either
         derived = {key: value for key, value in derived.items() if value}
         table = _table(project, node, defaults, derived, sections.get(name, {}), shapes.get(name))
+        table = table.model_copy(update={"node": key})
         tables[name] = _with_metrics_and_rules(table, name, node, settings.dbt.tests, watched)
     standing = {name for name, own in sections.items() if {"file", "source"} & {*own, *defaults}}
     selected = (each for each in settings.dbt.select if each not in tags and not patterns.is_pattern(each))

@@ -34,7 +34,7 @@ from healthlib.tasks.context import Monitor
 from healthlib.tasks.judging import loaders
 from healthlib.tasks.measure.schedule import BACKTEST_DAYS
 from healthlib.tasks.profile.jobs import afresh
-from healthlib.tasks.status import Summary, strip_days, summarise
+from healthlib.tasks.status import Summary, as_shown, strip_days, summarise
 from healthlib.tasks.why import why
 
 WHY_SECONDS = 30  # for which the sources may hold up the messages, once the worst tables have their Why
@@ -76,9 +76,10 @@ def judge_tables(monitor: Monitor, names: Sequence[str] | None = None, budget: B
     tables = {table.name: known.bound(table) for table in config.upstream_first(names)}
     judged_before = [checkpoint.table for checkpoint in known.of(Checkpoint)]
     stored = {name: state_of(known, config.tables.get(name, name)) for name in (*tables, *judged_before)}
-    lineage = Lineage(config.tables, stored)
-    report.summaries = _judge_all(monitor, tables, known, lineage)
-    report.put += report.summaries
+    lineage = Lineage(config, stored)
+    summaries = _judge_all(monitor, tables, known, lineage)
+    report.put += summaries
+    report.summaries = as_shown(config, summaries, known.of(Summary))
     steps = lineage.steps | (_worst_explained(monitor, lineage.steps, report.summaries, budget) if budget else {})
     for name, step in steps.items():  # a table that the run leaves out may have been reached by another's news
         report.add(step, stored[name])
@@ -104,7 +105,7 @@ def _judge_all(monitor: Monitor, tables: Mapping[str, Table], known: Records, li
     for name, table in tables.items():
         if name in unchanged:
             step, summary = unchanged[name]
-            lineage.add(step, (), summary.health is Health.OK)
+            lineage.add(step, summary.health is Health.OK)
         else:
             summary = _judge(monitor, table, next(loads)[1], known, lineage, *plans[name])
         summaries.append(summary)
@@ -142,7 +143,7 @@ def _judge(
         basis = None if evaluation.failed else basis_of(table, known, now)
         step = advance(state, evaluation, known.of(Mute, table.name), now, remind_after, basis)
         summary = summarise(step.seen, evaluation, earlier)
-        lineage.add(step, evaluation.inputs.table.column_names, summary.health is Health.OK)
+        lineage.add(step, summary.health is Health.OK)
         return summary
 
     try:

@@ -73,6 +73,8 @@ def _news(status: TableStatus, records: Records, start: datetime, now: datetime)
     if summary and summary.lead and not incident and not is_unknown:
         # The stored reason gives the lead's figures unrounded. What follows it says when the table was last checked.
         warning = sendable(summary.lead, status.table) + status.reason.removeprefix(summary.reason)
+    elif status.health is Health.WARNING and status.cause:  # it is built from harm
+        warning = status.reason
     return TableNews(
         name,
         still_open,

@@ -18,7 +18,7 @@ HEIGHT = 120  # of a chart's plot, in pixels
 CELLS = 180  # in a lane. With more days than this, a cell shows the worst of several
 _DOTS_UP_TO = 45  # days
 _FINE = 4  # units of a path in a pixel
-_WORST_FIRST = ("alert", "error", "stale", "level3", "level2", "level1", "level0", "ok", "learning")
+_WORST_FIRST = ("alert", "error", "stale", "warning", "level3", "level2", "level1", "level0", "ok", "learning")
 _RADIUS = 78
 _HUGE = 1e300  # the span of larger numbers could overflow
 

@@ -21,7 +21,7 @@ from healthlib.model.incidents import Incident
 from healthlib.model.profiles import DayProfile
 from healthlib.model.tables import TableState
 from healthlib.model.verdicts import Status
-from healthlib.tasks import judging, status
+from healthlib.tasks import judging, status, trust
 from healthlib.tasks.add.choices import Choices
 from healthlib.tasks.context import Monitor
 from healthlib.tasks.profile.measuring import Progress
@@ -33,6 +33,7 @@ from healthlib.tasks.status import Overview, TableStatus
 
 IN_DETAIL = 20  # tables, the worst first. The others are brief, which keeps a large project small enough to mail
 POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'"
+_TRUST = {"yes": ("ok", "✓ Yes"), "no": ("alert", "◆ No"), "unknown": ("warning", "? Not known")}
 _KEY = (
     "Charts: the expected range is shaded. ◆ A finding. ◇ A notice. ▲ A warning. ✕ An error. ⚑ A label. "
     "○ Still changing. Lanes: a tall mark is a finding or an error, a stronger blue is nearer the edge of the range, "
@@ -91,11 +92,15 @@ def check_target(out: Path) -> Path:
 def of_project(
     monitor: Monitor, names: Sequence[str] | None = None, first: date | None = None, last: date | None = None
 ) -> Report:
-    """It reads the history only. A table's state is that of now, whichever days are shown."""
+    """It reads the history only. Given days, it leads with whether they can be trusted."""
     overview = status.overview(monitor, names)
+    answer = trust.answer(monitor, names, first, last) if first or last else None
+    headline = answer.headline if answer else overview.headline
     statuses = {each.table.name: each for each in overview.tables}
     places = {name: f"table-{number}" for number, name in enumerate(statuses, 1)}
-    parts = [tag("h1", "", overview.headline), line(_when(monitor, overview), "quiet")]
+    parts = [tag("h1", "", headline), line(_when(monitor, overview), "quiet")]
+    if answer:
+        parts += [_answer(answer, places), tag("h2", "", f"Now: {overview.headline}")]
     if len(statuses) > 1:
         parts += _overview(overview, places)
     # Judging is most of the work, and would add nothing to what is stored of a quiet table.
@@ -115,7 +120,7 @@ def of_project(
         except Exception as failure:  # the other tables are still worth telling of
             told[name] = [line(found.reason), tag("div", "now error", line(f"No details. {crash_message(failure)}"))]
     parts += (tag("section", "", _title(monitor, x), *told[name], id=places[name]) for name, x in statuses.items())
-    return Report(f"{overview.headline} · healthlib", list(statuses), tag("main", "", *parts, line(_KEY, "key")))
+    return Report(f"{headline} · healthlib", list(statuses), tag("main", "", *parts, line(_KEY, "key")))
 
 
 def one_off(
@@ -200,6 +205,17 @@ def _when(monitor: Monitor, overview: Overview) -> str:
     return f"As of {_now(monitor)}. {ran}{', and could not do all of its job' * (run.exit_code == 2)}."
 
 
+def _answer(answer: trust.Answer, places: dict[str, str]) -> Html:
+    rows = []
+    for found in answer.tables:
+        name, (tone, words) = found.status.table.name, _TRUST[found.trust]
+        lines = [line(phrases.shorten(text, 400)) for text in found.lines or [found.reason]]
+        more = [sections.fold(f"{len(lines) - 3} more", *lines[3:])] if len(lines) > 3 else []
+        about = tag("div", "", tag("a", "", name, href=f"#{places[name]}"), *lines[:3], *more)
+        rows.append(tag("div", "row answer", tag("span", f"pill {tone}", words), about))
+    return tag("nav", "", *rows)
+
+
 def _overview(overview: Overview, places: dict[str, str]) -> list[Html]:
     def link(each: TableStatus) -> Html:
         return tag("a", "", each.table.name, href=f"#{places[each.table.name]}")
@@ -223,7 +239,9 @@ def _title(monitor: Monitor, found: TableStatus) -> Html:
 
 
 def _is_quiet(found: TableStatus) -> bool:
-    return found.health is Health.OK and not {Status.ALERT, Status.ERROR}.intersection(found.strip.values())
+    return found.health is Health.OK and not {Status.ALERT, Status.ERROR, Health.WARNING}.intersection(
+        found.strip.values()
+    )
 
 
 def _in_short(found: TableStatus, state: TableState | None) -> list[Html]:

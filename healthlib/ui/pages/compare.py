@@ -12,7 +12,6 @@ from healthlib.checks.results import ALERT, CheckResult
 from healthlib.checks.rules.compare import CHECK
 from healthlib.config import Compare
 from healthlib.frames import series as frames
-from healthlib.incidents.health import Health
 from healthlib.markup import tag
 from healthlib.model.catalogue import METRICS, Unit, metric_of
 from healthlib.model.days import runs
@@ -54,7 +53,7 @@ def render(visit: Visit) -> None:
         if status.health.needs_attention:
             badges.reason(status, named=True)
     # Two tables that are both late, or could not be read, agree.
-    is_trusted = not any(isinstance(each.on(day, Status.OK), Health) for each in statuses)
+    is_trusted = not any(each.stands_for_the_table(day) for each in statuses)
     if not any(evaluation.inputs.partners[source].profiles) or not any(map(evaluation.status, days)):
         text.notice(f"Both tables must be measured for {days}. Run `healthlib profile`, or choose other dates.")
         return

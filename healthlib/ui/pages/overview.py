@@ -24,6 +24,7 @@ _KEY = {
     "ok": "healthy",
     "alert": "finding",
     "error": "error",
+    "warning": "built from harm",
     "stale": "out of date",
     "learning": "learning",
     "unknown": "not judged",

@@ -204,6 +204,8 @@ def _day(
     if problems:
         text.caption(phrases.plural(len(problems), "finding") + ", the likeliest cause first" * (len(problems) > 1))
         findings.show(evaluation, problems, focused)
+    elif state is Health.WARNING and (fault := status.built_from(day)):
+        text.line(period.reword("This day has no finding of its own. ") + fault.message)
     elif isinstance(state, Health):
         text.line(period.reword("This day had no finding when it was last measured. " * bool(judged)) + status.reason)
     else:

@@ -19,7 +19,7 @@ def pill(status: str | None, words: str | None = None) -> Html:
 
 def verdict(state: Status | Health | None, findings: Sequence[Verdict] = ()) -> Html:
     """The same for one day or one check; or for the table, where `TableStatus.on` lets that speak for the day."""
-    if findings and state is Status.OK:  # they only warn
+    if state is Health.WARNING or (findings and state is Status.OK):  # it is built from harm, or they only warn
         return pill(Health.WARNING)
     if isinstance(state, Health):
         return pill(state, f"{word(state)} now")

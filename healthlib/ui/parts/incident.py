@@ -113,9 +113,11 @@ def _facts(config: Config, view: IncidentView) -> Iterator[tuple[str, str]]:
 
 
 def _downstream(config: Config, view: IncidentView) -> Html:
-    exposures = wording.names(wording.exposures(config, [view.incident.table, *view.reached]))
+    exposures = wording.names(wording.exposures(config, [view.incident.table, *view.reached, *view.built_from]))
+    built = wording.names([wording.with_parts(name, reach) for name, reach in view.built_from.items()])
     parts = (
         _tables(f"It {'has' if view.is_open else 'had'} reached ", view.reached),
+        built and f"Built from it: {built}. ",
         exposures and f"Exposures affected: {exposures}. ",
         _tables("There are findings or errors too in ", view.unwell),
         _tables("Not seen so far in ", view.spared),
