@@ -151,6 +151,7 @@ _MISSING = Watch(
 _JUNK = Watch(Scale.SHARE, constants.JUNK_FLOOR, rank=5, falls=False)
 _PLACEHOLDERS = replace(_JUNK, harm=Harm.RISE, sharp=Harm.RISE, creeps=True)
 _FORM = Watch(Scale.SHARE, constants.FORM_FLOOR, rank=6)
+_SIGN = Watch(Scale.SHARE, constants.JUNK_FLOOR, rank=6, harm=Harm.EITHER, sharp=Harm.EITHER)
 _TOTAL = Watch(
     Scale.SIGNED_LOG,
     constants.SUM_FLOOR,
@@ -332,7 +333,7 @@ _ENTRIES = [
     ),
     *_share("not_finite", "infinite or NaN values", TIMES | FRACTIONS, "filled AND NOT finite", _PLACEHOLDERS),
     *_share("zero", "zeros", NUMBERS, "x = 0", replace(_PLACEHOLDERS, floor=constants.FORM_FLOOR, rank=6)),
-    *_share("negative", "negative values", NUMBERS, "x < 0", replace(_FORM, harm=Harm.EITHER, sharp=Harm.EITHER)),
+    *_share("negative", "negative values", NUMBERS, "x < 0", _SIGN),
     *_share(
         "fraction",
         "values with decimals",
