@@ -27,6 +27,7 @@ COMMANDS = (
     "digest",
     "rows",
     "check",
+    "diff",
     "report",
     "dashboard",
     "label",

@@ -38,7 +38,7 @@ def say_json(value: object) -> None:
 
 
 @contextmanager
-def progress() -> Iterator[Callable[[str, int, int], None]]:
+def progress(doing: str = "Measuring", parts: str = "queries") -> Iterator[Callable[[str, int, int], None]]:
     """A bar on a terminal, and an occasional line in a log."""
     if not sys.stderr.isatty():
         last = time.monotonic()
@@ -46,7 +46,7 @@ def progress() -> Iterator[Callable[[str, int, int], None]]:
         def log(table: str, done: int, total: int) -> None:
             nonlocal last
             if time.monotonic() - last > QUIET_SECONDS:
-                warn(f"Measuring {table}: {done} of {total} queries done")
+                warn(f"{doing} {table}: {done} of {total} {parts} done")
                 last = time.monotonic()
 
         yield log
@@ -56,8 +56,8 @@ def progress() -> Iterator[Callable[[str, int, int], None]]:
 
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
     with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task("Measuring", total=None)
-        yield lambda table, done, total: bar.update(task, description=f"Measuring {table}", completed=done, total=total)
+        task = bar.add_task(doing, total=None)
+        yield lambda table, done, total: bar.update(task, description=f"{doing} {table}", completed=done, total=total)
 
 
 def say_next_steps(path: Path, commands: list[str]) -> None:

@@ -16,6 +16,7 @@ from healthlib.errors import LimitError, SourceError, nearest
 from healthlib.model.days import DAY, DayRange
 from healthlib.model.profiles import Kind
 from healthlib.model.tables import TableCounts
+from healthlib.sources.location import database_of
 from healthlib.sources.log import logged
 
 MAX_COLUMNS = 5000
@@ -46,6 +47,8 @@ class Dialect:
     row_hash: str  # the same, where a 64-bit hash will do
     approximate_count: str | None
     top: str  # an array of "n:value" texts for the {limit} values of `label` with most rows, ties by label
+    digest: str  # the first seven hex digits of the MD5 of a text in UTF-8, as a number. All engines agree on it
+    single_float: str | None = None  # the type of a float of 32 bits, as a column shows it
     matches: str = "REGEXP_LIKE({0}, {1})"  # whether all of the text {0} matches the pattern {1}
     count_if: str = "COUNT(CASE WHEN {0} THEN 1 END)"  # it may be NULL for none
     rank_values: bool = False  # `top` uses `place`, the rank of each value by its rows
@@ -124,6 +127,7 @@ class Relation:
     like_dates: tuple[str, ...] = ()  # columns that spell a date or a period, as 20260310 and 2026-Q1 do
     withheld: tuple[Column, ...] = ()  # it has these too, and they may not be read
     stamps: frozenset[str] = frozenset()  # times that each rebuild writes anew, which checksums leave out
+    is_typed: bool = True  # else its types were guessed from text
     is_priced: bool = True  # else `Source.estimate` knows nothing of it
     is_steady: bool = True  # else its rows may change while `Source.table_version` does not, as a view's may
 
@@ -302,6 +306,15 @@ class Source(ABC):
     def console_sql(self, relation: Relation) -> str | None:
         """What follows FROM in the engine's own console. None if the rows have to be loaded there first."""
         return relation.sql
+
+    def in_any_console(self, relation: Relation, setup: list[str]) -> str | None:
+        """As `console_sql`, for a statement that reads another source too. What must run first is added to `setup`."""
+        return self.console_sql(relation)
+
+    def beside(self, other: "Source", relation: Relation) -> Relation | None:
+        """Another source's table, as this one's statements can read it. None if they cannot."""
+        is_same = self.table.engine == other.table.engine and database_of(self.table) == database_of(other.table)
+        return relation if is_same else None
 
     def checksum(self) -> str | None:
         """Of the table's rows, where writes to other tables move `last_modified` too."""

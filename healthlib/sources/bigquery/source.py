@@ -190,6 +190,11 @@ class BigQuerySource(Source):
         """All days go into one query. A survey has seen the undated rows of every partition, but not the filter."""
         return relation, Layout(undated=self._survey.undated if self._survey and not relation.where else None)
 
+    def beside(self, other: Source, relation: Relation) -> Relation | None:
+        """One query reads the tables of any project, if they lie in one location."""
+        is_near = isinstance(other, BigQuerySource) and other._newest_table().location == self._newest_table().location
+        return relation if is_near else None
+
     def estimate(self, sql: str) -> int:
         return self._meter.trial(sql)[1]
 

@@ -61,6 +61,8 @@ DIALECT = Dialect(
     row_hash="hash({0})",
     approximate_count="approx_count_distinct({0})",
     top="list_transform(min((-n, label), {limit}) FILTER (label IS NOT NULL), lambda e: concat(-e[1], ':', e[2]))",
+    digest="CAST('0x' || substr(md5({0}), 1, 7) AS BIGINT)",
+    single_float="FLOAT",
     matches="regexp_full_match({0}, {1})",
     plain_arrays=True,
     columnar=True,
@@ -77,6 +79,7 @@ BLOCK_ROWS = 122_880  # DuckDB skips rows in groups of this many
 SHUT = "SET enable_external_access = false; SET lock_configuration = true"
 
 _COPIED, _FEW = "memory.main.copied", "memory.main.healthlib_few_rows"
+_LENT = "healthlib_other"
 _BY_THE_CLOCK = re.compile(
     r"(?i)current_(date|time|local)|localtime|\bselect\b|\(\s*from\b|(\b(now|today|age|ago|random)|n_timestamp)\s*\("
 )
@@ -167,6 +170,33 @@ class DuckDBSource(Source):
             raise SourceError(f"{name} is a view, which has no last-modified time. Set freshness_column instead.")
         rows = f"{name_of(schema)}.{name_of(name)}"
         return fingerprint(rows, self.run(f"SELECT count(*), sum(hash(*COLUMNS(*))) FROM {rows}"))
+
+    def in_any_console(self, relation: Relation, setup: list[str]) -> str | None:
+        """A view knows its database by the file's name, so that name is kept unless another file has it."""
+        attach, name = f"ATTACH IF NOT EXISTS {text_of(str(self._path))} AS ", name_of(self._path.stem)
+        if not any(line.startswith(attach) for line in setup):
+            name = name_of(f"{self._path.stem}_2") if any(f" AS {name} " in line for line in setup) else name
+            setup.append(f"{attach}{name} (READ_ONLY)")
+        return f"{name}.{relation.sql}"
+
+    def beside(self, other: Source, relation: Relation) -> Relation | None:
+        if not isinstance(other, DuckDBSource):
+            return None
+        self._make_room(LARGE_ROWS + 1)  # for a join
+        if self.table.connection and super().beside(other, relation):
+            return relation
+        return replace(relation, sql=other._lent(relation, self))
+
+    def _lent(self, relation: Relation, host: "DuckDBSource") -> str:
+        """What follows FROM in another engine. A view, or text, is copied to a file that both can open."""
+        path, sql = self._scratch.name + "/lent.duckdb", "main.lent"
+        if self._block and self.table.connection:
+            path, sql = str(self._path), relation.sql
+        else:
+            copy = f"CREATE TABLE {_LENT}.{sql} AS FROM {relation.sql}"
+            self.run(f"ATTACH {text_of(path)} AS {_LENT}; {copy}; DETACH {_LENT}")
+        host.run(f"ATTACH {text_of(path)} AS {_LENT} (TYPE duckdb, READ_ONLY)")
+        return f"{_LENT}.{sql}"
 
     def layout(self, relation: Relation, condition: str) -> tuple[Relation, Layout]:
         relation, layout = self._layout(relation, condition)

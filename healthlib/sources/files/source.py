@@ -76,6 +76,15 @@ class FileSource(DuckDBSource):
     def console_sql(self, relation: Relation) -> str | None:
         return console_reading(self, self._files, list(self._schemas), self._types.whole)
 
+    def in_any_console(self, relation: Relation, setup: list[str]) -> str | None:
+        return self.console_sql(relation)
+
+    def _lent(self, relation: Relation, host: DuckDBSource) -> str:
+        if not self._files.is_parquet:
+            return super()._lent(relation, host)
+        rows, _ = self._files.rows(list(self._schemas), self._types.whole, self.table)
+        return f"(SELECT * EXCLUDE ({FILE}, {ROW}) FROM {rows})"
+
     def cut_short(self) -> list[str]:
         return list(cut_files(self.table))
 
@@ -218,6 +227,7 @@ class FileSource(DuckDBSource):
             sql=self._view,
             notes=tuple(notes),
             faults={self._day_at_fault(file): str(fault) for file, fault in faults.items()},
+            is_typed=files.is_parquet,
             like_dates=() if relation.time else compact_dates(self.run, relation.sql, relation.columns),
         )
 

@@ -95,6 +95,10 @@ class Choices:
 
 
 OPTIONS: dict[str, Option] = {each.name: each.metadata["option"] for each in fields(Choices)}
+OF_A_DIFF = (
+    *("key", "no_key", "time_column", "timezone", "private", "keep_values"),
+    *(name for name, option in OPTIONS.items() if option.group in (Group.FILE, Group.BIGQUERY)),
+)
 
 
 def flag(name: str) -> str:

@@ -1,0 +1,135 @@
+"""Match the rows of two tables by a key, and count those that were added, removed and changed."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from healthlib.config import match_name
+from healthlib.model.days import DAILY
+from healthlib.tasks.add.grain import key_of
+from healthlib.tasks.add.survey import Survey
+from healthlib.tasks.diff.pairs import Form, Pair, Side
+from healthlib.tasks.diff.places import Axes, Group, label
+
+Counts = Counter[Group]
+
+
+class KeyCount(NamedTuple):
+    rows: int
+    repeats: int  # rows beyond the first of their key
+    has_nulls: bool
+
+
+def counted(side: Side, key: Sequence[Pair]) -> KeyCount:
+    """No value counts as one value."""
+    values = [pair.value(side) for pair in key]
+    names = ", ".join(f"k{at}" for at in range(len(key)))
+    picked = ", ".join(f"{value} AS k{at}" for at, value in enumerate(values))
+    is_null = " OR ".join(f"k{at} IS NULL" for at in range(len(key)))
+    keys = f"SELECT {names}, COUNT(*) AS n FROM (SELECT {picked} FROM {side.rows}) AS picked GROUP BY {names}"
+    [(rows, distinct, nulls)] = side.source.run(
+        f"SELECT SUM(n), COUNT(*), {side.dialect.count_if.format(is_null)} FROM ({keys}) AS keyed"
+    )
+    return KeyCount(int(rows or 0), int(rows or 0) - int(distinct), bool(nulls))
+
+
+def named(names: Sequence[str], pairs: Sequence[Pair]) -> list[Pair]:
+    """Empty unless both sides have all of them."""
+    by_name = {pair.new.name: pair for pair in pairs if pair.form is not Form.FILLED}
+    found = [match_name(name, by_name) for name in names]
+    return [by_name[name] for name in dict.fromkeys(found) if name] if all(found) else []
+
+
+def likely_keys(side: Side, pairs: Sequence[Pair]) -> Iterator[list[Pair]]:
+    """Its identifiers, and only then what `add` would find, which takes further statements."""
+    survey = Survey(side.source, side.relation, datetime.now(UTC))
+    yield from (named([name], pairs) for name in survey.identifiers)
+    yield named(key_of(survey, survey.today, DAILY, roster=True), pairs)
+
+
+@dataclass(frozen=True)
+class Changes:
+    """Rows, by day and by segment."""
+
+    added: Counts
+    removed: Counts
+    changed: Counts
+    by_column: dict[Pair, Counts]
+
+
+def total(counts: Counts) -> int:
+    return sum(rows for (column, _), rows in counts.items() if column is None)
+
+
+@dataclass(frozen=True)
+class Join:
+    """One source must be able to read both sides."""
+
+    old: Side
+    new: Side
+    key: Sequence[Pair]
+    has_nulls: bool  # in the key
+
+    def changes(self, pairs: Sequence[Pair], axes: Axes) -> Changes:
+        """A row counts for the day and the segment that it had, or else for those that it has."""
+        compared = [pair for pair in pairs if pair not in self.key]
+        read = list(dict.fromkeys([*compared, *axes.segments]))
+        differs = [pair.differs(f"o.c{at}", f"n.c{at}", self.old.dialect) for at, pair in enumerate(compared)]
+        segments = (f"CASE WHEN o.d IS NULL THEN n.c{at} ELSE o.c{at} END" for at in map(read.index, axes.segments))
+        picked = [
+            "COALESCE(o.d, n.d) AS d",
+            *(f"{label(value, self.old)} AS s{at}" for at, value in enumerate(segments)),
+            "CASE WHEN o.d IS NULL THEN 0 WHEN n.d IS NULL THEN 1 ELSE 2 END AS how",
+            *(f"{condition} AS x{at}" for at, condition in enumerate(differs)),
+        ]
+        before, after = (
+            [f"{axes.day(side)} AS d", *(f"{pair.value(side)} AS c{at}" for at, pair in enumerate(read))]
+            for side in (self.old, self.new)
+        )
+        is_different = " OR ".join(["o.d IS NULL", "n.d IS NULL", *differs])
+        rows = f"SELECT {', '.join(picked)} FROM {self._joined(before, after)} WHERE {is_different}"
+        conditions = ["how = 0", "how = 1", "how = 2", *(f"how = 2 AND x{at}" for at in range(len(compared)))]
+        counts: list[Counts] = [Counter() for _ in conditions]
+        for group, row in axes.grouped(self.old, rows, list(map(self.old.dialect.count_if.format, conditions))):
+            for own, count in zip(counts, row, strict=True):
+                own[group] += int(count or 0)
+        added, removed, changed, *by_column = counts
+        return Changes(
+            added, removed, changed, {x: own for x, own in zip(compared, by_column, strict=True) if total(own)}
+        )
+
+    def selection(self, changed: Sequence[Pair]) -> str:
+        """The SQL for the rows that differ, with their key and the columns that changed. A private one is not selected."""
+        quote = self.old.dialect.quote
+        before, after = (
+            ["TRUE AS found", *(f"{pair.value(side)} AS c{at}" for at, pair in enumerate(changed))]
+            for side in (self.old, self.new)
+        )
+        picked = [
+            "CASE WHEN o.found IS NULL THEN 'added' WHEN n.found IS NULL THEN 'removed' ELSE 'changed' END AS diff"
+        ]
+        picked += [f"COALESCE(o.k{at}, n.k{at}) AS {quote(pair.name)}" for at, pair in enumerate(self.key)]
+        picked += [
+            f"o.c{at} AS {quote(f'old_{pair.name}')}, n.c{at} AS {quote(f'new_{pair.name}')}"
+            for at, pair in enumerate(changed)
+            if not pair.is_private
+        ]
+        differs = (pair.differs(f"o.c{at}", f"n.c{at}", self.old.dialect) for at, pair in enumerate(changed))
+        is_different = "\n  OR ".join(["o.found IS NULL OR n.found IS NULL", *differs])
+        listed = ",\n  ".join(picked)
+        return f"SELECT {listed}\nFROM {self._joined(before, after)}\nWHERE {is_different}"
+
+    def _joined(self, before: Sequence[str], after: Sequence[str]) -> str:
+        """Not every engine can join on IS NOT DISTINCT FROM, or do so quickly."""
+        part = f"COALESCE('=' || CAST({{0}} AS {self.old.dialect.text_type}), '')" if self.has_nulls else "{0}"
+        matched = " AND ".join(f"{part.format(f'o.k{at}')} = {part.format(f'n.k{at}')}" for at in range(len(self.key)))
+        old, new = (
+            ", ".join([*(f"{pair.value(side)} AS k{at}" for at, pair in enumerate(self.key)), *picked])
+            for side, picked in ((self.old, before), (self.new, after))
+        )
+        return (
+            f"(SELECT {old} FROM {self.old.rows}) AS o\n"
+            f"FULL JOIN (SELECT {new} FROM {self.new.rows}) AS n\n  ON {matched}"
+        )
