@@ -47,7 +47,8 @@ class Dialect:
     row_hash: str  # the same, where a 64-bit hash will do
     approximate_count: str | None
     top: str  # an array of "n:value" texts for the {limit} values of `label` with most rows, ties by label
-    digest: str  # the first seven hex digits of the MD5 of a text in UTF-8, as a number. All engines agree on it
+    digest: str  # the last seven hex digits of the MD5 of a text in UTF-8, as a number. All engines agree on it
+    long_type: str = "BIGINT"
     single_float: str | None = None  # the type of a float of 32 bits, as a column shows it
     matches: str = "REGEXP_LIKE({0}, {1})"  # whether all of the text {0} matches the pattern {1}
     count_if: str = "COUNT(CASE WHEN {0} THEN 1 END)"  # it may be NULL for none

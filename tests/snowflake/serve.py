@@ -31,6 +31,9 @@ def for_duckdb(node):
     name = node.name.upper() if isinstance(node, exp.Anonymous) else None
     if isinstance(node, exp.ByteLength) or name == "OCTET_LENGTH":
         return exp.Anonymous(this="strlen", expressions=node.expressions or [node.this])
+    if isinstance(node, exp.MD5NumberLower64):
+        digits = exp.Anonymous(this="right", expressions=[exp.MD5(this=node.this), exp.Literal.number(16)])
+        return exp.cast(exp.DPipe(this=exp.Literal.string("0x"), expression=digits), "UBIGINT", dialect="duckdb")
     return node
 
 

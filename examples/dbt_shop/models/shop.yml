@@ -26,6 +26,8 @@ models:
         healthlib:
           due: "06:00"
           sensitivity: {amount: high}
+          metrics:
+            - {name: revenue, sql: sum(amount), by: [channel]}
     columns:
       - name: order_id
         data_tests: [unique, not_null]

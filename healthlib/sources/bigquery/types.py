@@ -52,7 +52,8 @@ DIALECT = Dialect(
     approximate_count="APPROX_COUNT_DISTINCT({0})",
     # An array may hold no NULL, so a value with no label becomes an empty text, and sorts last.
     top="ARRAY_AGG(IFNULL(CAST(n AS STRING) || ':' || label, '') ORDER BY label IS NULL, n DESC, label LIMIT {limit})",
-    digest="CAST(CONCAT('0x', SUBSTR(TO_HEX(MD5({0})), 1, 7)) AS INT64)",
+    digest="CAST(CONCAT('0x', SUBSTR(TO_HEX(MD5({0})), 26, 7)) AS INT64)",
+    long_type="INT64",
     matches="REGEXP_CONTAINS({0}, CONCAT('^(', {1}, ')$'))",
     is_nan="IS_NAN({0})",
     # A query is billed each column once, however often it uses it. So all go into one, with the key and the whole row.

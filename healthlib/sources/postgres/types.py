@@ -32,7 +32,7 @@ DIALECT = Dialect(
     row_hash="hashtextextended(CAST(ROW({0}) AS TEXT), 0)",
     approximate_count=None,
     top="array_agg(n || ':' || label) FILTER (WHERE label IS NOT NULL AND place <= {limit})",
-    digest="CAST(CAST('x' || substr(md5(convert_to({0}, 'UTF8')), 1, 7) AS BIT(28)) AS BIGINT)",
+    digest="CAST(CAST('x' || substr(md5(convert_to({0}, 'UTF8')), 26, 7) AS BIT(28)) AS BIGINT)",
     single_float="real",
     matches="({0} ~ ('^(' || {1} || ')$'))",
     rank_values=True,

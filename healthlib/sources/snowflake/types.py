@@ -44,7 +44,7 @@ DIALECT = Dialect(
     row_hash="HASH({0})",
     approximate_count="APPROX_COUNT_DISTINCT({0})",
     top="ARRAY_AGG(CASE WHEN place <= {limit} THEN n || ':' || label END)",  # it leaves out NULL
-    digest="TO_NUMBER(SUBSTR(MD5({0}), 1, 7), 'XXXXXXX')",
+    digest="BITAND(MD5_NUMBER_LOWER64({0}), 268435455)",
     rank_values=True,
     as_text={Kind.FLOAT: "TO_JSON(TO_VARIANT({0}))"},  # a plain cast keeps about ten digits
     array="ARRAY_CONSTRUCT({0})",

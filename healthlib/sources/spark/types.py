@@ -38,7 +38,7 @@ DIALECT = Dialect(
     hash_part="{0}, ISNULL({0})",  # the hash skips a NULL, so (1, NULL) would equal (NULL, 1)
     approximate_count="APPROX_COUNT_DISTINCT({0})",
     top="COLLECT_LIST(CASE WHEN place <= {limit} THEN n || ':' || label END)",
-    digest="CAST(CONV(SUBSTR(MD5({0}), 1, 7), 16, 10) AS BIGINT)",
+    digest="CAST(CONV(SUBSTR(MD5({0}), 26, 7), 16, 10) AS BIGINT)",
     single_float="float",
     matches=r"REGEXP_LIKE({0}, CONCAT('^(', {1}, ')\\z'))",  # its $ allows a line break after it
     rank_values=True,

@@ -1,7 +1,7 @@
 """Two builds of a dbt project: the models whose SQL changed, and those below them."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from glob import escape
@@ -24,7 +24,7 @@ class Build:
     tables: dict[str, Table]  # by their dbt ids
 
     @classmethod
-    def at(cls, path: Path, config: Config, source: str | None, private: Sequence[str]) -> "Build":
+    def at(cls, path: Path, config: Config, source: str, private: Sequence[str]) -> "Build":
         """With what the config says of its models and its connection."""
         raw = parse_toml(config.text, config.path)
         kept = {key: value for key, value in raw.get("dbt", {}).items() if key in ("source", "target", "profiles_dir")}
@@ -38,8 +38,9 @@ class Build:
     def graph(self) -> Graph:
         return Graph({key: node.parents for key, node in self.manifest.nodes.items()} | self.manifest.exposures)
 
-    def exposures(self, key: str) -> tuple[str, ...]:
-        return tuple(name for name in self.graph.below(key) if name in self.manifest.exposures)
+    def exposures(self, key: str, compared: Container[str]) -> tuple[str, ...]:
+        """A model on the way that was `compared` speaks for itself."""
+        return tuple(name for name in self.manifest.exposures if key in self.graph.above(name, stop_at=compared))
 
 
 def _found(table: Table, manifest: Path) -> Table:
@@ -102,11 +103,11 @@ def to_compare(old: Build, new: Build, changed: set[str], names: Sequence[str]) 
 
 def in_context(diffs: dict[str, TableDiff], old: Build, new: Build, changed: set[str]) -> list[TableDiff]:
     """Each with the exposures that it reaches, and with a note if it cannot be cut to the days of a table above."""
-    found = []
+    found, compared = [], {key for key, diff in diffs.items() if not diff.error}
     for key, diff in diffs.items():
         build, notes = new if key in new.tables else old, diff.notes
         cut = [diffs[above].table for above in build.graph.above(key) if above in diffs and diffs[above].since]
         if cut and not diff.since and diff.outcome is Outcome.DIFFERENT:
             notes = (f"It is built from {cut[0]}, which holds only recent days. That may be why it differs.", *notes)
-        found.append(replace(diff, is_edited=key in changed, exposures=build.exposures(key), notes=notes))
+        found.append(replace(diff, is_edited=key in changed, exposures=build.exposures(key, compared), notes=notes))
     return found

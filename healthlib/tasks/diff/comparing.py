@@ -126,9 +126,10 @@ class _Comparison:
         old, new = (
             sorted(day for _, day in checksums.by_group(side, Axes(time, ())) if day) for side in (self.old, self.new)
         )
-        if not (old and new) or sum(day >= new[0] for day in old) > RECENT_SHARE * len(old) or new[0] > old[-1]:
+        first: date = min(new, default=date.max)
+        if not 0 < sum(day >= first for day in old) <= RECENT_SHARE * len(old):
             return None
-        return new[0] + DAY if new[0] < min(old[-1], new[-1]) else new[0]
+        return first + DAY if first < min(old[-1], new[-1]) else first
 
     def _key(self) -> tuple[list[Pair], list[KeyCount]]:
         """With its count on each side. Only one that the user gave has to be unique."""

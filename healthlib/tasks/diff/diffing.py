@@ -78,7 +78,7 @@ def _of_builds(
         )
     if len(sources) > 2:
         raise ConfigError("Give --source once, or twice: for the old build and for the new one.")
-    named = [*sources, *sources] or [None, None]
+    named = [*sources, *sources] if sources else ["", ""]
     old, new = (
         Build.at(path.absolute(), project, name, choices.private) for path, name in zip(paths, named, strict=False)
     )

@@ -7,7 +7,6 @@ from healthlib.config import CustomMetric
 from healthlib.errors import ConfigError, QueryError
 from healthlib.model.custom import MAX_GROUPS
 from healthlib.model.profiles import NUMBERS, Kind
-from healthlib.privacy import is_personal
 from healthlib.profiling.custom.terms import as_it_is, term_of
 from healthlib.profiling.privacy import policy_of
 from healthlib.profiling.targets import column_targets
@@ -66,7 +65,8 @@ def _aggregates(pair: Pair, side: Side) -> dict[str, str]:
 def _looks_personal(pair: Pair, figures: Figures, side: Side) -> bool:
     ends = {end: f"{value:.0f}" for end in ("min", "max") if (value := figures.get(end)) is not None and value % 1 == 0}
     column = {"name": pair.name, "kind": pair.of(side).kind, "metrics": {}, **ends}
-    return bool(ends) and bool(policy_of(side.table).mark([column]) or any(map(is_personal, ends.values())))
+    policy = policy_of(side.table)
+    return bool(policy.strays(column) or (len(ends) == 2 and policy.mark([column])))
 
 
 def _number(value: float | None) -> float | None:

@@ -101,7 +101,7 @@ class Join:
         )
 
     def selection(self, changed: Sequence[Pair]) -> str:
-        """The SQL for the rows that differ, with their key and the columns that changed. A private one is not selected."""
+        """The SQL for the rows that differ, with their key and the public columns that changed."""
         quote = self.old.dialect.quote
         before, after = (
             ["TRUE AS found", *(f"{pair.value(side)} AS c{at}" for at, pair in enumerate(changed))]

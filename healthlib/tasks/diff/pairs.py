@@ -1,5 +1,6 @@
 """The two sides, and the form in which each of their columns is compared."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
@@ -13,6 +14,8 @@ from healthlib.sources.base import Column, Dialect, Relation, Source
 from healthlib.tasks.diff.results import ColumnDiff
 
 TOLERANCE, SINGLE_TOLERANCE = 5e-12, 1e-6  # of a float's size: one of 64 bits, and one of 32
+
+_ROW_NUMBERS = re.compile(r"__index_level_\d+__")  # which pandas saves of a frame that was sorted or filtered
 
 T = TypeVar("T")
 
@@ -81,7 +84,7 @@ class Pair:
             case Form.FLOAT:
                 return dialect.number(column.kind, sql)
             case Form.MICROSECONDS:
-                count = f"CAST(ROUND({dialect.epoch[column.kind].format(sql)} * 1e6) AS BIGINT)"
+                count = f"CAST(ROUND({dialect.epoch[column.kind].format(sql)} * 1e6) AS {dialect.long_type})"
                 return f"CASE WHEN {dialect.finite.get(column.kind, 'TRUE').format(sql)} THEN {count} END"
             case Form.TEXT:
                 return sql if column.kind is Kind.TEXT else dialect.text(column.kind, sql)
@@ -105,10 +108,11 @@ class Pair:
 
 def paired(old: Side, new: Side) -> tuple[list[Pair], list[ColumnDiff]]:
     """The columns of both, in any order and letter case; and those that only one has."""
-    left = {column.name: column for column in old.relation.columns}
-    exact = {column.name: left.pop(column.name) for column in new.relation.columns if column.name in left}
+    before, after = ([x for x in side.relation.columns if not _ROW_NUMBERS.fullmatch(x.name)] for side in (old, new))
+    left = {column.name: column for column in before}
+    exact = {column.name: left.pop(column.name) for column in after if column.name in left}
     pairs, added = [], []
-    for column in new.relation.columns:
+    for column in after:
         respelt = (name for name in left if fold(name) == fold(column.name))
         if match := exact.get(column.name) or left.pop(next(respelt, column.name), None):
             pairs.append(_pair(match, column, old, new))

@@ -29,7 +29,7 @@ def matched(old: str, new: str, names: Sequence[str], choices: Choices, config: 
         [(_, first)], [(name, second)] = before.items(), after.items()
         return {name: (first, second)}
     if any(table.file for table in (*before.values(), *after.values())) or len(names) == 2:
-        many = list(max(before, after, key=len))
+        many = before if len(before) > 1 else after
         raise ConfigError(f"Say which table to compare, with --table. {nearest('', many)}")
     by_fold = {fold(name): table for name, table in before.items()}
     both: Matched = {name: (by_fold.pop(fold(name), None), table) for name, table in after.items()}
@@ -71,7 +71,7 @@ def _table(name: str, keys: dict[str, Any], place: Place, choices: Choices, conf
     given = {key: value for key, value in choices.keys.items() if place.file or key in ("timezone", "keep_values")}
     keys = given | keys | ({"time_column": choices.time_column} if choices.date_format and place.file else {})
     written = parse_toml(config.text, config.path)
-    raw = {key: written[key] for key in ("timezone", "sources") if key in written}
+    raw: dict[str, Any] = {key: written[key] for key in ("timezone", "sources") if key in written}
     if place.keys:
         raw["sources"] = {place.source: place.keys}
     raw["tables"] = {"side": {key: value for key, value in keys.items() if value is not None}}
