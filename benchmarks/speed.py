@@ -10,7 +10,7 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from benchmarks import dbt_project, files, mornings, postgres, rules, spark
+from benchmarks import dbt_project, diff, files, lineage, mornings, postgres, rules, spark
 from benchmarks.tables import DAYS, build
 from benchmarks.timing import Cost, report, run, side_by_side
 from healthlib.model.days import DAY
@@ -66,6 +66,8 @@ def main(folder: Path, options: argparse.Namespace) -> None:
     alert, three_days = side_by_side([daily, by_hand(data["ordered"], 3)], repeats + 2)
     report("A daily alert run", alert, "the SQL for three days", three_days)
     rules.main(data["ordered"], repeats, options.soda)
+    diff.main(data["ordered"], repeats, options.datacompy)
+    lineage.main(folder, options.models, repeats)
     files.text(folder, repeats)
     report("healthlib --help", *side_by_side([lambda: run(*HEALTHLIB, "--help")], 5))
 
@@ -97,6 +99,7 @@ if __name__ == "__main__":
     dbt_project.add_options(parser)
     parser.add_argument("--large", action="store_true", help="also ten times the rows, which takes 15 GB of disk")
     parser.add_argument("--soda", metavar="PYTHON", help="the Python of an environment that has soda-duckdb")
+    parser.add_argument("--datacompy", metavar="PYTHON", help="that of one that has datacompy and duckdb")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         place = arguments.keep or Path(scratch)

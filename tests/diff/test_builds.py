@@ -29,7 +29,9 @@ def diff(project):
         exposures = {"Revenue board": "daily", "Order board": "counts"}
         models.build(project.folder, ROWS, MODELS, "prod/manifest.json", exposures=exposures)
         built = {name: sql for name, sql in (MODELS | changed).items() if sql}
-        models.build(project.folder, rows, built, "target/manifest.json", exposures=exposures, **{"schema": "dev"} | new)
+        models.build(
+            project.folder, rows, built, "target/manifest.json", exposures=exposures, **{"schema": "dev"} | new
+        )
         return project.run("diff", *(project.folder / x / "manifest.json" for x in ("prod", "target")), *options)
 
     return run

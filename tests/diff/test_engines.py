@@ -22,7 +22,8 @@ def random_row(rng, number):
         float(rng.choice([0, rng.normal(0, 50), rng.lognormal(10, 3)])),
         Decimal(int(rng.integers(10**6))) / 100,
         bool(rng.integers(2)),
-        datetime(2026, 3, 2, tzinfo=UTC) + timedelta(seconds=int(rng.integers(10**6)), microseconds=int(rng.integers(9))),
+        datetime(2026, 3, 2, tzinfo=UTC)
+        + timedelta(seconds=int(rng.integers(10**6)), microseconds=int(rng.integers(9))),
     )
     return [number, *(None if rng.random() < 0.1 else value for value in values)]
 

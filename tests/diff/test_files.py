@@ -74,14 +74,24 @@ def test_rounding_near_zero_counts_by_the_size_of_the_column(diff):
 
 def test_columns_and_types(diff):
     outcome = diff(ROWS, ROWS.drop(columns="channel").assign(tax=1, id=ROWS.id.astype("int32")))
-    said = "Columns removed: channel.", "Columns added: tax.", "Types changed: id (BIGINT → INTEGER).", "same 2,000 rows"
+    said = (
+        "Columns removed: channel.",
+        "Columns added: tax.",
+        "Types changed: id (BIGINT → INTEGER).",
+        "same 2,000 rows",
+    )
     assert (outcome.code, [part for part in said if part not in outcome.out]) == (1, [])
 
 
 def test_the_sql_selects_the_rows(diff):
     new = pd.concat([dearer(where=lambda rows: rows.id == 100_005).iloc[2:], ROWS.head(1).assign(id=7)])
     rows = duckdb.sql(diff(ROWS, new, "--json").json["tables"][0]["sql"]).fetchall()
-    assert sorted(row[:2] for row in rows) == [("added", 7), ("changed", 100_005), ("removed", 100_000), ("removed", 100_001)]
+    assert sorted(row[:2] for row in rows) == [
+        ("added", 7),
+        ("changed", 100_005),
+        ("removed", 100_000),
+        ("removed", 100_001),
+    ]
 
 
 def test_a_key_of_several_columns_is_found_and_may_be_empty(diff):
@@ -155,7 +165,11 @@ def test_private_columns_are_counted_and_not_shown(diff, project, form):
     new = old.assign(salary=old.salary.mask(old.channel == "android", 88_456.0))
     project.configure('[defaults]\nprivate = ["channel"]')
     outcome = diff(old, new, *form)
-    assert (outcome.code, str((old.channel == "android").sum()) in outcome.out, "salary" in outcome.out) == (1, True, True)
+    assert (outcome.code, str((old.channel == "android").sum()) in outcome.out, "salary" in outcome.out) == (
+        1,
+        True,
+        True,
+    )
     assert not re.search("android|example|77,?123|88,?456|77,000", outcome.text)
 
 

@@ -55,7 +55,9 @@ class Axes:
         names = ["d", *(f"s{at}" for at in range(len(self.segments)))]
         sets = f"GROUPING SETS ({', '.join(f'({name})' for name in names)})" if self.segments else "d"
         listed = ", ".join([*names, *(f"{figure} AS f{at}" for at, figure in enumerate(figures))])
-        found = side.source.run(f"SELECT {listed} FROM ({rows}) AS listed GROUP BY {sets} ORDER BY 1 LIMIT {MAX_GROUPS}")
+        found = side.source.run(
+            f"SELECT {listed} FROM ({rows}) AS listed GROUP BY {sets} ORDER BY 1 LIMIT {MAX_GROUPS}"
+        )
         if len(found) == MAX_GROUPS:
             raise TooManyGroupsError
         for row in found:
