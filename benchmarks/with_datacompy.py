@@ -1,4 +1,4 @@
-"""The same comparison with datacompy on Polars. It runs in an environment that has datacompy and duckdb. Usage: OLD NEW"""
+"""The same comparison with datacompy on Polars. It needs datacompy and duckdb. Usage: OLD NEW"""
 
 import sys
 

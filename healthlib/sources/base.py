@@ -21,6 +21,7 @@ from healthlib.sources.log import logged
 
 MAX_COLUMNS = 5000
 MAX_NESTING = 15
+CUT_ROWS = 500_000
 ALL_DAYS = DayRange(date.min, date.max)
 
 Row = tuple[Any, ...]
@@ -316,6 +317,10 @@ class Source(ABC):
         """Another source's table, as this one's statements can read it. None if they cannot."""
         is_same = self.table.engine == other.table.engine and database_of(self.table) == database_of(other.table)
         return relation if is_same else None
+
+    def cuts(self, rows: str, value: str) -> list[str]:
+        """Literals that cut a value's range into parts of CUT_ROWS, where joining part by part spares memory."""
+        return []
 
     def checksum(self) -> str | None:
         """Of the table's rows, where writes to other tables move `last_modified` too."""

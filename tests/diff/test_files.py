@@ -145,7 +145,8 @@ def test_two_databases_are_compared_table_by_table(diff, project):
     diff(ROWS, dearer())
     for name in ("old", "new"):
         project.sql(
-            f"CREATE TABLE orders AS FROM '{name}.parquet'; CREATE VIEW few AS FROM {name}.main.orders WHERE amount > 40;"
+            f"CREATE TABLE orders AS FROM '{name}.parquet';"
+            f"CREATE VIEW few AS FROM {name}.main.orders WHERE amount > 40;"
             f"CREATE TABLE same AS SELECT 1 AS one; CREATE TABLE only_{name} AS FROM same",
             f"{name}.duckdb",
         )

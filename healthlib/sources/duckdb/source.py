@@ -24,6 +24,7 @@ from healthlib.errors import (
 )
 from healthlib.model.profiles import NUMBERS, TIMES, Kind
 from healthlib.sources.base import (
+    CUT_ROWS,
     MAX_NESTING,
     Budget,
     Column,
@@ -186,6 +187,15 @@ class DuckDBSource(Source):
         if self.table.connection and super().beside(other, relation):
             return relation
         return replace(relation, sql=other._lent(relation, self))
+
+    def cuts(self, rows: str, value: str) -> list[str]:
+        [(count,)] = self.run(f"SELECT count(*) FROM {rows}")
+        if (parts := count // CUT_ROWS) < 2:
+            return []
+        sample = f"(SELECT {value} AS v FROM {rows}) USING SAMPLE {100 * min(SAMPLE_ROWS / count, 1):f}% (bernoulli)"
+        shares = [part / parts for part in range(1, parts)]
+        [(cuts,)] = self.run(f"SELECT CAST(quantile_disc(v, {shares}) AS VARCHAR[]) FROM {sample}")
+        return list(map(text_of, dict.fromkeys(cuts or ())))
 
     def _lent(self, relation: Relation, host: "DuckDBSource") -> str:
         """What follows FROM in another engine. A view, or text, is copied to a file that both can open."""

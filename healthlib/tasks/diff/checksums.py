@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from healthlib.model.profiles import Kind
 from healthlib.sources.base import Dialect, Row
 from healthlib.tasks.diff.pairs import Form, Pair, Side
-from healthlib.tasks.diff.places import Axes, Group, label
+from healthlib.tasks.diff.places import Axes, Group
 
 HASHES = 2**28
 _ARGUMENTS = 50  # of one CONCAT. Postgres takes 100
@@ -78,7 +78,7 @@ def by_group(side: Side, axes: Axes, checksum: Checksum | None = None) -> dict[G
     """The rows of each day and each segment, with the checksum's sums."""
     picked = [
         f"{axes.day(side)} AS d",
-        *(f"{label(x.value(side), side)} AS s{at}" for at, x in enumerate(axes.segments)),
+        *(f"{x.value(side)} AS s{at}" for at, x in enumerate(axes.segments)),
     ]
     figures = ["COUNT(*)"]
     if checksum:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
+from itertools import product
 
 from healthlib import phrases
 from healthlib.config import EVERY, Table, match_name
@@ -18,7 +19,7 @@ from healthlib.sources.location import database_of
 from healthlib.tasks.add import naming
 from healthlib.tasks.diff import checksums, figures, keyed
 from healthlib.tasks.diff.checksums import Checksum
-from healthlib.tasks.diff.keyed import Join, KeyCount, total
+from healthlib.tasks.diff.keyed import Join, Key, KeyCount, total
 from healthlib.tasks.diff.pairs import Form, Pair, Side, paired
 from healthlib.tasks.diff.places import Axes, Group, TooManyGroupsError, place_of, sampled
 from healthlib.tasks.diff.results import ColumnDiff, TableDiff
@@ -131,29 +132,26 @@ class _Comparison:
             return None
         return first + DAY if first < min(old[-1], new[-1]) else first
 
-    def _key(self) -> tuple[list[Pair], list[KeyCount]]:
+    def _key(self) -> tuple[Key | None, list[KeyCount]]:
         """With its count on each side. Only one that the user gave has to be unique."""
-        if given := self.wishes.key:
-            for side in self.own:
-                for part in given:
-                    find_column(side.relation.columns, part, f"--key of the {_word(side)} table")
-            if not (key := keyed.named(given, self.pairs)):
-                raise ConfigError(f"{phrases.joined(given)} cannot be compared between the two. Pass another --key.")
-            counts = [keyed.counted(side, key) for side in (self.old, self.new)]
-            if repeats := self._repeats(key, counts):
-                raise ConfigError(f"{repeats} Pass --key for each column of a key, or --no-key.")
-            return key, counts
-        declared = keyed.named(self.new.table.key or self.old.table.key, self.pairs)
-        likely = [declared] if declared else keyed.likely_keys(self.old, self.pairs)
-        for key in () if self.wishes.no_key else filter(None, likely):
-            if (before := keyed.counted(self.old, key)).repeats and not declared:
+        for side, part in product(self.own, given := self.wishes.key):
+            find_column(side.relation.columns, part, f"--key of the {_word(side)} table")
+        known = keyed.named(given or self.new.table.key or self.old.table.key, self.pairs)
+        if given and not known:
+            raise ConfigError(f"{phrases.joined(given)} cannot be compared between the two. Pass another --key.")
+        likely = [known] if known else keyed.likely_keys(self.old, self.pairs)
+        for pairs in () if self.wishes.no_key else filter(None, likely):
+            key = Key.of(pairs, self.old) if self.old.source is self.new.source else Key(pairs, ())
+            if (before := key.counted(self.old)).repeats and not known:
                 continue
-            counts = [before, keyed.counted(self.new, key)]
-            if not (repeats := self._repeats(key, counts)):
+            counts = [before, key.counted(self.new)]
+            if not (repeats := self._repeats(pairs, counts)):
                 return key, counts
+            if given:
+                raise ConfigError(f"{repeats} Pass --key for each column of a key, or --no-key.")
             self.notes.append(f"{repeats} So rows are not matched by it.")
             break
-        return [], []
+        return None, []
 
     def _repeats(self, key: Sequence[Pair], counts: Sequence[KeyCount]) -> str | None:
         repeats = [
@@ -164,15 +162,15 @@ class _Comparison:
         names = phrases.joined([pair.name for pair in key])
         return f"The key {names} is not unique: it is repeated in {phrases.joined(repeats)}." if repeats else None
 
-    def _rows(self, key: Sequence[Pair], counts: Sequence[KeyCount], axes: Axes) -> TableDiff:
+    def _rows(self, key: Key | None, counts: Sequence[KeyCount], axes: Axes) -> TableDiff:
         if key and self.old.source is self.new.source:
             return self._by_key(Join(self.old, self.new, key, any(x.has_nulls for x in counts)), counts, axes)
-        return self._by_checksums(key, axes)
+        return self._by_checksums(key.pairs if key else (), axes)
 
     def _by_key(self, join: Join, counts: Sequence[KeyCount], axes: Axes) -> TableDiff:
         changes = join.changes(self.pairs, axes)
         added, removed, changed = map(total, (changes.added, changes.removed, changes.changed))
-        key = tuple(pair.name for pair in join.key)
+        key = tuple(pair.name for pair in join.key.pairs)
         found = TableDiff(self.name, counts[0].rows, counts[1].rows, False, key, added, removed, changed)
         if not (added or removed or changed):
             return replace(found, columns=self._columns((), {}))

@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from itertools import pairwise
 from typing import NamedTuple
 
 from healthlib.config import match_name
@@ -11,7 +12,9 @@ from healthlib.model.days import DAILY
 from healthlib.tasks.add.grain import key_of
 from healthlib.tasks.add.survey import Survey
 from healthlib.tasks.diff.pairs import Form, Pair, Side
-from healthlib.tasks.diff.places import Axes, Group, label
+from healthlib.tasks.diff.places import Axes, Group
+
+JOINED_COLUMNS = 80  # of the rows between two cuts fit in memory. With fewer columns, more rows are joined at once
 
 Counts = Counter[Group]
 
@@ -22,17 +25,36 @@ class KeyCount(NamedTuple):
     has_nulls: bool
 
 
-def counted(side: Side, key: Sequence[Pair]) -> KeyCount:
-    """No value counts as one value."""
-    values = [pair.value(side) for pair in key]
-    names = ", ".join(f"k{at}" for at in range(len(key)))
-    picked = ", ".join(f"{value} AS k{at}" for at, value in enumerate(values))
-    is_null = " OR ".join(f"k{at} IS NULL" for at in range(len(key)))
-    keys = f"SELECT {names}, COUNT(*) AS n FROM (SELECT {picked} FROM {side.rows}) AS picked GROUP BY {names}"
-    [(rows, distinct, nulls)] = side.source.run(
-        f"SELECT SUM(n), COUNT(*), {side.dialect.count_if.format(is_null)} FROM ({keys}) AS keyed"
-    )
-    return KeyCount(int(rows or 0), int(rows or 0) - int(distinct), bool(nulls))
+@dataclass(frozen=True)
+class Key:
+    pairs: Sequence[Pair]
+    cuts: Sequence[str]  # in the range of its first column
+
+    @classmethod
+    def of(cls, pairs: Sequence[Pair], side: Side) -> "Key":
+        return cls(pairs, side.source.cuts(side.rows, pairs[0].value(side)))
+
+    def parts(self, side: Side, length: int = 1) -> list[Side]:
+        """A table's rows, cut at every so many of the cuts."""
+        value, cuts = self.pairs[0].value(side), self.cuts[length - 1 :: length]
+        if not cuts:
+            return [side]
+        between = (f"{value} >= {low} AND {value} < {high}" for low, high in pairwise(cuts))
+        return list(map(side.where, [f"({value} < {cuts[0]} OR {value} IS NULL)", *between, f"{value} >= {cuts[-1]}"]))
+
+    def counted(self, side: Side) -> KeyCount:
+        """No value counts as one value."""
+        names = [f"k{at}" for at in range(len(self.pairs))]
+        picked = ", ".join(f"{pair.value(side)} AS {name}" for pair, name in zip(self.pairs, names, strict=True))
+        nulls = side.dialect.count_if.format(" OR ".join(f"{name} IS NULL" for name in names))
+        found = []
+        for rows in (part.rows for part in self.parts(side)):
+            keys = f"SELECT {', '.join(names)}, COUNT(*) AS n FROM (SELECT {picked} FROM {rows}) AS picked"
+            found += side.source.run(
+                f"SELECT SUM(n), COUNT(*), {nulls} FROM ({keys} GROUP BY {', '.join(names)}) AS keyed"
+            )
+        count, distinct, empty = (sum(int(figure or 0) for figure in column) for column in zip(*found, strict=True))
+        return KeyCount(count, count - distinct, bool(empty))
 
 
 def named(names: Sequence[str], pairs: Sequence[Pair]) -> list[Pair]:
@@ -69,18 +91,32 @@ class Join:
 
     old: Side
     new: Side
-    key: Sequence[Pair]
+    key: Key
     has_nulls: bool  # in the key
 
     def changes(self, pairs: Sequence[Pair], axes: Axes) -> Changes:
+        compared = [pair for pair in pairs if pair not in self.key.pairs]
+        conditions = ["how = 0", "how = 1", "how = 2", *(f"how = 2 AND x{at}" for at in range(len(compared)))]
+        figures = list(map(self.old.dialect.count_if.format, conditions))
+        counts: list[Counts] = [Counter() for _ in conditions]
+        length = max(JOINED_COLUMNS // len(pairs), 1)
+        for old, new in zip(self.key.parts(self.old, length), self.key.parts(self.new, length), strict=True):
+            for group, row in axes.grouped(old, replace(self, old=old, new=new)._differing(compared, axes), figures):
+                for own, count in zip(counts, row, strict=True):
+                    own[group] += int(count or 0)
+        added, removed, changed, *by_column = counts
+        return Changes(
+            added, removed, changed, {x: own for x, own in zip(compared, by_column, strict=True) if total(own)}
+        )
+
+    def _differing(self, compared: Sequence[Pair], axes: Axes) -> str:
         """A row counts for the day and the segment that it had, or else for those that it has."""
-        compared = [pair for pair in pairs if pair not in self.key]
         read = list(dict.fromkeys([*compared, *axes.segments]))
         differs = [pair.differs(f"o.c{at}", f"n.c{at}", self.old.dialect) for at, pair in enumerate(compared)]
         segments = (f"CASE WHEN o.d IS NULL THEN n.c{at} ELSE o.c{at} END" for at in map(read.index, axes.segments))
         picked = [
             "COALESCE(o.d, n.d) AS d",
-            *(f"{label(value, self.old)} AS s{at}" for at, value in enumerate(segments)),
+            *(f"{value} AS s{at}" for at, value in enumerate(segments)),
             "CASE WHEN o.d IS NULL THEN 0 WHEN n.d IS NULL THEN 1 ELSE 2 END AS how",
             *(f"{condition} AS x{at}" for at, condition in enumerate(differs)),
         ]
@@ -89,16 +125,7 @@ class Join:
             for side in (self.old, self.new)
         )
         is_different = " OR ".join(["o.d IS NULL", "n.d IS NULL", *differs])
-        rows = f"SELECT {', '.join(picked)} FROM {self._joined(before, after)} WHERE {is_different}"
-        conditions = ["how = 0", "how = 1", "how = 2", *(f"how = 2 AND x{at}" for at in range(len(compared)))]
-        counts: list[Counts] = [Counter() for _ in conditions]
-        for group, row in axes.grouped(self.old, rows, list(map(self.old.dialect.count_if.format, conditions))):
-            for own, count in zip(counts, row, strict=True):
-                own[group] += int(count or 0)
-        added, removed, changed, *by_column = counts
-        return Changes(
-            added, removed, changed, {x: own for x, own in zip(compared, by_column, strict=True) if total(own)}
-        )
+        return f"SELECT {', '.join(picked)} FROM {self._joined(before, after)} WHERE {is_different}"
 
     def selection(self, changed: Sequence[Pair]) -> str:
         """The SQL for the rows that differ, with their key and the public columns that changed."""
@@ -110,7 +137,7 @@ class Join:
         picked = [
             "CASE WHEN o.found IS NULL THEN 'added' WHEN n.found IS NULL THEN 'removed' ELSE 'changed' END AS diff"
         ]
-        picked += [f"COALESCE(o.k{at}, n.k{at}) AS {quote(pair.name)}" for at, pair in enumerate(self.key)]
+        picked += [f"COALESCE(o.k{at}, n.k{at}) AS {quote(pair.name)}" for at, pair in enumerate(self.key.pairs)]
         picked += [
             f"o.c{at} AS {quote(f'old_{pair.name}')}, n.c{at} AS {quote(f'new_{pair.name}')}"
             for at, pair in enumerate(changed)
@@ -124,9 +151,11 @@ class Join:
     def _joined(self, before: Sequence[str], after: Sequence[str]) -> str:
         """Not every engine can join on IS NOT DISTINCT FROM, or do so quickly."""
         part = f"COALESCE('=' || CAST({{0}} AS {self.old.dialect.text_type}), '')" if self.has_nulls else "{0}"
-        matched = " AND ".join(f"{part.format(f'o.k{at}')} = {part.format(f'n.k{at}')}" for at in range(len(self.key)))
+        matched = " AND ".join(
+            f"{part.format(f'o.k{at}')} = {part.format(f'n.k{at}')}" for at in range(len(self.key.pairs))
+        )
         old, new = (
-            ", ".join([*(f"{pair.value(side)} AS k{at}" for at, pair in enumerate(self.key)), *picked])
+            ", ".join([*(f"{pair.value(side)} AS k{at}" for at, pair in enumerate(self.key.pairs)), *picked])
             for side, picked in ((self.old, before), (self.new, after))
         )
         return (

@@ -51,19 +51,25 @@ class Axes:
         return f"CASE WHEN {is_dated} THEN {last_midnight(column, zone, side.dialect)} ELSE {_NO_DAY} END"
 
     def grouped(self, side: Side, rows: str, figures: Sequence[str]) -> Iterator[tuple[Group, Row]]:
-        """`rows` has the day as `d`, and each segment as `s0`, `s1` and so on. A day may come more than once."""
-        names = ["d", *(f"s{at}" for at in range(len(self.segments)))]
-        sets = f"GROUPING SETS ({', '.join(f'({name})' for name in names)})" if self.segments else "d"
-        listed = ", ".join([*names, *(f"{figure} AS f{at}" for at, figure in enumerate(figures))])
+        """`rows` has the day as `d`, and each segment as `s0`, `s1` and so on. A group may come more than once."""
+        segments = [f"s{at}" for at in range(len(self.segments))]
+        sets = f"GROUPING SETS ({', '.join(f'({name})' for name in ('d', *segments))})" if segments else "d"
+        which = f"CASE {' '.join(f'WHEN GROUPING({x}) = 0 THEN {at}' for at, x in enumerate(segments, 1))} ELSE 0 END"
+        listed = [
+            f"{which if segments else 0} AS axis",
+            "d",
+            *segments,
+            *(f"{x} AS f{at}" for at, x in enumerate(figures)),
+        ]
         found = side.source.run(
-            f"SELECT {listed} FROM ({rows}) AS listed GROUP BY {sets} ORDER BY 1 LIMIT {MAX_GROUPS}"
+            f"SELECT {', '.join(listed)} FROM ({rows}) AS listed GROUP BY {sets} ORDER BY 1 LIMIT {MAX_GROUPS}"
         )
         if len(found) == MAX_GROUPS:
             raise TooManyGroupsError
-        for row in found:
-            at = next(at for at, value in enumerate(row) if value is not None)
-            group = (self.segments[at - 1].name, row[at]) if at else (None, self._day_at(row[0], side))
-            yield group, row[len(names) :]
+        for axis, *row in found:
+            value = row[int(axis)]
+            group = (self.segments[int(axis) - 1].name, _label(value)) if axis else (None, self._day_at(value, side))
+            yield group, tuple(row[len(segments) + 1 :])
 
     def _day_at(self, seconds: float, side: Side) -> date | None:
         if not self.time or seconds == _NO_DAY:
@@ -71,9 +77,8 @@ class Axes:
         return day_at(float(seconds), self.time.of(side).kind, side.table.zone)
 
 
-def label(value: str, side: Side) -> str:
-    """It is never NULL, which would stand for another grouping set."""
-    return f"COALESCE(SUBSTR(CAST({value} AS {side.dialect.text_type}), 1, {MAX_VALUE_LENGTH}), '')"
+def _label(value: object) -> str:
+    return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)[:MAX_VALUE_LENGTH]
 
 
 def sampled(side: Side, pairs: Sequence[Pair]) -> tuple[list[Pair], list[Pair]]:
