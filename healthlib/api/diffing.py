@@ -6,6 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from healthlib.api.arguments import as_choices, as_config, in_python_terms
 from healthlib.api.frames import Data, is_frame, saved
 from healthlib.errors import ConfigError, SourceError, nearest
@@ -21,6 +23,7 @@ def diff(
     table: str | Sequence[str] = (),
     key: str | Sequence[str] | None = None,
     source: str | Sequence[str] = (),
+    ignore: str | Sequence[str] = (),
     config: str | Path | None = None,
     **choices: Any,
 ) -> Diff:
@@ -30,12 +33,19 @@ def diff(
     """
     if unknown := [name for name in choices if name not in OF_A_DIFF]:
         raise ConfigError(f"There is no option '{unknown[0]}'. {nearest(unknown[0], OF_A_DIFF)}")
+    tables, sources, ignored = ([given] if isinstance(given, str) else given for given in (table, source, ignore))
     with tempfile.TemporaryDirectory(prefix="healthlib-") as folder, in_python_terms():
-        sides = [str(saved(x, Path(tempfile.mkdtemp(dir=folder))) if is_frame(x) else x) for x in (old, new)]
-        tables, sources = ([given] if isinstance(given, str) else given for given in (table, source))
-        found = diffing.diff(sides[0], sides[1], tables, as_choices(choices | {"key": key}), sources, as_config(config))
+        options = diffing.Options(tables, sources, ignored, as_choices(choices | {"key": key}))
+        found = diffing.diff(_place(old, folder), _place(new, folder), options, as_config(config))
         if len(found.tables) == 1 and (error := found.tables[0].error):
             raise SourceError(error)
     if is_frame(old) or is_frame(new):  # the SQL would read a file that is gone
         return replace(found, tables=[replace(each, table="frame", sql=None) for each in found.tables])
     return found
+
+
+def _place(data: Data, folder: str) -> str:
+    """An index of labels is compared as a column, though it has no name."""
+    if isinstance(data, pd.DataFrame) and data.index.names == [None] and data.index.inferred_type == "string":
+        data = data.rename_axis("index")
+    return str(saved(data, Path(tempfile.mkdtemp(dir=folder))) if is_frame(data) else data)

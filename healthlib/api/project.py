@@ -76,7 +76,7 @@ class Project:
             {
                 "table": found.status.table.name,
                 "health": str(found.status.health),
-                "reason": " ".join(found.lines) or found.reason if answer.days else found.status.reason,
+                "reason": found.reason if answer.days else found.status.reason,
                 "trust": str(found.trust),
             }
             for found in answer.tables

@@ -1,7 +1,7 @@
 """How far a column, or the rows of a table, reach into the tables below it."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from healthlib.config.dbt.manifest import Manifest
@@ -16,12 +16,18 @@ class Reach:
     columns: frozenset[str] = frozenset()  # folded
     rows: bool = False  # which rows it has
     is_unsure: bool = False  # some SQL on the way is missing or cannot be read, so any column may be
+    is_grouped: bool = False  # rows are put together on the way, so a few that are wrong can spoil many
 
     def __bool__(self) -> bool:
         return self.is_certain or self.is_unsure
 
     def __or__(self, other: "Reach") -> "Reach":
-        return Reach(self.columns | other.columns, self.rows or other.rows, self.is_unsure or other.is_unsure)
+        return Reach(
+            self.columns | other.columns,
+            self.rows or other.rows,
+            self.is_unsure or other.is_unsure,
+            self.is_grouped or other.is_grouped,
+        )
 
     @classmethod
     def of(cls, column: str | None) -> "Reach":
@@ -98,7 +104,7 @@ class ColumnLineage:
             yield from [parent] if nodes[parent].relation else self._read_by(parent)
 
     def _through(self, key: str, parent: str, above: Reach) -> Reach:
-        from healthlib.config.dbt.columns import ANY_COLUMN, ROWS, Input, result_of  # sqlglot is slow to import
+        from healthlib.config.dbt.columns import ANY_COLUMN, ROWS, UNNAMED, Input, result_of  # it is slow to import
 
         assert self._manifest
         sql, relation = self._manifest.nodes[key].sql, self._manifest.nodes[parent].relation or ""
@@ -111,4 +117,6 @@ class ColumnLineage:
         inputs = {Input(name, column) for name in names for column in wrong}
         columns = {name for name, own in result.columns.items() if not inputs.isdisjoint(own)}
         columns.update(*(above.columns - star.hidden for star in result.stars if star.table in names))
-        return Reach(frozenset(columns), not inputs.isdisjoint(result.rows), above.is_unsure)
+        named = frozenset(name for name in columns if not name.startswith(UNNAMED))
+        reach = Reach(named, not inputs.isdisjoint(result.rows), above.is_unsure or named != columns)
+        return replace(reach, is_grouped=above.is_grouped or result.is_grouped) if reach else reach

@@ -6,12 +6,12 @@ same column. Rows that came or went explain only what moved about as far. In dou
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from healthlib.config import Config, Table, fold
 from healthlib.config.lineage import Reach
 from healthlib.incidents.faults import Part, parts_of
-from healthlib.model.catalogue import FAILING_ROWS, METRICS, UNMEASURED, Unit, metric_of
+from healthlib.model.catalogue import FAILING_ROWS, METRICS, OF_KEY, UNMEASURED, Unit, metric_of
 from healthlib.model.constants import CLEAR_SEVERITY
 from healthlib.model.days import DAY, Period
 from healthlib.model.findings import topic
@@ -42,7 +42,7 @@ class Link:
 
     def reach(self, part: Part) -> Reach:
         reach = self.config.lineage.below(self.above.name, part).get(self.below.name, Reach())
-        return reach if self.is_direct else Reach(reach.columns, reach.rows and not reach.is_unsure)
+        return reach if self.is_direct else replace(reach, rows=reach.rows and not reach.is_unsure, is_unsure=False)
 
 
 def explained(findings: Sequence[Verdict], upstream: Sequence[Verdict], link: Link) -> list[Verdict]:
@@ -51,7 +51,11 @@ def explained(findings: Sequence[Verdict], upstream: Sequence[Verdict], link: Li
     They join together, unless one of them is a plain fault that nothing upstream explains.
     """
     joined, own = set(), set()
-    wrong = [(cause, part) for cause in upstream for part in parts_of(cause, upstream, link.above) or [cause.column]]
+    wrong = [
+        (cause, part)
+        for cause in _without_echoes(upstream)
+        for part in parts_of(cause, upstream, link.above) or [cause.column]
+    ]
     for finding in findings:
         causes = [(cause, part) for cause, part in wrong if _began_together(cause, finding, link.period)]
         if any(_explains(cause, part, finding, link, upstream, findings) for cause, part in causes):
@@ -59,6 +63,12 @@ def explained(findings: Sequence[Verdict], upstream: Sequence[Verdict], link: Li
         elif _is_plain_fault(finding, findings):
             own.add((topic(finding), finding.day))
     return [finding for finding in findings if (topic(finding), finding.day) in joined - own]
+
+
+def _without_echoes(findings: Sequence[Verdict]) -> list[Verdict]:
+    """Where a share of a column's values is wrong, its extremes move too, and say nothing of how many are."""
+    measured = {(x.column, x.day) for x in findings if x.harm and metric_of(x.metric).unit is Unit.SHARE}
+    return [x for x in findings if not (_is_echo(x) and (x.column, x.day) in measured)]
 
 
 def _began_together(cause: Verdict, finding: Verdict, period: Period) -> bool:
@@ -80,8 +90,8 @@ def _explains(
         return cause.metric == "source" and _rows_moved(finding) < 0
     columns = [column for column in parts_of(finding, (), link.below) if column]
     is_reached = any(map(reach.has, columns))
-    if part is None:  # where a join finds no row, its columns are empty
-        is_emptied = is_reached and finding.metric == "null_rate"
+    if part is None:  # where a join finds no row, its columns are empty, or hold what stands in for that
+        is_emptied = is_reached and metric_of(finding.metric).unit is Unit.SHARE
         return is_emptied or _is_same_fault(cause, finding) or _follows_rows(cause, finding, upstream, beside)
     if (
         reach.is_unsure
@@ -91,7 +101,23 @@ def _explains(
         return True
     if finding.kind.is_of_the_schema and not cause.kind.is_of_the_schema:
         return False
-    return is_reached or (reach.rows and (not columns or bool(_rows_moved(finding)) or _is_harmless(finding)))
+    if finding.metric in (*OF_KEY, *_MORE_ROWS):
+        return any(map(reach.has, link.below.key))
+    if not is_reached and not (reach.rows and (not columns or _rows_moved(finding) or _is_harmless(finding))):
+        return False
+    return (reach.is_grouped and not finding.is_late) or _share_of_rows(finding, 0) <= 2 * _share_of_rows(cause, 1)
+
+
+def _share_of_rows(finding: Verdict, otherwise: float) -> float:
+    """Those that it is about, where its figures tell."""
+    if finding.is_late or (finding.metric == "row_count" and not finding.value):
+        return 1
+    if finding.value is None or finding.expected is None:
+        return otherwise
+    change = abs(finding.value - finding.expected)
+    if finding.metric in _ROWS:
+        return change / max(finding.value, finding.expected)
+    return change if metric_of(finding.metric).unit is Unit.SHARE else otherwise
 
 
 def _is_same_column(cause: Verdict, finding: Verdict) -> bool:
@@ -186,5 +212,9 @@ def _is_plain_fault(finding: Verdict, beside: Sequence[Verdict]) -> bool:
         return True
     if finding.metric == "fraction_rate":  # a change of scale takes the decimals along
         return not any((each.column, each.metric) == (finding.column, "magnitude") for each in beside)
+    return finding.harm and finding.severity >= CLEAR_SEVERITY and not _is_echo(finding)
+
+
+def _is_echo(finding: Verdict) -> bool:
     watch = metric_of(finding.metric).watch
-    return finding.harm and finding.severity >= CLEAR_SEVERITY and not (watch and watch.rank >= _ECHO_RANK)
+    return bool(watch and watch.rank >= _ECHO_RANK)

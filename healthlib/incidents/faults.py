@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from datetime import date
+from dataclasses import dataclass
+from datetime import date, timedelta
 from enum import StrEnum
 
 from healthlib import phrases
@@ -14,7 +14,7 @@ from healthlib.errors import ConfigError
 from healthlib.incidents.health import STRIP_DAYS, still_wrong
 from healthlib.incidents.state import AlertState
 from healthlib.model.catalogue import FAILING_ROWS, metric_of
-from healthlib.model.days import DayRange, Period, listed, runs
+from healthlib.model.days import DAY, DayRange, instant, listed, local_day, runs
 from healthlib.model.findings import Ending, Finding, topic
 from healthlib.model.verdicts import LabelKind, Status, Verdict
 
@@ -79,7 +79,7 @@ def _read_by(finding: Verdict, table: Table) -> list[str]:
 
 
 def faults_of(state: AlertState, table: Table, due: date, asked: DayRange | None = None) -> list[Fault]:
-    """Those on some days, or else the recent and the pending ones. The likeliest cause is first.
+    """A table's faults, the likeliest cause first: on the days that are `asked`, or else all recent and pending ones.
 
     A table that is measured whole has only what is wrong now.
     """
@@ -163,41 +163,53 @@ def reached_by(config: Config, table: str, findings: Sequence[Verdict]) -> dict[
 
 
 def inherited(config: Config, table: Table, faults: Mapping[str, Sequence[Fault]]) -> list[Fault]:
-    """What a table is built from of the `faults` of others. The table furthest upstream comes first."""
-    found = []
+    """What a table is built from of the `faults` of others, each told of the table furthest upstream that has it."""
+    found: list[Fault] = []
     for cause in config.lineage.above(table.name):
         alike: dict[tuple[FaultKind, tuple[DayRange, ...], bool], list[Part]] = {}
         for fault in faults.get(cause, ()):
-            if fault.is_pending or (table.time_column and fault.kind is not FaultKind.UNUSUAL):
+            if fault.is_pending or fault.kind is not FaultKind.UNUSUAL:
                 parts = (part for part in fault.parts if table.name in config.lineage.below(cause, part))
                 alike.setdefault((fault.kind, fault.days, fault.is_pending), []).extend(parts)
+        earlier = [fault for fault in found if fault.cause in config.graph.above(cause)] if alike else []
         for (kind, days, is_pending), used in alike.items():
-            if used:
-                reach = reach_of(config, cause, used)[table.name]
+            if reach := reach_of(config, cause, used).get(table.name):
                 message = _sentence(cause, kind, list(dict.fromkeys(used)), days, reach)
-                own_days = _in_periods(days, table.step) if table.time_column else ()
+                own_days = days_below(days, config.tables[cause], table)
                 columns = (*sorted(reach.columns), *([None] if reach.rows else ()))
-                found.append(Fault(FaultKind.BUILT_FROM_HARM, columns, own_days, message, is_pending, cause))
+                fault = Fault(FaultKind.BUILT_FROM_HARM, columns, own_days, message, is_pending, cause)
+                if not any(_includes(other, fault) for other in earlier):
+                    found.append(fault)
     return found
 
 
-def within(fault: Fault, days: DayRange) -> Fault | None:
-    """With only these of its days."""
-    kept = runs((day for span in fault.days for day in span if day in days), days.period)
-    return replace(fault, days=tuple(kept)) if kept or not fault.days else None
+def _includes(fault: Fault, other: Fault) -> bool:
+    has_its_days = all(fault.covers(day) for days in other.days for day in days) if other.days else not fault.days
+    return has_its_days and set(other.parts) <= set(fault.parts) and fault.is_pending >= other.is_pending
 
 
-def _in_periods(days: Sequence[DayRange], period: Period) -> tuple[DayRange, ...]:
-    return tuple(runs((day for span in days for day in span.whole_days), period))
+def days_below(days: Sequence[DayRange], above: Table, below: Table) -> tuple[DayRange, ...]:
+    """The periods that hold the same dates or, in another time zone, the same moments. A whole table has none."""
+    own: set[date] = set()
+    for span in (span.whole_days for span in days if below.time_column):
+        start, end = instant(span.first, above.zone), instant(span.last + DAY, above.zone) - timedelta(seconds=1)
+        own.update(span, (local_day(moment, below.zone) for moment in (start, end)))
+    return tuple(runs(own, below.step))
 
 
 def _sentence(cause: str, kind: FaultKind, parts: Sequence[Part], days: Sequence[DayRange], reach: Reach) -> str:
     """It holds no figure, so that it may be sent."""
-    what = "the rows" if None in parts else _named([part for part in parts if part])
-    state = f"{kind} for {listed(days)}" if days else f"{kind} now"
+    what = cause if None in parts else _named([f"{cause}.{part}" for part in parts])
+    state = f"which {'is' if None in parts or len(parts) == 1 else 'are'} {kind}" + (
+        f" for {listed(days)}" if days else ""
+    )
     if not reach.is_certain:
-        return f"It may be built from {what} of {cause}, {state}. The SQL between the two is not known."
-    return f"It is built from {what} of {cause}, {state}. That reaches {reached_parts(reach)}."
+        return f"It may be built from {what}, {state}. The SQL between the two is not known."
+    if reach.rows:
+        return f"Its rows are built from {what}, {state}."
+    return (
+        f"Its {_named(sorted(reach.columns))} {'is' if len(reach.columns) == 1 else 'are'} built from {what}, {state}."
+    )
 
 
 def reached_parts(reach: Reach) -> str:

@@ -119,6 +119,9 @@ def _downstream(event: Event, config: Config) -> list[str]:
     if event.news is MessageKind.RECOVERED:
         wrong = [each.table for each in event.effects]
         parts = {"It had reached": event.affected, "Still wrong downstream": wrong}
+        if event.incident.ending is Ending.RECOVERED:  # a table that looks usual gives no sign of whether it was
+            fed = reached_by(config, event.incident.table, event.incident.findings)
+            parts["Rebuild from the repaired rows"] = [x for x in fed if fed[x].is_certain and x not in event.affected]
         return [f"{words}: {names(found)}." for words, found in parts.items() if found]
     reached = reached_by(config, event.incident.table, [*event.findings, *event.missed])
     built = {name: reach for name, reach in reached.items() if reach.is_certain}

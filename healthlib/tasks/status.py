@@ -339,7 +339,7 @@ def _status(table: Table, summary: Summary | None, records: Records, now: dateti
 def _with_upstream(status: TableStatus, built_from: Sequence[Fault]) -> TableStatus:
     if fault := _warning(status.health, built_from):
         status = replace(status, health=Health.WARNING, reason=fault.message, cause=fault.cause)
-    return replace(status, inherited=tuple(built_from))
+    return replace(status, inherited=tuple(fault for fault in built_from if fault.is_pending or fault.days))
 
 
 def _urgency(status: TableStatus) -> tuple[int, float, date, str]:

@@ -1,15 +1,16 @@
 """Can these days be trusted? The answer comes from the history alone."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import date, datetime
 from enum import StrEnum
+from typing import TypeVar
 
 from healthlib import phrases
 from healthlib.checks.evaluation import Evaluation
-from healthlib.incidents.faults import Fault, faults_of, inherited, within
+from healthlib.incidents.faults import Fault, days_below, faults_of, inherited
 from healthlib.incidents.health import Health
-from healthlib.model.days import DayRange, listed, runs
+from healthlib.model.days import DAY, DayRange, listed, runs
 from healthlib.model.tables import TableState
 from healthlib.model.verdicts import Status
 from healthlib.tasks import status
@@ -18,11 +19,10 @@ from healthlib.tasks.measure.schedule import within_limit
 from healthlib.tasks.status import TableStatus
 
 _NOT_JUDGED = {
-    None: "not measured",
-    Status.ERROR: "could not be checked",
-    Status.LEARNING: "too few days before to judge by",
-    Status.SKIPPED: "no check applies",
-    Status.PENDING: "not due yet",
+    None: "Not measured.",
+    Status.LEARNING: "Too few days came before to judge by.",
+    Status.SKIPPED: "No check applies.",
+    Status.PENDING: "Not due yet.",
 }
 
 
@@ -42,6 +42,9 @@ class Gap:
     why: str
 
 
+Dated = TypeVar("Dated", Fault, Gap)
+
+
 @dataclass(frozen=True)
 class TableAnswer:
     status: TableStatus  # now
@@ -59,14 +62,12 @@ class TableAnswer:
 
     @property
     def lines(self) -> list[str]:
-        faults = (f"{_lead(fault.kind.capitalize(), fault.days)} {fault.message}" for fault in self.faults)
-        return [*faults, *(f"{_lead('Not known', gap.days)} {gap.why}" for gap in self.gaps)]
+        faults = (_line(fault.kind.capitalize(), fault.days, fault.message) for fault in self.faults)
+        return [*faults, *(_line("Not known", gap.days, gap.why) for gap in self.gaps)]
 
     @property
     def reason(self) -> str:
-        if lines := self.lines:
-            return lines[0]
-        return "Nothing is known to be wrong." if self.days else self.status.reason
+        return " ".join(self.lines) or "Nothing is known to be wrong."
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,7 @@ class Answer:
         count, everything = sum(table.trust is self.trust for table in self.tables), len(self.tables)
         what = self.tables[0].status.table.name
         if everything > 1:
-            what = f"{'all' if count == everything else f'{count} of'} {phrases.plural(everything, 'table')}"
+            what = f"{'all' if self.trust is Trust.YES else f'{count} of'} {phrases.plural(everything, 'table')}"
         when = f"for {self.days}" if self.days else "now"
         return {
             Trust.YES: f"Yes: {what} can be trusted {when}",
@@ -100,62 +101,103 @@ def answer(
     monitor: Monitor, names: Sequence[str] | None = None, first: date | None = None, last: date | None = None
 ) -> Answer:
     """With only `first`, up to the latest day that is due. With only `last`, that day."""
-    statuses = status.overview(monitor, names).tables
-    if start := first or last:
-        latest = (each.table.step.end(each.due) for each in statuses if each.table.time_column)
+    config, start = monitor.config, first or last
+    wanted = [table.name for table in config.select(names)]
+    everyone = status.overview(monitor, [*wanted, *(above for name in wanted for above in config.graph.above(name))])
+    statuses = {each.table.name: each for each in everyone.tables}
+    # Unless it is asked for by name, a table that has ended keeps nobody from using the others.
+    going = [name for name in wanted if name in (names or ()) or not _has_ended(statuses[name], start)]
+    asked = [each for name, each in statuses.items() if name in (going or wanted)]
+    if start:
+        latest = (each.table.step.end(each.due) for each in asked if each.table.time_column)
         days = within_limit(DayRange(start, last or max([start, *latest])))
-        answers = _on_days(monitor, statuses, days, is_open_ended=not last)
+        answers = _on_days(monitor, asked, statuses, days, is_open_ended=not last)
     else:
-        days, answers = None, list(map(_now, statuses))
+        days, answers = (
+            None,
+            [_now(each, [statuses[x] for x in config.lineage.above(each.table.name)]) for each in asked],
+        )
     return Answer(days, sorted(answers, key=lambda table: list(Trust).index(table.trust)))
 
 
-def _now(now: TableStatus) -> TableAnswer:
+def _has_ended(now: TableStatus, before: date | None) -> bool:
+    return now.health is Health.ENDED and (not before or before > (now.table.until or date.max))
+
+
+def _now(now: TableStatus, above: Sequence[TableStatus]) -> TableAnswer:
     """A check that only warns keeps nobody from using a table."""
     faults = [fault for fault in (*(now.summary.faults if now.summary else ()), *now.inherited) if fault.is_pending]
-    own_health = now.summary.health if now.summary and now.health is Health.WARNING else now.health
-    is_known = own_health in (Health.OK, Health.ALERT) or (own_health is Health.WARNING and (faults or now.lead))
-    why = now.summary.reason if now.summary and now.health is Health.WARNING else now.reason
-    return TableAnswer(now, None, faults, [] if is_known else [Gap((), why)])
+    own = now.summary if now.summary and now.health is Health.WARNING else now
+    is_known = own.health in (Health.OK, Health.ALERT) or (own.health is Health.WARNING and (faults or now.lead))
+    gaps = [] if is_known else [Gap((), own.reason)]
+    unknown = (each for each in above if each.health in (Health.ERROR, Health.STALE))
+    return TableAnswer(now, None, faults, [*gaps, *(Gap((), _from(x.table.name, x.reason)) for x in unknown)])
+
+
+def _from(cause: str, why: str) -> str:
+    return f"It is built from {cause}, of which that is not known. {why}"
 
 
 def _on_days(
-    monitor: Monitor, statuses: Sequence[TableStatus], asked: DayRange, is_open_ended: bool
+    monitor: Monitor,
+    wanted: Sequence[TableStatus],
+    statuses: Mapping[str, TableStatus],
+    asked: DayRange,
+    is_open_ended: bool,
 ) -> list[TableAnswer]:
     """The days are judged again, as the tables upstream are, so that the answer needs no `alert` to have run."""
-    config, wanted = monitor.config, {each.table.name: each for each in statuses}
-    tables = config.select([*wanted, *(above for name in wanted for above in config.graph.above(name))])
-    born = {state.table: state.first_day for state in monitor.history.read([TableState]).of(TableState)}
-    # A week downstream is built from all of its days.
-    whole = [DayRange(asked.first, asked.last, each.table.step).whole_days for each in statuses]
-    wide = DayRange(min(days.first for days in whole), max(days.last for days in whole))
-    since = {table.name: max(wide.first, born.get(table.name) or date.max) for table in tables}
-    faults, gaps, spans = {}, {}, {}
-    for state, evaluation in status.judged(monitor, tables, since):
+    config = monitor.config
+    born = {state.table: state.first_day or date.max for state in monitor.history.read([TableState]).of(TableState)}
+    # A week downstream is built from all of its days, and a day in another time zone from two.
+    whole = [DayRange(asked.first, asked.last, each.table.step).whole_days for each in wanted]
+    wide = DayRange(min(days.first for days in whole) - DAY, max(days.last for days in whole) + DAY)
+    faults, gaps, blind = {}, {}, {}
+    since = {name: max(wide.first, born.get(name, date.max)) for name in statuses}
+    for state, evaluation in status.judged(monitor, config.select(list(statuses)), since):
         table, due = evaluation.inputs.table, evaluation.inputs.due
-        faults[table.name] = faults_of(state, table, due, DayRange(wide.first, wide.last, table.step))
-        last = max(asked.first, min(asked.last, due)) if is_open_ended else asked.last
-        spans[table.name] = DayRange(asked.first, last, table.step)
-        gaps[table.name] = _gaps(evaluation, spans[table.name])
+        days = list(around := DayRange(wide.first, wide.last, table.step))
+        faults[table.name], gaps[table.name] = faults_of(state, table, due, around), _gaps(evaluation, days)
+        # What should have been measured by now, and was not or could not be checked.
+        missed = (
+            day for day in days if since[table.name] <= day <= due and evaluation.status(day) in (None, Status.ERROR)
+        )
+        blind[table.name] = _gaps(evaluation, list(missed) if table.time_column else [])
     answers = []
-    for name, now in wanted.items():
-        found = (within(fault, spans[name]) for fault in (*faults[name], *inherited(config, now.table, faults)))
-        unknown = gaps[name] if now.table.time_column else _now(now).gaps  # a whole table is used as it is now
-        answers.append(TableAnswer(now, spans[name], list(filter(None, found)), unknown))
+    for now in wanted:
+        table, above = now.table, config.lineage.above(now.table.name)
+        last = max(asked.first, min(asked.last, now.due)) if is_open_ended else asked.last
+        span, built_from = DayRange(asked.first, last, table.step), inherited(config, table, faults)
+        if table.time_column:
+            found, unknown = [*faults[table.name], *built_from], gaps[table.name]
+        else:  # it is used as it is now, and holds those days too
+            present = _now(now, ())
+            found, unknown = [*present.faults, *(x for x in built_from if not x.is_pending)], list(present.gaps)
+        for name in above:
+            unknown += (Gap(days_below(x.days, config.tables[name], table), _from(name, x.why)) for x in blind[name])
+        answers.append(TableAnswer(now, span, _within(found, span), _within(unknown, span)))
     return answers
 
 
-def _gaps(evaluation: Evaluation, days: DayRange) -> list[Gap]:
+def _within(found: Sequence[Dated], asked: DayRange) -> list[Dated]:
+    """Each with only these of its days. One that names none holds for all."""
+    kept = ((each, runs((day for days in each.days for day in days if day in asked), asked.period)) for each in found)
+    return [replace(each, days=tuple(days)) for each, days in kept if days or not each.days]
+
+
+def _gaps(evaluation: Evaluation, days: Sequence[date]) -> list[Gap]:
+    table, state = evaluation.inputs.table, evaluation.inputs.state
     by_reason: dict[str, list[date]] = {}
     for day in days:
         if (judged := evaluation.status(day)) not in (Status.OK, Status.ALERT):
-            errors = evaluation.errors(day) if judged is Status.ERROR else []
-            why = errors[0].message if errors else f"{days.period.reword(_NOT_JUDGED[judged]).capitalize()}."
-            by_reason.setdefault(why, []).append(day)
-    gaps = [Gap(tuple(runs(own, days.period)), why) for why, own in by_reason.items()]
-    state = evaluation.inputs.state
+            why = (
+                evaluation.errors(day)[0].message if judged is Status.ERROR else table.step.reword(_NOT_JUDGED[judged])
+            )
+            by_reason.setdefault(f"Its data ended on {table.until}." if day > (table.until or day) else why, []).append(
+                day
+            )
+    gaps = [Gap(tuple(runs(own, table.step)), why) for why, own in by_reason.items()]
     return [Gap((), f"The last run could not read it. {state.error}"), *gaps] if state and state.error else gaps
 
 
-def _lead(words: str, days: Sequence[DayRange]) -> str:
-    return f"{words}, {listed(days)}:" if days else f"{words}:"
+def _line(words: str, days: Sequence[DayRange], why: str) -> str:
+    return f"{words}, {listed(days)}: {why}" if days and listed(days) not in why else f"{words}: {why}"

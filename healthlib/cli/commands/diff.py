@@ -25,6 +25,7 @@ def diff(
     sources: Annotated[
         list[str] | None, option("--source", "NAME", "dbt: this source, and not profiles.yml. Twice: one for each.")
     ] = None,
+    ignored: Annotated[list[str] | None, option("--ignore", "C", "A column to leave out. May be repeated.")] = None,
     config: ConfigFile = None,
     as_json: Json = False,
     as_markdown: Annotated[bool, typer.Option("--markdown", help="Print a comment for a pull request.")] = False,
@@ -40,8 +41,9 @@ def diff(
 
     if as_json and as_markdown:
         raise typer.BadParameter("Choose --json or --markdown, not both.")
+    options = diffing.Options(tables or (), sources or (), ignored or (), Choices.of(choices))
     with progress("Comparing", "tables") as tell:
-        found = diffing.diff(old, new, tables or (), Choices.of(choices), sources or (), config, tell)
+        found = diffing.diff(old, new, options, config, tell)
     if as_json:
         say_json({"tables": list(map(_as_json, found.tables)), "exit_code": found.exit_code})
     else:

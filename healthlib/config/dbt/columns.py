@@ -13,6 +13,7 @@ from sqlglot.errors import SqlglotError
 from healthlib.config.values import fold
 
 ROWS, ANY_COLUMN = "", "*"  # in the place of a column's name
+UNNAMED = "#"  # begins the name of an output that has none of its own, which each engine makes up in its own way
 
 TableName = tuple[str, ...]  # its parts, folded
 
@@ -25,7 +26,7 @@ class Input(NamedTuple):
 Inputs = frozenset[Input]
 _NONE: Inputs = frozenset()
 _OWN_ROWS = Input((), ROWS)  # those of the SELECT that is being read, which are known only at its end
-_NOT_FOLLOWED = (exp.Pivot, exp.Columns, exp.PositionalColumn, exp.MatchRecognize, exp.Command)
+_NOT_FOLLOWED = (exp.Pivot, exp.Columns, exp.PositionalColumn, exp.MatchRecognize, exp.Parameter, exp.DynamicIdentifier)
 _OUTPUT_CLAUSES = ("with_", "expressions", "from_", "joins", "laterals", "order", "this", "expression", "alias")
 
 
@@ -43,6 +44,7 @@ class Result:
     columns: Mapping[str, Inputs] = field(default_factory=dict)  # in their order
     stars: tuple[Star, ...] = ()
     rows: Inputs = _NONE  # what decides which rows it has
+    is_grouped: bool = False  # somewhere in the whole query
 
     def column(self, name: str) -> Inputs:
         passed = (star.also | {Input(star.table, name)} for star in self.stars if name not in star.hidden)
@@ -70,7 +72,8 @@ def result_of(sql: str, dialect: str) -> Result | None:
     """None if the query cannot be read, or names its columns only when it runs, as a pivot does."""
     logging.getLogger("sqlglot").setLevel(logging.ERROR)  # it would print what it cannot parse
     try:
-        return _query(parse_one(sql, dialect), _Scope({}))
+        tree = parse_one(sql, dialect)
+        return replace(_query(tree, _Scope({})), is_grouped=bool(tree.find(exp.Group)))
     except (SqlglotError, _UnreadableError, RecursionError, ValueError):
         return None
 
@@ -91,6 +94,8 @@ class _Scope:
                 raise _UnreadableError
             if isinstance(node, exp.Column):
                 found |= self.named([fold(part.name) for part in node.parts])
+            elif isinstance(node, exp.Dot) and isinstance(node.this, exp.Identifier):  # as in name.lower()
+                found |= self.named([fold(node.this.name)])
             elif isinstance(node, exp.Query):
                 result = _query(node, self)
                 found |= result.rows if isinstance(node.parent, exp.Exists) else result.rows | result.all_columns
@@ -129,7 +134,8 @@ def _query(query: exp.Expr, outer: _Scope) -> Result:
             result = _combined(query, result, _query(query.expression, scope))
         scope.sources[""] = result
     elif isinstance(query, exp.Values):
-        return Result()
+        cells = zip(*(row.expressions for row in query.expressions), strict=False)
+        return Result({f"{UNNAMED}{place}": _NONE.union(*map(scope.inputs, x)) for place, x in enumerate(cells)})
     else:
         raise _UnreadableError
     rows = (result.rows | _filters(query, result, scope)) - {_OWN_ROWS}
@@ -156,8 +162,10 @@ def _filters(query: exp.Expr, result: Result, scope: _Scope) -> Inputs:
     if (picks_first or query.args.get("limit")) and (order := query.args.get("order")):
         by_place = any(key.this.is_number or isinstance(key.this, exp.Var) for key in order.expressions)
         found |= scope.inputs(order) | (result.all_columns if by_place else _NONE)
-    if query.args.get("group"):
-        found = found.union(*(inputs for inputs in result.columns.values() if _OWN_ROWS not in inputs))
+    if group := query.args.get("group"):
+        places = {int(literal.name) for literal in group.find_all(exp.Literal) if literal.is_int}
+        for place, inputs in enumerate(result.columns.values(), 1):
+            found |= inputs if place in places or (group.args.get("all") and _OWN_ROWS not in inputs) else _NONE
     compares_rows = isinstance(query, exp.Except | exp.Intersect) or (distinct and not picks_first)
     return found | result.all_columns if compares_rows else found
 
@@ -168,14 +176,22 @@ def _select(select: exp.Select, scope: _Scope) -> Result:
     for lateral in select.args.get("laterals") or ():
         rows |= _joined(lateral, (), scope)
     stars: list[Star] = []
-    for place, output in enumerate(select.expressions):
+    for output in select.expressions:
         if isinstance(output, exp.Star | exp.Column) and output.is_star:
             part = _starred(output, scope)
         else:
-            part = Result({fold(output.alias_or_name) or f"_{place}": scope.inputs(output)})
+            part = Result(dict.fromkeys(_names_of(output, scope), scope.inputs(output)))
         stars += part.stars
         scope.outputs |= {name: scope.outputs.get(name, _NONE) | inputs for name, inputs in part.columns.items()}
     return Result(scope.outputs, tuple(dict.fromkeys(stars)), rows)
+
+
+def _names_of(output: exp.Expr, scope: _Scope) -> list[str]:
+    """A name may be missing or come twice in a later branch of a UNION, where only the place counts."""
+    if isinstance(output, exp.Aliases):
+        return [fold(alias.name) for alias in output.aliases]
+    name = "" if isinstance(output.unnest(), exp.Literal | exp.Null) else fold(output.output_name)
+    return [name if name and name not in scope.outputs else f"{UNNAMED}{len(scope.outputs)}"]
 
 
 def _joined(first: exp.Expr, joins: Iterable[exp.Join], scope: _Scope) -> Inputs:
@@ -247,9 +263,11 @@ def _starred(output: exp.Star | exp.Column, scope: _Scope) -> Result:
 
 
 def _combined(operation: exp.SetOperation, first: Result, second: Result) -> Result:
-    """Columns go together by their places or, where a `*` hides those, by their names."""
-    if operation.args.get("by_name") or first.stars or second.stars:
+    """Columns go together by their places or, where a `*` hides those on both sides, by their names."""
+    if operation.args.get("by_name") or (first.stars and second.stars):
         columns = {name: first.column(name) | second.column(name) for name in (*first.columns, *second.columns)}
+    elif first.stars or second.stars:
+        raise _UnreadableError
     else:
         paired = dict(zip(first.columns, second.columns.values(), strict=False))
         columns = {name: inputs | paired.get(name, _NONE) for name, inputs in first.columns.items()}

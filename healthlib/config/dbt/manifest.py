@@ -21,7 +21,7 @@ MAX_BYTES = 10**9
 EXTRACT_FORMAT = 5  # raise it when the same manifest would give another extract
 
 _KINDS = ("model", "source", "seed", "snapshot")
-_BUILD_SETTINGS = ("materialized", "incremental_strategy", "unique_key", "column_types")
+_NOT_OF_ITS_ROWS = ("database", "schema", "alias", "tags", "meta", "docs", "persist_docs", "group", "access", "grants")
 _OF_KEYS = ("unique", "unique_combination_of_columns", "relationships")
 _NAME = re.compile(r"""\w+|["`][^"`]+["`]""")
 _COLUMN = re.compile(r"""(?:cast\s*\(\s*)?(?:(\w+)|["`]([^"`]+)["`])(?:\s*::[\w ]+|\s+as\s[\w ]+\))?""", re.IGNORECASE)
@@ -49,6 +49,8 @@ class Node:
     left_out: dict[str, str] = field(default_factory=dict)  # why, by the name of the test
     sql: str | None = None  # compiled. `dbt parse` leaves none
     code: str = ""  # a fingerprint of what it is written with: its file, its macros and its settings
+    reads_target: bool = False  # so a development build may have other SQL, as for fewer days
+    is_incremental: bool = False  # so a first build has other SQL
 
 
 @dataclass(frozen=True)
@@ -123,7 +125,12 @@ def _extract(raw: Json, path: Path) -> Manifest:
     everything = {**raw["sources"], **raw["nodes"]}
     nodes = {key: _node(each, owners) for key, each in sorted(everything.items()) if each["resource_type"] in _KINDS}
     for key, node in nodes.items():
-        node.code = _code(everything[key], raw.get("macros") or {})
+        written = _written_with(everything[key], raw.get("macros") or {})
+        settings = {
+            k: x for k, x in (everything[key].get("unrendered_config") or {}).items() if k not in _NOT_OF_ITS_ROWS
+        }
+        node.code = fingerprint(written, everything[key].get("checksum"), settings)
+        node.reads_target = any(re.search(r"\{[{%][^}]*\btarget\.", text) for text in written)
     _apply_tests(raw, nodes)
     _add_row_tests(raw, nodes)
     relations = {(each["source_name"], each["name"]): each.get("relation_name") for each in raw["sources"].values()}
@@ -162,17 +169,17 @@ def _node(raw: Json, owners: Json) -> Node:
         {key: value for key, value in keys.items() if value},
         {k: v for each in ours for k, v in each.items()} if all(isinstance(x, dict) for x in ours) else ours,
         sql=raw.get("compiled_code") if raw.get("language") != "python" else None,
+        is_incremental=config.get("materialized") == "incremental",
     )
 
 
-def _code(raw: Json, macros: Json) -> str:
-    """A macro of dbt's own changes with its version, and not with the project."""
+def _written_with(raw: Json, macros: Json) -> list[str]:
+    """Its file and its macros. A macro of dbt's own changes with its version, and not with the project."""
     used = list((raw.get("depends_on") or {}).get("macros") or ())
     for key in used:  # the list grows as it is read
         used += [x for x in ((macros.get(key) or {}).get("depends_on") or {}).get("macros") or () if x not in used]
     texts = [(macros.get(key) or {}).get("macro_sql") for key in sorted(used) if not key.startswith("macro.dbt.")]
-    settings = [(raw.get("config") or {}).get(key) for key in _BUILD_SETTINGS]
-    return fingerprint(raw.get("raw_code"), raw.get("checksum"), texts, settings)
+    return [text or "" for text in (raw.get("raw_code"), *texts)]
 
 
 def _dialect_of(adapter: object) -> str:

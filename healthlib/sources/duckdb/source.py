@@ -183,7 +183,7 @@ class DuckDBSource(Source):
     def beside(self, other: Source, relation: Relation) -> Relation | None:
         if not isinstance(other, DuckDBSource):
             return None
-        self._make_room(LARGE_ROWS + 1)  # for a join
+        self.run(f"SET memory_limit = '{LARGE_MEMORY_LIMIT}'")  # for a join
         if self.table.connection and super().beside(other, relation):
             return relation
         return replace(relation, sql=other._lent(relation, self))

@@ -14,6 +14,8 @@ from healthlib.sources.files.schemas import Schema
 class Reader(ABC):
     def __init__(self) -> None:
         self.notes: list[str] = []
+        self.unread: list[str] = []
+        self.units: dict[str, str] = {}
 
     @abstractmethod
     def read(self, files: Mapping[Path, str]) -> dict[Path, SourceError]:

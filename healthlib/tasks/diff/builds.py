@@ -13,7 +13,9 @@ from healthlib.config.reading import from_mapping, parse_toml
 from healthlib.config.resolved import tags_of
 from healthlib.errors import ConfigError, SourceDownError
 from healthlib.graph import Graph
+from healthlib.sources.base import Budget
 from healthlib.sources.location import path_of
+from healthlib.tasks.diff.comparing import holds_recent_days
 from healthlib.tasks.diff.results import Outcome, TableDiff
 from healthlib.tasks.diff.sides import with_private
 
@@ -24,14 +26,14 @@ class Build:
     tables: dict[str, Table]  # by their dbt ids
 
     @classmethod
-    def at(cls, path: Path, config: Config, source: str, private: Sequence[str]) -> "Build":
+    def at(cls, path: Path, config: Config, source: str) -> "Build":
         """With what the config says of its models and its connection."""
         raw = parse_toml(config.text, config.path)
         kept = {key: value for key, value in raw.get("dbt", {}).items() if key in ("source", "target", "profiles_dir")}
         raw["dbt"] = kept | {"manifest": str(path), "select": ["*"]} | ({"source": source} if source else {})
         own = from_mapping(raw, config.path)
         assert own.manifest
-        tables = {table.node: with_private(table, own, private) for table in own.tables.values() if table.node}
+        tables = {table.node: with_private(table, own, ()) for table in own.tables.values() if table.node}
         return cls(own.manifest, {key: table if source else _found(table, path) for key, table in tables.items()})
 
     @cached_property
@@ -69,8 +71,9 @@ def edited(old: Build, new: Build) -> set[str]:
         raise ConfigError(f"The manifests are of two projects, {old.manifest.project} and {new.manifest.project}.")
     found = before.keys() ^ after.keys()
     for key in before.keys() & after.keys():
-        is_compiled = before[key].sql and after[key].sql
-        if before[key].code != after[key].code or (is_compiled and len({*_plain_sql(key, old, new)}) > 1):
+        was, node = before[key], after[key]
+        should_be_alike = was.sql and node.sql and not (node.reads_target or node.is_incremental)
+        if was.code != node.code or (should_be_alike and len({*_plain_sql(key, old, new)}) > 1):
             found.add(key)
     return {key for key in found if (after.get(key) or before[key]).kind != "source"}
 
@@ -101,13 +104,30 @@ def to_compare(old: Build, new: Build, changed: set[str], names: Sequence[str]) 
     return [key for key in dict.fromkeys([*graph.order(), *old.tables]) if key in wanted and key in tables]
 
 
-def in_context(diffs: dict[str, TableDiff], old: Build, new: Build, changed: set[str]) -> list[TableDiff]:
-    """Each with the exposures that it reaches, and with a note if it cannot be cut to the days of a table above."""
+def in_context(
+    diffs: dict[str, TableDiff], old: Build, new: Build, changed: set[str], budget: Budget
+) -> list[TableDiff]:
+    """Each with the exposures that it reaches, and with what the models above it say of the days that it lacks."""
     found, compared = [], {key for key, diff in diffs.items() if not diff.error}
+    dropping = {key for key, diff in diffs.items() if diff.since and _drops_days(key, old, new, budget)}
     for key, diff in diffs.items():
-        build, notes = new if key in new.tables else old, diff.notes
-        cut = [diffs[above].table for above in build.graph.above(key) if above in diffs and diffs[above].since]
+        build, notes = new if key in new.tables else old, list(diff.notes)
+        above = build.graph.above(key)
+        cut = [diffs[other].table for other in above if other in diffs and diffs[other].since]
         if cut and not diff.since and diff.outcome is Outcome.DIFFERENT:
-            notes = (f"It is built from {cut[0]}, which holds only recent days. That may be why it differs.", *notes)
-        found.append(replace(diff, is_edited=key in changed, exposures=build.exposures(key, compared), notes=notes))
+            notes.append(f"It is built from {cut[0]}, which holds only recent days. That may be why it differs.")
+        if key in new.manifest.nodes and key not in new.tables:
+            notes.append("It is ephemeral now.")
+        has_lost_days = bool(diff.since) and not dropping.isdisjoint([key, *above])
+        diff = replace(diff, is_edited=key in changed, has_lost_days=has_lost_days, notes=tuple(notes))
+        found.append(replace(diff, exposures=build.exposures(key, compared)))
     return found
+
+
+def _drops_days(key: str, old: Build, new: Build, budget: Budget) -> bool:
+    """Whether nothing but its edit explains that a model holds only recent days."""
+    was, node = old.manifest.nodes[key], new.manifest.nodes[key]
+    if was.code == node.code or node.reads_target:
+        return False
+    parents = (x for x in new.graph.above(key, stop_at=new.tables) if x in old.tables and x in new.tables)
+    return not any(holds_recent_days(old.tables[parent], new.tables[parent], budget) for parent in parents)

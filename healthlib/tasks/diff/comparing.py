@@ -2,15 +2,17 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import date
 from itertools import product
 
 from healthlib import phrases
-from healthlib.config import EVERY, Table, match_name
+from healthlib.config import Table, match_name
 from healthlib.errors import ConfigError, HealthlibError, SourceError
 from healthlib.model.days import DAY, DayRange
-from healthlib.model.profiles import TIMES
+from healthlib.model.profiles import TIMES, Kind
+from healthlib.profiling.privacy import policy_of
 from healthlib.profiling.targets import narrow
 from healthlib.sources import connect
 from healthlib.sources.base import Budget, Row, Source, find_column
@@ -23,6 +25,7 @@ from healthlib.tasks.diff.keyed import Join, Key, KeyCount, total
 from healthlib.tasks.diff.pairs import Form, Pair, Side, paired
 from healthlib.tasks.diff.places import Axes, Group, TooManyGroupsError, place_of, sampled
 from healthlib.tasks.diff.results import ColumnDiff, TableDiff
+from healthlib.tasks.diff.wording import listed_names
 
 RECENT_SHARE = 0.5  # of the old build's days, at most. A build that has more has lost the others
 
@@ -36,7 +39,7 @@ class Wishes:
     key: Sequence[str] = ()
     no_key: bool = False
     time_column: str | None = None
-    private: Sequence[str] = ()
+    ignored: Sequence[str] = ()
     is_of_builds: bool = False  # of a dbt project. The new one may hold only the latest days
 
 
@@ -49,6 +52,15 @@ def compare(name: str, old: Table | None, new: Table | None, wishes: Wishes, bud
             return _Comparison(name, _side(old, first, False), _side(new, second, True), wishes).result()
     except HealthlibError as error:
         return TableDiff(name, error=str(error))
+
+
+def holds_recent_days(old: Table, new: Table, budget: Budget) -> bool:
+    """Whether the new build of a table holds only those."""
+    with suppress(HealthlibError), _connected(old, budget) as first, _connected(new, budget) as second:
+        return _Comparison(
+            "", _side(old, first, False), _side(new, second, True), Wishes(is_of_builds=True)
+        ).is_recent()
+    return False
 
 
 def _of_one(name: str, old: Table | None, new: Table | None, budget: Budget) -> TableDiff:
@@ -79,13 +91,11 @@ class _Comparison:
         self.own = old, new  # each in its own source
         if len({(database_of(side.table), side.relation.full_name) for side in self.own}) == 1 and wishes.is_of_builds:
             raise ConfigError(f"Both sides are {old.relation.full_name}. Build the new one into another schema.")
-        for private in set(wishes.private) - {EVERY}:  # after a typo, its values would be shown
-            find_column([*old.relation.columns, *new.relation.columns], private, "--private")
         if lent := old.source.beside(new.source, new.relation):
             new = replace(new, source=old.source, relation=lent)
         self.old, self.new = old, new
-        self.pairs, self.lone_columns = paired(old, new)
-        self.notes = [note for side in self.own for note in side.relation.notes]
+        self.pairs, self.lone_columns = paired(old, new, wishes.ignored)
+        self.notes = [note for side in self.own for note in side.relation.notes if note not in side.relation.unread]
 
     def result(self) -> TableDiff:
         if not self.pairs:
@@ -102,14 +112,34 @@ class _Comparison:
         metrics, problems = figures.of_metrics(self.old, self.new) if found.rows_differ else ([], [])
         unread = [pair.name for pair in self.pairs if pair.form is Form.FILLED and not pair.is_parent]
         unread += [column.name for side in self.own for column in side.relation.withheld]
+        uncompared = [f"The values of {listed_names(unread)} could not be compared between the two."] if unread else []
+        uncompared += [note for side in self.own for note in side.relation.unread]
+        if guessed := [x.name for x in found.columns if x.differs and x.name in self._guessed()]:
+            self.notes.append(f"A text file has no types, so {listed_names(guessed)} may differ only in spelling.")
         return replace(
             found,
             columns=(*self.lone_columns, *found.columns),
             metrics=tuple(metrics),
             since=since,
             notes=tuple(dict.fromkeys([*self.notes, *problems])),
-            uncompared=tuple(dict.fromkeys(unread)),
+            uncompared=tuple(dict.fromkeys(uncompared)),
+            private=tuple(
+                x.name
+                for side in self.own
+                for x in side.relation.columns
+                if policy_of(side.table).hides(x.name, x.kind)
+            ),
         )
+
+    def is_recent(self) -> bool:
+        time = self._time_column()
+        return bool(time and self._first_recent_day(time))
+
+    def _guessed(self) -> list[str]:
+        """The columns that are text on one side only, where a side's types were guessed."""
+        return [
+            x.name for x in self.pairs if x.has_no_blanks and (x.old.kind is Kind.TEXT) != (x.new.kind is Kind.TEXT)
+        ]
 
     def _time_column(self) -> Pair | None:
         times = {x.new.name: x for x in self.pairs if {x.old.kind, x.new.kind} <= TIMES}

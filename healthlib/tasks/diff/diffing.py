@@ -1,10 +1,10 @@
 """Compare whatever `add` takes with another of its kind."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from healthlib.config import Config, config_path, load
+from healthlib.config import EVERY, Config, config_path, load, match_name
 from healthlib.config.dbt.manifest import is_manifest
 from healthlib.config.reading import from_mapping
 from healthlib.errors import ConfigError
@@ -41,54 +41,47 @@ class Diff:
         return markdown.comment(self.tables, self.is_of_builds)
 
 
-def diff(
-    old: str,
-    new: str,
-    tables: Sequence[str] = (),
-    choices: Choices | None = None,
-    sources: Sequence[str] = (),
-    config: Path | None = None,
-    progress: Progress | None = None,
-) -> Diff:
+@dataclass(frozen=True)
+class Options:
+    tables: Sequence[str] = ()
+    sources: Sequence[str] = ()  # of two dbt builds
+    ignored: Sequence[str] = ()  # columns
+    choices: Choices = field(default_factory=Choices)
+
+
+def diff(old: str, new: str, options: Options, config: Path | None = None, progress: Progress | None = None) -> Diff:
     """A config is not needed. If there is one, it lends its sources, its private columns and `max_bytes`."""
-    choices = choices or Choices()
     project = load(config) if config or config_path().exists() else from_mapping({}, config_path())
     budget, paths = Budget(int(project.settings.max_bytes)), [Path(unquoted(x)).expanduser() for x in (old, new)]
+    choices = options.choices
+    wishes = Wishes(choices.key, choices.no_key, choices.time_column, options.ignored)
     if any(map(is_manifest, paths)):
-        return _of_builds(paths, tables, choices, sources, project, budget, progress)
-    if sources:
+        before, after = _builds(paths, options, project)
+        changed = builds.edited(before, after)
+        keys, tables = builds.to_compare(before, after, changed, options.tables), before.tables | after.tables
+        pairs = {tables[key].name: (before.tables.get(key), after.tables.get(key)) for key in keys}
+        found = _compared(pairs, replace(wishes, is_of_builds=True), budget, progress)
+        return Diff(builds.in_context(dict(zip(keys, found, strict=True)), before, after, changed, budget), True)
+    if options.sources:
         raise ConfigError("--source is for two dbt manifests. Otherwise give the source's name as OLD or NEW.")
-    pairs = sides.matched(old, new, tables, choices, project, budget)
-    wishes = Wishes(choices.key, choices.no_key, choices.time_column, choices.private if len(pairs) == 1 else ())
-    return Diff(_compared(pairs, wishes, budget, progress))
+    found = _compared(sides.matched(old, new, options.tables, choices, project, budget), wishes, budget, progress)
+    hidden = [name for table in found for name in table.private]
+    for name in set(choices.private) - {EVERY}:  # after a typo, its values would be shown
+        if not match_name(name, hidden) and not all(table.error for table in found):
+            raise ConfigError(f"There is no column '{name}', which --private names. Check its spelling.")
+    return Diff(found)
 
 
-def _of_builds(
-    paths: Sequence[Path],
-    tables: Sequence[str],
-    choices: Choices,
-    sources: Sequence[str],
-    project: Config,
-    budget: Budget,
-    progress: Progress | None,
-) -> Diff:
+def _builds(paths: Sequence[Path], options: Options, project: Config) -> tuple[Build, Build]:
     if missing := [path for path in paths if not is_manifest(path)]:
         raise ConfigError(
             f"{missing[0]} is no dbt manifest, and the other side is one. Give the manifest of each build."
         )
-    if len(sources) > 2:
+    if options.choices.private:
+        raise ConfigError("In a dbt project, set private in a model's meta.healthlib, or under [defaults].")
+    if len(sources := options.sources or [""]) > 2:
         raise ConfigError("Give --source once, or twice: for the old build and for the new one.")
-    named = [*sources, *sources] if sources else ["", ""]
-    old, new = (
-        Build.at(path.absolute(), project, name, choices.private) for path, name in zip(paths, named, strict=False)
-    )
-    changed = builds.edited(old, new)
-    keys = builds.to_compare(old, new, changed, tables)
-    pairs = {(new.tables.get(key) or old.tables[key]).name: (old.tables.get(key), new.tables.get(key)) for key in keys}
-    found = _compared(
-        pairs, Wishes(choices.key, choices.no_key, choices.time_column, is_of_builds=True), budget, progress
-    )
-    return Diff(builds.in_context(dict(zip(keys, found, strict=True)), old, new, changed), is_of_builds=True)
+    return Build.at(paths[0].absolute(), project, sources[0]), Build.at(paths[1].absolute(), project, sources[-1])
 
 
 def _compared(pairs: sides.Matched, wishes: Wishes, budget: Budget, progress: Progress | None) -> list[TableDiff]:

@@ -52,8 +52,7 @@ def _measured(side: Side, pairs: Sequence[Pair]) -> Iterator[Figures]:
 
 def _aggregates(pair: Pair, side: Side) -> dict[str, str]:
     column, dialect = pair.of(side), side.dialect
-    value = f"NULLIF({column.sql}, '')" if pair.has_no_blanks and column.kind is Kind.TEXT else column.sql
-    aggregates = {"filled": dialect.count_if.format(f"{value} IS NOT NULL")}
+    aggregates = {"filled": dialect.count_if.format(f"{pair.cell(side)} IS NOT NULL")}
     if pair.is_private or not {pair.old.kind, pair.new.kind} <= NUMBERS:
         return aggregates
     number = dialect.number(column.kind, column.sql)
@@ -103,12 +102,11 @@ def of_metrics(old: Side, new: Side) -> tuple[list[Figure], list[str]]:
 
 
 def _may_be_named(metric: CustomMetric, group: tuple[str, ...], rows: dict[tuple[str, ...], int], side: Side) -> bool:
-    return rows[group] >= NAMED_ROWS * bool(group) and all(
-        may_be_shown(
-            column, [value], {other[at]: count for other, count in rows.items() if other} | {value: rows[group]}, side
-        )
-        for at, (column, value) in enumerate(zip(metric.by, group, strict=False))
-    )
+    for at, value in enumerate(group):
+        values = {other[at]: count for other, count in rows.items() if other} | {value: rows[group]}
+        if not may_be_shown(metric.by[at], [value], values, side):
+            return False
+    return True
 
 
 def _amounts(metric: CustomMetric, side: Side) -> tuple[Amounts, bool]:

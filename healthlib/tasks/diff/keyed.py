@@ -15,6 +15,7 @@ from healthlib.tasks.diff.pairs import Form, Pair, Side
 from healthlib.tasks.diff.places import Axes, Group
 
 JOINED_COLUMNS = 80  # of the rows between two cuts fit in memory. With fewer columns, more rows are joined at once
+_BITS = 30  # that an integer of any engine holds
 
 Counts = Counter[Group]
 
@@ -95,13 +96,16 @@ class Join:
     has_nulls: bool  # in the key
 
     def changes(self, pairs: Sequence[Pair], axes: Axes) -> Changes:
-        compared = [pair for pair in pairs if pair not in self.key.pairs]
-        conditions = ["how = 0", "how = 1", "how = 2", *(f"how = 2 AND x{at}" for at in range(len(compared)))]
-        figures = list(map(self.old.dialect.count_if.format, conditions))
+        compared, dialect = [pair for pair in pairs if pair not in self.key.pairs], self.old.dialect
+        bits = (dialect.bit_and.format(f"m{at // _BITS}", 1 << at % _BITS) for at in range(len(compared)))
+        conditions = ["how = 0", "how = 1", "how = 2", *(f"{bit} > 0" for bit in bits)]
+        figures = [f"SUM(CASE WHEN {condition} THEN n ELSE 0 END)" for condition in conditions]
+        kinds = ["how", *(f"m{at // _BITS}" for at in range(0, len(compared), _BITS))]
         counts: list[Counts] = [Counter() for _ in conditions]
         length = max(JOINED_COLUMNS // len(pairs), 1)
         for old, new in zip(self.key.parts(self.old, length), self.key.parts(self.new, length), strict=True):
-            for group, row in axes.grouped(old, replace(self, old=old, new=new)._differing(compared, axes), figures):
+            rows = replace(self, old=old, new=new)._differing(compared, axes)
+            for group, row in axes.grouped(old, rows, figures, kinds):
                 for own, count in zip(counts, row, strict=True):
                     own[group] += int(count or 0)
         added, removed, changed, *by_column = counts
@@ -110,15 +114,20 @@ class Join:
         )
 
     def _differing(self, compared: Sequence[Pair], axes: Axes) -> str:
-        """A row counts for the day and the segment that it had, or else for those that it has."""
+        """A row counts for the day and the segment that it had, or else for those that it has.
+
+        `how` is 0 for one that was added, 1 removed and 2 changed. `m0`, `m1` and so on have a bit for each column.
+        """
         read = list(dict.fromkeys([*compared, *axes.segments]))
         differs = [pair.differs(f"o.c{at}", f"n.c{at}", self.old.dialect) for at, pair in enumerate(compared)]
+        bits = [f"CASE WHEN {condition} THEN {1 << at % _BITS} ELSE 0 END" for at, condition in enumerate(differs)]
+        masks = (" + ".join(bits[start : start + _BITS]) for start in range(0, len(bits), _BITS))
         segments = (f"CASE WHEN o.d IS NULL THEN n.c{at} ELSE o.c{at} END" for at in map(read.index, axes.segments))
         picked = [
             "COALESCE(o.d, n.d) AS d",
             *(f"{value} AS s{at}" for at, value in enumerate(segments)),
             "CASE WHEN o.d IS NULL THEN 0 WHEN n.d IS NULL THEN 1 ELSE 2 END AS how",
-            *(f"{condition} AS x{at}" for at, condition in enumerate(differs)),
+            *(f"CASE WHEN o.d IS NULL OR n.d IS NULL THEN 0 ELSE {mask} END AS m{at}" for at, mask in enumerate(masks)),
         ]
         before, after = (
             [f"{axes.day(side)} AS d", *(f"{pair.value(side)} AS c{at}" for at, pair in enumerate(read))]

@@ -20,8 +20,8 @@ def comment(tables: Sequence[TableDiff], is_of_builds: bool) -> str:
     parts = [f"### Data diff: {wording.headline(tables, is_of_builds)}"]
     if reached := wording.exposures(tables):
         parts.append(f"**Exposures reached:** {escaped(', '.join(reached), MAX_LIST)}")
-    if recent := [table.since for table in tables if table.since]:
-        parts.append(f"**The new build holds only recent days.** Those before {min(recent)} are not compared.")
+    if recent := [f"{table.table} from {table.since}" for table in tables if table.since]:
+        parts.append(f"**Only recent days are compared:** {escaped(', '.join(recent), MAX_LIST)}")
     shown = sorted((x for x in tables if x.outcome is not Outcome.ALIKE), key=lambda x: (not x.is_edited, not x.error))
     if shown:
         header = f"| {'Model' if is_of_builds else 'Table'} | Rows | What changed |\n|---|---|---|"

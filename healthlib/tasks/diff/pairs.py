@@ -1,7 +1,7 @@
 """The two sides, and the form in which each of their columns is compared."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
 from typing import TypeVar
@@ -50,6 +50,7 @@ class Side:
 class Form(Enum):
     NATIVE = "native"  # one engine has both, in one type
     FLOAT = "float"
+    DIGITS = "digits"  # whole numbers and decimals of any scale, exactly
     MICROSECONDS = "microseconds"
     TEXT = "text"
     HASH = "hash"  # of what has no equality, such as JSON
@@ -66,7 +67,7 @@ class Pair:
     is_private: bool
     is_retyped: bool
     is_parent: bool  # of fields, which are compared one by one
-    has_no_blanks: bool  # a text file cannot tell an empty text from no value
+    has_no_blanks: bool  # in a text file, spaces at the ends are ignored, and an empty text is no value
     tolerance: float
     scale: float = 1.0  # the size of a usual value. Nearer to 0 than that, rounding counts as it does there
 
@@ -77,10 +78,17 @@ class Pair:
     def of(self, side: Side) -> Column:
         return self.new if side.is_new else self.old
 
+    def cell(self, side: Side) -> str:
+        column = self.of(side)
+        return f"NULLIF(TRIM({column.sql}), '')" if self.has_no_blanks and column.kind is Kind.TEXT else column.sql
+
     def value(self, side: Side) -> str:
         column, dialect = self.of(side), side.dialect
-        sql = f"NULLIF({column.sql}, '')" if self.has_no_blanks and column.kind is Kind.TEXT else column.sql
+        sql = self.cell(side)
         match self.form:
+            case Form.DIGITS:  # adding 0 has DuckDB write 0.5 for .5
+                text = f"CAST({sql} + 0 AS {dialect.text_type})"
+                return f"CASE WHEN {text} LIKE '%.%' THEN REGEXP_REPLACE({text}, '[.]?0*$', '') ELSE {text} END"
             case Form.FLOAT:
                 return dialect.number(column.kind, sql)
             case Form.MICROSECONDS:
@@ -106,9 +114,9 @@ class Pair:
         return ColumnDiff(self.name, self.old.type, self.new.type, self.is_retyped, is_private=self.is_private)
 
 
-def paired(old: Side, new: Side) -> tuple[list[Pair], list[ColumnDiff]]:
+def paired(old: Side, new: Side, ignored: Collection[str]) -> tuple[list[Pair], list[ColumnDiff]]:
     """The columns of both, in any order and letter case; and those that only one has."""
-    before, after = ([x for x in side.relation.columns if not _ROW_NUMBERS.fullmatch(x.name)] for side in (old, new))
+    before, after = ([x for x in side.relation.columns if not _is_left_out(x, ignored)] for side in (old, new))
     left = {column.name: column for column in before}
     exact = {column.name: left.pop(column.name) for column in after if column.name in left}
     pairs, added = [], []
@@ -121,7 +129,14 @@ def paired(old: Side, new: Side) -> tuple[list[Pair], list[ColumnDiff]]:
     return pairs, [*(ColumnDiff(redacted(column.name), column.type, None) for column in left.values()), *added]
 
 
+def _is_left_out(column: Column, ignored: Collection[str]) -> bool:
+    is_row_number = column.kind is Kind.INTEGER and _ROW_NUMBERS.fullmatch(column.name)
+    return bool(is_row_number) or any(f"{fold(column.name)}.".startswith(f"{fold(name)}.") for name in ignored)
+
+
 def _pair(before: Column, after: Column, old: Side, new: Side) -> Pair:
+    if not (old.relation.is_typed or new.relation.is_typed):
+        before, after = _with_its_unit(before, old), _with_its_unit(after, new)
     both = (before, old), (after, new)
     is_parent = before.kind is Kind.OTHER and any(
         other.nested and other.name.startswith(f"{before.name}.") for other in old.relation.columns
@@ -138,12 +153,17 @@ def _pair(before: Column, after: Column, old: Side, new: Side) -> Pair:
     )
 
 
+def _with_its_unit(column: Column, side: Side) -> Column:
+    unit = side.relation.units.get(column.name) if column.kind in NUMBERS else None
+    return replace(column, type=f"{column.type} in {unit}") if unit else column
+
+
 def _form(old: Column, new: Column, is_together: bool) -> Form:
     kinds = {old.kind, new.kind}
     if is_together and (old.kind, old.type, old.storage) == (new.kind, new.type, new.storage):
         return {Kind.FLOAT: Form.FLOAT, Kind.OTHER: Form.HASH}.get(old.kind, Form.NATIVE)
     if kinds <= NUMBERS and kinds != {Kind.INTEGER}:
-        return Form.FLOAT
+        return Form.FLOAT if Kind.FLOAT in kinds else Form.DIGITS
     if kinds <= TIMES:
         return Form.MICROSECONDS
     # Each engine spells bytes, intervals, times of day and documents in its own way.

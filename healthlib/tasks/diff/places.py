@@ -50,20 +50,24 @@ class Axes:
         is_dated = within(column, REAL_DAYS, zone, side.dialect)
         return f"CASE WHEN {is_dated} THEN {last_midnight(column, zone, side.dialect)} ELSE {_NO_DAY} END"
 
-    def grouped(self, side: Side, rows: str, figures: Sequence[str]) -> Iterator[tuple[Group, Row]]:
-        """`rows` has the day as `d`, and each segment as `s0`, `s1` and so on. A group may come more than once."""
+    def grouped(
+        self, side: Side, rows: str, figures: Sequence[str], kinds: Sequence[str] = ()
+    ) -> Iterator[tuple[Group, Row]]:
+        """`rows` has the day as `d`, and each segment as `s0`, `s1` and so on. A group may come more than once.
+
+        With `kinds`, rows are first counted as `n` for each value of those columns, which is all that `figures` read.
+        """
         segments = [f"s{at}" for at in range(len(self.segments))]
-        sets = f"GROUPING SETS ({', '.join(f'({name})' for name in ('d', *segments))})" if segments else "d"
+        sets = [", ".join([name, *kinds]) for name in ("d", *segments)]
+        by = f"GROUPING SETS (({'), ('.join(sets)}))" if segments else sets[0]
         which = f"CASE {' '.join(f'WHEN GROUPING({x}) = 0 THEN {at}' for at, x in enumerate(segments, 1))} ELSE 0 END"
-        listed = [
-            f"{which if segments else 0} AS axis",
-            "d",
-            *segments,
-            *(f"{x} AS f{at}" for at, x in enumerate(figures)),
-        ]
-        found = side.source.run(
-            f"SELECT {', '.join(listed)} FROM ({rows}) AS listed GROUP BY {sets} ORDER BY 1 LIMIT {MAX_GROUPS}"
-        )
+        axis, names = f"{which if segments else 0} AS axis", ", ".join(["d", *segments])
+        listed = ", ".join(f"{figure} AS f{at}" for at, figure in enumerate(figures))
+        sql = f"SELECT {axis}, {names}, {listed} FROM ({rows}) AS listed GROUP BY {by}"
+        if kinds:
+            counted = f"SELECT {axis}, {names}, {', '.join(kinds)}, COUNT(*) AS n FROM ({rows}) AS listed GROUP BY {by}"
+            sql = f"SELECT axis, {names}, {listed} FROM ({counted}) AS counted GROUP BY axis, {names}"
+        found = side.source.run(f"{sql} ORDER BY 1 LIMIT {MAX_GROUPS}")
         if len(found) == MAX_GROUPS:
             raise TooManyGroupsError
         for axis, *row in found:

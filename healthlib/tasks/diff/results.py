@@ -82,8 +82,10 @@ class TableDiff:
     removed_place: Place = Place()
     sql: str | None = field(default=None, repr=False)
     since: date | None = None  # the first day that was compared, of a build that holds only recent ones
+    has_lost_days: bool = False  # it lacks the earlier ones because of an edit
     notes: tuple[str, ...] = ()
-    uncompared: tuple[str, ...] = ()  # columns, of which only the empty values could be counted
+    uncompared: tuple[str, ...] = ()  # a sentence on each part that could not be
+    private: tuple[str, ...] = field(default=(), repr=False)  # columns
     error: str | None = None
     is_edited: bool = False  # a dbt model whose own SQL changed
     exposures: tuple[str, ...] = ()
@@ -94,6 +96,6 @@ class TableDiff:
             return Outcome.ERROR
         if self.old_rows is None or self.new_rows is None:
             return Outcome.NEW if self.new_rows is not None else Outcome.GONE
-        if self.rows_differ or any(column.is_of_the_schema for column in self.columns):
+        if self.rows_differ or self.has_lost_days or any(column.is_of_the_schema for column in self.columns):
             return Outcome.DIFFERENT
         return Outcome.ERROR if self.uncompared else Outcome.ALIKE

@@ -60,12 +60,17 @@ def sentences(table: TableDiff, rounded: bool = False, with_counts: bool = True)
     rest = [column.name for column in differing[SHOWN_COLUMNS:]]
     moved_rows = {"added": table.added_place, "removed": table.removed_place}
     return [
+        *(
+            [f"An edit has dropped most of its days: it is whole only from {table.since}."]
+            if table.has_lost_days
+            else ()
+        ),
         *_of_metrics(table.metrics, rounded),
         *_of_the_schema(table.columns),
         *([_of_rows(table)] if with_counts else ()),
         *(f"Rows were {word}{_at(place)}." for word, place in moved_rows.items() if _at(place)),
         *(_of_a_column(column, table, rounded) for column in differing[:SHOWN_COLUMNS]),
-        *([f"{phrases.plural(len(rest), 'more column')} changed: {_names(rest)}."] if rest else ()),
+        *([f"{phrases.plural(len(rest), 'more column')} changed: {listed_names(rest)}."] if rest else ()),
         *([f"The difference lies{_at(table.place)}."] if not table.key and _at(table.place) else ()),
         *_with_the_rows(table, rounded),
     ]
@@ -73,12 +78,8 @@ def sentences(table: TableDiff, rounded: bool = False, with_counts: bool = True)
 
 def remarks(table: TableDiff) -> list[str]:
     """What was not compared, or could not be told."""
-    found = []
-    if table.since:
-        found.append(f"The new build holds only recent days, so it is compared from {table.since} on.")
-    if table.uncompared:
-        found.append(f"The values of {_names(table.uncompared)} could not be compared between the two.")
-    return [*found, *table.notes]
+    recent = [f"The new build holds only recent days, so it is compared from {table.since} on."] if table.since else []
+    return [*table.uncompared, *recent, *table.notes]
 
 
 def _of_metrics(figures: Sequence[Figure], rounded: bool) -> Iterator[str]:
@@ -95,7 +96,7 @@ def _of_the_schema(columns: Sequence[ColumnDiff]) -> Iterator[str]:
         "Columns added": [column.name for column in columns if column.old_type is None],
         "Types changed": [f"{x.name} ({x.old_type} → {x.new_type})" for x in columns if x.is_retyped],
     }
-    return (f"{words}: {_names(names)}." for words, names in changes.items() if names)
+    return (f"{words}: {listed_names(names)}." for words, names in changes.items() if names)
 
 
 def _of_rows(table: TableDiff) -> str:
@@ -151,6 +152,8 @@ def moved(figure: Figure, rounded: bool) -> str:
             phrases.rough(value, 2) if rounded and not figure.is_of_many else phrases.number(value, 4 if rounded else 6)
         )
 
+    if shown(figure.old) == shown(figure.new) and figure.change:
+        return _change(figure)
     return f"{shown(figure.old)} → {shown(figure.new)}{'' if figure.name == 'null_rate' else _in_brackets(figure)}"
 
 
@@ -178,6 +181,6 @@ def _at(place: Place) -> str:
     return f" {', '.join(parts)}" if parts else ""
 
 
-def _names(names: Sequence[str]) -> str:
+def listed_names(names: Sequence[str]) -> str:
     rest = len(names) - SHOWN_COLUMNS
     return phrases.joined([*names[:SHOWN_COLUMNS], f"{rest} more"] if rest > 1 else names)

@@ -53,6 +53,8 @@ class Typing:
     sql: dict[str, str] = field(default_factory=dict)
     odd: dict[str, set[int]] = field(default_factory=dict)  # the files in which it is text, unlike in the others
     doubts: dict[int, str] = field(default_factory=dict)  # by file: why its numbers could be read in two ways
+    strays: list[str] = field(default_factory=list)  # the notes on values that count as empty
+    units: dict[str, str] = field(default_factory=dict)
 
     def settings(self, table: Table) -> dict[str, object]:
         marks = {each.form for each in self.fields.values() if each.type == NUMBER and each.form}
@@ -94,7 +96,8 @@ def type_columns(
         Field(x.name, x.type, row[1], x.nested, typist.forms.get(x.name, ""))
         for x, row in zip(found, described, strict=True)
     )
-    return Typing({fold(x.name): x for x in fields}, {fold(x.name): x.sql for x in found}, typist.odd, typist.doubts)
+    sql, units = {fold(x.name): x.sql for x in found}, {x.name: unit for x, (unit, _) in typist.units.items()}
+    return Typing({fold(x.name): x for x in fields}, sql, typist.odd, typist.doubts, typist.strays, units)
 
 
 def as_text(sql: str) -> str:
@@ -115,6 +118,7 @@ class _Typist:
     notes: list[str]
     known: dict[str, Field]
     forms: dict[str, str] = field(default_factory=dict)
+    strays: list[str] = field(default_factory=list)
     odd: dict[str, set[int]] = field(default_factory=dict)
     doubts: dict[int, str] = field(default_factory=dict)
     shown: dict[int, set[str]] = field(default_factory=dict)  # the decimal marks of each file's columns
@@ -316,6 +320,7 @@ class _Typist:
             self.notes.append(
                 f"In {column.name}, {phrases.plural(strays, 'value is', 'values are')} not {noun}, {outcome}."
             )
+            self.strays += self.notes[-1:] if is_kept else []
         return is_kept
 
     def _exact(self, column: Column) -> str:

@@ -66,6 +66,7 @@ def _chosen_sheets(stage: Stage, workbook: CalamineWorkbook, file: Path) -> list
             grids[name], seen = grid, seen | rows
     read = f"'{best}' is" if len(grids) == 1 else f"{len(grids)} with the same columns are"
     stage.remarks.append(f"Of the {len(names)} sheets in {file.name}, {read} read. Set sheet to choose one.")
+    stage.other_sheets.append(stage.remarks[-1])
     return list(grids.values())
 
 

@@ -45,6 +45,7 @@ class Stage(Reader):
         self.run, self.table, self.scratch = run, table, scratch
         self.columns: dict[str, Column] = {}  # by folded name
         self.remarks: list[str] = []  # on the rows; those on the values join them in `notes`
+        self.other_sheets: list[str] = []  # those of the remarks that tell of them
         self.habits: set[str | None] = set()  # the decimal marks that the kinds of file suggest
         self.has_null_marker = False
         self.formats: set[str] = set()
@@ -83,7 +84,11 @@ class Stage(Reader):
     def schemas(self, table: Table, usual: Schema) -> dict[Path, Schema]:
         notes: list[str] = []
         typing = self._typing = self._typed(table, usual, notes)
-        self.notes = [*self.remarks, *notes]
+        self.notes, self.unread, self.units = (
+            [*self.remarks, *notes],
+            [*self.other_sheets, *typing.strays],
+            typing.units,
+        )
         return {
             file: tuple(
                 Field(each.name, TEXT, "VARCHAR", each.nested)
