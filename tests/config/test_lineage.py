@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from healthlib.config import load
+from healthlib.config.dbt.columns import result_of
 from healthlib.config.lineage import Reach
 from tests.support.models import manifest_of
 
@@ -61,6 +62,11 @@ CASES = [
     ("select id, (select sum(r.x) from {a} r where r.y = l.y) as total from {b} l", {"total"}),
     ("select id, y from {b} union all select id, x from {a}", {"y"}),
     ("select id, y from {b} union all by name select id, x from {a}", {"x"}),
+    ("select id, 0 as p, 0 as q from {b} union all select 0, 0, x from {a}", {"q"}),
+    ("select id, y from {b} union all select x, x from {a}", {"id", "y"}),
+    ("select id, p from {a} t cross join lateral (values (t.x), (t.y)) v(p)", {"p"}),
+    ("select id, x.abs() as p from {a}", {"p"}),
+    ("select y, fsum(x) as total from {a} group by 1", {"total"}),
     ("select * from {b} union all select * from {a}", {"x"}),
     ("select y from {b} except select x from {a}", {ROWS, "y"}),
     ("select id, to_json(t) as whole from {a} t", {"whole"}),
@@ -78,7 +84,7 @@ def test_what_a_column_reaches(tmp_path, sql, expected):
     assert reached(tmp_path, sql) == expected
 
 
-@pytest.mark.parametrize(("sql", "expected"), CASES)
+@pytest.mark.parametrize(("sql", "expected"), [case for case in CASES if ROWS not in case[1]])
 def test_nothing_else_changes_when_that_column_does(sql, expected):
     rng = np.random.default_rng(0)
     a, b = (pd.DataFrame({"id": range(30), "x": rng.integers(0, 10, 30), "y": rng.integers(0, 10, 30)}) for _ in "ab")
@@ -90,8 +96,21 @@ def test_nothing_else_changes_when_that_column_does(sql, expected):
         )
     spared = [name for name in before if name.lower() not in expected]
     kept = [sorted(map(str, rows[spared].itertuples(index=False))) for rows in (before, after)]
-    assert ROWS in expected or kept[0] == kept[1]
-    assert (len(before) == len(after)) or ROWS in expected
+    assert kept[0] == kept[1]
+
+
+@pytest.mark.parametrize(
+    ("dialect", "sql", "expected"),
+    [
+        ("bigquery", "select i.sku, safe_divide(t.x, 2) as half from `p-1.d.a` t, unnest(t.items) i", {"half"}),
+        ("snowflake", 'select X:city::string as city, "Y" from D.A', {"city"}),
+        ("postgres", "select x ->> 'city' as city, count(*) filter (where y > 0) as n from d.a group by y", {"city"}),
+        ("spark", "select id, stack(2, 'x', x, 'y', y) as (k, v) from d.a", {"k", "v"}),
+    ],
+)
+def test_other_dialects(dialect, sql, expected):
+    columns = result_of(sql, dialect).columns
+    assert {name for name, inputs in columns.items() if any(read.column == "x" for read in inputs)} == expected
 
 
 @pytest.mark.parametrize(
@@ -112,12 +131,14 @@ def test_what_the_rows_reach(tmp_path, sql, expected):
     [
         "select from where {a}",
         "pivot {a} on y using sum(x)",
+        "select y, sum(x) from {a} group by y",
+        "select id, y, 0 as z from {b} union all select * from {a}",
         "select columns('x.*') from {a}",
         "select id from somewhere_else -- depends_on: {a}",
         "select " + "(" * 3000 + "x" + ")" * 3000 + " from {a}",
         ("def model(dbt, session): return {a}", {"language": "python"}),
     ],
-    ids=range(6),
+    ids=range(8),
 )
 def test_sql_that_cannot_be_followed_may_use_any_column(tmp_path, sql):
     assert reached(tmp_path, sql) is None

@@ -76,12 +76,23 @@ def test_a_build_of_recent_days_is_compared_on_those(diff):
     assert (outcome.code, {table["since"] for table in outcome.json["tables"]}) == (0, {str(day(15))})
     payments = diff(CHEAPER, "--json", rows=recent).json["tables"][0]
     assert (payments["removed"], payments["changed"]) == (0, ((ROWS.n > 14) & (ROWS.channel == "ios")).sum())
-    assert f"Those before {day(15)} are not compared" in diff(CHEAPER, "--markdown", rows=recent).out
+    assert f"Only recent days are compared:** payments from {day(15)}" in diff(CHEAPER, "--markdown", rows=recent).out
 
 
 def test_a_model_that_drops_its_oldest_days_differs(diff):
     outcome = diff({"payments": MODELS["payments"] + f" where day > '{day(5)}'"}, "--json")
     assert outcome.json["tables"][0]["removed"] == (ROWS.n <= 5).sum()
+
+
+def test_an_edit_that_keeps_only_recent_days_is_no_development_build(diff):
+    outcome = diff({"payments": MODELS["payments"] + f" where day > '{day(15)}'"}, "--markdown")
+    assert (outcome.code, outcome.out.partition("<details>")[0].count("An edit has dropped most")) == (1, 3)
+
+
+def test_a_changed_hook_counts_and_an_incremental_model_s_first_build_does_not(diff):
+    hooked = MODELS["coupons"], {"unrendered_config": {"post-hook": "update it", "tags": ["new"]}}
+    first = MODELS["counts"], {"config": {"materialized": "incremental"}, "compiled_code": "select 1 as orders"}
+    assert list(statuses(diff({"coupons": hooked, "counts": first}, "--json"))) == ["coupons"]
 
 
 def test_a_build_that_replaced_the_old_one_or_is_not_there_is_an_error(diff, project):
@@ -94,15 +105,21 @@ def test_a_build_that_replaced_the_old_one_or_is_not_there_is_an_error(diff, pro
 
 
 @pytest.mark.full
-def test_the_example_built_by_real_dbt(project, monkeypatch):
+@pytest.mark.parametrize("is_deferred", [False, True])
+def test_the_example_built_by_real_dbt(project, monkeypatch, is_deferred):
     left_out = shutil.ignore_patterns("target", "logs", "data", "*.duckdb", "healthlib.toml")
     shutil.copytree(ROOT / "examples/dbt_shop", project.folder, dirs_exist_ok=True, ignore=left_out)
     last_day = "--vars", f"last_day: {day(41)}"
     dbt(project.folder, "build", "--target-path", "prod", *last_day)
     model = project.folder / "models/stg_orders.sql"
     model.write_text(model.read_text().replace("cents / 100", "cents / if(channel = 'ios', 125, 100)"))
-    monkeypatch.setenv("SHOP_DATABASE", "ci.duckdb")
-    dbt(project.folder, "build", *last_day)
+    if is_deferred:
+        with (project.folder / "profiles.yml").open("a") as profiles:
+            profiles.write("    ci: {type: duckdb, path: shop.duckdb, schema: ci}\n")
+        dbt(project.folder, "build", "--target=ci", "--select=state:modified+", "--defer", "--state=prod", *last_day)
+    else:
+        monkeypatch.setenv("SHOP_DATABASE", "ci.duckdb")
+        dbt(project.folder, "build", *last_day)
     project.configure("")
     outcome = project.run("diff", *(project.folder / x / "manifest.json" for x in ("prod", "target")), "--markdown")
 

@@ -17,7 +17,7 @@ SEEDS = 6
 
 def random_row(rng, number):
     values = (
-        day(int(rng.integers(5))),
+        day(int(rng.integers(20))),
         str(rng.choice(["web", "ios", "café's", "WEB"])),
         float(rng.choice([0, rng.normal(0, 50), rng.lognormal(10, 3)])),
         Decimal(int(rng.integers(10**6))) / 100,
@@ -33,7 +33,7 @@ def edited(seed):
     rng = np.random.default_rng(seed)
     old = [random_row(rng, number) for number in range(40)]
     new = [list(row) for row in old]
-    for edit in rng.choice(["remove", "add", "change", "change", "swap"], seed % 4):
+    for edit in rng.choice(["change", "swap", *(["remove", "add"] if seed % 2 else ())], seed**2 % 11 * 2):
         one, other, column = *rng.choice(len(new), 2, replace=False), rng.integers(1, len(COLUMNS))
         if edit == "remove":
             del new[one]
@@ -57,12 +57,15 @@ def by_pandas(old, new):
         "counts": [len(added), len(removed), len(changed)],
         "columns": {name: int(count) for name, count in differs.sum().items() if count},
         "days": {str(day) for rows in (added, removed, changed) for day in rows.day if day},
+        "moved": {str(day) for day in after.loc[changed.index].day if day},
         "ids": sorted([*added.index, *removed.index, *changed.index]),
     }
 
 
-def days_of(table):
-    return {str(x.date()) for span in table["where"]["days"] for x in pd.date_range(span["from"], span["to"])}
+def days_of(table, rows):
+    """A range goes on over days that have no rows."""
+    days = {str(row[1]) for row in rows}
+    return {day for span in table["where"]["days"] for day in days if span["from"] <= day <= span["to"]}
 
 
 def places(engine, *tables):
@@ -84,7 +87,7 @@ def test_two_tables_of_one_engine(engine):
         assert (outcome.code, table["error"]) == (int(any(expected["counts"])), None), (seed, table["error"])
         assert [table[name] for name in ("added", "removed", "changed")] == expected["counts"]
         assert {x["name"]: x["changed"] for x in table["columns"] if x["differs"]} == expected["columns"]
-        assert days_of(table) == expected["days"]
+        assert days_of(table, old) | days_of(table, [x for x in new if x[0] >= 100]) == expected["days"]
         if table["sql"] and engine.is_database:
             query = table["sql"].rpartition(";\n")[2]
             selected = engine.sql(f"SELECT {engine.quote('id')} FROM ({query}) AS selected")
@@ -92,7 +95,7 @@ def test_two_tables_of_one_engine(engine):
 
         keyless = engine.project.run("diff", before, after, "--no-key", "--json")
         assert (keyless.code, keyless.json["tables"][0]["changed"]) == (outcome.code, None), (seed, table["error"])
-        assert days_of(keyless.json["tables"][0]) >= expected["days"]
+        assert days_of(keyless.json["tables"][0], old + new) == expected["days"] | expected["moved"]
 
 
 @on_engines(is_database=True)
@@ -107,7 +110,7 @@ def test_a_table_and_a_file(engine):
         [table] = outcome.json["tables"]
         assert (outcome.code, table["error"]) == (int(any(expected["counts"])), None), (seed, table["error"])
         assert (table["old_rows"], table["new_rows"]) == (len(old), len(new))
-        assert days_of(table) >= expected["days"]
+        assert days_of(table, old + new) == expected["days"] | expected["moved"]
         if not any(expected["counts"][:2]):
             assert {column["name"] for column in table["columns"] if column["differs"]} == set(expected["columns"])
 
@@ -123,8 +126,18 @@ def test_what_is_no_finite_number_is_told_apart(engine, options):
 
 
 @on_engines(has_structs=True, is_database=True)
-def test_nested_columns_are_compared(engine):
+def test_nested_columns_can_be_read(engine):
     engine.create_nested()
     places(engine, "orders")
     outcome = engine.project.run("diff", "orders", "orders")
     assert (outcome.code, "Both have the same 3 rows" in outcome.out) == (0, True), outcome.text
+
+
+@on_engines("duckdb", "postgres")
+@pytest.mark.parametrize("change", ["\"user\" = ROW('B')", "tags = ARRAY['b', 'a']", "extra = '{\"a\": 2}'"])
+def test_a_change_inside_a_nested_column_differs(engine, change):
+    engine.create_nested()
+    engine.sql("CREATE TABLE other AS SELECT * FROM orders")
+    engine.sql(f"UPDATE other SET {change} WHERE extra IS NOT NULL")
+    places(engine, "orders", "other")
+    assert engine.project.run("diff", "orders", "other").code == 1

@@ -115,7 +115,7 @@ def test_a_key_that_repeats_is_an_error_only_if_it_was_given(diff):
     [
         (("old.parquet", "gone.csv"), "gone.csv"),
         (("old.parquet", "new.parquet", "--key", "idd"), "Did you mean 'id'?"),
-        (("old.parquet", "new.parquet", "--private", "amuont"), "Did you mean 'amount'?"),
+        (("old.parquet", "new.parquet", "--private", "amuont"), "no column 'amuont'"),
         (("old.parquet", "new.parquet", "--time-column", "amount"), "does not hold dates"),
         (("old.parquet", "target/manifest.json"), "is no dbt manifest"),
     ],
@@ -198,3 +198,61 @@ def test_frames(tmp_path, monkeypatch):
     with pytest.raises(HealthlibError, match="not unique"):
         healthlib.diff(ROWS, ROWS, key="channel")
     assert not list(tmp_path.iterdir())
+
+
+def test_an_index_that_means_something_is_compared(diff):
+    by_country = pd.DataFrame({"sales": [1, 2, 3]}, index=["DE", "FR", "NL"])
+    turned = by_country.set_axis(["NL", "DE", "FR"])
+    assert (diff(by_country, turned).code, healthlib.diff(by_country, turned).alike) == (1, False)
+
+
+def test_a_column_can_be_left_out(diff):
+    old, new = (ROWS.assign(built_at=pd.Timestamp(day(number))) for number in (20, 21))
+    assert [diff(old, new, *options).code for options in ((), ("--ignore", "Built_At"))] == [1, 0]
+
+
+@pytest.mark.parametrize("options", [("--key", "id"), ("--no-key",)])
+def test_decimals_of_two_types_are_compared_exactly(project, options):
+    project.configure("")
+    for name, more, scale in (("old", 0, 2), ("same", 0, 6), ("more", 1, 6)):
+        amount = f"CAST({10**15 + more} + range * 0.25 AS DECIMAL(30, {scale}))"
+        project.sql(f"CREATE TABLE {name} AS SELECT range AS id, {amount} AS amount FROM range(9)")
+    database = project.folder / "shop.duckdb"
+    for name, differs in (("same", False), ("more", True)):
+        outcome = project.run("diff", database, database, "--table", "old", "--table", name, "--json", *options)
+        assert [column["differs"] for column in outcome.json["tables"][0]["columns"]] == [differs]
+
+
+def test_floats_of_32_bits_hide_no_change_with_no_key(diff):
+    rng = np.random.default_rng(0)
+    old = pd.DataFrame({"single": rng.lognormal(3, 1, 50_000).astype("f4"), "double": rng.lognormal(3, 1, 50_000)})
+    for name, factor in (("single", 1.01), ("double", 1 + 1e-7)):
+        new = old.copy()
+        new.loc[old[name].idxmax(), name] *= new[name].dtype.type(factor)
+        assert diff(old, new).code == 1, name
+
+
+def test_what_reading_a_text_file_leaves_out_is_never_alike(diff, project):
+    def saved(name, last, unit=""):
+        cells = [*(f"{unit}{number}.50" for number in range(300)), last]
+        pd.DataFrame({"id": range(301), "amount": cells}).to_csv(name, index=False)
+        return name
+
+    outcome = project.run("diff", saved("a.csv", "pending"), saved("b.csv", "oops"))
+    assert (outcome.code, "not a number" in outcome.out) == (2, True)
+    assert project.run("diff", saved("a.csv", "", "$"), saved("b.csv", "", "€")).code == 1
+
+
+def test_a_large_table_is_joined_in_parts(diff, monkeypatch):
+    monkeypatch.setattr("healthlib.sources.duckdb.source.CUT_ROWS", 20)
+    old = ROWS.assign(id=ROWS.id.astype("Int64").mask(ROWS.index == 0))
+    new = pd.concat([dearer(old).iloc[:-7], old.iloc[1:6].assign(id=[1, 2, 3, 10**7, 10**8])])
+    [table] = diff(old, new, "--key", "id", "--json").json["tables"]
+    changed = (old.channel.iloc[:-7] == "android").sum()
+    assert [table[name] for name in ("added", "removed", "changed")] == [5, 7, changed]
+
+
+def test_many_columns(diff):
+    old = pd.DataFrame(np.random.default_rng(0).normal(size=(20, 70))).add_prefix("c").assign(id=range(20))
+    [table] = diff(old, old.assign(c1=0.0, c65=old.c65.mask(old.id == 3)), "--json").json["tables"]
+    assert {column["name"]: column["changed"] for column in table["columns"]} == {"c1": 20, "c65": 1}

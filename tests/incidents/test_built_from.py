@@ -53,7 +53,7 @@ def test_a_table_that_looks_usual_is_a_warning_until_its_cause_is_repaired(build
     assert build.states == {"raw": "alert", "payments": "alert", "daily": "warning", "coupons": "ok", "channels": "ok"}
     monitor = build.project.monitor(morning_after(40))
     [daily] = status.overview(monitor, ["daily"]).tables
-    assert daily.reason == f"It is built from amount of raw, harmed for {day(40)}. That reaches revenue."
+    assert daily.reason == f"Its revenue is built from raw.amount, which is harmed for {day(40)}."
     assert [day for day, state in daily.strip.items() if state is Health.WARNING] == [day(40)]
     card = incident_views.present(monitor, "raw")
     assert (list(card.built_from), sorted(card.spared)) == (["payments", "daily"], ["channels", "coupons"])
@@ -64,7 +64,7 @@ def test_a_table_that_looks_usual_is_a_warning_until_its_cause_is_repaired(build
     assert (build.states["raw"], build.states["daily"]) == ("warning", "warning")
     asked = [("daily", 40), ("daily", 41), ("channels", 40)]
     assert [build.trust(table, number, number, 41).code for table, number in asked] == [1, 0, 0]
-    fault = build.trust("daily", 38, 41, 41).json["tables"][0]["faults"][0]
+    [fault] = build.trust("daily", 38, 41, 41).json["tables"][0]["faults"]
     assert (fault["kind"], fault["cause"], fault["columns"]) == ("built from harm", "raw", ["revenue"])
     assert fault["days"] == [{"from": str(day(40)), "to": str(day(40))}]
 
@@ -75,7 +75,8 @@ def test_a_table_that_looks_usual_is_a_warning_until_its_cause_is_repaired(build
 def test_a_label_on_the_cause_ends_the_warning(build):
     build.morning(40, sign=[40])
     build.project.run("label", "expected", "--table", "raw", "--day", day(40))
-    assert build.project.run("status", "--table", "daily", "--now", morning_after(40)).code == 0
+    build.morning(40, sign=[40])
+    assert (build.states["daily"], build.trust("daily", 40, 40, 40).code) == ("ok", 0)
 
 
 def test_a_column_in_a_filter_explains_lost_rows(build):
@@ -104,3 +105,47 @@ def test_a_model_that_adds_a_fault_of_its_own_to_lost_rows_is_told(build):
     cents = {"daily": MODELS["daily"].replace("abs(gross)", f"gross * if(day = '{day(40)}', 100, 1)")}
     texts = build.morning(40, cents, lost_rows=[40])
     assert [text.split()[0] for text in texts] == ["raw", "daily"]
+
+
+@pytest.mark.parametrize(
+    "own",
+    [
+        f"select day, id, channel, coupon from {{raw}} where coupon is not null and day <> '{day(40)}'",
+        f"select day, id, channel, if(day = '{day(40)}', null, coupon) as coupon from {{raw}}",
+    ],
+    ids=["no rows", "all empty"],
+)
+def test_a_fault_far_larger_than_its_cause_is_told(project, webhook, own):
+    build = Build(project, webhook)
+    build.morning(39, {"coupons": own})
+    assert [text.split()[0] for text in build.morning(40, {"coupons": own}, nulls=[40])] == ["raw", "coupons"]
+
+
+def test_the_recovery_names_what_must_be_rebuilt(build):
+    build.morning(40, sign=[40])
+    [text] = build.morning(41)
+    assert "Rebuild from the repaired rows: daily." in text
+
+
+def test_other_periods_zones_and_whole_tables(project, webhook):
+    def model(sql, **keys):
+        return sql, {"meta": {"healthlib": keys}}
+
+    more = {
+        "weekly": model("select day, id, abs(amount) as size from {raw}", period="week"),
+        "tokyo": model("select day, id, abs(amount) as size from {raw}", timezone="Asia/Tokyo"),
+        "totals": ("select channel, sum(abs(amount)) as total from {raw} group by all", {"config": {}}),
+    }
+    build = Build(project, webhook)
+    for last in (39, 40, 42):
+        build.morning(last, more, sign=[40])
+    asked = {("weekly", 36): "no", ("tokyo", 39): "yes", ("tokyo", 41): "no", ("totals", 20): "no"}
+    assert {(x, n): build.trust(x, n, n, 42).json["trust"] for x, n in asked} == asked
+
+
+def test_what_is_not_known_upstream_is_not_known_below(build):
+    models.build(build.project.folder, rows_of(0, 40), MODELS)
+    build.project.run("alert", "--table", "daily", "--now", morning_after(40))
+    outcome = build.trust("daily", 40, 40, 40)
+    assert (outcome.code, "built from raw" in outcome.json["tables"][0]["reason"]) == (2, True)
+    assert build.trust("daily", 38, 39, 40).code == 0

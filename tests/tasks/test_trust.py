@@ -96,3 +96,11 @@ def test_a_table_that_cannot_be_read_is_not_known(shop):
     (shop.project.folder / "orders.parquet").unlink()
     shop.project.alert(40)
     assert [ask(shop, 40).code, ask(shop, 40, 30, 35).code] == [2, 2]
+
+
+def test_a_table_that_has_ended_counts_only_if_it_is_asked_for(shop):
+    shop.project.save(rows_of(0, 30).drop(columns="n"), "old")
+    shop.configure(f'[tables.old]\nfile = "old.parquet"\ntime_column = "day"\nuntil = {day(30)}')
+    shop.morning(39)
+    assert [ask(shop, 39).code, ask(shop, 39, 33, 39).code] == [0, 0]
+    assert f"Its data ended on {day(30)}" in ask(shop, 39, 33, 39, "--table", "old").out
