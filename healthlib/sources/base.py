@@ -21,7 +21,7 @@ from healthlib.sources.log import logged
 
 MAX_COLUMNS = 5000
 MAX_NESTING = 15
-CUT_ROWS = 500_000
+CUT_ROWS = 250_000
 ALL_DAYS = DayRange(date.min, date.max)
 
 Row = tuple[Any, ...]

@@ -31,7 +31,7 @@ from healthlib.tasks import judging, status
 from healthlib.tasks.add import calendars, grain, shapes, versions
 from healthlib.tasks.add.choices import Choices
 from healthlib.tasks.add.dbt import dbt_edit
-from healthlib.tasks.add.places import Place, locate, plain_name, unused
+from healthlib.tasks.add.places import Place, locate, plain_name, unused, with_password
 from healthlib.tasks.add.survey import Extent, Survey
 from healthlib.tasks.context import Monitor
 from healthlib.tasks.profile import measuring, pricing
@@ -86,16 +86,6 @@ class _Draft:
 
     def table(self, name: str, keys: Keys) -> Table:
         return self.monitor({name: keys}).config.table(name)
-
-
-def with_password(config: Config, place: Place) -> Config:
-    """For this run alone: a saved config reads it from the environment."""
-    ready = dict(config.tables)
-    for name, table in config.tables.items():
-        if place.secret and table.source == place.source and (connection := table.connection):
-            connection = connection.model_copy(update={connection.engine.name: place.secret})
-            ready[name] = table.model_copy(update={"connection": connection})
-    return replace(config, tables=ready)
 
 
 def add(

@@ -51,6 +51,16 @@ def locate(where: str, config: Config, source_keys: dict[str, str]) -> Place:
     return _source(config, engine, replace(address, text=written), {}) if engine and address else Place(file=written)
 
 
+def with_password(config: Config, place: Place) -> Config:
+    """For this run alone: a saved config reads it from the environment."""
+    ready = dict(config.tables)
+    for name, table in config.tables.items():
+        if place.secret and table.source == place.source and (connection := table.connection):
+            connection = connection.model_copy(update={connection.engine.name: place.secret})
+            ready[name] = table.model_copy(update={"connection": connection})
+    return replace(config, tables=ready)
+
+
 def unquoted(where: str) -> str:
     """Windows copies a path with quotes around it, and people paste those of a shell."""
     where = where.strip()

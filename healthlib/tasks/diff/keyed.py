@@ -14,7 +14,7 @@ from healthlib.tasks.add.survey import Survey
 from healthlib.tasks.diff.pairs import Form, Pair, Side
 from healthlib.tasks.diff.places import Axes, Group
 
-JOINED_COLUMNS = 80  # of the rows between two cuts fit in memory. With fewer columns, more rows are joined at once
+JOINED_COLUMNS = 160  # of the rows between two cuts fit in memory. With fewer columns, more rows are joined at once
 _BITS = 30  # that an integer of any engine holds
 
 Counts = Counter[Group]
@@ -122,18 +122,25 @@ class Join:
         differs = [pair.differs(f"o.c{at}", f"n.c{at}", self.old.dialect) for at, pair in enumerate(compared)]
         bits = [f"CASE WHEN {condition} THEN {1 << at % _BITS} ELSE 0 END" for at, condition in enumerate(differs)]
         masks = (" + ".join(bits[start : start + _BITS]) for start in range(0, len(bits), _BITS))
-        segments = (f"CASE WHEN o.d IS NULL THEN n.c{at} ELSE o.c{at} END" for at in map(read.index, axes.segments))
+        segments = (f"CASE WHEN o.found IS NULL THEN n.c{at} ELSE o.c{at} END" for at in map(read.index, axes.segments))
         picked = [
-            "COALESCE(o.d, n.d) AS d",
+            f"CASE WHEN o.found IS NULL THEN {axes.day(self.new, 'n.t')} ELSE {axes.day(self.old, 'o.t')} END AS d",
             *(f"{value} AS s{at}" for at, value in enumerate(segments)),
-            "CASE WHEN o.d IS NULL THEN 0 WHEN n.d IS NULL THEN 1 ELSE 2 END AS how",
-            *(f"CASE WHEN o.d IS NULL OR n.d IS NULL THEN 0 ELSE {mask} END AS m{at}" for at, mask in enumerate(masks)),
+            "CASE WHEN o.found IS NULL THEN 0 WHEN n.found IS NULL THEN 1 ELSE 2 END AS how",
+            *(
+                f"CASE WHEN o.found IS NULL OR n.found IS NULL THEN 0 ELSE {mask} END AS m{at}"
+                for at, mask in enumerate(masks)
+            ),
         ]
         before, after = (
-            [f"{axes.day(side)} AS d", *(f"{pair.value(side)} AS c{at}" for at, pair in enumerate(read))]
+            [
+                "TRUE AS found",
+                f"{axes.time.of(side).sql if axes.time else 0} AS t",
+                *(f"{pair.value(side)} AS c{at}" for at, pair in enumerate(read)),
+            ]
             for side in (self.old, self.new)
         )
-        is_different = " OR ".join(["o.d IS NULL", "n.d IS NULL", *differs])
+        is_different = " OR ".join(["o.found IS NULL", "n.found IS NULL", *differs])
         return f"SELECT {', '.join(picked)} FROM {self._joined(before, after)} WHERE {is_different}"
 
     def selection(self, changed: Sequence[Pair]) -> str:

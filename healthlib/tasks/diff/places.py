@@ -43,10 +43,12 @@ class Axes:
     time: Pair | None
     segments: Sequence[Pair]
 
-    def day(self, side: Side) -> str:
+    def day(self, side: Side, time: str | None = None) -> str:
+        """`time` stands for the time column."""
         if not self.time:
             return str(_NO_DAY)
         column, zone = self.time.of(side), side.table.zone
+        column = replace(column, sql=time or column.sql)
         is_dated = within(column, REAL_DAYS, zone, side.dialect)
         return f"CASE WHEN {is_dated} THEN {last_midnight(column, zone, side.dialect)} ELSE {_NO_DAY} END"
 

@@ -12,9 +12,8 @@ from healthlib.config.reading import from_mapping, parse_toml
 from healthlib.errors import ConfigError, SourceError, nearest
 from healthlib.sources import connect
 from healthlib.sources.base import Budget
-from healthlib.tasks.add.adding import with_password
 from healthlib.tasks.add.choices import Choices
-from healthlib.tasks.add.places import Place, locate
+from healthlib.tasks.add.places import Place, locate, with_password
 
 Matched = dict[str, tuple[Table | None, Table | None]]  # the old and the new, by the name that is shown
 

@@ -26,7 +26,7 @@ from healthlib.sources import connect
 from healthlib.tasks import status
 from healthlib.tasks.add import adding
 from healthlib.tasks.add.choices import Choices
-from healthlib.tasks.add.places import locate
+from healthlib.tasks.add.places import locate, with_password
 from healthlib.tasks.context import Monitor
 from healthlib.tasks.measure.schedule import MAX_DAYS
 from healthlib.tasks.profile import measuring
@@ -96,7 +96,7 @@ def look_at(
             keys, start = _second_look(monitor, table, first, is_snapshot, project)
             config = propose(path, config.text, set_keys("tables", table.name, keys)).save() if keys else config
             starts |= {table.name: start} if start else {}
-        monitor = Monitor.open(adding.with_password(config, locate(address, config, {})), now)
+        monitor = Monitor.open(with_password(config, locate(address, config, {})), now)
         for name, start in starts.items():
             results += measuring.profile(monitor, [name], start, progress=progress)
         errors = [x for each in results for x in ([each.state.error] if one_off else each.errors) if x]
