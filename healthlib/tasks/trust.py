@@ -117,6 +117,7 @@ def answer(
             None,
             [_now(each, [statuses[x] for x in config.lineage.above(each.table.name)]) for each in asked],
         )
+    answers.sort(key=lambda table: any(fault.cause for fault in table.faults))  # a cause before its effects
     return Answer(days, sorted(answers, key=lambda table: list(Trust).index(table.trust)))
 
 

@@ -24,8 +24,7 @@ _KEY = {
     "ok": "healthy",
     "alert": "finding",
     "error": "error",
-    "warning": "built from harm",
-    "stale": "out of date",
+    "stale": "out of date, or built from harm",
     "learning": "learning",
     "unknown": "not judged",
 }
