@@ -1,7 +1,7 @@
 """How far a column, or the rows of a table, reach into the tables below it."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 from healthlib.config.dbt.manifest import Manifest
@@ -16,7 +16,7 @@ class Reach:
     columns: frozenset[str] = frozenset()  # folded
     rows: bool = False  # which rows it has
     is_unsure: bool = False  # some SQL on the way is missing or cannot be read, so any column may be
-    is_grouped: bool = False  # rows are put together on the way, so a few that are wrong can spoil many
+    grouped: frozenset[str] = frozenset()  # the columns that put rows together, so a few wrong ones can spoil many
 
     def __bool__(self) -> bool:
         return self.is_certain or self.is_unsure
@@ -26,7 +26,7 @@ class Reach:
             self.columns | other.columns,
             self.rows or other.rows,
             self.is_unsure or other.is_unsure,
-            self.is_grouped or other.is_grouped,
+            self.grouped | other.grouped,
         )
 
     @classmethod
@@ -104,7 +104,7 @@ class ColumnLineage:
             yield from [parent] if nodes[parent].relation else self._read_by(parent)
 
     def _through(self, key: str, parent: str, above: Reach) -> Reach:
-        from healthlib.config.dbt.columns import ANY_COLUMN, ROWS, UNNAMED, Input, result_of  # it is slow to import
+        from healthlib.config.dbt.columns import GROUPING, UNNAMED, result_of  # sqlglot is slow to import
 
         assert self._manifest
         sql, relation = self._manifest.nodes[key].sql, self._manifest.nodes[parent].relation or ""
@@ -113,10 +113,8 @@ class ColumnLineage:
         parts = tuple(fold(relation).split("."))
         if not (names := [name for name in result.tables if name[-len(parts) :] == parts[-len(name) :]]):
             return above.unread  # it is read in some other way than by its name
-        wrong = [*above.columns, *([ANY_COLUMN] if above.columns else ()), *([ROWS] if above.rows else ())]
-        inputs = {Input(name, column) for name in names for column in wrong}
-        columns = {name for name, own in result.columns.items() if not inputs.isdisjoint(own)}
-        columns.update(*(above.columns - star.hidden for star in result.stars if star.table in names))
+        columns, rows = result.built_from(names, above.columns, above.rows)
+        grouped = {name for name in columns if GROUPING in result.column(name)}
+        grouped |= result.built_from(names, above.grouped, False)[0] if above.grouped else set()
         named = frozenset(name for name in columns if not name.startswith(UNNAMED))
-        reach = Reach(named, not inputs.isdisjoint(result.rows), above.is_unsure or named != columns)
-        return replace(reach, is_grouped=above.is_grouped or result.is_grouped) if reach else reach
+        return Reach(named, rows, above.is_unsure or named != columns, frozenset(grouped))

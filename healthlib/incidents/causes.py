@@ -24,6 +24,7 @@ _ECHO_RANK = 8  # any fault of a column moves its figures from this rank on, suc
 _ROWS = ("row_count", "lost_rows")
 _SIZES = (*_ROWS, "magnitude", "sum", "mean", "min", "max", "cardinality")
 _FEWER_ROWS = ("freshness", "newest_row", "lost_rows", "undated_rows", "hours_rate", "source")
+_OF_REPEATS = ("cardinality", "duplicate_values", "top_rate")
 _MORE_ROWS = ("repeated_rate", "repeated_rows", "duplicate_keys", "reused_keys")
 
 
@@ -101,23 +102,29 @@ def _explains(
         return True
     if finding.kind.is_of_the_schema and not cause.kind.is_of_the_schema:
         return False
+    if reach.rows and cause.metric in _OF_REPEATS and _rows_moved(finding) > 0:  # a join has fanned out
+        return True
     if finding.metric in (*OF_KEY, *_MORE_ROWS):
         return any(map(reach.has, link.below.key))
     if not is_reached and not (reach.rows and (not columns or _rows_moved(finding) or _is_harmless(finding))):
         return False
-    return (reach.is_grouped and not finding.is_late) or _share_of_rows(finding, 0) <= 2 * _share_of_rows(cause, 1)
+    if not reach.grouped.isdisjoint(map(fold, columns)):
+        return True
+    return _share_of_rows(finding, 0) <= 2 * _share_of_rows(cause, 1)
 
 
 def _share_of_rows(finding: Verdict, otherwise: float) -> float:
-    """Those that it is about, where its figures tell."""
-    if finding.is_late or (finding.metric == "row_count" and not finding.value):
+    """Those that it is about, where its figures tell. A share counts against the rows that it takes from."""
+    value, usual = finding.value, finding.expected
+    if finding.is_late or (finding.metric == "row_count" and not value):
         return 1
-    if finding.value is None or finding.expected is None:
+    if value is None or usual is None or value == usual:
         return otherwise
-    change = abs(finding.value - finding.expected)
     if finding.metric in _ROWS:
-        return change / max(finding.value, finding.expected)
-    return change if metric_of(finding.metric).unit is Unit.SHARE else otherwise
+        return abs(value - usual) / max(value, usual)
+    if metric_of(finding.metric).unit is Unit.SHARE:
+        return min((usual - value) / usual if value < usual else (value - usual) / max(1 - usual, value - usual), 1)
+    return otherwise
 
 
 def _is_same_column(cause: Verdict, finding: Verdict) -> bool:

@@ -130,7 +130,7 @@ class Relation:
     withheld: tuple[Column, ...] = ()  # it has these too, and they may not be read
     stamps: frozenset[str] = frozenset()  # times that each rebuild writes anew, which checksums leave out
     is_typed: bool = True  # else its types were guessed from text
-    unread: tuple[str, ...] = ()  # those of the notes that tell of cells or sheets which were left out
+    unread: Mapping[str, str] = field(default_factory=dict)  # notes on cells or sheets left out, with their column
     units: Mapping[str, str] = field(default_factory=dict)  # that were taken off a column's numbers
     is_priced: bool = True  # else `Source.estimate` knows nothing of it
     is_steady: bool = True  # else its rows may change while `Source.table_version` does not, as a view's may

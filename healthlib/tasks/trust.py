@@ -163,18 +163,22 @@ def _on_days(
             day for day in days if since[table.name] <= day <= due and evaluation.status(day) in (None, Status.ERROR)
         )
         blind[table.name] = _gaps(evaluation, list(missed) if table.time_column else [])
+        if not (summary := statuses[table.name].summary) or not summary.measured_at:
+            blind[table.name] = [Gap((), _NOT_JUDGED[None])]
     answers = []
     for now in wanted:
         table, above = now.table, config.lineage.above(now.table.name)
         last = max(asked.first, min(asked.last, now.due)) if is_open_ended else asked.last
-        span, built_from = DayRange(asked.first, last, table.step), inherited(config, table, faults)
+        span, unseen = DayRange(asked.first, last, table.step), blind
         if table.time_column:
-            found, unknown = [*faults[table.name], *built_from], gaps[table.name]
-        else:  # it is used as it is now, and holds those days too
-            present = _now(now, ())
+            found, unknown = [*faults[table.name], *inherited(config, table, faults)], gaps[table.name]
+        else:  # it is used as it is now, and holds just those days too
+            own = {name: replace(asked, period=config.tables[name].step) for name in above}
+            built_from = inherited(config, table, {name: _within(faults[name], own[name]) for name in above})
+            present, unseen = _now(now, ()), {name: _within(blind[name], own[name]) for name in above}
             found, unknown = [*present.faults, *(x for x in built_from if not x.is_pending)], list(present.gaps)
         for name in above:
-            unknown += (Gap(days_below(x.days, config.tables[name], table), _from(name, x.why)) for x in blind[name])
+            unknown += (Gap(days_below(x.days, config.tables[name], table), _from(name, x.why)) for x in unseen[name])
         answers.append(TableAnswer(now, span, _within(found, span), _within(unknown, span)))
     return answers
 

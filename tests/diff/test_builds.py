@@ -86,13 +86,26 @@ def test_a_model_that_drops_its_oldest_days_differs(diff):
 
 def test_an_edit_that_keeps_only_recent_days_is_no_development_build(diff):
     outcome = diff({"payments": MODELS["payments"] + f" where day > '{day(15)}'"}, "--markdown")
-    assert (outcome.code, outcome.out.partition("<details>")[0].count("An edit has dropped most")) == (1, 3)
+    assert (outcome.code, outcome.out.partition("<details>")[0].count("It lacks most days")) == (1, 3)
 
 
-def test_a_changed_hook_counts_and_an_incremental_model_s_first_build_does_not(diff):
-    hooked = MODELS["coupons"], {"unrendered_config": {"post-hook": "update it", "tags": ["new"]}}
-    first = MODELS["counts"], {"config": {"materialized": "incremental"}, "compiled_code": "select 1 as orders"}
-    assert list(statuses(diff({"coupons": hooked, "counts": first}, "--json"))) == ["coupons"]
+def test_a_hook_counts_and_so_does_a_variable_if_the_model_was_built(diff, project):
+    hooked = MODELS["coupons"], {"unrendered_config": {"post-hook": "update it"}}
+    doubled = (
+        MODELS["counts"],
+        {"compiled_code": "select day, 2 * count(*) as orders from shop.dev.payments group by 1"},
+    )
+    assert statuses(diff({"coupons": hooked, "counts": doubled}, "--json")) == {
+        "coupons": "alike",
+        "counts": "different",
+    }
+    project.sql("DROP TABLE dev.counts")
+    assert project.run("diff", *(project.folder / x / "manifest.json" for x in ("prod", "target"))).code == 0
+
+
+def test_a_model_may_keep_recent_days_under_a_condition(diff):
+    written = {"raw_code": MODELS["payments"] + " {% if env_var('CI', '') %} where recent {% endif %}"}
+    assert diff({"payments": (MODELS["payments"] + f" where day > '{day(15)}'", written)}).code == 0
 
 
 def test_a_build_that_replaced_the_old_one_or_is_not_there_is_an_error(diff, project):

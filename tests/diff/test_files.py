@@ -240,6 +240,7 @@ def test_what_reading_a_text_file_leaves_out_is_never_alike(diff, project):
 
     outcome = project.run("diff", saved("a.csv", "pending"), saved("b.csv", "oops"))
     assert (outcome.code, "not a number" in outcome.out) == (2, True)
+    assert project.run("diff", "a.csv", "b.csv", "--ignore", "amount").code == 0
     assert project.run("diff", saved("a.csv", "", "$"), saved("b.csv", "", "€")).code == 1
 
 

@@ -112,13 +112,22 @@ def test_a_model_that_adds_a_fault_of_its_own_to_lost_rows_is_told(build):
     [
         f"select day, id, channel, coupon from {{raw}} where coupon is not null and day <> '{day(40)}'",
         f"select day, id, channel, if(day = '{day(40)}', null, coupon) as coupon from {{raw}}",
+        f"select day, id, n, if(day = '{day(40)}', null, coupon) as coupon from {{raw}} "
+        "join (select day, count(*) as n from {raw} group by 1) using (day)",
     ],
-    ids=["no rows", "all empty"],
+    ids=["no rows", "all empty", "beside a grouping"],
 )
 def test_a_fault_far_larger_than_its_cause_is_told(project, webhook, own):
     build = Build(project, webhook)
     build.morning(39, {"coupons": own})
     assert [text.split()[0] for text in build.morning(40, {"coupons": own}, nulls=[40])] == ["raw", "coupons"]
+
+
+def test_a_value_that_is_gone_explains_an_empty_model_of_that_value(project, webhook):
+    build, android = Build(project, webhook), {"coupons": "select day, id from {raw} where channel = 'android'"}
+    build.morning(39, android)
+    [text] = build.morning(40, android, lost_value=[40])
+    assert "coupons" in text.partition("Tables affected: ")[2].partition("\n")[0]
 
 
 def test_the_recovery_names_what_must_be_rebuilt(build):
@@ -149,3 +158,10 @@ def test_what_is_not_known_upstream_is_not_known_below(build):
     outcome = build.trust("daily", 40, 40, 40)
     assert (outcome.code, "built from raw" in outcome.json["tables"][0]["reason"]) == (2, True)
     assert build.trust("daily", 38, 39, 40).code == 0
+
+
+def test_a_table_upstream_that_was_never_measured_is_not_known(project, webhook):
+    build = Build(project, webhook)
+    models.build(project.folder, rows_of(0, 39), MODELS)
+    project.run("alert", "--table", "daily", "--now", morning_after(39))
+    assert build.trust("daily", 38, 39, 39).code == 2

@@ -1,7 +1,7 @@
 """What the columns and the rows of a query are made from. It needs no schema: a `*` stays a `*`."""
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from itertools import pairwise
@@ -25,6 +25,7 @@ class Input(NamedTuple):
 
 Inputs = frozenset[Input]
 _NONE: Inputs = frozenset()
+GROUPING = Input((), "group by")  # among the inputs of a column that has come through one
 _OWN_ROWS = Input((), ROWS)  # those of the SELECT that is being read, which are known only at its end
 _NOT_FOLLOWED = (exp.Pivot, exp.Columns, exp.PositionalColumn, exp.MatchRecognize, exp.Parameter, exp.DynamicIdentifier)
 _OUTPUT_CLAUSES = ("with_", "expressions", "from_", "joins", "laterals", "order", "this", "expression", "alias")
@@ -44,7 +45,6 @@ class Result:
     columns: Mapping[str, Inputs] = field(default_factory=dict)  # in their order
     stars: tuple[Star, ...] = ()
     rows: Inputs = _NONE  # what decides which rows it has
-    is_grouped: bool = False  # somewhere in the whole query
 
     def column(self, name: str) -> Inputs:
         passed = (star.also | {Input(star.table, name)} for star in self.stars if name not in star.hidden)
@@ -57,6 +57,14 @@ class Result:
     @cached_property
     def tables(self) -> set[TableName]:
         return {table for table, _ in self.rows | self.all_columns if table}
+
+    def built_from(self, tables: Collection[TableName], columns: frozenset[str], rows: bool) -> tuple[set[str], bool]:
+        """Its columns that some of a table's reach, or that table's rows; and whether its own rows are reached."""
+        wrong = [*columns, *([ANY_COLUMN] if columns else ()), *([ROWS] if rows else ())]
+        inputs = {Input(table, column) for table in tables for column in wrong}
+        reached = {name for name, own in self.columns.items() if not inputs.isdisjoint(own)}
+        reached.update(*(columns - star.hidden for star in self.stars if star.table in tables))
+        return reached, not inputs.isdisjoint(self.rows)
 
     def depending_on(self, inputs: Inputs) -> "Result":
         columns = {name: own | inputs for name, own in self.columns.items()}
@@ -72,8 +80,7 @@ def result_of(sql: str, dialect: str) -> Result | None:
     """None if the query cannot be read, or names its columns only when it runs, as a pivot does."""
     logging.getLogger("sqlglot").setLevel(logging.ERROR)  # it would print what it cannot parse
     try:
-        tree = parse_one(sql, dialect)
-        return replace(_query(tree, _Scope({})), is_grouped=bool(tree.find(exp.Group)))
+        return _query(parse_one(sql, dialect), _Scope({}))
     except (SqlglotError, _UnreadableError, RecursionError, ValueError):
         return None
 
@@ -140,7 +147,7 @@ def _query(query: exp.Expr, outer: _Scope) -> Result:
         raise _UnreadableError
     rows = (result.rows | _filters(query, result, scope)) - {_OWN_ROWS}
     columns = {name: (x | rows) - {_OWN_ROWS} if _OWN_ROWS in x else x for name, x in result.columns.items()}
-    return Result(columns, result.stars, rows)
+    return Result(columns, result.stars, rows).depending_on(frozenset({GROUPING} if query.args.get("group") else ()))
 
 
 def _cte(cte: exp.CTE, scope: _Scope, is_recursive: bool) -> Result:

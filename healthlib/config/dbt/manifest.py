@@ -18,11 +18,12 @@ from healthlib.model.names import words
 
 VERSIONS = range(10, 13)  # dbt 1.6 and later
 MAX_BYTES = 10**9
-EXTRACT_FORMAT = 5  # raise it when the same manifest would give another extract
+EXTRACT_FORMAT = 6  # raise it when the same manifest would give another extract
 
 _KINDS = ("model", "source", "seed", "snapshot")
 _NOT_OF_ITS_ROWS = ("database", "schema", "alias", "tags", "meta", "docs", "persist_docs", "group", "access", "grants")
 _OF_KEYS = ("unique", "unique_combination_of_columns", "relationships")
+_CONDITION = re.compile(r"\{[{%](?=[^}]*\b(el)?if\b)[^}]*\b(target\b|(env_)?var\()")
 _NAME = re.compile(r"""\w+|["`][^"`]+["`]""")
 _COLUMN = re.compile(r"""(?:cast\s*\(\s*)?(?:(\w+)|["`]([^"`]+)["`])(?:\s*::[\w ]+|\s+as\s[\w ]+\))?""", re.IGNORECASE)
 _SOURCE = re.compile(r"""source\(\s*['"](.+?)['"]\s*,\s*['"](.+?)['"]\s*\)""")
@@ -49,8 +50,7 @@ class Node:
     left_out: dict[str, str] = field(default_factory=dict)  # why, by the name of the test
     sql: str | None = None  # compiled. `dbt parse` leaves none
     code: str = ""  # a fingerprint of what it is written with: its file, its macros and its settings
-    reads_target: bool = False  # so a development build may have other SQL, as for fewer days
-    is_incremental: bool = False  # so a first build has other SQL
+    is_conditional: bool = False  # on the target or a variable, so a development build may have fewer days
 
 
 @dataclass(frozen=True)
@@ -130,7 +130,7 @@ def _extract(raw: Json, path: Path) -> Manifest:
             k: x for k, x in (everything[key].get("unrendered_config") or {}).items() if k not in _NOT_OF_ITS_ROWS
         }
         node.code = fingerprint(written, everything[key].get("checksum"), settings)
-        node.reads_target = any(re.search(r"\{[{%][^}]*\btarget\.", text) for text in written)
+        node.is_conditional = any(map(_CONDITION.search, written))
     _apply_tests(raw, nodes)
     _add_row_tests(raw, nodes)
     relations = {(each["source_name"], each["name"]): each.get("relation_name") for each in raw["sources"].values()}
@@ -169,7 +169,6 @@ def _node(raw: Json, owners: Json) -> Node:
         {key: value for key, value in keys.items() if value},
         {k: v for each in ours for k, v in each.items()} if all(isinstance(x, dict) for x in ours) else ours,
         sql=raw.get("compiled_code") if raw.get("language") != "python" else None,
-        is_incremental=config.get("materialized") == "incremental",
     )
 
 

@@ -14,7 +14,7 @@ from healthlib.sources.files.schemas import Schema
 class Reader(ABC):
     def __init__(self) -> None:
         self.notes: list[str] = []
-        self.unread: list[str] = []
+        self.unread: dict[str, str] = {}
         self.units: dict[str, str] = {}
 
     @abstractmethod

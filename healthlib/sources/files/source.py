@@ -228,7 +228,7 @@ class FileSource(DuckDBSource):
             notes=tuple(notes),
             faults={self._day_at_fault(file): str(fault) for file, fault in faults.items()},
             is_typed=files.is_parquet,
-            unread=tuple(files.reader.unread),
+            unread=files.reader.unread,
             units=files.reader.units,
             like_dates=() if relation.time else compact_dates(self.run, relation.sql, relation.columns),
         )

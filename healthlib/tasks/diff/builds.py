@@ -65,17 +65,18 @@ def _found(table: Table, manifest: Path) -> Table:
 
 
 def edited(old: Build, new: Build) -> set[str]:
-    """The nodes that only one has, and those whose file, macros or compiled SQL differ."""
+    """The nodes that only one has, and those whose file, macros or settings differ."""
     before, after = old.manifest.nodes, new.manifest.nodes
     if old.manifest.project != new.manifest.project:
         raise ConfigError(f"The manifests are of two projects, {old.manifest.project} and {new.manifest.project}.")
-    found = before.keys() ^ after.keys()
-    for key in before.keys() & after.keys():
-        was, node = before[key], after[key]
-        should_be_alike = was.sql and node.sql and not (node.reads_target or node.is_incremental)
-        if was.code != node.code or (should_be_alike and len({*_plain_sql(key, old, new)}) > 1):
-            found.add(key)
-    return {key for key in found if (after.get(key) or before[key]).kind != "source"}
+    rewritten = {key for key in before.keys() & after.keys() if before[key].code != after[key].code}
+    return {key for key in rewritten | (before.keys() ^ after.keys()) if not key.startswith("source.")}
+
+
+def recompiled(old: Build, new: Build) -> set[str]:
+    """Those whose compiled SQL differs: by a variable, or only as a first or a development build does."""
+    both = (key for key, node in new.manifest.nodes.items() if node.sql and key in old.manifest.nodes)
+    return {key for key in both if old.manifest.nodes[key].sql and len({*_plain_sql(key, old, new)}) > 1}
 
 
 def _plain_sql(key: str, *builds: Build) -> Iterator[str]:
@@ -127,7 +128,7 @@ def in_context(
 def _drops_days(key: str, old: Build, new: Build, budget: Budget) -> bool:
     """Whether nothing but its edit explains that a model holds only recent days."""
     was, node = old.manifest.nodes[key], new.manifest.nodes[key]
-    if was.code == node.code or node.reads_target:
+    if was.code == node.code or node.is_conditional:
         return False
     parents = (x for x in new.graph.above(key, stop_at=new.tables) if x in old.tables and x in new.tables)
     return not any(holds_recent_days(old.tables[parent], new.tables[parent], budget) for parent in parents)

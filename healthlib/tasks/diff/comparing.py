@@ -9,7 +9,7 @@ from itertools import product
 
 from healthlib import phrases
 from healthlib.config import Table, match_name
-from healthlib.errors import ConfigError, HealthlibError, SourceError
+from healthlib.errors import ConfigError, HealthlibError, MissingTableError, SourceError
 from healthlib.model.days import DAY, DayRange
 from healthlib.model.profiles import TIMES, Kind
 from healthlib.profiling.privacy import policy_of
@@ -51,7 +51,7 @@ def compare(name: str, old: Table | None, new: Table | None, wishes: Wishes, bud
         with _connected(old, budget) as first, _connected(new, budget) as second:
             return _Comparison(name, _side(old, first, False), _side(new, second, True), wishes).result()
     except HealthlibError as error:
-        return TableDiff(name, error=str(error))
+        return TableDiff(name, error=str(error), is_missing=isinstance(error, MissingTableError))
 
 
 def holds_recent_days(old: Table, new: Table, budget: Budget) -> bool:
@@ -113,7 +113,8 @@ class _Comparison:
         unread = [pair.name for pair in self.pairs if pair.form is Form.FILLED and not pair.is_parent]
         unread += [column.name for side in self.own for column in side.relation.withheld]
         uncompared = [f"The values of {listed_names(unread)} could not be compared between the two."] if unread else []
-        uncompared += [note for side in self.own for note in side.relation.unread]
+        left_out = (entry for side in self.own for entry in side.relation.unread.items())
+        uncompared += [note for note, column in left_out if not match_name(column, self.wishes.ignored)]
         if guessed := [x.name for x in found.columns if x.differs and x.name in self._guessed()]:
             self.notes.append(f"A text file has no types, so {listed_names(guessed)} may differ only in spelling.")
         return replace(

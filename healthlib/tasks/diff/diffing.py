@@ -56,12 +56,7 @@ def diff(old: str, new: str, options: Options, config: Path | None = None, progr
     choices = options.choices
     wishes = Wishes(choices.key, choices.no_key, choices.time_column, options.ignored)
     if any(map(is_manifest, paths)):
-        before, after = _builds(paths, options, project)
-        changed = builds.edited(before, after)
-        keys, tables = builds.to_compare(before, after, changed, options.tables), before.tables | after.tables
-        pairs = {tables[key].name: (before.tables.get(key), after.tables.get(key)) for key in keys}
-        found = _compared(pairs, replace(wishes, is_of_builds=True), budget, progress)
-        return Diff(builds.in_context(dict(zip(keys, found, strict=True)), before, after, changed, budget), True)
+        return _of_builds(*_builds(paths, options, project), options.tables, wishes, budget, progress)
     if options.sources:
         raise ConfigError("--source is for two dbt manifests. Otherwise give the source's name as OLD or NEW.")
     found = _compared(sides.matched(old, new, options.tables, choices, project, budget), wishes, budget, progress)
@@ -70,6 +65,19 @@ def diff(old: str, new: str, options: Options, config: Path | None = None, progr
         if not match_name(name, hidden) and not all(table.error for table in found):
             raise ConfigError(f"There is no column '{name}', which --private names. Check its spelling.")
     return Diff(found)
+
+
+def _of_builds(
+    old: Build, new: Build, names: Sequence[str], wishes: Wishes, budget: Budget, progress: Progress | None
+) -> Diff:
+    """A model that was only compiled anew need not have been built."""
+    edited, tables = builds.edited(old, new), old.tables | new.tables
+    required = builds.to_compare(old, new, edited, names)
+    keys = builds.to_compare(old, new, edited | builds.recompiled(old, new), names)
+    pairs = {tables[key].name: (old.tables.get(key), new.tables.get(key)) for key in keys}
+    found = zip(keys, _compared(pairs, replace(wishes, is_of_builds=True), budget, progress), strict=True)
+    built = {key: table for key, table in found if key in required or not table.is_missing}
+    return Diff(builds.in_context(built, old, new, edited, budget), is_of_builds=True)
 
 
 def _builds(paths: Sequence[Path], options: Options, project: Config) -> tuple[Build, Build]:

@@ -87,6 +87,7 @@ class TableDiff:
     uncompared: tuple[str, ...] = ()  # a sentence on each part that could not be
     private: tuple[str, ...] = field(default=(), repr=False)  # columns
     error: str | None = None
+    is_missing: bool = False  # the error is that a side has no such table
     is_edited: bool = False  # a dbt model whose own SQL changed
     exposures: tuple[str, ...] = ()
 

@@ -61,7 +61,7 @@ def sentences(table: TableDiff, rounded: bool = False, with_counts: bool = True)
     moved_rows = {"added": table.added_place, "removed": table.removed_place}
     return [
         *(
-            [f"An edit has dropped most of its days: it is whole only from {table.since}."]
+            [f"It lacks most days before {table.since}, though what it is built from has them."]
             if table.has_lost_days
             else ()
         ),

@@ -53,7 +53,7 @@ class Typing:
     sql: dict[str, str] = field(default_factory=dict)
     odd: dict[str, set[int]] = field(default_factory=dict)  # the files in which it is text, unlike in the others
     doubts: dict[int, str] = field(default_factory=dict)  # by file: why its numbers could be read in two ways
-    strays: list[str] = field(default_factory=list)  # the notes on values that count as empty
+    strays: dict[str, str] = field(default_factory=dict)  # the notes on values that count as empty, with their column
     units: dict[str, str] = field(default_factory=dict)
 
     def settings(self, table: Table) -> dict[str, object]:
@@ -118,7 +118,7 @@ class _Typist:
     notes: list[str]
     known: dict[str, Field]
     forms: dict[str, str] = field(default_factory=dict)
-    strays: list[str] = field(default_factory=list)
+    strays: dict[str, str] = field(default_factory=dict)
     odd: dict[str, set[int]] = field(default_factory=dict)
     doubts: dict[int, str] = field(default_factory=dict)
     shown: dict[int, set[str]] = field(default_factory=dict)  # the decimal marks of each file's columns
@@ -320,7 +320,8 @@ class _Typist:
             self.notes.append(
                 f"In {column.name}, {phrases.plural(strays, 'value is', 'values are')} not {noun}, {outcome}."
             )
-            self.strays += self.notes[-1:] if is_kept else []
+            if is_kept:
+                self.strays[self.notes[-1]] = column.name
         return is_kept
 
     def _exact(self, column: Column) -> str:

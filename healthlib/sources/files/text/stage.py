@@ -86,7 +86,7 @@ class Stage(Reader):
         typing = self._typing = self._typed(table, usual, notes)
         self.notes, self.unread, self.units = (
             [*self.remarks, *notes],
-            [*self.other_sheets, *typing.strays],
+            dict.fromkeys(self.other_sheets, "") | typing.strays,
             typing.units,
         )
         return {
