@@ -104,7 +104,7 @@ class ColumnLineage:
             yield from [parent] if nodes[parent].relation else self._read_by(parent)
 
     def _through(self, key: str, parent: str, above: Reach) -> Reach:
-        from healthlib.config.dbt.columns import GROUPING, UNNAMED, result_of  # sqlglot is slow to import
+        from healthlib.config.dbt.columns import UNNAMED, result_of  # sqlglot is slow to import
 
         assert self._manifest
         sql, relation = self._manifest.nodes[key].sql, self._manifest.nodes[parent].relation or ""
@@ -114,7 +114,6 @@ class ColumnLineage:
         if not (names := [name for name in result.tables if name[-len(parts) :] == parts[-len(name) :]]):
             return above.unread  # it is read in some other way than by its name
         columns, rows = result.built_from(names, above.columns, above.rows)
-        grouped = {name for name in columns if GROUPING in result.column(name)}
-        grouped |= result.built_from(names, above.grouped, False)[0] if above.grouped else set()
+        grouped = result.grouped(names, above.columns) | result.built_from(names, above.grouped, False)[0]
         named = frozenset(name for name in columns if not name.startswith(UNNAMED))
         return Reach(named, rows, above.is_unsure or named != columns, frozenset(grouped))

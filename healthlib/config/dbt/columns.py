@@ -21,11 +21,11 @@ TableName = tuple[str, ...]  # its parts, folded
 class Input(NamedTuple):
     table: TableName
     column: str
+    is_grouped: bool = False  # it has come through a GROUP BY
 
 
 Inputs = frozenset[Input]
 _NONE: Inputs = frozenset()
-GROUPING = Input((), "group by")  # among the inputs of a column that has come through one
 _OWN_ROWS = Input((), ROWS)  # those of the SELECT that is being read, which are known only at its end
 _NOT_FOLLOWED = (exp.Pivot, exp.Columns, exp.PositionalColumn, exp.MatchRecognize, exp.Parameter, exp.DynamicIdentifier)
 _OUTPUT_CLAUSES = ("with_", "expressions", "from_", "joins", "laterals", "order", "this", "expression", "alias")
@@ -56,7 +56,7 @@ class Result:
 
     @cached_property
     def tables(self) -> set[TableName]:
-        return {table for table, _ in self.rows | self.all_columns if table}
+        return {read.table for read in self.rows | self.all_columns if read.table}
 
     def built_from(self, tables: Collection[TableName], columns: frozenset[str], rows: bool) -> tuple[set[str], bool]:
         """Its columns that some of a table's reach, or that table's rows; and whether its own rows are reached."""
@@ -65,6 +65,11 @@ class Result:
         reached = {name for name, own in self.columns.items() if not inputs.isdisjoint(own)}
         reached.update(*(columns - star.hidden for star in self.stars if star.table in tables))
         return reached, not inputs.isdisjoint(self.rows)
+
+    def grouped(self, tables: Collection[TableName], columns: frozenset[str]) -> set[str]:
+        """Its columns that some of a table's reach through a GROUP BY."""
+        inputs = {Input(table, column, is_grouped=True) for table in tables for column in columns}
+        return {name for name, own in self.columns.items() if not inputs.isdisjoint(own)}
 
     def depending_on(self, inputs: Inputs) -> "Result":
         columns = {name: own | inputs for name, own in self.columns.items()}
@@ -147,7 +152,9 @@ def _query(query: exp.Expr, outer: _Scope) -> Result:
         raise _UnreadableError
     rows = (result.rows | _filters(query, result, scope)) - {_OWN_ROWS}
     columns = {name: (x | rows) - {_OWN_ROWS} if _OWN_ROWS in x else x for name, x in result.columns.items()}
-    return Result(columns, result.stars, rows).depending_on(frozenset({GROUPING} if query.args.get("group") else ()))
+    if query.args.get("group"):
+        columns = {name: own | {read._replace(is_grouped=True) for read in own} for name, own in columns.items()}
+    return Result(columns, result.stars, rows)
 
 
 def _cte(cte: exp.CTE, scope: _Scope, is_recursive: bool) -> Result:
