@@ -160,13 +160,10 @@ def test_the_people_of_an_affected_table_hear_once_and_see_the_lineage(pipeline,
         assert pipeline.morning(41) == finance.texts[1:] != []
 
 
-def test_a_renamed_column_takes_all_its_figures_along(pipeline):
-    def build(rows):  # a cap gives the wrong unit a second symptom
-        return rows.assign(euros=rows.amount.clip(upper=2500)).drop(columns="amount")
-
-    pipeline.morning(39, build=build)
-    [text] = pipeline.morning(40, {"cents": FOREVER}, build=build)
-    assert "Tables affected: staged, mart." in text
+def test_with_no_sql_a_renamed_column_is_told_by_itself(pipeline):
+    pipeline.morning(39, build=renamed)
+    texts = pipeline.morning(40, {"cents": FOREVER}, build=renamed)
+    assert titles(texts) == ["raw is unwell, and it has reached 1 table downstream", "mart is unwell"]
 
 
 def renamed(rows):
