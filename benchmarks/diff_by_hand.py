@@ -9,4 +9,4 @@ with duckdb.connect() as engine:
     names = engine.table("before.sales").columns
     counts = [f"count(*) FILTER (was.{name} IS DISTINCT FROM now.{name})" for name in names]
     joined = "before.sales AS was FULL JOIN after.sales AS now ON was.sale_id = now.sale_id"
-    print(dict(zip(names, engine.sql(f"SELECT {', '.join(counts)} FROM {joined}").fetchone(), strict=True)))
+    print(dict(zip(names, engine.sql(f"SELECT {', '.join(counts)} FROM {joined}").fetchall()[0], strict=True)))

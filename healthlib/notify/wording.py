@@ -1,7 +1,7 @@
 """What a message says about an event."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import date
 from typing import Literal
 from urllib.parse import urlencode
@@ -127,9 +127,7 @@ def _downstream(event: Event, config: Config) -> list[str]:
     built = {name: reach for name, reach in reached.items() if reach.is_certain}
     parts = {
         "Tables affected": event.affected,
-        "Built from it": [
-            with_parts(name, reach) for name, reach in built.items() if reach.columns or name not in event.affected
-        ],
+        "Built from it": with_parts(built, event.affected),
         "May be built from it": [name for name in reached if name not in (*built, *event.affected)],
         "Exposures affected": exposures(config, [event.incident.table, *event.affected, *built]),
     }
@@ -143,8 +141,9 @@ def _downstream(event: Event, config: Config) -> list[str]:
     ]
 
 
-def with_parts(name: str, reach: Reach) -> str:
-    return f"{name} ({reached_parts(reach)})"
+def with_parts(built: Mapping[str, Reach], named: Collection[str]) -> list[str]:
+    """Tables with what is reached of each. Of those that are `named` already, only columns are news."""
+    return [f"{name} ({reached_parts(reach)})" for name, reach in built.items() if reach.columns or name not in named]
 
 
 def exposures(config: Config, tables: Sequence[str]) -> list[str]:

@@ -50,7 +50,9 @@ def test_it_finds_what_was_planted_and_the_blizzard(built):
     assert found["generated_orders_raw"] - {YESTERDAY - DAY * demo_shop.SALE} == {YESTERDAY - DAY * demo_shop.CUT_SHORT}
     assert demo.BLIZZARD in found["flights"]
     health = {each.table.name: each.health for each in status.overview(monitor).tables}
-    assert health == dict.fromkeys(monitor.config.tables, "ok") | {"generated_orders": "alert", "flights": "ended"}
+    built_from_it = dict.fromkeys(("generated_weekly_revenue", "generated_monthly_revenue"), "warning")
+    not_ok = {"generated_orders": "alert", "flights": "ended"} | built_from_it
+    assert health == dict.fromkeys(monitor.config.tables, "ok") | not_ok
     assert [name for name in shapes.TABLES if found[f"generated_{name}"]] == []
 
 

@@ -58,9 +58,9 @@ def test_a_cause_and_what_it_reached_are_one_group(project):
     project.alert(LAST)
     found = seen(project)
     groups = [names([each.lead, *each.others]) for each in found.groups]
-    assert groups == [["raw", "mart", "staged"], ["other"], ["untouched"]]
+    assert groups == [["raw", "mart", "staged", "untouched"], ["other"]]
     assert names(each.lead for each in found.filtered(tag="finance").groups) == ["staged", "untouched"]
-    assert names(found.filtered(state="ok", tag="finance").tables) == ["untouched"]
+    assert names(found.filtered(state="warning", tag="finance").tables) == ["untouched"]
     assert [(each.table.name, each.cause) for each in found.filtered(owner="ann").tables] == [("mart", "raw")]
     assert names(found.filtered(words="EMPTY ra").tables) == ["raw"]
 

@@ -167,7 +167,9 @@ def test_the_card_names_the_tables_downstream(project, monkeypatch, webhook):
     chain(project)
     project.alert(30)
     set_clock(monkeypatch, morning_after(30))
-    assert "Downstream It has reached orders , mart . Not seen so far in stock ." in Page(project, "Incidents").text
+    assert (
+        "Downstream It has reached orders , mart . Built from it: stock (its rows)." in Page(project, "Incidents").text
+    )
     assert re.search(
         "It comes from raw . Downstream It has reached mart .*With the incident of raw",
         Page(project, "Incidents", table="orders").text,
@@ -184,7 +186,7 @@ def test_a_table_downstream_that_joined_no_incident_is_not_called_spared(project
     project.alert(30)
     set_clock(monkeypatch, morning_after(30))
     text = Page(project, "Incidents", table="raw").text
-    assert "Downstream There are findings or errors too in orders , mart . Not seen so far in stock ." in text
+    assert "Downstream Built from it: stock (its rows). There are findings or errors too in orders , mart ." in text
 
 
 @pytest.mark.parametrize(("seconds", "asked"), [(600, ["less", "more"]), (0, ["more"])])

@@ -74,7 +74,7 @@ upstream = ["generated_orders_raw"]
 owner = "analytics"
 tags = ["finance"]
 
-# Generated and healthy, one of each other shape. Rows that change as they age:
+# Generated with no fault of their own, one of each other shape. Rows that change as they age:
 [tables.generated_shipments]
 source = "generated_shop"
 table = "shipments"

@@ -114,7 +114,7 @@ def _facts(config: Config, view: IncidentView) -> Iterator[tuple[str, str]]:
 
 def _downstream(config: Config, view: IncidentView) -> Html:
     exposures = wording.names(wording.exposures(config, [view.incident.table, *view.reached, *view.built_from]))
-    built = wording.names([wording.with_parts(name, reach) for name, reach in view.built_from.items()])
+    built = wording.names(wording.with_parts(view.built_from, [*view.reached, *view.unwell]))
     parts = (
         _tables(f"It {'has' if view.is_open else 'had'} reached ", view.reached),
         built and f"Built from it: {built}. ",
