@@ -87,6 +87,8 @@ def test_its_people_hear_what_they_would_have(project, released, webhook):
         format_2.load(project.folder, int(last))
         # An extreme that is under 20 times off is only a notice now.
         expected["findings"] = [finding for finding in expected["findings"] if finding[-1] not in ("min", "max")]
+        if expected["statuses"]["orders"] == "warning":  # and so is the table that is built from it, now
+            expected["statuses"]["mart"] = "warning"
         assert format_2.heard(project.alert(int(last), "--json").json) == expected, last
     assert len(webhook.accepted) == sum(len(expected["messages"]) for expected in afterwards.values())
 
