@@ -53,5 +53,11 @@ def joined(words: Sequence[str]) -> str:
     return f"{', '.join(words[:-1])} and {words[-1]}" if len(words) > 1 else "".join(words)
 
 
+def first_few(words: Sequence[str], most: int) -> str:
+    """Joined, with a count in place of two or more that come after `most`."""
+    rest = len(words) - most
+    return joined([*words[:most], f"{rest} more"] if rest > 1 else words)
+
+
 def shorten(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"

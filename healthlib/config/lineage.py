@@ -73,15 +73,11 @@ class ColumnLineage:
     def _places(self) -> dict[str, int]:
         return {name: place for place, name in enumerate(self._graph.order())}
 
-    @cached_property
-    def _models(self) -> Graph:
-        return Graph({key: node.parents for key, node in self._manifest.nodes.items()} if self._manifest else {})
-
     def _of_table(self, name: str, reached: Mapping[str, Reach], unwatched: dict[str, Reach]) -> Reach:
         """Of a table that only `upstream` names, nothing is known but that it is read."""
         key = self._nodes.get(name)
         reach = self._of_model(key, reached, unwatched) if key else Reach()
-        by_dbt = self._models.above(key, stop_at=self._tables) if key else []
+        by_dbt = self._manifest.graph.above(key, stop_at=self._tables) if key and self._manifest else []
         for parent in self._graph.parents(name):
             if parent in reached and self._nodes.get(parent) not in by_dbt:
                 reach |= reached[parent].unread

@@ -8,6 +8,7 @@ from enum import StrEnum
 
 from healthlib import phrases
 from healthlib.checks.ranking import ranked
+from healthlib.checks.within.relations import RELATIONS
 from healthlib.config import Config, Table
 from healthlib.config.lineage import Reach
 from healthlib.errors import ConfigError
@@ -21,8 +22,6 @@ from healthlib.model.verdicts import LabelKind, Status, Verdict
 MAX_COLUMNS = 5  # that a sentence names
 
 Part = str | None  # a column of a table, or None for its rows
-
-_OF_A_PAIR = ("correlation", "determines", "determined_by", "above_rate", "below_rate")
 
 
 class FaultKind(StrEnum):
@@ -52,7 +51,7 @@ def parts_of(finding: Verdict, beside: Sequence[Verdict], table: Table) -> list[
     """What a finding says is wrong. `beside` are the table's others."""
     if columns := _read_by(finding, table):
         return list(columns)
-    if finding.metric in _OF_A_PAIR and any(other.metric not in _OF_A_PAIR for other in beside):
+    if finding.metric in RELATIONS and any(other.metric not in RELATIONS for other in beside):
         return []  # the others say which of its two columns broke
     if finding.metric == "segment_rate" or (metric_of(finding.metric).per_value and finding.harm):
         # The rows of a value that is gone are missing, unless they have another value now, or none.
@@ -217,5 +216,4 @@ def reached_parts(reach: Reach) -> str:
 
 
 def _named(names: Sequence[str]) -> str:
-    rest = len(names) - MAX_COLUMNS
-    return phrases.joined([*names[:MAX_COLUMNS], f"{rest} more"] if rest > 1 else names)
+    return phrases.first_few(names, MAX_COLUMNS)

@@ -48,7 +48,6 @@ Dated = TypeVar("Dated", Fault, Gap)
 @dataclass(frozen=True)
 class TableAnswer:
     status: TableStatus  # now
-    days: DayRange | None
     faults: Sequence[Fault]
     gaps: Sequence[Gap]
 
@@ -132,7 +131,7 @@ def _now(now: TableStatus, above: Sequence[TableStatus]) -> TableAnswer:
     is_known = own.health in (Health.OK, Health.ALERT) or (own.health is Health.WARNING and (faults or now.lead))
     gaps = [] if is_known else [Gap((), own.reason)]
     unknown = (each for each in above if each.health in (Health.ERROR, Health.STALE))
-    return TableAnswer(now, None, faults, [*gaps, *(Gap((), _from(x.table.name, x.reason)) for x in unknown)])
+    return TableAnswer(now, faults, [*gaps, *(Gap((), _from(x.table.name, x.reason)) for x in unknown)])
 
 
 def _from(cause: str, why: str) -> str:
@@ -179,7 +178,7 @@ def _on_days(
             found, unknown = [*present.faults, *(x for x in built_from if not x.is_pending)], list(present.gaps)
         for name in above:
             unknown += (Gap(days_below(x.days, config.tables[name], table), _from(name, x.why)) for x in unseen[name])
-        answers.append(TableAnswer(now, span, _within(found, span), _within(unknown, span)))
+        answers.append(TableAnswer(now, _within(found, span), _within(unknown, span)))
     return answers
 
 

@@ -23,7 +23,7 @@ from healthlib.model.verdicts import Verdict
 RELATED = 0.8  # of two numbers that correlate less, one is above the other by coincidence
 
 _ORDERS = ("above_rate", "below_rate")
-_PLAINEST_FIRST = ("determined_by", "determines", *_ORDERS, "correlation")
+RELATIONS = ("determined_by", "determines", *_ORDERS, "correlation")  # the plainest first
 
 
 def blocks(inputs: CheckInputs, wanted: Collection[SeriesKey]) -> Iterator[Block]:
@@ -70,7 +70,7 @@ def findings(inputs: CheckInputs, outside: Sequence[Stray], day: int, faults: Fa
     faulty = {key.column for key in faults()}
     broken = sorted(
         (each for each in outside if {each.key.column, each.key.item}.isdisjoint(faulty)),
-        key=lambda each: (_PLAINEST_FIRST.index(each.key.metric), -round(each.usual(day), 1), each.key),
+        key=lambda each: (RELATIONS.index(each.key.metric), -round(each.usual(day), 1), each.key),
     )
     found: list[Stray] = []
     while broken:

@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from healthlib.config.dbt.rules import TAKEN, row_test
 from healthlib.config.engines import engines
 from healthlib.config.values import composed, fingerprint
 from healthlib.errors import ConfigError, LimitError
+from healthlib.graph import Graph
 from healthlib.model.names import words
 
 VERSIONS = range(10, 13)  # dbt 1.6 and later
@@ -63,6 +64,10 @@ class Manifest:
     @property
     def dialect(self) -> str:
         return _dialect_of(self.adapter)
+
+    @cached_property
+    def graph(self) -> Graph:
+        return Graph({key: node.parents for key, node in self.nodes.items()} | self.exposures)
 
 
 def is_manifest(path: Path) -> bool:

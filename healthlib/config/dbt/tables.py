@@ -78,7 +78,7 @@ def tables_of(
     chosen = _matches(settings.dbt.select, tags, "dbt.select") if settings.dbt.select else set(usual)
     chosen = chosen.union(sections) - _matches(settings.dbt.exclude, tags, "dbt.exclude")
     watched = {key: name for key, name in names.items() if name in chosen}
-    graph = Graph({key: node.parents for key, node in nodes.items()} | project.manifest.exposures)
+    graph = project.manifest.graph
     exposures: dict[str, list[str]] = {}
     for exposure in project.manifest.exposures:
         for name in _nearest_watched(exposure, graph, watched):

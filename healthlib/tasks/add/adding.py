@@ -102,8 +102,7 @@ def add(
         return _add_project(Path(where.strip()).expanduser(), choices, before, now, progress)
     if choices.source or choices.select:
         raise ConfigError("--source and --select are for a dbt project. Give its target/manifest.json.")
-    source_keys = {key: value for key in ("location", "billing_project") if (value := getattr(choices, key))}
-    draft = _Draft(before, locate(where, before, source_keys), now)
+    draft = _Draft(before, locate(where, before, choices.source_keys), now)
     start = draft.monitor({})
     moment, budget = start.now(), start.budget()
     wanted, already = _name_tables(draft, choices, budget)
@@ -227,7 +226,7 @@ def _name_tables(draft: _Draft, choices: Choices, budget: Budget) -> tuple[dict[
     if choices.private:  # a table's own list replaces the default one, which must not uncover a column
         common["private"] = list(dict.fromkeys([*draft.config.settings.defaults.private, *choices.private]))
     name = choices.name
-    if place.file and PurePosixPath(place.file).suffix.lower().startswith((".xls", ".ods")):
+    if place.is_workbook:
         common["sheet"] = choices.sheet or choices.table
     elif place.file:
         name = name or choices.table

@@ -88,6 +88,10 @@ class Choices:
         return cls(**{name: _read(OPTIONS[name].kind, value) for name, value in given.items() if value is not None})
 
     @property
+    def source_keys(self) -> dict[str, str]:
+        return {key: value for key in ("location", "billing_project") if (value := getattr(self, key))}
+
+    @property
     def keys(self) -> dict[str, Any]:
         """For the config. None is left out."""
         given = {name: getattr(self, name) for name, option in OPTIONS.items() if option.is_key}

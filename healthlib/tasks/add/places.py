@@ -3,7 +3,7 @@
 import os
 import re
 from dataclasses import dataclass, field, replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from healthlib.config import Config
 from healthlib.config.engines import Address, Engine, engines, examples
@@ -22,6 +22,10 @@ class Place:
     table: str | None = None  # a name or a pattern that came with WHERE
     exports: tuple[str, ...] = ()  # the variables that the config will need, and that are not set
     secret: str | None = field(default=None, repr=False)  # the connection string with its password, for this run
+
+    @property
+    def is_workbook(self) -> bool:
+        return PurePosixPath(self.file or "").suffix.lower().startswith((".xls", ".ods"))
 
 
 def locate(where: str, config: Config, source_keys: dict[str, str]) -> Place:

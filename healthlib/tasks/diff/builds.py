@@ -3,7 +3,6 @@
 import re
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from glob import escape
 from pathlib import Path
 
@@ -12,7 +11,6 @@ from healthlib.config.dbt.manifest import Manifest
 from healthlib.config.reading import from_mapping, parse_toml
 from healthlib.config.resolved import tags_of
 from healthlib.errors import ConfigError, SourceDownError
-from healthlib.graph import Graph
 from healthlib.sources.base import Budget
 from healthlib.sources.location import path_of
 from healthlib.tasks.diff.comparing import holds_recent_days
@@ -36,13 +34,11 @@ class Build:
         tables = {table.node: with_private(table, own, ()) for table in own.tables.values() if table.node}
         return cls(own.manifest, {key: table if source else _found(table, path) for key, table in tables.items()})
 
-    @cached_property
-    def graph(self) -> Graph:
-        return Graph({key: node.parents for key, node in self.manifest.nodes.items()} | self.manifest.exposures)
-
     def exposures(self, key: str, compared: Container[str]) -> tuple[str, ...]:
         """A model on the way that was `compared` speaks for itself."""
-        return tuple(name for name in self.manifest.exposures if key in self.graph.above(name, stop_at=compared))
+        return tuple(
+            name for name in self.manifest.exposures if key in self.manifest.graph.above(name, stop_at=compared)
+        )
 
 
 def _found(table: Table, manifest: Path) -> Table:
@@ -84,7 +80,7 @@ def _plain_sql(key: str, *builds: Build) -> Iterator[str]:
     read = [
         (other, node.relation)
         for build in builds
-        for other in (key, *build.graph.above(key, stop_at=build.tables))
+        for other in (key, *build.manifest.graph.above(key, stop_at=build.tables))
         if (node := build.manifest.nodes.get(other)) and node.relation
     ]
     for build in builds:
@@ -96,7 +92,7 @@ def _plain_sql(key: str, *builds: Build) -> Iterator[str]:
 
 def to_compare(old: Build, new: Build, changed: set[str], names: Sequence[str]) -> list[str]:
     """Their ids, upstream first. `names` are those of --table, which are compared whether or not they changed."""
-    tables, graph = old.tables | new.tables, new.graph
+    tables, graph = old.tables | new.tables, new.manifest.graph
     wanted = changed.union(*map(graph.below, changed))
     if names:
         tags = tags_of({table.name: table for table in tables.values()})
@@ -113,7 +109,7 @@ def in_context(
     dropping = {key for key, diff in diffs.items() if diff.since and _drops_days(key, old, new, budget)}
     for key, diff in diffs.items():
         build, notes = new if key in new.tables else old, list(diff.notes)
-        above = build.graph.above(key)
+        above = build.manifest.graph.above(key)
         cut = [diffs[other].table for other in above if other in diffs and diffs[other].since]
         if cut and not diff.since and diff.outcome is Outcome.DIFFERENT:
             notes.append(f"It is built from {cut[0]}, which holds only recent days. That may be why it differs.")
@@ -130,5 +126,5 @@ def _drops_days(key: str, old: Build, new: Build, budget: Budget) -> bool:
     was, node = old.manifest.nodes[key], new.manifest.nodes[key]
     if was.code == node.code or node.is_conditional:
         return False
-    parents = (x for x in new.graph.above(key, stop_at=new.tables) if x in old.tables and x in new.tables)
+    parents = (x for x in new.manifest.graph.above(key, stop_at=new.tables) if x in old.tables and x in new.tables)
     return not any(holds_recent_days(old.tables[parent], new.tables[parent], budget) for parent in parents)

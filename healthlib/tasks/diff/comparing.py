@@ -249,7 +249,7 @@ class _Comparison:
         for pair in self.pairs:
             column, own = differing.get(pair) or pair.as_diff(), found.get(pair, ())
             if column.differs or column.is_retyped or own:
-                columns.append(replace(column, figures=own or (), is_private=pair.is_private or own is None))
+                columns.append(replace(column, figures=own))
         return tuple(columns)
 
     def _selection(self, join: Join, changed: Sequence[Pair]) -> str | None:

@@ -22,9 +22,9 @@ Figures = dict[str, float | None]
 Amounts = dict[tuple[str, ...], tuple[float | None, int]]  # a value and its rows, by group. The total's has no name
 
 
-def of_columns(old: Side, new: Side, pairs: Sequence[Pair]) -> dict[Pair, tuple[Figure, ...] | None]:
-    """None where its values show a column to be private."""
-    found: dict[Pair, tuple[Figure, ...] | None] = {}
+def of_columns(old: Side, new: Side, pairs: Sequence[Pair]) -> dict[Pair, tuple[Figure, ...]]:
+    """A column whose values show it to be private has none."""
+    found = {}
     for pair, before, after in zip(pairs, _measured(old, pairs), _measured(new, pairs), strict=True):
         is_of_many = min(before.pop("filled") or 0, after.pop("filled") or 0) >= NAMED_ROWS
         figures = (
@@ -33,7 +33,7 @@ def of_columns(old: Side, new: Side, pairs: Sequence[Pair]) -> dict[Pair, tuple[
             if _differ(before[name], after[name], pair.tolerance, pair.scale if name != "null_rate" else 0)
         )
         is_personal_column = _looks_personal(pair, before, old) or _looks_personal(pair, after, new)
-        found[pair] = None if is_personal_column else tuple(figures)
+        found[pair] = () if is_personal_column else tuple(figures)
     return found
 
 

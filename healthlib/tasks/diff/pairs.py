@@ -111,7 +111,7 @@ class Pair:
         return f"({old} IS DISTINCT FROM {new} AND NOT COALESCE({finite} AND {is_near}, FALSE))"
 
     def as_diff(self) -> ColumnDiff:
-        return ColumnDiff(self.name, self.old.type, self.new.type, self.is_retyped, is_private=self.is_private)
+        return ColumnDiff(self.name, self.old.type, self.new.type, self.is_retyped)
 
 
 def paired(old: Side, new: Side, ignored: Collection[str]) -> tuple[list[Pair], list[ColumnDiff]]:

@@ -12,6 +12,7 @@ from healthlib.model.days import DayRange
 from healthlib.model.profiles import MAX_VALUE_LENGTH, Kind
 from healthlib.privacy import is_personal
 from healthlib.privacy.names import may_name_people
+from healthlib.profiling.groups.choice import LABELS
 from healthlib.profiling.privacy import MAX_CATEGORIES, MAX_CODES, policy_of
 from healthlib.sources.base import Row
 from healthlib.sources.day_sql import REAL_DAYS, day_at, last_midnight, within
@@ -27,7 +28,6 @@ NEARLY_ALL, MOST_ROWS = 0.9, 0.6  # a segment holds this share of the difference
 CHANCE = 1e-3
 
 _NO_DAY = 1  # no midnight is this second
-_LABELS = (Kind.TEXT, Kind.BOOLEAN, Kind.INTEGER)  # the better names first
 
 Group = tuple[str | None, Any]  # a segment's column and value, or None and a day
 
@@ -105,14 +105,14 @@ def sampled(side: Side, pairs: Sequence[Pair]) -> tuple[list[Pair], list[Pair]]:
         for pair, count in found.items()
         if pair.form is not Form.FLOAT and count <= (MAX_CODES if pair.old.kind is Kind.INTEGER else MAX_CATEGORIES)
     ]
-    few.sort(key=lambda pair: (found[pair] < 2, _LABELS.index(pair.old.kind)))
+    few.sort(key=lambda pair: (found[pair] < 2, LABELS.index(pair.old.kind)))
     scaled = [replace(pair, scale=math.exp(found[pair])) if pair.form is Form.FLOAT else pair for pair in pairs]
     return scaled, few[:MAX_SEGMENTS]
 
 
 def _may_be_named(pair: Pair, side: Side) -> bool:
     is_of_people = may_name_people(pair.name) and not policy_of(side.table).keeps(pair.name)
-    return {pair.old.kind, pair.new.kind} <= set(_LABELS) and not pair.is_private and not is_of_people
+    return {pair.old.kind, pair.new.kind} <= set(LABELS) and not pair.is_private and not is_of_people
 
 
 def place_of(differing: Mapping[Group, int], rows: Mapping[Group, int], side: Side, is_counted: bool = True) -> Place:

@@ -58,7 +58,6 @@ class ColumnDiff:
     changed: int | None = None  # rows, by key
     figures: tuple[Figure, ...] = ()  # those that differ
     place: Place = Place()
-    is_private: bool = False
 
     @property
     def is_of_the_schema(self) -> bool:

@@ -38,11 +38,9 @@ def matched(old: str, new: str, names: Sequence[str], choices: Choices, config: 
 def _tables(where: str, wanted: str | None, choices: Choices, config: Config, budget: Budget) -> dict[str, Table]:
     if where in config.tables and where not in config.settings.sources and not Path(where).is_file():
         return {where: with_private(config.tables[where], config, choices.private)}
-    source_keys = {key: value for key in ("location", "billing_project") if (value := getattr(choices, key))}
-    place = locate(where, config, source_keys)
+    place = locate(where, config, choices.source_keys)
     if place.file:
-        is_workbook = PurePosixPath(place.file).suffix.lower().startswith((".xls", ".ods"))
-        keys = {"file": place.file, "sheet": choices.sheet or (wanted if is_workbook else None)}
+        keys = {"file": place.file, "sheet": choices.sheet or (wanted if place.is_workbook else None)}
         name = PurePosixPath(place.file).name
         return {name: _table(name.partition(".")[0] or name, keys, place, choices, config)}
     pattern = place.table or wanted or "*"

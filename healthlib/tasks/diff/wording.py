@@ -182,5 +182,4 @@ def _at(place: Place) -> str:
 
 
 def listed_names(names: Sequence[str]) -> str:
-    rest = len(names) - SHOWN_COLUMNS
-    return phrases.joined([*names[:SHOWN_COLUMNS], f"{rest} more"] if rest > 1 else names)
+    return phrases.first_few(names, SHOWN_COLUMNS)
