@@ -2,7 +2,8 @@
 
 Usage: python -m tests.soak [KILLS] [SEED]
 
-It kills `profile` and `alert` KILLS times, and each stage of the upgrade from each older format a twentieth as often.
+It kills `profile` and `alert` KILLS times, with the history in DuckDB and then in a Postgres server on loopback. It
+kills each stage of the upgrade from each older format a twentieth as often.
 """
 
 import json
@@ -24,6 +25,7 @@ from healthlib.history.schema import SCHEMA
 from healthlib.history.store import OldFormatError
 from healthlib.tasks.context import Monitor
 from tests.support import format_2, old_history
+from tests.support.postgres import running_postgres
 from tests.support.project import Webhook, day, morning_after, orders
 
 WARM_UP = 20
@@ -60,12 +62,12 @@ def start(config, command, number=None, url=None):
     return subprocess.Popen(arguments, env=environment, cwd=ROOT, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
 
 
-def soak(folder, kills, seed):
+def soak(folder, kills, seed, history=""):
     rng, result = random.Random(seed), Result()
     counts = [100] * WARM_UP + CYCLE * (kills + 1)
     orders(counts)[["day", "id"]].to_parquet(folder / "orders.parquet")
     config = folder / "healthlib.toml"
-    config.write_text('[tables.orders]\nfile = "orders.parquet"\ntime_column = "day"\nignore = ["id"]\n')
+    config.write_text(f'[tables.orders]\nfile = "orders.parquet"\ntime_column = "day"\nignore = ["id"]\n{history}')
     monitor = Monitor.open(config)
 
     def stored():
@@ -223,10 +225,13 @@ def soak_upgrade(folder, version, kills_per_stage, seed, stages=STAGES):
 
 def main(kills=100, seed=0):
     """Returns whether anything was lost or repeated."""
-    with tempfile.TemporaryDirectory() as scratch:
-        runs = soak(Path(scratch), kills, seed)
-    print(f"Runs: {runs}")
-    faults = runs.lost_days + runs.lost_messages + runs.unexplained_repeats
+    faults = 0
+    with running_postgres() as server:
+        for name, history in {"DuckDB": "", "Postgres": f'[history]\npostgres = "{server.dsn}"'}.items():
+            with tempfile.TemporaryDirectory() as scratch:
+                runs = soak(Path(scratch), kills, seed, history)
+            print(f"Runs, with the history in {name}: {runs}")
+            faults += runs.lost_days + runs.lost_messages + runs.unexplained_repeats
     for version in (1, 2):
         with tempfile.TemporaryDirectory() as scratch:
             folder = Path(scratch, "project")  # the upgrade from format 1 reads the configs in the folders beside it

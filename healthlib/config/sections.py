@@ -44,7 +44,7 @@ class Section(BaseModel):
 
     @classmethod
     def known_keys(cls) -> list[str]:
-        return list(cls.model_fields)
+        return [field.alias or name for name, field in cls.model_fields.items()]
 
     def _one_of(self, *names: str) -> str:
         given = [name for name in names if getattr(self, name) is not None]

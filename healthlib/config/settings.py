@@ -92,14 +92,22 @@ Zone = Annotated[str, AfterValidator(values.parse_zone)]
 
 class HistorySettings(Section):
     path: FilePath = "data/history.duckdb"
+    postgres: Name | None = Field(default=None, repr=False)
+    schema_name: Name = Field(default="healthlib", alias="schema")  # pydantic has a method of that name
     bigquery: Name | None = None
     location: Name | None = None
     wait: Duration = timedelta(seconds=20)
 
+    @property
+    def is_file(self) -> bool:
+        return not (self.postgres or self.bigquery)
+
     @model_validator(mode="after")
     def _one_place(self) -> Self:
-        if self.bigquery and "path" in self.model_fields_set:
-            raise ValueError("set path or bigquery, not both")
+        if len(places := [key for key in ("path", "postgres", "bigquery") if key in self.model_fields_set]) > 1:
+            raise ValueError(f"set {places[0]} or {places[1]}, not both")
+        if "schema_name" in self.model_fields_set and not self.postgres:
+            raise ValueError("schema goes with postgres")
         return self
 
 

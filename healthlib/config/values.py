@@ -167,7 +167,7 @@ def is_bucket(text: str) -> bool:
 
 
 def expand(text: str, where: str) -> str:
-    """Fill in each `${NAME}`. This waits until a connection is made, so that reading the history needs no secret."""
+    """Fill in each `${NAME}`. A source's waits until it is connected to, so reading the history needs none."""
 
     def lookup(match: re.Match[str]) -> str:
         if not (value := os.environ.get(match[1])):

@@ -1,4 +1,4 @@
-"""The history: typed rows in DuckDB or BigQuery."""
+"""The history: typed rows in DuckDB, Postgres or BigQuery."""
 
 from pathlib import Path
 
@@ -15,6 +15,10 @@ def open_store(settings: HistorySettings, folder: Path) -> Database:
         from healthlib.history.bigquery.store import BigQueryStore
 
         return BigQueryStore(settings.bigquery, settings.location)
+    if settings.postgres:
+        from healthlib.history.postgres.store import PostgresStore
+
+        return PostgresStore(settings.postgres, settings.schema_name, settings.wait)
     from healthlib.history.duckdb.store import DuckDBStore
 
     return DuckDBStore(folder / Path(settings.path).expanduser(), settings.wait)

@@ -17,10 +17,11 @@ class Copied:
 
 def copy_history(source: Database, target: Database) -> Copied:
     """The target may be empty, or hold part of the source, as it does after a copy that was interrupted."""
-    if source.place == target.place:
-        raise HistoryError(f"{target.place} is the history that would be copied. Name another place.")
-    if not any(source.everything()):
+    is_same = source.place == target.place
+    if not is_same and not any(source.everything()):
         raise HistoryError(f"There is no history at {source.place} to copy. Check the place, or the config.")
+    if is_same or source.revision() == target.revision():  # a server has several addresses
+        raise HistoryError(f"{target.place} is the history that would be copied. Name another place.")
     with source.exclusive(), target.exclusive():
         present = _digests(target)
         if present and (foreign := present - _digests(source)):

@@ -47,8 +47,8 @@ class Owner:
 
     def __init__(self, config: Config, place: str) -> None:
         file = config.path.resolve()
-        # A history in BigQuery lies in no folder, and each machine has its own checkout, so the name alone counts.
-        self._home = file.parent if config.settings.history.bigquery else _project_folder(Path(place))
+        # A history on a server lies in no folder, and each machine has its own checkout, so the name alone counts.
+        self._home = _project_folder(Path(place)) if config.settings.history.is_file else file.parent
         self._me = Path(os.path.relpath(file, self._home) if file.anchor == self._home.anchor else file).as_posix()
         self._sources = {
             name: fingerprint(name, table.address, table.connection and table.connection.model_dump(exclude_unset=True))

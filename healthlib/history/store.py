@@ -64,7 +64,7 @@ class Store(Protocol):
         """All or nothing. No two of the entries share an identity."""
 
     def revision(self) -> Hashable:
-        """Cheap to ask for, and different after every write by any process."""
+        """Cheap to ask for, and different after every write by any process. No two histories share one."""
 
     def exclusive(self) -> AbstractContextManager[object]:
         """Held by one run at a time. It waits for the holder, and frees itself if the holder dies."""
@@ -78,6 +78,9 @@ class Database(Store, Protocol):
 
     def everything(self) -> Iterator[list[Entry]]:
         """All rows of all kinds, a batch at a time."""
+
+    def require_writable(self) -> None:
+        """As far as that shows without writing."""
 
     def old_entries(self) -> Iterator[list[OldEntry]]:
         """Of an older format: each table's, in the order of their names."""

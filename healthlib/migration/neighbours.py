@@ -28,4 +28,4 @@ def with_neighbours(config: Config) -> dict[str, Table]:
 def _place(config: Config) -> object:
     history = config.settings.history
     dataset = re.split("[.:/]", history.bigquery.strip("` ")) if history.bigquery else None
-    return dataset or (config.folder / Path(history.path).expanduser()).resolve()
+    return dataset or history.postgres or (config.folder / Path(history.path).expanduser()).resolve()

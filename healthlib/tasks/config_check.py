@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
-from pathlib import Path
 from typing import Literal
 
 from healthlib import phrases
@@ -192,16 +191,11 @@ def _comparisons(config: Config, tables: Sequence[Table], columns: dict[str, Seq
 
 
 def _history(monitor: Monitor) -> Remark:
-    settings = monitor.config.settings.history
     try:
         monitor.history.read([TableState])
+        monitor.history.store.require_writable()
     except HealthlibError as error:
         return Remark("error", "history", str(error))
-    if not settings.bigquery:
-        path = monitor.config.folder / Path(settings.path).expanduser()
-        existing = next(each for each in (path, *path.parents) if each.exists())
-        if not os.access(existing, os.W_OK) or existing.is_dir() == (existing == path):
-            return Remark("error", "history", f"{path} cannot be written. Check history.path and its permissions.")
     return Remark("ok", "history", f"It is kept at {monitor.history.store.place}.")
 
 

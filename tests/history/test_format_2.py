@@ -15,7 +15,7 @@ from tests.history import test_histories
 from tests.support import format_2, old_history
 from tests.support.project import day, morning_after
 
-place = test_histories.place
+place = test_histories.older_place
 VIEWS = "table_health", "table_metrics", "table_findings"
 
 

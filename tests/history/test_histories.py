@@ -1,10 +1,11 @@
-"""What both histories must get right, on DuckDB and on the BigQuery emulator, and copying between them."""
+"""What every history must get right, on DuckDB, Postgres and the BigQuery emulator, and copying between them."""
 
 import threading
 from datetime import date, datetime, timedelta
 
 import duckdb
 import pytest
+from psycopg.rows import dict_row
 
 from healthlib.errors import HistoryError
 from healthlib.history import copying
@@ -12,9 +13,13 @@ from healthlib.history.bigquery import lease
 from healthlib.history.bigquery.store import BigQueryStore
 from healthlib.history.columns import Type
 from healthlib.history.duckdb.store import DuckDBStore
+from healthlib.history.postgres import lock
+from healthlib.history.postgres.store import PostgresStore
 from healthlib.history.schema import SCHEMA
 from healthlib.history.store import Entry
 from healthlib.model.days import DayRange
+from healthlib.sources.base import name_of
+from healthlib.sources.postgres import connecting
 from tests.support import old_history
 from tests.support.plain_history import PlainStore
 from tests.support.project import day, morning_after, orders
@@ -76,12 +81,49 @@ class PlainPlace(Place):
         self.open().save(99, {})
 
 
-REAL = ["duckdb", pytest.param("bigquery", marks=pytest.mark.full)]
+class PostgresPlace(Place):
+    """Its user owns one schema, and has no other right."""
+
+    SCHEMA = 'Team "a" 100%'
+
+    def __init__(self, server, monkeypatch):
+        self.server, self.emulator, self.user = server, None, server.new_user()
+        self.schema, self.dsn = name_of(self.SCHEMA), server.dsn_of(self.user)
+        server.sql(f"CREATE SCHEMA {self.schema} AUTHORIZATION {self.user}")
+        monkeypatch.setenv("HISTORY_DSN", self.dsn)
+        monkeypatch.setattr(lock, "POLL_SECONDS", 0.05)
+        monkeypatch.setattr(connecting, "FIRST_PAUSE", 0.01)
+        self.settings = f"[history]\npostgres = '${{HISTORY_DSN}}'\nschema = '{self.SCHEMA}'"
+
+    def open(self, dsn=None, wait=20):
+        return PostgresStore(dsn or self.dsn, self.SCHEMA, timedelta(seconds=wait))
+
+    def view(self, name="table_health"):
+        with self.server.connect() as connection:
+            return connection.cursor(row_factory=dict_row).execute(f"SELECT * FROM {self.schema}.{name}").fetchall()
+
+    def pretend_newer_format(self):
+        self.server.sql(f"UPDATE {self.schema}.healthlib_format SET version = 99")
+
+
+OLDER = ["duckdb", pytest.param("bigquery", marks=pytest.mark.full)]  # those that have held an older format
+REAL = [*OLDER, "postgres"]
 on_every_store = pytest.mark.parametrize("place", [*REAL, "plain"], indirect=True)
 
 
 @pytest.fixture(params=REAL)
 def place(request, tmp_path, monkeypatch):
+    return place_of(request, tmp_path, monkeypatch)
+
+
+@pytest.fixture(params=OLDER)
+def older_place(request, tmp_path, monkeypatch):
+    return place_of(request, tmp_path, monkeypatch)
+
+
+def place_of(request, tmp_path, monkeypatch):
+    if request.param == "postgres":
+        return PostgresPlace(request.getfixturevalue("postgres"), monkeypatch)
     if request.param == "plain":
         return PlainPlace(tmp_path, None)
     monkeypatch.setattr(lease, "POLL_SECONDS", 0.05)
@@ -113,7 +155,7 @@ def test_reads_are_narrowed_by_kind_table_and_day(place):
 @on_every_store
 def test_every_column_gives_back_what_it_was_given(place):
     examples = {
-        Type.TEXT: [ODD, ""],
+        Type.TEXT: [f"{ODD}\0\uffff0\uffff", ""],
         Type.INTEGER: [2**62 + 1, 0],
         Type.FLOAT: [0.1 + 0.2, -1e300],
         Type.BOOLEAN: [True, False],

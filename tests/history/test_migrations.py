@@ -20,7 +20,7 @@ from tests.history import test_histories
 from tests.history.test_histories import held
 from tests.support.project import day, morning_after, orders
 
-place = test_histories.place
+place = test_histories.older_place
 
 SECRETS = ("78051120", "78,051,120", "opensesame", "hunter2", "ann@example.com")
 

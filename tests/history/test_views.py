@@ -1,4 +1,4 @@
-"""The views for BI tools, on DuckDB and on the BigQuery emulator."""
+"""The views for BI tools, on DuckDB, Postgres and the BigQuery emulator."""
 
 import json
 import math

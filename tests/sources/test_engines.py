@@ -23,7 +23,6 @@ ABOUT_SOMETHING_ELSE += ("cli/commands/add.py",)  # the examples in --help, whic
 HISTORY_SETTINGS = {
     "config/settings.py",
     "cli/commands/copy_history.py",
-    "tasks/config_check.py",
     "tasks/audit.py",
     "migration/neighbours.py",
 }
@@ -95,7 +94,7 @@ def test_only_its_folder_names_an_engine():
     for path in ROOT.rglob("*.py"):
         name = path.relative_to(ROOT).as_posix()
         own = {each for each, package in REGISTRY.items() if name.startswith(f"sources/{package.split('.')[-1]}/")}
-        own |= {"duckdb"} if "file" in own else {"bigquery"} if name in HISTORY_SETTINGS else set()
+        own |= {"duckdb"} if "file" in own else {"bigquery", "postgres"} if name in HISTORY_SETTINGS else set()
         if not name.startswith(ABOUT_SOMETHING_ELSE) and (others := set(named_in(path.read_text("utf-8"))) - own):
             found[name] = others
     assert not found

@@ -44,7 +44,7 @@ SAMPLES = {
 
 @pytest.fixture
 def pg(project, postgres, monkeypatch):
-    monkeypatch.setattr(postgres_client, "FIRST_PAUSE", 0.01)
+    monkeypatch.setattr("healthlib.sources.postgres.connecting.FIRST_PAUSE", 0.01)
     return ENGINES["postgres"](project, postgres)
 
 

@@ -44,6 +44,10 @@ class Postgres:
             cursor = connection.execute(statements)
             return cursor.fetchall() if cursor.description else None
 
+    def disconnect_others(self, which="TRUE"):
+        others = "backend_type = 'client backend' AND pid <> pg_backend_pid()"
+        return len(self.sql(f"SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE {others} AND {which}"))
+
     def new_user(self):
         """The name of a user who has been granted nothing."""
         name = f"reader{next(_numbers)}"

@@ -117,6 +117,9 @@ class BigQueryStore:
                 new = old[-1] + 1
                 self._despite_a_move(lambda: self._move([n for n in self._generations() if n < new], new, self._reload))
 
+    def require_writable(self) -> None:
+        """Only a load job would tell."""
+
     def old_entries(self) -> Iterator[list[OldEntry]]:
         with self._translated():
             rows = self._query(sql.old_entries([f"{self.place}.{name}" for name in _older(self._listed())]))

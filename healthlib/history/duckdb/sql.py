@@ -1,17 +1,15 @@
 """The tables of a history in DuckDB, and the statements that read and write them."""
 
 import json
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 from duckdb import DuckDBPyConnection
 
-from healthlib.config import fingerprint
+from healthlib.history import layout
 from healthlib.history.columns import Columns, Type, as_text
 from healthlib.history.dialect import HistoryDialect
 from healthlib.history.schema import KEY, SCHEMA
 from healthlib.history.store import FORMAT_VERSION, Entry, OldEntry
-from healthlib.history.views import views
 from healthlib.model.days import DayRange
 from healthlib.sources.base import name_of, text_of
 
@@ -35,42 +33,23 @@ FORMAT = "SELECT * FROM healthlib_format"
 _OWN = "table_catalog = current_database() AND table_schema = 'main'"
 
 
-def layout() -> str:
-    """It changes with the columns and the views, as when the catalogue gains a metric."""
-    return fingerprint(SCHEMA, views(DIALECT))
-
-
-def present_columns(connection: DuckDBPyConnection) -> dict[str, set[str]]:
-    """By kind."""
-    columns: defaultdict[str, set[str]] = defaultdict(set)
+def present_columns(connection: DuckDBPyConnection) -> layout.Present:
     listed = f"SELECT table_name, column_name FROM information_schema.columns WHERE {_OWN}"
-    for table, column in connection.execute(listed).fetchall():
-        columns[table].add(column)
-    return {kind: columns[DIALECT.rows(kind)] for kind in SCHEMA}
+    return layout.present(DIALECT, connection.execute(listed).fetchall())
 
 
 def lay_out(connection: DuckDBPyConnection) -> None:
     """Add the tables and columns that are missing, and renew the views."""
-    for kind, present in present_columns(connection).items():
-        columns, table = KEY | SCHEMA[kind], DIALECT.rows(kind)
-        missing = [f"{name_of(name)} {DIALECT.types[type_]}" for name, type_ in columns.items() if name not in present]
-        if not present:
-            connection.execute(f"CREATE TABLE {table} ({', '.join(missing)})")
-            continue
-        for column in missing:
-            connection.execute(f"ALTER TABLE {table} ADD COLUMN {column}")
-    _renew_views(connection)
-    about = f"{FORMAT_VERSION} AS version, {text_of(layout())} AS layout"
-    connection.execute(f"CREATE OR REPLACE TABLE healthlib_format AS SELECT {about}")
-
-
-def _renew_views(connection: DuckDBPyConnection) -> None:
-    """A user's own table or view of such a name is left alone."""
     listed = f"SELECT lower(table_name), table_comment FROM information_schema.tables WHERE {_OWN}"
     comments = dict(connection.execute(listed).fetchall())
-    for name, sql in views(DIALECT).items():
-        if name == "table_health" or (comments.get(name, "healthlib") or "").startswith("healthlib"):
-            connection.execute(f"CREATE OR REPLACE VIEW {name} AS {sql}; COMMENT ON VIEW {name} IS 'healthlib'")
+    comments.pop("table_health", None)  # format 1 made it, with no comment
+    for statement in (
+        *layout.additions(DIALECT, present_columns(connection)),
+        *layout.renewed_views(DIALECT, comments),
+    ):
+        connection.execute(statement)
+    about = f"{FORMAT_VERSION} AS version, {text_of(layout.edition(DIALECT))} AS layout"
+    connection.execute(f"CREATE OR REPLACE TABLE healthlib_format AS SELECT {about}")
 
 
 def select(
@@ -78,26 +57,22 @@ def select(
     kind: str,
     tables: Sequence[str] | None,
     days: DayRange | None,
-    present: Mapping[str, set[str]] | None = None,
+    present: layout.Present | None = None,
 ) -> list[Entry]:
     """`present` has the columns that there are, where some may be missing."""
     if present and not present[kind]:
         return []
-    columns = [name_of(name) if not present or name in present[kind] else "NULL" for name in KEY | SCHEMA[kind]]
     conditions = ["TRUE"]
     if tables is not None:
         conditions.append(f"table_id IN ({', '.join(map(text_of, tables))})")
     if days:
         conditions.append(f"(day IS NULL OR day BETWEEN DATE '{days.first}' AND DATE '{days.last}')")
-    statement = f"SELECT {', '.join(columns)} FROM {DIALECT.rows(kind)} WHERE {' AND '.join(conditions)}"
+    statement = f"{layout.selection(DIALECT, kind, present)} WHERE {' AND '.join(conditions)}"
     return [Entry(kind, row[0], row[1], row[2], row[3:]) for row in connection.execute(statement).fetchall()]
 
 
 def apply(connection: DuckDBPyConnection, entries: Sequence[Entry]) -> None:
-    by_kind: defaultdict[str, list[Entry]] = defaultdict(list)
-    for entry in entries:
-        by_kind[entry.kind].append(entry)
-    for kind, own in by_kind.items():
+    for kind, own in layout.by_kind(entries).items():
         incoming, parameters = _incoming(KEY, [(entry.table, entry.day, entry.key) for entry in own])
         connection.execute(
             f"DELETE FROM {DIALECT.rows(kind)} AS old USING ({incoming}) AS incoming WHERE old.key = incoming.key "

@@ -23,6 +23,7 @@ from tenacity import RetryError, Retrying, TryAgain, retry_if_exception, stop_af
 from healthlib import phrases
 from healthlib.errors import HistoryError
 from healthlib.history.duckdb import sql
+from healthlib.history.layout import edition
 from healthlib.history.schema import SCHEMA
 from healthlib.history.store import (
     FORMAT_VERSION,
@@ -137,6 +138,11 @@ class DuckDBStore:
             connection.execute("COPY FROM DATABASE history TO healthlib_new")
             self._swap(connection, draft)
 
+    def require_writable(self) -> None:
+        existing = next(path for path in (self._path, *self._path.parents) if path.exists())
+        if not os.access(existing, os.W_OK) or existing.is_dir() == (existing == self._path):
+            raise HistoryError(f"{self._path} cannot be written. Check history.path and its permissions.")
+
     def old_entries(self) -> Iterator[list[OldEntry]]:
         with self._connect(read_only=True, may_be_old=True) as (connection, _):
             yield from sql.old_entries(connection)
@@ -219,7 +225,7 @@ class DuckDBStore:
 
     @cached_property
     def _layout(self) -> str:
-        return sql.layout()
+        return edition(sql.DIALECT)
 
     def _attach(self, connection: duckdb.DuckDBPyConnection, read_only: bool) -> None:
         def attempt() -> None:
@@ -241,7 +247,7 @@ class DuckDBStore:
             ) from None
 
     def _format(self, connection: duckdb.DuckDBPyConnection) -> tuple[int, str | None]:
-        """Its version, and its `sql.layout`."""
+        """Its version, and the `edition` of its layout."""
         try:
             version, *layout = connection.execute(sql.FORMAT).fetchone() or [None]
         except duckdb.CatalogException:

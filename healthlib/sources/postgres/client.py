@@ -1,7 +1,5 @@
 """A read-only connection to Postgres that retries passing faults, and whose errors quote no password or cell."""
 
-import logging
-import os
 import re
 import socket
 import threading
@@ -15,22 +13,19 @@ from typing import Any, Self, TypeVar
 import psycopg
 from psycopg.abc import Buffer
 from psycopg.adapt import Loader
-from psycopg.conninfo import conninfo_to_dict
 from psycopg.pq import Format
 from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_exponential
 
 from healthlib import phrases, stopping
-from healthlib.errors import ConfigError, HealthlibError, QueryError, SourceDownError, SourceError
+from healthlib.errors import HealthlibError, QueryError, SourceDownError, SourceError
 from healthlib.sources.base import Result, Row
+from healthlib.sources.postgres import connecting
+from healthlib.sources.postgres.connecting import Connection
 
-ATTEMPTS = 3
-FIRST_PAUSE = 0.5  # seconds; the next is four times as long
 GRACE_SECONDS = 1  # for the server to say that it has stopped a statement at its limit
-CONNECT_SECONDS = 10
 PATIENCE_SECONDS = 1.0  # how often a running statement looks for a migration that waits behind it
 
 T = TypeVar("T")
-Connection = psycopg.Connection[Row]
 
 # Set for each transaction rather than for the session, which a pooler such as PgBouncer would hand to others.
 _SETTINGS = (
@@ -41,42 +36,7 @@ _SETTINGS = (
 )
 _WAITING = "SELECT FROM pg_catalog.pg_locks WHERE NOT granted AND {0} = ANY(pg_catalog.pg_blocking_pids(pid))"
 
-# The driver's own text is never shown: a password with an unescaped @ or / comes back in it as a host or a port.
-# Each entry is a pattern, what it means, and whether it may pass.
-_REFUSALS = (
-    ("no password supplied", "it asks for a password, and none was given. Add one, or set PGPASSWORD", False),
-    ("database .* does not exist", "it has no database of that name. Check the name", False),
-    ("no such database", "its pooler knows no database of that name. Check the name, and [databases] there", False),
-    ("wrong password type", "its pooler holds the password in a form that the server does not take", False),
-    (
-        "auth(entication)? failed|role .* does not exist|no such user",
-        "it refused the user name or password. Check both",
-        False,
-    ),
-    (
-        "query_wait_timeout|client_login_timeout|server login",
-        "its pooler got no connection to the server. Check the pooler's log and its pool size",
-        True,
-    ),
-    ("permission denied|not permitted to log in", "the user may not connect. Grant it LOGIN and CONNECT", False),
-    ("pg_hba", "its pg_hba.conf does not admit this user from this machine, or not without SSL", False),
-    (
-        "too many|slots are reserved|no more connections",
-        "it has no free connection. Lower concurrency, or raise its limit",
-        True,
-    ),
-    ("starting up|shutting down|recovery mode", "it is starting or stopping. Run again shortly", True),
-    ("resolve host|translate host", "its host was not found. Check it, and write an @ in a password as %40", True),
-    ("invalid .*value|invalid port", "an option is invalid. In a URL, write a / in a password as %2F", False),
-    ("SSL|certificate", "no secure connection could be made. Check sslmode and the certificates", True),
-    ("", "it does not answer. Check the host and port, and that the server is running", True),
-)
-_PASSING = ("40001", "40P01", "57P01", "57P02", "57P03")  # conflicts, also on a replica, and restarts
 _ABOUT_THE_SERVER = ("25", "0A", "53", "54", "55", "42601")  # these quote no cell
-
-
-# Or Python would print the driver's remarks on a connection that was cut.
-logging.getLogger("psycopg").addHandler(logging.NullHandler())
 
 
 class TooSlowError(SourceError):
@@ -88,21 +48,7 @@ class Session:
 
     def __init__(self, dsn: str, setting: str, timeout: timedelta) -> None:
         self._setting, self._timeout = setting, timeout
-        try:
-            given = conninfo_to_dict(dsn)
-        except (psycopg.Error, UnicodeError):
-            raise ConfigError(
-                f"{setting} is not a Postgres connection string. Write it like postgresql://user@host/database, "
-                "with any special character in the password percent-encoded."
-            ) from None
-        defaults: dict[str, Any] = {
-            "fallback_application_name": "healthlib",
-            "keepalives_idle": 60,
-            "keepalives_interval": 10,
-        }
-        if "PGCONNECT_TIMEOUT" not in os.environ:
-            defaults["connect_timeout"] = max(2, min(CONNECT_SECONDS, int(timeout.total_seconds())))
-        self._options: dict[str, Any] = defaults | given | {"client_encoding": "UTF8"}
+        self._options = connecting.options_of(dsn, setting, timeout)
         self._connection: Connection | None = None
 
     def another(self) -> Self | None:
@@ -175,8 +121,8 @@ class Session:
 
         return Retrying(
             retry=retry_if_exception(lambda error: error in passing),
-            stop=stop_after_attempt(ATTEMPTS),
-            wait=wait_exponential(FIRST_PAUSE, exp_base=4),
+            stop=stop_after_attempt(connecting.ATTEMPTS),
+            wait=wait_exponential(connecting.FIRST_PAUSE, exp_base=4),
             reraise=True,
         )(attempt)
 
@@ -235,7 +181,7 @@ class Session:
                 ended.set()
 
     def _connect(self) -> Connection:
-        connection = psycopg.connect(autocommit=True, prepare_threshold=None, **self._options)
+        connection = connecting.connect(self._options)
         connection.read_only = True
         for name, (earliest, latest) in _ENDS_OF_TIME.items():
             _load_within(connection, name, earliest, latest)
@@ -245,8 +191,7 @@ class Session:
         """The error to show, and whether the fault may pass."""
         # A pooler may let the client in, and refuse it only when its first statement needs the server.
         if not self._connection or isinstance(error, psycopg.errors.ProtocolViolation):
-            reason, passing = next(each[1:] for each in _REFUSALS if re.search(each[0], str(error)))
-            passing = passing and not isinstance(error, psycopg.errors.ConnectionTimeout)  # that was the wait
+            reason, passing = connecting.refusal(error)
             return SourceDownError(f"Cannot connect to Postgres at {self._setting}: {reason}."), passing
         if isinstance(error, psycopg.errors.AdminShutdown):
             return SourceError("An administrator ended the connection, or Postgres is shutting down."), True
@@ -255,7 +200,7 @@ class Session:
         if not isinstance(error, psycopg.Error) or not (state := error.sqlstate):
             return QueryError("A value in the result could not be read. Cast it to text or to a number."), False
         said = error.diag.message_primary
-        if state in _PASSING:
+        if state in connecting.PASSING:
             return SourceError(f"Postgres gave up on the query: {said}. Run again when it is less busy."), True
         if state == "25006":
             return QueryError("Postgres refused the query, as it or a function that it calls would write."), False
@@ -263,7 +208,7 @@ class Session:
             return SourceError(f"Postgres: {said}. Grant the user USAGE on the schema and SELECT on the table."), False
         if error.diag.statement_position or (state.startswith(_ABOUT_THE_SERVER) and not error.diag.context):
             return QueryError(f"Postgres: {said}."), False
-        condition = re.sub("(?<!^)(?=[A-Z])", " ", type(error).__name__).lower()
+        condition = connecting.condition(error)
         return QueryError(f"Postgres failed on a value: {condition} (SQLSTATE {state}). Its log has the rest."), False
 
 
