@@ -4,23 +4,23 @@ from dataclasses import replace
 from datetime import datetime
 from functools import partial
 from pathlib import Path
-from typing import Any, TypedDict, Unpack
+from typing import Any, Unpack
 
 import altair as alt
 import pandas as pd
 
 from healthlib.api.arguments import Day, as_choices, as_config, as_day, in_python_terms, with_choices
 from healthlib.api.frames import Data, is_frame, saved
+from healthlib.api.team import Team
+from healthlib.api.trials import Knobs, Trial, rule_of
 from healthlib.charts import look
 from healthlib.charts.grids import heat_map_chart, mix_chart
 from healthlib.charts.lines import series_chart, sides_chart
 from healthlib.charts.radar import radar_chart
-from healthlib.charts.sweep import sweep_chart
 from healthlib.checks.evaluation import Evaluation
 from healthlib.errors import ConfigError, SourceError, nearest
 from healthlib.frames import radar as frames_radar
 from healthlib.frames import series as frames
-from healthlib.frames import sweep
 from healthlib.tasks import audit, judging, status, trust, tuning
 from healthlib.tasks.context import Monitor
 from healthlib.tasks.profile import measuring
@@ -28,19 +28,7 @@ from healthlib.tasks.report import reporting
 from healthlib.tasks.report.scratch import Scratch, look_at
 
 
-class Knobs(TypedDict, total=False):
-    """What a trial may change of the setting that is in force."""
-
-    multiplier: float
-    margin: float
-    days: int
-    drop: str
-    alert_if: str
-    min_rows: int
-    sensitivity: float
-
-
-class Project:
+class Project(Team):
     """Tables and their history. `table` may be left out where there is only one. Days are inclusive.
 
     `table` may be a pattern or `tag:NAME`. For a series or a chart, that must match one table.
@@ -61,7 +49,7 @@ class Project:
         return list(self.monitor.config.tables)
 
     def profile(self, table: str | None = None, *, first: Day | None = None, last: Day | None = None) -> pd.DataFrame:
-        """Measure days into the history; by default the missing and the recent ones. This alone reads a source."""
+        """Measure days into the history; by default the missing and the recent ones."""
         names = [table] if table else None
         results = measuring.profile(self.monitor, names, as_day(first), as_day(last))
         status.refresh(self.monitor, names)
@@ -132,12 +120,12 @@ class Project:
         first: Day | None = None,
         last: Day | None = None,
         **knobs: Unpack[Knobs],
-    ) -> "Trial":
+    ) -> Trial:
         """Try a rule on one series, as the backtest page does. Nothing is saved."""
         if unknown := [name for name in knobs if name not in Knobs.__annotations__]:
             raise ConfigError(f"A rule has no setting '{unknown[0]}'. {nearest(unknown[0], Knobs.__annotations__)}")
         inputs = tuning.load(self.monitor, self._name(table), as_day(first), as_day(last))
-        setting = tuning.chosen_setting(inputs, column, metric, rule or _rule_of(knobs))
+        setting = tuning.chosen_setting(inputs, column, metric, rule or rule_of(knobs))
         setting = replace(setting, **knobs)
         setting, slack = replace(setting, drop=str(setting.drop)), self.monitor.config.settings.slack
         return Trial(tuning.trial(inputs, setting, slack.remind_after))
@@ -212,30 +200,6 @@ class Project:
         return judging.judge(self.monitor, watched.name, days)
 
 
-class Trial:
-    """What one setting would have done, and what others would."""
-
-    def __init__(self, tried: tuning.Trial) -> None:
-        self._tried = tried
-        self.findings: pd.DataFrame = frames.verdicts(tried.findings)
-        self.sweep: pd.DataFrame = sweep.sweep(tried)
-        self.recommendation: pd.DataFrame = sweep.recommendation(tried)
-        self.power: str = tried.power.sentence
-
-    def __repr__(self) -> str:
-        outcome = self._tried.outcome
-        return f"<{outcome.setting.knob} {outcome.value}: {len(outcome.alert_days)} alert days. {self.power}>"
-
-    def chart(self) -> alt.LayerChart:
-        """The series, the threshold, and the days that would have fired."""
-        setting, result = self._tried.outcome.setting, next(iter(sweep.by_trouble(self._tried)), None)
-        found = frames.series(self._tried.evaluation.inputs, setting.column, setting.metric, result)
-        return look.standalone(series_chart(found, setting.metric))
-
-    def sweep_chart(self) -> alt.LayerChart:
-        return look.standalone(sweep_chart(self.sweep))
-
-
 def open_project(config: str | Path | None = None, *, now: datetime | str | None = None) -> Project:
     """By default `$HEALTHLIB_CONFIG`, then ./healthlib.toml. A folder stands for the healthlib.toml in it."""
     return Project(Monitor.open(as_config(config), now))
@@ -281,9 +245,3 @@ def report(
 
 def _metric(column: str | None, metric: str | None) -> str:
     return metric or ("null_rate" if column else "row_count")
-
-
-def _rule_of(knobs: Knobs) -> str | None:
-    """The rule that the given settings belong to."""
-    rules = {"multiplier": "jump", "margin": "jump", "days": "jump", "drop": "drop", "alert_if": "limit"}
-    return next((rules[name] for name in knobs if name in rules), None)

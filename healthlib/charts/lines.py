@@ -9,8 +9,8 @@ import pandas as pd
 
 from healthlib.charts import look
 from healthlib.charts.look import AMBER, BLUE, GREY, RED, VIOLET
+from healthlib.model.verdicts import SIGNS
 
-_LABEL_SIGNS = {"incident": "⚑", "expected": "✓", "new_normal": "↦"}
 _DOTS_UP_TO = 45  # days
 _WIDEST = 3  # times the largest figure: one very wide range would flatten the line
 
@@ -22,7 +22,7 @@ def series_chart(
     data = look.with_dates(_with_band(frame))
     known = data["value"].notna()
     data = data.assign(dot=_alone(known) | (len(data) <= _DOTS_UP_TO), bar=_alone(data["floor"].notna()))
-    data = data.assign(sign=data["label"].map(_LABEL_SIGNS).fillna(""))
+    data = data.assign(sign=data["label"].map(SIGNS).fillna(""))
     x = look.day_axis(data)
     y = look.value_axis(metric)
 

@@ -46,8 +46,9 @@ def radar_chart(frame: pd.DataFrame) -> alt.LayerChart:
     if len(tables) == 1:
         healthy = {"stroke": GREEN, "fill": GREEN, "fillOpacity": 0.1, "strokeDash": [5, 3], "strokeWidth": 1.5}
         shape = {"stroke": look.BLUE, "fill": look.BLUE, "fillOpacity": 0.22, "strokeWidth": 2}
+        if data["target"].notna().any():
+            layers.append(layer(data, data["target"].fillna(1), "line", **closed, **healthy))
         layers += [
-            layer(data, data["target"].fillna(1), "line", **closed, **healthy),
             layer(data, scores, "line", **closed, **shape),
             dots.encode(color=alt.ColorValue(look.BLUE)),
         ]

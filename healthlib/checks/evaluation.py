@@ -134,7 +134,8 @@ class Evaluation:
             if any(damage.noticed >= (finding.since or finding.day) for damage in accepted):
                 return Outcome.ACCEPTED
             return Outcome.UNKNOWN if not inputs.state or inputs.state.error or "table" in self.failed else Outcome.FINE
-        if any((days := label.accepts(series_key)) and self._settles(label, days, finding) for label in inputs.labels):
+        kind = inputs.table.kind_of(series_key)
+        if any((days := x.accepts(series_key, kind)) and self._settles(x, days, finding) for x in inputs.labels):
             return Outcome.ACCEPTED
         if series_key.check in self.failed:
             return Outcome.UNKNOWN

@@ -122,4 +122,5 @@ class CheckInputs:
     def accepted(self, series_key: SeriesKey) -> Mask:
         """The days of the panel on which a label says that a series is fine."""
         rewritten = (days for x in self.accepted_damage if x.column == series_key.column for days in x.days)
-        return self.panel.mask([*filter(None, (label.accepts(series_key) for label in self.labels)), *rewritten])
+        labelled = (label.accepts(series_key, self.table.kind_of(series_key)) for label in self.labels)
+        return self.panel.mask([*filter(None, labelled), *rewritten])

@@ -22,7 +22,9 @@ from healthlib.config.values import composed, fingerprint, fold
 from healthlib.errors import ConfigError, HealthlibError, nearest
 from healthlib.graph import Graph
 from healthlib.model.catalogue import metric_of
+from healthlib.model.checks import CheckKind, kind_of
 from healthlib.model.days import DAY, instant, local_day
+from healthlib.model.series import SeriesKey
 from healthlib.model.tables import KeptShape
 
 RECENT_DAYS = 3
@@ -152,6 +154,11 @@ class Table(DbtTable):
     def titles(self) -> list[str]:
         """Of its written checks and custom metrics."""
         return [*(check.title for check in self.checks), *(metric.name for metric in self.metrics)]
+
+    def kind_of(self, series_key: SeriesKey) -> CheckKind:
+        """A written check goes by its rule, whatever it is named."""
+        rule = next((check.rule for check in self.checks if check.title == series_key.check), series_key.check)
+        return kind_of(rule, series_key.metric)
 
     def custom_metric(self, name: str) -> CustomMetric | None:
         return next((metric for metric in self.metrics if fold(metric.name) == fold(name)), None)

@@ -101,6 +101,11 @@ def radar(evaluation: Evaluation, day: date, present: Verdict | None = None) -> 
     return pd.DataFrame(rows)
 
 
+def has_shape(scores: pd.DataFrame) -> bool:
+    """Whether a table has figures on enough axes to be drawn."""
+    return bool((scores["score"].notna() | scores["target"].notna()).groupby(scores["table"]).sum().max() >= 3)
+
+
 def _volume(evaluation: Evaluation) -> Iterable[_Score]:
     return [_against_usual(result) for result in _auto(evaluation, "row_count")]
 

@@ -23,7 +23,7 @@ from healthlib.model.verdicts import PUBLIC_FIELDS, Verdict
 from healthlib.model.wording.amounts import amount
 
 WHOLE_TABLE = "(whole table)"
-OTHER_VALUES = "(all others)"
+OTHER_VALUES, EMPTY_VALUES = "(all others)", "(empty)"
 NOT_MEASURED = "not measured"
 NOTICE = "notice"
 MIX_VALUES = 10
@@ -229,7 +229,7 @@ def paired_columns(inputs: CheckInputs, source: str) -> dict[str, str]:
 
 
 def mix(inputs: CheckInputs, column: str) -> pd.DataFrame:
-    """The share of each of a category's commonest values by day. Empty for a column whose values are not kept."""
+    """Each day's share of rows with each common value, and with none. Empty if the column's values are not kept."""
     found = column_named(inputs.panel, column)
     names, counts = found.values
     counts, filled = counts[:, inputs.judged], found.figures.basis(METRICS["value_rate"])[inputs.judged]
@@ -239,13 +239,16 @@ def mix(inputs: CheckInputs, column: str) -> pd.DataFrame:
     rest = np.where(np.isnan(counts[top]).all(axis=0), np.nan, filled - np.nansum(counts[top], axis=0))
     if lanes and np.nansum(rest):
         lanes.append((OTHER_VALUES, rest))
+    everything = inputs.panel.rows[inputs.judged]
+    if lanes and np.nansum(empty := found.figures["null_count"][inputs.judged]):
+        lanes.append((EMPTY_VALUES, empty))
     rows = np.array([each for _, each in lanes]).reshape(-1, len(filled))
     frame = pd.DataFrame(
         {
             "day": np.tile(calendar(inputs.days), len(lanes)),
             "value": pd.array([name for name, _ in lanes for _ in filled], "str"),
             "rows": rows.ravel(),
-            "share": (rows / np.where(filled > 0, filled, np.nan)).ravel(),
+            "share": (rows / np.where(everything > 0, everything, np.nan)).ravel(),
         }
     )
     return frame.dropna(ignore_index=True)

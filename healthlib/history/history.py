@@ -77,6 +77,13 @@ class History:
             self._update()
             self._own.rename(old, new, list(put), list(delete))
 
+    def present_name(self, former: str) -> str | None:
+        """Of the config's table that once had this name."""
+        self._entries([], [former], None)
+        claims, ids = self._shown.claims, self._shown.ids()
+        stored = {name: claims[ids[name]] for name in self._config.tables if ids[name] in claims}
+        return next((name for name, claim in stored.items() if former in (claim.key, *claim.former_names)), None)
+
     def exclusive(self) -> AbstractContextManager[object]:
         return self._own.exclusive()
 

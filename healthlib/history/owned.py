@@ -73,6 +73,7 @@ class OwnedStore:
             known[former.key] = replace(
                 former,
                 name=new,
+                former_names=(*former.former_names, *later.former_names, old),
                 source=later.source,
                 listed=later.listed,
                 scrubbed_for="" if has_joined else former.scrubbed_for,

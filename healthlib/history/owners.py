@@ -32,6 +32,7 @@ class Claim:
     listed: bool = False  # when the config last wrote
     scrubbed_for: str = ""  # the `privacy_of` that its rows obey
     private_columns: tuple[str, ...] = ()  # those whose values have shown it
+    former_names: tuple[str, ...] = ()
     merged_into: str | None = None  # the id that has its rows. Rows of other tables may still name this one
 
 

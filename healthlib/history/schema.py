@@ -9,6 +9,7 @@ from healthlib.history.columns import Columns, Type
 from healthlib.history.measurements import Profiles
 from healthlib.history.owners import Claim
 from healthlib.history.store import Entry
+from healthlib.model.acks import Ack
 from healthlib.model.findings import Finding
 from healthlib.model.incidents import Checkpoint, Incident, Mute
 from healthlib.model.messages import Delivery, Run, Waiting
@@ -19,7 +20,7 @@ from healthlib.model.verdicts import Label
 
 _MEASURED = (Claim, TableState, KeptShape, Reading, Spend)
 _JUDGED = (Finding, Incident, Checkpoint, Run)
-_SAID = (Label, Mute, Waiting, Delivery)
+_SAID = (Label, Mute, Ack, Waiting, Delivery)
 _CODECS: dict[type, Codec] = {
     DayProfile: Profiles(),
     Inventory: Inventories(),

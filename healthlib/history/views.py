@@ -13,16 +13,12 @@ from healthlib.model.findings import Finding
 from healthlib.model.profiles import NUMBERS
 from healthlib.model.tables import TableState
 
+VIEWS = ("table_health", "table_metrics", "table_metric_groups", "table_findings")
 PRESENT = "days.listed_as = states.definition"
 
 
 def views(dialect: HistoryDialect) -> dict[str, str]:
-    return {
-        "table_health": health(dialect),
-        "table_metrics": _metrics(dialect),
-        "table_metric_groups": _groups(dialect),
-        "table_findings": _findings(dialect),
-    }
+    return dict(zip(VIEWS, (query(dialect) for query in (health, _metrics, _groups, _findings)), strict=True))
 
 
 def health(dialect: HistoryDialect, wanted: str = PRESENT) -> str:

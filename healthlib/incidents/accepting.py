@@ -6,7 +6,6 @@ from datetime import date
 
 from healthlib.config import Table
 from healthlib.incidents.state import AlertState
-from healthlib.model.checks import kind_of
 from healthlib.model.days import DAY
 from healthlib.model.findings import topic
 from healthlib.model.tables import Damage
@@ -15,8 +14,18 @@ from healthlib.model.verdicts import Label, LabelKind, Status, Verdict
 
 def can_accept(table: Table, finding: Verdict) -> bool:
     """Whether a new normal ends a finding for good. A fixed limit would fire again on the next day."""
-    rule = next((each.rule for each in table.checks if each.title == finding.check), finding.check)
-    return finding.status is Status.ALERT and kind_of(rule, finding.metric).can_be_accepted and not finding.is_late
+    return finding.status is Status.ALERT and table.kind_of(finding.series_key).can_be_accepted and not finding.is_late
+
+
+def fixed_rules(table: Table, findings: Iterable[Verdict]) -> list[Verdict]:
+    """A finding of each check that goes on firing at a new normal."""
+    fixed = (x for x in findings if x.status is Status.ALERT and not table.kind_of(x.series_key).can_be_accepted)
+    return list({(finding.check, finding.column, finding.metric): finding for finding in fixed}.values())
+
+
+def still_fires(finding: Verdict) -> str:
+    about = f" on {finding.column}" if finding.column else ""
+    return f"The check '{finding.check}'{about} is fixed, so a new normal does not stop it."
 
 
 def accepted_damage(

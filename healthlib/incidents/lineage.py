@@ -53,6 +53,16 @@ class Lineage:
         else:
             self._join(step, incident, event)
 
+    def concluded(self) -> dict[str, Step]:
+        """The steps, once all tables are added. News of an open incident names only the tables that it still holds."""
+        steps = dict(self.steps)
+        for name, step in self.steps.items():
+            if (event := step.event) and _open(step):
+                new = {effect.table for effect in event.effects}
+                held = (x for x in event.affected if x in new or (x in steps and _open(steps[x])))
+                steps[name] = replace(step, event=replace(event, affected=tuple(held)))
+        return steps
+
     def _join(self, step: Step, incident: Incident, event: Event) -> None:
         name = incident.table
         news = [*(each for each in event.findings if _is_news(event, each)), *event.missed]

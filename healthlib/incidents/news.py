@@ -29,7 +29,8 @@ def message_kind(
         return MessageKind.WORSE
     if any(each.day < incident.day or is_unheard(incident, each) for each in missed):
         return MessageKind.MISSED
-    if notifying and remind_after and incident.told_at and now - incident.told_at >= remind_after:
+    is_due = remind_after and incident.told_at and now - incident.told_at >= remind_after
+    if notifying and is_due and not incident.ack:
         return MessageKind.REMINDER
     return None
 

@@ -1,22 +1,23 @@
 """How a table stands, derived from its stored findings and labels. No I/O and no clock."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 from functools import cached_property
 
 from healthlib.checks.whole_table.damage import damage_of, summed
 from healthlib.config import Table
 from healthlib.history import Records
+from healthlib.model.acks import Ack, in_force
 from healthlib.model.days import DAILY, DayRange, Period, runs
-from healthlib.model.findings import Ending, Finding
+from healthlib.model.findings import Ending, Finding, topic
 from healthlib.model.incidents import Checkpoint, Incident
 from healthlib.model.records import Record
 from healthlib.model.series import SeriesKey
 from healthlib.model.tables import AFRESH, Damage, TableState
 from healthlib.model.verdicts import Label, LabelKind, Verdict
 
-FACTS: tuple[type[Record], ...] = (Finding, Label, Incident, Checkpoint, TableState)  # what `state_of` reads
+FACTS: tuple[type[Record], ...] = (Finding, Label, Incident, Ack, Checkpoint, TableState)  # what `state_of` reads
 
 _NOTHING_TO_REPAIR = (Ending.WITHDRAWN, Ending.MISTIMED)
 
@@ -31,12 +32,14 @@ class AlertState:
     findings: tuple[Finding, ...] = ()
     labels: tuple[Label, ...] = ()
     incidents: tuple[Incident, ...] = ()
+    acks: tuple[Ack, ...] = ()
     checkpoint: Checkpoint | None = None  # None until the alert command or `add` has judged it
     measured: TableState | None = None
+    settings: Table | None = field(default=None, compare=False, repr=False)  # None once it has left the config
 
     @classmethod
     def of_new(cls, table: Table) -> "AlertState":
-        return cls(table.name, table.step, bool(table.time_column))
+        return cls(table.name, table.step, bool(table.time_column), settings=table)
 
     @cached_property
     def standing(self) -> list[Finding]:
@@ -153,7 +156,8 @@ class AlertState:
         return [self.in_full(incident) for incident in self.incidents if incident.closed_at]
 
     def is_accepted(self, finding: Verdict) -> bool:
-        return any(finding.day in (label.accepts(finding.series_key) or ()) for label in self.labels)
+        kind = self.settings.kind_of(finding.series_key) if self.settings else finding.kind
+        return any(finding.day in (label.accepts(finding.series_key, kind) or ()) for label in self.labels)
 
     def in_full(self, incident: Incident) -> Incident:
         """With its findings, and the days that are still bad."""
@@ -164,12 +168,21 @@ class AlertState:
             latest = _ranked({finding.series_key: finding for finding in by_day}.values())
         else:
             latest = [finding for finding in self.wrong_now if not finding.warn_only]
+        bad_days = self.bad_days_of(incident)
         return replace(
             incident,
             first_findings=tuple(_ranked(finding for finding in own if finding.reported_at == began)),
             findings=tuple(latest),
-            bad_days=tuple(runs(self.bad_days_of(incident), self.period)),
+            bad_days=tuple(runs(bad_days, self.period)),
+            since=None if incident.closed_at else max(incident.day, self._since(own, latest, bad_days)),
+            ack=in_force(self.acks, incident.key),
         )
+
+    def _since(self, own: Iterable[Finding], wrong_now: Sequence[Verdict], bad_days: Iterable[date]) -> date:
+        """An earlier fault that has been accepted or repaired does not count."""
+        topics = set(map(topic, wrong_now))
+        going_on = (finding for finding in own if topic(finding) in topics and not self.is_accepted(finding))
+        return min([*bad_days, *(x.since or x.day for x in (*going_on, *wrong_now))], default=date.min)
 
     def bad_days_of(self, incident: Incident) -> set[date]:
         """Those that are neither repaired nor accepted."""
@@ -212,6 +225,7 @@ def state_of(records: Records, table: Table | str) -> AlertState:
         findings=tuple(records.of(Finding, blank.table)),
         labels=tuple(records.of(Label, blank.table)),
         incidents=tuple(records.of(Incident, blank.table)),
+        acks=tuple(records.of(Ack, blank.table)),
         checkpoint=records.one(Checkpoint, blank.table),
         measured=records.one(TableState, blank.table),
     )

@@ -6,6 +6,7 @@ from datetime import date, datetime
 from enum import StrEnum
 from typing import ClassVar
 
+from healthlib.model.acks import Ack
 from healthlib.model.checks import check_title
 from healthlib.model.days import DayRange
 from healthlib.model.findings import Ending, topic
@@ -36,7 +37,7 @@ class Incident:
     """A table's findings from the first bad day on, and what its people have heard of them."""
 
     KIND: ClassVar[str] = "incidents"
-    DERIVED: ClassVar[tuple[str, ...]] = ("first_findings", "findings", "bad_days")  # by `state_of`, and not stored
+    DERIVED: ClassVar[tuple[str, ...]] = ("first_findings", "findings", "bad_days", "since", "ack")  # by `state_of`
 
     table: str
     key: str
@@ -46,6 +47,8 @@ class Incident:
     first_findings: tuple[Verdict, ...] = ()  # those that it opened with
     findings: tuple[Verdict, ...] = ()  # what is wrong now, or the last of each series once it is over
     bad_days: tuple[DayRange, ...] = ()  # neither repaired nor accepted
+    since: date | None = None  # while it is open, the first day of what is still wrong
+    ack: Ack | None = None  # who has it
     told: dict[str, dict[str, float]] = field(default_factory=dict)  # severities heard of, by topic and trait
     told_at: datetime | None = None
     closed_at: datetime | None = None

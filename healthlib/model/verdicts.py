@@ -1,7 +1,7 @@
 """What checks and people say of a day."""
 
 from dataclasses import dataclass, field, fields, replace
-from datetime import date
+from datetime import date, datetime
 from enum import StrEnum
 from typing import ClassVar, Self
 
@@ -95,6 +95,9 @@ class LabelKind(StrEnum):
     NEW_NORMAL = "new_normal"
 
 
+SIGNS = {LabelKind.INCIDENT: "⚑", LabelKind.EXPECTED: "✓", LabelKind.NEW_NORMAL: "↦"}
+
+
 @dataclass(frozen=True)
 class Label:
     """A user's word on one day of one table."""
@@ -111,6 +114,7 @@ class Label:
     through: date | None = None  # a new normal accepts the days up to this one too...
     unaccepted: tuple[SeriesKey, ...] = ()  # ...but not for these
     damage: tuple[str, ...] = ()  # the keys of the findings of damage that it accepts
+    made_at: datetime | None = field(default=None, compare=False)
 
     @property
     def last_day(self) -> date:
@@ -120,8 +124,10 @@ class Label:
         unaccepted = tuple(series_key.renamed(rename) for series_key in self.unaccepted)
         return replace(self, table=rename(self.table), unaccepted=unaccepted)
 
-    def accepts(self, series_key: SeriesKey) -> DayRange | None:
-        """The days on which it says that a series is fine."""
-        if self.kind is LabelKind.INCIDENT:
+    def accepts(self, series_key: SeriesKey, check: CheckKind) -> DayRange | None:
+        """The days on which it says that a series is fine. A new normal moves no fixed limit."""
+        if self.kind is LabelKind.INCIDENT or (self.kind is LabelKind.NEW_NORMAL and not check.can_be_accepted):
             return None
-        return DayRange(self.day, self.through if self.through and series_key not in self.unaccepted else self.day)
+        # What is left open of a figure is left open for any check of it.
+        is_left = any(series_key == left._replace(check=series_key.check) for left in self.unaccepted)
+        return DayRange(self.day, self.day if is_left else self.last_day)

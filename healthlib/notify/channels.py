@@ -52,6 +52,13 @@ def known(config: Config) -> dict[str, Channel]:
     return {each.key: each for each in (*default, *others(config).values(), *served(config, config.tables))}
 
 
+def title_of(config: Config, key: str) -> str:
+    """What people call the channel that the history has under a key."""
+    named = {shared_key(channel.key): channel.title for channel in others(config).values()}
+    key = shared_key(key)
+    return named.get(key) or ("Slack" if key in ("", config.settings.slack.webhook_env) else f"${key}")
+
+
 def named_in(path: Path) -> list[Channel]:
     """Those that can be made out in a config that does not load, and may not even be TOML."""
     settings, text = SlackSettings(), ""

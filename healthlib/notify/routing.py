@@ -9,10 +9,9 @@ from itertools import groupby
 from healthlib.config import Config
 from healthlib.model.incidents import MessageKind
 from healthlib.model.messages import Waiting
-from healthlib.notify import channels
+from healthlib.notify import channels, together
 from healthlib.notify.messages import Channel, Message
 from healthlib.notify.web import url_in
-from healthlib.notify.wording import digest_of, message_of, shared_failure
 
 MAX_SEPARATE = 8  # with more news of one kind for one channel, a single message lists the tables
 DEMO_WEBHOOK = "HEALTHLIB_DEMO_WEBHOOK_URL"  # the demo names it to stay out of real channels, not to be heard
@@ -86,20 +85,17 @@ def is_set_up(config: Config) -> bool:
 
 
 def compose(waiting: Sequence[Waiting], config: Config) -> Iterator[Outgoing]:
-    """A message for each event, except that tables which share a failure share a message."""
+    """A message for each event, except that tables which share a failure or a move share a message."""
     known = channels.known(config)
-    for together in _rounds(waiting):
-        alike: dict[tuple[Channel, MessageKind], dict[object, list[Waiting]]] = {}
-        for each in together:
+    for same_round in _rounds(waiting):
+        alike: dict[tuple[Channel, MessageKind], list[Waiting]] = {}
+        for each in same_round:
             channel = known.get(each.channel) or channels.slack(config, each.channel)
-            groups = alike.setdefault((channel, each.event.news), {})
-            groups.setdefault(shared_failure(each.event) or (each.table,), []).append(each)
-        for (channel, _), groups in alike.items():
-            merged = [[each for group in groups.values() for each in group]]
-            for group in merged if len(groups) > MAX_SEPARATE else groups.values():
-                events = [each.event for each in group]
-                draft = message_of(events[0], config) if len(events) == 1 else digest_of(events, config)
-                yield Outgoing(channel, draft, group)
+            alike.setdefault((channel, each.event.news), []).append(each)
+        for (channel, _), own in alike.items():
+            groups = [[own[place] for place in places] for places in together.shared([x.event for x in own], config)]
+            for group in [own] if len(groups) > MAX_SEPARATE else groups:
+                yield Outgoing(channel, together.message_of([each.event for each in group], config), group)
 
 
 def _rounds(waiting: Sequence[Waiting]) -> Iterator[list[Waiting]]:

@@ -9,12 +9,13 @@ from healthlib.config.lineage import Reach
 from healthlib.incidents.faults import reached_by
 from healthlib.incidents.state import FACTS, AlertState, state_of
 from healthlib.incidents.transitions import advance
+from healthlib.model.acks import Ack
 from healthlib.model.days import DayRange, Period, local_day, runs
-from healthlib.model.findings import topic
+from healthlib.model.findings import Finding, topic
 from healthlib.model.incidents import Incident, Mute
 from healthlib.model.messages import Delivery, Waiting
 from healthlib.model.verdicts import Label, Verdict
-from healthlib.tasks import judging, status
+from healthlib.tasks import judging, status, summaries
 from healthlib.tasks.context import Monitor
 
 
@@ -25,6 +26,8 @@ class IncidentView:
     deliveries: list[Delivery]
     unsent: list[Waiting]
     labels: list[Label]
+    acks: list[Ack]
+    reported: list[Finding]  # by the runs, in all its time
     mutes: list[Mute]  # those in force that cover any of its open findings
     still_bad: list[DayRange]  # neither repaired nor accepted since
     reached: list[str]  # the tables downstream that have its fault too
@@ -39,7 +42,9 @@ class IncidentView:
 
     @property
     def days(self) -> DayRange:
-        return DayRange(self.incident.day, max(self.incident.day, self.incident.last_day), self.period)
+        """While it is open, those of what is still wrong."""
+        first = self.incident.since or self.incident.day
+        return DayRange(first, max(first, self.incident.last_day), self.period)
 
     @property
     def findings(self) -> tuple[Verdict, ...]:
@@ -69,7 +74,7 @@ def present(monitor: Monitor, name: str) -> IncidentView | None:
     now, stored = monitor.now(), _Stored(monitor, [name])
     table = stored.records.bound(monitor.config.table(name))
     before = state_of(stored.records, table)
-    step = advance(before, judging.judge(monitor, name, status.strip_days(table, now)), (), now)
+    step = advance(before, judging.judge(monitor, name, summaries.strip_days(table, now)), (), now)
     if not step.incident or (step.incident.closed_at and not before.incident):
         return None
     view = stored.view(step.state, step.incident)
@@ -85,7 +90,8 @@ def linked(
         found = (*view.incident.first_findings, *view.incident.findings)
         return any((each.column, each.metric) == (column, metric) for each in found)
 
-    return max((each for each in views if day and day in each.days), key=has_series, default=None)
+    on_the_day = (view for view in views if day and day in replace(view.days, first=view.incident.day))
+    return max(on_the_day, key=has_series, default=None)
 
 
 class _Stored:
@@ -103,6 +109,8 @@ class _Stored:
             sorted(deliveries, key=lambda delivery: delivery.sent_at),
             [waiting for waiting in records.of(Waiting, name) if waiting.event.incident.key == incident.key],
             [label for label in state.labels if incident.day <= label.day <= incident.last_day],
+            [ack for ack in state.acks if ack.incident == incident.key],
+            [finding for finding in records.of(Finding, name) if finding.incident == incident.key],
             self._mutes_of(incident) if is_open else [],
             runs(state.bad_days_of(incident) | damaged, state.period),
             *self._downstream(incident),
@@ -113,8 +121,9 @@ class _Stored:
         below = [] if incident.closed_at else self.monitor.config.graph.below(incident.table)
         joined = [table for table in below if self._has_joined(table, incident)]
         reached = list(dict.fromkeys([*incident.affected, *joined]))
+        unwell = self._unwell(below)
+        reached = [table for table in reached if incident.closed_at or table in unwell]
         others = [table for table in below if table not in reached]
-        unwell = self._unwell(others)
         reaches = reached_by(self.monitor.config, incident.table, incident.findings) if below else {}
         built_from = {table: reach for table, reach in reaches.items() if reach.is_certain}
         return (

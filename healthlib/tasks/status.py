@@ -1,82 +1,28 @@
-"""Each table's status in brief. It is stored whenever the table is judged, so that an overview is one quick read."""
+"""How each table stands now, from its stored summary."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from datetime import date, datetime
-from typing import ClassVar
 
 from healthlib import phrases
-from healthlib.checks.evaluation import CARRY_DAYS, Evaluation, evaluate
-from healthlib.checks.notices import RECENT, notices
-from healthlib.checks.ranking import harmed_share
-from healthlib.checks.results import UNKNOWN
+from healthlib.checks.evaluation import Evaluation, evaluate
 from healthlib.config import Config, Table
-from healthlib.errors import contained
 from healthlib.history import Records
-from healthlib.incidents.faults import Fault, faults_of, inherited
-from healthlib.incidents.health import STRIP_DAYS, Health, health_of
+from healthlib.incidents.faults import Fault, inherited
+from healthlib.incidents.health import STRIP_DAYS, Health
 from healthlib.incidents.state import FACTS, AlertState, state_of
 from healthlib.incidents.transitions import advance
+from healthlib.model.acks import Ack, in_force
 from healthlib.model.days import DAY, DayRange, local_day
-from healthlib.model.findings import topic
 from healthlib.model.incidents import Incident, Mute
 from healthlib.model.messages import Run
 from healthlib.model.reasons import Reason
-from healthlib.model.records import Rename
 from healthlib.model.tables import TableState
 from healthlib.model.verdicts import Status, Verdict
-from healthlib.notify.grouping import one_way
-from healthlib.notify.rounding import sendable
 from healthlib.tasks.context import Monitor
 from healthlib.tasks.judging import gather
-
-MOST_OUTLIERS = 5
-
-WORDS = {
-    "alert": "◆ Unwell",
-    "error": "✕ Error",
-    "stale": "◷ Stale",
-    "warning": "▲ Warning",
-    "learning": "○ Learning",
-    "unchecked": "– Unchecked",  # noqa: RUF001
-    "ended": "■ Ended",
-    "skipped": "– Skipped",  # noqa: RUF001
-    "pending": "… Not due",
-    "unknown": "? Not measured",
-    "ok": "✓ Healthy",
-}
-
-
-@dataclass(frozen=True)
-class Summary:
-    """A table's state as it was last judged. Without one, the table is judged again."""
-
-    KIND: ClassVar[str] = "summary_cache"
-    key: ClassVar[str] = ""
-    day: ClassVar[None] = None
-
-    table: str
-    settings: str  # a fingerprint of the settings that it was judged under
-    measured_at: datetime | None
-    judged_day: date
-    health: Health
-    reason: str
-    lead: Verdict | None = None
-    finding_count: int = 0
-    freshness: Verdict | None = None
-    strip: dict[date, Status] = field(default_factory=dict)
-    rows: dict[date, int] = field(default_factory=dict)
-    resumed: bool = False  # rows have arrived after `until`
-    notices: tuple[str, ...] = ()
-    outliers: dict[date, dict[str, str]] = field(default_factory=dict)  # the notices of recent days' figures, by topic
-    since: date | None = None  # the first day of the oldest finding that is open
-    harm: float = 0.0  # the largest `harmed_share` among them
-    faults: tuple[Fault, ...] = ()  # for the tables that are built from it
-
-    def renamed(self, rename: Rename) -> "Summary":
-        lead, freshness = (verdict and verdict.renamed(rename) for verdict in (self.lead, self.freshness))
-        return replace(self, table=rename(self.table), lead=lead, freshness=freshness)
+from healthlib.tasks.summaries import Summary, strip_days, summarise
 
 
 @dataclass(frozen=True)
@@ -92,6 +38,7 @@ class TableStatus:
     since: date | None = None  # the first day of what is wrong
     cause: str | None = None  # the table upstream whose incident explains all of it
     inherited: tuple[Fault, ...] = ()  # those upstream that it is built from
+    ack: Ack | None = None  # who has its incident, or the one that it has joined
 
     @property
     def lead(self) -> Verdict | None:
@@ -186,11 +133,13 @@ class Overview:
         return [Group(lead, tuple(others)) for lead, *others in map(dict.values, members.values())]
 
     def filtered(self, state: str = "", tag: str = "", owner: str = "", words: str = "") -> "Overview":
-        """The tables that fit all that is given. `words` are looked for in their names, and in what is wrong."""
+        """The tables that fit all that is given. `words` are looked for in their names, people and findings."""
 
         def fits(each: TableStatus) -> bool:
             table = each.table
-            about = table.name, table.address, table.source, table.owner, *table.tags, each.reason * bool(each.lead)
+            wrong = (each.reason, *each.summary.findings) if each.summary and each.lead else ()
+            people = table.owner, each.ack.by if each.ack else None
+            about = table.name, table.address, table.source, *table.tags, *people, *wrong
             text = " ".join(filter(None, about)).casefold()
             return (
                 state in ("", each.health)
@@ -200,82 +149,6 @@ class Overview:
             )
 
         return Overview(list(filter(fits, self.tables)), self.last_run)
-
-
-def word(state: str | None) -> str:
-    return WORDS[state or "unknown"]
-
-
-def strip_days(table: Table, now: datetime) -> DayRange:
-    """The days that a finding may be open from, the pending ones, and today if a check judges the present."""
-    due = table.last_due_day(now)
-    live = table.is_stream or table.freshness_by or any(check.sql for check in table.checks)
-    last = local_day(now, table.zone) if live and not table.until else table.last_whole_day(now)
-    return DayRange(due - table.step * CARRY_DAYS, last, table.step)
-
-
-def freshness_of(evaluation: Evaluation) -> Verdict | None:
-    """The latest."""
-    days = list(reversed(list(evaluation.inputs.days)))
-    results = (result for result in evaluation.find(None, "freshness") if (result.status != UNKNOWN).any())
-    return next((verdict for result in results for verdict in map(result.verdict, days) if verdict), None)
-
-
-def summarise(state: AlertState, evaluation: Evaluation, earlier: Summary | None = None) -> Summary:
-    """The state must have the evaluation's findings. `earlier` has the strip's days that were not judged again."""
-    inputs = evaluation.inputs
-    table, due, current = inputs.table, inputs.due, state.wrong_now
-    start = due - table.step * (STRIP_DAYS - 1)
-    strip = {day: status for day, status in (earlier.strip if earlier else {}).items() if day < inputs.days.first}
-    strip |= {day: status for day in inputs.days if (status := evaluation.status(day))}
-    health, reason = health_of(state, evaluation)
-    recent = (each for each in inputs.panel.profiles if each and each.day >= start)
-    rows = {each.day: each.row_count for each in recent if each.row_count or each.day <= due}
-    failures: dict[str, str] = {}
-    outliers: dict[date, dict[str, str]] = {}
-    told: tuple[str, ...] = ()
-    with contained(failures, "notices"):
-        outliers = _outliers(evaluation, earlier)
-        told = (*_latest(outliers, table)[:MOST_OUTLIERS], *notices(inputs))
-    wrong = [each for each in current if each.warn_only == current[0].warn_only]
-    return Summary(
-        table.name,
-        table.settings,
-        inputs.state.profiled_at if inputs.state else None,
-        due,
-        health,
-        reason,
-        current[0] if current else None,
-        len(current),
-        freshness_of(evaluation),
-        {day: status for day, status in strip.items() if start <= day <= inputs.days.last},
-        rows,
-        bool(table.resumed_after),
-        (*told, *failures.values()),
-        outliers,
-        min((each.since or each.day for each in wrong), default=None),
-        max((harmed_share(each, rows.get(each.day) or rows.get(due, 0)) for each in wrong), default=0.0),
-        tuple(faults_of(state, table, due)),
-    )
-
-
-def _outliers(evaluation: Evaluation, earlier: Summary | None) -> dict[date, dict[str, str]]:
-    """The digest sends them, so they are worded as a message is."""
-    inputs = evaluation.inputs
-    outliers = {day: told for day, told in (earlier.outliers if earlier else {}).items() if day < inputs.days.first}
-    first = inputs.due - DAY * (RECENT - 1)
-    for notice in one_way(evaluation.notices(first)):
-        outliers.setdefault(notice.day, {}).setdefault(topic(notice), sendable(notice, inputs.table))
-    return {day: told for day, told in outliers.items() if day >= first}
-
-
-def _latest(outliers: Mapping[date, Mapping[str, str]], table: Table) -> list[str]:
-    """Of a figure that was outside its range on several days, the latest."""
-    latest: dict[str, str] = {}
-    for day in sorted(outliers, reverse=True):
-        when = table.step.heading(day)
-        latest |= {about: f"{when}: {text}" for about, text in outliers[day].items() if about not in latest}
-    return list(latest.values())
 
 
 def refresh(monitor: Monitor, names: Sequence[str] | None = None) -> list[Summary]:
@@ -311,7 +184,7 @@ def overview(monitor: Monitor, names: Sequence[str] | None = None) -> Overview:
     now, config, shown = monitor.now(), monitor.config, monitor.config.select(names)
     tables = [*shown, *(config.tables[name] for name in _above(config, [table.name for table in shown]))]
     wanted = [*(table.name for table in tables), Run.table] if names else None
-    records = monitor.history.read([Summary, Mute, Incident, Run], wanted)
+    records = monitor.history.read([Summary, Mute, Incident, Ack, Run], wanted)
     stored = {table.name: records.one(Summary, table.name) for table in tables}
     changed = [table for table in tables if not (summary := stored[table.name]) or summary.settings != table.settings]
     states = monitor.history.read([TableState], [table.name for table in changed])
@@ -332,8 +205,10 @@ def _status(table: Table, summary: Summary | None, records: Records, now: dateti
         return TableStatus(table, health, reason, summary, mutes, due)
     incidents = records.of(Incident, table.name) if health is not Health.WARNING else []
     incident = next((incident for incident in incidents if not incident.closed_at), None)
-    since = incident.day if incident else summary.since or summary.lead.day
-    return TableStatus(table, health, reason, summary, mutes, due, since, incident.cause if incident else None)
+    cause = incident.cause if incident else None
+    told = (other for other in records.of(Incident, cause or table.name) if incident and not other.closed_at)
+    ack = next((in_force(records.of(Ack, other.table), other.key) for other in told), None)
+    return TableStatus(table, health, reason, summary, mutes, due, summary.since or summary.lead.day, cause, ack=ack)
 
 
 def _with_upstream(status: TableStatus, built_from: Sequence[Fault]) -> TableStatus:

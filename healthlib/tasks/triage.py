@@ -8,7 +8,7 @@ from healthlib.checks.evaluation import UNMEASURED_METRICS
 from healthlib.config import Table
 from healthlib.config.values import composed
 from healthlib.errors import ConfigError, nearest
-from healthlib.incidents.accepting import accepted_damage, accepting
+from healthlib.incidents.accepting import accepted_damage, accepting, fixed_rules, still_fires
 from healthlib.incidents.state import FACTS, state_of
 from healthlib.model.catalogue import METRICS
 from healthlib.model.checks import BUILT_IN
@@ -68,10 +68,18 @@ def label(
         expected = {*own, *(day for day in earlier if earlier[day].kind is LabelKind.EXPECTED)}
         due = monitor.config.table(name).last_due_day(now)
         for day in [own.first] if word == LabelKind.NEW_NORMAL else own:
-            new = Label(name, day, LabelKind(word), note, author)
+            new = Label(name, day, LabelKind(word), note, author, made_at=now)
             damage = accepted_damage(new, state.all_damage, expected, is_named=name in named)
             labels.append(accepting(replace(new, damage=damage), state, due, earlier.get(day)))
     return _apply(monitor, Relabelling(_on_days_of(labels, known.of(Label)), labels))
+
+
+def left_firing(monitor: Monitor, saved: Sequence[Label]) -> list[str]:
+    """A line on each check that these new normals do not stop."""
+    tables = [monitor.config.table(label.table) for label in saved if label.kind is LabelKind.NEW_NORMAL]
+    known = monitor.history.read(FACTS, [table.name for table in tables])
+    findings = (x for table in tables for x in fixed_rules(table, state_of(known, table).wrong_now) if not x.warn_only)
+    return [f"{finding.table}: {still_fires(finding)} Change it, or the data." for finding in findings]
 
 
 def unlabel(monitor: Monitor, tables: Names, days: DayRange) -> list[Label]:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -103,17 +104,22 @@ def show(title: str, render: Callable[[Visit], None], without_tables: Callable[[
     access.keep_link(request)
     role = access.role_of(request, config.settings.dashboard)
     if role not in (Role.VIEWER, Role.EDITOR):
+        if not config.path.exists():  # who may see the pages is known again when it is back
+            st.set_page_config(run_every=FOLLOW_SECONDS)
         _turn_away(role)
         return
     _sidebar(request, role, config.settings.dashboard)
     if done := st.session_state.pop(_DONE, None):
         st.toast(done, icon=":material/check:")
     try:
+        if not config.tables:
+            _await_tables()
         if not config.tables and demo_path().exists() and request.is_local:
             config = config_at(demo_path())
             with st.sidebar:
                 text.caption("This is the demo. Add a table to start your own project.")
         visit = Visit(Monitor.open(config), role is Role.EDITOR, request.email or "")
+        _follow_renames(visit)
         if config.tables and title in _FOLLOWING:
             _follow(visit)
         (render if config.tables else without_tables or _point_to_add)(visit)
@@ -153,6 +159,31 @@ def _follow(visit: Visit) -> None:
 
     with st.sidebar:  # where its empty box leaves no gap
         look()
+
+
+def _await_tables() -> None:
+    """The config may be away for a moment, as while a checkout is replaced."""
+
+    @st.fragment(run_every=FOLLOW_SECONDS)
+    def look() -> None:
+        with suppress(HealthlibError):
+            if config_at(config_path()).tables:
+                st.rerun()
+
+    with st.sidebar:
+        look()
+
+
+def _follow_renames(visit: Visit) -> None:
+    """A message's link has the name that its table had then."""
+    tables, history = visit.config.tables, visit.monitor.history
+    for parameter in ("table", "source", "target"):
+        given = st.query_params.get_all(parameter)
+        names = [
+            (history.present_name(name) if name and tables and name not in tables else None) or name for name in given
+        ]
+        if names != given:
+            links.go((), **{parameter: names if names[1:] else names[0]})
 
 
 def _sidebar(request: Request, role: Role, settings: DashboardSettings) -> None:

@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from healthlib.tasks.status import Summary
+from healthlib.tasks.summaries import Summary
 from tests.support import pages
 from tests.support.pages import LAST, SHOP, Page, set_clock, shop_frames
 from tests.support.project import morning_after

@@ -80,12 +80,13 @@ def _say_added(result: "AddReport") -> None:
     for added in result.added:
         say(f"  {added.summary.health:9} {added.table.name:{width}}  " + f"\n{'':14}".join(wording.in_brief(added)))
     if result.is_project:
-        for line in wording.of_tests(result):
+        for line in (*wording.of_the_rest(result), *wording.of_tests(result)):
             say(line)
         say("To change how a model is watched, set meta.healthlib in dbt, or write a [tables.NAME] section.")
 
 
 def _as_json(result: "AddReport") -> dict[str, object]:
+    from healthlib.tasks import coverage
     from healthlib.tasks.add import wording
 
     tables = [
@@ -114,6 +115,7 @@ def _as_json(result: "AddReport") -> dict[str, object]:
         "lasting_changes": [finding for added in result.added for finding in added.replay.settled],
         "failed": result.failed,
         "already_watched": result.already,
+        "left_out": {table.table: table.why for table in coverage.of_dbt(result.config) if result.is_project},
         "month": result.month,
         "export": result.exports,
     }

@@ -13,7 +13,7 @@ from healthlib.cli.options import (
     Tables,
 )
 from healthlib.cli.output import progress, say, say_json, warn
-from healthlib.errors import ConfigError, HealthlibError
+from healthlib.errors import HealthlibError
 from healthlib.tasks.profile.wording import remarks
 
 if TYPE_CHECKING:
@@ -60,8 +60,7 @@ def alert(
             monitor = Monitor.open(loaded, now)
             report = alerting.alert(monitor, tables, dry_run, report_progress)
     except HealthlibError as error:
-        mistyped = loaded and loaded.tables and isinstance(error, ConfigError)  # an argument, so someone is watching
-        if not dry_run and not mistyped and (took := alerting.tell_of_failure(error, loaded, config_path(config))):
+        if not dry_run and (took := alerting.tell_of_failure(error, loaded, config_path(config))):
             warn(f"This failure was sent to {titles(took)}:")
         raise
     if as_json:
@@ -121,20 +120,8 @@ def _as_json(report: "AlertReport", monitor: "Monitor") -> dict[str, object]:
     return {
         "findings": findings,
         "errors": report.judged.errors,
-        "tables": [
-            {"table": each.table, "day": each.judged_day, "status": each.health, "reason": each.reason}
-            for each in report.judged.summaries
-        ],
-        "messages": [
-            {
-                "news": each.news,
-                "tables": each.tables,
-                "channel": each.channel.name,
-                "text": each.draft.preview,
-                "sent": each in report.sending.sent,
-            }
-            for each in report.messages
-        ],
+        "tables": report.table_rows,
+        "messages": report.message_rows,
         "notices": [
             {"table": each.table, "message": text} for each in report.judged.summaries for text in each.notices
         ],

@@ -60,4 +60,6 @@ def label(
     say(heading.format("is" if len(found) == 1 else "are", phrases.plural(len(found), "label")))
     for each in found:
         say(f"  {each.table}  {each.day}  {each.kind}  {each.note}".rstrip())
+    for line in triage.left_firing(monitor, found) if kind and not undo else ():
+        say(line)
     return None

@@ -16,7 +16,7 @@ from healthlib.config.defaults import EMPTY, Keys, filled, fitted, layered
 from healthlib.config.explaining import explain, without_secrets
 from healthlib.config.resolved import DbtTable
 from healthlib.config.sections import Section, listed
-from healthlib.config.settings import Settings, SourceSettings, TableKeys, TableSettings
+from healthlib.config.settings import DbtSettings, Settings, SourceSettings, TableKeys, TableSettings
 from healthlib.errors import ConfigError, HealthlibError, SourceDownError, nearest
 from healthlib.graph import Graph
 from healthlib.model.tables import KeptShape
@@ -106,6 +106,20 @@ def tables_of(
     for name in (each for each in (*sections, *selected) if each not in tables and each not in standing):
         tables[name] = absent(project, defaults, name, sections.get(name))
     return tables
+
+
+def left_out(found: Manifest, dbt: DbtSettings, tables: Mapping[str, DbtTable]) -> dict[str, tuple[str, bool]]:
+    """The project's tables and views that are not watched: why, and whether selecting one would have it watched."""
+    watched = {table.node for table in tables.values()}
+    names = _names(found, [name for name, table in tables.items() if not table.from_dbt])
+    rest = {name: found.nodes[key] for key, name in names.items() if key not in watched}
+    tags = {name: _tags(node, {}, {}) for name, node in rest.items()}
+    excluded = {name for pattern in dbt.exclude for name in patterns.matching(pattern, tags)}
+    reasons = {}
+    for name, node in rest.items():
+        why = "It is not selected under [dbt]." if dbt.select else f"A {node.kind} is watched only if it is selected."
+        reasons[name] = ("It is excluded under [dbt].", False) if name in excluded else (why, True)
+    return reasons
 
 
 def _names(found: Manifest, taken: Collection[str]) -> dict[str, str]:

@@ -27,7 +27,7 @@ from healthlib.model.tables import KeptShape, TableState
 from healthlib.profiling.targets import narrow
 from healthlib.sources import connect
 from healthlib.sources.base import Budget, find_column
-from healthlib.tasks import judging, status
+from healthlib.tasks import judging, status, summaries
 from healthlib.tasks.add import calendars, grain, shapes, versions
 from healthlib.tasks.add.choices import Choices
 from healthlib.tasks.add.dbt import dbt_edit
@@ -36,6 +36,8 @@ from healthlib.tasks.add.survey import Extent, Survey
 from healthlib.tasks.context import Monitor
 from healthlib.tasks.profile import measuring, pricing
 from healthlib.tasks.profile.jobs import afresh
+
+GIVEN = "the address that was given"
 
 Keys = dict[str, Any]  # of one `[tables.NAME]`; None is left out
 
@@ -46,7 +48,7 @@ class Added:
     reasons: list[str]  # a sentence on each setting that was worked out
     profiled: measuring.Profiled
     replay: judging.Replay
-    summary: status.Summary
+    summary: summaries.Summary
 
 
 @dataclass(frozen=True)
@@ -102,7 +104,17 @@ def add(
         return _add_project(Path(where.strip()).expanduser(), choices, before, now, progress)
     if choices.source or choices.select:
         raise ConfigError("--source and --select are for a dbt project. Give its target/manifest.json.")
-    draft = _Draft(before, locate(where, before, choices.source_keys), now)
+    place = locate(where, before, choices.source_keys)
+    try:
+        return _add_tables(_Draft(before, place, now), choices, progress)
+    except HealthlibError as error:
+        if not place.keys:
+            raise
+        # The source is new, so the config has no section of that name.
+        raise type(error)(re.sub(rf"sources\.{re.escape(place.source or '')}(?![\w-])", GIVEN, str(error))) from None
+
+
+def _add_tables(draft: _Draft, choices: Choices, progress: measuring.Progress | None) -> AddReport:
     start = draft.monitor({})
     moment, budget = start.now(), start.budget()
     wanted, already = _name_tables(draft, choices, budget)
@@ -129,7 +141,7 @@ def add(
         kept[name]["holidays"] = guess.code
         reasons[name].append(guess.reason)
     edit = draft.edit(kept)
-    added = _first_look(Monitor.open(edit.config, now), [each for each in results if each.table in kept], reasons)
+    added = _first_look(Monitor.open(edit.config, draft.now), [each for each in results if each.table in kept], reasons)
     errors, month = {name: str(why) for name, why in failed.items()}, pricing.month(draft.monitor(kept), list(kept))
     return AddReport(edit.save(), added, errors, already, draft.place.exports, month=month)
 

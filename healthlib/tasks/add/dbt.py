@@ -8,7 +8,7 @@ from typing import Any
 import tomlkit
 from tomlkit import TOMLDocument
 
-from healthlib.config import Config
+from healthlib.config import Config, patterns
 from healthlib.config.dbt.manifest import read
 from healthlib.config.dbt.tables import open_project
 from healthlib.config.editing import Edit, propose
@@ -22,8 +22,13 @@ def dbt_edit(config: Config, manifest: Path, source: str | None, select: Sequenc
     keys: dict[str, Any] = {"manifest": (path.relative_to(folder) if path.is_relative_to(folder) else path).as_posix()}
     if before and (folder / Path(before.manifest).expanduser()).resolve() != path.resolve():
         raise ConfigError(f"{config.path.name} watches {before.manifest}. Edit [dbt], or pass another --config.")
-    if before and select and not before.select:
-        raise ConfigError("The whole project is watched already. To watch less, set select or exclude under [dbt].")
+    # To select some would leave out all others. A section of its own has a seed or a snapshot watched as well.
+    sections = [name for name in select if name not in config.tables] if before and not before.select else None
+    if sections is not None and select and (not sections or any(map(patterns.is_pattern, sections))):
+        raise ConfigError(
+            "All its models and sources are watched already. Name a seed or a snapshot to add it, "
+            "or set select or exclude under [dbt] to watch less."
+        )
     wanted = (before or DbtSettings()).model_copy(update=keys | ({"source": source} if source else {}))
     if source or not before:
         project = open_project(config.settings.model_copy(update={"dbt": wanted}), folder)
@@ -32,10 +37,12 @@ def dbt_edit(config: Config, manifest: Path, source: str | None, select: Sequenc
         # Tables that were added one by one keep their names and their history.
         own, sources = (project.connection.engine, project.connection.address), config.settings.sources
         keys["source"] = source or next((x for x, each in sources.items() if (each.engine, each.address) == own), None)
-    keys["select"] = list(dict.fromkeys([*wanted.select, *select])) if select else None
+    keys["select"] = list(dict.fromkeys([*wanted.select, *select])) if select and sections is None else None
 
     def change(document: TOMLDocument) -> None:
         document.setdefault("dbt", tomlkit.table()).update({key: value for key, value in keys.items() if value})
+        for name in sections or ():
+            document.setdefault("tables", tomlkit.table(True))[name] = tomlkit.table()
 
     edit = propose(config.path, config.text, change)
     tables = edit.config.tables

@@ -1,11 +1,13 @@
 """What `add` has done, in words, for the command and the page."""
 
 from healthlib import phrases
+from healthlib.tasks import coverage
 from healthlib.tasks.add import calendars
 from healthlib.tasks.add.adding import Added, AddReport
 from healthlib.tasks.profile.wording import remarks
 
 SHOWN_DAYS = 5
+SHOWN_NAMES = 10
 TOLD_IN_FULL = 4  # tables. More get a line each
 
 
@@ -53,6 +55,17 @@ def problems(report: AddReport) -> list[str]:
     outcome = "cannot be read, and is tried again on each run" if report.is_project else "was not added"
     failed = [f"{name} {outcome}: {why}" for name, why in report.failed.items()]
     return failed + [f"{added.table.name}: {error}" for added in report.added for error in added.profiled.errors]
+
+
+def of_the_rest(report: AddReport) -> list[str]:
+    """The tables of a dbt project that are not watched, by their reason."""
+    reasons: dict[str | None, list[str]] = {}
+    for table in coverage.of_dbt(report.config):
+        reasons.setdefault(table.why, []).append(table.table)
+    nodes = report.config.manifest.nodes.values() if report.config.manifest else ()
+    if ephemeral := [node.name for node in nodes if not node.relation]:
+        reasons["An ephemeral model has no table."] = ephemeral
+    return [f"Left out {phrases.first_few(names, SHOWN_NAMES)}. {why}" for why, names in reasons.items()]
 
 
 def of_tests(report: AddReport) -> list[str]:

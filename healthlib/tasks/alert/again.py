@@ -17,7 +17,7 @@ from healthlib.model.profiles import Reading
 from healthlib.model.tables import TableState
 from healthlib.model.verdicts import Label, Status
 from healthlib.profiling.freshness import asks_freshness
-from healthlib.tasks.status import Summary, freshness_of, strip_days
+from healthlib.tasks.summaries import Summary, freshness_of, strip_days
 
 
 def basis_of(table: Table, known: Records, now: datetime) -> str | None:

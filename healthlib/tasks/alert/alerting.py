@@ -6,7 +6,7 @@ from pathlib import Path
 
 from healthlib.config import Config
 from healthlib.config.settings import SlackSettings
-from healthlib.errors import DeliveryError, HealthlibError
+from healthlib.errors import ConfigError, DeliveryError, HealthlibError
 from healthlib.history.history import Rehearsal
 from healthlib.incidents.resuming import HELD
 from healthlib.model.messages import Run
@@ -33,6 +33,25 @@ class AlertReport:
     @property
     def exit_code(self) -> int:
         return FAILURE if self.judged.errors or self.problems else FINDING if self.judged.notifying else HEALTHY
+
+    @property
+    def table_rows(self) -> list[dict[str, object]]:
+        """As JSON and frames give them."""
+        summaries = self.judged.summaries
+        return [{"table": x.table, "day": x.judged_day, "status": x.health, "reason": x.reason} for x in summaries]
+
+    @property
+    def message_rows(self) -> list[dict[str, object]]:
+        return [
+            {
+                "news": message.news,
+                "tables": message.tables,
+                "channel": message.channel.name,
+                "text": message.draft.preview,
+                "sent": message in self.sending.sent,
+            }
+            for message in self.messages
+        ]
 
 
 def alert(
@@ -101,6 +120,8 @@ def _heartbeat(settings: SlackSettings) -> list[str]:
 
 def tell_of_failure(error: HealthlibError, config: Config | None, path: Path) -> list[Channel]:
     """Try to tell every channel that the monitor itself is broken, without the history. Returns those that took it."""
+    if config and config.tables and isinstance(error, ConfigError):  # an argument is mistyped, so someone is watching
+        return []
     if config:
         targets = list(dict.fromkeys([channels.slack(config), *channels.served(config, config.tables)]))
     else:

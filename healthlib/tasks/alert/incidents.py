@@ -34,7 +34,8 @@ from healthlib.tasks.context import Monitor
 from healthlib.tasks.judging import loaders
 from healthlib.tasks.measure.schedule import BACKTEST_DAYS
 from healthlib.tasks.profile.jobs import afresh
-from healthlib.tasks.status import Summary, as_shown, strip_days, summarise
+from healthlib.tasks.status import as_shown
+from healthlib.tasks.summaries import Summary, strip_days, summarise
 from healthlib.tasks.why import why
 
 WHY_SECONDS = 30  # for which the sources may hold up the messages, once the worst tables have their Why
@@ -80,7 +81,8 @@ def judge_tables(monitor: Monitor, names: Sequence[str] | None = None, budget: B
     summaries = _judge_all(monitor, tables, known, lineage)
     report.put += summaries
     report.summaries = as_shown(config, summaries, known.of(Summary))
-    steps = lineage.steps | (_worst_explained(monitor, lineage.steps, report.summaries, budget) if budget else {})
+    steps = lineage.concluded()
+    steps |= _worst_explained(monitor, steps, report.summaries, budget) if budget else {}
     for name, step in steps.items():  # a table that the run leaves out may have been reached by another's news
         report.add(step, stored[name])
     for name in sorted(stored.keys() - config.tables.keys()):

@@ -8,6 +8,7 @@ from healthlib import phrases
 from healthlib.history import Records
 from healthlib.incidents.health import Health
 from healthlib.incidents.state import FACTS, state_of
+from healthlib.model.acks import Ack
 from healthlib.model.days import DAY, DayRange, runs
 from healthlib.model.findings import Ending
 from healthlib.model.incidents import Incident
@@ -27,6 +28,7 @@ class Open:
     message: str
     cause: str | None  # the upstream table that explains it
     muted_until: date | None  # if every finding is muted
+    ack: Ack | None = None
 
 
 @dataclass(frozen=True)
@@ -95,7 +97,8 @@ def _open(incident: Incident, status: TableStatus) -> Open:
     }
     unmuted = [message for message, until in ends.items() if not until]
     until = None if unmuted else min(filter(None, ends.values()))
-    return Open(incident.day, incident.opened_at, (unmuted or list(ends))[0], incident.cause, until)
+    message = (unmuted or list(ends))[0]
+    return Open(incident.since or incident.day, incident.opened_at, message, incident.cause, until, status.ack)
 
 
 def _errors(incident: Incident, still_open: Open) -> list[str]:

@@ -77,7 +77,8 @@ def _open(incidents: dict[str, Open], now: datetime) -> Iterator[Line]:
         age += f", muted through {each.muted_until}" if each.muted_until else ""
         line = f"{age}. {each.message}" if root in incidents else f"upstream; {age}."
         affected = f"\nIt affects {phrases.plural(len(names), 'table')}: {', '.join(names)}" if names else ""
-        yield root, " ".join(line.split()) + affected
+        taken = "\n" + " ".join(each.ack.described(now).split()) if each.ack else ""
+        yield root, " ".join(line.split()) + taken + affected
 
 
 def _section(heading: str, lines: Sequence[Line]) -> str:

@@ -1,7 +1,8 @@
 """The pages' frames as static SVG. Only the paths are stretched, so text has one size at any width."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import date
 from itertools import groupby
 
 import numpy as np
@@ -9,10 +10,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from healthlib import phrases
+from healthlib.frames.radar import has_shape
 from healthlib.markup import Html, tag
 from healthlib.model.arithmetic import Array
 from healthlib.model.catalogue import Unit, metric_of
 from healthlib.model.days import Period
+from healthlib.model.verdicts import SIGNS, LabelKind
+from healthlib.tasks import captions
 
 HEIGHT = 120  # of a chart's plot, in pixels
 CELLS = 180  # in a lane. With more days than this, a cell shows the worst of several
@@ -64,7 +68,7 @@ def series_chart(frame: pd.DataFrame, metric: str, title: str, period: Period) -
             parts.append(tag("circle", "", cx=across(at), cy=f"{y[at]:.0f}", r="3"))
         if label:
             hint = tag("title", "", f"{period.heading(day)}: labelled {label.replace('_', ' ')}")
-            parts.append(tag("text", "middle", "⚑", hint, x=across(at), y="-2"))
+            parts.append(tag("text", "middle", SIGNS[LabelKind(label)], hint, x=across(at), y="-2"))
     for at, side, x in ((0, "", "0"), (count // 2, "middle", across(count // 2)), (count - 1, "end", "100%")):
         if side != "middle" or count > 4:
             parts.append(tag("text", side, period.heading(frame["day"].iat[at].date()), x=x, y=str(HEIGHT + 17)))
@@ -85,6 +89,12 @@ def lane(states: Sequence[str | None]) -> Html:
     return _stretched("lane", f"0 0 {5 * -(-len(states) // size)} 10", *paths, role="img", aria_label=label)
 
 
+def strip(states: Mapping[date, str | None], period: Period) -> Html:
+    """A lane, with its first and its last period."""
+    ends = (tag("small", "", captions.short(day, period)) for day in (min(states), max(states)))
+    return tag("div", "strip", lane(list(states.values())), *ends)
+
+
 def heat_lanes(frame: pd.DataFrame) -> dict[str, Html]:
     """From `frames.heat_map`, by column. The whole table's is under ""."""
     levels = "level" + (frame["level"].fillna(0) * 4).clip(upper=3).astype(int).astype(str)
@@ -94,9 +104,9 @@ def heat_lanes(frame: pd.DataFrame) -> dict[str, Html]:
 
 def radar_chart(frame: pd.DataFrame, title: str) -> Html | None:
     """One table over its healthy shape, from `frames.radar`."""
-    axes = frame[frame["score"].notna() | frame["target"].notna()]
-    if len(axes) < 3 or axes["target"].isna().all():
+    if not has_shape(frame):
         return None
+    axes = frame[frame["score"].notna() | frame["target"].notna()]
     angles = 2 * np.pi * np.arange(len(axes)) / len(axes)
     spokes = _RADIUS * np.column_stack([np.sin(angles), -np.cos(angles)])
 
@@ -105,7 +115,9 @@ def radar_chart(frame: pd.DataFrame, title: str) -> Html | None:
 
     scores = axes["score"].fillna(0).to_numpy()
     parts = [shape("ring", np.full(len(axes), ring)) for ring in (0.5, 1)]
-    parts += [shape("healthy", axes["target"].fillna(1).to_numpy()), shape("shape", scores)]
+    if axes["target"].notna().any():
+        parts.append(shape("healthy", axes["target"].fillna(1).to_numpy()))
+    parts.append(shape("shape", scores))
     for (x, y), axis in zip(spokes * 1.12, axes.to_dict("records"), strict=True):
         side, y = ("middle", y - 14 if y < 0 else y + 8) if abs(x) < 1 else ("end" if x < 0 else "", y - 2)
         score = "unknown" if math.isnan(axis["score"]) else f"{'◆ ' * axis['finding']}{axis['score']:.0%}"

@@ -21,7 +21,7 @@ from healthlib.model.incidents import Incident
 from healthlib.model.profiles import DayProfile
 from healthlib.model.tables import TableState
 from healthlib.model.verdicts import Status
-from healthlib.tasks import judging, status, trust
+from healthlib.tasks import captions, judging, status, summaries, trust
 from healthlib.tasks.add.choices import Choices
 from healthlib.tasks.context import Monitor
 from healthlib.tasks.profile.measuring import Progress
@@ -35,10 +35,10 @@ IN_DETAIL = 20  # tables, the worst first. The others are brief, which keeps a l
 POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'"
 _TRUST = {"yes": ("ok", "✓ Yes"), "no": ("alert", "◆ No"), "unknown": ("warning", "? Not known")}
 _KEY = (
-    "Charts: the expected range is shaded. ◆ A finding. ◇ A notice. ▲ A warning. ✕ An error. ⚑ A label. "
-    "○ Still changing. Lanes: a tall mark is a finding or an error, a stronger blue is nearer the edge of the range, "
-    "and a thin one was not judged. Radar: the healthy shape is dashed. Values are shown only for categories that are "
-    "not private."
+    "Charts: the expected range is shaded. ◆ A finding. ◇ A notice. ▲ A warning. ✕ An error. ○ Still changing. "
+    "Labels: ⚑ an incident, ✓ expected, ↦ a new normal. Lanes: a tall mark is a finding or an error, a stronger blue "
+    "is nearer the edge of the range, and a thin one was not judged. Radar: the healthy shape is dashed. Values are "
+    "shown only for categories that are not private."
 )
 
 
@@ -93,7 +93,7 @@ def of_project(
     monitor: Monitor, names: Sequence[str] | None = None, first: date | None = None, last: date | None = None
 ) -> Report:
     """It reads the history only. Given days, it leads with whether they can be trusted."""
-    overview = status.overview(monitor, names)
+    overview, now = status.overview(monitor, names), monitor.now()
     answer = trust.answer(monitor, names, first, last) if first or last else None
     headline = answer.headline if answer else overview.headline
     statuses = {each.table.name: each for each in overview.tables}
@@ -102,19 +102,19 @@ def of_project(
     if answer:
         parts += [_answer(answer, places), tag("h2", "", f"Now: {overview.headline}")]
     if len(statuses) > 1:
-        parts += _overview(overview, places)
+        parts += _overview(overview, places, now)
     # Judging is most of the work, and would add nothing to what is stored of a quiet table.
     quiet = [] if first or last else list(filter(_is_quiet, overview.tables[IN_DETAIL:]))
     states = {each.table: each for each in monitor.history.get(TableState)}
-    told = {each.table.name: _in_short(each, states.get(each.table.name)) for each in quiet}
+    told = {each.table.name: _in_short(each, states.get(each.table.name), now) for each in quiet}
     spans = _spans(monitor, [each.table for name, each in statuses.items() if name not in told], first, last)
     incidents = {incident.table: incident for incident in monitor.history.get(Incident) if not incident.closed_at}
     for number, (name, load) in enumerate(judging.loaders(monitor, spans)):
         found, room = statuses[name], _room(number, len(statuses))
         try:
             evaluation = evaluate(load())
-            now = _state(found, evaluation, incidents.get(name), room)
-            told[name] = [*now, *_detail(evaluation, room, found, None)]
+            state = _state(found, evaluation, incidents.get(name), room, now)
+            told[name] = [*state, *_detail(evaluation, room, found, None)]
         except HistoryError:
             raise
         except Exception as failure:  # the other tables are still worth telling of
@@ -154,7 +154,7 @@ def of_scratch(scratch: Scratch, names: Sequence[str] | None, first: date | None
         all_rows = scratch.all_rows.get(table.name)
         heading = [tag("h2", "", table.name)] * (len(spans) > 1)
         notes = [line(each, "note") for each in (*scratch.notes, *_notes(evaluation))]
-        about = [_tiles(evaluation, all_rows), line(" · ".join(_shape(table)), "quiet"), *notes]
+        about = [_tiles(evaluation, all_rows), line(" · ".join(captions.shape(table)), "quiet"), *notes]
         parts.append(tag("section", "", *heading, *about, *_detail(evaluation, room, None, all_rows)))
     return Report(f"{title} · healthlib", list(spans), tag("main", "", *parts, line(_KEY, "key")))
 
@@ -188,7 +188,7 @@ def _spans(monitor: Monitor, tables: list[Table], first: date | None, last: date
         if begins and (first == date.min or begins > days.first):
             days = replace(days, first=min(table.step.start(begins), days.last))
         if not last and (table.freshness_by or any(check.sql for check in table.checks)):
-            days = replace(days, last=max(days.last, status.strip_days(table, monitor.now()).last))
+            days = replace(days, last=max(days.last, summaries.strip_days(table, monitor.now()).last))
         spans[table.name] = days
     return spans
 
@@ -216,19 +216,22 @@ def _answer(answer: trust.Answer, places: dict[str, str]) -> Html:
     return tag("nav", "", *rows)
 
 
-def _overview(overview: Overview, places: dict[str, str]) -> list[Html]:
+def _overview(overview: Overview, places: dict[str, str], now: datetime) -> list[Html]:
     def link(each: TableStatus) -> Html:
         return tag("a", "", each.table.name, href=f"#{places[each.table.name]}")
 
     counts = Counter(each.health for each in overview.tables)
-    tiles = (_tile(str(count), status.word(health), health) for health, count in counts.items())
+    tiles = (_tile(str(count), captions.word(health), health) for health, count in counts.items())
     rows = []
     for group in overview.groups:
         lead = group.lead
         others = [part for each in group.others for part in (" ", link(each))]
-        about = [link(lead), line(phrases.shorten(lead.reason, 300)), tag("small", "", " · ".join(_remarks(lead)))]
+        remarked = tag("small", "", " · ".join(captions.remarks(lead, now)))
+        about = [link(lead), line(phrases.shorten(lead.reason, 300)), remarked]
         about += [tag("small", "", "For the same cause:", *others)] * bool(others)
-        rows.append(tag("div", "row", _pill(lead.health), tag("div", "", *about), drawing.lane([*lead.strip.values()])))
+        rows.append(
+            tag("div", "row", _pill(lead.health), tag("div", "", *about), drawing.strip(lead.strip, lead.table.step))
+        )
     return [tag("div", "tiles", *tiles), tag("nav", "", *rows)]
 
 
@@ -244,24 +247,25 @@ def _is_quiet(found: TableStatus) -> bool:
     )
 
 
-def _in_short(found: TableStatus, state: TableState | None) -> list[Html]:
+def _in_short(found: TableStatus, state: TableState | None, now: datetime) -> list[Html]:
     notes = [*(f"Notice: {each}" for each in found.notices), *(remarks(state) if state else ())]
     rest = "It has no recent finding. `healthlib report --table NAME` shows its charts and columns."
     return [
-        line(" · ".join(_facts(found)), "quiet"),
+        line(" · ".join(_facts(found, now)), "quiet"),
         tag("div", f"now {found.health}", line(found.reason)),
         *(line(each, "note") for each in notes),
         line(rest, "quiet"),
     ]
 
 
-def _facts(found: TableStatus) -> list[str]:
-    table = found.table
-    return [*_shape(table), *[f"owner {table.owner}"] * bool(table.owner), *_remarks(found)]
+def _facts(found: TableStatus, now: datetime) -> list[str]:
+    return [*captions.shape(found.table), *captions.remarks(found, now)]
 
 
-def _state(found: TableStatus, evaluation: Evaluation, incident: Incident | None, room: Room) -> Iterator[Html]:
-    yield line(" · ".join([*_facts(found), f"shown: {evaluation.inputs.days}"]), "quiet")
+def _state(
+    found: TableStatus, evaluation: Evaluation, incident: Incident | None, room: Room, now: datetime
+) -> Iterator[Html]:
+    yield line(" · ".join([*_facts(found, now), f"shown: {evaluation.inputs.days}"]), "quiet")
     current = distinct(evaluation.current()) if found.lead else []
     said = [line(found.reason)]
     if current and found.reason == current[0].message:  # else other days are shown, or it is out of date
@@ -307,17 +311,7 @@ def _tile(figure: str, words: str, tone: str = "") -> Html:
 
 
 def _pill(health: Health) -> Html:
-    return tag("span", f"pill {health}", status.word(health))
-
-
-def _shape(table: Table) -> list[str]:
-    days = f"{table.period}s by {table.time_column}, {table.zone.key}" if table.time_column else "measured whole"
-    return [days] * table.profile + [f"key {', '.join(table.key)}"] * bool(table.key)
-
-
-def _remarks(found: TableStatus) -> list[str]:
-    mutes = [f"{mute.check or 'alerts'} muted through {mute.until}" for mute in found.mutes]
-    return [f"since {found.since}"] * bool(found.since) + mutes
+    return tag("span", f"pill {health}", captions.word(health))
 
 
 def _notes(evaluation: Evaluation) -> list[str]:

@@ -20,7 +20,7 @@ from healthlib.profiling.profiler import Profiler
 from healthlib.profiling.readings import private_columns
 from healthlib.profiling.references import link
 from healthlib.sources.base import Row, Source
-from healthlib.tasks import judging, status
+from healthlib.tasks import judging, summaries
 from healthlib.tasks.asking import asking
 from healthlib.tasks.context import Monitor
 from healthlib.tasks.measure.queries import statement
@@ -46,7 +46,7 @@ def findings_of(
 ) -> list[Verdict]:
     """Those of a day, or else the open ones, the likeliest cause first."""
     table = monitor.config.table(name)
-    days = DayRange.ending(day, CARRY_DAYS, table.step) if day else status.strip_days(table, monitor.now())
+    days = DayRange.ending(day, CARRY_DAYS, table.step) if day else summaries.strip_days(table, monitor.now())
     evaluation = judging.judge(monitor, table.name, days)
     found = evaluation.findings(days.last) if day else evaluation.current()
     if day:  # a rewritten day is a finding on the day that it was noticed

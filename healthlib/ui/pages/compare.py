@@ -16,6 +16,7 @@ from healthlib.markup import tag
 from healthlib.model.catalogue import METRICS, Unit, metric_of
 from healthlib.model.days import runs
 from healthlib.model.verdicts import Status
+from healthlib.tasks import captions
 from healthlib.ui.frame import Visit
 from healthlib.ui.pages import radar
 from healthlib.ui.pages.table_details import in_grid
@@ -80,7 +81,7 @@ def _verdict(evaluation: Evaluation, pair: Compare, results: list[CheckResult], 
     relation = "its usual relation to" if pair.tolerance is None else f"within {phrases.percent(pair.tolerance, 4)} of"
     pill = badges.verdict(worst) if is_trusted or worst is not Status.OK else None
     with st.container(border=True):
-        st.html(tag("div", "hl-title", tag("h3", "hl-heading", badges.long(day, period)), pill))
+        st.html(tag("div", "hl-title", tag("h3", "hl-heading", captions.long(day, period)), pill))
         if problems:
             findings.show(evaluation, problems, remark=lambda _: "")
         elif worst is Status.OK:
@@ -90,7 +91,7 @@ def _verdict(evaluation: Evaluation, pair: Compare, results: list[CheckResult], 
         if parted := runs((each for result in results for each in result.days_with(ALERT)), period):
             count, view = phrases.plural(sum(map(len, parted)), period.name), links.view()
             found = (
-                tag("a", "hl-link", badges.span(x), href=links.url("Compare", **view | {"day": str(x.last)}))
+                tag("a", "hl-link", captions.span(x), href=links.url("Compare", **view | {"day": str(x.last)}))
                 for x in parted
             )
             st.html(tag("p", "hl-line hl-quiet hl-taps", f"They parted on {count}:", *found))

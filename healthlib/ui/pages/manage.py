@@ -13,7 +13,7 @@ from healthlib.config import config_path, renaming
 from healthlib.config.engines import engines, examples
 from healthlib.errors import ConfigError, HealthlibError
 from healthlib.privacy.shapes import may_hold_secret
-from healthlib.tasks import status, upkeep
+from healthlib.tasks import captions, upkeep
 from healthlib.tasks.add import adding, wording
 from healthlib.tasks.add.choices import OPTIONS, Choices, Group, respelt
 from healthlib.tasks.add.places import unquoted
@@ -21,7 +21,7 @@ from healthlib.tasks.context import Monitor
 from healthlib.tasks.profile.wording import remarks
 from healthlib.ui import frame
 from healthlib.ui.frame import Visit
-from healthlib.ui.parts import badges, links, text
+from healthlib.ui.parts import badges, coverage, links, text
 from healthlib.ui.parts.text import tag
 from healthlib.ui.parts.work import Work
 
@@ -39,12 +39,24 @@ def render(visit: Visit) -> None:
             frame.redraw("Added.")
     if report := Work.of("add").result:
         _report(report)
+    unwatched = st.container()
     if names := sorted(visit.config.tables, key=str.casefold):
         left, right = st.columns(2)
         with left.container(border=True, height="stretch"):
             _rename(visit, names)
         with right.container(border=True, height="stretch"):
             _remove(visit, names)
+    if visit.config.tables or visit.config.settings.sources:
+        with unwatched.container(border=True):  # last, as a source may be slow to answer
+            _coverage(visit)
+
+
+def _coverage(visit: Visit) -> None:
+    """The form above shows the work and how it ends."""
+    if (table := coverage.render(visit)) and (where := table.where):
+        path = visit.config.path
+        Work.of("add").start(lambda progress: adding.add(where, table.choices, path, None, progress))
+        st.rerun()
 
 
 def add_form() -> bool:
@@ -73,7 +85,8 @@ def add_form() -> bool:
     if work.finish("Measuring its past days"):
         return True
     if work.error:
-        said = _with_field_names(work.error)
+        field = _SECRET if places[1].strip() else _WHERE
+        said = _with_field_names(work.error).replace(adding.GIVEN, f"the address in “{field}”")
         is_folded = any(f"“{each.label}”" in said for each in OPTIONS.values() if each.group is not Group.MAIN)
         text.notice(said + f" See “{_MORE}”." * is_folded, "error")
     return False
@@ -124,6 +137,8 @@ def _report(report: adding.AddReport) -> None:
         text.notice(f"The password was not saved. Set {variable} wherever healthlib runs, here too.", "warning")
     if problems := wording.problems(report):
         text.notice(_with_field_names("\n".join(problems)), "error")
+    if report.is_project:
+        text.caption("\n".join(wording.of_the_rest(report)))
     if report.month:
         text.caption(str(report.month))
     if report.already:
@@ -153,7 +168,7 @@ def _summary(added: list[adding.Added]) -> None:
     added = sorted(added, key=lambda each: (not each.summary.health.needs_attention, len(told[each.table.name]) < 2))
     text.heading(f"Added {phrases.plural(len(added), 'table')}")
     counts = Counter(each.summary.health for each in added)
-    st.html(tag("div", "hl-title", *(badges.pill(each, f"{status.word(each)} {n}") for each, n in counts.items())))
+    st.html(tag("div", "hl-title", *(badges.pill(each, f"{captions.word(each)} {n}") for each, n in counts.items())))
     items = (
         tag(
             "li",
@@ -174,7 +189,7 @@ def _rename(visit: Visit, names: list[str]) -> None:
     with st.form(work.key("form"), border=False):
         old = st.selectbox("Table", names, index=None, key=work.key("old"))
         new = st.text_input("New name", key=work.key("new")).strip()
-        text.caption("Its history, labels, checks and incidents go with it. Links to its old name stop working.")
+        text.caption("Its history, labels, checks and incidents go with it, and old links lead to it.")
         if st.form_submit_button("Rename"):
             if old:
                 work.start(lambda _: upkeep.rename(Monitor.open(path), old, new))

@@ -12,8 +12,10 @@ from healthlib.incidents.health import STRIP_DAYS, Health
 from healthlib.markup import Html, sentence, tag
 from healthlib.model.days import DayRange, Period
 from healthlib.model.verdicts import Status
+from healthlib.tasks import captions
+from healthlib.tasks.captions import word
 from healthlib.tasks.digest.gathering import RUN_OVERDUE
-from healthlib.tasks.status import Group, Overview, TableStatus, word
+from healthlib.tasks.status import Group, Overview, TableStatus
 from healthlib.ui.frame import Visit
 from healthlib.ui.parts import badges, links, text
 
@@ -41,7 +43,7 @@ def render(visit: Visit) -> None:
     [(period, _)] = Counter(each.table.period for each in found.tables).most_common(1)
     header = tag("div", "hl-row hl-head", *(tag("div", "", x) for x in (*_HEADER, f"Last {STRIP_DAYS} {period}s")))
     key = (part for state, words in _KEY.items() for part in (tag("i", f"hl-mark hl-{state}"), words))
-    rows = (_row(each, period) for each in found.groups)
+    rows = (_row(each, period, now) for each in found.groups)
     st.html(tag("div", "", header, *rows, tag("div", "hl-key", "Key:", *key)))
 
 
@@ -66,7 +68,7 @@ def _filtered(overview: Overview) -> Overview:
     tables = [each.table for each in overview.tables]
     tiles = st.container()
     with st.container(horizontal=True):
-        hint = "Search names and findings"
+        hint = "Search names, findings and people"
         words = links.words("Search", "q", placeholder=hint, label_visibility="collapsed", width=320)
         chosen_tag = _filter("tag", {name for table in tables for name in table.tags})
         owner = _filter("owner", {table.owner for table in tables if table.owner})
@@ -94,7 +96,7 @@ def _filter(name: str, values: set[str]) -> str:
     )
 
 
-def _row(group: Group, usual_period: str) -> Html:
+def _row(group: Group, usual_period: str, now: datetime) -> Html:
     status = group.lead
     table, summary = status.table, status.summary
     reason = sentence(phrases.shorten(status.reason, 300))
@@ -103,7 +105,7 @@ def _row(group: Group, usual_period: str) -> Html:
         "hl-about",
         _name(status, "hl-name"),
         tag("p", "hl-line" + " hl-quiet" * (status.health is Health.OK), reason),
-        tag("small", "", remarks) if (remarks := " · ".join(filter(None, _remarks(status)))) else None,
+        tag("small", "", remarks) if (remarks := " · ".join(captions.remarks(status, now))) else None,
         _others(group),
         *_notices(status.notices),
     )
@@ -120,18 +122,6 @@ def _name(status: TableStatus, classes: str = "") -> Html:
     lead, name = status.lead, status.table.name
     focus = {"column": lead.column, "metric": lead.metric, "day": lead.day} if lead else {}
     return tag("a", f"hl-link {classes}", name, href=links.url("Table", table=name, **focus))
-
-
-def _remarks(status: TableStatus) -> list[str | None]:
-    table, more = status.table, status.summary.finding_count - 1 if status.summary and status.lead else 0
-    return [
-        badges.since(status),
-        f"from upstream: {status.cause}" if status.cause else None,
-        phrases.plural(more, "more finding") if more else None,
-        *(f"{mute.check or 'Alerts'} muted through {mute.until}" for mute in status.mutes),
-        f"owner {table.owner}" if table.owner else None,
-        " ".join(f"#{each}" for each in table.tags),
-    ]
 
 
 def _others(group: Group) -> Html | None:
@@ -163,7 +153,7 @@ def _sparkline(rows: dict[date, int], period: Period) -> Html:
     line = tag("div", "", style=f"clip-path:polygon({upper},{lower})")
     area = tag("div", "hl-spark", line, style=f"clip-path:polygon({upper},100% 100%,0 100%)")
     when = "on" if period.name == "day" else "in"
-    return tag("div", "", area, tag("small", "", f"{rows[days[-1]]:,} {when} {badges.short(days[-1], period)}"))
+    return tag("div", "", area, tag("small", "", f"{rows[days[-1]]:,} {when} {captions.short(days[-1], period)}"))
 
 
 def _strip(status: TableStatus, usual_period: str) -> Html:
@@ -176,7 +166,7 @@ def _strip(status: TableStatus, usual_period: str) -> Html:
             tag("i", f"hl-mark hl-{state or 'unknown'}", title=f"{run}: {word(state)}", style=f"flex:{len(days)}")
         )
         if state is Status.ALERT or state is Status.ERROR:
-            bad.append(tag("a", "hl-link", badges.span(run), href=links.url("Table", table=table.name, day=run.last)))
+            bad.append(tag("a", "hl-link", captions.span(run), href=links.url("Table", table=table.name, day=run.last)))
     if len(bad) > LINKED_RUNS:
         everything = links.url("Table", table=table.name, section="findings")
         bad = [tag("a", "hl-link", f"{len(bad) - LINKED_RUNS + 1} more", href=everything), *bad[1 - LINKED_RUNS :]]

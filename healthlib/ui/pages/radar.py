@@ -11,10 +11,11 @@ from streamlit.delta_generator import DeltaGenerator
 from healthlib.charts.look import COLOURS
 from healthlib.charts.radar import radar_chart
 from healthlib.config import fingerprint
-from healthlib.frames.radar import AXES, HEALTHY_DAYS, axis_of, radar, radar_days
+from healthlib.frames.radar import AXES, HEALTHY_DAYS, axis_of, has_shape, radar, radar_days
 from healthlib.frames.series import problems
 from healthlib.incidents.health import Health
 from healthlib.markup import tag
+from healthlib.tasks import captions
 from healthlib.ui.frame import Visit
 from healthlib.ui.parts import badges, findings, links, pickers, text
 
@@ -73,7 +74,7 @@ def _one(visit: Visit, table: str, day: date, found: pd.DataFrame) -> None:
     link, judged = tag("a", "hl-link", table, href=links.url("Table", table=table, day=day)), evaluation.status(day)
     wrong = problems(evaluation, day)
     pill = badges.verdict(status.on(day, judged), wrong)
-    st.html(tag("div", "hl-title", tag("h3", "hl-heading", link), badges.long(day, period), pill))
+    st.html(tag("div", "hl-title", tag("h3", "hl-heading", link), captions.long(day, period), pill))
     if status.health is not Health.OK:
         badges.reason(status, named=True)
     if judged is None:
@@ -82,13 +83,20 @@ def _one(visit: Visit, table: str, day: date, found: pd.DataFrame) -> None:
     with _beside(found.assign(elsewhere=""), fingerprint(table)):  # the page names those
         rows = [(row["axis"], _score(row), _percent(row["target"]), row["detail"]) for row in found.to_dict("records")]
         text.grid(("Axis", f"This {period.name}", "Healthy", "Reading"), rows, "hl-readings")
-        text.caption(f"Solid: this {period.name}. Dashed: the healthy shape. ◇ A finding.")
+        if has_shape(found):
+            healthy = (
+                "Dashed: the healthy shape." if found["target"].notna().any() else "No healthy shape is known yet."
+            )
+            text.caption(f"Solid: this {period.name}. {healthy} ◇ A finding.")
     if wrong:
         findings.show(evaluation, wrong, remark=lambda each: axis_of(each, status.table) or "on no axis")
 
 
 def _beside(scores: pd.DataFrame, key: str) -> DeltaGenerator:
-    """Draw a radar, which the style scales to its box, and give the place beside it."""
+    """Draw a radar, which the style scales to its box, and give the place for its figures."""
+    if not has_shape(scores):
+        text.caption("There are too few figures for a shape. The other axes need earlier days to compare with.")
+        return st.container()
     drawing, readings = st.columns([2, 3], vertical_alignment="center")
     drawing.container(key=f"radar-{key}").altair_chart(radar_chart(scores), width="content")
     return readings

@@ -21,7 +21,7 @@ from healthlib.model.days import DayRange
 from healthlib.model.profiles import TIMES
 from healthlib.model.verdicts import Status, Verdict
 from healthlib.profiling.slices import can_split
-from healthlib.tasks import tuning
+from healthlib.tasks import captions, tuning
 from healthlib.tasks.incident_views import IncidentView
 from healthlib.tasks.rows.statements import may_have_rows
 from healthlib.tasks.status import TableStatus
@@ -93,7 +93,7 @@ def _trouble(visit: Visit, status: TableStatus) -> IncidentView | None:
             badges.reason(status)
     elif status.health is Health.OK and status.summary:
         with reason:
-            text.line(f"{badges.long(status.summary.judged_day, table.step)}: {status.reason}")
+            text.line(f"{captions.long(status.summary.judged_day, table.step)}: {status.reason}")
     for notice in status.notices:
         text.caption(f"Notice: {notice}")
     if state and state.undated_rows:
@@ -109,16 +109,13 @@ def _facts(visit: Visit, status: TableStatus) -> None:
     words, remark, _ = badges.freshness(status)
     facts = [
         f"{table.engine.name} {state.full_name if state else table.address}",
-        (f"{table.period}s by {table.time_column}, {table.zone.key}" if table.time_column else "measured whole")
-        * table.profile,
-        f"key {', '.join(table.key)}" if table.key else "",
+        *captions.shape(table),
         f"freshness: {words}{f' ({remark})' if remark else ''}" if table.freshness_by else "",
-        f"owner {table.owner}" if table.owner else "",
-        " ".join(f"#{each}" for each in table.tags),
+        *captions.people(table),
         f"{'tried' if state.error else 'measured'} {badges.ago(state.profiled_at, visit.monitor.now())}"
         if state
         else "",
-        *(f"{mute.check or 'Messages'} muted through {mute.until}" for mute in status.mutes),
+        *captions.mutes(status),
     ]
     st.container(key="facts").html(tag("p", "hl-line hl-quiet", " · ".join(filter(None, facts))))
 
@@ -200,7 +197,9 @@ def _day(
 ) -> None:
     inputs, problems, judged = evaluation.inputs, frames.problems(evaluation, day), evaluation.status(day)
     state, period = status.on(day, judged), inputs.days.period
-    st.html(tag("div", "hl-title", tag("h3", "hl-heading", badges.long(day, period)), badges.verdict(state, problems)))
+    st.html(
+        tag("div", "hl-title", tag("h3", "hl-heading", captions.long(day, period)), badges.verdict(state, problems))
+    )
     if problems:
         text.caption(phrases.plural(len(problems), "finding") + ", the likeliest cause first" * (len(problems) > 1))
         findings.show(evaluation, problems, focused)

@@ -28,7 +28,7 @@ from healthlib.model.catalogue import EXACT, FAILING_ROWS, METRICS
 from healthlib.model.checks import QUERIES
 from healthlib.model.days import DayRange
 from healthlib.model.verdicts import Status
-from healthlib.tasks import audit, tuning
+from healthlib.tasks import audit, captions, tuning
 from healthlib.ui.frame import Visit
 from healthlib.ui.parts import badges, findings, labelling, links, pickers, text
 
@@ -129,7 +129,7 @@ def _columns(evaluation: Evaluation, chosen: str | None, day: date) -> None:
             ends = (phrases.shorten(getattr(profile, end) or "", 26) for end in EXACT)
             rows.append((title, phrases.shorten(profile.type, 26), *figures, *ends))
     count = phrases.plural(inputs.panel.rows[inputs.panel.position(measured)], "row")
-    text.caption(f"{badges.long(measured, inputs.days.period)}: {count}. A column's name opens its charts.")
+    text.caption(f"{captions.long(measured, inputs.days.period)}: {count}. A column's name opens its charts.")
     text.grid(("Column", "Type", *map(frames.metric_title, (*_COLUMN_METRICS, *EXACT))), rows, "hl-figures")
 
 
@@ -150,7 +150,7 @@ def _custom(evaluation: Evaluation, day: date) -> None:
         rows.append((title, said, str(len(result.days_with(ALERT)))))
     if rows:
         text.grid(
-            ("Rule", badges.long(day, inputs.days.period), f"{inputs.table.period.capitalize()}s that fired"), rows
+            ("Rule", captions.long(day, inputs.days.period), f"{inputs.table.period.capitalize()}s that fired"), rows
         )
 
 
@@ -168,7 +168,7 @@ def _arrival(inputs: CheckInputs, came: Sequence[Came]) -> None:
     step = inputs.table.step
     usually = habit(inputs, inputs.loads.loads[-1].day + step) or "No load has been seen yet"
     text.caption(f"{usually}. The times are those of the runs, in {inputs.table.zone.key}.")
-    rows = [(badges.long(each.day, step), each.when, each.delay) for each in came]
+    rows = [(captions.long(each.day, step), each.when, each.delay) for each in came]
     text.grid((step.name.capitalize(), "Came", "After its end, at most"), rows)
 
 
@@ -180,7 +180,7 @@ def _readings(evaluation: Evaluation, results: Sequence[CheckResult], day: date)
         verdict = next(filter(None, map(result.verdict, reversed(list(days)))), None)
         title = tag("h4", "hl-heading", result.check if result.metric in QUERIES else "Age of the newest data")
         st.html(tag("div", "hl-title", title, badges.verdict(verdict.status if verdict else None)))
-        when = badges.heading(verdict.day if verdict else day, inputs.days.period)
+        when = captions.heading(verdict.day if verdict else day, inputs.days.period)
         text.caption(f"{when}: {verdict.message if verdict else 'It was not read.'}")
         series = frames.series(inputs, result.column, result.metric, result)
         pickers.chart(series_chart(series, result.metric, day, SMALL), f"reading {number}")
@@ -191,7 +191,7 @@ def _findings(evaluation: Evaluation) -> None:
     view = {"table": inputs.table.name, "from": inputs.days.first, "to": inputs.days.last, "section": "findings"}
     found = sorted([*evaluation.findings(), *evaluation.errors()], key=lambda each: each.day, reverse=True)
     for day, (lead, *more) in groupby(found, lambda each: each.day):
-        when, rest = tag("b", "", badges.long(day, inputs.days.period)), tag("small", "", f"and {len(more)} more")
+        when, rest = tag("b", "", captions.long(day, inputs.days.period)), tag("small", "", f"and {len(more)} more")
         said = findings.sign(lead), when, " ", lead.message, " ", rest if more else None
         entries.append(tag("li", "", tag("a", "", *said, href=links.url("Table", **view, day=day))))
     text.caption(f"{phrases.plural(len(entries), inputs.table.period)} with findings, from {inputs.days}.")

@@ -1,15 +1,14 @@
 """A status in a word, a sign and a colour, the same on every page."""
 
 from collections.abc import Sequence
-from datetime import date, datetime
+from datetime import datetime
 
 from healthlib import phrases
 from healthlib.incidents.health import Health
 from healthlib.markup import Html, tag
-from healthlib.model.days import DayRange, Period
 from healthlib.model.verdicts import Status, Verdict
+from healthlib.tasks.captions import short, since, word
 from healthlib.tasks.status import TableStatus
-from healthlib.tasks.status import word as word
 from healthlib.ui.parts import text
 
 
@@ -33,36 +32,6 @@ def reason(status: TableStatus, named: bool = False) -> None:
     text.notice(
         said, "error" if health in (Health.ALERT, Health.ERROR) else "warning" if health.needs_attention else "info"
     )
-
-
-def since(status: TableStatus) -> str | None:
-    if not status.since or not status.lead:
-        return None
-    days = DayRange(status.since, max(status.since, status.lead.day), status.table.step)
-    return f"Since {short(days.first, days.period)}" + f" ({len(days)} {days.period.name}s)" * (len(days) > 1)
-
-
-def short(day: date, period: Period) -> str:
-    """Jun 1, week of Jun 1, Jun 2026, Q2 2026, or year ending March 2026."""
-    if period.unit != "month":
-        return f"{day:%b} {day.day}" if period.name == "day" else f"{period.name} of {day:%b} {day.day}"
-    return f"{day:%b %Y}" if period.name == "month" else period.title(day).removeprefix("the ")
-
-
-def span(days: DayRange) -> str:
-    """Jun 1, Jun 1-3, or May 30-Jun 1."""
-    first, last = (short(each, days.period).removeprefix(f"{days.period.name} of ") for each in (days.first, days.last))
-    last = str(days.last.day) if len(days) > 1 and days.first.replace(day=1) == days.last.replace(day=1) else last
-    return first if len(days) == 1 else f"{first}\N{EN DASH}{last}"
-
-
-def heading(day: date, period: Period) -> str:
-    return period.heading(period.start(day))
-
-
-def long(day: date, period: Period) -> str:
-    """The same, with a day's weekday."""
-    return f"{day:%A} {day}" if period.name == "day" else heading(day, period)
 
 
 def ago(moment: datetime, now: datetime) -> str:

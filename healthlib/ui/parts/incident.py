@@ -9,20 +9,21 @@ import streamlit as st
 
 from healthlib import phrases
 from healthlib.checks.ranking import distinct
-from healthlib.config import Config
-from healthlib.incidents.accepting import can_accept
+from healthlib.config import Config, Table
+from healthlib.incidents.accepting import can_accept, fixed_rules, still_fires
 from healthlib.incidents.health import Health
 from healthlib.model.days import DayRange, listed, local_day, runs
 from healthlib.model.findings import Ending
 from healthlib.model.verdicts import LabelKind, Status, Verdict
 from healthlib.notify import channels, wording
-from healthlib.tasks import incident_views
+from healthlib.tasks import captions, incident_views, tuning
 from healthlib.tasks.incident_views import IncidentView
 from healthlib.tasks.rows.statements import may_have_rows
+from healthlib.tasks.timeline import timeline
 from healthlib.ui import frame
 from healthlib.ui.cache import Known
 from healthlib.ui.frame import Visit
-from healthlib.ui.parts import badges, labelling, links, muting, rows, text
+from healthlib.ui.parts import acking, badges, labelling, links, muting, rows, text
 from healthlib.ui.parts.text import Html, tag
 
 SHOWN_FINDINGS = 3
@@ -46,8 +47,11 @@ def of_link(visit: Visit, table: str) -> IncidentView | None:
     stored = _stored(visit.known, table, _today(visit, table))
     view = incident_views.linked(stored, links.get_day("day"), links.get("column"), links.get("metric"))
     is_unwell = visit.known.overview(table).tables[0].health in (Health.ALERT, Health.ERROR)
-    if (not view or view.is_open) and (is_unwell or any(each.is_open for each in stored)):
-        view = present(visit, table)
+    if is_unwell or any(each.is_open for each in stored):
+        now = present(visit, table)
+        # One that was closed is open again if its label is gone.
+        if not view or view.is_open or (now and now.is_open and now.incident.day <= view.days.last):
+            view = now
     if view:
         with st.container(border=True):
             card(visit, view, named=False)
@@ -65,9 +69,7 @@ def card(visit: Visit, view: IncidentView, named: bool = True) -> None:
     name = _link(visit.config, incident.table, shown[0]) if named else name
     title = tag("div", "hl-title", tag("h3", "hl-heading", name), *_pills(view))
     lines = (tag("p", "hl-line" + " hl-lead" * (each is shown[0]), text.sentence(each.message)) for each in shown)
-    facts = (
-        tag("div", "", tag("dt", "", term), tag("dd", "", said)) for term, said in _facts(visit.config, view) if said
-    )
+    facts = (tag("div", "", tag("dt", "", term), tag("dd", "", said)) for term, said in _facts(visit, view) if said)
     st.html(tag("div", "hl-incident", title, *lines, tag("dl", "hl-terms", *facts), _details(visit.config, view)))
     for reason in dict.fromkeys(each.error for each in view.unsent if each.error and not view.is_muted):
         text.notice(f"A message is waiting to be sent. {reason} The next `healthlib alert` tries again.", "warning")
@@ -89,11 +91,16 @@ def _pills(view: IncidentView) -> Iterator[Html]:
         yield badges.pill("info", labelling.NAMES[kind])
 
 
-def _facts(config: Config, view: IncidentView) -> Iterator[tuple[str, str]]:
-    incident, days, period = view.incident, view.days, view.period
+def _facts(visit: Visit, view: IncidentView) -> Iterator[tuple[str, str]]:
+    config, incident, days, period = visit.config, view.incident, view.days, view.period
     length = phrases.plural(len(days), period.name)
     first = f"{days.first:%a} {days.first}" if period.name == "day" else period.title(days.first)
     yield ("Since", f"{first} ({length})") if view.is_open else ("When", f"{days} ({length})")
+    if view.is_open and incident.table in config.tables:
+        ack = incident.ack or (visit.known.status(incident.table).ack if incident.cause else None)
+        yield "Who", ack.described(visit.monitor.now()) if ack else ""
+        if any(label.kind is LabelKind.NEW_NORMAL for label in view.labels):
+            yield "Still fires", _fixed(config.tables[incident.table], view)
     segments = (f"{column} = {value}" for each in view.findings for column, value in (each.segment or {}).items())
     yield "Where", wording.names(list(segments))
     whys = dict.fromkeys(filter(None, map(incident.why_of, view.findings)))
@@ -110,6 +117,19 @@ def _facts(config: Config, view: IncidentView) -> Iterator[tuple[str, str]]:
     yield "Sent", _sent(config, view)
     if not view.is_stored:
         yield "Next", text.sentence(f"The next `healthlib alert` {'opens' if view.is_open else 'closes'} it.")
+
+
+def _fixed(table: Table, view: IncidentView) -> Html:
+    """The checks that a new normal does not move, each with the way to it."""
+    said: list[str] = []
+    for finding in fixed_rules(table, view.findings):
+        checks = tuning.written(table, finding.column, finding.metric, "limit")
+        where = {"table": table.name, "column": finding.column, "metric": finding.metric, "rule": "limit"}
+        link = tag(
+            "a", "hl-link", "Change it in the backtest", href=links.url("Backtest", **where, written=finding.check)
+        )
+        said += [f"{still_fires(finding)} ", link if finding.check in checks else "Change it in the config", ".\n"]
+    return Html(tag("span", "", *said) if said else "")
 
 
 def _downstream(config: Config, view: IncidentView) -> Html:
@@ -133,7 +153,7 @@ def _tables(lead: str, names: Sequence[str]) -> Html:
 
 def _sent(config: Config, view: IncidentView) -> str:
     """The latest message that each channel took."""
-    latest = {_channel(config, each.channel): each for each in view.deliveries}
+    latest = {channels.title_of(config, each.channel): each for each in view.deliveries}
     if latest:
         return "\n".join(
             f"{name}, {_time(config, view, each.sent_at)}" + ": only the headline was taken" * each.is_headline
@@ -148,19 +168,21 @@ def _sent(config: Config, view: IncidentView) -> str:
 
 def _details(config: Config, view: IncidentView) -> Html:
     findings = view.findings[:LISTED_FINDINGS]
-    found = [tag("li", "", _link(config, badges.heading(x.day, view.period), x), "  ", x.message) for x in findings]
+    found = [tag("li", "", _link(config, captions.heading(x.day, view.period), x), "  ", x.message) for x in findings]
     count = len(view.findings)
     found += [tag("li", "", f"and {count - len(found)} more")] if count > len(found) else []
-    sent = [
+    happened = [
         tag(
             "li",
             "",
-            tag("b", "", f"{_channel(config, x.channel)}, {_time(config, view, x.sent_at)}"),
-            tag("p", "hl-line", x.preview),
+            tag("b", "", x.title),
+            " ",
+            tag("small", "", _time(config, view, x.at) if x.at else None),
+            tag("p", "hl-line", x.text),
         )
-        for x in view.deliveries
+        for x in timeline(view, config)
     ]
-    lists = {phrases.plural(count, "finding"): found, phrases.plural(len(sent), "delivery", "deliveries"): sent}
+    lists = {phrases.plural(count, "finding"): found, "Timeline": happened}
     parts = (tag("details", "", tag("summary", "", name), tag("ul", "hl-list", *x)) for name, x in lists.items() if x)
     return tag("div", "hl-details", *parts)
 
@@ -171,6 +193,8 @@ def _actions(visit: Visit, view: IncidentView) -> None:
     key = f"{table.name} {'new' if is_new else incident.key}"
     found = [each for each in view.findings if each.status is Status.ALERT]
     with st.container(horizontal=True):
+        if view.is_open and view.is_stored and not incident.cause:
+            acking.controls(visit, view, key)
         wants_rows = any(may_have_rows(table, x) for x in found) and visit.button("Show the rows", f"rows {key}")
         if view.is_open and (acceptable := [each for each in found if can_accept(table, each)]):
             _accept(visit, view, acceptable, key)
@@ -201,6 +225,8 @@ def _accept(visit: Visit, view: IncidentView, findings: Sequence[Verdict], key: 
             f"From {period.title(day)} on, the table as it is now is the new normal."
             + " What began later stays open." * (day < starts[-1])
         )
+        for finding in fixed_rules(visit.config.table(view.incident.table), view.findings):
+            text.caption(still_fires(finding))
         labelling.form(visit, view.incident.table, DayRange(day, day, period), LabelKind.NEW_NORMAL, key, "Accept")
 
 
@@ -209,12 +235,6 @@ def _link(config: Config, words: str, finding: Verdict) -> str:
         return words
     view = {"table": finding.table, "column": finding.column, "metric": finding.metric, "day": finding.day}
     return tag("a", "hl-link", words, href=links.url("Table", **view))
-
-
-def _channel(config: Config, key: str) -> str:
-    named = {channels.shared_key(each.key): each.title for each in channels.others(config).values()}
-    key = channels.shared_key(key)
-    return named.get(key) or ("Slack" if key in ("", config.settings.slack.webhook_env) else f"${key}")
 
 
 def _time(config: Config, view: IncidentView, moment: datetime) -> str:

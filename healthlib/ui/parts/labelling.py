@@ -10,14 +10,14 @@ from healthlib.checks.inputs import CheckInputs
 from healthlib.config import fingerprint
 from healthlib.errors import ConfigError, LimitError
 from healthlib.model.days import DayRange, parse_day
-from healthlib.model.verdicts import Label, LabelKind
-from healthlib.tasks import triage
+from healthlib.model.verdicts import SIGNS, Label, LabelKind
+from healthlib.tasks import captions, triage
 from healthlib.tasks.triage import Relabelling
 from healthlib.ui import frame
 from healthlib.ui.frame import Visit
-from healthlib.ui.parts import badges, text
+from healthlib.ui.parts import text
 
-NAMES = {LabelKind.INCIDENT: "⚑ Incident", LabelKind.EXPECTED: "✓ Expected", LabelKind.NEW_NORMAL: "↦ New normal"}
+NAMES = {kind: f"{sign} {kind.replace('_', ' ').capitalize()}" for kind, sign in SIGNS.items()}
 _MEANINGS = [
     "Really wrong: a check should fire",
     "Unusual but fine, such as a sale",
@@ -49,7 +49,7 @@ def popover(visit: Visit, table: str, days: DayRange, labels: Sequence[Label], k
     own, fresh = next((each for each in labels if each.day == days.first), None), frame.fresh_key(key)
     with st.popover("Label", icon=":material/flag:", key=f"labelling {fresh}"):
         kind = st.radio(
-            f"{badges.heading(days.first, days.period)} was",
+            f"{captions.heading(days.first, days.period)} was",
             list(NAMES),
             list(NAMES).index(own.kind) if own else 0,
             lambda x: NAMES[x],

@@ -4,10 +4,10 @@ import streamlit as st
 
 from healthlib import phrases
 from healthlib.charts.look import AMBER, GREEN, GREY, RED
-from healthlib.tasks import status
+from healthlib.tasks import captions, status
 from healthlib.tasks.context import Monitor
 from healthlib.tasks.lineage import Surroundings
-from healthlib.ui.parts import badges, text
+from healthlib.ui.parts import text
 
 _COLOURS = {"alert": RED, "error": RED, "warning": AMBER, "ok": GREEN}
 _STYLE = (
@@ -22,7 +22,7 @@ def draw(graph: Surroundings, monitor: Monitor, table: str) -> None:
     readers = {name: f"e{place}" for place, (_, name) in enumerate(graph.exposures)}
     lines = [
         *(
-            f'{ids[name]} [label="{_label(name)}\\n{badges.word(health[name])}" '
+            f'{ids[name]} [label="{_label(name)}\\n{captions.word(health[name])}" '
             f'color="{_COLOURS.get(health[name], GREY)}" penwidth={3 if name == table else 1.5}]'
             for name in graph.tables
         ),

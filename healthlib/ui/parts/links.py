@@ -156,7 +156,10 @@ def _control(widget: Callable[..., Any], label: str, name: str, value: Any, clea
         empty = {"index" if "options" in style else "value": None}
 
     def moved() -> None:
-        new = st.session_state[name]
+        new, options = st.session_state[name], style.get("options")
+        # A browser that lags sends the label of a choice that is no longer offered, and Streamlit passes that on.
+        if options is not None and not set(new if isinstance(new, list) else [new]) <= {*options, None}:
+            return
         go(clears(new) if callable(clears) else clears, **{name: _written(new)})
 
     widget(label, key=name, on_change=moved, **empty, **style)

@@ -14,7 +14,7 @@ from healthlib.config import Table
 from healthlib.errors import ConfigError
 from healthlib.frames.series import WHOLE_TABLE
 from healthlib.model.days import DayRange, parse_day
-from healthlib.tasks import judging, status
+from healthlib.tasks import judging, summaries
 from healthlib.tasks.measure.schedule import BACKTEST_DAYS, within_limit
 from healthlib.ui.frame import Visit
 from healthlib.ui.parts import links
@@ -73,7 +73,7 @@ def window(visit: Visit, watched: Table, readings: bool = False) -> DayRange:
     """Controls for the first and the last day. By default they span 90 days, and reach the link's `day`."""
     end = judging.latest_day(visit.monitor, watched, visit.known.state(watched.name))
     if readings and (watched.freshness_by or any(check.sql for check in watched.checks)):
-        end = max(end, status.strip_days(watched, visit.monitor.now()).last)  # they judge today too
+        end = max(end, summaries.strip_days(watched, visit.monitor.now()).last)  # they judge today too
     first, last, day = links.get_day("from"), links.get_day("to"), links.get_day("day")
     if day and not (first or last) and day not in DayRange.ending(end, BACKTEST_DAYS, watched.step):
         end = max(day, min(end, day + watched.step * DAYS_AFTER))

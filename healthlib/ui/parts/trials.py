@@ -7,10 +7,10 @@ import streamlit as st
 from healthlib.charts.lines import series_chart
 from healthlib.frames import series as frames
 from healthlib.frames import sweep as frames_tuning
-from healthlib.tasks import tuning
+from healthlib.tasks import captions, tuning
 from healthlib.tasks.tuning import Trial
 from healthlib.ui.frame import Visit
-from healthlib.ui.parts import badges, labelling, links, pickers, text
+from healthlib.ui.parts import labelling, links, pickers, text
 from healthlib.ui.parts.text import tag
 
 LISTED_DAYS = 100
@@ -42,7 +42,7 @@ def replay(visit: Visit, tried: Trial) -> date | None:
     pickers.chart(series_chart(series, setting.metric, day, 310), "replay")
     if day:
         verdict = results[item].verdict(day)
-        text.line(f"{badges.heading(day, inputs.days.period)}: {verdict.message if verdict else 'Not measured.'}")
+        text.line(f"{captions.heading(day, inputs.days.period)}: {verdict.message if verdict else 'Not measured.'}")
         labelling.controls(visit, inputs, day)
     else:
         text.caption("Shaded: where it stays quiet. ◆ It would have fired. ⚑ ✓ Labels. Click a point to label it.")
@@ -67,7 +67,7 @@ def fired(tried: Trial) -> None:
         tag(
             "li",
             "",
-            tag("b", "", f"{badges.heading(each.day, period)} "),
+            tag("b", "", f"{captions.heading(each.day, period)} "),
             each.message,
             " ",
             tag("small", "", labels.get(each.day)),
