@@ -67,7 +67,9 @@ def soak(folder, kills, seed, history=""):
     counts = [100] * WARM_UP + CYCLE * (kills + 1)
     orders(counts)[["day", "id"]].to_parquet(folder / "orders.parquet")
     config = folder / "healthlib.toml"
-    config.write_text(f'[tables.orders]\nfile = "orders.parquet"\ntime_column = "day"\nignore = ["id"]\n{history}')
+    # With no `due`, a table that lacks its newest day at every other run would be learnt to load a day behind.
+    keys = 'file = "orders.parquet"\ntime_column = "day"\nignore = ["id"]\ndue = "06:00"'
+    config.write_text(f"[tables.orders]\n{keys}\n{history}")
     monitor = Monitor.open(config)
 
     def stored():

@@ -38,11 +38,20 @@ def test_the_image_gets_what_the_wheel_needs_and_nothing_else():
 
 def test_the_services_share_a_volume_are_not_root_and_are_closed_to_other_machines():
     assert int(last("USER")) > 0
-    for service in SERVICES.values():
+    assert SERVICES["history"]["user"] == "postgres"
+    for service in (SERVICES["dashboard"], SERVICES["job"]):
         assert (service["volumes"], service["env_file"]) == ([f"project:{last('WORKDIR')}"], ".env")
         assert "user" not in service
     port = json.loads(last("CMD"))[-1]
     assert [each for service in SERVICES.values() for each in service.get("ports", ())] == [f"127.0.0.1:{port}:{port}"]
+
+
+def test_both_services_reach_the_history_as_its_server_is_set_up():
+    server = SERVICES["history"]["environment"]
+    login = f"{server['POSTGRES_USER']}:{server['POSTGRES_PASSWORD']}"
+    for service in (SERVICES["dashboard"], SERVICES["job"]):
+        assert service["environment"]["HISTORY_DSN"] == f"postgresql://{login}@history/{server['POSTGRES_DB']}"
+        assert "history" in service["depends_on"]
 
 
 def test_the_dashboard_starts_with_its_command(tmp_path):

@@ -65,8 +65,19 @@ def incidents(monitor: Monitor, names: Sequence[str] | None = None) -> list[Inci
     stored, views = _Stored(monitor, names), []
     for name in dict.fromkeys(incident.table for incident in stored.records.of(Incident)):
         state = state_of(stored.records, monitor.config.tables.get(name, name))
-        views += [stored.view(state, incident) for incident in (*state.past_incidents, state.incident) if incident]
+        own = [stored.view(state, incident) for incident in (*state.past_incidents, state.incident) if incident]
+        views += _with_reopened(monitor, state, own)
     return sorted(views, key=lambda view: (view.is_open, view.incident.last_day, view.incident.opened_at), reverse=True)
+
+
+def _with_reopened(monitor: Monitor, state: AlertState, views: list[IncidentView]) -> list[IncidentView]:
+    """One that a label closed is open again once the label is gone, if the next run would find it so."""
+    undone = {finding.incident for finding in state.unlabelled}
+    if state.incident or not state.settings or not any(view.incident.key in undone for view in views):
+        return views
+    if not (now := present(monitor, state.table)):
+        return views
+    return [now, *(view for view in views if view.incident.key not in undone or view.days.last < now.days.first)]
 
 
 def present(monitor: Monitor, name: str) -> IncidentView | None:

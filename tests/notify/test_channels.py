@@ -222,6 +222,16 @@ def test_each_incident_has_its_page_which_is_resolved_after_a_rename_and_a_new_r
     assert actions(pager) == [("trigger", 0), ("trigger", 1), ("trigger", 1), ("resolve", 0)]
 
 
+def test_a_page_is_resolved_after_its_table_is_renamed_between_two_runs(project, pager):
+    project.watch(orders([100] * 20 + [30]), f'notify = ["pager"]{sections("pager")}')
+    assert [project.alert(number).code for number in (19, 20)] == [0, 1]
+    assert project.run("rename", "orders", "sales").code == 0
+    assert project.alert(20).code == 1
+    project.save(orders([100] * 22))
+    assert project.alert(21).code == 0
+    assert actions(pager) == [("trigger", 0), ("resolve", 0)]
+
+
 def test_a_closing_that_leaves_something_wrong_is_a_warning_and_resolves_its_page(project, pager, plain):
     route(project, a=["pager", "plain"])
     tell(project, event("a"))

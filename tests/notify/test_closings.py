@@ -11,7 +11,8 @@ from healthlib.model.findings import Ending
 from healthlib.model.incidents import Event, Incident, MessageKind
 from healthlib.model.reasons import Reason
 from healthlib.model.verdicts import Status, Verdict
-from healthlib.notify.wording import digest_of, message_of
+from healthlib.notify import together
+from healthlib.notify.wording import message_of
 from tests.support.project import day
 
 NOW = datetime(2026, 3, 25, tzinfo=UTC)
@@ -40,7 +41,7 @@ def closing(ending, bad_days=(), first=FINDING, **more):
 @pytest.mark.parametrize("left", LEFT)
 def test_no_ending_is_an_all_clear_beside_something_wrong(config, ending, left):
     event = closing(ending, **LEFT[left])
-    for message in (message_of(event, config), digest_of([event, event], config)):
+    for message in (message_of(event, config), together.message_of([event, event], config)):
         assert (", but " in message.title, message.tone, message.headline) == (True, "warning", message.title)
         assert [words for words in ALL_CLEAR if words in message.preview] == []
 
@@ -53,10 +54,10 @@ def test_a_missed_day_is_among_those_that_are_still_wrong(config):
 
 def test_a_message_about_many_tables_shows_those_with_something_wrong_first(config):
     events = [closing(Ending.RECOVERED)] * 11 + [closing(Ending.UNREPAIRED, **LEFT["its own days"])]
-    message = digest_of(events, config)
+    message = together.message_of(events, config)
     assert message.title == "12 incidents have ended, but 1 table has something still wrong"
     assert (message.lines[0].endswith(f"Still wrong: {day(8)}"), message.more) == (True, 2)
-    assert digest_of([closing(Ending.CHECKED)] * 2, config).headline == "2 tables can be checked again"
+    assert together.message_of([closing(Ending.CHECKED)] * 2, config).headline == "2 tables can be checked again"
 
 
 def test_a_closing_tells_of_the_fault_that_has_ended_now(config):

@@ -9,9 +9,9 @@ from healthlib.config import reading
 from healthlib.model.incidents import Event, Incident, MessageKind
 from healthlib.model.reasons import Reason
 from healthlib.model.verdicts import Status, Verdict
-from healthlib.notify import teams
+from healthlib.notify import teams, together
 from healthlib.notify.messages import MAX_LINE
-from healthlib.notify.wording import digest_of, message_of
+from healthlib.notify.wording import message_of
 from tests.support.channels import card_lines
 from tests.support.project import day
 from tests.support.shop import rows_of
@@ -40,7 +40,9 @@ def test_columns_that_went_wrong_together_share_a_line(config):
     event = opening(finding("a"), finding("b", value=0.41), finding("c", expected=0))
     message = message_of(event, config)
     assert (message.lines, message.more) == ([f"{EMPTY} The same goes for b and c."], 0)
-    assert digest_of([event, event], config).lines[0] == f"orders, {day(1)}: {EMPTY} The same goes for b and c."
+    assert (
+        together.message_of([event, event], config).lines[0] == f"orders, {day(1)}: {EMPTY} The same goes for b and c."
+    )
 
 
 @pytest.mark.parametrize(

@@ -13,10 +13,12 @@ from healthlib.errors import ConfigError
 from healthlib.model.days import DAY, DayRange
 from healthlib.model.messages import Waiting
 from healthlib.tasks import incident_views, judging, status, triage, tuning
+from healthlib.tasks.alert import alerting
 from healthlib.tasks.context import Monitor
 from healthlib.tasks.demo import project as demo
 from healthlib.tasks.demo import shapes
 from healthlib.tasks.demo import shop as demo_shop
+from healthlib.tasks.suggest import suggesting
 from tests.support.project import Webhook
 
 NOW = datetime(2026, 6, 17, 5, tzinfo=UTC)
@@ -62,6 +64,19 @@ def test_the_advised_sensitivity_catches_the_planted_losses_of_rows(built):
     [advised] = [each for each in tried.sweep if each.setting == tried.recommendation.setting]
     assert {YESTERDAY - DAY * demo_shop.CUT_SHORT, YESTERDAY - DAY * demo_shop.COUNTRY_LOST} <= set(advised.alert_days)
     assert YESTERDAY - DAY * demo_shop.SALE not in advised.alert_days
+
+
+@pytest.mark.full
+def test_accepting_every_draft_opens_no_incident(built, tmp_path):
+    shutil.copytree(built[0].config.folder, tmp_path, dirs_exist_ok=True)
+    before = Monitor.open(tmp_path / "healthlib.toml", NOW)
+    drafts = suggesting.choose(before, suggesting.suggest(before), [suggesting.ALL])
+    bad_days = {replay.table: set(replay.alert_days) for replay in judging.backtest(before)}
+    assert len(drafts) > 30
+    assert [draft.id for draft in drafts if not bad_days[draft.table].issuperset(draft.alert_days)] == []
+    after = Monitor.open(suggesting.accept(before.config, drafts).save(), NOW)
+    judged = alerting.alert(after, dry_run=True).judged
+    assert {finding.table for finding in judged.notifying} == {"generated_orders"} and not judged.errors
 
 
 @pytest.mark.full

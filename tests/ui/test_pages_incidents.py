@@ -73,7 +73,9 @@ def test_the_card_says_what_slack_really_took(shop, webhook):
     shop.alert(LAST, "--table", "orders")
     page = Page(shop, "Incidents")
     assert "only the headline was taken" in page.text
-    assert re.findall(r'UTC</b><p class="hl-line">(.*?)</p>', page.markup, re.DOTALL) == [webhook.accepted[0]["text"]]
+    assert re.findall(r'Sent to Slack</b>.*?<p class="hl-line">(.*?)</p>', page.markup, re.DOTALL) == [
+        webhook.accepted[0]["text"]
+    ]
 
 
 def test_open_and_past_incidents_and_a_message_that_waits(shop, webhook):
@@ -83,7 +85,9 @@ def test_open_and_past_incidents_and_a_message_that_waits(shop, webhook):
     webhook.otherwise = (500, {}, "down")
     shop.alert(LAST, "--table", "orders")
     page = Page(shop, "Incidents")
-    assert re.search(r"Open \(1\).*Nothing yet.*waiting to be sent.*Past \(1\).*bad days left.*2 deliveries", page.text)
+    assert re.search(
+        r"Open \(1\).*Nothing yet.*waiting to be sent.*Past \(1\).*bad days left(.*Sent to Slack){2}", page.text
+    )
     assert f"Still bad {day(SHORT)}" in page.text
     shop.run("label", "expected", "--table", "orders", "--day", day(SHORT))
     assert not re.search(f"bad days left|Still bad {day(SHORT)}", page.run().text)
@@ -270,3 +274,34 @@ def test_a_table_that_is_measured_whole_has_no_bad_days_and_its_loss_can_be_acce
     assert "◆ Open" in page.text and "Still bad" not in page.text
     assert "Accepted by a label" in page.press("Accept").text
     assert [project.alert(number).code for number in (3, 4, 5)] == [0, 0, 0]
+
+
+def test_a_signed_in_editor_takes_an_incident_under_their_own_name(growing, monkeypatch):
+    growing.configure(growing.path.read_text() + '\n[dashboard]\neditors = ["*@example.com"]')
+
+    def signed_in(name, title="Incidents"):
+        who = {"is_logged_in": True, "email": f"{name}@example.com"}
+        return Page(growing, title, "0.0.0.0", who, {"auth": {"client_id": "id", "cookie_secret": "secret"}})
+
+    first, second = signed_in("first"), signed_in("second")
+    assert "Your name" not in first.labels
+    assert (
+        "Who Taken by first@example.com just now: <b>mine</b>"
+        in fill(first, "ack note", "<b>mine</b>").press("Take it").text
+    )
+    assert "Taken by first@example.com" in second.press("Take it").text  # a press from before it was taken
+    assert "Taken by second@example.com" in second.press("Take it over").text
+    set_clock(monkeypatch, morning_after(42))
+    growing.alert(41)
+    assert "Taken by second@example.com for 24 h" in signed_in("third", "Overview").text
+    assert "Who" not in second.run().press("Give it back").text and "Given back by second@example.com" in second.text
+
+
+def test_with_no_sign_in_a_name_is_asked_for_and_a_viewer_can_take_nothing(growing):
+    page = Page(growing, "Incidents")
+    assert "Nothing was saved. Say who takes it." in page.press("Take it").text
+    assert "Who Taken by data team" in fill(page, "by", "data team").press("Take it").text
+    assert "A note by data team" in fill(page, "ack note", "found it").press("Save note").text
+    growing.configure(growing.path.read_text() + "\n[dashboard]\npublic = true")
+    viewer = Page(growing, "Incidents", address="0.0.0.0")
+    assert "Taken by data team just now: found it" in viewer.text and viewer.buttons == []

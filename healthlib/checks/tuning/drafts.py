@@ -22,6 +22,7 @@ from healthlib.checks.tuning.power import power_of
 from healthlib.checks.tuning.settings import Setting
 from healthlib.checks.tuning.trials import fired_on, ordinary_days, replayer
 from healthlib.config import EVERY, Check, Table, fold
+from healthlib.config.values import parse_limit
 from healthlib.model.catalogue import Unit
 from healthlib.model.days import DAY, instant
 from healthlib.model.profiles import TIMES, ColumnProfile, Kind
@@ -144,6 +145,9 @@ def _with_limit(
     inputs: CheckInputs, blank: Suggestion, title: str, alert_if: str, level: Level, power: str | None = None
 ) -> Suggestion:
     setting = Setting(blank.column, blank.kind, "limit", alert_if=alert_if, since=level.since(alert_if[0] == "<"))
+    if level.moved_on and not power:
+        [result] = replayer(inputs, setting)(setting).results
+        power = power_of(setting, [level.judged(result, parse_limit(alert_if))], np.isfinite(level.by_day))[0].sentence
     sentence, fired = backtested(inputs, setting, power)
     check = {key: value for key, value in setting.keys(blank.table).items() if value is not None}
     return replace(blank, state=State.SUGGESTED, title=title, evidence=sentence, check=check, alert_days=fired)
@@ -154,7 +158,11 @@ def _ordinary_days(inputs: CheckInputs) -> dict[str | None, Mask]:
     usable = ordinary_days(inputs) & ~np.isnan(inputs.panel.rows[inputs.judged])
     wanted = (some for some in totals(inputs) if some.forecast.block.metric.name in ("row_count", "null_rate"))
     results = (result for some in wanted for result in some.results(inputs.table.sensitivity_of))
-    return {result.column: usable & (result.status != ALERT) for result in settled(inputs, results)}
+    # A fixed limit makes no allowance for a day's age, so it must let a young day pass as it is.
+    return {
+        result.column: usable & ((result.status != ALERT) | inputs.still_changing(result.column)[inputs.judged])
+        for result in settled(inputs, results)
+    }
 
 
 def _row_count(inputs: CheckInputs, ordinary: Mask) -> Suggestion:

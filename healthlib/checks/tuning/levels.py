@@ -1,15 +1,19 @@
 """A series at the level that it has now, which is what a fixed limit must fit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
+from decimal import Decimal
 from itertools import pairwise
 
 import numpy as np
 
 from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.ranges.windows import middle
+from healthlib.checks.results import ALERT, OK, CheckResult
+from healthlib.config.values import Limit
 from healthlib.model.arithmetic import Array
 from healthlib.model.catalogue import Unit
+from healthlib.model.reasons import Reason
 
 COMPARED_DAYS = 28  # of a new level, each with the like days of the last three weeks of the old one
 ORDINARY_STEPS = 0.9  # a level has moved if by more than this share of the earlier steps from week to week
@@ -17,9 +21,32 @@ ORDINARY_STEPS = 0.9  # a level has moved if by more than this share of the earl
 
 @dataclass(frozen=True)
 class Level:
-    values: Array  # of the ordinary days. Those before a new normal are moved to its level, and keep their rhythm
+    by_day: Array  # NaN on a day that is not ordinary. Those before a new normal have its level, and their own rhythm
     rose_on: date | None = None  # the latest new normal that raised it, before which a floor would not have held
     fell_on: date | None = None
+
+    @property
+    def values(self) -> Array:
+        return self.by_day[np.isfinite(self.by_day)]
+
+    @property
+    def moved_on(self) -> date | None:
+        return max(filter(None, (self.rose_on, self.fell_on)), default=None)
+
+    def judged(self, result: CheckResult, limit: Limit) -> CheckResult:
+        """A limit's result, had the ordinary days all been at this level."""
+        assert isinstance(limit.bound, Decimal)
+        is_ordinary, status = (
+            np.isfinite(self.by_day),
+            np.where(limit.compare(self.by_day, float(limit.bound)), ALERT, OK),
+        )
+        return replace(
+            result,
+            value=np.where(is_ordinary, self.by_day, result.value),
+            status=np.where(is_ordinary, status, result.status).astype(np.int8),
+            severity=None,
+            explain=lambda _: Reason.text("It would break the limit at the level of the new normal."),
+        )
 
     def since(self, is_floor: bool) -> date | None:
         return self.rose_on if is_floor else self.fell_on
@@ -42,4 +69,4 @@ def present_level(inputs: CheckInputs, values: Array, unit: Unit) -> Level:
                 old[:] = np.clip(old + shift, 0, 1)
             else:
                 old[:] = old * factor if 0 <= factor < np.inf else old + shift
-    return Level(values[np.isfinite(values)], moves.get(True), moves.get(False))
+    return Level(values, moves.get(True), moves.get(False))

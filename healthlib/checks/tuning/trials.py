@@ -80,6 +80,7 @@ class Trial:
     power: Power
     # Harm from before the watch may settle. This is the outcome had the job run all along, where that differs.
     if_watched: Outcome | None = None
+    moved_on: date | None = None  # the new normal to whose level the sweep, the advice and the power move earlier days
 
     @property
     def results(self) -> tuple[CheckResult, ...]:
@@ -97,6 +98,18 @@ class Trial:
         is_seen = fired_on(self.evaluation, ALERT, OK, LEARNING, SKIPPED, PENDING)
         count = int(((inputs.panel.rows[inputs.judged] > 0) & ~is_seen).sum()) if self.results else 0
         return f"It could not be measured on {phrases.plural(count, inputs.table.period)}." if count else None
+
+    @property
+    def at_its_level(self) -> str | None:
+        """A sentence, where a new normal makes the days that were replayed unlike those to come."""
+        if not self.moved_on:
+            return None
+        count = next(each.false_alarms for each in self.sweep if each.setting == self.outcome.setting)
+        period = self.evaluation.inputs.table.step
+        return (
+            f"At the level since {period.title(self.moved_on)}, it would fire on {phrases.plural(count, period.name)} "
+            "taken to be fine. The other values, the advice and the power are for that level."
+        )
 
     @property
     def unwatched(self) -> str | None:
@@ -133,21 +146,32 @@ def trial(whole: Evaluation, setting: Setting, messages: Callable[[Evaluation], 
         level = present_level(
             inputs, np.where(fine, evaluation.results[0].value, np.nan), metric_of(setting.metric).unit
         )
-    sweep = {each: outcome(each, replay(each)) for each in _candidates(setting, evaluation.results, level)}
-    own, if_watched = sweep[setting], None
+    is_number = setting.rule == "limit" and isinstance(parse_limit(setting.alert_if).bound, Decimal)
+    moved_on = level.moved_on if level and is_number else None
+
+    def from_now_on(tried: Setting) -> Evaluation:
+        """A limit has to fit the days to come, which are like the last ones at their level."""
+        found = replay(tried)
+        if not (level and moved_on):
+            return found
+        return Evaluation(found.inputs, (level.judged(found.results[0], parse_limit(tried.alert_if)),))
+
+    sweep = {each: outcome(each, from_now_on(each)) for each in _candidates(setting, evaluation.results, level)}
+    own, if_watched = outcome(setting, evaluation) if moved_on else sweep[setting], None
     if setting.rule != "limit" and (inputs.watched_since or date.max) > inputs.days.first:
         if_watched = outcome(setting, replayer(replace(inputs, watched_since=inputs.days.first), setting)(setting))
-    advice = _recommend(list(sweep.values()), evaluation, fine, level)
+    advice = _recommend(list(sweep.values()), from_now_on(setting), fine, moved_on)
     if best := advice.setting:
-        power, is_blind = power_of(best, replay(best).results, fine)
+        power, is_blind = power_of(best, from_now_on(best).results, fine)
         unlabelled = [inputs.days.period.title(day) for day in compress(inputs.days, suspect & ordinary_days(inputs))]
         listed = ", ".join(unlabelled[:3]) + " and more" * (len(unlabelled) > 3)
         reason = advice.reason + f" {power.sentence}" * (best != setting)
         advice = Recommendation(best, reason + f" Left out as unusual, though not labelled: {listed}." * bool(listed))
         if is_blind and setting.rule != "auto":
             advice = Recommendation(None, "The values that stay quiet would catch no fault. Try another rule.")
-    power, _ = power_of(setting, evaluation.results, fine)
-    return Trial(evaluation, own, list(sweep.values()), advice, power, None if if_watched == own else if_watched)
+    power, _ = power_of(setting, from_now_on(setting).results, fine)
+    if_watched = None if if_watched == own else if_watched
+    return Trial(evaluation, own, list(sweep.values()), advice, power, if_watched, moved_on)
 
 
 def replayer(inputs: CheckInputs, setting: Setting) -> Replayer:
@@ -289,13 +313,10 @@ def _plain(value: float) -> str:
     return np.format_float_positional(value, trim="-")
 
 
-def _recommend(sweep: Sequence[Outcome], evaluation: Evaluation, fine: Mask, level: Level | None) -> Recommendation:
+def _recommend(sweep: Sequence[Outcome], evaluation: Evaluation, fine: Mask, moved_on: date | None) -> Recommendation:
     period, count = evaluation.inputs.table.period, int((fired_on(evaluation, OK, ALERT) & fine).sum())
-    alarms, known = [each.false_alarms for each in sweep], "taken to be fine"
-    if level and (level.rose_on or level.fell_on) and len(sweep) > 1:
-        values = [Decimal(repr(each)) for each in level.values.tolist()]
-        count, known = len(values), f"{known}, at the level of the new normal"
-        alarms = [max(x.false_alarms, sum(map(parse_limit(x.setting.alert_if).holds, values))) for x in sweep]
+    alarms = [each.false_alarms for each in sweep]
+    known = "taken to be fine, at the level of the new normal" if moved_on else "taken to be fine"
     if count < FEWEST_DAYS:
         return Recommendation(
             None, f"Only {phrases.plural(count, f'ordinary {period}')} could be judged, which is too few."

@@ -32,7 +32,8 @@ def status(
     from healthlib.tasks import trust
     from healthlib.tasks.context import Monitor
 
-    answer = trust.answer(Monitor.open(config, now), tables, first, last)
+    monitor = Monitor.open(config, now)
+    answer = trust.answer(monitor, tables, first, last)
     if as_json:
         say_json({"trust": answer.trust, "tables": list(map(_as_json, answer.tables)), "exit_code": answer.exit_code})
         raise typer.Exit(answer.exit_code)
@@ -45,6 +46,8 @@ def status(
             say(f"{'':8} - {line}")
         if len(lines) > SHOWN_LINES:
             say(f"{'':8}   and {len(lines) - SHOWN_LINES} more")
+        if ack := table.status.ack:
+            say(f"{'':8} {ack.described(monitor.now())}")
     raise typer.Exit(answer.exit_code)
 
 
@@ -64,6 +67,7 @@ def _as_json(table: "TableAnswer") -> dict[str, object]:
         "trust": table.trust,
         "reason": table.reason,
         "health": table.status.health,
+        "taken_by": table.status.ack and table.status.ack.by,
         "checked_at": table.checked_at and table.checked_at.isoformat(),
         "faults": faults,
         "unknown": [{"days": _spans(gap.days), "message": gap.why} for gap in table.gaps],

@@ -83,6 +83,8 @@ class Telling:
     def bounds(self) -> str:
         """The range in brackets, after a space, if there is one."""
         low, high = (None if end is None else self._beside_value(end) for end in (self.verdict.low, self.verdict.high))
+        if low and "e-" in low and metric_of(self.verdict.metric).unit is Unit.SHARE:
+            low = "about 0%"
         if low and high:
             return f" (expected {low} to {high})"
         if low:

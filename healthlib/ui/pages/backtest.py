@@ -155,7 +155,8 @@ def _sweep(tried: Trial) -> None:
         scores = (str(row["caught"]), tag("span", "hl-late" * bool(row["missed"]), str(row["missed"]))) * labelled
         name = tag("b", "hl-current", value) if row["current"] else value
         cells.append((name, bar(row["alert_days"]), bar(row["messages"]), str(row["false_alarms"]), *scores))
-    text.heading("Other values")
+    moved = tried.moved_on and tried.evaluation.inputs.table.step.title(tried.moved_on)
+    text.heading(f"Other values, at the level since {moved}" if moved else "Other values")
     fine = f"On fine {tried.evaluation.inputs.table.period}s"
     text.grid(
         (knob, trials.days_title(tried), "Slack messages", fine, *("Caught", "Missed") * labelled), cells, "hl-sweep"

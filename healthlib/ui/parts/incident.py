@@ -47,11 +47,8 @@ def of_link(visit: Visit, table: str) -> IncidentView | None:
     stored = _stored(visit.known, table, _today(visit, table))
     view = incident_views.linked(stored, links.get_day("day"), links.get("column"), links.get("metric"))
     is_unwell = visit.known.overview(table).tables[0].health in (Health.ALERT, Health.ERROR)
-    if is_unwell or any(each.is_open for each in stored):
-        now = present(visit, table)
-        # One that was closed is open again if its label is gone.
-        if not view or view.is_open or (now and now.is_open and now.incident.day <= view.days.last):
-            view = now
+    if (not view or view.is_open) and (is_unwell or any(each.is_open for each in stored)):
+        view = present(visit, table)
     if view:
         with st.container(border=True):
             card(visit, view, named=False)

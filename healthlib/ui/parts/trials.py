@@ -27,7 +27,7 @@ def replay(visit: Visit, tried: Trial) -> date | None:
         ("Labelled incidents caught", f"{outcome.caught} of {labelled}" if labelled else "none labelled"),
     ]
     text.facts(figures, large=True)
-    for caveat in filter(None, (tried.unmeasured, tried.unwatched)):
+    for caveat in filter(None, (tried.at_its_level, tried.unmeasured, tried.unwatched)):
         text.caption(caveat)
     if not (results := {frames.series_name(each) or "All rows": each for each in frames_tuning.by_trouble(tried)}):
         text.notice("There is no series to replay yet. Choose another metric.")
