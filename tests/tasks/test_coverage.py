@@ -16,8 +16,8 @@ SHOP = '[sources.shop]\nduckdb = "shop.duckdb"\n'
 DBT = {
     "raw": "select * exclude (n) from rows",
     "payments": "select day, id, amount from {raw}",
-    "countries": ("select 'DE' as code", {"resource_type": "seed"}),
-    "plans": ("select 1 as id, 'pro' as plan", {"resource_type": "snapshot"}),
+    "countries": ("select 'DE' as code", {"resource_type": "seed", "config": {}}),
+    "plans": ("select 1 as id, 'pro' as plan", {"resource_type": "snapshot", "config": {}}),
 }
 
 
@@ -92,7 +92,7 @@ def test_a_history_in_the_watched_database_is_left_out(project, postgres):
 def test_every_engine_tells_its_watched_table_from_the_others(engine):
     for name in ("orders", "refunds"):
         engine.create({"day": "date"}, [(day(0),)], name)
-    engine.watch()
+    engine.configure()
     assert [
         name.casefold()
         for name in unwatched(engine.project)
