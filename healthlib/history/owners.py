@@ -99,9 +99,13 @@ class Owner:
         """A config that is new to the history was renamed, if it has half the tables of a file that is gone."""
         listed = Counter(claim.config for claim in claims if claim.listed)
         alike = Counter(claim.config for claim in claims if claim.listed and claim.config and self._is_alike(claim))
+        # A history that was copied from a file elsewhere knows this very config by its path from there.
+        own = (self._home / self._me).resolve()
+        if same := next((name for name in listed if name and (self._home / name).resolve() == own), None):
+            return same
         gone = [name for name in alike if 2 * alike[name] >= listed[name] and not (self._home / name).exists()]
         # After a move of several folders, dev/healthlib.toml is told from prod/healthlib.toml by how its path ends.
-        ending = (self._home / self._me).resolve().parts[-2:]
+        ending = own.parts[-2:]
         return max(gone, key=lambda name: (alike[name], Path(name).parts[-2:] == ending), default=None)
 
     def _listed_by(self, config: str) -> Mapping[str, object] | None:

@@ -52,6 +52,10 @@ class OldFormatError(HistoryError):
     """It has to be upgraded before it is used."""
 
 
+class TakenOverError(HistoryError):
+    """This run has lost the lock to another, which does its work."""
+
+
 class Store(Protocol):
     """Every method raises HistoryError on failure. A store that does not exist yet reads as empty."""
 
@@ -78,6 +82,9 @@ class Database(Store, Protocol):
 
     def everything(self) -> Iterator[list[Entry]]:
         """All rows of all kinds, a batch at a time."""
+
+    def confirm_lock(self) -> None:
+        """Raise TakenOverError if this thread held `exclusive`, and has lost it."""
 
     def require_writable(self) -> None:
         """As far as that shows without writing."""

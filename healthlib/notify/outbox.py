@@ -108,6 +108,7 @@ def send(messages: Sequence[Outgoing], history: History, now: datetime) -> Sendi
     # What follows a failure waits too: a closing must not overtake its opening.
     stuck: dict[tuple[Channel, str | None], str] = {}  # a whole channel, or one table on it
     for message in messages:
+        history.store.confirm_lock()  # or the run that has it now would send this too
         channel, tables = message.channel, message.tables
         error = next(filter(None, (stuck.get((channel, table)) for table in (None, *tables))), None)
         draft = replace(message.draft, pages=pages_of(message, history)) if channel.is_pager else message.draft

@@ -4,7 +4,6 @@ import shutil
 import subprocess
 import sys
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from pathlib import Path
@@ -12,11 +11,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from tenacity import Retrying, stop_after_delay, wait_fixed
 
 from healthlib.errors import HistoryError
 from healthlib.history.duckdb.store import DuckDBStore
 from healthlib.history.postgres import lock, sql
 from healthlib.history.postgres.store import PostgresStore
+from healthlib.notify import outbox
 from tests.history.test_histories import ENTRIES, PostgresPlace, held, label
 from tests.support.postgres import PASSWORD
 from tests.support.project import day, morning_after, orders
@@ -119,12 +120,64 @@ def test_a_run_goes_on_after_the_server_drops_its_connections_and_takes_its_lock
     store = place.open()
     with store.exclusive():
         store.write(ENTRIES[:1])
-        assert place.server.disconnect_others(f"usename = '{place.user}'") == 2
+        assert place.server.disconnect_others(f"usename = '{place.user}'") >= 2
         store.write(ENTRIES[1:])
-        while not place.server.sql(f"SELECT 1 FROM pg_stat_activity WHERE {LOCKING}"):
-            time.sleep(0.02)
+        for attempt in Retrying(wait=wait_fixed(0.02), stop=stop_after_delay(60), reraise=True):
+            with attempt:
+                assert place.server.sql(f"SELECT 1 FROM pg_stat_activity WHERE {LOCKING}")
         assert not is_free(place, monkeypatch)
     assert held(place.open()) == set(ENTRIES)
+
+
+def test_a_machine_that_vanishes_in_a_write_keeps_nobody_out(place, relay, monkeypatch):
+    monkeypatch.setattr(lock, "SILENCE_SECONDS", 1.0)
+    place.open().write(ENTRIES[:1])
+    apply = sql.apply
+
+    def applied_and_silent(connection, entries):
+        apply(connection, entries)
+        monkeypatch.setattr(sql, "apply", apply)
+        relay.is_silent = True
+        place.open().write(ENTRIES[2:])
+        relay.is_silent = False
+
+    monkeypatch.setattr(sql, "apply", applied_and_silent)
+    place.open(relay.dsn, wait=0.5).write(ENTRIES[1:2])  # which is repeated, though it has taken longer than that
+    assert held(place.open()) == set(ENTRIES)
+
+
+def test_a_run_that_has_lost_its_lock_sends_nothing(place, project, webhook, monkeypatch):
+    project.watch(orders([100] * 20 + [30]), place.settings)
+    send = outbox.send
+
+    def overtaken(*arguments):
+        place.server.disconnect_others(LOCKING)
+        with place.open().exclusive():
+            return send(*arguments)
+
+    monkeypatch.setattr(outbox, "send", overtaken)
+    outcome = project.alert(20)
+    assert outcome.code == 2 and "another has taken over" in outcome.err and webhook.titles == []
+    monkeypatch.setattr(outbox, "send", send)
+    assert project.alert(20).code == 1 and webhook.titles == ["orders is unwell"]
+
+
+def test_a_history_without_its_format_is_damaged_and_not_empty(place):
+    place.open().write(ENTRIES)
+    place.server.sql(f"DROP TABLE {place.schema}.healthlib_format")
+    with pytest.raises(HistoryError, match="is damaged"):
+        held(place.open())
+
+
+def test_a_history_that_lay_beside_the_project_goes_on_after_it_is_copied(postgres, project, webhook):
+    (project.folder / "state").mkdir()
+    project.folder = project.folder / "project"
+    project.folder.mkdir()
+    project.path = project.folder / "healthlib.toml"
+    project.watch(orders([100] * 20 + [30]), '[history]\npath = "../state/history.duckdb"')
+    assert project.alert(20).code == 1 and project.run("copy-history", postgres.dsn).code == 0
+    project.watch(orders([100] * 20 + [30]), f'[history]\npostgres = "{postgres.dsn}"')
+    assert project.alert(20).code == 1 and webhook.titles == ["orders is unwell"]
 
 
 def test_a_write_is_whole_wherever_its_connection_is_cut(place, relay):
@@ -148,7 +201,7 @@ def test_readers_see_the_last_whole_write_while_the_next_is_under_way(place, pro
 
     def applied_and_read(connection, entries):
         apply(connection, entries)
-        seen.extend([held(place.open(f"{place.dsn}?application_name=dashboard")), len(place.view())])
+        seen.extend([held(place.open()), len(place.view())])
 
     monkeypatch.setattr(sql, "apply", applied_and_read)
     with (store := place.open()).exclusive():
@@ -227,7 +280,7 @@ def test_no_setting_of_the_database_changes_what_is_stored(place):
 )
 def test_a_history_that_cannot_be_reached_is_told_without_its_password(place, project, webhook, monkeypatch, dsn, said):
     monkeypatch.setenv("HISTORY_DSN", dsn.format(port=place.server.port, closed=free_port()))
-    project.watch(orders([20]), place.settings)
+    project.watch(orders([20]), f'{place.settings}\nwait = "1s"')
     outcome = project.alert(0)
     assert outcome.code == 2 and said in outcome.err and webhook.titles == ["healthlib could not run"]
     assert "hunter2" not in outcome.text + webhook.texts[0]
@@ -239,7 +292,7 @@ def test_a_history_is_copied_to_postgres_and_back(postgres, project, monkeypatch
     original, back = project.monitor().history.store, project.folder / "back.duckdb"
     original.write(ENTRIES[2:3])
     monkeypatch.setenv("TEAM_DSN", postgres.dsn)
-    copied = project.run("copy-history", f"{postgres.dsn}/watch")
+    copied = project.run("copy-history", postgres.dsn, "--schema", "watch")
     assert copied.code == 0 and PASSWORD not in copied.text
     section = copied.out[copied.out.index("[history]\n") :].partition("\n\n")[0]
     assert section == '[history]\npostgres = "${TEAM_DSN}"\nschema = "watch"'
@@ -248,7 +301,7 @@ def test_a_history_is_copied_to_postgres_and_back(postgres, project, monkeypatch
     assert project.run("history", "--json").json == stored != []
     assert project.run("copy-history", back).code == 0
     assert held(DuckDBStore(back, timedelta(seconds=5))) == held(original)
-    again = project.run("copy-history", f"{postgres.dsn.replace('127.0.0.1', 'localhost')}/watch")
+    again = project.run("copy-history", postgres.dsn.replace("127.0.0.1", "localhost"), "--schema", "watch")
     assert again.code == 2 and "Name another place" in again.err
 
 

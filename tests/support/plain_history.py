@@ -29,7 +29,7 @@ class PlainStore:
     def __init__(self, path, wait):
         self._path, real = path.resolve(), DuckDBStore(path, wait)
         self.place, self.revision, self.exclusive = real.place, real.revision, real.exclusive
-        self.require_writable = real.require_writable
+        self.require_writable, self.confirm_lock = real.require_writable, real.confirm_lock
 
     def read(self, kinds, tables, days):
         stored = self._kinds()

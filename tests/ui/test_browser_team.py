@@ -105,7 +105,7 @@ def test_two_editors_see_and_keep_each_others_work(broken, tab):
             page.get_by_role("textbox", name="Your name").fill(name)
         for page in (first, second):
             page.get_by_role("textbox", name="Your name").press("Tab")
-        first.get_by_role("button", name="Take it", exact=True).click()
+        first.get_by_role("dialog").get_by_role("button", name="Take it").click()
         expect(second.locator(".hl-terms")).to_contain_text("Taken by first")  # with no reload
         assert [ack.by for ack in broken.monitor().history.get(Ack)] == ["first"]
 
@@ -133,7 +133,7 @@ def test_the_address_opens_the_view_when_a_control_is_changed_over_a_slow_line_a
         )
         line.delay, addresses = 0.4, []
         page.on("framenavigated", lambda frame: addresses.append(frame.url))
-        for column, early in (("amount", 300), ("Whole table", 600), ("coupon", 50)):
+        for column, early in (("amount", 300), ("(whole table)", 600), ("coupon", 50)):
             page.get_by_role("combobox", name="Column").click()
             page.wait_for_function("before => sent > before", arg=page.evaluate("sent"), polling=5)  # a poll
             page.wait_for_timeout(5000 - early)

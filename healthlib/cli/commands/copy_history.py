@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from healthlib.config.settings import HistorySettings
 
 BIGQUERY = "bigquery://"
-PLACES = f"postgresql://USER@HOST/DATABASE/SCHEMA, {BIGQUERY}PROJECT/DATASET, or a file whose name ends in .duckdb"
+PLACES = f"postgresql://USER@HOST/DATABASE, {BIGQUERY}PROJECT/DATASET, or a file whose name ends in .duckdb"
 
 
 def copy_history(
@@ -25,6 +25,9 @@ def copy_history(
     source: Annotated[str | None, option("--source", "PLACE", "The history to copy. Default: the config's.")] = None,
     location: Annotated[
         str | None, option("--location", "NAME", "Where a new BigQuery dataset is made, such as EU.")
+    ] = None,
+    schema: Annotated[
+        str | None, option("--schema", "NAME", "Of the target in Postgres, or else of the source. Default: healthlib.")
     ] = None,
     config: ConfigFile = None,
 ) -> None:
@@ -37,9 +40,9 @@ def copy_history(
     from healthlib.model.verdicts import Label
     from healthlib.tasks.context import Monitor
 
-    settings = _settings(target, location)
+    settings = _settings(target, location, schema)
     if source:
-        original = open_store(_settings(source, None), Path.cwd())
+        original = open_store(_settings(source, None, None if settings.postgres else schema), Path.cwd())
     else:  # with the records of every config that shares it
         loaded = load(config)
         Monitor.open(loaded).history.get(Label)  # which brings an older format up to date
@@ -58,18 +61,16 @@ def _section(settings: "HistorySettings", place: str) -> str:
         return tomlkit.dumps({"bigquery": place} if settings.bigquery else {"path": Path(place).as_posix()}).strip()
     variable = next((name for name, value in os.environ.items() if value == settings.postgres), "HISTORY_DSN")
     keys = {"postgres": f"${{{variable}}}", "schema": settings.schema_name}
-    return f"{tomlkit.dumps(keys)}\nWherever healthlib runs, {variable} must hold the address, up to its database."
+    return f"{tomlkit.dumps(keys)}\nWherever healthlib runs, {variable} must hold the address."
 
 
-def _settings(place: str, location: str | None) -> "HistorySettings":
+def _settings(place: str, location: str | None, schema: str | None) -> "HistorySettings":
     from healthlib.config.engines import engine
     from healthlib.config.settings import HistorySettings
     from healthlib.config.values import expand
 
-    if address := engine("postgres").parse(expand(place, "The place")):
-        return HistorySettings.model_validate(
-            {"postgres": address.text} | ({"schema": address.table} if address.table else {})
-        )
+    if (address := engine("postgres").parse(expand(place, "The place"))) and not address.table:
+        return HistorySettings.model_validate({"postgres": address.text} | ({"schema": schema} if schema else {}))
     if place.startswith(BIGQUERY) and (dataset := place.removeprefix(BIGQUERY).strip("/")):
         return HistorySettings(bigquery=dataset, location=location or None)
     # Without this, my-project.table_health would quietly become a file of that name.

@@ -16,6 +16,7 @@ from tenacity import RetryError, Retrying, retry_if_not_result, stop_after_delay
 
 from healthlib import phrases
 from healthlib.errors import HealthlibError, HistoryError, MissingTableError
+from healthlib.history.store import TakenOverError
 from healthlib.sources.bigquery.client import Gateway
 
 WAIT = timedelta(hours=1)
@@ -50,7 +51,7 @@ class Lease:
     def confirm(self) -> None:
         """Raise if the lease ran out, as it does while a machine sleeps, and another run took it."""
         if self._labels(self._number).get("holder") != self._holder:
-            raise HistoryError("This run was silent for too long, and another has taken over the history. Run again.")
+            raise TakenOverError("This run was silent for too long, and another has taken over the history. Run again.")
 
     def release(self) -> None:
         self._released.set()

@@ -75,7 +75,7 @@ class BigQueryStore:
 
     def write(self, entries: Sequence[Entry]) -> None:
         with self._translated():
-            self._confirm_lease()
+            self.confirm_lock()
             micros, write_id = self._micros(), uuid.uuid4().hex
             data = b"".join(sql.line_of(entry, micros, write_id) for entry in entries)
             now = datetime.fromtimestamp(micros / 1e6, UTC)
@@ -140,7 +140,7 @@ class BigQueryStore:
             self._drop_older(self._names())
 
     def _drop_unfinished(self) -> None:
-        self._confirm_lease()
+        self.confirm_lock()
         listed = self._listed()
         if _older(listed) and not self._is_upgraded(listed):
             for name in listed.keys() - _older(listed):
@@ -154,7 +154,7 @@ class BigQueryStore:
             count += len(batch)
         if sum(self._counts([1]).values()) < count:
             raise self._not_all_rows(1)
-        self._confirm_lease()
+        self.confirm_lock()
         table = self._metadata(1)
         table.labels = table.labels | {_UPGRADED: "true"}
         self._gateway.call(self._gateway.client.update_table, table, ["labels"])
@@ -171,7 +171,7 @@ class BigQueryStore:
         present = (name for name in listed if name not in _older(listed))
         return any(_UPGRADED in self._gateway.table(self._project, self._dataset, name).labels for name in present)
 
-    def _confirm_lease(self) -> None:
+    def confirm_lock(self) -> None:
         if lease := getattr(self._held, "lease", None):
             lease.confirm()
 

@@ -138,6 +138,9 @@ class DuckDBStore:
             connection.execute("COPY FROM DATABASE history TO healthlib_new")
             self._swap(connection, draft)
 
+    def confirm_lock(self) -> None:
+        """A file's lock is lost only with its process."""
+
     def require_writable(self) -> None:
         existing = next(path for path in (self._path, *self._path.parents) if path.exists())
         if not os.access(existing, os.W_OK) or existing.is_dir() == (existing == self._path):

@@ -7,15 +7,17 @@ connection is lost. Readers see the last whole write, and neither wait for a wri
 import atexit
 import os
 import threading
+import time
 import uuid
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from functools import cached_property, partial
-from typing import NamedTuple, TypeVar
+from typing import LiteralString, NamedTuple, TypeVar
 
 import psycopg
+from psycopg.sql import SQL, Composed, Identifier
 from tenacity import (
     RetryError,
     Retrying,
@@ -33,20 +35,22 @@ from healthlib.errors import ConfigError, HistoryError
 from healthlib.history import layout
 from healthlib.history.postgres import lock, sql
 from healthlib.history.schema import SCHEMA
-from healthlib.history.store import Convert, Entry, OldEntry, require_known_format
+from healthlib.history.store import Convert, Entry, OldEntry, TakenOverError, require_known_format
 from healthlib.model.days import DayRange
+from healthlib.sources.base import name_of
 from healthlib.sources.postgres import connecting
 from healthlib.sources.postgres.connecting import Connection
 
 TIMEOUT = timedelta(minutes=10)  # of one statement
+MAX_IDLE = 2  # connections
 
 T = TypeVar("T")
 
-_SETTING = "history.postgres"
-_ENTER = (
-    "SELECT set_config('search_path', quote_ident(%(schema)s), true), set_config('lock_timeout', %(wait)s, true), "
-    "set_config('statement_timeout', %(timeout)s, true), set_config('jit', 'off', true), "
-    "to_regclass(quote_ident(%(schema)s) || '.healthlib_format') IS NOT NULL"  # it raises for a schema that is closed
+_SETTING, _MILLISECOND = "history.postgres", timedelta(milliseconds=1)
+# to_regclass raises for a schema that is closed to the user, which must not read as an empty one.
+_ENTER = SQL(
+    "BEGIN ISOLATION LEVEL {isolation}; SET LOCAL search_path = {schema}; {settings}; "
+    "SELECT to_regclass({format}) IS NOT NULL, to_regclass({tables}) IS NOT NULL"
 )
 _ADVICE = {
     "42501": "A job's user must own the schema and its tables, and a reader needs USAGE and SELECT",
@@ -56,9 +60,8 @@ _ADVICE = {
     "42P01": "One of its tables is gone. Restore a backup, or name another schema to start again",
 }
 
-# Each page of the dashboard opens the history anew, so a process keeps one connection, and its threads take turns.
-_CONNECTIONS: dict[tuple[str, int], Connection] = {}
-_TURNS: defaultdict[tuple[str, int], threading.Lock] = defaultdict(threading.Lock)
+# Each page of the dashboard opens the history anew, so a process keeps a few connections, by their address.
+_IDLE: defaultdict[tuple[str, int], list[Connection]] = defaultdict(list)
 
 
 class Format(NamedTuple):
@@ -90,12 +93,7 @@ class PostgresStore:
 
     def write(self, entries: Sequence[Entry]) -> None:
         def apply(connection: Connection, found: Format) -> None:
-            # A run that lost the lock may write on, until another takes it: that one reads after this write.
-            if self._holder and found.holder != self._holder:
-                raise HistoryError(
-                    f"This run lost its connection to the history at {self.place}, and another has taken over. "
-                    "What it had stored is kept. Run again."
-                )
+            self._require_lock(found)
             if found.layout != self._edition:
                 sql.lay_out(connection)
             sql.apply(connection, entries)
@@ -129,6 +127,9 @@ class PostgresStore:
             self._held.holder = None
             held.release()
 
+    def confirm_lock(self) -> None:
+        self._reading(lambda _, found: self._require_lock(found))
+
     def compact(self) -> None:
         """Replaced rows linger in a table's pages, and in the planner's sample of its values."""
 
@@ -144,6 +145,8 @@ class PostgresStore:
         def undone(connection: Connection, found: Format) -> None:
             if found.layout != self._edition:
                 sql.lay_out(connection)
+            with connecting.connect(self._options) as second:  # as a run needs, for its lock
+                second.execute("SELECT 1")
             connection.execute("ROLLBACK; BEGIN")
 
         self._writing(undone)
@@ -170,7 +173,7 @@ class PostgresStore:
             with self._transaction("REPEATABLE READ READ ONLY") as (connection, exists):
                 return work(connection, self._format(connection)) if exists else None
 
-        return self._despite_a_loss(attempt)
+        return self._despite_a_loss(attempt, is_patient=bool(self._holder))
 
     def _writing(self, work: Callable[[Connection, Format], object]) -> None:
         def attempt() -> None:
@@ -181,38 +184,79 @@ class PostgresStore:
 
         self._despite_a_loss(attempt)
 
+    def _require_lock(self, found: Format) -> None:
+        """A run that lost its connection may go on until another takes the lock, as that one reads afterwards."""
+        if self._holder and found.holder != self._holder:
+            raise TakenOverError(
+                f"This run lost its connection to the history at {self.place}, and another has taken over. "
+                "What it had stored is kept."
+            )
+
+    def _formatless(self) -> HistoryError:
+        return HistoryError(
+            f"The history at {self.place} is damaged: it does not say which format it has. Restore a backup."
+        )
+
     def _format(self, connection: Connection, locking: str = "") -> Format:
         row = connection.execute(f"SELECT * FROM healthlib_format {locking}").fetchone()
         if not row:
-            raise HistoryError(f"The history at {self.place} does not say which format it has. Restore a backup.")
+            raise self._formatless()
         require_known_format(row[0], self.place)
         return Format(*row)
 
     @contextmanager
-    def _transaction(self, isolation: str) -> Iterator[tuple[Connection, bool]]:
+    def _transaction(self, isolation: LiteralString) -> Iterator[tuple[Connection, bool]]:
         """Also gives whether the history exists."""
-        key = self._dsn, os.getpid()
-        limits = {"wait": self._wait, "timeout": TIMEOUT}
-        settings = {name: f"{min(max(span.total_seconds(), 0.001), 2e6)}s" for name, span in limits.items()}
-        with _TURNS[key]:
-            connection = _CONNECTIONS.pop(key, None) or connecting.connect(self._options)
-            try:
-                with connection.pipeline():
-                    connection.execute(f"BEGIN ISOLATION LEVEL {isolation}")
-                    entered = connection.execute(_ENTER, {"schema": self._schema, **settings})
-                [(*_, exists)] = entered
-                yield connection, exists
-                connection.execute("COMMIT")
-            except BaseException:
-                connection.close()  # which undoes the transaction, whatever state it is in
-                raise
-            _CONNECTIONS[key] = connection
+        idle = _IDLE[self._dsn, os.getpid()]
+        try:
+            connection = idle.pop()
+        except IndexError:
+            connection = connecting.connect(self._options)
+        try:
+            [(has_format, has_tables)] = connection.execute(self._entering(isolation)).set_result(-1)
+            if has_tables and not has_format:
+                raise self._formatless()
+            yield connection, has_format
+            connection.execute("COMMIT")
+        except BaseException:
+            for unsure in (connection, *_taken(idle)):  # closing undoes the transaction, whatever state it is in
+                unsure.close()
+            raise
+        idle.append(connection)
+        for spare in _taken(idle, MAX_IDLE):
+            spare.close()
 
-    def _despite_a_loss(self, attempt: Callable[[], T]) -> T:
-        """A run that holds the lock has work to lose, so it waits for a server that restarts."""
+    def _entering(self, isolation: LiteralString) -> Composed:
+        """A machine that vanishes in a write must not keep the others out, so the server soon gives up on it."""
+        silence = round(lock.SILENCE_SECONDS * 1000)
+        settings = {
+            "lock_timeout": min(max(self._wait // _MILLISECOND, 1), 2**31 - 1),
+            "statement_timeout": TIMEOUT // _MILLISECOND,
+            "idle_in_transaction_session_timeout": silence,
+            "tcp_keepalives_idle": 30,  # seconds. In the middle of a COPY, a transaction is not idle
+            "tcp_keepalives_interval": 10,
+            "tcp_user_timeout": silence,
+            "jit": "off",
+        }
+        return _ENTER.format(
+            isolation=SQL(isolation),
+            schema=Identifier(self._schema),
+            settings=SQL("; ").join(SQL("SET LOCAL {} = {}").format(Identifier(x), settings[x]) for x in settings),
+            format=f"{name_of(self._schema)}.healthlib_format",
+            tables=f"{name_of(self._schema)}.healthlib_tables",
+        )
+
+    def _despite_a_loss(self, attempt: Callable[[], T], is_patient: bool = True) -> T:
+        """Whoever has work to lose waits for a server that restarts. A page had better say that it is down."""
+        first_failure: list[float] = []
+
+        def has_waited(_: object) -> bool:
+            first_failure.append(time.monotonic())
+            return first_failure[-1] - first_failure[0] >= self._wait.total_seconds()
+
         patiently = Retrying(
             retry=retry_if_exception(connecting.may_pass),
-            stop=stop_after_delay(self._wait) if self._holder else stop_after_attempt(connecting.ATTEMPTS),
+            stop=has_waited if is_patient else stop_after_attempt(connecting.ATTEMPTS),
             wait=wait_exponential(connecting.FIRST_PAUSE / 4, exp_base=4, max=2),
             reraise=True,
         )
@@ -220,6 +264,13 @@ class PostgresStore:
             return patiently(attempt)
         except (psycopg.Error, UnicodeError) as error:
             raise HistoryError(f"Cannot use the history at {self.place}: {_reason(error)}.") from None
+
+
+def _taken(idle: list[Connection], leaving: int = 0) -> Iterator[Connection]:
+    """Other threads take from the list too."""
+    with suppress(IndexError):
+        while len(idle) > leaving:
+            yield idle.pop()
 
 
 def _reason(error: psycopg.Error | UnicodeError) -> str:
@@ -234,6 +285,6 @@ def _reason(error: psycopg.Error | UnicodeError) -> str:
 
 @atexit.register
 def _disconnect() -> None:
-    for key, connection in list(_CONNECTIONS.items()):
-        if key[1] == os.getpid():
+    for (_, process), idle in list(_IDLE.items()):
+        for connection in _taken(idle) if process == os.getpid() else ():
             connection.close()

@@ -98,7 +98,7 @@ def may_pass(error: BaseException) -> bool:
     """Whether the same statements may succeed on a new connection."""
     if isinstance(error, psycopg.OperationalError) and error.sqlstate in (None, "08P01"):  # the last is a pooler's
         return refusal(error)[1]
-    return isinstance(error, psycopg.Error) and error.sqlstate in PASSING
+    return isinstance(error, psycopg.Error) and error.sqlstate in (*PASSING, "25P03")  # or it was idle too long
 
 
 def condition(error: BaseException) -> str:

@@ -8,6 +8,7 @@ from healthlib.config import Config
 from healthlib.config.settings import SlackSettings
 from healthlib.errors import ConfigError, DeliveryError, HealthlibError
 from healthlib.history.history import Rehearsal
+from healthlib.history.store import TakenOverError
 from healthlib.incidents.resuming import HELD
 from healthlib.model.messages import Run
 from healthlib.notify import channels, outbox, web
@@ -120,7 +121,8 @@ def _heartbeat(settings: SlackSettings) -> list[str]:
 
 def tell_of_failure(error: HealthlibError, config: Config | None, path: Path) -> list[Channel]:
     """Try to tell every channel that the monitor itself is broken, without the history. Returns those that took it."""
-    if config and config.tables and isinstance(error, ConfigError):  # an argument is mistyped, so someone is watching
+    is_mistyped = config and config.tables and isinstance(error, ConfigError)  # an argument, so someone is watching
+    if is_mistyped or isinstance(error, TakenOverError):
         return []
     if config:
         targets = list(dict.fromkeys([channels.slack(config), *channels.served(config, config.tables)]))
