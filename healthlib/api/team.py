@@ -21,6 +21,7 @@ class AlertRun:
 
     exit_code: int  # 0 healthy, 1 a finding is open, 2 the monitor could not do all of its job
     problems: list[str]  # why it is 2
+    warnings: list[str]  # such as that there is no history of earlier runs, or no channel
     tables: pd.DataFrame = field(repr=False)
     findings: pd.DataFrame = field(repr=False)
     messages: pd.DataFrame = field(repr=False)
@@ -46,6 +47,7 @@ class Team:
         return AlertRun(
             report.exit_code,
             [*(f"{error.table}: {error.message}" for error in report.judged.errors), *report.problems],
+            alerting.warnings(report, self.monitor, dry_run),
             pd.DataFrame(report.table_rows, columns=["table", "day", "status", "reason"]),
             verdicts([*report.judged.findings, *report.judged.errors]),
             pd.DataFrame(report.message_rows, columns=["news", "tables", "channel", "text", "sent"]),

@@ -8,6 +8,7 @@ from healthlib.config import Table
 from healthlib.incidents.state import AlertState
 from healthlib.model.days import DAY
 from healthlib.model.findings import topic
+from healthlib.model.series import AUTO, SeriesKey
 from healthlib.model.tables import Damage
 from healthlib.model.verdicts import Label, LabelKind, Status, Verdict
 
@@ -58,10 +59,13 @@ def accepting(label: Label, state: AlertState, due: date, earlier: Label | None)
         begun += [each for each in findings if each.is_of_a_changed_day]
     if not (lasting and state.checkpoint and begun):
         same = earlier and earlier.kind is label.kind
-        return replace(label, through=earlier.through, unaccepted=earlier.unaccepted) if earlier and same else label
+        return (
+            replace(earlier, note=label.note, author=label.author, damage=label.damage) if earlier and same else label
+        )
     # A change that began at noon may show in some of a column's figures only on the next day.
     topics = {topic(each) for each in begun}
     later = [each for each in findings if (each.since or each.day) > label.day + DAY * (topic(each) in topics)]
     later = [each for each in later if each not in begun]
     through = max(min(state.checkpoint.through, due, max(each.day for each in begun)), label.day)
-    return replace(label, through=through, unaccepted=tuple(each.series_key for each in later))
+    is_end = any(each.series_key == SeriesKey(AUTO, None, "row_count") and each.value == 0 for each in begun)
+    return replace(label, through=through, unaccepted=tuple(each.series_key for each in later), is_end=is_end)

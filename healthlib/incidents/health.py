@@ -3,11 +3,12 @@
 from datetime import date
 from enum import StrEnum
 
+from healthlib.checks.auto.volume import has_ended
 from healthlib.checks.evaluation import Evaluation
 from healthlib.config import Table
 from healthlib.incidents.state import AlertState
 from healthlib.model.days import DAY, listed, runs
-from healthlib.model.verdicts import LabelKind, Status, Verdict
+from healthlib.model.verdicts import Status, Verdict
 
 STRIP_DAYS = 30  # that an overview shows, and in which a harmed day keeps a table from being healthy
 
@@ -42,9 +43,9 @@ def health_of(state: AlertState, evaluation: Evaluation) -> tuple[Health, str]:
         return Health.STALE, f"{title} has not been measured under the present settings. Run `healthlib profile`."
     if table.last_period == day:
         return Health.ENDED, f"Its data ended on {table.until}."
+    if end := evaluation.inputs.ended_on(day):
+        return Health.ENDED, has_ended(table, end)
     status, lead_verdict = _verdict_on(evaluation, day)
-    if stopped := _accepted_end(state, evaluation, day):
-        return Health.ENDED, f"It has ended: no rows since {table.step.title(stopped)}, which a label accepts."
     if status is Status.OK:
         return _with_a_good_day(state, evaluation, day, lead_verdict.message if lead_verdict else "Every check passed.")
     if not lead_verdict:
@@ -56,17 +57,6 @@ def still_wrong(state: AlertState, table: Table, day: date) -> set[date]:
     """The harmed days before a good one that keep a table from being healthy."""
     first = min(day - DAY * (STRIP_DAYS - 1), day - table.step)
     return {harmed for harmed in state.unrepaired_days & state.harmed_days if first <= harmed <= day}
-
-
-def _accepted_end(state: AlertState, evaluation: Evaluation, day: date) -> date | None:
-    """The first day with no rows, if none has come since, and that is its new normal."""
-    inputs = evaluation.inputs
-    if not inputs.table.time_column or not inputs.state:
-        return None
-    filled = (profile.day for profile in inputs.panel.profiles if profile and profile.row_count)
-    first = max(filled, default=inputs.panel.days.first - inputs.table.step) + inputs.table.step
-    accepted = [label.day for label in state.labels if label.kind is LabelKind.NEW_NORMAL and label.day <= day]
-    return min((start for start in accepted if start >= first), default=None) and first
 
 
 def _day_judged(evaluation: Evaluation) -> date:

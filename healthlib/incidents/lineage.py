@@ -59,7 +59,11 @@ class Lineage:
         for name, step in self.steps.items():
             if (event := step.event) and _open(step):
                 new = {effect.table for effect in event.effects}
-                held = (x for x in event.affected if x in new or (x in steps and _open(steps[x])))
+                held = (
+                    x
+                    for x in event.affected
+                    if x in new or (x in steps and still_holds(self.config, step.state, steps[x].state))
+                )
                 steps[name] = replace(step, event=replace(event, affected=tuple(held)))
         return steps
 
@@ -137,6 +141,17 @@ class Lineage:
     def _has_joined(self, name: str, cause: str) -> bool:
         incident = _open(self.steps[cause]) if cause in self.steps else None
         return bool(incident and name in incident.affected)
+
+
+def still_holds(config: Config, above: AlertState, below: AlertState) -> bool:
+    """Whether a table that an open incident had reached is still unwell by it, and not by a part that is accepted."""
+    incident, findings = above.incident, [finding for finding in below.wrong_now if not below.is_accepted(finding)]
+    if not (incident and findings):
+        return False
+    if not any(above.is_accepted(finding) for finding in above.findings if finding.incident == incident.key):
+        return True
+    link = Link(config, config.tables[above.table], config.tables[below.table], is_direct=True)
+    return bool(explained(findings, incident.findings, link))
 
 
 def _rest(event: Event, incident: Incident, own: Sequence[Verdict], joined: Collection[str]) -> Event | None:

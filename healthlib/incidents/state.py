@@ -8,7 +8,7 @@ from functools import cached_property
 from healthlib.checks.whole_table.damage import damage_of, summed
 from healthlib.config import Table
 from healthlib.history import Records
-from healthlib.model.acks import Ack, in_force
+from healthlib.model.acks import Ack
 from healthlib.model.days import DAILY, DayRange, Period, runs
 from healthlib.model.findings import Ending, Finding, topic
 from healthlib.model.incidents import Checkpoint, Incident
@@ -175,7 +175,7 @@ class AlertState:
             findings=tuple(latest),
             bad_days=tuple(runs(bad_days, self.period)),
             since=None if incident.closed_at else max(incident.day, self._since(own, latest, bad_days)),
-            ack=in_force(self.acks, incident.key),
+            ack=incident.held_by(self.acks),
         )
 
     def _since(self, own: Iterable[Finding], wrong_now: Sequence[Verdict], bad_days: Iterable[date]) -> date:

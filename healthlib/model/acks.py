@@ -35,10 +35,10 @@ class Ack:
         return f"{start}: {self.note}" if self.note else start
 
 
-def in_force(acks: Iterable[Ack], incident: str) -> Ack | None:
-    """That of whoever has the incident now: from when they took it, with their latest note."""
+def in_force(acks: Iterable[Ack]) -> Ack | None:
+    """Of an incident's acks, that of whoever has it now: from when they took it, with their latest note."""
     held = None
-    for ack in sorted((ack for ack in acks if ack.incident == incident), key=lambda ack: ack.key):
+    for ack in sorted(acks, key=lambda ack: ack.key):
         if ack.gives_back:
             held = None
         elif held and held.by == ack.by:

@@ -6,12 +6,14 @@ from datetime import date, datetime
 from enum import StrEnum
 from typing import ClassVar
 
-from healthlib.model.acks import Ack
+from healthlib.model.acks import Ack, in_force
 from healthlib.model.checks import check_title
 from healthlib.model.days import DayRange
 from healthlib.model.findings import Ending, topic
 from healthlib.model.records import Rename
 from healthlib.model.verdicts import Verdict
+
+NO_SEGMENT = "No segment stands out."  # the Why of a change that is spread evenly
 
 
 class MessageKind(StrEnum):
@@ -59,10 +61,14 @@ class Incident:
     explained: dict[str, str] = field(default_factory=dict)  # by topic, the table upstream whose incident has it
     cause: str | None = None  # that table, if this incident has had no message of its own
     whys: tuple[StoredWhy, ...] = ()
+    acks_after: str = ""  # the key of the last ack that was of a fault which is over
 
     @staticmethod
     def key_of(opened_at: datetime, day: date) -> str:
         return f"{opened_at.isoformat()}/{day}"
+
+    def held_by(self, acks: Iterable[Ack]) -> Ack | None:
+        return in_force(ack for ack in acks if ack.incident == self.key and ack.key > self.acks_after)
 
     def why_of(self, finding: Verdict) -> StoredWhy | None:
         """The latest that was found for its column, or its trait of the table."""

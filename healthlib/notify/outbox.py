@@ -9,8 +9,9 @@ from uuid import uuid4
 from healthlib.config import Config
 from healthlib.errors import DeliveryError
 from healthlib.history import History
+from healthlib.model.acks import Ack
 from healthlib.model.days import DayRange, local_day
-from healthlib.model.incidents import Event, Mute
+from healthlib.model.incidents import Event, MessageKind, Mute
 from healthlib.model.messages import Delivery, Waiting
 from healthlib.model.records import Record
 from healthlib.model.tables import Spend
@@ -65,10 +66,11 @@ def plan(
 ) -> Plan:
     """Add a run's events to those that wait. It writes nothing."""
     long_ago = min(now, datetime.now(UTC)) - KEPT  # a run for a time to come must not prune the present
-    records = history.read([Waiting, Mute, Delivery, Spend], days=DayRange(date.min, long_ago.date()))
+    records = history.read([Waiting, Mute, Ack, Delivery, Spend], days=DayRange(date.min, long_ago.date()))
     stored = records.of(Waiting)
     waiting = sorted(stored, key=lambda each: each.key)
     waiting += _following(waiting, now, events)
+    waiting = [each for each in waiting if not _nags(each.event, records.of(Ack, each.table))]
 
     incidents: dict[tuple[str, str], list[Waiting]] = {}
     for each in waiting:
@@ -127,6 +129,11 @@ def send(messages: Sequence[Outgoing], history: History, now: datetime) -> Sendi
         history.write([_delivery(each, text, draft.pages, now) for each in message.about], delete=message.about)
         result.sent.append(message)
     return result
+
+
+def _nags(event: Event, acks: Sequence[Ack]) -> bool:
+    """A reminder may have waited for its channel while someone took the incident."""
+    return event.news is MessageKind.REMINDER and bool(event.incident.held_by(acks))
 
 
 def _is_stale(group: Sequence[Waiting], now: datetime) -> bool:

@@ -14,8 +14,6 @@ def page_key(about: object) -> str:
 
 def pages_of(message: Outgoing, history: History) -> list[str]:
     about = {(each.table, each.event.incident.key) for each in message.about}
-    if message.news is not MessageKind.RECOVERED:
-        return [page_key(sorted(about))]
     # The keys are read back, as a table may have been renamed since.
     opened: dict[str, set[tuple[str, str]]] = {}
     over = set(about)
@@ -25,4 +23,9 @@ def pages_of(message: Outgoing, history: History) -> list[str]:
         else:
             for key in each.pages:
                 opened.setdefault(key, set()).add((each.table, each.incident))
-    return [key for key, incidents in opened.items() if incidents & about and incidents <= over]
+    own = {key: incidents for key, incidents in opened.items() if incidents & about}
+    if message.news is MessageKind.RECOVERED:
+        return [key for key, incidents in own.items() if incidents <= over]
+    # Later news goes to the page that is open, though it may be of only some of its tables.
+    new = about.difference(*own.values())
+    return [*own, page_key(sorted(new))] if new else list(own)

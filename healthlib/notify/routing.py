@@ -93,9 +93,15 @@ def compose(waiting: Sequence[Waiting], config: Config) -> Iterator[Outgoing]:
             channel = known.get(each.channel) or channels.slack(config, each.channel)
             alike.setdefault((channel, each.event.news), []).append(each)
         for (channel, _), own in alike.items():
-            groups = [[own[place] for place in places] for places in together.shared([x.event for x in own], config)]
-            for group in [own] if len(groups) > MAX_SEPARATE else groups:
-                yield Outgoing(channel, together.message_of([each.event for each in group], config), group)
+            moved, rest = together.shared([each.event for each in own], config)
+            if len(rest) > MAX_SEPARATE:
+                rest = [sorted(place for places in rest for place in places)]
+            for places in sorted([*moved, *rest]):
+                group, word = (
+                    [own[x] for x in places],
+                    together.moved_message if places in moved else together.message_of,
+                )
+                yield Outgoing(channel, word([each.event for each in group], config), group)
 
 
 def _rounds(waiting: Sequence[Waiting]) -> Iterator[list[Waiting]]:

@@ -1,22 +1,32 @@
 """Which tables share a message, and what it says of them. No I/O and no clock."""
 
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
-from datetime import date
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 from healthlib import phrases
 from healthlib.checks.ranking import distinct
-from healthlib.config import Config
+from healthlib.config import Config, Table
+from healthlib.config.expressions import aggregation
+from healthlib.incidents.accepting import fixed_rules
 from healthlib.model.catalogue import metric_of
-from healthlib.model.days import DayRange, Period, listed
+from healthlib.model.days import DayRange, listed
 from healthlib.model.findings import Ending
-from healthlib.model.incidents import Event, MessageKind
+from healthlib.model.incidents import NO_SEGMENT, Event, MessageKind
 from healthlib.model.verdicts import Status, Verdict
 from healthlib.notify import closing, grouping, wording
 from healthlib.notify.messages import MAX_LINES, Message
 
 MAX_MOVED = 40  # tables in one message, whose command names each
 MAX_NOTES = 12  # on single tables
+ALIKE = 3.0  # two changes may have one cause if the logarithms of their factors are this close
+
+_NEWS = {
+    MessageKind.REMINDER: ("Still open: ", ""),
+    MessageKind.WORSE: ("Got worse: ", ""),
+    MessageKind.CHANGED: ("", "What was wrong before is over. "),
+    MessageKind.MISSED: ("", "This came to light only now. "),
+}
 
 
 @dataclass(frozen=True)
@@ -24,58 +34,90 @@ class Move:
     """A table's volume went one way from one day on, as in a sale, on a holiday, or when a load did not run."""
 
     verb: str
-    first: date
-    last: date
-    period: Period
+    days: DayRange
+    lead: Verdict = field(compare=False)
+    others: tuple[Verdict, ...] = field(compare=False)  # harmless changes, as a sale brings to a table's mix
 
     def __str__(self) -> str:
-        return f"{self.verb} {wording.span(self.first, self.last, self.period)}"
+        return f"{self.verb} {wording.span(self.days.first, self.days.last, self.days.period)}"
 
 
-def shared(events: Sequence[Event], config: Config) -> list[list[int]]:
-    """The places of the events that share each message. They are of one kind, and for one channel."""
-    groups: dict[Hashable, list[int]] = {}
-    moves = {event.incident.table: move_of(event, config) for event in events}
-    for place, event in enumerate(events):
-        table, move = event.incident.table, moves[event.incident.table]
+def shared(events: Sequence[Event], config: Config) -> tuple[list[list[int]], list[list[int]]]:
+    """The places of the events that moved together, and of the rest. They are of one kind, and for one channel."""
+    moves = [move_of(event, config) for event in events]
+    by_table = {event.incident.table: move for event, move in zip(events, moves, strict=True)}
+    groups: list[dict[int, Move]] = []
+    for place, (event, move) in enumerate(zip(events, moves, strict=True)):
         # A table that the one above it does not explain has a fault of its own.
-        if move and not any(moves.get(above) == move for above in config.graph.above(table)):
-            groups.setdefault((move, event.incident.ending), []).append(place)
+        if not move or any(by_table.get(above) == move for above in config.graph.above(event.incident.table)):
+            continue
+        alike = (group for group in groups if events[min(group)].incident.ending == event.incident.ending)
+        if group := next((group for group in alike if _has_room(list(group.values()), move)), None):
+            group[place] = move
         else:
-            groups.setdefault(_failure(event) or place, []).append(place)
-    messages = []
-    for key, places in groups.items():
-        size = MAX_MOVED if isinstance(key, tuple) else len(places)
-        messages += [places[start : start + size] for start in range(0, len(places), size)]
-    return messages
+            groups.append({place: move})
+    moved = [list(group) for group in groups if len(group) > 1]
+    rest: dict[str | int, list[int]] = {}
+    for place in sorted(set(range(len(events))).difference(*moved)):
+        rest.setdefault(_failure(events[place]) or place, []).append(place)
+    return moved, list(rest.values())
 
 
 def move_of(event: Event, config: Config) -> Move | None:
     """None if anything else is wrong that the same event cannot have brought."""
     incident, findings = event.incident, _findings(event)
-    if incident.table not in config.tables or not (lead := _volume(findings)):
+    if not (table := config.tables.get(incident.table)):
         return None
-    verb = _verb(lead)
-    for finding in findings:
-        # A sale changes a table's mix too, which is no harm.
-        is_along = _is_volume(finding) and _verb(finding) == verb
-        if not is_along and (finding.harm or finding.status is Status.ERROR or not finding.kind.has_learnt_range):
+    volumes = (x for x in findings if x.kind.is_automatic and not x.segment and _is_total(x, table))
+    if not (lead := min(volumes, key=lambda finding: finding.metric not in ("row_count", "sum"), default=None)):
+        return None
+    along = [finding for finding in findings if _is_total(finding, table) and _are_alike(finding, lead)]
+    others = tuple(finding for finding in findings if finding not in along)
+    first = min(finding.since or finding.day for finding in along)
+    for finding in others:
+        is_harmless = finding.status is Status.ALERT and finding.kind.has_learnt_range and not finding.harm
+        if not is_harmless or metric_of(finding.metric).is_custom or (finding.since or finding.day) < first:
             return None
-    days = [finding.since or finding.day for finding in findings if _is_volume(finding)]
     last = incident.last_day if incident.closed_at else max(finding.day for finding in findings)
-    if min(finding.since or finding.day for finding in findings) < min(days):
-        return None
-    return Move(verb, min(days), last, config.tables[incident.table].step)
+    return Move(_verb(lead), DayRange(first, max(first, last), table.step), lead, others)
+
+
+def moved_message(events: Sequence[Event], config: Config) -> Message:
+    """Of a group that `shared` gave."""
+    moves = list(filter(None, (move_of(event, config) for event in events)))
+    if events[0].news is MessageKind.RECOVERED:
+        return _closing(events, moves[0], config)
+    tables, move = [event.incident.table for event in events], moves[0]
+    others = [[f"{x.lead.table}: {wording.sentence(other, config)}" for other in _shown(x)] for x in moves]
+    if len(moves) + sum(map(len, others)) <= MAX_LINES:
+        leads, sizes = [[f"{x.lead.table}: {wording.sentence(x.lead, config)}"] for x in moves], []
+    else:
+        leads, sizes = [[] for _ in moves], [", ".join(map(_size, moves)) + "."]
+    lines = [line for own in zip(leads, others, strict=True) for part in own for line in part]
+    fixed = [x.incident.table for x in events if fixed_rules(config.tables[x.incident.table], _findings(x))]
+    notes = [*sizes, *_notes(events, config), *wording.advice(tables, move.lead, move.days, config, fixed)]
+    start, context = _NEWS.get(events[0].news, ("", ""))
+    context += "They moved together, though none is built from another, so the cause is likely one."
+    link, owners = wording.link_to_all(config), wording.owners(events, config)
+    return Message(
+        f"{start}{len(tables)} tables {move}", context, lines, 0, notes, link, owners, gist=wording.names(tables)
+    )
 
 
 def message_of(events: Sequence[Event], config: Config) -> Message:
     if len(events) == 1:
         return wording.message_of(events[0], config)
-    moves = {move_of(event, config) for event in events}
-    move = next(iter(moves)) if len(moves) == 1 and len(events) <= MAX_MOVED else None
-    if events[0].news is MessageKind.RECOVERED:
-        return _closing(events, move, config)
-    return _moved(events, move, config) if move else _listing(events, config)
+    return _closing(events, None, config) if events[0].news is MessageKind.RECOVERED else _listing(events, config)
+
+
+def _has_room(group: Sequence[Move], move: Move) -> bool:
+    """Its command accepts all that is wrong with its tables, so the message must show all of it."""
+    lines = sum(len(_shown(member)) for member in (*group, move))
+    return group[0] == move and _are_alike(move.lead, group[0].lead) and len(group) < MAX_MOVED and lines <= MAX_LINES
+
+
+def _shown(move: Move) -> list[Verdict]:
+    return wording.leading(distinct(move.others))
 
 
 def _findings(event: Event) -> tuple[Verdict, ...]:
@@ -84,20 +126,17 @@ def _findings(event: Event) -> tuple[Verdict, ...]:
     return (*event.findings, *event.missed)
 
 
-def _is_volume(finding: Verdict) -> bool:
-    """Its rows or a figure that adds them up, on its own day. A group that is gone did not move with the rest."""
+def _is_total(finding: Verdict, table: Table) -> bool:
+    """Its rows or a figure that adds them up, on its own day."""
     if finding.is_late:
         return True
-    is_total = finding.metric in ("row_count", "sum") or metric_of(finding.metric).is_custom
-    is_gone = finding.segment and not finding.value
-    is_of_its_day = not (finding.kind.is_of_the_past or finding.is_of_a_changed_day)
-    return is_total and finding.status is Status.ALERT and finding.value is not None and is_of_its_day and not is_gone
-
-
-def _volume(findings: Sequence[Verdict]) -> Verdict | None:
-    """The first of the whole table that no written check has found."""
-    whole = (finding for finding in findings if _is_volume(finding) and not finding.segment)
-    return next((finding for finding in whole if finding.kind.is_automatic), None)
+    if finding.status is not Status.ALERT or finding.value is None:
+        return False
+    if finding.kind.is_of_the_past or finding.is_of_a_changed_day:
+        return False
+    if custom := table.custom_metric(finding.metric):
+        return aggregation(custom.sql, table.written_for or table.dialect).aggregate.is_total
+    return finding.metric in ("row_count", "sum")
 
 
 def _verb(finding: Verdict) -> str:
@@ -107,32 +146,41 @@ def _verb(finding: Verdict) -> str:
     return "rose" if (finding.value or 0) > edge else "fell"
 
 
+def _factor(finding: Verdict) -> float | None:
+    """Against usual. A fixed limit has none, nor has a figure that is gone or has changed its sign."""
+    factor = finding.value / finding.expected if finding.value and finding.expected else 0
+    return factor if factor > 0 else None
+
+
+def _are_alike(finding: Verdict, lead: Verdict) -> bool:
+    """The same way, and about as far: revenue in cents, or one country gone, is no part of a sale or a holiday."""
+    if _verb(finding) != _verb(lead):
+        return False
+    if lead.is_late or (finding.table, finding.metric, finding.segment) == (lead.table, lead.metric, lead.segment):
+        return True
+    one, other = _factor(finding), _factor(lead)
+    if not (one and other):
+        return not (finding.value or lead.value)
+    small, large = sorted(abs(math.log(factor)) for factor in (one, other))
+    return large <= ALIKE * small
+
+
+def _size(move: Move) -> str:
+    factor = _factor(move.lead)
+    return f"{move.lead.table} {phrases.rough(factor, 2)} times usual" if factor else move.lead.table
+
+
 def _failure(event: Event) -> str | None:
     lead = (*event.findings, *event.incident.findings)[0]
     return lead.message if lead.status is Status.ERROR and not event.missed else None
 
 
-def _moved(events: Sequence[Event], move: Move, config: Config) -> Message:
-    tables, lead = [event.incident.table for event in events], _volume(_findings(events[0]))
-    assert lead
-    start = {MessageKind.REMINDER: "Still open: ", MessageKind.WORSE: "Got worse: "}.get(events[0].news, "")
-    told = [wording.lines_of(event, config) for event in events]
-    # Each table's first line comes before any table's second.
-    ranked = sorted((rank, place) for place, (lines, _) in enumerate(told) for rank in range(len(lines)))
-    shown = sorted(ranked[:MAX_LINES], key=lambda pair: pair[::-1])
-    lines = [f"{tables[place]}: {told[place][0][rank]}" for rank, place in shown]
-    more = len(ranked) - len(shown) + sum(rest for _, rest in told)
-    days = DayRange(move.first, move.last, move.period)
-    notes = [*_notes(events, config), *wording.advice(tables, lead, days, config)]
-    context = "They moved together, though none is built from another, so the cause is likely one."
-    link, owners = wording.link_to_all(config), wording.owners(events, config)
-    title = f"{start}{len(tables)} tables {move}"
-    return Message(title, context, lines, more, notes, link, owners, gist=wording.names(tables))
-
-
 def _notes(events: Sequence[Event], config: Config) -> list[str]:
-    notes = [f"{event.incident.table}: {note}" for event in events for note in wording.notes_of(event, config)]
-    return [phrases.shorten(note, 400) for note in notes[:MAX_NOTES]]
+    """A cause that lies in no segment is what the title says already."""
+    telling = (replace(event, why=None) if event.why == NO_SEGMENT else event for event in events)
+    notes = [f"{event.incident.table}: {note}" for event in telling for note in wording.notes_of(event, config)]
+    rest = [f"and {phrases.plural(len(notes) - MAX_NOTES, 'more note')}"] if len(notes) > MAX_NOTES else []
+    return [*(phrases.shorten(note, 400) for note in notes[:MAX_NOTES]), *rest]
 
 
 def _listing(events: Sequence[Event], config: Config) -> Message:

@@ -170,18 +170,20 @@ def _days_to_mark(finding: Verdict, shown: Sequence[Verdict]) -> DayRange:
     return DayRange(min(each.since or each.day for each in together), max(each.day for each in together))
 
 
-def advice(tables: Sequence[str], finding: Verdict, days: DayRange, config: Config) -> list[str]:
-    """The commands that accept a finding, on these days of these tables."""
+def advice(
+    tables: Sequence[str], finding: Verdict, days: DayRange, config: Config, fixed: Collection[str] = ()
+) -> list[str]:
+    """The commands that accept a finding, on these days of these tables. No new normal settles those in `fixed`."""
     if finding.table not in config.tables:
         return []
     is_awaited = finding.is_late and finding.kind.is_automatic
     if not (is_awaited or can_accept(config.tables[finding.table], finding)):
         return []
     option = "" if config.path.name == "healthlib.toml" else f" --config {shlex.quote(config.path.name)}"
-    which, period = " ".join(f"--table {shlex.quote(name)}" for name in tables), config.tables[finding.table].period
+    period, movable = config.tables[finding.table].period, [name for name in tables if name not in fixed]
     when = f"--day {days.first}" if days.first == days.last else f"--from {days.first} --to {days.last}"
-    once = f"healthlib label expected {which} {when}{option}"
-    lasting = f"healthlib label new_normal {which} --day {days.first}{option}"
+    once = f"healthlib label expected {_flags(tables)} {when}{option}"
+    lasting = f"healthlib label new_normal {_flags(movable)} --day {days.first}{option}"
     if finding.is_late:
         ended = f"If {'a' if tables[1:] else 'the'} table has ended, set until."
         return [f"It ends when the rows come. {ended} If these have none to come: {once}"]
@@ -190,7 +192,16 @@ def advice(tables: Sequence[str], finding: Verdict, days: DayRange, config: Conf
     unusual = f"If it is one unusual {period}, mark it"
     if days.first != days.last:
         unusual = f"If only these {period}s are unusual, mark them"
-    return [f"{unusual}: {once}", f"If it is a lasting change, accept it: {lasting}"]
+    advised = [f"{unusual}: {once}"]
+    if movable:
+        advised.append(f"If it is a lasting change, accept it: {lasting}")
+    if fixed:
+        advised.append(f"A lasting change needs a new limit in {names(list(fixed))}.")
+    return advised
+
+
+def _flags(tables: Sequence[str]) -> str:
+    return " ".join(f"--table {shlex.quote(name)}" for name in tables)
 
 
 def link_to(finding: Verdict, config: Config) -> str | None:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from uuid import uuid4
 
 from healthlib.errors import ConfigError
-from healthlib.model.acks import Ack, in_force
+from healthlib.model.acks import Ack
 from healthlib.model.incidents import Incident
 from healthlib.tasks.context import Monitor
 from healthlib.tasks.triage import MAX_NOTE
@@ -52,10 +52,7 @@ def _open(monitor: Monitor, names: Sequence[str] | None) -> list[tuple[Incident,
     tables, known = monitor.config.select(names), monitor.history.read([Incident, Ack])
     incidents = {incident.table: incident for incident in known.of(Incident) if not incident.closed_at}
     roots = dict.fromkeys(_told_as(table.name, incidents) for table in tables if table.name in incidents)
-    return [
-        (incidents[name], in_force(known.of(Ack, name), incidents[name].key), len(known.of(Ack, name)))
-        for name in roots
-    ]
+    return [(incidents[name], incidents[name].held_by(known.of(Ack, name)), len(known.of(Ack, name))) for name in roots]
 
 
 def _told_as(name: str, incidents: Mapping[str, Incident]) -> str:

@@ -7,6 +7,7 @@ from functools import cached_property
 
 from healthlib.config.lineage import Reach
 from healthlib.incidents.faults import reached_by
+from healthlib.incidents.lineage import still_holds
 from healthlib.incidents.state import FACTS, AlertState, state_of
 from healthlib.incidents.transitions import advance
 from healthlib.model.acks import Ack
@@ -124,16 +125,21 @@ class _Stored:
             [finding for finding in records.of(Finding, name) if finding.incident == incident.key],
             self._mutes_of(incident) if is_open else [],
             runs(state.bad_days_of(incident) | damaged, state.period),
-            *self._downstream(incident),
+            *self._downstream(state, incident),
         )
 
-    def _downstream(self, incident: Incident) -> tuple[list[str], list[str], list[str], dict[str, Reach]]:
+    def _downstream(
+        self, state: AlertState, incident: Incident
+    ) -> tuple[list[str], list[str], list[str], dict[str, Reach]]:
         """As the fields of a view."""
         below = [] if incident.closed_at else self.monitor.config.graph.below(incident.table)
         joined = [table for table in below if self._has_joined(table, incident)]
         reached = list(dict.fromkeys([*incident.affected, *joined]))
         unwell = self._unwell(below)
-        reached = [table for table in reached if incident.closed_at or table in unwell]
+        if not incident.closed_at:
+            config, reached = self.monitor.config, [table for table in reached if table in unwell]
+            known = self.monitor.history.read(FACTS, reached)
+            reached = [x for x in reached if still_holds(config, state, state_of(known, config.tables[x]))]
         others = [table for table in below if table not in reached]
         reaches = reached_by(self.monitor.config, incident.table, incident.findings) if below else {}
         built_from = {table: reach for table, reach in reaches.items() if reach.is_certain}

@@ -13,7 +13,7 @@ from healthlib.incidents.faults import Fault, inherited
 from healthlib.incidents.health import STRIP_DAYS, Health
 from healthlib.incidents.state import FACTS, AlertState, state_of
 from healthlib.incidents.transitions import advance
-from healthlib.model.acks import Ack, in_force
+from healthlib.model.acks import Ack
 from healthlib.model.days import DAY, DayRange, local_day
 from healthlib.model.incidents import Incident, Mute
 from healthlib.model.messages import Run
@@ -207,7 +207,7 @@ def _status(table: Table, summary: Summary | None, records: Records, now: dateti
     incident = next((incident for incident in incidents if not incident.closed_at), None)
     cause = incident.cause if incident else None
     told = (other for other in records.of(Incident, cause or table.name) if incident and not other.closed_at)
-    ack = next((in_force(records.of(Ack, other.table), other.key) for other in told), None)
+    ack = next((other.held_by(records.of(Ack, other.table)) for other in told), None)
     return TableStatus(table, health, reason, summary, mutes, due, summary.since or summary.lead.day, cause, ack=ack)
 
 

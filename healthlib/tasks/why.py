@@ -12,6 +12,7 @@ from healthlib.checks.rules.pairing import column_pairs
 from healthlib.config import Table
 from healthlib.model.catalogue import METRICS
 from healthlib.model.days import DAY, DayRange
+from healthlib.model.incidents import NO_SEGMENT
 from healthlib.model.profiles import Slice
 from healthlib.model.verdicts import Status, Verdict
 from healthlib.privacy.figures import RARE
@@ -99,7 +100,7 @@ def why(monitor: Monitor, finding: Verdict, budget: Budget | None = None) -> Why
     if finding.segment and not (ranked and ranked[0].stands_out and segments[0].value in finding.segment.values()):
         return Why("The finding names its segment.")  # which is too small to move the column's total
     if not ranked or not ranked[0].stands_out:
-        return Why("No segment stands out.", segments, True)
+        return Why(NO_SEGMENT, segments, True)
     lead, panels = segments[0], [(evaluation.inputs.panel, segments[0].column)]
     if is_compared:  # a value that the target lacks is known from its source
         panels.append((partner, theirs[lead.column]))

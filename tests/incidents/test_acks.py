@@ -32,6 +32,24 @@ def test_reminders_stop_while_someone_has_it_and_got_worse_still_comes(broken):
     assert broken.titles[2:] == ["Still open: orders is unwell"] and "Taken" not in broken.webhook.texts[2]
 
 
+def test_a_new_fault_in_place_of_the_one_that_was_taken_is_nobodys(broken):
+    ack(broken, 40, "--by", "me")
+    for last in (41, 42):
+        broken.morning(last, cents=range(41, 99))
+    assert broken.titles[1:] == ["is unwell, for a new reason", "Still open: orders is unwell"]
+    assert "Taken" not in "".join(broken.webhook.texts)
+    ack(broken, 42, "--by", "me")
+    assert broken.morning(43, cents=range(41, 99)) == 1 and len(broken.titles) == 3
+
+
+def test_a_reminder_that_waited_for_its_channel_is_dropped_once_someone_has_the_incident(broken):
+    broken.webhook.otherwise = (500, {}, "down")
+    assert broken.morning(41, nulls=BAD) == 2
+    broken.webhook.otherwise = (200, {}, "ok")
+    ack(broken, 41, "--by", "me")
+    assert broken.morning(42, nulls=BAD) == 1 and broken.titles == ["is unwell"]
+
+
 def test_the_digest_the_report_and_the_list_say_who_has_it_and_for_how_long(broken):
     ack(broken, 40, "--by", "first")
     ack(broken, 41, "--by", "second", "--note", "looking")

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from healthlib.notify import together
+from tests.support.channels import sections
 from tests.support.project import day
 from tests.support.shop import rows_of
 
@@ -116,6 +117,53 @@ def test_a_table_downstream_is_told_with_its_cause_and_marked_with_it(tables):
     assert message.startswith("3 tables rose") and "orders: Tables affected: payments." in message
     tables.run(message, "label expected")
     assert len(tables.morning(40, sale)) == 1 and tables.code == 0
+
+
+def test_revenue_goes_along_with_a_sale_but_a_rate_or_a_change_of_scale_does_not(tables):
+    metric = '[[metrics]]\nname = "{}"\ntable = "{}"\nsql = "{}"\n'
+    rate = "avg(CASE WHEN coupon = 'spring' THEN 1 ELSE 0 END)"
+    revenue = metric.format("revenue", "orders", "sum(amount)") + 'by = ["channel"]\n'
+    tables.configure(revenue + metric.format("spring", "emails", rate))
+    assert tables.morning(39) == []
+
+    def with_spring(rows):
+        return sale(
+            rows.assign(coupon=rows.coupon.mask((rows.n == 40) & (rows.id % 5 < 3) & rows.coupon.notna(), "spring"))
+        )
+
+    messages = tables.morning(40, sale, emails=with_spring, parcels=lambda rows: sale(rows, times=40))
+    assert titles(messages) == [f"2 tables rose on {day(40)}", "emails is unwell", "parcels is unwell"]
+    assert "--table orders --table payments --day" in min(messages)
+
+
+def test_a_message_with_no_room_for_all_lines_still_shows_all_that_its_command_accepts(tables, monkeypatch):
+    monkeypatch.setattr(together, "MAX_LINES", 3)
+
+    def on_android(rows):
+        return sale(rows.assign(channel=rows.channel.mask((rows.n == 40) & (rows.id % 2 == 0), "android")))
+
+    [message] = tables.morning(40, sale, parcels=on_android)
+    assert re.findall(r"(\w+) [23](?:\.\d)? times usual", message) == list(NAMES)
+    assert re.findall(r"• (\w+): channel", message) == ["parcels"]
+
+
+def test_a_new_normal_is_not_offered_for_a_table_whose_limit_would_go_on_firing(tables):
+    tables.configure('[[checks]]\ntable = "emails"\nmetric = "row_count"\nalert_if = "> 600"')
+    [message] = tables.morning(40, sale)
+    assert (
+        "needs a new limit in emails." in message
+        and "new_normal --table orders --table payments --table parcels" in message
+    )
+
+
+def test_a_shared_page_takes_the_reminders_of_those_that_nobody_has_and_is_resolved_with_the_last(tables, pager):
+    tables.configure(f'[slack]\nremind_after = "1d"\n{sections("pager")}', **dict.fromkeys(NAMES, 'notify = ["pager"]'))
+    tables.morning(40, sale)
+    assert tables.project.run("ack", "--table", "orders", "--by", "me").code == 0
+    for last in (41, 42):
+        tables.morning(last, lambda rows: sale(sale(rows), 41))
+    assert [event["event_action"] for event in pager.accepted] == ["trigger", "trigger", "resolve"]
+    assert len({event["dedup_key"] for event in pager.accepted}) == 1
 
 
 def test_no_command_is_cut_short(tables, monkeypatch):

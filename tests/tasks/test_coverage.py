@@ -17,7 +17,7 @@ DBT = {
     "raw": "select * exclude (n) from rows",
     "payments": "select day, id, amount from {raw}",
     "countries": ("select 'DE' as code", {"resource_type": "seed", "config": {}}),
-    "plans": ("select 1 as id, 'pro' as plan", {"resource_type": "snapshot", "config": {}}),
+    "plans": ("select 1 as dbt_scd_id, 'pro' as plan", {"resource_type": "snapshot", "config": {}}),
 }
 
 
@@ -134,6 +134,27 @@ def test_what_is_not_selected_can_be_added_and_what_is_excluded_cannot(built):
     }
     assert rest["countries"] == ("It is not selected under [dbt].", "healthlib add manifest.json --select countries")
     assert rest["payments"] == rest["plans"] == ("It is excluded under [dbt].", None)
+
+
+def test_a_model_that_was_removed_can_be_added_again_and_one_that_a_pattern_excludes_says_so(built):
+    built.configure(f'{SHOP}[dbt]\nmanifest = "manifest.json"\nsource = "shop"\nexclude = ["payments", "pl*"]')
+    assert built.run("add", "manifest.json", "--select", "payments", "--now", morning_after(3)).code == 0
+    assert unwatched(built) == ["countries", "plans", "by_hand"] and "[tables" not in built.path.read_text()
+    assert "left out by 'pl*' in exclude" in built.run("add", "manifest.json", "--select", "plans").err
+
+
+def test_a_table_is_watched_whichever_source_or_section_leads_to_it(built):
+    other = '[sources.other]\nduckdb = "./shop.duckdb"\n[tables.mine]\nsource = "other"\ntable = "by_hand"\n'
+    dbt = '[dbt]\nmanifest = "manifest.json"\nsource = "shop"\nselect = ["raw"]\n'
+    built.configure(SHOP + other + watched("paid", "payments") + dbt)
+    assert unwatched(built) == ["countries", "plans"]
+
+
+def test_a_table_that_was_never_read_is_not_watched_and_hides_no_namesake(shop):
+    shop.configure(SHOP + watched("sales", "gone.orders"))
+    assert shop.run("profile").code == 2
+    found = shop.run("coverage", "--json").json
+    assert (found["watched"], found["unread"], len(found["unwatched"])) == (0, ["sales"], 3)
 
 
 def test_one_click_on_the_add_page_watches_a_table(shop, monkeypatch):

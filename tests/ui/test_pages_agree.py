@@ -129,14 +129,37 @@ def test_a_table_whose_stop_is_accepted_has_ended_until_rows_come_again(project,
     project.watch(orders([300] * 40))
     assert [project.alert(number).code for number in (39, 40, 41)] == [0, 1, 1]
     label(project, "new_normal", 40, 41)
-    for last in (41, 44, 200):
+    for last in (41, 44, *range(60, 201, 20)):
         assert project.alert(last).code == 0
         set_clock(monkeypatch, morning_after(last))
-        text = Page(project, "Overview").text
-        assert f"It has ended: no rows since {day(40)}" in text and "Healthy" not in text
+        for text in (Page(project, title).text for title in ("Overview", "Table", "Radar") if last in (44, 200)):
+            assert f"It has ended: no rows since {day(40)}" in text and not re.search(
+                "✓ (Healthy|Passed)|as on other", text
+            )
+    assert project.run("status", "--from", day(190), "--to", day(195)).code == 2
     project.save(orders([300] * 40 + [0] * 161 + [300]))
     project.alert(201)
     assert status.overview(project.monitor(morning_after(201))).tables[0].health != "ended"
+
+
+def test_a_new_normal_on_a_day_that_is_always_empty_ends_no_table(project):
+    project.watch(orders([0 if number % 7 > 4 else 300 for number in range(42)]))
+    project.alert(39)
+    label(project, "new_normal", 40, 40)
+    assert project.alert(41, "--json").json["tables"][0]["status"] == "ok"
+
+
+def test_a_mart_with_a_fault_of_its_own_is_not_reached_by_one_that_was_accepted(project, monkeypatch):
+    project.watch(two_faults(43), '[tables.mart]\nfile = "mart.parquet"\ntime_column = "day"\nupstream = ["orders"]')
+    mart = two_faults(43).drop(columns="coupon")
+    project.save(mart.assign(channel=mart["channel"].mask(mart["day"] >= day(42))), "mart")
+    assert [project.alert(number).code for number in (39, 40, 41, 42)] == [0, 1, 1, 1]
+    label(project, "new_normal", 40, 42)
+    for last in (42, 43):
+        set_clock(monkeypatch, morning_after(last))
+        card = present(Page(project, "Table", table="orders"))
+        assert "has reached" not in card and "There are findings or errors too in" in card
+        project.alert(43)
 
 
 def test_the_mix_of_values_is_of_all_rows_and_has_the_empty_ones(project):

@@ -1,6 +1,8 @@
 """Days with no rows: ordinary on closed days and holidays, and otherwise a finding however long they last."""
 
 from dataclasses import replace
+from datetime import date
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +14,8 @@ from healthlib.checks.inputs import CheckInputs
 from healthlib.checks.panel import Mask
 from healthlib.checks.ranges.calendar import holidays_in
 from healthlib.checks.ranges.windows import before, count_before, middle
-from healthlib.checks.results import ALERT, LEARNING, OK, UNKNOWN, CheckResult, codes
+from healthlib.checks.results import ALERT, LEARNING, OK, SKIPPED, UNKNOWN, CheckResult, codes
+from healthlib.config import Table
 from healthlib.config.windows import LEARNING_PERIODS, LOOKBACK, WEEKS, WINDOW
 from healthlib.model.arithmetic import Array
 from healthlib.model.reasons import Reason
@@ -62,8 +65,11 @@ def judge_empty_days(inputs: CheckInputs, rows: CheckResult, out_of_range: Mask)
     was_empty = np.array([bool(each and not each.versions[0].row_count) for each in inputs.panel.profiles[judged]])
     may_have_few = closed | (may_be_empty & was_empty & (typical < 3 * THIN_ROWS))  # a few are no worse than none
     off = out_of_range & ~is_empty & ~holiday & ~(may_have_few & (rows.value < rows.low))
+    is_over = np.zeros(len(is_empty), bool)
+    is_over[is_empty] = [bool(inputs.ended_on(day)) for day in compress(inputs.days, is_empty)]
     status = codes(
         (np.isnan(rows.value), UNKNOWN),
+        (is_over, SKIPPED),
         (is_empty & ~may_be_empty & ~unsure, ALERT),
         (off & ((age >= needed) | table.is_judged_early), ALERT),
         (~born | (age < needed) | unranged, LEARNING),
@@ -77,6 +83,8 @@ def judge_empty_days(inputs: CheckInputs, rows: CheckResult, out_of_range: Mask)
 
     def explain(verdict: Verdict) -> Reason:
         offset = inputs.days.index(verdict.day)
+        if end := inputs.ended_on(verdict.day):
+            return Reason.text(has_ended(table, end))
         if verdict.status is Status.LEARNING and age[offset] < needed:
             return Reason.of("learning", have=int(age[offset]), need=needed, period=table.period)
         if verdict.status is Status.LEARNING:
@@ -108,6 +116,10 @@ def judge_empty_days(inputs: CheckInputs, rows: CheckResult, out_of_range: Mask)
         notices=rows.notices & ~holiday & ~closed & (status == OK),
         alert_low=np.minimum(low, np.fmax(rows.alert_low, 1)),
     )
+
+
+def has_ended(table: Table, end: date) -> str:
+    return f"It has ended: no rows since {table.step.title(end)}, which a label accepts."
 
 
 def _loads_on_holidays(inputs: CheckInputs) -> Mask:

@@ -36,10 +36,8 @@ class Level:
     def judged(self, result: CheckResult, limit: Limit) -> CheckResult:
         """A limit's result, had the ordinary days all been at this level."""
         assert isinstance(limit.bound, Decimal)
-        is_ordinary, status = (
-            np.isfinite(self.by_day),
-            np.where(limit.compare(self.by_day, float(limit.bound)), ALERT, OK),
-        )
+        is_ordinary = np.isfinite(self.by_day)
+        status = np.where(limit.compare(self.by_day, float(limit.bound)), ALERT, OK)
         return replace(
             result,
             value=np.where(is_ordinary, self.by_day, result.value),

@@ -41,7 +41,6 @@ def alert(
     from healthlib.notify.channels import titles
     from healthlib.notify.routing import is_set_up
     from healthlib.tasks.alert import alerting
-    from healthlib.tasks.alert.alerting import no_history
     from healthlib.tasks.context import Monitor
 
     if test:
@@ -72,11 +71,8 @@ def alert(
         *report.problems,
     ]:
         warn(line)
-    if first_runs := report.judged.first_runs:
-        (warn if as_json else say)(no_history(first_runs, monitor.history.store.place))
-    variable = loaded.settings.slack.webhook_env
-    if not dry_run and not is_set_up(loaded):
-        (warn if as_json else say)(f"No Slack webhook is set, so nothing was sent. Put its URL in ${variable}.")
+    for line in alerting.warnings(report, monitor, dry_run):
+        (warn if as_json else say)(line)
     raise typer.Exit(report.exit_code)
 
 

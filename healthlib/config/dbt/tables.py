@@ -22,6 +22,7 @@ from healthlib.graph import Graph
 from healthlib.model.tables import KeptShape
 
 SOURCE = "dbt"  # the name of the connection from profiles.yml
+USUAL = ("model", "source")  # the kinds that are watched with no `select`
 _OWN_FRESHNESS = ("freshness", "freshness_column", "shard", "file")  # with one of these, dbt's rule is not read
 
 
@@ -74,7 +75,7 @@ def tables_of(
     }
     names = _names(project.manifest, apart)
     tags = {name: _tags(nodes[key], sections.get(name, {}), defaults) for key, name in names.items()}
-    usual = [name for key, name in names.items() if nodes[key].kind in ("model", "source")]
+    usual = [name for key, name in names.items() if nodes[key].kind in USUAL]
     chosen = _matches(settings.dbt.select, tags, "dbt.select") if settings.dbt.select else set(usual)
     chosen = chosen.union(sections) - _matches(settings.dbt.exclude, tags, "dbt.exclude")
     watched = {key: name for key, name in names.items() if name in chosen}
@@ -108,18 +109,16 @@ def tables_of(
     return tables
 
 
-def left_out(found: Manifest, dbt: DbtSettings, tables: Mapping[str, DbtTable]) -> dict[str, tuple[str, bool]]:
-    """The project's tables and views that are not watched: why, and whether selecting one would have it watched."""
+def left_out(found: Manifest, tables: Mapping[str, DbtTable]) -> dict[str, Node]:
+    """The project's tables and views that are not watched as its own, by the names that they would have."""
     watched = {table.node for table in tables.values()}
     names = _names(found, [name for name, table in tables.items() if not table.from_dbt])
-    rest = {name: found.nodes[key] for key, name in names.items() if key not in watched}
-    tags = {name: _tags(node, {}, {}) for name, node in rest.items()}
-    excluded = {name for pattern in dbt.exclude for name in patterns.matching(pattern, tags)}
-    reasons = {}
-    for name, node in rest.items():
-        why = "It is not selected under [dbt]." if dbt.select else f"A {node.kind} is watched only if it is selected."
-        reasons[name] = ("It is excluded under [dbt].", False) if name in excluded else (why, True)
-    return reasons
+    return {name: found.nodes[key] for key, name in names.items() if key not in watched}
+
+
+def exclusions_of(dbt: DbtSettings, name: str, node: Node) -> list[str]:
+    """The entries of `exclude` that leave it out."""
+    return [entry for entry in dbt.exclude if patterns.matching(entry, {name: _tags(node, {}, {})})]
 
 
 def _names(found: Manifest, taken: Collection[str]) -> dict[str, str]:

@@ -10,7 +10,7 @@ from tomlkit import TOMLDocument
 
 from healthlib.config import Config, patterns
 from healthlib.config.dbt.manifest import read
-from healthlib.config.dbt.tables import open_project
+from healthlib.config.dbt.tables import USUAL, exclusions_of, left_out, open_project
 from healthlib.config.editing import Edit, propose
 from healthlib.config.settings import DbtSettings
 from healthlib.errors import ConfigError, nearest
@@ -39,9 +39,17 @@ def dbt_edit(config: Config, manifest: Path, source: str | None, select: Sequenc
         keys["source"] = source or next((x for x, each in sources.items() if (each.engine, each.address) == own), None)
     keys["select"] = list(dict.fromkeys([*wanted.select, *select])) if select and sections is None else None
 
+    returning = [name for name in select if name in wanted.exclude]
+    nodes = left_out(config.manifest, config.tables) if config.manifest else {}
+    for name in nodes.keys() & select:
+        if pattern := next((entry for entry in exclusions_of(wanted, name, nodes[name]) if entry != name), None):
+            raise ConfigError(f"{name} is left out by '{pattern}' in exclude, under [dbt]. Change that.")
+
     def change(document: TOMLDocument) -> None:
+        if returning:
+            document["dbt"]["exclude"] = [entry for entry in wanted.exclude if entry not in returning]
         document.setdefault("dbt", tomlkit.table()).update({key: value for key, value in keys.items() if value})
-        for name in sections or ():
+        for name in (name for name in sections or () if name not in nodes or nodes[name].kind not in USUAL):
             document.setdefault("tables", tomlkit.table(True))[name] = tomlkit.table()
 
     edit = propose(config.path, config.text, change)

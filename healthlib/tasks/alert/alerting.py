@@ -96,7 +96,19 @@ def alert(
     return report
 
 
-def no_history(tables: Sequence[str], place: str) -> str:
+def warnings(report: AlertReport, monitor: Monitor, dry_run: bool) -> list[str]:
+    """What may be a mistake in how the job is set up."""
+    said, config = [], monitor.config
+    if first_runs := report.judged.first_runs:
+        said.append(_no_history(first_runs, monitor.history.store.place))
+    if not dry_run and not is_set_up(config):
+        said.append(
+            f"No Slack webhook is set, so nothing was sent. Put its URL in ${config.settings.slack.webhook_env}."
+        )
+    return said
+
+
+def _no_history(tables: Sequence[str], place: str) -> str:
     return (
         f"There is no history of earlier runs for {names_of(tables)} at {place}. Harm that began over {HELD.days} days "
         "ago is taken as normal. If the job has run before, restore its history, and keep it between runs."

@@ -41,7 +41,8 @@ def render(visit: Visit) -> Unwatched | None:
     if len(unwatched) > SHOWN:
         text.caption(f"And {phrases.plural(len(unwatched) - SHOWN, 'more table')}. Search for them above.")
     for heading, names in coverage.gaps(found):
-        linked = (tag("a", "hl-link", name, href=links.url("Suggest", table=name)) for name in names[:LINKED])
+        page = "Suggest" if names is found.no_key else "Table"
+        linked = (tag("a", "hl-link", name, href=links.url(page, table=name)) for name in names[:LINKED])
         rest = f" and {len(names) - LINKED} more" if len(names) > LINKED else None
         st.html(tag("p", "hl-line hl-taps", text.sentence(heading), *linked, rest))
     return chosen

@@ -116,7 +116,7 @@ def _facts(visit: Visit, view: IncidentView) -> Iterator[tuple[str, str]]:
         yield "Next", text.sentence(f"The next `healthlib alert` {'opens' if view.is_open else 'closes'} it.")
 
 
-def _fixed(table: Table, view: IncidentView) -> Html:
+def _fixed(table: Table, view: IncidentView) -> str:
     """The checks that a new normal does not move, each with the way to it."""
     said: list[str] = []
     for finding in fixed_rules(table, view.findings):
@@ -126,7 +126,7 @@ def _fixed(table: Table, view: IncidentView) -> Html:
             "a", "hl-link", "Change it in the backtest", href=links.url("Backtest", **where, written=finding.check)
         )
         said += [f"{still_fires(finding)} ", link if finding.check in checks else "Change it in the config", ".\n"]
-    return Html(tag("span", "", *said) if said else "")
+    return tag("span", "", *said) if said else ""
 
 
 def _downstream(config: Config, view: IncidentView) -> Html:
