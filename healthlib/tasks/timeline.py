@@ -6,7 +6,6 @@ from datetime import UTC, datetime
 from typing import TypeVar
 
 from healthlib import phrases
-from healthlib.checks.ranking import distinct
 from healthlib.config import Config
 from healthlib.model.days import listed, runs
 from healthlib.model.findings import Ending
@@ -38,7 +37,7 @@ def timeline(view: IncidentView, config: Config) -> list[Happening]:
 
 def _findings(view: IncidentView) -> Iterator[Happening]:
     for at, findings in _by(view.reported, lambda finding: finding.reported_at):
-        lead, *others = distinct(finding.verdict for finding in sorted(findings, key=lambda finding: finding.rank))
+        lead, *others = sorted(findings, key=lambda finding: finding.rank)
         title = "Could not check" if lead.status is Status.ERROR else f"Found for {view.period.title(lead.day)}"
         more = f" And {phrases.plural(len(others), 'more finding')}." if others else ""
         yield Happening(at, title, lead.message + more)

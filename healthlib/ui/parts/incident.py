@@ -177,7 +177,7 @@ def _details(config: Config, view: IncidentView) -> Html:
             tag("small", "", _time(config, view, x.at) if x.at else None),
             tag("p", "hl-line", x.text),
         )
-        for x in timeline(view, config)
+        for x in reversed(timeline(view, config))
     ]
     lists = {phrases.plural(count, "finding"): found, "Timeline": happened}
     parts = (tag("details", "", tag("summary", "", name), tag("ul", "hl-list", *x)) for name, x in lists.items() if x)
