@@ -119,14 +119,6 @@ class CheckInputs:
             return np.zeros(len(self.panel.days), bool)
         return np.less(self.ages, age)
 
-    def ended_on(self, day: date) -> date | None:
-        """The day of the label which accepts that the table's rows stopped, if none has come from then to this day."""
-        end = max((label.day for label in self.labels if label.is_end and label.day <= day), default=None)
-        if not end or day not in self.panel.days:
-            return None
-        rows = self.panel.rows[max(self.panel.position(end), 0) : self.panel.position(day) + 1]
-        return end if rows[-1] == 0 and not (rows > 0).any() else None
-
     def accepted(self, series_key: SeriesKey) -> Mask:
         """The days of the panel on which a label says that a series is fine."""
         rewritten = (days for x in self.accepted_damage if x.column == series_key.column for days in x.days)

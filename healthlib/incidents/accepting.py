@@ -8,7 +8,6 @@ from healthlib.config import Table
 from healthlib.incidents.state import AlertState
 from healthlib.model.days import DAY
 from healthlib.model.findings import topic
-from healthlib.model.series import AUTO, SeriesKey
 from healthlib.model.tables import Damage
 from healthlib.model.verdicts import Label, LabelKind, Status, Verdict
 
@@ -67,5 +66,4 @@ def accepting(label: Label, state: AlertState, due: date, earlier: Label | None)
     later = [each for each in findings if (each.since or each.day) > label.day + DAY * (topic(each) in topics)]
     later = [each for each in later if each not in begun]
     through = max(min(state.checkpoint.through, due, max(each.day for each in begun)), label.day)
-    is_end = any(each.series_key == SeriesKey(AUTO, None, "row_count") and each.value == 0 for each in begun)
-    return replace(label, through=through, unaccepted=tuple(each.series_key for each in later), is_end=is_end)
+    return replace(label, through=through, unaccepted=tuple(each.series_key for each in later))

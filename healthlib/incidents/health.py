@@ -3,7 +3,7 @@
 from datetime import date
 from enum import StrEnum
 
-from healthlib.checks.auto.volume import has_ended
+from healthlib.checks.arrival.ended import end_on
 from healthlib.checks.evaluation import Evaluation
 from healthlib.config import Table
 from healthlib.incidents.state import AlertState
@@ -43,8 +43,8 @@ def health_of(state: AlertState, evaluation: Evaluation) -> tuple[Health, str]:
         return Health.STALE, f"{title} has not been measured under the present settings. Run `healthlib profile`."
     if table.last_period == day:
         return Health.ENDED, f"Its data ended on {table.until}."
-    if end := evaluation.inputs.ended_on(day):
-        return Health.ENDED, has_ended(table, end)
+    if end := end_on(evaluation.inputs, day):
+        return Health.ENDED, end.sentence
     status, lead_verdict = _verdict_on(evaluation, day)
     if status is Status.OK:
         return _with_a_good_day(state, evaluation, day, lead_verdict.message if lead_verdict else "Every check passed.")

@@ -118,8 +118,6 @@ def _stay_open(incident: Incident, run: _Run) -> Step:
     news = message_kind(incident, run.notifying, run.missed, run.now, run.remind_after)
     if not news:
         return run.step(state, without_mended(incident))
-    if news is MessageKind.CHANGED and incident.ack:  # nobody has taken this fault
-        incident = replace(incident, ack=None, acks_after=incident.ack.key)
     findings = run.notifying
     if news is MessageKind.WORSE:  # or a second fault could drown among the lines of the first
         findings = sorted(findings, key=lambda finding: not is_unheard(incident, finding))

@@ -1,6 +1,6 @@
 """Who has an incident."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import ClassVar
@@ -22,6 +22,10 @@ class Ack:
     by: str
     note: str = ""
     gives_back: bool = False
+    topics: tuple[str, ...] = ()  # of the findings that were open
+
+    def is_of(self, topics: Collection[str]) -> bool:
+        return self.gives_back or not (self.topics and topics) or any(about in topics for about in self.topics)
 
     def described(self, now: datetime) -> str:
         span = now - self.at

@@ -114,7 +114,6 @@ class Label:
     through: date | None = None  # a new normal accepts the days up to this one too...
     unaccepted: tuple[SeriesKey, ...] = ()  # ...but not for these
     damage: tuple[str, ...] = ()  # the keys of the findings of damage that it accepts
-    is_end: bool = False  # a new normal of no rows
     made_at: datetime | None = field(default=None, compare=False)
 
     @property

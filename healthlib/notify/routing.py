@@ -94,6 +94,7 @@ def compose(waiting: Sequence[Waiting], config: Config) -> Iterator[Outgoing]:
             alike.setdefault((channel, each.event.news), []).append(each)
         for (channel, _), own in alike.items():
             moved, rest = together.shared([each.event for each in own], config)
+            moved, rest = moved[:MAX_SEPARATE], [*rest, *moved[MAX_SEPARATE:]]
             if len(rest) > MAX_SEPARATE:
                 rest = [sorted(place for places in rest for place in places)]
             for places in sorted([*moved, *rest]):

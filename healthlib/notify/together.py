@@ -19,7 +19,8 @@ from healthlib.notify.messages import MAX_LINES, Message
 
 MAX_MOVED = 40  # tables in one message, whose command names each
 MAX_NOTES = 12  # on single tables
-ALIKE = 3.0  # two changes may have one cause if the logarithms of their factors are this close
+ALIKE = 3.0  # two changes may have one cause if neither their factors nor those factors' logarithms are further apart
+SAME = 1.5  # a total whose factor is this close to that of the rows needs no line of its own
 
 _NEWS = {
     MessageKind.REMINDER: ("Still open: ", ""),
@@ -36,7 +37,7 @@ class Move:
     verb: str
     days: DayRange
     lead: Verdict = field(compare=False)
-    others: tuple[Verdict, ...] = field(compare=False)  # harmless changes, as a sale brings to a table's mix
+    others: tuple[Verdict, ...] = field(compare=False)  # what came with it and needs a line, as a change of its mix
 
     def __str__(self) -> str:
         return f"{self.verb} {wording.span(self.days.first, self.days.last, self.days.period)}"
@@ -68,17 +69,19 @@ def move_of(event: Event, config: Config) -> Move | None:
     incident, findings = event.incident, _findings(event)
     if not (table := config.tables.get(incident.table)):
         return None
+    if not incident.closed_at and not {x.series_key for x in incident.findings} <= {x.series_key for x in findings}:
+        return None  # its command would accept what is muted, or told elsewhere
     volumes = (x for x in findings if x.kind.is_automatic and not x.segment and _is_total(x, table))
     if not (lead := min(volumes, key=lambda finding: finding.metric not in ("row_count", "sum"), default=None)):
         return None
     along = [finding for finding in findings if _is_total(finding, table) and _are_alike(finding, lead)]
-    others = tuple(finding for finding in findings if finding not in along)
     first = min(finding.since or finding.day for finding in along)
-    for finding in others:
+    for finding in (finding for finding in findings if finding not in along):
         is_harmless = finding.status is Status.ALERT and finding.kind.has_learnt_range and not finding.harm
         if not is_harmless or metric_of(finding.metric).is_custom or (finding.since or finding.day) < first:
             return None
     last = incident.last_day if incident.closed_at else max(finding.day for finding in findings)
+    others = tuple(finding for finding in findings if finding not in along or _apart(finding, lead) > SAME)
     return Move(_verb(lead), DayRange(first, max(first, last), table.step), lead, others)
 
 
@@ -88,12 +91,11 @@ def moved_message(events: Sequence[Event], config: Config) -> Message:
     if events[0].news is MessageKind.RECOVERED:
         return _closing(events, moves[0], config)
     tables, move = [event.incident.table for event in events], moves[0]
-    others = [[f"{x.lead.table}: {wording.sentence(other, config)}" for other in _shown(x)] for x in moves]
-    if len(moves) + sum(map(len, others)) <= MAX_LINES:
-        leads, sizes = [[f"{x.lead.table}: {wording.sentence(x.lead, config)}"] for x in moves], []
+    lines, sizes = [_line(findings, config) for findings in _other_changes(moves)], []
+    if len(moves) + len(lines) <= MAX_LINES:
+        lines = [*(_line([x.lead], config) for x in moves), *lines]
     else:
-        leads, sizes = [[] for _ in moves], [", ".join(map(_size, moves)) + "."]
-    lines = [line for own in zip(leads, others, strict=True) for part in own for line in part]
+        sizes = [", ".join(map(_size, moves)) + "."]
     fixed = [x.incident.table for x in events if fixed_rules(config.tables[x.incident.table], _findings(x))]
     notes = [*sizes, *_notes(events, config), *wording.advice(tables, move.lead, move.days, config, fixed)]
     start, context = _NEWS.get(events[0].news, ("", ""))
@@ -112,12 +114,22 @@ def message_of(events: Sequence[Event], config: Config) -> Message:
 
 def _has_room(group: Sequence[Move], move: Move) -> bool:
     """Its command accepts all that is wrong with its tables, so the message must show all of it."""
-    lines = sum(len(_shown(member)) for member in (*group, move))
+    lines = len(_other_changes([*group, move]))
     return group[0] == move and _are_alike(move.lead, group[0].lead) and len(group) < MAX_MOVED and lines <= MAX_LINES
 
 
-def _shown(move: Move) -> list[Verdict]:
-    return wording.leading(distinct(move.others))
+def _other_changes(moves: Sequence[Move]) -> list[list[Verdict]]:
+    """Those of each line. Like changes of several tables share one."""
+    lines: dict[object, list[Verdict]] = {}
+    for finding in (finding for move in moves for finding in wording.leading(distinct(move.others))):
+        lines.setdefault((finding.series_key, _verb(finding)), []).append(finding)
+    return list(lines.values())
+
+
+def _line(findings: Sequence[Verdict], config: Config) -> str:
+    first, rest = findings[0], [finding.table for finding in findings[1:]]
+    line = f"{first.table}: {wording.sentence(first, config)}"
+    return f"{phrases.shorten(line, 160)} The same goes for {phrases.first_few(rest, 5)}." if rest else line
 
 
 def _findings(event: Event) -> tuple[Verdict, ...]:
@@ -162,7 +174,12 @@ def _are_alike(finding: Verdict, lead: Verdict) -> bool:
     if not (one and other):
         return not (finding.value or lead.value)
     small, large = sorted(abs(math.log(factor)) for factor in (one, other))
-    return large <= ALIKE * small
+    return large <= ALIKE * small and _apart(finding, lead) <= ALIKE
+
+
+def _apart(finding: Verdict, lead: Verdict) -> float:
+    one, other = _factor(finding), _factor(lead)
+    return max(one / other, other / one) if one and other else 1
 
 
 def _size(move: Move) -> str:

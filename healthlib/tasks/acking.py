@@ -38,7 +38,8 @@ def _say(monitor: Monitor, names: Sequence[str], by: str, note: str, gives_back:
         raise ConfigError(f"No incident is open for {', '.join(names)}. `healthlib alert` opens one for a finding.")
     acks = []
     for incident, held, count in found:
-        ack = Ack(incident.table, f"{count:06}/{uuid4().hex}", incident.key, monitor.now(), by, note, gives_back)
+        key, topics = f"{count:06}/{uuid4().hex}", tuple(incident.told)
+        ack = Ack(incident.table, key, incident.key, monitor.now(), by, note, gives_back, topics)
         if not gives_back:
             acks.append(ack)
         elif held:

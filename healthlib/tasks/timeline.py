@@ -56,10 +56,9 @@ def _labels(view: IncidentView) -> Iterator[Happening]:
 
 
 def _acks(view: IncidentView) -> Iterator[Happening]:
-    holder = None
-    for ack in view.acks:
-        verb = "Given back by" if ack.gives_back else "A note by" if ack.by == holder else "Taken by"
-        holder = None if ack.gives_back else ack.by
+    for before, ack in zip([None, *view.acks], view.acks, strict=False):
+        is_theirs = before and not before.gives_back and before.by == ack.by and before.is_of(ack.topics)
+        verb = "Given back by" if ack.gives_back else "A note by" if is_theirs else "Taken by"
         yield Happening(ack.at, f"{verb} {ack.by}", ack.note)
 
 

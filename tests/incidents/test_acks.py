@@ -42,6 +42,14 @@ def test_a_new_fault_in_place_of_the_one_that_was_taken_is_nobodys(broken):
     assert broken.morning(43, cents=range(41, 99)) == 1 and len(broken.titles) == 3
 
 
+def test_a_fault_that_joined_later_is_nobodys_once_the_one_that_was_taken_is_over(broken):
+    ack(broken, 40, "--by", "me")
+    broken.morning(41, nulls=[40, 41], cents=[41])
+    broken.morning(42, nulls=[40, 41], cents=[41, 42])
+    assert broken.titles[1:] == ["got worse", "Still open: orders is unwell"]
+    assert broken.project.run("ack", "--json").json["acks"] == []
+
+
 def test_a_reminder_that_waited_for_its_channel_is_dropped_once_someone_has_the_incident(broken):
     broken.webhook.otherwise = (500, {}, "down")
     assert broken.morning(41, nulls=BAD) == 2

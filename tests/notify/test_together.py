@@ -166,6 +166,41 @@ def test_a_shared_page_takes_the_reminders_of_those_that_nobody_has_and_is_resol
     assert len({event["dedup_key"] for event in pager.accepted}) == 1
 
 
+def test_a_new_fault_in_one_table_of_a_shared_page_has_a_page_of_its_own(tables, pager):
+    tables.configure(sections("pager"), **dict.fromkeys(NAMES, 'notify = ["pager"]'))
+    tables.morning(40, sale)
+    tables.morning(41, sale, payments=lambda rows: sale(rows.assign(coupon=rows.coupon.mask(rows.n == 41))))
+    assert len({event["dedup_key"] for event in pager.accepted if event["event_action"] == "trigger"}) == 2
+
+
+@pytest.mark.parametrize(("times", "title"), [(2, "4 tables rose"), (7, "3 tables rose")])
+def test_a_total_that_moves_further_than_the_rows_is_shown_or_told_by_itself(tables, times, title):
+    tables.configure('[[metrics]]\nname = "large"\ntable = "orders"\nsql = "count(*)"\nwhere = "id % 10 = 0"')
+    assert tables.morning(39) == []
+
+    def with_large(rows):
+        return sale(rows.assign(id=rows.id.mask((rows.n == 40) & (rows.id % 10 < times), rows.id * 10)))
+
+    messages = tables.morning(40, sale, orders=with_large)
+    assert min(messages).startswith(title) and "large was" in "".join(messages)
+
+
+def test_a_table_with_a_muted_fault_is_left_out_of_the_command(tables):
+    assert tables.project.run("mute", "--table", "payments", "--check", "coupon", "--until", "2999-01-01").code == 0
+    messages = tables.morning(40, sale, payments=lambda rows: sale(rows.assign(coupon=rows.coupon.mask(rows.n == 40))))
+    assert titles(messages) == [f"3 tables rose on {day(40)}", "payments is unwell"]
+
+
+def test_like_changes_of_the_mix_share_a_line(tables, monkeypatch):
+    monkeypatch.setattr(together, "MAX_LINES", 2)
+
+    def on_android(rows):
+        return sale(rows.assign(channel=rows.channel.mask((rows.n == 40) & (rows.id % 2 == 0), "android")))
+
+    [message] = tables.morning(40, on_android)
+    assert re.search("• orders: channel.* The same goes for payments, emails and parcels", message)
+
+
 def test_no_command_is_cut_short(tables, monkeypatch):
     monkeypatch.setattr(together, "MAX_MOVED", 2)
     messages = tables.morning(40, sale)

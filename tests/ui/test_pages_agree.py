@@ -11,7 +11,7 @@ import pytest
 import healthlib
 from healthlib.tasks import status
 from tests.support.pages import Page, set_clock
-from tests.support.project import day, morning_after, orders
+from tests.support.project import day, morning_after, orders, volumes
 from tests.support.servers import free_port
 from tests.support.shop import rows_of
 
@@ -142,11 +142,37 @@ def test_a_table_whose_stop_is_accepted_has_ended_until_rows_come_again(project,
     assert status.overview(project.monitor(morning_after(201))).tables[0].health != "ended"
 
 
+@pytest.mark.parametrize(("labelled", "at"), [(40, 39), (40, 43), (43, 43)])
+def test_a_stop_has_ended_since_its_first_day_whenever_it_was_accepted(project, labelled, at):
+    project.watch(volumes([300] * 40))
+    assert [project.alert(number).code for number in (39, at)] == [0, at > 39]
+    label(project, "new_normal", labelled, at)
+    [table] = project.alert(44, "--json").json["tables"]
+    assert table["status"] == "ended" and f"no rows since {day(40)}" in table["reason"]
+
+
+@pytest.mark.parametrize("rows", [12, 300])
+def test_a_new_normal_from_before_a_stop_never_accepts_it(project, rows):
+    project.watch(volumes([rows // 2] * 20 + [rows] * 20))
+    project.alert(20)
+    label(project, "new_normal", 20, 20)
+    assert [project.alert(number).code for number in (39, *range(40, 400, 30))] == [0] + [1] * 12
+
+
+def test_a_second_stop_is_told_though_the_first_was_accepted(project, webhook):
+    project.watch(volumes([300] * 40 + [0] * 30 + [300] * 12))
+    assert [project.alert(number).code for number in (39, 40)] == [0, 1]
+    label(project, "new_normal", 40, 40)
+    assert [project.alert(number).code for number in (41, 69, *range(70, 84))] == [0] * 14 + [1, 1]
+    assert webhook.titles[-1] == "orders is late"
+
+
 def test_a_new_normal_on_a_day_that_is_always_empty_ends_no_table(project):
     project.watch(orders([0 if number % 7 > 4 else 300 for number in range(42)]))
     project.alert(39)
     label(project, "new_normal", 40, 40)
     assert project.alert(41, "--json").json["tables"][0]["status"] == "ok"
+    assert project.alert(42).code == 1  # nor does it excuse the Monday
 
 
 def test_a_mart_with_a_fault_of_its_own_is_not_reached_by_one_that_was_accepted(project, monkeypatch):

@@ -1,12 +1,11 @@
 """Days with no rows: ordinary on closed days and holidays, and otherwise a finding however long they last."""
 
 from dataclasses import replace
-from datetime import date
-from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
+from healthlib.checks.arrival.ended import ends
 from healthlib.checks.arrival.late import lateness
 from healthlib.checks.auto.series import mart_days
 from healthlib.checks.harm import exclusions, follows, known_exclusions
@@ -15,7 +14,6 @@ from healthlib.checks.panel import Mask
 from healthlib.checks.ranges.calendar import holidays_in
 from healthlib.checks.ranges.windows import before, count_before, middle
 from healthlib.checks.results import ALERT, LEARNING, OK, SKIPPED, UNKNOWN, CheckResult, codes
-from healthlib.config import Table
 from healthlib.config.windows import LEARNING_PERIODS, LOOKBACK, WEEKS, WINDOW
 from healthlib.model.arithmetic import Array
 from healthlib.model.reasons import Reason
@@ -53,7 +51,10 @@ def judge_empty_days(inputs: CheckInputs, rows: CheckResult, out_of_range: Mask)
     needed = LEARNING_PERIODS[table.period]
     holiday, born = holidays_in(inputs)[judged], inputs.born[judged]
     age = count_before(inputs.born & ~np.isnan(inputs.panel.rows), WINDOW)[judged]
-    habits = _habits(inputs, age, known_exclusions(inputs, [rows.series_key])[0])
+    stops = ends(inputs)
+    # A stop of under a week may be a new weekend. A longer one says nothing of the weekdays once rows are back.
+    paused = inputs.panel.mask(end.days for end in stops if len(end.days) >= 7 or table.period != "day")
+    habits = _habits(inputs, age, known_exclusions(inputs, [rows.series_key])[0] | paused)
     closed, typical = habits.closed, np.where(np.isnan(rows.expected), habits.typical, rows.expected)
     is_thin = (rows.low < 1) & (typical < 3 * THIN_ROWS) & habits.varies  # its range reaches down to nothing
     may_be_empty = closed | habits.patchy | (holiday & ~_loads_on_holidays(inputs)) | is_thin
@@ -65,11 +66,9 @@ def judge_empty_days(inputs: CheckInputs, rows: CheckResult, out_of_range: Mask)
     was_empty = np.array([bool(each and not each.versions[0].row_count) for each in inputs.panel.profiles[judged]])
     may_have_few = closed | (may_be_empty & was_empty & (typical < 3 * THIN_ROWS))  # a few are no worse than none
     off = out_of_range & ~is_empty & ~holiday & ~(may_have_few & (rows.value < rows.low))
-    is_over = np.zeros(len(is_empty), bool)
-    is_over[is_empty] = [bool(inputs.ended_on(day)) for day in compress(inputs.days, is_empty)]
     status = codes(
         (np.isnan(rows.value), UNKNOWN),
-        (is_over, SKIPPED),
+        (inputs.panel.mask(end.days for end in stops)[judged], SKIPPED),
         (is_empty & ~may_be_empty & ~unsure, ALERT),
         (off & ((age >= needed) | table.is_judged_early), ALERT),
         (~born | (age < needed) | unranged, LEARNING),
@@ -83,8 +82,8 @@ def judge_empty_days(inputs: CheckInputs, rows: CheckResult, out_of_range: Mask)
 
     def explain(verdict: Verdict) -> Reason:
         offset = inputs.days.index(verdict.day)
-        if end := inputs.ended_on(verdict.day):
-            return Reason.text(has_ended(table, end))
+        if end := next((end for end in stops if verdict.day in end.days), None):
+            return Reason.text(end.sentence)
         if verdict.status is Status.LEARNING and age[offset] < needed:
             return Reason.of("learning", have=int(age[offset]), need=needed, period=table.period)
         if verdict.status is Status.LEARNING:
@@ -118,10 +117,6 @@ def judge_empty_days(inputs: CheckInputs, rows: CheckResult, out_of_range: Mask)
     )
 
 
-def has_ended(table: Table, end: date) -> str:
-    return f"It has ended: no rows since {table.step.title(end)}, which a label accepts."
-
-
 def _loads_on_holidays(inputs: CheckInputs) -> Mask:
     """A mart that had its rows on the last holiday has them on the next, however small its figures are."""
     is_holiday = holidays_in(inputs) & (inputs.panel.rows >= 0)
@@ -145,11 +140,11 @@ def _habits(inputs: CheckInputs, age: Array, excluded: Mask) -> _Habits:
     typical = middle(np.where(past > 0, past, np.nan))
     varies = ((past > 0) & (np.abs(past - typical[:, None]) > 0)).sum(axis=-1) > 1  # one odd day is no habit
     by_chance = (typical < THIN_ROWS) & varies
-    # After a new normal, the weekdays that have been empty since are closed; all are, if every day has been.
+    # After a new normal, the weekdays that have been empty since are closed.
     positions = np.arange(-WINDOW, 0) + np.arange(judged.start, len(counts))[:, None]
     restart = inputs.marks.restart[judged, None]
     since = np.where((restart >= 0) & (positions >= restart), past, np.nan)
-    declared = (middle(since[:, ::7]) == 0) | ((since == 0).any(axis=-1) & ~(since > 0).any(axis=-1))
+    declared = middle(since[:, ::7]) == 0
     waited = (~over).sum(axis=-1) + 1  # days since the last rows
     pause = _usual_pause(counts, judged)
     rare, in_time = pause > 7, waited < np.where(pause > 27, 32, pause)
