@@ -155,7 +155,8 @@ def side_by_side(path: Path, names: list[str], checkout: Path, repeats: int) -> 
     with ExitStack() as stack:
         browser = stack.enter_context(chromium())
         ours, other = stack.enter_context(server(path)), stack.enter_context(server(theirs, checkout=checkout))
-        loads = [(ours, title) for title in views] + [(other, title) for title in PAGES]
+        # Leaving a page is part of loading the next, so both versions go through the same pages.
+        loads = [(address, title) for title in views for address in (ours, other)]
         tabs = {address: browser.new_page() for address in (ours, other)}
 
         def once(address: str, title: str) -> float:
@@ -166,13 +167,8 @@ def side_by_side(path: Path, names: list[str], checkout: Path, repeats: int) -> 
         rounds = [{each: once(*each) for each in loads} for _ in range(WARM_UPS + repeats)][WARM_UPS:]
     median = {each: statistics.median(times[each] for times in rounds) for each in loads}
     for title in views:
-        ratios = [
-            f"{statistics.median(x[ours, title] / x[other, page] for x in rounds):.2f}x its {page} "
-            f"({median[other, page]:.2f} s)"
-            for page in PAGES
-            if page in ("Table", title)
-        ]
-        print(f"Browser: {title + ', reloaded':42} {median[ours, title]:5.2f} s  {', '.join(ratios)}", flush=True)
+        ratio = statistics.median(times[ours, title] / times[other, title] for times in rounds)
+        print(f"Browser: {title + ', reloaded':42} {median[ours, title]:5.2f} s  {ratio:.2f}x", flush=True)
 
 
 def main() -> None:

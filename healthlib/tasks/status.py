@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, datetime
+from functools import cached_property
 
 from healthlib import phrases
 from healthlib.checks.evaluation import Evaluation, evaluate
@@ -49,7 +50,7 @@ class TableStatus:
     def notices(self) -> tuple[str, ...]:
         return self.summary.notices if self.summary else ()
 
-    @property
+    @cached_property
     def strip(self) -> dict[date, Status | Health | None]:
         """The last days, up to the one that is due, so that days which nobody judged show as a gap."""
         judged = self.summary.strip if self.summary else {}
