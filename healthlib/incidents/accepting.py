@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 from datetime import date
 
+from healthlib.checks.arrival.ended import ROWS
 from healthlib.config import Table
 from healthlib.incidents.state import AlertState
 from healthlib.model.days import DAY
@@ -58,12 +59,15 @@ def accepting(label: Label, state: AlertState, due: date, earlier: Label | None)
         begun += [each for each in findings if each.is_of_a_changed_day]
     if not (lasting and state.checkpoint and begun):
         same = earlier and earlier.kind is label.kind
-        return (
-            replace(earlier, note=label.note, author=label.author, damage=label.damage) if earlier and same else label
-        )
+        if earlier and same:
+            return replace(label, through=earlier.through, unaccepted=earlier.unaccepted, stopped=earlier.stopped)
+        return label
     # A change that began at noon may show in some of a column's figures only on the next day.
     topics = {topic(each) for each in begun}
     later = [each for each in findings if (each.since or each.day) > label.day + DAY * (topic(each) in topics)]
     later = [each for each in later if each not in begun]
     through = max(min(state.checkpoint.through, due, max(each.day for each in begun)), label.day)
-    return replace(label, through=through, unaccepted=tuple(each.series_key for each in later))
+    stopped = min(
+        (each.since or each.day for each in begun if each.series_key == ROWS and each.value == 0), default=None
+    )
+    return replace(label, through=through, unaccepted=tuple(each.series_key for each in later), stopped=stopped)

@@ -175,7 +175,7 @@ class AlertState:
             findings=tuple(latest),
             bad_days=tuple(runs(bad_days, self.period)),
             since=None if incident.closed_at else max(incident.day, self._since(own, latest, bad_days)),
-            ack=replace(incident, findings=tuple(latest)).held_by(self.acks),
+            ack=incident.held_by(self.acks),
         )
 
     def _since(self, own: Iterable[Finding], wrong_now: Sequence[Verdict], bad_days: Iterable[date]) -> date:

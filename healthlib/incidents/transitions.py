@@ -12,9 +12,9 @@ from healthlib.incidents.news import as_told, is_unheard, message_kind, without_
 from healthlib.incidents.revisions import newly_harmed
 from healthlib.incidents.state import AlertState
 from healthlib.model.days import local_day
-from healthlib.model.findings import Ending
+from healthlib.model.findings import Ending, topic
 from healthlib.model.incidents import Event, Incident, MessageKind, Mute
-from healthlib.model.verdicts import Verdict
+from healthlib.model.verdicts import Status, Verdict
 
 log = logging.getLogger(__name__)
 
@@ -115,6 +115,10 @@ def _stay_open(incident: Incident, run: _Run) -> Step:
     state = recording.joined(run.state, run.problems, incident.key, run.now)
     last_day = max([incident.last_day, *(finding.day for finding in run.problems)])
     incident = state.in_full(replace(incident, last_day=last_day))
+    # Nobody has it once all that they took is over. What could not be checked may not be.
+    is_checked = any(finding.status is Status.ALERT for finding in incident.findings)
+    if incident.ack and is_checked and not incident.ack.is_of(set(map(topic, incident.findings))):
+        incident = replace(incident, ack=None, acks_after=incident.ack.key)
     news = message_kind(incident, run.notifying, run.missed, run.now, run.remind_after)
     if not news:
         return run.step(state, without_mended(incident))

@@ -25,7 +25,7 @@ class Ack:
     topics: tuple[str, ...] = ()  # of the findings that were open
 
     def is_of(self, topics: Collection[str]) -> bool:
-        return self.gives_back or not (self.topics and topics) or any(about in topics for about in self.topics)
+        return not (self.topics and topics) or any(about in topics for about in self.topics)
 
     def described(self, now: datetime) -> str:
         span = now - self.at

@@ -61,15 +61,14 @@ class Incident:
     explained: dict[str, str] = field(default_factory=dict)  # by topic, the table upstream whose incident has it
     cause: str | None = None  # that table, if this incident has had no message of its own
     whys: tuple[StoredWhy, ...] = ()
+    acks_after: str = ""  # the key of the last ack whose faults were over while something else was wrong
 
     @staticmethod
     def key_of(opened_at: datetime, day: date) -> str:
         return f"{opened_at.isoformat()}/{day}"
 
     def held_by(self, acks: Iterable[Ack]) -> Ack | None:
-        """Nobody has it once all that they took is over, though something else is wrong."""
-        topics = set(map(topic, self.findings)) or set(self.told)
-        return in_force(ack for ack in acks if ack.incident == self.key and ack.is_of(topics))
+        return in_force(ack for ack in acks if ack.incident == self.key and ack.key > self.acks_after)
 
     def why_of(self, finding: Verdict) -> StoredWhy | None:
         """The latest that was found for its column, or its trait of the table."""

@@ -114,6 +114,7 @@ class Label:
     through: date | None = None  # a new normal accepts the days up to this one too...
     unaccepted: tuple[SeriesKey, ...] = ()  # ...but not for these
     damage: tuple[str, ...] = ()  # the keys of the findings of damage that it accepts
+    stopped: date | None = None  # the first of the days with no rows that it accepts
     made_at: datetime | None = field(default=None, compare=False)
 
     @property

@@ -120,10 +120,17 @@ def _has_room(group: Sequence[Move], move: Move) -> bool:
 
 def _other_changes(moves: Sequence[Move]) -> list[list[Verdict]]:
     """Those of each line. Like changes of several tables share one."""
-    lines: dict[object, list[Verdict]] = {}
+    lines: list[list[Verdict]] = []
     for finding in (finding for move in moves for finding in wording.leading(distinct(move.others))):
-        lines.setdefault((finding.series_key, _verb(finding)), []).append(finding)
-    return list(lines.values())
+        if line := next((line for line in lines if _is_the_same(finding, line[0])), None):
+            line.append(finding)
+        else:
+            lines.append([finding])
+    return lines
+
+
+def _is_the_same(one: Verdict, other: Verdict) -> bool:
+    return (one.series_key, _verb(one)) == (other.series_key, _verb(other)) and _apart(one, other) <= SAME
 
 
 def _line(findings: Sequence[Verdict], config: Config) -> str:

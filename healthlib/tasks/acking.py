@@ -5,7 +5,9 @@ from dataclasses import replace
 from uuid import uuid4
 
 from healthlib.errors import ConfigError
+from healthlib.incidents.state import FACTS, state_of
 from healthlib.model.acks import Ack
+from healthlib.model.findings import topic
 from healthlib.model.incidents import Incident
 from healthlib.tasks.context import Monitor
 from healthlib.tasks.triage import MAX_NOTE
@@ -38,7 +40,7 @@ def _say(monitor: Monitor, names: Sequence[str], by: str, note: str, gives_back:
         raise ConfigError(f"No incident is open for {', '.join(names)}. `healthlib alert` opens one for a finding.")
     acks = []
     for incident, held, count in found:
-        key, topics = f"{count:06}/{uuid4().hex}", tuple(incident.told)
+        key, topics = f"{count:06}/{uuid4().hex}", tuple(dict.fromkeys(map(topic, incident.findings)))
         ack = Ack(incident.table, key, incident.key, monitor.now(), by, note, gives_back, topics)
         if not gives_back:
             acks.append(ack)
@@ -50,10 +52,12 @@ def _say(monitor: Monitor, names: Sequence[str], by: str, note: str, gives_back:
 
 def _open(monitor: Monitor, names: Sequence[str] | None) -> list[tuple[Incident, Ack | None, int]]:
     """Each incident with who has it, and how much has been said of its table."""
-    tables, known = monitor.config.select(names), monitor.history.read([Incident, Ack])
-    incidents = {incident.table: incident for incident in known.of(Incident) if not incident.closed_at}
+    tables = monitor.config.select(names)
+    incidents = {incident.table: incident for incident in monitor.history.get(Incident) if not incident.closed_at}
     roots = dict.fromkeys(_told_as(table.name, incidents) for table in tables if table.name in incidents)
-    return [(incidents[name], incidents[name].held_by(known.of(Ack, name)), len(known.of(Ack, name))) for name in roots]
+    facts = monitor.history.read(FACTS, list(roots))
+    states = (state_of(facts, monitor.config.tables.get(name, name)) for name in roots)
+    return [(state.incident, state.incident.ack, len(state.acks)) for state in states if state.incident]
 
 
 def _told_as(name: str, incidents: Mapping[str, Incident]) -> str:

@@ -28,7 +28,7 @@ ODD = 'it\'s "odd" \\ `é`\n日本'
 
 
 def label(table, when, note):
-    return Entry("labels", table, when, "", ("expected", note, "", None, None, None, None))
+    return Entry("labels", table, when, "", ("expected", note, "", None, None, None, None, None))
 
 
 ENTRIES = [

@@ -42,6 +42,23 @@ def test_a_new_fault_in_place_of_the_one_that_was_taken_is_nobodys(broken):
     assert broken.morning(43, cents=range(41, 99)) == 1 and len(broken.titles) == 3
 
 
+def test_an_ack_that_has_ended_does_not_come_back_with_its_fault(broken):
+    ack(broken, 40, "--by", "me")
+    for number in (41, 42, 43):
+        broken.morning(number, nulls=[40, 43], cents=range(41, 44))
+    assert broken.project.run("ack", "--json").json["acks"] == []
+
+
+def test_an_ack_of_a_muted_fault_does_not_cover_the_next(shop):
+    shop.morning(39)
+    shop.project.run("mute", "--table", "orders", "--check", "amount", "--until", "2999-01-01")
+    shop.morning(40, cents=[40])
+    ack(shop, 40, "--by", "me")
+    assert [each["by"] for each in shop.project.run("ack", "--json").json["acks"]] == ["me"]
+    shop.morning(41, nulls=[41], cents=[40])
+    assert shop.project.run("ack", "--json").json["acks"] == []
+
+
 def test_a_fault_that_joined_later_is_nobodys_once_the_one_that_was_taken_is_over(broken):
     ack(broken, 40, "--by", "me")
     broken.morning(41, nulls=[40, 41], cents=[41])

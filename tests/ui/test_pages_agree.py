@@ -142,13 +142,37 @@ def test_a_table_whose_stop_is_accepted_has_ended_until_rows_come_again(project,
     assert status.overview(project.monitor(morning_after(201))).tables[0].health != "ended"
 
 
-@pytest.mark.parametrize(("labelled", "at"), [(40, 39), (40, 43), (43, 43)])
+@pytest.mark.parametrize(("labelled", "at"), [(40, 40), (40, 43), (43, 43)])
 def test_a_stop_has_ended_since_its_first_day_whenever_it_was_accepted(project, labelled, at):
     project.watch(volumes([300] * 40))
-    assert [project.alert(number).code for number in (39, at)] == [0, at > 39]
+    assert [project.alert(number).code for number in (39, at)] == [0, 1]
     label(project, "new_normal", labelled, at)
     [table] = project.alert(44, "--json").json["tables"]
     assert table["status"] == "ended" and f"no rows since {day(40)}" in table["reason"]
+
+
+@pytest.mark.parametrize("at", [39, 40])
+def test_a_new_normal_that_is_marked_before_its_day_is_measured_accepts_no_stop(project, at):
+    project.watch(volumes([300] * 40))
+    project.alert(39)
+    label(project, "new_normal", 40, at)
+    assert [project.alert(number).code for number in (41, 50, 140)] == [1, 1, 1]
+
+
+def test_a_stop_is_accepted_though_that_weekday_was_empty_the_week_before(project):
+    project.watch(volumes([300] * 33 + [0] + [300] * 6))
+    assert [project.alert(number).code for number in (39, 40)][1] == 1
+    label(project, "new_normal", 40, 40)
+    assert [project.alert(number).code for number in (41, 42)] == [0, 0]
+
+
+def test_a_stop_that_was_accepted_late_stays_ended_as_the_months_pass(project):
+    project.watch(volumes([300] * 40))
+    assert [project.alert(number).code for number in (39, 50)] == [0, 1]
+    label(project, "new_normal", 50, 50)
+    for number in (51, 125, 128, 131, 140):
+        [table] = project.alert(number, "--json").json["tables"]
+        assert table["status"] == "ended" and f"no rows since {day(40)}" in table["reason"]
 
 
 @pytest.mark.parametrize("rows", [12, 300])
