@@ -50,7 +50,8 @@ class DbtTable(TableSettings):
     is_loaded_in_utc: bool = False  # a time of loading that has no zone is UTC, as dbt takes it
     dbt_metrics: tuple[CustomMetric, ...] = ()  # of its `meta.healthlib`
     dbt_rules: tuple[Check, ...] = ()  # its tests
-    left_out: tuple[str, ...] = ()  # the tests that could not be taken, each with why
+    key_allows: tuple[str, ...] = ()  # the metrics of its key that dbt's tests judge, with their own thresholds
+    left_out: tuple[str, ...] = ()  # the tests and settings that could not be taken, each with why
 
 
 class Table(DbtTable):

@@ -113,7 +113,7 @@ class HistorySettings(Section):
 
 class SlackSettings(Section):
     webhook_env: Variable = "SLACK_WEBHOOK_URL"
-    owner: Name | None = None
+    owner: Names = ()
     remind_after: Duration | None = None
     heartbeat_env: Variable = "HEALTHLIB_HEARTBEAT_URL"
     timeout: Duration = timedelta(seconds=10)
@@ -245,7 +245,7 @@ class TableKeys(Section):
     # Who hears
     notify: References = ()
     webhook_env: Variable | None = None
-    owner: Name | None = None
+    owner: Names = ()
 
 
 class TableSettings(TableKeys):

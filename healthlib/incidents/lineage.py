@@ -183,4 +183,4 @@ def _open(step: Step) -> Incident | None:
 
 
 def _audience(table: Table) -> tuple[object, ...]:
-    return table.webhook_env, set(table.notify), table.owner
+    return table.webhook_env, set(table.notify), set(table.owner)

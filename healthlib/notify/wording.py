@@ -229,9 +229,8 @@ def leading(findings: Sequence[Verdict], by_day: bool = False) -> list[Verdict]:
 
 def owners(events: Sequence[Event], config: Config) -> list[str]:
     tables = [config.tables.get(name) for event in events for name in (event.incident.table, *event.affected)]
-    return list(
-        dict.fromkeys(filter(None, ((table and table.owner) or config.settings.slack.owner for table in tables)))
-    )
+    named = ((table and table.owner) or config.settings.slack.owner for table in tables)
+    return list(dict.fromkeys(owner for each in named for owner in each))
 
 
 def span(first: date, last: date, period: Period) -> str:

@@ -81,4 +81,5 @@ def mutes(status: TableStatus) -> list[str]:
 
 
 def people(table: Table) -> list[str]:
-    return list(filter(None, [table.owner and f"owner {table.owner}", " ".join(f"#{tag}" for tag in table.tags)]))
+    owners = f"owner {', '.join(table.owner)}" if table.owner else ""
+    return list(filter(None, [owners, " ".join(f"#{tag}" for tag in table.tags)]))

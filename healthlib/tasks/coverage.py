@@ -7,7 +7,7 @@ from pathlib import Path
 
 from healthlib import phrases
 from healthlib.config import Config, Table, fold
-from healthlib.config.dbt.manifest import Node
+from healthlib.config.dbt.nodes import Node
 from healthlib.config.dbt.tables import SOURCE, exclusions_of, left_out
 from healthlib.config.resolving import resolve
 from healthlib.config.settings import Settings, TableSettings

@@ -139,13 +139,13 @@ class Overview:
         def fits(each: TableStatus) -> bool:
             table = each.table
             wrong = (each.reason, *each.summary.findings) if each.summary and each.lead else ()
-            people = table.owner, each.ack.by if each.ack else None
+            people = *table.owner, each.ack.by if each.ack else None
             about = table.name, table.address, table.source, *table.tags, *people, *wrong
             text = " ".join(filter(None, about)).casefold()
             return (
                 state in ("", each.health)
                 and tag in ("", *table.tags)
-                and owner in ("", table.owner)
+                and owner in ("", *table.owner)
                 and all(word in text for word in words.casefold().split())
             )
 

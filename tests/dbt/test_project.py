@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+from base64 import urlsafe_b64encode
 
 import pytest
 
@@ -95,8 +96,8 @@ def test_what_the_manifest_says_becomes_keys(shop):
         "weekly_revenue": (("fct_orders",), ("revenue_dashboard",)),
     }
     facts, source = tables["fct_orders"], tables["raw.orders"]
-    assert (facts.address, facts.tags, facts.owner) == ("shop.main.sales", ("finance",), "Finance team")
-    assert (facts.due.hour, source.due.hour, facts.holidays, tables["weekly_revenue"].owner) == (6, 4, "DE", None)
+    assert (facts.address, facts.tags, facts.owner) == ("shop.main.sales", ("finance",), ("Finance team",))
+    assert (facts.due.hour, source.due.hour, facts.holidays, tables["weekly_revenue"].owner) == (6, 4, "DE", ())
     assert (facts.sensitivity, facts.references) == ({"amount": 1.5}, {"customer_id": "dim_customers.customer_id"})
     assert (source.max_age.total_seconds(), source.freshness_column) == (36 * 3600, "created_at")
     assert source.references == {"customer_id": "raw.customers.id"}
@@ -223,7 +224,7 @@ def test_a_model_is_renamed_in_dbt_and_removed_by_exclusion(shop):
     assert shop.run("rename", "dim_customers", "customers").code == 0
     assert shop.alert(LAST).code == 0
     days = {each["partition_date"] for each in shop.run("history", "--table", "customers", "--json").json}
-    assert (days, load(shop.path).table("customers").owner) == ({str(day(LAST)), str(day(LAST + 1))}, "U1")
+    assert (days, load(shop.path).table("customers").owner) == ({str(day(LAST)), str(day(LAST + 1))}, ("U1",))
     assert [each.table for each in shop.monitor().history.get(KeptShape)] == ["customers"]
     assert (shop.run("remove", "--table", "customers").code, load(shop.path).tables) == (0, {})
 
@@ -350,6 +351,27 @@ def test_snowflake_is_reached_through_the_profile_and_no_password_is_written(sho
         ("it's a ${PASS}&word", "healthlib")
     }
     assert "word" not in shop.path.read_text() + outcome.text
+
+
+@pytest.mark.parametrize(
+    ("keys", "sent"),
+    [
+        ({"authenticator": "jwt"}, {"AUTHENTICATOR": "OAUTH"}),
+        (
+            {"authenticator": "workload_identity", "workload_identity_provider": "oidc"},
+            {"AUTHENTICATOR": "WORKLOAD_IDENTITY", "PROVIDER": "OIDC"},
+        ),
+    ],
+)
+def test_snowflake_is_signed_in_to_with_a_token_as_dbt_does(shop, snowflake, keys, sent):
+    token = ".".join(urlsafe_b64encode(part).decode() for part in (b'{"alg":"none"}', b'{"iss":"a","sub":"b"}', b"sig"))
+    snowflake.sql("CREATE TABLE people AS SELECT 1 AS id")
+    put_model(shop, "people", database=snowflake.database.lower(), schema="public")
+    use_profile(shop, "snowflake", snowflake.options | {"password": None, "token": token} | keys)
+    outcome = add(shop, "--select", "people")
+    assert outcome.code == 0, outcome.err
+    assert snowflake.front.logins[0].items() >= (sent | {"TOKEN": token}).items()
+    assert token not in shop.path.read_text() + outcome.text
 
 
 @pytest.mark.parametrize(

@@ -123,7 +123,7 @@ def test_each_rule_counts_the_rows_that_dbt_does_and_sends_nothing(shop, webhook
 
 def test_add_says_what_it_took_and_what_it_could_not(tested):
     outcome = add(tested, "--select", "stg_orders")
-    assert "Took 6 dbt tests as rules" in outcome.out and "Could not take 6 dbt tests" in outcome.out
+    assert "Took 6 dbt tests as rules" in outcome.out and "Could not take from dbt:" in outcome.out
     for words in (
         "has_a_subquery: Its condition may read only",
         "odd_ids: healthlib has no",

@@ -43,7 +43,7 @@ def column_results(inputs: CheckInputs, check: Check) -> Iterator[CheckResult]:
 def key_results(inputs: CheckInputs) -> Iterator[CheckResult]:
     key, versions = inputs.table.key, inputs.table.versions
     if key:
-        for metric in OF_KEY:
+        for metric in (metric for metric in OF_KEY if metric not in inputs.table.key_allows):
             yield from _none_of(inputs, metric, Reason.of("key", columns=", ".join(key)))
     if versions:
         of = ", ".join(versions.of)

@@ -3,55 +3,29 @@
 import json
 import re
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
-from healthlib.config.dbt.rules import TAKEN, row_test
-from healthlib.config.engines import engines
+from healthlib.config.dbt.data_tests import add_keys, add_row_tests
+from healthlib.config.dbt.nodes import SOURCE_CALL, Json, Node, column_in, columns_in, dialect_of, parents_of
 from healthlib.config.values import composed, fingerprint
 from healthlib.errors import ConfigError, LimitError
 from healthlib.graph import Graph
-from healthlib.model.names import words
 
 VERSIONS = range(10, 13)  # dbt 1.6 and later
 MAX_BYTES = 10**9
-EXTRACT_FORMAT = 6  # raise it when the same manifest would give another extract
+EXTRACT_FORMAT = 7  # raise it when the same manifest would give another extract
 
 _KINDS = ("model", "source", "seed", "snapshot")
 _NOT_OF_ITS_ROWS = ("database", "schema", "alias", "tags", "meta", "docs", "persist_docs", "group", "access", "grants")
-_OF_KEYS = ("unique", "unique_combination_of_columns", "relationships")
+_MERGING = ("snowflake", "bigquery", "databricks")  # the adapters whose default strategy is merge
 _CONDITION = re.compile(r"\{[{%](?=[^}]*\b(el)?if\b)[^}]*\b(target\b|(env_)?var\()")
 _NAME = re.compile(r"""\w+|["`][^"`]+["`]""")
-_COLUMN = re.compile(r"""(?:cast\s*\(\s*)?(?:(\w+)|["`]([^"`]+)["`])(?:\s*::[\w ]+|\s+as\s[\w ]+\))?""", re.IGNORECASE)
-_SOURCE = re.compile(r"""source\(\s*['"](.+?)['"]\s*,\s*['"](.+?)['"]\s*\)""")
-_RELATION = re.compile(rf"\{{\{{-?\s*(?:this(?:\.(\w+))?|{_SOURCE.pattern})\s*-?\}}\}}")
-
-Json = Mapping[str, Any]
-
-
-@dataclass
-class Node:
-    """A model, a source, a seed or a snapshot. Other nodes are named by their dbt ids."""
-
-    name: str
-    kind: str
-    package: str
-    relation: str | None  # None if the database holds no table or view of it
-    parents: list[str]
-    tags: list[str]
-    keys: dict[str, Any]  # of a table, as far as dbt's own settings and tests give them
-    meta: Any  # `meta.healthlib`, unchecked
-    references: dict[str, list[str]] = field(default_factory=dict)  # a column's parent, and the column there
-    freshness_sql: str | None = None  # where its freshness is more than the newest value of a column
-    row_tests: list[dict[str, Any]] = field(default_factory=list)  # the fields of each `RowTest`
-    left_out: dict[str, str] = field(default_factory=dict)  # why, by the name of the test
-    sql: str | None = None  # compiled. `dbt parse` leaves none
-    code: str = ""  # a fingerprint of what it is written with: its file, its macros and its settings
-    is_conditional: bool = False  # on the target or a variable, so a development build may have fewer days
+_RELATION = re.compile(rf"\{{\{{-?\s*(?:this(?:\.(\w+))?|{SOURCE_CALL.pattern})\s*-?\}}\}}")
 
 
 @dataclass(frozen=True)
@@ -63,7 +37,7 @@ class Manifest:
 
     @property
     def dialect(self) -> str:
-        return _dialect_of(self.adapter)
+        return dialect_of(self.adapter)
 
     @cached_property
     def graph(self) -> Graph:
@@ -128,7 +102,8 @@ def _extract(raw: Json, path: Path) -> Manifest:
         )
     owners = {each["name"]: each["owner"] for each in (raw.get("groups") or {}).values()}
     everything = {**raw["sources"], **raw["nodes"]}
-    nodes = {key: _node(each, owners) for key, each in sorted(everything.items()) if each["resource_type"] in _KINDS}
+    adapter = str(about.get("adapter_type"))
+    nodes = {key: _node(x, owners, adapter) for key, x in sorted(everything.items()) if x["resource_type"] in _KINDS}
     for key, node in nodes.items():
         written = _written_with(everything[key], raw.get("macros") or {})
         settings = {
@@ -136,16 +111,16 @@ def _extract(raw: Json, path: Path) -> Manifest:
         }
         node.code = fingerprint(written, everything[key].get("checksum"), settings)
         node.is_conditional = any(map(_CONDITION.search, written))
-    _apply_tests(raw, nodes)
-    _add_row_tests(raw, nodes)
+    add_keys(raw, nodes)
+    add_row_tests(raw, nodes)
     relations = {(each["source_name"], each["name"]): each.get("relation_name") for each in raw["sources"].values()}
     for key, source in raw["sources"].items():
         nodes[key].freshness_sql = _freshness_sql(source, relations)
-    exposures = {each["name"]: _parents(each) for _, each in sorted((raw.get("exposures") or {}).items())}
-    return Manifest(str(about.get("project_name")), str(about.get("adapter_type")), nodes, exposures)
+    exposures = {each["name"]: parents_of(each) for _, each in sorted((raw.get("exposures") or {}).items())}
+    return Manifest(str(about.get("project_name")), adapter, nodes, exposures)
 
 
-def _node(raw: Json, owners: Json) -> Node:
+def _node(raw: Json, owners: Json, adapter: str) -> Node:
     config, kind = raw.get("config") or {}, raw["resource_type"]
     metas = [each or {} for each in (raw.get("source_meta"), config.get("meta"), raw.get("meta"))]
     meta = {key: value for each in metas for key, value in each.items()}
@@ -155,12 +130,14 @@ def _node(raw: Json, owners: Json) -> Node:
     parts = parts[-1 - (raw.get("relation_name") or "").count(".") :]  # an adapter may have no use for the database
     is_stored = raw.get("relation_name") and "external_location" not in meta
     group = owners.get(raw.get("group") or "") or {}
-    unique_key = config.get("unique_key") if kind == "model" and config.get("materialized") == "incremental" else None
+    # With other strategies, `unique_key` names the batch that is replaced.
+    strategy = config.get("incremental_strategy") or ("merge" if adapter in _MERGING else None)
+    is_merged = kind == "model" and config.get("materialized") == "incremental" and strategy == "merge"
+    given = {"event_time": config.get("event_time"), "unique_key": config.get("unique_key") if is_merged else None}
     keys = {
-        "owner": _owner(meta.get("owner")) or _owner(group),
-        "time_column": _column(config.get("event_time")),
-        # With other strategies it names the batch that is replaced.
-        "key": _columns(unique_key) if config.get("incremental_strategy") == "merge" else None,
+        "owner": _owners(meta.get("owner")) or _owners(group),
+        "time_column": column_in(given["event_time"]),
+        "key": columns_in(given["unique_key"]),
         **(_freshness(raw) if kind == "source" else {}),
         **(_of_snapshot(config) if kind == "snapshot" else {}),
     }
@@ -169,10 +146,11 @@ def _node(raw: Json, owners: Json) -> Node:
         kind,
         raw["package_name"],
         ".".join(part.strip('"`') for part in parts if part) if is_stored else None,
-        _parents(raw),
+        parents_of(raw),
         [composed(tag) for tag in dict.fromkeys([*(raw.get("tags") or ()), *(config.get("tags") or ())]) if tag],
         {key: value for key, value in keys.items() if value},
         {k: v for each in ours for k, v in each.items()} if all(isinstance(x, dict) for x in ours) else ours,
+        unread={key: "It is an expression, and not a column." for key, x in given.items() if x and not columns_in(x)},
         sql=raw.get("compiled_code") if raw.get("language") != "python" else None,
     )
 
@@ -186,36 +164,20 @@ def _written_with(raw: Json, macros: Json) -> list[str]:
     return [text or "" for text in (raw.get("raw_code"), *texts)]
 
 
-def _dialect_of(adapter: object) -> str:
-    return next((each.dialect for each in engines() if each.name == adapter), "")
-
-
 def _of_snapshot(config: Json) -> dict[str, Any]:
     """Its `unique_key` names a thing, which has a row for each of its versions."""
     renamed = config.get("snapshot_meta_column_names") or {}
     key, start, end = (renamed.get(name) or name for name in ("dbt_scd_id", "dbt_valid_from", "dbt_valid_to"))
-    of = _columns(config.get("unique_key"))
+    of = columns_in(config.get("unique_key"))
     return {"key": [key], "versions": {"of": of, "start": start, "end": end} if of else None}
 
 
-def _parents(raw: Json) -> list[str]:
-    return list((raw.get("depends_on") or {}).get("nodes") or ())
-
-
-def _owner(given: object) -> str | None:
-    names = [given.get(key) for key in ("slack", "name")] if isinstance(given, dict) else [given]
-    return next((each for each in names if each and isinstance(each, str)), None)
-
-
-def _column(sql: object) -> str | None:
-    """The column, where dbt takes any expression."""
-    found = _COLUMN.fullmatch(sql.strip()) if isinstance(sql, str) else None
-    return found[1] or found[2] if found else None
-
-
-def _columns(given: object) -> list[str]:
-    found = [_column(each) for each in (given if isinstance(given, list) else [given])]
-    return list(filter(None, found)) if all(found) else []
+def _owners(given: object) -> list[str]:
+    if isinstance(given, dict):
+        return next(filter(None, (_owners(given.get(key)) for key in ("slack", "name", "email"))), [])
+    if isinstance(given, list):
+        return [name for each in given for name in _owners(each)]
+    return [given] if given and isinstance(given, str) else []
 
 
 def _freshness(raw: Json) -> dict[str, Any]:
@@ -226,7 +188,7 @@ def _freshness(raw: Json) -> dict[str, Any]:
     if raw.get("loaded_at_query"):
         return {"max_age": limit}
     written = raw.get("loaded_at_field")
-    return {"max_age": limit, "freshness_column": _column(written), "freshness": None if written else "modified"}
+    return {"max_age": limit, "freshness_column": column_in(written), "freshness": None if written else "modified"}
 
 
 def _freshness_sql(raw: Json, relations: Mapping[tuple[str, str], str | None]) -> str | None:
@@ -245,59 +207,3 @@ def _freshness_sql(raw: Json, relations: Mapping[tuple[str, str], str | None]) -
     if not value or (_NAME.fullmatch(value.strip()) and not condition):
         return None
     return f"SELECT MAX({value}\n) FROM {raw.get('relation_name')}" + (f" WHERE {condition}" if condition else "")
-
-
-def _tests(raw: Json) -> Iterator[tuple[str, Json]]:
-    """Each with its node. One that is a query of its own counts as its first table's."""
-    sources = {(each["source_name"], each["name"]): key for key, each in raw["sources"].items()}
-    for _, test in sorted(raw["nodes"].items()):
-        if test["resource_type"] == "test":
-            source = _SOURCE.search(str((test.get("test_metadata") or {}).get("kwargs", {}).get("model")))
-            node = test.get("attached_node") or (source and sources.get((source[1], source[2])))
-            yield node or next(iter(_parents(test)), ""), test
-
-
-def _add_row_tests(raw: Json, nodes: dict[str, Node]) -> None:
-    dialect = _dialect_of(raw["metadata"].get("adapter_type"))
-    for node, test in ((nodes[key], test) for key, test in _tests(raw) if key in nodes):
-        kind, is_filtered = (test.get("test_metadata") or {}).get("name"), (test.get("config") or {}).get("where")
-        try:
-            if kind in TAKEN:
-                node.row_tests.append(asdict(row_test(test, dialect)))
-            elif kind not in _OF_KEYS:
-                raise ConfigError(f"healthlib has no rule like {kind}." if kind else "It is a query of its own.")
-            elif is_filtered:
-                raise ConfigError("A key or a reference holds for all rows, and it has a where.")
-        except ConfigError as error:
-            node.left_out[test["name"]] = str(error)
-
-
-def _apply_tests(raw: Json, nodes: dict[str, Node]) -> None:
-    unique: dict[str, dict[str, list[str]]] = {}  # of each node, by the test's name
-    filled = set()
-    for key, test in _tests(raw):
-        if key not in nodes or not test.get("test_metadata") or (test.get("config") or {}).get("where"):
-            continue
-        name, arguments, reads = test["test_metadata"]["name"], test["test_metadata"]["kwargs"], _parents(test)
-        columns = _columns(arguments.get("combination_of_columns") or arguments.get("column_name"))
-        if columns and name in ("unique", "unique_combination_of_columns"):
-            unique.setdefault(key, {})[test["name"]] = columns
-        elif columns and name == "not_null":
-            filled.add((key, columns[0]))
-        elif columns and name == "relationships" and (target := _column(arguments.get("field"))):
-            nodes[key].references[columns[0]] = [next((each for each in reads if each != key), key), target]
-        elif name in _OF_KEYS:
-            nodes[key].left_out[test["name"]] = "It tests an expression, and not a column."
-    for key, tests in unique.items():
-        candidates = list(tests.values())
-        # An empty key alerts, and `unique` alone lets a column such as email be empty.
-        named = [each for each in candidates if len(each) > 1 or _is_identifier(each[0])]
-        never_empty = [each for each in (*named, *candidates) if all((key, column) in filled for column in each)]
-        if best := never_empty or named * (len(named) == 1):
-            nodes[key].keys["key"] = best[0]
-        others = (name for name, columns in tests.items() if columns != nodes[key].keys.get("key"))
-        nodes[key].left_out |= dict.fromkeys(others, "Only the table's key is watched for duplicates.")
-
-
-def _is_identifier(column: str) -> bool:
-    return not {"id", "uuid", "key", "pk", "sk"}.isdisjoint(words(column)[-1:])

@@ -23,7 +23,10 @@ _OTHERWISE = "Or put the connection under [sources], and name it with --source o
 def engine_of(adapter: str) -> Engine:
     known = {each.name: each for each in engines() if each.from_dbt}
     if adapter not in known:
-        raise ConfigError(f"The dbt manifest is for the adapter '{adapter}'. healthlib reads {', '.join(known)}.")
+        raise ConfigError(
+            f"The dbt manifest is for the adapter '{adapter}', and healthlib reads the profiles of {', '.join(known)}. "
+            "Put the connection under [sources], and name it with --source or as source under [dbt]."
+        )
     return known[adapter]
 
 

@@ -1,18 +1,18 @@
-"""dbt's tests of each row, as row rules."""
+"""dbt's tests as checks: those of each row, and those of a key that allow some failures."""
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
 from pydantic import ValidationError
 
 from healthlib.config.checks import Check
+from healthlib.config.dbt.nodes import Json
 from healthlib.config.explaining import explain
+from healthlib.config.values import fold
 from healthlib.errors import ConfigError
-
-Json = Mapping[str, Any]
 
 TAKEN = ("accepted_values", "not_null", "accepted_range", "expression_is_true")
 _NAME = re.compile(r"""(\w+)|["`]([^"`]+)["`]""")
@@ -27,6 +27,30 @@ class RowTest:
     keys: dict[str, Any]  # of a check
     warn_from: int  # failing rows
     error_from: int | None
+
+
+@dataclass(frozen=True)
+class KeyTest:
+    """One that does not fail at the first row. Where it is of the table's key, the key is no stricter."""
+
+    name: str
+    columns: list[str]
+    is_unique: bool  # else it is `not_null`, which is a row rule too
+    warn_from: int
+    error_from: int | None
+
+    def is_of(self, key: Collection[str]) -> bool:
+        own, whole = set(map(fold, self.columns)), set(map(fold, key))
+        return own == whole if self.is_unique else own <= whole
+
+    @property
+    def metrics(self) -> tuple[str, ...]:
+        return ("duplicate_keys", "reused_keys") if self.is_unique else ("null_keys",)
+
+    @property
+    def checks(self) -> list[RowTest]:
+        keys = ({"name": self.name, "metric": metric} for metric in self.metrics if self.is_unique)
+        return [RowTest(each, self.warn_from, self.error_from) for each in keys]
 
 
 def row_test(raw: Json, dialect: str) -> RowTest:
@@ -49,8 +73,13 @@ def row_test(raw: Json, dialect: str) -> RowTest:
         Check.model_validate(keys | {"table": "model"})
     except ValidationError as error:
         raise ConfigError(explain(error, Check).lstrip(": ")) from None
+    return RowTest(keys, *thresholds(config))
+
+
+def thresholds(config: Json) -> tuple[int, int | None]:
+    """The failures from which dbt warns, and from which it fails."""
     is_error = str(config.get("severity") or "error").lower() == "error"
-    return RowTest(keys, _fewest(config, "warn_if"), _fewest(config, "error_if") if is_error else None)
+    return _fewest(config, "warn_if"), _fewest(config, "error_if") if is_error else None
 
 
 def checks_of(test: RowTest, table: str, notifies: bool) -> list[Check]:

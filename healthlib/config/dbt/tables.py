@@ -10,8 +10,9 @@ from pydantic import ValidationError
 from healthlib.config import patterns
 from healthlib.config.checks import CustomMetric
 from healthlib.config.dbt import manifest, profiles
-from healthlib.config.dbt.manifest import Manifest, Node
-from healthlib.config.dbt.rules import RowTest, checks_of
+from healthlib.config.dbt.manifest import Manifest
+from healthlib.config.dbt.nodes import Node
+from healthlib.config.dbt.rules import KeyTest, RowTest, checks_of
 from healthlib.config.defaults import EMPTY, Keys, filled, fitted, layered
 from healthlib.config.explaining import explain, without_secrets
 from healthlib.config.resolved import DbtTable
@@ -45,11 +46,11 @@ def open_project(settings: Settings, folder: Path) -> Project:
     assert settings.dbt
     dbt, sources = settings.dbt, settings.sources
     found = manifest.read(path := folder / Path(dbt.manifest).expanduser())
-    engine = profiles.engine_of(found.adapter)
     if dbt.source:
         if dbt.source not in sources:
             raise ConfigError(f"dbt.source: there is no source '{dbt.source}'. {nearest(dbt.source, sources)}")
         return Project(found, dbt.source, sources[dbt.source], (path,))
+    engine = profiles.engine_of(found.adapter)
     files, problem = profiles.files_of(dbt, path, folder), None
     try:
         own = profiles.connection(dbt, engine, *files, folder)
@@ -96,11 +97,13 @@ def tables_of(
             "references": {own: f"{watched[to]}.{at}" for own, (to, at) in node.references.items() if to in watched},
             **node.keys,
         }
+        unread = dict(node.unread)
         if derived.get("freshness") == "modified" and project.connection.engine.modified != "table":
-            del derived["freshness"], derived["max_age"]  # dbt cannot tell that either
+            del derived["freshness"], derived["max_age"]
+            unread["freshness"] = "It has no loaded_at_field, and this database keeps no time of change."
         derived = {key: value for key, value in derived.items() if value}
-        table = _table(project, node, defaults, derived, sections.get(name, {}), shapes.get(name))
-        table = table.model_copy(update={"node": key})
+        table = _table(project, name, node, defaults, derived, sections.get(name, {}), shapes.get(name))
+        table = table.model_copy(update={"node": key, "left_out": tuple(f"{x}: {why}" for x, why in unread.items())})
         tables[name] = _with_metrics_and_rules(table, name, node, settings.dbt.tests, watched)
     standing = {name for name, own in sections.items() if {"file", "source"} & {*own, *defaults}}
     selected = (each for each in settings.dbt.select if each not in tags and not patterns.is_pattern(each))
@@ -150,7 +153,9 @@ def _nearest_watched(reader: str, graph: Graph, watched: Mapping[str, str]) -> l
     return sorted(watched[key] for key in graph.above(reader, stop_at=watched) if key in watched)
 
 
-def _table(project: Project, node: Node, defaults: Keys, derived: Keys, own: Keys, shape: KeptShape | None) -> DbtTable:
+def _table(
+    project: Project, name: str, node: Node, defaults: Keys, derived: Keys, own: Keys, shape: KeptShape | None
+) -> DbtTable:
     meta, problem = _meta(node)
     written = layered(meta, own)
     given = layered(defaults, derived, written)
@@ -168,9 +173,13 @@ def _table(project: Project, node: Node, defaults: Keys, derived: Keys, own: Key
         problem = problem or f"Its settings do not fit together{explain(error, TableSettings)}"
         table = TableKeys.model_validate(fitted(keys, {}) | {"file": None, "source": project.source, "table": None})
     is_as_in_dbt = "max_age" in derived and not any(key in written for key in _OWN_FRESHNESS)
+    lenient = [] if "key" in written else [KeyTest(**fields) for fields in node.lenient]
+    lenient = [test for test in lenient if table.key and test.is_of(table.key)]
     return DbtTable.model_construct(
         **dict(table),
         from_dbt=True,
+        dbt_rules=tuple(x for test in lenient for each in test.checks for x in checks_of(each, name, notifies=True)),
+        key_allows=tuple(metric for test in lenient for metric in test.metrics),
         freshness_sql=node.freshness_sql if is_as_in_dbt else None,
         is_loaded_in_utc=is_as_in_dbt,
         undecided=decided if is_open and not (shape and shape.is_final) else None,
@@ -186,7 +195,7 @@ def _with_metrics_and_rules(table: DbtTable, name: str, node: Node, tests: str, 
     orphaned = (f"relationships of {column}" for column, (to, _) in node.references.items() if to not in watched)
     reasons = node.left_out | dict.fromkeys(orphaned, "The other table is not watched.")
     left_out = tuple(f"{test}: {why}" for test, why in reasons.items() if tests != "off")
-    table = table.model_copy(update={"dbt_rules": rules, "left_out": left_out})
+    table = table.model_copy(update={"dbt_rules": table.dbt_rules + rules, "left_out": table.left_out + left_out})
     written = (node.meta.get("metrics") if isinstance(node.meta, dict) else None) or []
     written = [{**metric, "table": name} if isinstance(metric, dict) else metric for metric in listed(written)]
     try:

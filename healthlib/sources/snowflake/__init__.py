@@ -19,6 +19,7 @@ _DBT_KEYS = {
     **{key: key for key in ("account", "user", "password", "authenticator", "token", "role", "warehouse", "database")},
     **{key: key for key in ("schema", "host", "port", "protocol", "proxy_host", "proxy_port", "private_key")},
     **{key: key for key in ("oauth_client_id", "oauth_client_secret")},
+    **{key: key for key in ("workload_identity_provider", "workload_identity_entra_resource")},
     "private_key_path": "private_key_file",
     "private_key_passphrase": "private_key_password",
 }
@@ -46,6 +47,8 @@ def _server(address: str) -> list[object]:
 
 def _from_dbt(target: Callable[[str], str | None]) -> dict[str, str | None]:
     options = {ours: value for theirs, ours in _DBT_KEYS.items() if (value := target(theirs))}
+    if options.get("authenticator") == "jwt":  # dbt's word for a token that is sent as it is
+        options["authenticator"] = "oauth"
     # With a client, dbt's `token` is a refresh token, which the connector does not take.
     is_usable = "account" in options and not {"token", "oauth_client_id"} <= options.keys()
     return {"snowflake": FROM_DBT + urlencode(options) if is_usable else None}

@@ -73,7 +73,7 @@ def of_tests(report: AddReport) -> list[str]:
     left = [f"  {added.table.name}: {why}" for added in report.added for why in left_out(added)]
     lines, dbt = [], report.config.settings.dbt
     if count := sum(
-        len({rule.key for rule in added.table.dbt_rules}) - len(added.profiled.unmeasured_tests)
+        len({rule.key for rule in added.table.dbt_rules if rule.row_rule}) - len(added.profiled.unmeasured_tests)
         for added in report.added
     ):
         told = (
@@ -82,7 +82,7 @@ def of_tests(report: AddReport) -> list[str]:
             else ' They send no message, unless you set tests = "notify" under [dbt].'
         )
         lines.append(f"Took {phrases.plural(count, 'dbt test')} as rules, to be shown and backtested.{told}")
-    return [*lines, f"Could not take {phrases.plural(len(left), 'dbt test')}:", *left] if left else lines
+    return [*lines, "Could not take from dbt:", *left] if left else lines
 
 
 def left_out(added: Added) -> list[str]:

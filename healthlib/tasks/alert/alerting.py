@@ -140,7 +140,7 @@ def tell_of_failure(error: HealthlibError, config: Config | None, path: Path) ->
         targets = list(dict.fromkeys([channels.slack(config), *channels.served(config, config.tables)]))
     else:
         targets = channels.named_in(path)
-    owners = [config.settings.slack.owner] if config and config.settings.slack.owner else []
+    owners = config.settings.slack.owner if config else ()
     title, context = "healthlib could not run", "Tables are not being checked."
     draft = Message(title, context, notes=[str(error)], owners=owners, pages=[page_key(str(path))])
     return channels.send_each((each, draft) for each in targets)[0]

@@ -71,7 +71,7 @@ def _filtered(overview: Overview) -> Overview:
         hint = "Search names, findings and people"
         words = links.words("Search", "q", placeholder=hint, label_visibility="collapsed", width=320)
         chosen_tag = _filter("tag", {name for table in tables for name in table.tags})
-        owner = _filter("owner", {table.owner for table in tables if table.owner})
+        owner = _filter("owner", {name for table in tables for name in table.owner})
     found, state = overview.filtered("", chosen_tag, owner, words), links.get("state") or ""
     counts = Counter(each.health for each in found.tables)
     shown = [each for each in Health if counts[each] or each == state]
