@@ -50,6 +50,7 @@ class Engine:
     server: Callable[[str], Sequence[object]] | None = None  # what in an address says where, not who signs in
     local: bool = False  # it runs in this process, and its address is a path
     metered: bool = False  # queries cost money
+    bills_time: bool = False  # a query wakes a warehouse, whose time costs money
     reads_date_format: bool = False
     modified: str | None = "table"  # what has a last-modified time, if anything
     # For the dbt adapter of its name: its keys under [sources], given a look-up of a target's keys in profiles.yml

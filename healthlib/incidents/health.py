@@ -3,6 +3,7 @@
 from datetime import date
 from enum import StrEnum
 
+from healthlib import phrases
 from healthlib.checks.arrival.ended import end_on
 from healthlib.checks.evaluation import Evaluation
 from healthlib.config import Table
@@ -88,6 +89,9 @@ def _with_a_good_day(state: AlertState, evaluation: Evaluation, day: date, reaso
         return Health.WARNING, f"{good} Still wrong: {listed(runs(unrepaired, table.step))}. Repair or label those."
     if inputs.state and inputs.state.backlog:
         return Health.WARNING, f"{good} Not measured yet: {listed(inputs.state.backlog)}."
+    if inputs.state and inputs.state.unchecked:
+        unchecked = phrases.joined(inputs.state.unchecked)
+        return Health.WARNING, f"{good} Not checked, as the table is too slow to count: {unchecked}. Raise timeout."
     if table.waiting and table.waiting[0] > day:
         title, until = table.step.heading(table.waiting[0]), table.waiting[1].astimezone(table.zone)
         if inputs.loads.is_learning:

@@ -76,6 +76,14 @@ class Ageing:
 
 
 @dataclass(frozen=True)
+class Slow:
+    """So many days of a table could not be read at once, within a `timeout` of so many seconds."""
+
+    days: int
+    seconds: float
+
+
+@dataclass(frozen=True)
 class TableState:
     """What the latest attempt to profile a table learnt of it."""
 
@@ -94,6 +102,8 @@ class TableState:
     blank: DayRange | None = None  # days before `first_day` that were searched and are not stored
     backlog: tuple[DayRange, ...] = ()  # days that were due and could not be read, which later runs catch up on
     reach: date | None = None  # earlier days would cost too much, and are measured only on request
+    slow: Slow | None = None
+    unchecked: tuple[str, ...] = ()  # what the source was too slow for
     undated_rows: int = 0
     notes: tuple[str, ...] = ()
     error: str | None = None

@@ -28,6 +28,15 @@ Row = tuple[Any, ...]
 T = TypeVar("T")
 
 
+class TooSlowError(SourceError):
+    """A statement was stopped at its time limit. Fewer days may still work."""
+
+    def __init__(self, limit: timedelta) -> None:
+        super().__init__(
+            f"The query ran past its limit of {phrases.duration(limit)}. Make it cheaper, or raise timeout."
+        )
+
+
 @dataclass(frozen=True)
 class Dialect:
     """How an engine spells things. In a template, `{0}` is the operand."""
@@ -69,6 +78,7 @@ class Dialect:
     columnar: bool = False  # reading columns one by one costs no more than reading them together
     keeps_rows: bool = False  # a MATERIALIZED WITH holds the rows of one scan, for any number of branches to read
     columns_per_query: int = 200
+    cells_at_once: int | None = None  # of the days that a backfill finishes before it takes the next
     rows_per_query: int = 5_000_000  # aimed at where days can be read apart
 
     @property
@@ -161,6 +171,15 @@ class Result:
     rows: list[Row]
 
 
+@dataclass(frozen=True)
+class Uptime:
+    """How a warehouse is billed for the time that it is awake."""
+
+    size: str | None  # None where the role is not shown it, and the rest is the default
+    credits: int  # an hour
+    idle: int | None  # the seconds after which it stops. None for never
+
+
 class Budget:
     """The bytes that one run may still be billed, shared by its threads."""
 
@@ -232,6 +251,7 @@ class Source(ABC):
 
     dialect: Dialect
     bytes_billed = 0
+    timeouts = 0  # of the statements that were to be cheap
     unsent: list[str] | None = None  # during a `dry_run`
     now: datetime | None = None  # of the run, which lets a metered source repeat what it was told before
     # JSON that the history keeps from one run to the next, such as the days that each file holds. A run gives it to
@@ -368,6 +388,10 @@ class Source(ABC):
 
     def estimate(self, sql: str) -> int | None:
         """The bytes that a statement would be billed, where the source is metered."""
+        return None
+
+    def uptime(self) -> Uptime | None:
+        """Where the engine `bills_time`."""
         return None
 
     def preparations(self, days: DayRange | None = None) -> list[str]:

@@ -10,17 +10,18 @@ from contextlib import suppress
 from datetime import date, datetime, timedelta
 from typing import Generic, TypeVar
 
-from healthlib import phrases, stopping
+from healthlib import stopping
 from healthlib.config import Table
 from healthlib.config.queries import bind, vet, words_of
 from healthlib.config.values import expand
-from healthlib.errors import ConfigError, QueryError, SourceDownError, SourceError
+from healthlib.errors import ConfigError, QueryError, SourceDownError
 from healthlib.model.profiles import Kind
 from healthlib.model.tables import TableCounts
-from healthlib.sources.base import Budget, Layout, Relation, Result, Row, Source
+from healthlib.sources.base import Budget, Layout, Relation, Result, Row, Source, TooSlowError
 from healthlib.sources.census import Walk, count_table
 
-BRIEFLY = timedelta(minutes=1)  # for a look at the whole table
+BRIEFLY, BRIEF_SHARE = timedelta(minutes=1), 30  # for a look at the whole table: so long, or that part of `timeout`
+CELLS_AT_ONCE = 2_000_000_000
 COURTESY = timedelta(seconds=3)  # for cancelling a query and for signing out
 LINGER_SECONDS = 20  # a session waits this long for the run's next table
 SAMPLE_ROWS, SMALL_ROWS = 20_000, 1_000_000
@@ -28,13 +29,6 @@ UNCOUNTED = 10**12  # rows, of a table that cannot even be counted briefly
 THREAD = "healthlib-query"
 
 T = TypeVar("T")
-
-
-class TooSlowError(SourceError):
-    def __init__(self, limit: timedelta) -> None:
-        super().__init__(
-            f"The query ran past its limit of {phrases.duration(limit)}. Make it cheaper, or raise timeout."
-        )
 
 
 def awaited(work: Callable[[], T], limit: timedelta = COURTESY) -> T:
@@ -143,6 +137,7 @@ class Warehouse(Source, Generic[S]):
         setting = f"sources.{table.source}"
         address, self.timeout = expand(table.connection.address, setting), table.connection.timeout
         self._refuse_acting(table.where or "", f"tables.{table.name}: where")
+        self._has_given_up = False  # on statements that were to be cheap, as each try is paid for
         self._sizes: dict[str, int] = {}
         self._shared: _Shared | None = _Shared.join((budget, setting, address))  # a run has one budget
         try:
@@ -157,9 +152,14 @@ class Warehouse(Source, Generic[S]):
         return self.session.run(sql, self.timeout).rows
 
     def run_cheaply(self, sql: str) -> list[Row] | None:
-        with suppress(TooSlowError):
-            return self.session.run(sql, min(BRIEFLY, self.timeout)).rows
-        return None
+        if self._has_given_up:
+            return None
+        try:
+            return self.session.run(sql, min(max(BRIEFLY, self.timeout / BRIEF_SHARE), self.timeout)).rows
+        except TooSlowError:
+            self.timeouts += 1
+            self._has_given_up = True
+            return None
 
     def run_untrusted(self, sql: str, timeout: timedelta, max_rows: int) -> Result:
         """There is no read-only transaction. As a subquery, though, the engine takes a query and nothing else."""
@@ -202,7 +202,11 @@ class Warehouse(Source, Generic[S]):
     def day_versions(self, relation: Relation, now: datetime, resume_at: date | None) -> TableCounts:
         is_partitioned = bool(relation.time and relation.time.name == relation.partition)
         walk = Walk(by_day=is_partitioned and self.expected_rows(relation, "TRUE") == UNCOUNTED)
-        return count_table(self, relation, now, resume_at, lambda _: walk)
+        self._has_given_up &= not walk.by_day  # a partition may be quick where the table is not
+        counts = count_table(self, relation, now, resume_at, lambda _: walk)
+        # So may a few days, of a table that can be counted.
+        self._has_given_up &= self.expected_rows(relation, "TRUE") == UNCOUNTED
+        return counts
 
     def _refuse_acting(self, sql: str, subject: str) -> None:
         if sql and (found := self.acting.search(words_of(sql, self.dialect.name))):

@@ -18,7 +18,7 @@ from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_expo
 
 from healthlib import phrases, stopping
 from healthlib.errors import HealthlibError, QueryError, SourceDownError, SourceError
-from healthlib.sources.base import Result, Row
+from healthlib.sources.base import Result, Row, TooSlowError
 from healthlib.sources.postgres import connecting
 from healthlib.sources.postgres.connecting import Connection
 
@@ -37,10 +37,6 @@ _SETTINGS = (
 _WAITING = "SELECT FROM pg_catalog.pg_locks WHERE NOT granted AND {0} = ANY(pg_catalog.pg_blocking_pids(pid))"
 
 _ABOUT_THE_SERVER = ("25", "0A", "53", "54", "55", "42601")  # these quote no cell
-
-
-class TooSlowError(SourceError):
-    """The server stopped a statement at its time limit."""
 
 
 class Session:
@@ -218,9 +214,7 @@ def _cancelled(limit: timedelta, seconds: float, gave_way: bool) -> SourceError:
         return SourceError("The query was stopped each time to let a migration through. Run again when that is done.")
     if seconds < limit.total_seconds():
         return SourceError("An administrator or another program cancelled the query. Ask why, and run again.")
-    return TooSlowError(
-        f"The query ran past its limit of {phrases.duration(limit)}. Make it cheaper, or raise timeout."
-    )
+    return TooSlowError(limit)
 
 
 _ENDS_OF_TIME: dict[str, tuple[date, date]] = {

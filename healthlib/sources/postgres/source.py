@@ -23,6 +23,7 @@ from healthlib.sources.base import (
     Result,
     Row,
     Source,
+    TooSlowError,
     clock_names,
     distinct_names,
     find_column,
@@ -30,7 +31,7 @@ from healthlib.sources.base import (
 )
 from healthlib.sources.census import Walk, count_table
 from healthlib.sources.postgres import plans, times
-from healthlib.sources.postgres.client import Session, TooSlowError
+from healthlib.sources.postgres.client import Session
 from healthlib.sources.postgres.types import ATTRIBUTES, COLLATION, DIALECT, Attribute, columns_of
 
 BRIEFLY = timedelta(seconds=10)
@@ -138,6 +139,7 @@ class PostgresSource(Source):
         try:
             return self._session.run(sql, BRIEFLY)
         except TooSlowError:
+            self.timeouts += 1
             return None
 
     def run_untrusted(self, sql: str, timeout: timedelta, max_rows: int) -> Result:

@@ -44,6 +44,7 @@ DIALECT = Dialect(
     fence=" OFFSET 0",
     keeps_rows=True,
     columns_per_query=100,
+    cells_at_once=300_000_000,
     rows_per_query=15_000,  # they stay within the default work_mem, and their hash tables within the cache
 )
 

@@ -55,5 +55,14 @@ def _from_dbt(target: Callable[[str], str | None]) -> dict[str, str | None]:
 
 
 ENGINE = Engine(
-    "snowflake", "Snowflake", "snowflake", "SnowflakeSource", EXAMPLE, Settings, _parse, _server, from_dbt=_from_dbt
+    "snowflake",
+    "Snowflake",
+    "snowflake",
+    "SnowflakeSource",
+    EXAMPLE,
+    Settings,
+    _parse,
+    _server,
+    bills_time=True,
+    from_dbt=_from_dbt,
 )

@@ -5,6 +5,7 @@ import logging
 import math
 import os
 import re
+from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 from urllib.parse import parse_qsl
@@ -12,10 +13,10 @@ from urllib.parse import parse_qsl
 from healthlib import phrases, stopping
 from healthlib.errors import HealthlibError, QueryError, SourceDownError, SourceError, TooLargeError, nearest
 from healthlib.extras import need
-from healthlib.sources.base import Result
+from healthlib.sources.base import Result, TooSlowError
 from healthlib.sources.snowflake import FROM_DBT
 from healthlib.sources.snowflake.types import shown
-from healthlib.sources.warehouse import Session, TooSlowError, awaited
+from healthlib.sources.warehouse import Session, awaited
 
 QUERY_TAG = "healthlib"
 SIGNING_IN = timedelta(minutes=3)  # which may wait for a person at a browser
@@ -106,7 +107,11 @@ class SnowflakeSession(Session):
             reason = next(reason for pattern, reason in _REFUSALS if re.search(pattern, str(error)))
             raise SourceDownError(f"Cannot connect to Snowflake at {setting}: {reason}.") from None
         self._connection.telemetry_enabled = False
+        # By default a user has the rights of all their roles. A session that a token holds to one refuses this.
+        with suppress(QueryError):
+            self.run("USE SECONDARY ROLES NONE", timeout)
         self.database: str | None = self._connection.database
+        self.warehouse: str | None = self._connection.warehouse
         self.schema: str | None = self._connection.schema
 
     def run(self, sql: str, limit: timedelta) -> Result:

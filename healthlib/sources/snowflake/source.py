@@ -2,31 +2,22 @@
 
 import re
 from collections.abc import Collection
-from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from functools import cached_property
-from typing import NamedTuple
 
-from healthlib.config import match_name
-from healthlib.errors import MissingTableError, QueryError, SourceError, nearest
+from healthlib.config import fingerprint
+from healthlib.errors import MissingTableError, SourceError, nearest
 from healthlib.model.profiles import Kind
-from healthlib.sources.base import Relation, distinct_names, find_column, name_of
-from healthlib.sources.snowflake.client import NotFoundError, SnowflakeSession
+from healthlib.sources.base import Relation, Uptime, distinct_names, find_column, name_of
+from healthlib.sources.snowflake.catalogue import Catalogue, Listed
+from healthlib.sources.snowflake.client import SnowflakeSession
 from healthlib.sources.snowflake.types import DIALECT, PLAIN, column_of, fields_of, shown, text_of
 from healthlib.sources.warehouse import Warehouse, parts_of
 
-Part = tuple[str, bool]  # of a name, and whether it is exact
-
-
-class _Listed(NamedTuple):
-    database: str
-    schema: str
-    name: str
-    kind: str
-
-    @property
-    def sql(self) -> str:
-        return ".".join(map(name_of, self[:3]))
+# An hour of a standard warehouse
+CREDITS = {size: 2**at for at, size in enumerate(("x-small", "small", "medium", "large", "x-large"))}
+CREDITS |= {f"{times}x-large": 2 ** (times + 3) for times in range(2, 7)}
+USUAL_IDLE = 600  # seconds, Snowflake's default
 
 
 class SnowflakeSource(Warehouse[SnowflakeSession]):
@@ -37,7 +28,7 @@ class SnowflakeSource(Warehouse[SnowflakeSession]):
 
     def describe(self) -> Relation:
         table, found = self.table, self._found
-        described = self.run(f"DESCRIBE {'VIEW' if found.kind == 'VIEW' else 'TABLE'} {found.sql}")
+        described = self._described
         own = [
             (name, name_of(row[0]), row[1])
             for name, row in zip(shown([x[0] for x in described]), described, strict=True)
@@ -51,9 +42,10 @@ class SnowflakeSource(Warehouse[SnowflakeSession]):
     def list_tables(self, container: str | None) -> list[str]:
         """A container is a schema, a database, or both. Names are as short as the connection allows."""
         parts = parts_of(container or "", '"')
-        found = self._objects(parts[0], parts[1]) if len(parts) == 2 else self._objects(None, next(iter(parts), None))
+        database, schema = [None, None, *parts][-2:]
+        found = self.catalogue.objects(database, schema)
         if len(parts) == 1 and not found:
-            found = self._objects(parts[0])
+            found = self.catalogue.objects(parts[0])
         taken = {name for each in found for name in each[:3]}
         short = (each[1:3] if each.database == self.session.database else each[:3] for each in found)
         return sorted(".".join(_written(name, taken) for name in names) for names in short)
@@ -72,47 +64,42 @@ class SnowflakeSource(Warehouse[SnowflakeSession]):
         return datetime.fromtimestamp(times[0][0], UTC)
 
     def checksum(self) -> str | None:
-        """LAST_ALTERED moves with DDL and background maintenance too. This token moves when rows are written."""
-        with suppress(QueryError):  # not every kind of table has one
-            return str(self.run(f"SELECT SYSTEM$LAST_CHANGE_COMMIT_TIME({text_of(self._found.sql)})")[0][0])
-        return None
+        return self.catalogue.token(self._found)
+
+    def table_version(self) -> str | None:
+        found, where = self._found, self.table.where or "TRUE"
+        version = self.version(f"SELECT 1 FROM {found.sql} WHERE ({where}\n)")
+        return version and fingerprint(version, found, self._described)
+
+    def version(self, sql: str, through: date | None = None) -> str | None:
+        return self.catalogue.version(sql, self.now) if self.now else None
+
+    def uptime(self) -> Uptime:
+        size, idle = self.catalogue.warehouse() or (None, USUAL_IDLE)
+        return Uptime(size, CREDITS.get((size or "").casefold(), 1), idle)
 
     @cached_property
-    def _found(self) -> _Listed:
+    def catalogue(self) -> Catalogue:
+        return Catalogue(self.session, self.timeout)
+
+    @cached_property
+    def _described(self) -> list[tuple[str, str]]:
+        """The name and the type of each column."""
+        rows = self.run(f"DESCRIBE {'VIEW' if self._found.kind == 'VIEW' else 'TABLE'} {self._found.sql}")
+        return [(row[0], row[1]) for row in rows]
+
+    @cached_property
+    def _found(self) -> Listed:
         *scope, name = parts_of(self.table.address, '"') or [("", True)]
-        database = scope[0] if len(scope) > 1 else None
-        schema = scope[-1] if scope else (self.session.schema or "PUBLIC", True)
-        listed = self._objects(database, schema, name[0]) if len(scope) <= 2 else []
-        if stored := _meant(name, [each.name for each in listed]):
-            return next(each for each in listed if each.name == stored)
-        known = shown([each.name for each in self._objects(database, schema)])
+        database, schema = [None, None, *scope][-2:]
+        if len(scope) <= 2 and (found := self.catalogue.find(database, schema, name)):
+            return found
+        others = self.catalogue.objects(database, schema or (self.session.schema or "PUBLIC", True))
         raise MissingTableError(
-            f"Snowflake has no table '{self.table.address}' that the role may see. {nearest(name[0], known)}"
+            f"Snowflake has no table '{self.table.address}' that the role may see. "
+            f"{nearest(name[0], shown([each.name for each in others]))} "
+            "If it is there, grant USAGE on its database and schema, and SELECT on it."
         )
-
-    def _objects(self, database: Part | None, schema: Part | None = None, like: str = "%") -> list[_Listed]:
-        """SHOW needs no running warehouse, and its LIKE ignores letter case."""
-        if not (database := database or (self.session.database and (self.session.database, True)) or None):
-            raise SourceError("The connection names no database. Write the table as database.schema.table.")
-        pattern = text_of(like.replace("\\", "_"))
-        for spelling in dict.fromkeys([database[0] if database[1] else database[0].upper(), database[0]]):
-            with suppress(NotFoundError):
-                found = self.session.run(
-                    f"SHOW TERSE OBJECTS LIKE {pattern} IN DATABASE {name_of(spelling)}", self.timeout
-                )
-                places = [found.columns.index(each) for each in ("database_name", "schema_name", "name", "kind")]
-                listed = [_Listed(*(row[at] for at in places)) for row in found.rows]
-                schemas = {each.schema for each in listed} - {"INFORMATION_SCHEMA"}
-                return [each for each in listed if each.schema in ({_meant(schema, schemas)} if schema else schemas)]
-        return []
-
-
-def _meant(part: Part, stored: Collection[str]) -> str | None:
-    """Without quotes, a name means its capitals, as in Snowflake. Failing that, it may be in any letter case."""
-    name, is_exact = part
-    if is_exact:
-        return name if name in stored else None
-    return name.upper() if name.upper() in stored else match_name(name, set(stored))
 
 
 def _written(name: str, taken: Collection[str]) -> str:

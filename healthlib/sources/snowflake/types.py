@@ -7,6 +7,7 @@ from healthlib.config import match_name
 from healthlib.errors import ConfigError
 from healthlib.model.profiles import Kind
 from healthlib.sources.base import Column, Dialect, name_of
+from healthlib.sources.warehouse import CELLS_AT_ONCE
 
 PLAIN = re.compile(r"[A-Z_][A-Z0-9_$]*")  # a name as it is stored when it was written without quotes
 
@@ -51,6 +52,7 @@ DIALECT = Dialect(
     bit_and="BITAND({0}, {1})",
     shift_right="BITSHIFTRIGHT({0}, {1})",
     typed_literal="CAST('{text}' AS {type})",
+    cells_at_once=CELLS_AT_ONCE,
 )
 
 _KINDS = {

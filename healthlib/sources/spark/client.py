@@ -2,6 +2,7 @@
 
 import re
 import sys
+import time
 import warnings
 from collections.abc import Callable
 from datetime import timedelta
@@ -21,11 +22,12 @@ from healthlib.errors import (
     TooLargeError,
 )
 from healthlib.extras import need
-from healthlib.sources.base import Result, Row
+from healthlib.sources.base import Result, Row, TooSlowError
 from healthlib.sources.spark import EXAMPLE
-from healthlib.sources.warehouse import THREAD, Session, TooSlowError, awaited
+from healthlib.sources.warehouse import THREAD, Session, awaited
 
 CONNECTING = timedelta(minutes=2)  # a serverless cluster may have to start
+CLUSTER = "x-databricks-cluster-id"
 RETRIES = {"max_retries": 4, "jitter": 0}  # 4 seconds in all. The client's own default is 10 minutes
 
 T = TypeVar("T")
@@ -41,6 +43,10 @@ _SETTINGS = {
     "spark.sql.constraintPropagation.enabled": "false",  # it takes minutes to plan a filter over many aliases
 }
 _MISSING = ("TABLE_OR_VIEW_NOT_FOUND", "SCHEMA_NOT_FOUND", "PATH_NOT_FOUND", "DELTA_PATH_DOES_NOT_EXIST")
+
+
+class UnavailableError(SourceDownError):
+    """The server may yet come up."""
 
 
 @cache
@@ -71,11 +77,13 @@ class SparkSession(Session):
             is_its_own = False
         if not is_its_own:
             raise ConfigError(f"{setting} must be a Spark Connect URL without a session_id, like {EXAMPLE}/;token=...")
+        # A cluster that is named by its id starts when it is called, and is unavailable for some minutes.
+        may_start = bool(channel.getDefault(CLUSTER, None))
         self._client = client.SparkConnectClient(channel, retry_policy=RETRIES)
         request, pairs = self._proto.ConfigRequest, [self._proto.KeyValue(key=k, value=v) for k, v in _SETTINGS.items()]
         try:  # `silent`, as a managed service may refuse to have some of them set
             operation = request.Operation(set=request.Set(pairs=pairs, silent=True))
-            self._call(lambda: self._client.config(operation), min(timeout, CONNECTING))
+            self._open(lambda: self._client.config(operation), timeout, may_start)
         except BaseException as error:
             self._client.close()
             if isinstance(error, SourceError) and not isinstance(error, SourceDownError):
@@ -104,6 +112,17 @@ class SparkSession(Session):
             self._client.release_session()
         finally:
             self._client.close()
+
+    def _open(self, work: Callable[[], object], timeout: timedelta, may_start: bool) -> None:
+        deadline = time.monotonic() + timeout.total_seconds() * may_start
+        while True:
+            try:
+                self._call(work, min(timeout, CONNECTING))
+                return
+            except UnavailableError:
+                if time.monotonic() > deadline:
+                    raise
+                awaited(lambda: time.sleep(1), CONNECTING)
 
     def _plan(self, sql: str) -> Any:
         return self._proto.Plan(root=self._proto.Relation(sql=self._proto.SQL(query=sql)))
@@ -146,7 +165,7 @@ class SparkSession(Session):
         if status in ("UNAUTHENTICATED", "PERMISSION_DENIED") and not condition:
             return SourceDownError(f"Spark at {self._setting} refused the token. Check it, and that it is still valid.")
         if status in ("UNAVAILABLE", "UNIMPLEMENTED") or condition.startswith("INVALID_HANDLE.SESSION"):
-            return SourceDownError(
+            return (UnavailableError if status == "UNAVAILABLE" else SourceDownError)(
                 f"Spark at {self._setting} does not answer, or has restarted. "
                 "Check the host and port of its Connect server. With a token, it must use TLS."
             )

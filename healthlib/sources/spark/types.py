@@ -7,6 +7,7 @@ from typing import Any
 from healthlib.errors import LimitError
 from healthlib.model.profiles import Kind
 from healthlib.sources.base import MAX_NESTING, Column, Dialect, quoted
+from healthlib.sources.warehouse import CELLS_AT_ONCE
 
 name_of = quoted("`")
 
@@ -47,6 +48,7 @@ DIALECT = Dialect(
     # Before 4.3, CORR of a constant is an error: https://issues.apache.org/jira/browse/SPARK-58213
     correlation="TRY_DIVIDE(REGR_SXY({0}, {1}), SQRT(REGR_SXX({0}, {1}) * REGR_SYY({0}, {1})))",
     shift_right="SHIFTRIGHT({0}, {1})",
+    cells_at_once=CELLS_AT_ONCE,
 )
 
 _KINDS = {

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import date
+from time import monotonic
 
 from healthlib.errors import (
     HealthlibError,
@@ -14,16 +15,19 @@ from healthlib.errors import (
     TooLargeError,
     UnreadableRowsError,
 )
-from healthlib.halving import failing_parts
 from healthlib.model.days import DayRange
 from healthlib.model.profiles import DayProfile
-from healthlib.model.tables import TableCounts
+from healthlib.model.tables import Slow, TableCounts
 from healthlib.profiling.keys import reused_keys
 from healthlib.profiling.profiler import Profiler, Progress
+from healthlib.sources.base import TooSlowError
+from healthlib.tasks.measure import schedule
 from healthlib.tasks.measure.plan import Known, Plan
 from healthlib.tasks.measure.quoting import KEY_DAYS, Quote
 
 MAX_FAILURES = 16  # of ranges in one run, in the search for the days that cannot be read
+MAX_TOO_SLOW = 2  # single days in one run
+UNSIZED_DAYS = 7  # are read at once, of a table that is too slow to count
 
 
 @dataclass
@@ -31,30 +35,74 @@ class DaysRead:
     profiles: list[DayProfile] = field(default_factory=list)
     undated_rows: int | None = None
     failures: list[HealthlibError] = field(default_factory=list)  # of days that were left for later
+    slow: Slow | None = None
+    is_out_of_time: bool = False
+
+    @property
+    def latest(self) -> list[DayProfile]:
+        return sorted(self.profiles, key=lambda profile: profile.day)[-KEY_DAYS:]
 
 
-def read_days(known: Known, profiler: Profiler, days: Collection[date], progress: Progress | None) -> DaysRead:
-    """The newest first. Where they are paid for, days that fail cost only themselves."""
-    read, may_go_on = DaysRead(), profiler.source.metered and not known.asked
-
-    def measure(span: DayRange) -> None:
-        measurement = profiler.measure(span, known.now, known.earlier, progress)
-        read.profiles += [profile for profile in measurement.profiles if profile.day in days]
-        if read.undated_rows is None:
-            read.undated_rows = measurement.undated_rows
-
-    def halve(span: DayRange, error: HealthlibError) -> list[DayRange]:
-        read.failures.append(error)
-        may_help = isinstance(error, LimitError | TooLargeError | UnreadableRowsError)
-        if may_go_on and may_help and len(span) > 1 and len(read.failures) < MAX_FAILURES:
-            return [half for half in reversed(span.halves) if any(day in half for day in days)]
-        return []
-
-    for span in reversed(Quote(profiler, known.wanted).ranges(days)):
-        for failed, error in failing_parts(span, measure, (LimitError, SourceError), halve):
-            if not may_go_on or isinstance(error, SourceDownError) or failed.last >= known.due:
-                raise error
+def read_days(
+    known: Known, profiler: Profiler, counts: TableCounts, days: Collection[date], progress: Progress | None
+) -> DaysRead:
+    """The newest first, some at a time. Days that fail, or find no time, are left for later runs where they may be."""
+    table, is_paid_for = known.table, profiler.source.metered and not known.asked
+    read, timeout = DaysRead(slow=known.state.slow), table.connection.timeout if table.connection else None
+    if read.slow and (not timeout or read.slow.seconds != timeout.total_seconds()):
+        read.slow = None
+    spans, most = Quote(profiler, known.wanted).ranges(days), _days_at_once(profiler, counts)
+    started, given_up = monotonic(), 0
+    while spans and len(read.failures) < MAX_FAILURES and given_up < MAX_TOO_SLOW:
+        span = spans.pop()
+        if len(span) > (length := max(1, min(most, read.slow.days // 2 if read.slow else most))):
+            newest = DayRange.ending(span.last, length, table.step)
+            spans += [replace(span, last=newest.first - table.step), newest]
+            continue
+        if not any(day in span for day in days):
+            continue
+        try:
+            found = profiler.measure(span, known.now, known.earlier or read.latest, progress)
+        except (LimitError, SourceError) as error:
+            read.failures.append(error)
+            is_slow = isinstance(error, TooSlowError) and timeout
+            may_help = is_paid_for and isinstance(error, LimitError | TooLargeError | UnreadableRowsError)
+            if is_slow and timeout and len(span) > 1:
+                read.slow = Slow(len(span), timeout.total_seconds())
+                spans.append(span)
+            elif may_help and len(span) > 1:
+                spans += span.halves
+            elif not (is_paid_for or is_slow) or isinstance(error, SourceDownError) or span.last >= known.due:
+                raise
+            else:
+                given_up += bool(is_slow)
+            continue
+        read.profiles += [profile for profile in found.profiles if profile.day in days]
+        read.undated_rows = found.undated_rows if read.undated_rows is None else read.undated_rows
+        # What it takes to judge the day that is due is never put off.
+        has_enough = not known.asked and span.first <= schedule.learning_days(table, known.now).first
+        if (
+            spans
+            and has_enough
+            and profiler.dialect.cells_at_once
+            and timeout
+            and monotonic() - started > timeout.total_seconds()
+        ):
+            read.is_out_of_time = True
+            break
+    if spans and spans[-1].last >= known.due and read.failures:
+        raise read.failures[-1]
     return read
+
+
+def _days_at_once(profiler: Profiler, counts: TableCounts) -> int:
+    source, relation = profiler.source, profiler.relation
+    if not (cells := source.dialect.cells_at_once) or not relation.time:
+        return schedule.MAX_DAYS
+    rows = cells // max(len(relation.columns), 1)
+    if filled := [count for count in counts.rows.values() if count]:
+        return max(1, rows * len(filled) // sum(filled))
+    return UNSIZED_DAYS if source.timeouts else schedule.MAX_DAYS
 
 
 def with_reused_keys(

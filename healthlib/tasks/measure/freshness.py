@@ -100,12 +100,12 @@ def _newest(source: Source, now: datetime, last: Reading | None) -> _Found:
 
 def _written(source: Source, last: Reading | None) -> _Found:
     """A write to another table of the same file is none, and nor is a new description."""
-    modified, checksum = source.last_modified(), source.checksum()
-    if last and last.checksum and checksum:
-        if last.checksum == checksum:
-            return _Found(last.exact, checksum)
-        if written := source.last_written(last.checksum):
-            modified = max(written, newest_of(source.table, last.exact) or written)
+    checksum = source.checksum()
+    if last and checksum and last.checksum == checksum:  # asking for the time may wake a warehouse
+        return _Found(last.exact, checksum)
+    modified = source.last_modified()
+    if last and last.checksum and checksum and (written := source.last_written(last.checksum)):
+        modified = max(written, newest_of(source.table, last.exact) or written)
     return _Found(modified.astimezone(UTC).isoformat(), checksum)
 
 

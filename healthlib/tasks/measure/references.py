@@ -10,7 +10,7 @@ from healthlib.model.profiles import Reading
 from healthlib.profiling.profiler import Profiler
 from healthlib.profiling.readings import attempt_key, reference_key
 from healthlib.profiling.references import Link, count_orphans, link, orphans_sql
-from healthlib.sources.base import Relation, Source
+from healthlib.sources.base import Relation, Source, TooSlowError
 from healthlib.sources.day_sql import rows_of
 from healthlib.tasks.measure import quoting, schedule
 from healthlib.tasks.measure.marks import mark_of
@@ -53,7 +53,7 @@ def _read(
     same = {day: _counts_of(standing) for day, (_, standing) in marks.items() if standing}
     try:
         counts = _counted(source, relation, found, days - same.keys())
-    except LimitError:
+    except (LimitError, TooSlowError):
         if earlier is None or days == recent:
             raise
         days = recent  # later runs catch up
@@ -83,15 +83,15 @@ def _counted(source: Source, relation: Relation, found: Link, days: set[date]) -
 def _mark(
     source: Source, relation: Relation, found: Link, day: date, now: datetime, earlier: Sequence[Reading]
 ) -> tuple[str | None, Reading | None]:
-    """A count stands while the day and the parent stay the same. If that cannot be told, it is paid for once a day."""
-    if not source.metered:
-        return None, None
+    """A count stands while the day and the parent stay the same. If that cannot be told, bytes are paid once a day."""
     table, days = source.table, DayRange(day, day, source.table.step)
     is_cut = relation.time and relation.partition == relation.time.name
     rows = rows_of(relation, days, table.zone, source.dialect) if is_cut else relation.where or "TRUE"
     ours, last = f"SELECT 1 FROM {relation.sql} WHERE {rows} AND {found.keyed}", days.whole_days.last
     earlier, age = [each for each in earlier if each.day == day], table.age(day, now)
     both = f"{ours} AND {found.unmatched}" if found.is_joined else ours
+    if not source.metered:
+        return mark_of(source, both, last, earlier, found.unmatched)
     for sql, setting in ((both, found.unmatched), (ours, age)):
         if (mark := mark_of(source, sql, last, earlier, setting))[0]:
             return mark

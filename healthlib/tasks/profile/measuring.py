@@ -28,7 +28,7 @@ from healthlib.tasks.profile.jobs import Down, Job, batches
 from healthlib.tasks.profile.shaping import settle_shapes
 from healthlib.tasks.profile.sharing import Grant, share_out
 from healthlib.tasks.profile.table_run import Update
-from healthlib.tasks.profile.unchanged import is_unchanged
+from healthlib.tasks.profile.unchanged import is_unchanged, seen_again
 
 # Results are saved this often: a crash loses little, and BigQuery's daily quota of loads is not used up.
 SAVE_EVERY_SECONDS = 60
@@ -163,10 +163,14 @@ class _Attempt:
             if self.is_unchanged:
                 if source.metered:  # the versions of its days, which the source remembers, spare its readings a bill
                     table_run.look(job, source)
-                days = {profile.day: profile for profile in job.earlier}
-                self.update = Update(job.state)
+                days, again = {profile.day: profile for profile in job.earlier}, seen_again(job)
+                state, replaced = (
+                    replace(job.state, revision=job.state.revision + bool(again)),
+                    [days[x.day] for x in again],
+                )
                 with contained(self.failures, "auto"):
-                    self.update = Update(habits.learn_timing(job, job.state, days, None))
+                    state = habits.learn_timing(job, state, days | {profile.day: profile for profile in again}, None)
+                self.update = Update(state, put=[*again], delete=[*replaced])
             else:
                 look = table_run.look(job, source)
                 self.update = table_run.run(look, self.progress, *((grant.days, grant.reach) if grant else ()))

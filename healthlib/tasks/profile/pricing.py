@@ -21,11 +21,12 @@ from healthlib.tasks.measure import custom, quoting, schedule
 from healthlib.tasks.measure.freshness import read_freshness
 from healthlib.tasks.measure.queries import read_query
 from healthlib.tasks.measure.references import read_references
+from healthlib.tasks.profile import uptime
 from healthlib.tasks.profile.jobs import Job, batches
 from healthlib.tasks.profile.sharing import Grant, planned_readings, share_out
 from healthlib.tasks.profile.table_run import look
+from healthlib.tasks.profile.uptime import MONTH_DAYS, Credits
 
-MONTH_DAYS = 30
 DOLLARS_PER_TIB = 6.25  # on demand, in the US
 
 
@@ -46,8 +47,13 @@ class Month:
     daily: int  # by a job that runs once a day
     hourly: int
     unpriced: tuple[str, ...] = ()  # the tables that a dry run cannot price
+    credits: tuple[Credits, ...] = ()  # of the sources that bill time instead
 
     def __str__(self) -> str:
+        has_bytes = self.daily or self.unpriced or not self.credits
+        return " ".join([*([self._of_bytes()] if has_bytes else []), *map(str, self.credits)])
+
+    def _of_bytes(self) -> str:
         def cost(count: int) -> str:
             dollars = count / 2**40 * DOLLARS_PER_TIB
             return f"{phrases.size(count)} ({f'${dollars:,.2f}' if dollars >= 0.01 else 'under $0.01'})"
@@ -112,14 +118,17 @@ def _filling_in(job: Job, profiler: Profiler, read: Collection[date]) -> Iterato
 
 
 def month(monitor: Monitor, names: Sequence[str] | None = None) -> Month | None:
-    """From dry runs of recent days. None if no table is paid for by the byte."""
+    """From dry runs of recent days. None if no table is paid for."""
+    credits = tuple(uptime.month(monitor, monitor.config.select(names)))
     if not (tables := [table for table in monitor.config.select(names) if table.engine.metered]):
-        return None
+        return Month(0, 0, credits=credits) if credits else None
     now, budget = monitor.now(), monitor.budget()
     with ThreadPoolExecutor(monitor.config.settings.concurrency) as pool:
         found = list(pool.map(lambda table: _month_of(table, budget, now), tables))
     unpriced = tuple(table.name for table, each in zip(tables, found, strict=True) if each is None)
-    return Month(sum(each.daily for each in found if each), sum(each.hourly for each in found if each), unpriced)
+    return Month(
+        sum(each.daily for each in found if each), sum(each.hourly for each in found if each), unpriced, credits
+    )
 
 
 def _month_of(table: Table, budget: Budget, now: datetime) -> Month | None:

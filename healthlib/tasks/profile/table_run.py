@@ -7,6 +7,7 @@ from datetime import date
 from healthlib import phrases
 from healthlib.checks.whole_table.inventory import has_resumed
 from healthlib.checks.whole_table.stamps import load_stamps
+from healthlib.config import match_name
 from healthlib.errors import contained
 from healthlib.model.days import DAY, DayRange, listed, runs
 from healthlib.model.profiles import DayProfile
@@ -76,7 +77,8 @@ def run(
     job, profiler, failures = look.job, look.profiler, look.failures
     if not look.plan.to_read and not look.plan.spared:
         return Update(job.state)
-    read = read_days(job, profiler, [day for day in look.plan.to_read if granted is None or day in granted], progress)
+    days = [day for day in look.plan.to_read if granted is None or day in granted]
+    read = read_days(job, profiler, look.counts, days, progress)
     measured = sorted([*look.plan.spared.values(), *read.profiles], key=lambda profile: profile.day)
     with contained(failures, "key"):
         measured = with_reused_keys(job, profiler, look.counts, look.plan, measured)
@@ -90,9 +92,9 @@ def run(
     state = _next_state(look, read, kept, left, reach)
     state = replace(state, notes=(*profiler.relation.notes, *_notes(job, measured, kept, read, left, reach)))
     with contained(failures, "auto"):
-        days = {**kept.stored, **{profile.day: profile for profile in kept.profiles}}
-        state = habits.learn_timing(job, state, days, None if look.plan.is_still else profiler)
-    state = replace(state, failures=failures)
+        by_day = {**kept.stored, **{profile.day: profile for profile in kept.profiles}}
+        state = habits.learn_timing(job, state, by_day, None if look.plan.is_still else profiler)
+    state = replace(state, failures=failures, unchecked=tuple(_unchecked(look, measured)))
     state = replace(state, unchanged_while=unchanged.mark(job, look.counts.version, state, kept))
     replaced = [kept.stored[profile.day] for profile in kept.profiles if profile.day in kept.stored]
     inventories = [job.stored_inventory] if kept.inventory and job.stored_inventory else []
@@ -128,11 +130,24 @@ def _next_state(look: Look, read: DaysRead, kept: Kept, left: set[date], reach: 
         blank=kept.blank,
         backlog=tuple(runs(left, job.table.step)),
         reach=reach,
+        slow=read.slow,
         undated_rows=undated_rows,
         error=error or None,
         changed=recent | dict.fromkeys(kept.altered | caught_up, job.now),
         ageing=kept.ageing,
     )
+
+
+def _unchecked(look: Look, measured: list[DayProfile]) -> Iterator[str]:
+    profiler, table = look.profiler, look.job.table
+    if not (profiler.source.timeouts and profiler.relation.time):
+        return
+    if not look.counts.covered:
+        yield "changes to past days"
+    filled = [profile for profile in measured if profile.row_count]
+    may_be_reused = table.key and not match_name(profiler.relation.time.name, table.key)
+    if may_be_reused and len(filled) > 1 and "reused_keys" not in filled[-1].metrics:
+        yield "reused keys"
 
 
 def _other_records(look: Look, read: DaysRead, kept: Kept) -> Iterator[Record]:
@@ -156,7 +171,10 @@ def _notes(
     if after := job.table.resumed_after:
         yield f"Rows have arrived after {after}, so it is watched again. Remove until from its settings."
     if left:
-        why = read.failures[-1] if read.failures else "They did not fit within max_bytes, and the next runs catch up."
+        why = (
+            f"They did not fit within {'timeout' if read.is_out_of_time else 'max_bytes'}, and the next runs catch up."
+        )
+        why = str(read.failures[-1]) if read.failures and not read.is_out_of_time else why
         yield f"Not measured yet: {listed(runs(left, job.table.step))}. {why}"
     if reach and reach != job.state.reach:
         yield f"Its history begins on {reach}, to keep the bill small. `healthlib profile --from` goes further."
