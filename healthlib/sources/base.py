@@ -12,6 +12,7 @@ from typing import Any, Self, TypeVar
 
 from healthlib import phrases
 from healthlib.config import Table, match_name
+from healthlib.config.settings import SourceSettings
 from healthlib.errors import LimitError, SourceError, nearest
 from healthlib.model.days import DAY, DayRange
 from healthlib.model.profiles import Kind
@@ -381,6 +382,12 @@ class Source(ABC):
     def run_cheaply(self, sql: str) -> list[Row] | None:
         """Run a statement over much of the table, unless that would burden a server or cost more than a trifle."""
         return self.run(sql)
+
+    def briefly(self, usually: timedelta) -> timedelta:
+        """The limit of such a statement. It grows with a `timeout` that is longer than the default."""
+        assert self.table.connection
+        timeout = self.table.connection.timeout
+        return min(timeout, usually * max(1, timeout / SourceSettings.model_fields["timeout"].default))
 
     def expected_rows(self, relation: Relation, condition: str) -> int:
         """Roughly how many rows meet `condition`, where statements have to be kept short. Else 0."""

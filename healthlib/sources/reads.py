@@ -8,8 +8,8 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 Part = tuple[str, bool]  # of a name, and whether it is in quotes
 
 _VOLATILE = re.compile(
-    r"\b(CURRENT_(TIMESTAMP|DATETIME|TIME)|LOCALTIME(STAMP)?|SYS(DATE|TIMESTAMP|TEM_TIME)|GETDATE"
-    r"|RAND(OM)?|GENERATE_UUID|UUID_STRING|TABLESAMPLE|SAMPLE(?=[ \w]*\())\b",
+    r"\b(CURRENT_(TIMESTAMP|DATETIME|TIME)|LOCALTIME(STAMP)?|SYS(DATE|TIMESTAMP|TEM_TIME)|GETDATE|NOW(?= *\()"
+    r"|RAND(OM)?|GENERATE_UUID|UUID_STRING|TABLESAMPLE|SAMPLE(?=[ \w]*\())\b|'now'",
     re.IGNORECASE,
 )
 

@@ -20,7 +20,7 @@ from healthlib.model.tables import TableCounts
 from healthlib.sources.base import Budget, Layout, Relation, Result, Row, Source, TooSlowError
 from healthlib.sources.census import Walk, count_table
 
-BRIEFLY, BRIEF_SHARE = timedelta(minutes=1), 30  # for a look at the whole table: so long, or that part of `timeout`
+BRIEFLY = timedelta(minutes=1)  # for a look at the whole table
 CELLS_AT_ONCE = 2_000_000_000
 COURTESY = timedelta(seconds=3)  # for cancelling a query and for signing out
 LINGER_SECONDS = 20  # a session waits this long for the run's next table
@@ -155,7 +155,7 @@ class Warehouse(Source, Generic[S]):
         if self._has_given_up:
             return None
         try:
-            return self.session.run(sql, min(max(BRIEFLY, self.timeout / BRIEF_SHARE), self.timeout)).rows
+            return self.session.run(sql, self.briefly(BRIEFLY)).rows
         except TooSlowError:
             self.timeouts += 1
             self._has_given_up = True

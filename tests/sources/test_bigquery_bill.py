@@ -156,6 +156,17 @@ def test_after_a_weeks_outage_the_newest_days_come_first_and_the_rest_are_judged
     assert estate.warehouse.billed < 1.2 * estate.warehouse.arrived
 
 
+def test_a_backlog_that_a_daily_job_cannot_end_says_so(mock, tmp_path):
+    estate = watched(mock, tmp_path, 1, 16, top='max_bytes = "200GB"')
+    estate.alert(9)
+    estate.load()
+    cost = max(each.bytes_billed for each in estate.alert(9).profiled)
+    estate.path.write_text(estate.path.read_text().replace('"200GB"', f'"{int(cost * 1.8 / 1e6)}MB"'))
+    estate.load(4)
+    assert "a daily job cannot catch up" in str([each.state.notes for each in estate.alert(7).profiled])
+    assert "the next runs catch up" in str([each.state.notes for each in estate.alert(8).profiled])
+
+
 def test_tables_whose_newest_days_do_not_all_fit_take_turns(mock, tmp_path):
     estate = watched(mock, tmp_path, 3, settings="")
     estate.path.write_text('max_bytes = "6GB"' + estate.path.read_text())

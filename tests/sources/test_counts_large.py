@@ -85,6 +85,31 @@ def test_a_slow_view_is_given_up_and_claims_nothing(pg, monkeypatch):
     assert reused(pg.connect('key = "id"'), [day(0)]) == {}
 
 
+@pytest.mark.parametrize("layout", ["plain", "partitioned"])
+def test_a_large_table_has_one_version_until_it_is_written_to(pg, monkeypatch, layout):
+    def version(settings=""):
+        with pg.connect(settings) as source:
+            return source.table_version()
+
+    pg.sql(f"{LAYOUTS[layout]}; ANALYZE; SELECT pg_stat_force_next_flush()")
+    assert version() is None
+    monkeypatch.setattr(postgres_source, "ROWS_WORTH_SKIPPING", 20_000)
+    seen = [version()]
+    assert seen[0] and version() == seen[0]
+    for change in (
+        "UPDATE orders SET id = 0 WHERE id = 1",
+        "DELETE FROM orders WHERE id = 2",
+        "ALTER TABLE orders ADD x int",
+    ):
+        pg.sql(f"{change}; SELECT pg_stat_force_next_flush()")
+        seen.append(version())
+    assert len(set(seen)) == 4 and version('where = "id > 0"')
+    for condition in ("day < now()", "id IN (SELECT id FROM other)", "day < current_date"):
+        assert version(f'where = "{condition}"') is None
+    pg.sql("ALTER TABLE orders RENAME TO raw; CREATE VIEW orders AS TABLE raw")
+    assert version() is None
+
+
 def test_keys_are_sought_as_far_back_as_is_cheap(pg, monkeypatch):
     pg.sql(f"{LAYOUTS['indexed']}; UPDATE orders SET id = CASE id WHEN 28500 THEN 0 WHEN 28501 THEN 24000 ELSE id END")
     pg.sql("ANALYZE")

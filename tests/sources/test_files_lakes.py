@@ -6,6 +6,7 @@ import shutil
 import struct
 import sys
 import threading
+import uuid
 import zlib
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -19,6 +20,7 @@ from deltalake import DeltaTable, Field, write_deltalake
 
 from healthlib.config import from_mapping
 from healthlib.errors import ConfigError, MissingTableError, SourceError
+from healthlib.model.profiles import DayProfile
 from tests.support.files import read, source_of
 from tests.support.lakes import iceberg_catalog
 from tests.support.project import day, morning_after, orders
@@ -202,6 +204,24 @@ def test_an_iceberg_table_that_took_the_folder_of_a_dropped_one_is_read(tmp_path
         os.utime(file, (0, 2 * 10**9 - 10**4 * place if times == "reversed" else 0))
     assert ids(tmp_path) == [100 + number for number in range(loads)]
     assert "newer metadata" in read(tmp_path, file=dropped).notes
+
+
+def test_a_uuid_inside_an_iceberg_struct_is_measured(tmp_path, project):
+    from pyiceberg import types
+    from pyiceberg.schema import Schema
+
+    inner = types.StructType(types.NestedField(3, "id", types.UUIDType()))
+    schema = Schema(types.NestedField(1, "n", types.LongType()), types.NestedField(2, "user", inner))
+    ids = pa.array([uuid.UUID(int=number).bytes for number in (1, 2, 2)] + [None], pa.uuid())
+    with iceberg_catalog(tmp_path) as catalog:
+        table = catalog.create_table("shop.people", schema, location=str(tmp_path / "people"))
+        table.append(pa.table({"n": [1, 2, 3, 4], "user": pa.StructArray.from_arrays([ids], ["id"])}))
+    project.configure(f"[tables.people]\nfile = '{tmp_path / 'people'}'")
+    outcome = project.run("profile")
+    assert outcome.code == 0, outcome.text
+    [profile] = project.monitor().history.get(DayProfile, "people")
+    [found] = (column.metrics for column in profile.columns if column.name == "user.id")
+    assert (found["null_count"], found["cardinality"]) == (1, 2)
 
 
 def test_the_metadata_of_an_iceberg_tables_past_is_not_read(tmp_path, iceberg):

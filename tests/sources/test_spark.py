@@ -163,6 +163,25 @@ def test_a_server_that_stops_answering_is_down(engine, project):
 
 
 @pytest.mark.full
+def test_a_cluster_that_starts_is_waited_for_within_the_timeout(project, spark, monkeypatch):
+    monkeypatch.setitem(client.RETRIES, "max_retries", 0)
+    config, tries = client._client_module().SparkConnectClient.config, []
+    watch(project, f'spark = "sc://127.0.0.1:{free_port()}/;{client.CLUSTER}=1"\ntimeout = "1s"')
+    assert "does not answer" in project.alert(0).text
+
+    def starting(self, operation):
+        tries.append(operation)
+        return config(down if len(tries) < 3 else self, operation)
+
+    down = client._client_module().SparkConnectClient(f"sc://127.0.0.1:{free_port()}", retry_policy=client.RETRIES)
+    monkeypatch.setattr(client._client_module().SparkConnectClient, "config", starting)
+    watch(project, f'spark = "{spark.url}/;{client.CLUSTER}=1"')
+    with open_source(project) as source:
+        assert (source.run("SELECT 1"), len(tries)) == ([(1,)], 3)
+    down.close()
+
+
+@pytest.mark.full
 def test_no_server_is_one_error_in_seconds(project, monkeypatch):
     monkeypatch.setitem(client.RETRIES, "max_retries", 1)
     watch(project, f'spark = "sc://127.0.0.1:{free_port()}/;token=hunter2"')

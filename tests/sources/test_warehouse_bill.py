@@ -112,7 +112,7 @@ def slowed(monkeypatch, engine, is_slow):
     stopped, run = [], session.run
 
     def limited(self, sql, limit):
-        if is_slow(sql):
+        if is_slow(sql, limit):
             stopped.append(sql)
             raise TooSlowError(limit)
         return run(self, sql, limit)
@@ -130,7 +130,7 @@ def days_in(sql):
 def test_a_backfill_that_times_out_is_halved_and_kept_and_ends_in_later_runs(engine, project, monkeypatch):
     engine.create(COLUMNS, rows_of(range(60)))
     engine.configure()
-    stopped = slowed(monkeypatch, engine, lambda sql: days_in(sql) > 50)
+    stopped = slowed(monkeypatch, engine, lambda sql, _: days_in(sql) > 50)
     clock = iter(range(0, 10**9, 3600))
     monkeypatch.setattr(reading, "monotonic", lambda: next(clock))  # each step takes longer than a run has
     stored, timeouts = [], []
@@ -157,19 +157,9 @@ def test_a_large_table_is_read_some_days_at_a_time_from_the_start(snow, project,
 
 def test_a_view_that_is_too_slow_to_count_is_tried_once_and_is_not_green(snow, project, monkeypatch):
     snow.create(COLUMNS, rows_of(range(20)))
+    stopped = slowed(monkeypatch, snow, lambda _, limit: limit == warehouse.BRIEFLY)
     snow.configure('key = "id"')
     monkeypatch.setattr(reading, "UNSIZED_DAYS", 200)
-    with snow.connect() as source:
-        session = type(source.session)
-    stopped, run = [], session.run
-
-    def limited(self, sql, limit):
-        if limit == warehouse.BRIEFLY:
-            stopped.append(sql)
-            raise TooSlowError(limit)
-        return run(self, sql, limit)
-
-    monkeypatch.setattr(session, "run", limited)
     [table] = project.alert(19, "--json").json["tables"]
     assert (len(stopped), table["status"]) == (1, "warning")
     assert "changes to past days and reused keys" in table["reason"]

@@ -10,7 +10,7 @@ from queue import SimpleQueue
 from typing import Any, NamedTuple
 
 from healthlib import phrases
-from healthlib.config import Table, match_name
+from healthlib.config import Table, fingerprint, match_name
 from healthlib.config.values import expand
 from healthlib.errors import MissingTableError, QueryError, SourceError, nearest
 from healthlib.model.days import DayRange
@@ -33,8 +33,10 @@ from healthlib.sources.census import Walk, count_table
 from healthlib.sources.postgres import plans, times
 from healthlib.sources.postgres.client import Session
 from healthlib.sources.postgres.types import ATTRIBUTES, COLLATION, DIALECT, Attribute, columns_of
+from healthlib.sources.reads import reads
 
 BRIEFLY = timedelta(seconds=10)
+ROWS_WORTH_SKIPPING = 1_000_000
 PAGES_PER_STATEMENT = 32_768  # 256 MB
 ROWS_WORTH_SHARING = 100_000
 INDEXED = 20  # a plan this many times cheaper than reading everything has found a short cut
@@ -57,6 +59,16 @@ FROM pg_catalog.pg_class c WHERE c.oid = {0}
 _PAGES = """
 SELECT pg_relation_size(oid) / current_setting('block_size')::int FROM pg_catalog.pg_class
 WHERE oid IN (SELECT {0}::oid UNION SELECT relid FROM pg_partition_tree({0}::oid))
+"""
+
+# What has been written to the table or its partitions. A standby counts nothing, and a view or a foreign table neither.
+_WRITES = """
+SELECT c.oid, relfilenode, pg_relation_size(c.oid), n_tup_ins, n_tup_upd, n_tup_del,
+    relkind IN ('r', 'p', 'm') AND NOT (relrowsecurity OR relhassubclass AND relkind = 'r')
+        AND NOT pg_is_in_recovery() AND current_setting('track_counts')::bool,
+    CASE WHEN relkind <> 'p' THEN greatest(reltuples, 0) ELSE 0 END
+FROM pg_catalog.pg_class c LEFT JOIN pg_catalog.pg_stat_all_tables ON relid = c.oid
+WHERE c.oid IN (SELECT {0}::oid UNION SELECT relid FROM pg_partition_tree({0}::oid)) ORDER BY 1
 """
 
 # Hop along the index. All rows between the two ends of a hop are on the day of one end, as no day is that short.
@@ -137,7 +149,7 @@ class PostgresSource(Source):
 
     def run_cheaply(self, sql: str) -> list[Row] | None:
         try:
-            return self._session.run(sql, BRIEFLY)
+            return self._session.run(sql, self.briefly(BRIEFLY))
         except TooSlowError:
             self.timeouts += 1
             return None
@@ -155,6 +167,17 @@ class PostgresSource(Source):
             schema = match_name(container, {each.schema for each in tables})
             tables = [each for each in tables if each.schema == schema]
         return [f"{each.schema}.{each.name}" for each in tables]
+
+    def table_version(self) -> str | None:
+        """The counts of writes may be seconds behind, so a table that is quick to read is read."""
+        oid = self._find_table().oid
+        parts = self.run(_WRITES.format(oid))
+        if sum(rows for *_, rows in parts) < ROWS_WORTH_SKIPPING or not all(is_counted for *_, is_counted, _ in parts):
+            return None
+        where = self.table.where and reads(f"SELECT 1 WHERE {self.table.where}", DIALECT.name)
+        if self.table.where and (not where or any(where)):  # it may read more than the row
+            return None
+        return fingerprint([part[:-1] for part in parts], self._attributes(oid))
 
     def layout(self, relation: Relation, condition: str) -> tuple[Relation, Layout]:
         undated = None if relation.time and relation.time.name not in self._required else 0

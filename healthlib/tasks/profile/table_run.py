@@ -171,13 +171,19 @@ def _notes(
     if after := job.table.resumed_after:
         yield f"Rows have arrived after {after}, so it is watched again. Remove until from its settings."
     if left:
-        why = (
-            f"They did not fit within {'timeout' if read.is_out_of_time else 'max_bytes'}, and the next runs catch up."
-        )
-        why = str(read.failures[-1]) if read.failures and not read.is_out_of_time else why
-        yield f"Not measured yet: {listed(runs(left, job.table.step))}. {why}"
+        yield f"Not measured yet: {listed(runs(left, job.table.step))}. {_why_left(job, read)}"
     if reach and reach != job.state.reach:
         yield f"Its history begins on {reach}, to keep the bill small. `healthlib profile --from` goes further."
+
+
+def _why_left(job: Job, read: DaysRead) -> str:
+    if read.is_out_of_time:
+        return "They did not fit within timeout, and the next runs catch up."
+    if read.failures:
+        return str(read.failures[-1])
+    if any(profile.day < job.due for profile in read.profiles):
+        return "They did not fit within max_bytes, and the next runs catch up."
+    return "None fits within max_bytes beside the newest day, so a daily job cannot catch up. Raise it, or run again."
 
 
 def _never_filled(job: Job, undated_rows: int) -> str:

@@ -41,7 +41,7 @@ class Credits:
         text = (
             f"A month on {self.source} will use about {cost(self.daily)} with a daily job, or {cost(self.hourly)} with "
             f"an hourly one. That is for one load a day, at ${DOLLARS_PER_CREDIT} a credit, on {warehouse}, which "
-            f"{stops} and does nothing else. A table is taken to need {SECONDS_PER_TABLE} seconds, and more if it is large."
+            f"{stops} and does nothing else. A table is taken to need {SECONDS_PER_TABLE} seconds, or more if large."
         )
         if not self.always_read:
             return text

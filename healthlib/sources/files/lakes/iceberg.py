@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 
 from healthlib.config import fingerprint
@@ -91,7 +92,7 @@ def snapshot(store: Store, root: str, given: str | None = None) -> Listing:
     note = f"It has newer metadata than this file. To follow its changes, set file to {root}."
     notes = (note,) if given and latest and latest != given else ()
     files = list(map(listed, reversed(tasks)))
-    return Listing(root, files, modified, lake=title, empty=arrow.empty_table(), notes=notes)
+    return Listing(root, files, modified, lake=title, empty=pa.Table.from_batches([], arrow), notes=notes)
 
 
 def _live(io: _Files) -> tuple[str, Any]:
