@@ -1,27 +1,25 @@
 """Bytes, as an editor or a spreadsheet saved them, to text."""
 
-import re
-from itertools import islice
-
 from charset_normalizer import from_bytes
 
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+WESTERN = "cp1252"
+AUTO = "auto"  # as an `encoding`
 
-# Almost any bytes are valid Windows-1252. But no Western language has a whole word of different accented letters, as
-# Cyrillic, Greek or Hebrew turn into, or a sign such as ³ within a word, as Polish does.
-_ACCENTED = re.compile(r"[A-Za-z]?[^\x00-\x7f]+[A-Za-z]?")
-_GARBLED = re.compile(r"(?=.*([À-ÿ])(?!\1)([À-ÿ])(?!\1|\2)[À-ÿ])[^\x00-\x7f]+|[A-Za-z][à-ÿ]?[³¹¼¾¿][à-ÿ]?[a-z]")
+_GUESSED = [WESTERN, "cp932", "gb18030", "cp1251"]
 
 
-def decode(raw: bytes) -> str | None:
-    """The text of a UTF-8, UTF-16 or Windows-1252 file, or None if it is none of these."""
+def decode(raw: bytes, encoding: str = WESTERN) -> str | None:
+    """The text of bytes in UTF-8, in UTF-16 or else in that encoding. None if they are none of these."""
     # With one character to sample, its guesses from the look of prose play no part: the first that fits is taken.
-    found = from_bytes(raw, steps=1, chunk_size=1, threshold=100, cp_isolation=_ENCODINGS, preemptive_behaviour=False)
-    best = found.best()
-    return None if best is None or (best.encoding == "cp1252" and _is_garbled(str(best))) else str(best)
+    allowed = ["utf_8", "utf_16", encoding]
+    best = from_bytes(
+        raw, steps=1, chunk_size=1, threshold=100, cp_isolation=allowed, preemptive_behaviour=False
+    ).best()
+    return None if best is None else str(best)
 
 
-def _is_garbled(text: str) -> bool:
-    """A few odd words among many are not held against a file."""
-    words = [found[0] for found in islice(_ACCENTED.finditer(text), 1000)]
-    return sum(bool(_GARBLED.fullmatch(word[:40])) for word in words) * 10 > len(words)
+def guessed_encoding(raw: bytes) -> str:
+    """Of bytes that are not Unicode. A few Western words look like any script, so Western wins if it may be so."""
+    found = from_bytes(raw, threshold=0.8, cp_isolation=_GUESSED, preemptive_behaviour=False, enable_fallback=False)
+    plausible = [encoding for match in found for encoding in match.could_be_from_charset]
+    return WESTERN if WESTERN in plausible or not plausible else plausible[0]

@@ -126,6 +126,7 @@ class Table(DbtTable):
         by_name = {
             "segments": self.segments,
             "escape": self.escape,
+            "encoding": self.encoding,
             "versions": self.versions and self.versions.written,
         }
         by_name = {name: value for name, value in by_name.items() if value is not None}

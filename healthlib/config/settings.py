@@ -57,6 +57,15 @@ def _sensitivities(value: object) -> dict[str, float]:
     return flat
 
 
+def _encoding(name: str) -> str:
+    try:
+        if name != "auto":
+            b"a".decode(name, "replace")
+    except LookupError:
+        raise ValueError(f'\'{name}\' is no encoding. Write one like "shift_jis", "gbk" or "cp1251"') from None
+    return name
+
+
 def _country(code: str) -> str:
     import holidays  # slow to import, and few tables set it
 
@@ -226,6 +235,7 @@ class TableKeys(Section):
     null_values: Names | None = None
     header_row: Annotated[int, Field(ge=0)] | None = None
     sheet: Name | None = None
+    encoding: Annotated[Name, AfterValidator(_encoding)] | None = None
     # When to judge
     due: Annotated[time, BeforeValidator(values.parse_clock)] | None = None
     settle_days: Annotated[int, Field(ge=0, le=60)] = 0

@@ -29,6 +29,7 @@ from healthlib.sources.files.index import Entry
 from healthlib.sources.files.schemas import FILE, ROW, Schema, Types
 from healthlib.sources.files.store import File
 from healthlib.sources.files.text.endings import cut_files
+from healthlib.text import AUTO
 
 MAX_NOTES = 20
 
@@ -90,7 +91,9 @@ class FileSource(DuckDBSource):
 
     def guesses(self) -> tuple[dict[str, Any], list[str]]:
         listing = self._files.listing
-        found = {k: x for k, x in self._files.reader.settings(self.table).items() if getattr(self.table, k) is None}
+        found = {
+            k: x for k, x in self._files.reader.settings(self.table).items() if getattr(self.table, k) in (None, AUTO)
+        }
         if not listing.is_single:  # setting it would vouch for every file to come
             found.pop("decimal", None)
         files = phrases.plural(len(self._files.paths), "file") + (f" in {listing.lake}" if listing.lake else "")

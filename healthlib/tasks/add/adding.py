@@ -36,6 +36,7 @@ from healthlib.tasks.add.survey import Extent, Survey
 from healthlib.tasks.context import Monitor
 from healthlib.tasks.profile import measuring, pricing
 from healthlib.tasks.profile.jobs import afresh
+from healthlib.text import AUTO
 
 GIVEN = "the address that was given"
 
@@ -325,11 +326,12 @@ def _matching(draft: _Draft, choices: Choices, budget: Budget) -> list[str]:
 def _work_out(
     draft: _Draft, name: str, keys: Keys, choices: Choices, budget: Budget, now: datetime
 ) -> tuple[Keys, list[str]]:
+    guessing = {"encoding": AUTO} if keys.get("file") and not draft.table(name, keys).encoding else {}
     with ExitStack() as stack:
 
         @cache
         def survey_by(column: str | None) -> Survey:
-            table = draft.table(name, keys | {"time_column": column})
+            table = draft.table(name, keys | guessing | {"time_column": column})
             source = stack.enter_context(connect(table, budget))
             return Survey(source, narrow(source.describe(), table, source.dialect), now)
 

@@ -61,6 +61,7 @@ class Choices:
     delimiter: str | None = _key(Group.FILE, "Separator", "MARK", "A file's separator: ; or tab.")
     header_row: int | None = _key(Group.FILE, "Header row", "N", "The row with a file's column names; 0 for none.", int)
     sheet: str | None = _key(Group.FILE, "Sheet", "NAME", "The sheet of a workbook.")
+    encoding: str | None = _key(Group.FILE, "Encoding", "NAME", "Of a file that is not UTF-8: shift_jis.")
     location: str | None = _option(Group.BIGQUERY, "Location", "L", "BigQuery's location, such as EU.")
     billing_project: str | None = _option(Group.BIGQUERY, "Billing project", "P", "The project that pays.")
     source: str | None = _option(Group.DBT, "Source", "NAME", "dbt: this source, and not profiles.yml.")

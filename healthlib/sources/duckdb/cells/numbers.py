@@ -67,7 +67,7 @@ def without_unit(value: str, samples: list[str]) -> tuple[str, str, list[str]] |
     if not units or 2 * max(units.values()) <= len(samples):
         return None
     [(unit, _)] = units.most_common(1)
-    around = f"^([-+(\u2212]?){re.escape(unit)}[{_BLANKS}]?|[{_BLANKS}]?{re.escape(unit)}(\\)?)$"
+    around = f"^([-+(\u2212]?)[{_BLANKS}]?{re.escape(unit)}[{_BLANKS}]?|[{_BLANKS}]?{re.escape(unit)}(\\)?)$"
     negative = r"^\((.*)\)$"  # as accountants write it
     bare = f"regexp_replace(regexp_replace({value}, {text_of(around)}, '\\1\\2'), '{negative}', '-\\1')"
     return unit, bare, [re.sub(negative, r"-\1", re.sub(around, r"\1\2", each, count=1)) for each in samples]

@@ -56,8 +56,9 @@ def _likely_type(stats: dict[str, Any]) -> str | None:
 
 
 def _spaces(slot: str, stats: dict[str, Any]) -> str:
-    leading = f"prefix({slot}, ' ') OR " * ((stats.get("min") or "") < "!")
-    return f"count_if({leading}suffix({slot}, ' ')), " + ("0" if stats else f"count_if(contains({slot}, chr(160)))")
+    ends = ["prefix"] * ((stats.get("min") or "") < "!") + ["suffix"]
+    is_padded = " OR ".join(f"{end}({slot}, {blank})" for end in ends for blank in ("' '", "chr(9)"))
+    return f"count_if({is_padded}), " + ("0" if stats else f"count_if(contains({slot}, chr(160)))")
 
 
 def _counts(run: Run, rows: str, asked: dict[str, str]) -> dict[str, list[int]]:

@@ -46,7 +46,7 @@ class DayOrder(Enum):
 
 
 class AmbiguousDatesError(SourceError):
-    """The values are dates, but they do not tell which number is the day."""
+    """The values are dates, but they do not tell which is meant."""
 
 
 @dataclass(frozen=True)
@@ -104,6 +104,8 @@ def time_column(
         times = _numbers(run, rows, value, name)
     times = times or _periods(run, rows, value, name)
     [(filled, read)] = run(f"SELECT count({value}), count({times.sql}) FROM {rows}")
+    if read < filled:
+        _refuse_foreign_months(run, rows, value, times, name, filled)
     if read * 2 <= filled and not is_known:
         setting = "time_column" if match_name(table.time_column or "", [name]) else "freshness_column"
         remedy = (
@@ -116,6 +118,21 @@ def time_column(
             f"or choose another {setting}."
         )
     return times
+
+
+def _refuse_foreign_months(run: Run, rows: str, value: str, times: Times, name: str, filled: int) -> None:
+    """Some months of another language are spelt as in English, and reading those alone would lose the others."""
+    dated = text_of(rf"(?i)^(?:\d\d?\.?[- /])?(\pL{{3,9}})\.?[- /](?:\d\d?,? )?{_YEAR}\b")
+    word = f"regexp_extract({value}, {dated}, 1)"
+    [(count, distinct)] = run(
+        f"SELECT count(*), count(DISTINCT {value}) FROM {rows} "
+        f"WHERE {times.sql} IS NULL AND {word} <> '' AND NOT regexp_full_match({word}, '(?i){_MONTH}')"
+    )
+    if distinct > 2 or count > max(1, filled // 100):  # else it is a slip of the pen
+        raise AmbiguousDatesError(
+            f"In '{name}', {phrases.plural(count, 'date has', 'dates have')} a month whose name is not English. "
+            "Export the dates with numbers, such as 2026-02-26."
+        )
 
 
 def written_times(
@@ -165,7 +182,7 @@ def _checked_format(run: Run, table: Table) -> str | None:
         return None
     try:
         run(f"SELECT try_strptime('', {text_of(given)})")
-        is_date = re.search("%-?[Yy]", given) and re.search("%-?[djmbB]", given)
+        is_date = re.search("%-?[YyG]", given) and re.search("%-?[djmbBV]", given)
     except QueryError:
         is_date = None
     if not is_date:
@@ -309,10 +326,17 @@ def _periods(run: Run, rows: str, value: str, name: str) -> Times:
     first_days = {
         week: f"CASE WHEN isoyear({monday}) = {year} THEN {monday} END",
         rf"{_YEAR}[-/m]?(0[1-9]|1[0-2])": f"make_date({year}, {number}, 1)",
-        rf"{_MONTH}[- ]{_YEAR}": f"CAST(try_strptime({value}[:3] || {value}[-4:], '%b%Y') AS DATE)",
+        rf"{_MONTH}[-/ ]{_YEAR}": f"CAST(try_strptime({value}[:3] || {value}[-4:], '%b%Y') AS DATE)",
         _QUARTER: f"make_date({year}, 3 * {part('q([1-4])')} - 2, 1)",
         rf"{_YEAR}(\.0+)?": f"make_date({year}, 1, 1)",
     }
+    short = rf"{_MONTH}[-/ ']\d\d"
+    [(numbers, months)] = run(
+        f"SELECT count(DISTINCT {value}[-2:]), count(DISTINCT lower({value}[:3])) FROM {rows} "
+        f"WHERE regexp_full_match({value}, {text_of(f'(?i){short}')})"
+    )
+    if numbers < months:  # else Feb/25 may be a day
+        first_days[short.replace("'", "''")] = f"CAST(try_strptime({value}[:3] || {value}[-2:], '%b%y') AS DATE)"
     ways = [
         Times(f"CASE WHEN regexp_full_match({value}, '(?i){form}') THEN {day} END", Kind.DATE)
         for form, day in first_days.items()

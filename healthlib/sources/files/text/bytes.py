@@ -7,7 +7,7 @@ from pathlib import Path
 
 from healthlib import phrases
 from healthlib.errors import LimitError, SourceError
-from healthlib.text import decode
+from healthlib.text import AUTO, WESTERN, decode, guessed_encoding
 
 MAX_MENDED_BYTES = 200_000_000  # of a file that DuckDB cannot read as it is, and that passes through memory
 MAX_LINE_BYTES = 2_000_000
@@ -33,8 +33,8 @@ def read_bytes(file: Path, limit: int) -> bytes:
         raise SourceError(f"Cannot read {file.name}: {reason}. Check the file, or export it again.") from None
 
 
-def whole_text(file: Path, fault: str, notes: list[str]) -> str:
-    """`fault` is why DuckDB refused the file."""
+def whole_text(file: Path, fault: str, encoding: str) -> tuple[str, str | None]:
+    """Its text, and its encoding if that is not Unicode. `fault` is why DuckDB refused the file."""
     if len(raw := read_bytes(file, MAX_MENDED_BYTES + 1)) > MAX_MENDED_BYTES:
         line = re.search(r"(?i)line:? (\d+)", fault)
         raise LimitError(
@@ -42,12 +42,12 @@ def whole_text(file: Path, fault: str, notes: list[str]) -> str:
             f"end, no title and the same cells in every row. {f'Line {line[1]}' if line else 'It'} is not. "
             "Export it that way, or as Parquet."
         )
-    text = None if raw.startswith(_BINARY) else decode(raw)
-    if text is None or "\0" in text.partition("\n")[0]:
+    text, other = decode(raw, "utf_8"), None
+    if text is None:
+        text = decode(raw, other := guessed_encoding(raw) if encoding == AUTO else encoding)
+    if text is None or raw.startswith(_BINARY) or "\0" in text.partition("\n")[0]:
         raise SourceError(
-            f"{file.name} is not text, or its encoding is none of UTF-8, UTF-16 and Windows-1252. "
-            "Give it the ending of its format, or save it as UTF-8."
+            f"{file.name} is not text, or its encoding is none of UTF-8, UTF-16 and {other or WESTERN}. "
+            "Give it the ending of its format, set encoding (--encoding for add), or save it as UTF-8."
         )
-    if len(text) == len(raw) and not raw.isascii():  # the bytes alone cannot tell it from Turkish or Czech
-        notes.append(f"{file.name} is not UTF-8, and is read as Windows-1252. If it is not that, save it as UTF-8.")
-    return text
+    return text, other

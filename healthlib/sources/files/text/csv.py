@@ -16,7 +16,7 @@ from healthlib import phrases
 from healthlib.config import Table
 from healthlib.errors import ConfigError, SourceError
 from healthlib.sources.files.text import grid
-from healthlib.sources.files.text.bytes import MAX_LINE_BYTES, is_packed, read_bytes, whole_text
+from healthlib.sources.files.text.bytes import MAX_LINE_BYTES, is_packed, read_bytes
 from healthlib.sources.files.text.grid import HEAD_ROWS, Cells
 
 if TYPE_CHECKING:
@@ -114,11 +114,11 @@ def _load_tidy(stage: "Stage", header: Cells, dialect: Dialect, files: Sequence[
 
 
 def _tidy_up(stage: "Stage", file: Path, fault: str = "") -> None:
-    text = whole_text(file, fault, stage.remarks)
+    text = stage.text_of(file, fault)
     dialect, is_ended = sniff(text, stage.table), text.endswith(("\n", "\r"))
     if hint := _SEPARATOR_LINE.match(text):
         text = text[hint.end() :]
-    rows = _numbered_rows(text, dialect, file)
+    rows = _numbered_rows(text, replace(dialect, quote="", escape="") if _is_unquoted(text, dialect) else dialect, file)
     head = list(islice(rows, HEAD_ROWS + (stage.table.header_row or 0)))
     if found := stage.header_of(file, [cells for _, cells in head]):
         row, header = found
@@ -140,6 +140,15 @@ def _parses(text: str, dialect: Dialect) -> bool:
     return False
 
 
+def _is_unquoted(text: str, dialect: Dialect) -> bool:
+    """Most programs write TSV with no quoting, which shows where a cell begins with words in quotes."""
+    quote = dialect.quote
+    has_such_cell = dialect.delimiter == "\t" and re.search(
+        rf"(?m)(^|\t){quote}[^{quote}\t\n]*{quote}[^{quote}\t\r\n]", text
+    )
+    return bool(has_such_cell) and not _parses(text, dialect)
+
+
 def _reader(text: str, dialect: Dialect, strict: bool) -> "Reader":
     delimiter, quote = dialect.delimiter, dialect.quote
     if dialect.escape != quote:  # as in DuckDB, and not in Python, a backslash escapes only inside quotes
@@ -149,7 +158,9 @@ def _reader(text: str, dialect: Dialect, strict: bool) -> "Reader":
 
         text = re.sub(rf"(?s){quote}(?:[^{quote}\\]++|\\.)*+{quote}", standard, text)
     lines = io.StringIO(text, newline="")
-    return csv.reader(lines, delimiter=delimiter, quotechar=quote, skipinitialspace=delimiter != " ", strict=strict)
+    return csv.reader(
+        lines, delimiter=delimiter, quotechar=quote or None, skipinitialspace=delimiter != " ", strict=strict
+    )
 
 
 def _numbered_rows(text: str, dialect: Dialect, file: Path) -> Iterator[tuple[int, Cells]]:
@@ -177,15 +188,21 @@ def _even_rows(
     width, named = len(header), max(position for position, cell in enumerate(header, 1) if cell.strip())
     fits, short, is_apart = grid.fitting([cells for cells in sample if len(cells) >= named]), list[int](), False
     remarks: list[tuple[int, Cells]] = []
-    line, cells = 0, header
+    line, cells, another = 0, header, 0
     for line, cells in rows:
         is_short = len(cells) < named
+        if is_apart and not another and grid.are_names(cells):
+            another = line
         if not "".join(cells).strip():
             is_apart = True
         elif is_short and grid.is_remark(cells, is_apart or bool(remarks) or not fits(cells)):
             remarks.append((line, cells))
         elif remarks or "".join(cells[width:]).strip() or (is_short and not fits(cells)):
             line, cells = remarks[0] if remarks else (line, cells)
+            if another >= line:
+                raise SourceError(
+                    f"{file.name} seems to hold several tables: another begins on line {another:,}. Give each a file."
+                )
             raise SourceError(
                 f"Line {line:,} of {file.name} has {phrases.plural(len(cells), 'cell')}, and the header has {width}. "
                 "Put quotes around text with the delimiter in it, mend the line, or set delimiter or header_row."

@@ -40,6 +40,11 @@ def find_header(rows: Sequence[Cells], table: Table, file: str) -> int | None:
     is_dated = any(looks_like_time(cell.strip()) for at in dates for cell in _column(below, at)[:3])
     if is_dated and not given and re.fullmatch(r"(column\d+)?", table.time_column or "") and not any(rows[:position]):
         return 0
+    if not given and not is_dated and len(dates) > 2:
+        raise SourceError(
+            f"{file} has a column for each date, and healthlib needs a row for each. Unpivot it, or to watch it "
+            f"whole, set header_row (--header-row for add) to {position + 1}."
+        )
     if is_dated or (not given and (values or _is_like_those_below(row, below))):
         found = "a number or a date in it" if values else "values like those below it"
         raise SourceError(
@@ -65,6 +70,12 @@ def column_names(header: Cells) -> list[str]:
             name = f"{first} ({number})"
         names[fold(name)] = name
     return list(names.values())
+
+
+def are_names(row: Cells) -> bool:
+    """Several words, each of them once."""
+    cells = _filled(row)
+    return len(set(cells)) == len(cells) > 1 and not any(_is_value(cell) or fold(cell) in NO_VALUE for cell in cells)
 
 
 def unnamed(position: int) -> str:
@@ -187,6 +198,8 @@ def _is_better_header(rows: Sequence[Cells], first: int, later: int) -> bool:
         return True
     between = [_filled(row) for row in rows[first + 1 : later]]
     values = sum(map(_is_value, rows[later + 1] if later + 1 < len(rows) else ()))
+    if values > 1 and between and all(map(are_names, between)) and len(new) == len(_filled(rows[later + 1])):
+        return True  # the last of several rows of words
     if not values or any(len(cells) >= len(new) for cells in between[-1:]):
         return False
     # An index has no name, and a header may repeat one. So a full first row stays, unless it is set apart.

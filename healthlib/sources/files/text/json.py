@@ -14,7 +14,7 @@ from healthlib.privacy import is_personal
 from healthlib.sources.base import MAX_NESTING, Column, text_of
 from healthlib.sources.duckdb.cells.types import JSON
 from healthlib.sources.files.reader import paths_sql
-from healthlib.sources.files.text.bytes import compression, is_packed, read_bytes, whole_text
+from healthlib.sources.files.text.bytes import compression, is_packed, read_bytes
 from healthlib.sources.files.text.stage import ROWS, NotCleanError, Stage
 
 MAX_FIELDS = 500  # an object with more, or with a key such as an email address, is a map, whose keys are data
@@ -72,7 +72,7 @@ def _insert(stage: Stage, files: Sequence[Path], paths: Sequence[Path], longest:
 
 def _mend(stage: Stage, file: Path, fault: str) -> None:
     """Rewrite a file in another encoding or with other line ends, or say which line is at fault."""
-    text = whole_text(file, fault, stage.remarks)
+    text = stage.text_of(file, fault)
     array = bool(re.match(r"\s*\[\s*[{\]]", text))
     lines = [text] if array else re.split(r"\r\n|\r|\n", text)
     with suppress(ValueError, RecursionError):

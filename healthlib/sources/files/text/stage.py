@@ -24,9 +24,10 @@ from healthlib.sources.duckdb.cells.types import TEXT, Field, Typing, as_text, t
 from healthlib.sources.files.reader import Reader, paths_sql
 from healthlib.sources.files.schemas import FILE, ROW, Schema, cast
 from healthlib.sources.files.text import grid
-from healthlib.sources.files.text.bytes import MAX_LINE_BYTES, WORKBOOKS, compression, is_packed, read_bytes
+from healthlib.sources.files.text.bytes import MAX_LINE_BYTES, WORKBOOKS, compression, is_packed, read_bytes, whole_text
 from healthlib.sources.files.text.csv import NULL, Dialect
 from healthlib.sources.files.text.grid import EDGE_ROWS, Cells
+from healthlib.text import AUTO, WESTERN
 
 ROWS = "memory.main.cells"
 # DuckDB copies rows twice if a thread's share of its buffer fills no row group. Two such buffers fit in memory.
@@ -123,7 +124,7 @@ class Stage(Reader):
     def settings(self, table: Table) -> dict[str, object]:
         found = {name: next(iter(values)) for name, values in self._found.items() if len(values) == 1}
         # What is standard goes without saying.
-        standard = {"quote": '"', "escape": found.get("quote"), "header_row": 1}
+        standard = {"quote": '"', "escape": found.get("quote"), "header_row": 1, "encoding": WESTERN}
         found = {name: "tab" if x == "\t" else x for name, x in found.items() if x != standard.get(name)}
         nulls = {"null_values": [NULL]} if self.has_null_marker else {}
         return found | nulls | self._typing.settings(table)
@@ -143,6 +144,19 @@ class Stage(Reader):
         for [file], error in failing_parts(files, load, NotCleanError, lambda group, _: halves(group)):
             with self.blaming(file):
                 mend(file, str(error))
+
+    def text_of(self, file: Path, fault: str) -> str:
+        """For a file that has to pass through memory. The first guess of an encoding holds for the others."""
+        given = self.table.encoding
+        text, encoding = whole_text(
+            file, fault, next(iter(map(str, self._found.get("encoding", ()))), given or WESTERN)
+        )
+        if encoding:
+            self._found["encoding"] = {encoding}
+        if encoding and given in (None, AUTO):
+            name = "Windows-1252" if encoding == WESTERN else encoding
+            self.remarks.append(f"{file.name} is not UTF-8, and is read as {name}. If it is not that, set encoding.")
+        return text
 
     def found(self, dialect: Dialect | None, header_row: int) -> None:
         """Take note of how a CSV file or a sheet is written."""
@@ -324,4 +338,5 @@ def _size(path: Path) -> int:
 
 def _trimmed(sql: str) -> str:
     """Looking for a space costs less than trimming."""
-    return f"CASE WHEN prefix({sql}, ' ') OR suffix({sql}, ' ') THEN nullif(trim({sql}), '') ELSE {sql} END"
+    is_padded = " OR ".join(f"{end}({sql}, {blank})" for end in ("prefix", "suffix") for blank in ("' '", "chr(9)"))
+    return f"CASE WHEN {is_padded} THEN nullif(trim(trim({sql}, ' ' || chr(9))), '') ELSE {sql} END"
