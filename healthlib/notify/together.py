@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 from healthlib import phrases
 from healthlib.checks.ranking import distinct
 from healthlib.config import Config, Table
-from healthlib.config.expressions import aggregation
 from healthlib.incidents.accepting import fixed_rules
 from healthlib.model.catalogue import metric_of
 from healthlib.model.days import DayRange, listed
@@ -154,6 +153,8 @@ def _is_total(finding: Verdict, table: Table) -> bool:
     if finding.kind.is_of_the_past or finding.is_of_a_changed_day:
         return False
     if custom := table.custom_metric(finding.metric):
+        from healthlib.config.expressions import aggregation  # slow to import
+
         return aggregation(custom.sql, table.written_for or table.dialect).aggregate.is_total
     return finding.metric in ("row_count", "sum")
 
