@@ -144,6 +144,7 @@ class Relation:
     unread: Mapping[str, str] = field(default_factory=dict)  # notes on cells or sheets left out, with their column
     units: Mapping[str, str] = field(default_factory=dict)  # that were taken off a column's numbers
     is_priced: bool = True  # else `Source.estimate` knows nothing of it
+    is_clustered: bool = False  # it may be billed for each time that a statement names it
     is_steady: bool = True  # else its rows may change while `Source.table_version` does not, as a view's may
 
 
@@ -396,6 +397,10 @@ class Source(ABC):
     def estimate(self, sql: str) -> int | None:
         """The bytes that a statement would be billed, where the source is metered."""
         return None
+
+    def missing_rights(self) -> list[str]:
+        """A sentence on each permission that a run can do without, at a price. It follows `describe`."""
+        return []
 
     def uptime(self) -> Uptime | None:
         """Where the engine `bills_time`."""

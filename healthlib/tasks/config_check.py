@@ -104,6 +104,7 @@ def _profiling(source: Source, now: datetime, columns: dict[str, Sequence[Column
             None, (misfit(check, relation.columns) for check in table.checks if not (check.sql or check.row_rule))
         )
         yield from (Remark("error", table.name, problem) for problem in problems)
+        yield from (Remark("warning", table.name, missing) for missing in source.missing_rights())
         profiler.queries(days)  # planning them checks the placeholders and the key
         probe = f"SELECT 1 FROM {relation.sql} WHERE {rows_of(relation, days, table.zone, source.dialect)} LIMIT 0"
         (source.estimate if source.metered else source.run)(probe)

@@ -246,6 +246,21 @@ def test_add_says_what_a_month_will_cost(mock, tmp_path, project, monkeypatch):
     assert "A month will be billed about 32.5 GB ($0.18), whether the job runs daily or hourly." in said
 
 
+def test_config_check_names_a_missing_grant_and_what_clustering_may_cost(mock, tmp_path, project):
+    estate = Estate(mock, tmp_path, 1, START, "")
+    estate.load(3)
+    project.configure(estate.path.read_text())
+
+    def said():
+        text = project.run("config", "check", "--now", estate.at(7)).text
+        return "bigquery.tables.list" in text, "A clustered table (t0)" in text
+
+    assert said() == (False, False)
+    mock.refuse = lambda sql: ("accessDenied", "Access Denied") if "INFORMATION_SCHEMA.PARTITIONS" in sql else None
+    mock.tables["p.shop.t0"]["clustering"] = {"fields": ["id"]}
+    assert said() == (True, True)
+
+
 def test_the_repair_of_a_views_old_day_is_seen_by_an_hourly_job(mock, tmp_path):
     rule = '[[checks]]\ntable = "t0"\nname = "coupons"\ncolumn = "coupon"\nmetric = "null_rate"\nalert_if = "> 0.5"'
     estate = Estate(mock, tmp_path, 1, START, f'columns = ["coupon"]\n{rule}')

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 from google.cloud import bigquery
 
 from healthlib.config import fingerprint
-from healthlib.errors import QueryError
+from healthlib.errors import QueryError, SourceError
 from healthlib.model.days import DAY, EPOCH, DayRange, local_day, runs
 from healthlib.model.profiles import Kind
 from healthlib.model.tables import TableCounts
@@ -81,15 +81,27 @@ class Changes:
             found = self._meter.recalled(sql, None, self._meter.if_a_trifle) or ()
             shards = [(x.removeprefix(prefix), *rest) for x, *rest in found if family_of(x, "TABLE") == address.name]
             return sorted(shards) or None
-        sql = (
-            "SELECT partition_id, total_rows, last_modified_time "
-            f"FROM {name_of(f'{dataset}.INFORMATION_SCHEMA.PARTITIONS')} WHERE table_name = {text_of(address.name)}"
-        )
-        stamp = stamp_of(table)
+        sql, stamp = self._partitions_sql, stamp_of(table)
         partitions = self._meter.recalled(sql, stamp and f"{stamp} {table.modified}", self._meter.if_a_trifle)
         if partitions is not None and table.num_rows not in (None, sum(each[1] or 0 for each in partitions)):
             self._meter.remember(fingerprint(sql), None)  # the list may lag behind the table
         return partitions
+
+    def are_partitions_denied(self) -> bool:
+        if self._cut and self._table.table_type == "TABLE" and not self._address.name.endswith("*"):
+            try:
+                self._meter.trial(self._partitions_sql)
+            except SourceError as error:
+                return isinstance(error, DeniedError)
+        return False
+
+    @property
+    def _partitions_sql(self) -> str:
+        project, dataset, name = self._address
+        return (
+            "SELECT partition_id, total_rows, last_modified_time "
+            f"FROM {name_of(f'{project}.{dataset}.INFORMATION_SCHEMA.PARTITIONS')} WHERE table_name = {text_of(name)}"
+        )
 
     def _is_large(self, relation: Relation) -> bool:
         """Whether counting the rows of each day costs more than a trifle."""

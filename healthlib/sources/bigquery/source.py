@@ -98,6 +98,7 @@ class BigQuerySource(Source):
         relation = Relation(f"{name_of(str(queried))} AS healthlib_row", str(address), columns, respelt=respelt)
         time = self._time_column(columns, partitioning)
         relation = replace(relation, time=time, is_priced=table.table_type != "EXTERNAL")
+        relation = replace(relation, is_clustered=bool(table.clustering_fields))
         if partitioning:
             relation = self._pruned(relation, partitioning)
         elif keys := hive_keys(table, columns):
@@ -197,6 +198,11 @@ class BigQuerySource(Source):
 
     def estimate(self, sql: str) -> int:
         return self._meter.trial(sql)[1]
+
+    def missing_rights(self) -> list[str]:
+        if self._changes and self._changes.are_partitions_denied():
+            return ["Its partitions cannot be listed, so unchanged days are read again. Grant bigquery.tables.list."]
+        return []
 
     def preparations(self, days: DayRange | None = None) -> list[str]:
         if not (survey := self._survey):

@@ -1,6 +1,7 @@
 """Work out a table's shape: a daily log, a mart of longer periods, a snapshot, or a dimension."""
 
 import shlex
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
 from functools import partial
@@ -12,11 +13,11 @@ from healthlib import phrases
 from healthlib.checks.tuning.keys import subject
 from healthlib.config import Table
 from healthlib.config.settings import Weekday
-from healthlib.errors import ConfigError, SourceDownError, SourceError
+from healthlib.errors import ConfigError, QueryError, SourceDownError, SourceError
 from healthlib.model.days import DAILY, DayRange, Period
 from healthlib.model.names import words
 from healthlib.tasks.add import naming, period_columns, periods
-from healthlib.tasks.add.survey import UNIQUE, Survey, Surveys
+from healthlib.tasks.add.survey import UNIQUE, Surveys
 
 SMALL = 1_000_000  # rows of a dimension, at most
 HUGE = 10_000_000  # with more rows, only --whole has a table measured whole
@@ -74,7 +75,7 @@ def work_out(by: Surveys, column: str | None, period: str | None, may_be_whole: 
             return _dated(by, mart, period, [f"Time column: {mart}."])
     if likeliest and len(best) == 1:
         return _dated(by, likeliest, period, [f"Time column: {likeliest}."])
-    _refuse_to_guess(plain, best, likeliest, written)
+    _refuse_to_guess(by, best, likeliest, written)
     said = "Time column: none was found, so all rows are measured once a day, from today on."
     return Shape(None, [said, *period_columns.passed_over(by, partial(_is_time, by))], roster=True)
 
@@ -87,8 +88,8 @@ def _holds_copies(by: Surveys, column: str, created: str) -> bool:
     return _is_time(by, column) and by(column).is_copied(created) and all(map(by(column).recurs, by(None).identifiers))
 
 
-def _refuse_to_guess(plain: Survey, best: list[str], likeliest: str | None, written: list[str]) -> None:
-    whole = "--whole to measure all rows once a day."
+def _refuse_to_guess(by: Surveys, best: list[str], likeliest: str | None, written: list[str]) -> None:
+    plain, whole = by(None), "--whole to measure all rows once a day."
     if likeliest:
         raise ConfigError(
             f"Several columns could say which day a row belongs to: {', '.join(best)}. "
@@ -100,6 +101,8 @@ def _refuse_to_guess(plain: Survey, best: list[str], likeliest: str | None, writ
             f"Or pass {whole}"
         )
     if written:
+        with suppress(QueryError):  # any other error names the cause better
+            by(written[0])
         remedy = "--date-format" if plain.source.table.engine.reads_date_format else "a view that converts it"
         raise ConfigError(
             f"'{written[0]}' is named like a time, but its values cannot be read as dates. Pass {remedy}, "

@@ -47,6 +47,7 @@ class Month:
     daily: int  # by a job that runs once a day
     hourly: int
     unpriced: tuple[str, ...] = ()  # the tables that a dry run cannot price
+    clustered: tuple[str, ...] = ()
     credits: tuple[Credits, ...] = ()  # of the sources that bill time instead
 
     def __str__(self) -> str:
@@ -62,6 +63,11 @@ class Month:
         text = f"A month will be billed about {cost(self.daily)}"
         text += jobs if self.hourly > quoting.LEEWAY * self.daily else ", whether the job runs daily or hourly"
         text += f". That is for one load a day, at ${DOLLARS_PER_TIB} a TiB."
+        if self.clustered:
+            text += (
+                f" A clustered table ({phrases.first_few(self.clustered, 3)}) may be billed a few times as much, as a "
+                "statement names it once for its totals, and again for its segments and metrics."
+            )
         if not self.unpriced:
             return text
         unknown = f"A dry run cannot price {phrases.shorten(', '.join(self.unpriced), 200)}; max_bytes still holds."
@@ -126,9 +132,9 @@ def month(monitor: Monitor, names: Sequence[str] | None = None) -> Month | None:
     with ThreadPoolExecutor(monitor.config.settings.concurrency) as pool:
         found = list(pool.map(lambda table: _month_of(table, budget, now), tables))
     unpriced = tuple(table.name for table, each in zip(tables, found, strict=True) if each is None)
-    return Month(
-        sum(each.daily for each in found if each), sum(each.hourly for each in found if each), unpriced, credits
-    )
+    priced = list(filter(None, found))
+    clustered = tuple(name for each in priced for name in each.clustered)
+    return Month(sum(each.daily for each in priced), sum(each.hourly for each in priced), unpriced, clustered, credits)
 
 
 def _month_of(table: Table, budget: Budget, now: datetime) -> Month | None:
@@ -138,6 +144,7 @@ def _month_of(table: Table, budget: Budget, now: datetime) -> Month | None:
         with connect(table, budget, now) as source, source.dry_run():
             if (table.profile or table.freshness_by == "column") and not source.describe().is_priced:
                 return None
+            is_clustered = table.profile and source.describe().is_clustered
             each_load, each_run = _profiling(source, days, now) if table.profile else (0, 0)
             with source.dry_run() as references:
                 read_references(source, (), days, now)
@@ -156,7 +163,7 @@ def _month_of(table: Table, budget: Budget, now: datetime) -> Month | None:
         return None
     loads = 0 if table.until else MONTH_DAYS / len(days.whole_days)
     daily = round(each_load * loads) + each_run * MONTH_DAYS
-    return Month(daily, daily + 23 * each_run * MONTH_DAYS)
+    return Month(daily, daily + 23 * each_run * MONTH_DAYS, clustered=(table.name,) * is_clustered)
 
 
 def _profiling(source: Source, days: DayRange, now: datetime) -> tuple[int, int]:
