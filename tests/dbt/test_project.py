@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-from base64 import urlsafe_b64encode
 
 import pytest
 
@@ -12,6 +11,7 @@ from healthlib.config import load
 from healthlib.config.dbt import manifest
 from healthlib.errors import ConfigError
 from healthlib.model.tables import KeptShape
+from healthlib.sources.snowflake.client import options_of
 from healthlib.tasks import status
 from healthlib.ui.cache import config_at
 from tests.support.dbt import dbt
@@ -353,25 +353,24 @@ def test_snowflake_is_reached_through_the_profile_and_no_password_is_written(sho
     assert "word" not in shop.path.read_text() + outcome.text
 
 
-@pytest.mark.parametrize(
-    ("keys", "sent"),
-    [
-        ({"authenticator": "jwt"}, {"AUTHENTICATOR": "OAUTH"}),
-        (
-            {"authenticator": "workload_identity", "workload_identity_provider": "oidc"},
-            {"AUTHENTICATOR": "WORKLOAD_IDENTITY", "PROVIDER": "OIDC"},
-        ),
-    ],
-)
-def test_snowflake_is_signed_in_to_with_a_token_as_dbt_does(shop, snowflake, keys, sent):
-    token = ".".join(urlsafe_b64encode(part).decode() for part in (b'{"alg":"none"}', b'{"iss":"a","sub":"b"}', b"sig"))
+def test_snowflake_is_signed_in_to_with_a_token_as_dbt_does(shop, snowflake):
+    keys = {"password": None, "authenticator": "jwt", "token": "t0ken"}
     snowflake.sql("CREATE TABLE people AS SELECT 1 AS id")
     put_model(shop, "people", database=snowflake.database.lower(), schema="public")
-    use_profile(shop, "snowflake", snowflake.options | {"password": None, "token": token} | keys)
+    use_profile(shop, "snowflake", snowflake.options | keys)
     outcome = add(shop, "--select", "people")
-    assert outcome.code == 0, outcome.err
-    assert snowflake.front.logins[0].items() >= (sent | {"TOKEN": token}).items()
-    assert token not in shop.path.read_text() + outcome.text
+    [login] = snowflake.front.logins
+    assert (outcome.code, login["AUTHENTICATOR"], login["TOKEN"]) == (0, "OAUTH", "t0ken")
+    assert "t0ken" not in shop.path.read_text() + outcome.text
+
+
+def test_a_workload_identity_is_handed_to_the_connector(shop):
+    """It attests only to Snowflake's own hosts, so no mock can be signed in to."""
+    keys = {"account": "a", "authenticator": "workload_identity", "workload_identity_provider": "AZURE"}
+    keys["workload_identity_entra_resource"] = "api://shop"
+    use_profile(shop, "snowflake", keys)
+    shop.configure("[dbt]")
+    assert options_of(load(shop.path).table("fct_orders").connection.address, "") == keys
 
 
 @pytest.mark.parametrize(
