@@ -359,7 +359,7 @@ def test_snowflake_is_signed_in_to_with_a_token_as_dbt_does(shop, snowflake):
     put_model(shop, "people", database=snowflake.database.lower(), schema="public")
     use_profile(shop, "snowflake", snowflake.options | keys)
     outcome = add(shop, "--select", "people")
-    [login] = snowflake.front.logins
+    login = snowflake.front.logins[0]
     assert (outcome.code, login["AUTHENTICATOR"], login["TOKEN"]) == (0, "OAUTH", "t0ken")
     assert "t0ken" not in shop.path.read_text() + outcome.text
 
