@@ -81,6 +81,12 @@ class Slow:
 
     days: int
     seconds: float
+    on: date
+    given_up: tuple[date, ...] = ()  # past days that could not be read even alone
+
+    def holds(self, seconds: float, today: date) -> bool:
+        """For a week, as the warehouse may only have been busy."""
+        return seconds == self.seconds and (today - self.on).days < 7
 
 
 @dataclass(frozen=True)

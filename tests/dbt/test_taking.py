@@ -7,7 +7,6 @@ import pytest
 
 from healthlib.config import load
 from tests.support import models
-from tests.support.project import day
 from tests.support.shop import rows_of
 
 SOURCE = '[sources.own]\nduckdb = "shop.duckdb"\n[dbt]\nmanifest = "manifest.json"\nsource = "own"\n'
@@ -59,12 +58,13 @@ def test_five_duplicates_are_judged_as_dbt_judges_them(project, config, extra, s
     assert (table.key, found["status"]) == (("id",), status), found
 
 
-@pytest.mark.parametrize(("severity", "is_told"), [("error", True), ("warn", False)])
-def test_an_empty_key_is_told_only_if_dbt_fails_on_it(project, severity, is_told):
-    tests = dbt_test("unique", "id"), dbt_test("not_null", "id", severity=severity)
-    build(project, with_ids_of_the_last_day(lambda _: pd.NA), *tests)
-    project.alert(20)
-    assert any(each.metric == "null_keys" and each.day == day(20) for each in project.state().wrong_now) == is_told
+@pytest.mark.parametrize(
+    ("config", "code"), [({}, 1), ({"severity": "warn"}, 0), ({"error_if": ">4"}, 1), ({"error_if": ">5"}, 0)]
+)
+def test_five_empty_keys_are_told_only_if_dbt_fails_on_them(project, config, code):
+    tests = dbt_test("unique", "id"), dbt_test("not_null", "id", **config)
+    build(project, with_ids_of_the_last_day(lambda _: pd.NA), *tests, meta={"healthlib": {"auto": False}})
+    assert project.alert(20).code == code
 
 
 @pytest.mark.parametrize(

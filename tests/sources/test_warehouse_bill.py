@@ -146,6 +146,28 @@ def test_a_backfill_that_times_out_is_halved_and_kept_and_ends_in_later_runs(eng
     assert (outcome.code, outcome.json["tables"][0]["status"]) == (0, "ok")
 
 
+def test_a_table_whose_newest_day_is_too_slow_costs_one_timeout_a_run(snow, project, monkeypatch):
+    snow.create(COLUMNS, rows_of(range(20)))
+    stopped = slowed(monkeypatch, snow, lambda sql, limit: limit != warehouse.BRIEFLY and days_in(sql) > 0)
+    assert [("past its limit" in project.alert(19).text, len(stopped)) for _ in range(2)] == [(True, 2), (True, 3)]
+    assert project.alert(19).code == 2
+
+
+def test_past_days_that_are_too_slow_hold_up_no_others_and_are_not_tried_again(snow, project, monkeypatch):
+    def is_slow(sql, limit):
+        named = sorted(re.findall(r"'(20\d\d-\d\d-\d\d)", sql)) or [""]
+        return limit != warehouse.BRIEFLY and any(named[0] <= str(day(number)) < named[-1] for number in (4, 5))
+
+    monkeypatch.setattr("healthlib.tasks.measure.schedule.BACKTEST_DAYS", -66)  # so the window has ten days
+    snow.create(COLUMNS, rows_of(range(10)))
+    stopped = slowed(monkeypatch, snow, is_slow)
+    morning = datetime.fromisoformat(morning_after(9))
+    runs = [(wakes(snow, project, morning + timedelta(hours=hour))[1], len(stopped)) for hour in range(3)]
+    assert [is_woken for is_woken, _ in runs] == [True, True, False] and runs[0][1] == runs[2][1]
+    stored = {each.day for each in project.monitor().history.get(DayProfile, "orders")}
+    assert stored == {day(number) for number in range(10) if number not in (4, 5)}
+
+
 def test_a_large_table_is_read_some_days_at_a_time_from_the_start(snow, project, monkeypatch):
     snow.create(COLUMNS, rows_of(range(60)))
     snow.configure()

@@ -40,8 +40,7 @@ class KeyTest:
     error_from: int | None
 
     def is_of(self, key: Collection[str]) -> bool:
-        own, whole = set(map(fold, self.columns)), set(map(fold, key))
-        return own == whole if self.is_unique else own <= whole
+        return set(map(fold, self.columns)) == set(map(fold, key))
 
     @property
     def metrics(self) -> tuple[str, ...]:
@@ -49,7 +48,8 @@ class KeyTest:
 
     @property
     def checks(self) -> list[RowTest]:
-        keys = ({"name": self.name, "metric": metric} for metric in self.metrics if self.is_unique)
+        name = self.name if self.is_unique else f"{self.name} (key)"
+        keys = ({"name": name, "metric": metric} for metric in self.metrics)
         return [RowTest(each, self.warn_from, self.error_from) for each in keys]
 
 

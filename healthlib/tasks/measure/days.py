@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import date
+from math import inf
 from time import monotonic
 
 from healthlib.errors import (
@@ -37,6 +38,23 @@ class DaysRead:
     failures: list[HealthlibError] = field(default_factory=list)  # of days that were left for later
     slow: Slow | None = None
     is_out_of_time: bool = False
+    error: HealthlibError | None = None  # why a day that is due was not read
+
+    def length(self, most: int) -> int:
+        """Of the next range. After a timeout, the newest day alone shows whether fewer days can help at all."""
+        if not self.slow:
+            return most
+        is_first_try = not self.profiles and any(isinstance(error, TooSlowError) for error in self.failures)
+        return 1 if is_first_try else max(1, min(most, self.slow.days // 2))
+
+    def timed_out(self, span: DayRange, error: TooSlowError, known: Known, seconds: float) -> None:
+        given_up = self.slow.given_up if self.slow else ()
+        if len(span) == 1 and span.last >= known.due:
+            self.error = error
+        elif len(span) == 1:
+            given_up = (*given_up, span.last)
+        self.failures.append(error)
+        self.slow = Slow(len(span), seconds, known.today, given_up)
 
     @property
     def latest(self) -> list[DayProfile]:
@@ -48,14 +66,16 @@ def read_days(
 ) -> DaysRead:
     """The newest first, some at a time. Days that fail, or find no time, are left for later runs where they may be."""
     table, is_paid_for = known.table, profiler.source.metered and not known.asked
-    read, timeout = DaysRead(slow=known.state.slow), table.connection.timeout if table.connection else None
-    if read.slow and (not timeout or read.slow.seconds != timeout.total_seconds()):
-        read.slow = None
+    seconds = table.connection.timeout.total_seconds() if table.connection else inf
+    slow = known.state.slow
+    read = DaysRead(slow=slow if slow and slow.holds(seconds, known.today) else None)
+    given_up = read.slow.given_up if read.slow and not known.asked else ()
+    days = [day for day in days if day not in given_up]
     spans, most = Quote(profiler, known.wanted).ranges(days), _days_at_once(profiler, counts)
-    started, given_up = monotonic(), 0
-    while spans and len(read.failures) < MAX_FAILURES and given_up < MAX_TOO_SLOW:
+    started, slow_days = monotonic(), 0
+    while spans and len(read.failures) < MAX_FAILURES and slow_days < MAX_TOO_SLOW and not read.error:
         span = spans.pop()
-        if len(span) > (length := max(1, min(most, read.slow.days // 2 if read.slow else most))):
+        if len(span) > (length := read.length(most)):
             newest = DayRange.ending(span.last, length, table.step)
             spans += [replace(span, last=newest.first - table.step), newest]
             continue
@@ -63,35 +83,27 @@ def read_days(
             continue
         try:
             found = profiler.measure(span, known.now, known.earlier or read.latest, progress)
+        except TooSlowError as error:
+            read.timed_out(span, error, known, seconds)
+            spans += [span] if len(span) > 1 else []
+            slow_days += len(span) == 1
+            continue
         except (LimitError, SourceError) as error:
             read.failures.append(error)
-            is_slow = isinstance(error, TooSlowError) and timeout
-            may_help = is_paid_for and isinstance(error, LimitError | TooLargeError | UnreadableRowsError)
-            if is_slow and timeout and len(span) > 1:
-                read.slow = Slow(len(span), timeout.total_seconds())
-                spans.append(span)
-            elif may_help and len(span) > 1:
+            if is_paid_for and len(span) > 1 and isinstance(error, LimitError | TooLargeError | UnreadableRowsError):
                 spans += span.halves
-            elif not (is_paid_for or is_slow) or isinstance(error, SourceDownError) or span.last >= known.due:
+            elif not is_paid_for or isinstance(error, SourceDownError) or span.last >= known.due:
                 raise
-            else:
-                given_up += bool(is_slow)
             continue
         read.profiles += [profile for profile in found.profiles if profile.day in days]
         read.undated_rows = found.undated_rows if read.undated_rows is None else read.undated_rows
         # What it takes to judge the day that is due is never put off.
-        has_enough = not known.asked and span.first <= schedule.learning_days(table, known.now).first
-        if (
-            spans
-            and has_enough
-            and profiler.dialect.cells_at_once
-            and timeout
-            and monotonic() - started > timeout.total_seconds()
-        ):
+        may_stop = not known.asked and span.first <= schedule.learning_days(table, known.now).first
+        if spans and may_stop and profiler.dialect.cells_at_once and monotonic() - started > seconds:
             read.is_out_of_time = True
             break
     if spans and spans[-1].last >= known.due and read.failures:
-        raise read.failures[-1]
+        read.error = read.failures[-1]
     return read
 
 

@@ -117,6 +117,7 @@ def _next_state(look: Look, read: DaysRead, kept: Kept, left: set[date], reach: 
     undated = (look.counts.undated_rows, read.undated_rows, state.undated_rows)
     undated_rows = next(count for count in undated if count is not None)
     error = look.profiler.relation.faults.get(None) or " ".join(look.profiler.unknown_names.values())
+    error = str(read.error) if read.error else error
     if not (error or left or kept.first_day or job.asked):
         error = _never_filled(job, undated_rows)
     recent = {day: at for day, at in state.changed.items() if job.now - at < CHANGES_KEPT}
@@ -181,6 +182,8 @@ def _why_left(job: Job, read: DaysRead) -> str:
         return "They did not fit within timeout, and the next runs catch up."
     if read.failures:
         return str(read.failures[-1])
+    if read.slow and read.slow.given_up:
+        return "Each ran past timeout, and is tried again in a week, or when timeout is raised."
     if any(profile.day < job.due for profile in read.profiles):
         return "They did not fit within max_bytes, and the next runs catch up."
     return "None fits within max_bytes beside the newest day, so a daily job cannot catch up. Raise it, or run again."

@@ -21,7 +21,8 @@ def mark(job: Job, version: str | None, state: TableState, kept: Kept) -> str | 
     """For `unchanged_while`. None where the next run has work to do even if the table stays as it is."""
     has_failed = state.error or state.failures or any(column.error for day in kept.profiles for column in day.columns)
     has_failed = has_failed or any(errors_of(job.table, day) for day in kept.profiles)
-    if not version or job.asked or has_failed or state.backlog:
+    given_up = state.slow.given_up if state.slow else ()
+    if not version or job.asked or has_failed or any(day not in given_up for days in state.backlog for day in days):
         return None
     if inventory := kept.inventory:
         # Rows of times to come count as they pass.

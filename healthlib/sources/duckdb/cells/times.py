@@ -122,13 +122,18 @@ def time_column(
 
 def _refuse_foreign_months(run: Run, rows: str, value: str, times: Times, name: str, filled: int) -> None:
     """Some months of another language are spelt as in English, and reading those alone would lose the others."""
-    dated = text_of(rf"(?i)^(?:\d\d?\.?[- /])?(\pL{{3,9}})\.?[- /](?:\d\d?,? )?{_YEAR}\b")
-    word = f"regexp_extract({value}, {dated}, 1)"
-    [(count, distinct)] = run(
-        f"SELECT count(*), count(DISTINCT {value}) FROM {rows} "
-        f"WHERE {times.sql} IS NULL AND {word} <> '' AND NOT regexp_full_match({word}, '(?i){_MONTH}')"
+    dated = text_of(r"^(\d\d?\.?[- /])?(\pL{3,9})\.?[- /](\d\d?,? )?(?:\d{4}|\d\d)\b")
+    parts = (
+        f"SELECT {value} AS v, {times.sql} AS t, regexp_extract({value}, {dated}, ['a', 'word', 'b']) AS p FROM {rows}"
     )
-    if distinct > 2 or count > max(1, filled // 100):  # else it is a slip of the pen
+    is_foreign = f"t IS NULL AND p.word <> '' AND NOT regexp_full_match(p.word, '(?i){_MONTH}')"
+    [(count, words, days, has_others)] = run(
+        f"SELECT count(*) FILTER ({is_foreign}), count(DISTINCT p.word) FILTER ({is_foreign}), "
+        f"count(DISTINCT v) FILTER ({is_foreign} AND p.a || p.b <> ''), "
+        f"count(t) > 0 AND count(t) FILTER (p.word <> '') = 0 FROM ({parts})"
+    )
+    # One odd date is a slip of the pen, and "Year 2025" a total.
+    if not has_others and (words > 1 or days > 2 or (days and count > max(1, filled // 100))):
         raise AmbiguousDatesError(
             f"In '{name}', {phrases.plural(count, 'date has', 'dates have')} a month whose name is not English. "
             "Export the dates with numbers, such as 2026-02-26."
@@ -182,7 +187,7 @@ def _checked_format(run: Run, table: Table) -> str | None:
         return None
     try:
         run(f"SELECT try_strptime('', {text_of(given)})")
-        is_date = re.search("%-?[YyG]", given) and re.search("%-?[djmbBV]", given)
+        is_date = re.search("%G.*%V|%V.*%G", given) or (re.search("%-?[Yy]", given) and re.search("%-?[djmbB]", given))
     except QueryError:
         is_date = None
     if not is_date:
@@ -330,13 +335,14 @@ def _periods(run: Run, rows: str, value: str, name: str) -> Times:
         _QUARTER: f"make_date({year}, 3 * {part('q([1-4])')} - 2, 1)",
         rf"{_YEAR}(\.0+)?": f"make_date({year}, 1, 1)",
     }
-    short = rf"{_MONTH}[-/ ']\d\d"
-    [(numbers, months)] = run(
-        f"SELECT count(DISTINCT {value}[-2:]), count(DISTINCT lower({value}[:3])) FROM {rows} "
-        f"WHERE regexp_full_match({value}, {text_of(f'(?i){short}')})"
+    # Feb/25 may be a day. It is a month where the values follow one another across the turn of a year.
+    short, month = rf"{_MONTH}[-/ ]\d\d", f"CAST(try_strptime({value}[:3] || {value}[-2:], '%b%y') AS DATE)"
+    [(are_months,)] = run(
+        "SELECT year(min(m)) < year(max(m)) AND count(DISTINCT m) = date_diff('month', min(m), max(m)) + 1 "
+        f"FROM (SELECT {month} AS m FROM {rows} WHERE regexp_full_match({value}, '(?i){short}'))"
     )
-    if numbers < months:  # else Feb/25 may be a day
-        first_days[short.replace("'", "''")] = f"CAST(try_strptime({value}[:3] || {value}[-2:], '%b%y') AS DATE)"
+    if are_months:
+        first_days[short] = month
     ways = [
         Times(f"CASE WHEN regexp_full_match({value}, '(?i){form}') THEN {day} END", Kind.DATE)
         for form, day in first_days.items()

@@ -141,12 +141,11 @@ def _parses(text: str, dialect: Dialect) -> bool:
 
 
 def _is_unquoted(text: str, dialect: Dialect) -> bool:
-    """Most programs write TSV with no quoting, which shows where a cell begins with words in quotes."""
-    quote = dialect.quote
-    has_such_cell = dialect.delimiter == "\t" and re.search(
-        rf"(?m)(^|\t){quote}[^{quote}\t\n]*{quote}[^{quote}\t\r\n]", text
-    )
-    return bool(has_such_cell) and not _parses(text, dialect)
+    """Most programs write TSV with no quoting. Then a cell may begin with words in quotes, and none is all in them."""
+    quote, start = dialect.quote, f"(?m)(^|\t){dialect.quote}"
+    if dialect.delimiter != "\t" or re.search(f"{start}[^\t]*{quote}(\t|\r?$)", text):
+        return False
+    return bool(re.search(f"{start}[^{quote}\t\n]*{quote}", text)) and not _parses(text, dialect)
 
 
 def _reader(text: str, dialect: Dialect, strict: bool) -> "Reader":

@@ -198,7 +198,7 @@ def _is_better_header(rows: Sequence[Cells], first: int, later: int) -> bool:
         return True
     between = [_filled(row) for row in rows[first + 1 : later]]
     values = sum(map(_is_value, rows[later + 1] if later + 1 < len(rows) else ()))
-    if values > 1 and between and all(map(are_names, between)) and len(new) == len(_filled(rows[later + 1])):
+    if between and all(map(are_names, between)) and 1 < values == len(new) == len(_filled(rows[later + 1])):
         return True  # the last of several rows of words
     if not values or any(len(cells) >= len(new) for cells in between[-1:]):
         return False
