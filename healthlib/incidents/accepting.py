@@ -67,7 +67,15 @@ def accepting(label: Label, state: AlertState, due: date, earlier: Label | None)
     later = [each for each in findings if (each.since or each.day) > label.day + DAY * (topic(each) in topics)]
     later = [each for each in later if each not in begun]
     through = max(min(state.checkpoint.through, due, max(each.day for each in begun)), label.day)
-    stopped = min(
-        (each.since or each.day for each in begun if each.series_key == ROWS and each.value == 0), default=None
-    )
+    stopped = _first_empty_day(state, begun)
+    if stopped and stopped > label.day:  # the rows stopped after the change that is accepted
+        through, stopped = min(through, stopped - DAY), None
     return replace(label, through=through, unaccepted=tuple(each.series_key for each in later), stopped=stopped)
+
+
+def _first_empty_day(state: AlertState, findings: Iterable[Verdict]) -> date | None:
+    """Of those on which there are still no rows. The finding may have begun earlier, with too few."""
+    if not (empty := next((each for each in findings if each.series_key == ROWS and each.value == 0), None)):
+        return None
+    filled = (each.day for each in state.findings if each.series_key == ROWS and each.value and each.day < empty.day)
+    return max([empty.since or empty.day, *(day + state.period for day in filled)])

@@ -116,7 +116,7 @@ def _stay_open(incident: Incident, run: _Run) -> Step:
     last_day = max([incident.last_day, *(finding.day for finding in run.problems)])
     incident = state.in_full(replace(incident, last_day=last_day))
     # Nobody has it once all that they took is over. What could not be checked may not be.
-    is_checked = any(finding.status is Status.ALERT for finding in incident.findings)
+    is_checked = all(finding.status is Status.ALERT for finding in incident.findings)
     if incident.ack and is_checked and not incident.ack.is_of(set(map(topic, incident.findings))):
         incident = replace(incident, ack=None, acks_after=incident.ack.key)
     news = message_kind(incident, run.notifying, run.missed, run.now, run.remind_after)

@@ -159,6 +159,16 @@ def test_a_new_normal_that_is_marked_before_its_day_is_measured_accepts_no_stop(
     assert [project.alert(number).code for number in (41, 50, 140)] == [1, 1, 1]
 
 
+def test_a_lower_level_that_is_accepted_late_does_not_accept_the_stop_that_followed(project):
+    project.watch(volumes([200] * 42 + [90] * 3))
+    assert [project.alert(number).code for number in (41, 42, 46)] == [0, 1, 1]
+    label(project, "new_normal", 42, 46)
+    assert [project.alert(number).code for number in (46, 47, 60)] == [1, 1, 1]
+    label(project, "new_normal", 45, 60)
+    [table] = project.alert(61, "--json").json["tables"]
+    assert table["status"] == "ended" and f"no rows since {day(45)}" in table["reason"]
+
+
 def test_a_stop_is_accepted_though_that_weekday_was_empty_the_week_before(project):
     project.watch(volumes([300] * 33 + [0] + [300] * 6))
     assert [project.alert(number).code for number in (39, 40)][1] == 1
