@@ -189,7 +189,7 @@ def test_every_page_fits_a_phone(shop, tab):
     views = {
         "/": ".hl-taps a",
         "/Table?table=orders": f"{CHART} .role-mark path",
-        "/Table?table=orders&section=findings": ".hl-list b",
+        "/Table?table=orders&section=findings": ".hl-list b >> visible=true",
         "/Table?table=orders&section=heat_map": f"{CHART} >> text=channel",
         "/Compare": f"{CHART} >> text=Uniqueness",
         "/Radar?table=orders": f"{CHART} >> text=Uniqueness",
