@@ -3,7 +3,6 @@
 from charset_normalizer import from_bytes
 
 WESTERN = "cp1252"
-AUTO = "auto"  # as an `encoding`
 
 _GUESSED = [WESTERN, "cp932", "gb18030", "cp1251"]
 
@@ -20,6 +19,7 @@ def decode(raw: bytes, encoding: str = WESTERN) -> str | None:
 
 def guessed_encoding(raw: bytes) -> str:
     """Of bytes that are not Unicode. A few Western words look like any script, so Western wins if it may be so."""
-    found = from_bytes(raw, threshold=0.8, cp_isolation=_GUESSED, preemptive_behaviour=False, enable_fallback=False)
+    lines = b"\n".join(line for line in raw.splitlines() if not line.isascii())  # or its samples may miss them
+    found = from_bytes(lines, threshold=0.8, cp_isolation=_GUESSED, preemptive_behaviour=False, enable_fallback=False)
     plausible = [encoding for match in found for encoding in match.could_be_from_charset]
     return WESTERN if WESTERN in plausible or not plausible else plausible[0]

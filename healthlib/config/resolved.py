@@ -98,6 +98,11 @@ class Table(DbtTable):
         return RECENT_DAYS + (self.settle_days if self.period == "day" else 0)
 
     @property
+    def pinned_types(self) -> dict[str, str]:
+        """`types`, by folded name."""
+        return {fold(name): type_ for name, type_ in self.types.items()}
+
+    @property
     def meaning(self) -> str:
         """Names the settings that decide which rows make a day, and what counts as empty."""
         placeholders = {fold(name): sorted(map(str, found)) for name, found in self.placeholders.items()}
@@ -127,6 +132,7 @@ class Table(DbtTable):
             "segments": self.segments,
             "escape": self.escape,
             "encoding": self.encoding,
+            "types": sorted(self.pinned_types.items()) or None,
             "versions": self.versions and self.versions.written,
         }
         by_name = {name: value for name, value in by_name.items() if value is not None}

@@ -59,8 +59,7 @@ def _sensitivities(value: object) -> dict[str, float]:
 
 def _encoding(name: str) -> str:
     try:
-        if name != "auto":
-            b"a".decode(name, "replace")
+        b"a".decode(name, "replace")
     except LookupError:
         raise ValueError(f'\'{name}\' is no encoding. Write one like "shift_jis", "gbk" or "cp1251"') from None
     return name
@@ -236,6 +235,9 @@ class TableKeys(Section):
     header_row: Annotated[int, Field(ge=0)] | None = None
     sheet: Name | None = None
     encoding: Annotated[Name, AfterValidator(_encoding)] | None = None
+    types: dict[str, Annotated[Literal["number", "time", "boolean", "text"], BeforeValidator(_lower)]] = Field(
+        default_factory=dict
+    )
     # When to judge
     due: Annotated[time, BeforeValidator(values.parse_clock)] | None = None
     settle_days: Annotated[int, Field(ge=0, le=60)] = 0

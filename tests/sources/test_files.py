@@ -296,100 +296,6 @@ def test_a_long_gzip_file_that_is_cut_short_is_refused(tmp_path, file, line):
             read(tmp_path, packed[:-cut], file)
 
 
-@pytest.mark.parametrize("file", ["t.csv", "t.jsonl"])
-@pytest.mark.parametrize(
-    ("city", "encoding"),
-    [("Москва", "cp1251"), ("Киев", "koi8_r"), ("Αθήνα", "cp1253"), ("חיפה", "cp1255"), ("Wrocław", "cp1250")],
-)
-def test_another_encoding_is_read_once_it_is_set_and_utf_8_still_is(tmp_path, file, city, encoding):
-    header, line = ("n,city\n", "1,{}\n") if file == "t.csv" else ("", '{{"city": "{}"}}\n')
-    text = header + line.format("Bonn") * 500 + line.format(city)
-    assert "set encoding" in read(tmp_path, text.encode(encoding), file).notes
-    for saved in (encoding, "utf-8", "utf-16"):
-        assert read(tmp_path, text.encode(saved), file, encoding=encoding).values["city"][-1] == city
-
-
-@pytest.mark.parametrize(
-    ("cities", "encoding"),
-    [
-        ("東京 大阪 名古屋", "shift_jis"),
-        ("北京 上海 广州", "gbk"),
-        ("Москва Киев Минск", "cp1251"),
-        ("São Köln £5", "cp1252"),
-    ],
-)
-def test_add_writes_down_the_encoding(project, cities, encoding):
-    lines = (f"{day(number)},{city}\n" for number in range(20) for city in cities.split())
-    (project.folder / "t.csv").write_bytes(("day,city\n" + "".join(lines)).encode(encoding))
-    assert project.run("add", project.folder / "t.csv", "--now", morning_after(19)).code == 0
-    written = tomllib.loads(project.path.read_text())["tables"]["t"]
-    assert ("encoding" in written) == (encoding != "cp1252")
-    assert read(project.folder, encoding=written.get("encoding")).values["city"][:3] == cities.split()
-
-
-@pytest.mark.parametrize("name", ["klingon", "rot13", "hex"])
-def test_an_unknown_encoding_is_named(tmp_path, name):
-    with pytest.raises(ConfigError, match="is no encoding"):
-        read(tmp_path, CLEAN, encoding=name)
-
-
-@pytest.mark.parametrize(
-    ("text", "settings", "column", "values"),
-    [
-        ("m,v\nDec/25,1\nJan/26,2\nFeb/26,3\n", {"time_column": "m"}, "m", ["2025-12-01", "2026-01-01", "2026-02-01"]),
-        ("m,v\nFeb/25,1\n", {"time_column": "m", "date_format": "%b/%y"}, "m", ["2025-02-01"]),
-        ("w,v\n2026-W02,1\n", {"time_column": "w", "date_format": "%G-W%V"}, "w", ["2026-01-05"]),
-        (
-            "Back to index,Prices,\nKey,A1X,B2Y\nday,oil,gas\n2026-02-24,1.5,2\n2026-02-25,2.5,3\n",
-            {},
-            "oil",
-            [1.5, 2.5],
-        ),
-        ("a,b,c\nx,new,ask\ny,old,later\nz,1,2\n", {}, "a", ["x", "y", "z"]),
-        ("m,v\nDec 2025,1\nYear 2025,1\nJan 2026,2\n", {"time_column": "m"}, "m", ["2025-12-01", None, "2026-01-01"]),
-        ("n,x\n1,+ €5\n2,- €3\n3,€4\n", {}, "x", [5, -3, 4]),
-        ("n,x\n1,-$ 220.00\n2,$ 5.50\n", {}, "x", [-220, 5.5]),
-        ("n,x,y\n1\t,\t,a\n2\t,b,a\n3\t,c,a\n", {}, "x", [None, "b", "c"]),
-        ("n,x,y\n1\t,\t,a\n2\t,b,a\n3\t,c,a\n", {}, "n", [1, 2, 3]),
-        ('n\tx\n1\t"Heroes" live\n2\tLow\n', {}, "x", ['"Heroes" live', "Low"]),
-    ],
-)
-def test_what_people_type_is_read(tmp_path, text, settings, column, values):
-    assert read(tmp_path, text, **settings).values[column] == values
-
-
-@pytest.mark.parametrize(
-    ("text", "said"),
-    [
-        (
-            "day,v\n" + "".join(f"{n} {month} 2026,1\n" for month in ("Jan", "Fev", "Mar") for n in (1, 2, 3)),
-            "not English",
-        ),
-        ("day,v\nFeb/25,1\nFeb/26,2\nFeb/27,3\n", "0 of 3 values"),
-        ("day,v\nJan 15,1\nFeb 15,2\nMar 15,3\n", "0 of 3 values"),
-        ("day,v\n13-Jan-26,1\n14-Jan-26,1\n13-Fev-26,2\n14-Fev-26,2\n13-Mar-26,3\n", "not English"),
-        ('n\tx\n1\t"12" pipe"\n2\t"5"\n', "text after a closing quote"),
-        ("item,2026-01-01,2026-02-01,2026-03-01\na,1,2,3\n", "a column for each date"),
-        ("day,v\n2026-02-24,1\n\nregion,manager,target\nnorth,x,5\n", "several tables: another begins on line 4"),
-        ("day,v,w\n2026-02-24,1,2\n\nregion,target\nnorth,5\n", "several tables: another begins on line 4"),
-    ],
-)
-def test_a_layout_that_cannot_be_read_is_named(tmp_path, text, said):
-    with pytest.raises(SourceError, match=said):
-        read(tmp_path, text, **{"time_column": "day"} if text.startswith("day") else {})
-
-
-@pytest.mark.parametrize("city", ["Þórður", "þýðing", "päätös", "Conceição", "¿Qué?", "5 m³", "«été»", "Größe", "ÆØ"])
-def test_western_words_are_windows_1252(tmp_path, city):
-    found = read(tmp_path, f"n,city\n1,{city}\n".encode("cp1252"))
-    assert found.values["city"] == [city] and "read as Windows-1252" in found.notes
-
-
-def test_an_accent_far_down_a_windows_file(tmp_path):
-    text = "n,city\n" + "1,Bonn\n" * 60_000 + "2,Köln\n"
-    assert read(tmp_path, text.encode("cp1252")).values["city"][-2:] == ["Bonn", "Köln"]
-
-
 def test_limits(tmp_path, monkeypatch):
     with pytest.raises(LimitError, match="5,000 columns"):
         read(tmp_path, ",".join(f"c{number}" for number in range(5001)) + "\n")
@@ -562,6 +468,7 @@ def test_add_reads_once_and_writes_down_the_dialect(project, monkeypatch):
         "header_row": 3,
         "escape": "\\",
         "null_values": ["\\N"],
+        "types": {"item": "text", "amount": "number"},
     }
     export(30, amount="1.250")  # by itself, this could be the 4th of January, and one and a quarter
     assert project.run("profile", "--now", morning_after(30)).code == 0

@@ -110,7 +110,8 @@ def _differ_in_sum(one: ColumnProfile, other: ColumnProfile) -> bool:
 
 
 def _counts_up(day: ColumnProfile, next_day: ColumnProfile) -> bool:
-    return bool(day.kind is Kind.INTEGER and day.max and next_day.min and float(day.max) < float(next_day.min))
+    are_whole = day.kind is next_day.kind is Kind.INTEGER
+    return bool(are_whole and day.max and next_day.min and float(day.max) < float(next_day.min))
 
 
 def _distinct(days: Sequence[ColumnProfile]) -> list[float]:

@@ -13,9 +13,9 @@ from typing import Any
 import duckdb
 
 from healthlib import phrases
-from healthlib.config import Table, fingerprint, fold
+from healthlib.config import Table, fingerprint, fold, match_name
 from healthlib.config.values import is_bucket
-from healthlib.errors import SourceError
+from healthlib.errors import SourceError, nearest
 from healthlib.model.days import DayRange
 from healthlib.model.tables import TableCounts
 from healthlib.sources.base import Budget, Column, Layout, Relation, Row, name_of, text_of
@@ -29,7 +29,6 @@ from healthlib.sources.files.index import Entry
 from healthlib.sources.files.schemas import FILE, ROW, Schema, Types
 from healthlib.sources.files.store import File
 from healthlib.sources.files.text.endings import cut_files
-from healthlib.text import AUTO
 
 MAX_NOTES = 20
 
@@ -91,13 +90,15 @@ class FileSource(DuckDBSource):
 
     def guesses(self) -> tuple[dict[str, Any], list[str]]:
         listing = self._files.listing
-        found = {
-            k: x for k, x in self._files.reader.settings(self.table).items() if getattr(self.table, k) in (None, AUTO)
-        }
+        found = {k: x for k, x in self._files.reader.settings(self.table).items() if getattr(self.table, k) is None}
         if not listing.is_single:  # setting it would vouch for every file to come
             found.pop("decimal", None)
         files = phrases.plural(len(self._files.paths), "file") + (f" in {listing.lake}" if listing.lake else "")
-        pinned = f" So that later ones are read alike, it sets {', '.join(found)}." if found else ""
+        pinned = (
+            ""
+            if self._files.is_parquet
+            else f" So that later ones are read alike, it sets {phrases.joined([*found, 'types'])}."
+        )
         return found, [f"Read {files}.{pinned}"]
 
     def table_version(self) -> str | None:
@@ -152,7 +153,7 @@ class FileSource(DuckDBSource):
 
     @cached_property
     def _types(self) -> Types:
-        return Types(self.run, self._schemas.values())
+        return Types(self.run, self._schemas.values(), self.table.pinned_types)
 
     @cached_property
     def _basis(self) -> str:
@@ -205,7 +206,8 @@ class FileSource(DuckDBSource):
         self.remembered, self._is_partial = self.remembered if kept else {}, bool(kept)
         # Only the time column's days are remembered.
         files.read(file for file in listing.files if file not in kept or table.freshness_column)
-        read = files.schemas(table, Types(self.run, (entry.schema for entry in kept.values())).whole)
+        earlier = Types(self.run, (entry.schema for entry in kept.values()), table.pinned_types)
+        read = files.schemas(table, earlier.whole)
         schemas = {x: found for x in listing.files if (found := kept[x].schema if x in kept else read.get(x))}
         faults = files.faults | files.strangers(schemas)
         faults = self._without_time({x: found for x, found in schemas.items() if x not in faults}) | faults
@@ -223,6 +225,9 @@ class FileSource(DuckDBSource):
             sample = list(self._schemas)[-1:]
         relation, _ = self._typed(sample, self._types.whole)
         notes = [*listing.notes, *map(str, faults.values()), *files.reader.notes, *relation.notes]
+        names = [column.name for column in relation.columns]
+        for name in (name for name in table.types if not match_name(name, names)):
+            notes.append(f"types names '{name}', which is no column. {nearest(name, names)}")
         if len(notes) > MAX_NOTES:
             notes[MAX_NOTES:] = [f"And {len(notes) - MAX_NOTES:,} more notes on how it was read."]
         return replace(

@@ -65,6 +65,12 @@ def looks_like_time(value: str) -> bool:
     return bool(_FORM.fullmatch(plain)) and not _VERSION.fullmatch(value)
 
 
+def looks_like_period(value: str) -> bool:
+    """A week, a month or a quarter, with its year."""
+    month = rf"{_MONTH}[-/ ]?(?:{_YEAR}|\d\d)|{_YEAR}[-/m](?:0[1-9]|1[0-2])"
+    return bool(re.fullmatch(f"(?i){_ISO_WEEK}|{month}|{_QUARTER}", value))
+
+
 def compact_dates(run: Run, rows: str, columns: Sequence[Column]) -> tuple[str, ...]:
     """The columns that spell a date or a period, as 20260310 and 2026-Q1 do, going by their first rows."""
     names = [each for each in columns if each.kind in (Kind.INTEGER, Kind.TEXT)][:100]

@@ -74,8 +74,8 @@ def type_columns(
     notes: list[str],
 ) -> Typing:
     """`columns` are those of the table `rows`, with text or JSON in them. `usual` is what other files have shown."""
-    known = {fold(each.name): each for each in usual if each.type != EMPTY}
-    typist = _Typist(run, rows, surveys, table, habits, notes, known)
+    known, pinned = {fold(each.name): each for each in usual if each.type != EMPTY}, table.pinned_types
+    typist = _Typist(run, rows, surveys, table, habits, notes, known, pinned)
     texts = [column for column in columns if column.kind is Kind.TEXT]
     clocks = clock_names(table, columns)
     samples = typist.samples(texts)
@@ -117,6 +117,7 @@ class _Typist:
     habits: set[str | None]  # the files' separators, or None for one that suggests no decimal point
     notes: list[str]
     known: dict[str, Field]
+    pinned: dict[str, str]
     forms: dict[str, str] = field(default_factory=dict)
     strays: dict[str, str] = field(default_factory=dict)
     odd: dict[str, set[int]] = field(default_factory=dict)
@@ -142,18 +143,15 @@ class _Typist:
         return samples
 
     def family(self, column: Column, values: list[str]) -> str:
-        if (found := cell_numbers.without_unit(column.sql, values)) and 2 * sum(map(looks_like_number, found[2])) > len(
-            values
-        ):
-            self.units[column], values = found[:2], found[2]
+        bare = cell_numbers.without_unit(column.sql, values)
+        if bare and 2 * sum(map(looks_like_number, bare[2])) > len(values):
+            self.units[column], values = bare[:2], bare[2]
+        if pinned := self.pinned.get(fold(column.name)):
+            return pinned
         if was := self.known.get(fold(column.name)):
-            return (
-                was.type
-                if was.type in (NUMBER, TIME, BOOLEAN) and was.storage != "VARCHAR"
-                else TEXT
-                if values
-                else EMPTY
-            )
+            if was.storage != "VARCHAR" and was.type in (NUMBER, TIME, BOOLEAN):
+                return was.type
+            return TEXT if values else EMPTY
         counts: Counter[str] = Counter()
         for value, count in Counter(values).items():
             counts[_family_of(value)] += count
@@ -277,7 +275,7 @@ class _Typist:
 
     def _time(self, column: Column, value: str, times: Times | None, decisive: bool) -> Column:
         # Rows whose own time cannot be read are reported as having no day.
-        if not times and fold(column.name) in self.known:  # as other files have dates here, these are odd
+        if not times and self._is_settled(column):  # it should have dates, so these files are odd
             times = Times("CAST(NULL AS DATE)", Kind.DATE)
         if not times or not (decisive or self._few_strays(column, value, times.sql, "a date")):
             return _as_text(column, TEXT)
@@ -307,9 +305,7 @@ class _Typist:
 
         odd = {each[0] for each in files if not are_few([each])}
         rest = [each for each in files if each[0] not in odd]
-        is_kept = fold(column.name) in self.known or (
-            are_few(rest) and 2 * len(odd) <= len(files) and bool(rest or not odd)
-        )
+        is_kept = self._is_settled(column) or (are_few(rest) and 2 * len(odd) <= len(files) and bool(rest or not odd))
         if is_kept and odd:
             self.odd[fold(column.name)] = odd
             self.notes.append(
@@ -323,6 +319,10 @@ class _Typist:
             if is_kept:
                 self.strays[self.notes[-1]] = column.name
         return is_kept
+
+    def _is_settled(self, column: Column) -> bool:
+        """Whether the config or earlier files have said what its type is."""
+        return fold(column.name) in self.pinned or fold(column.name) in self.known
 
     def _exact(self, column: Column) -> str:
         """The type that a plain cast gives, where there is nothing else to look for."""

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from healthlib import phrases
 from healthlib.errors import LimitError, SourceError
-from healthlib.text import AUTO, WESTERN, decode, guessed_encoding
+from healthlib.text import WESTERN, decode, guessed_encoding
 
 MAX_MENDED_BYTES = 200_000_000  # of a file that DuckDB cannot read as it is, and that passes through memory
 MAX_LINE_BYTES = 2_000_000
@@ -33,7 +33,7 @@ def read_bytes(file: Path, limit: int) -> bytes:
         raise SourceError(f"Cannot read {file.name}: {reason}. Check the file, or export it again.") from None
 
 
-def whole_text(file: Path, fault: str, encoding: str) -> tuple[str, str | None]:
+def whole_text(file: Path, fault: str, encoding: str | None) -> tuple[str, str | None]:
     """Its text, and its encoding if that is not Unicode. `fault` is why DuckDB refused the file."""
     if len(raw := read_bytes(file, MAX_MENDED_BYTES + 1)) > MAX_MENDED_BYTES:
         line = re.search(r"(?i)line:? (\d+)", fault)
@@ -44,7 +44,7 @@ def whole_text(file: Path, fault: str, encoding: str) -> tuple[str, str | None]:
         )
     text, other = decode(raw, "utf_8"), None
     if text is None:
-        text = decode(raw, other := guessed_encoding(raw) if encoding == AUTO else encoding)
+        text = decode(raw, other := encoding or guessed_encoding(raw))
     if text is None or raw.startswith(_BINARY) or "\0" in text.partition("\n")[0]:
         raise SourceError(
             f"{file.name} is not text, or its encoding is none of UTF-8, UTF-16 and {other or WESTERN}. "

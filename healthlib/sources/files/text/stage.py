@@ -19,7 +19,7 @@ from healthlib.halving import failing_parts, halves
 from healthlib.model.profiles import Kind
 from healthlib.sources.base import MAX_COLUMNS, Column, name_of, text_of
 from healthlib.sources.duckdb.cells.survey import Survey, survey
-from healthlib.sources.duckdb.cells.times import Run
+from healthlib.sources.duckdb.cells.times import Run, looks_like_period
 from healthlib.sources.duckdb.cells.types import TEXT, Field, Typing, as_text, type_columns
 from healthlib.sources.files.reader import Reader, paths_sql
 from healthlib.sources.files.schemas import FILE, ROW, Schema, cast
@@ -27,7 +27,7 @@ from healthlib.sources.files.text import grid
 from healthlib.sources.files.text.bytes import MAX_LINE_BYTES, WORKBOOKS, compression, is_packed, read_bytes, whole_text
 from healthlib.sources.files.text.csv import NULL, Dialect
 from healthlib.sources.files.text.grid import EDGE_ROWS, Cells
-from healthlib.text import AUTO, WESTERN
+from healthlib.text import WESTERN
 
 ROWS = "memory.main.cells"
 # DuckDB copies rows twice if a thread's share of its buffer fills no row group. Two such buffers fit in memory.
@@ -124,7 +124,7 @@ class Stage(Reader):
     def settings(self, table: Table) -> dict[str, object]:
         found = {name: next(iter(values)) for name, values in self._found.items() if len(values) == 1}
         # What is standard goes without saying.
-        standard = {"quote": '"', "escape": found.get("quote"), "header_row": 1, "encoding": WESTERN}
+        standard = {"quote": '"', "escape": found.get("quote"), "header_row": 1}
         found = {name: "tab" if x == "\t" else x for name, x in found.items() if x != standard.get(name)}
         nulls = {"null_values": [NULL]} if self.has_null_marker else {}
         return found | nulls | self._typing.settings(table)
@@ -148,12 +148,10 @@ class Stage(Reader):
     def text_of(self, file: Path, fault: str) -> str:
         """For a file that has to pass through memory. The first guess of an encoding holds for the others."""
         given = self.table.encoding
-        text, encoding = whole_text(
-            file, fault, next(iter(map(str, self._found.get("encoding", ()))), given or WESTERN)
-        )
+        text, encoding = whole_text(file, fault, next(iter(map(str, self._found.get("encoding", ()))), given))
         if encoding:
             self._found["encoding"] = {encoding}
-        if encoding and given in (None, AUTO):
+        if encoding and not given:
             name = "Windows-1252" if encoding == WESTERN else encoding
             self.remarks.append(f"{file.name} is not UTF-8, and is read as {name}. If it is not that, set encoding.")
         return text
@@ -231,6 +229,8 @@ class Stage(Reader):
         self.insert(f"{ROWS} (file, {', '.join(slots)}) FROM ({scans}) WHERE NOT {blank}")
         self._typed_in.update(slots)
         name = files[0].name if len(files) == 1 else "its files"
+        if sum(looks_like_period(cell.strip()) for cell in header) > 2:
+            self.remarks.append(f"In {name}, periods are columns. To have each judged, unpivot them to rows.")
         # Files that were joined end to end repeat their header, with its byte-order mark and its spaces.
         named = [
             f"{slot} IN ({', '.join(text_of(each.format(cell)) for each in _REPEATED)})"

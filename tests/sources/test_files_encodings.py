@@ -1,0 +1,62 @@
+"""Text that is not UTF-8: its encoding is set, or guessed and written down."""
+
+import tomllib
+
+import pytest
+
+from healthlib.errors import ConfigError
+from tests.support.files import read
+from tests.support.project import day, morning_after
+
+
+@pytest.mark.parametrize("file", ["t.csv", "t.jsonl"])
+@pytest.mark.parametrize(
+    ("city", "encoding"),
+    [("Москва", "cp1251"), ("Киев", "koi8_r"), ("Αθήνα", "cp1253"), ("חיפה", "cp1255"), ("Wrocław", "cp1250")],
+)
+def test_another_encoding_is_read_once_it_is_set_and_utf_8_still_is(tmp_path, file, city, encoding):
+    header, line = ("n,city\n", "1,{}\n") if file == "t.csv" else ("", '{{"city": "{}"}}\n')
+    text = header + line.format("Bonn") * 500 + line.format(city)
+    assert "set encoding" in read(tmp_path, text.encode(encoding), file).notes
+    for saved in (encoding, "utf-8", "utf-16"):
+        assert read(tmp_path, text.encode(saved), file, encoding=encoding).values["city"][-1] == city
+
+
+@pytest.mark.parametrize(
+    ("cities", "encoding"),
+    [
+        ("東京 大阪 名古屋", "shift_jis"),
+        ("北京 上海 广州", "gbk"),
+        ("Москва Киев Минск", "cp1251"),
+        ("São Köln £5", "cp1252"),
+    ],
+)
+def test_add_writes_down_the_encoding(project, cities, encoding):
+    lines = (f"{day(number)},{city}\n" for number in range(20) for city in cities.split())
+    (project.folder / "t.csv").write_bytes(("day,city\n" + "".join(lines)).encode(encoding))
+    assert project.run("add", project.folder / "t.csv", "--now", morning_after(19)).code == 0
+    written = tomllib.loads(project.path.read_text())["tables"]["t"]
+    for setting in (written["encoding"], None):
+        assert read(project.folder, encoding=setting).values["city"][:3] == cities.split()
+
+
+def test_a_guess_looks_at_the_lines_that_are_not_ascii(tmp_path):
+    text = "n,city\n" + "1,Bonn\n" * 5000 + "2,Москва Киев Минск\n" + "1,Bonn\n" * 700
+    assert "Москва Киев Минск" in read(tmp_path, text.encode("cp1251")).values["city"]
+
+
+@pytest.mark.parametrize("name", ["klingon", "rot13", "hex"])
+def test_an_unknown_encoding_is_named(tmp_path, name):
+    with pytest.raises(ConfigError, match="is no encoding"):
+        read(tmp_path, "a,b\n1,2\n", encoding=name)
+
+
+@pytest.mark.parametrize("city", ["Þórður", "þýðing", "päätös", "Conceição", "¿Qué?", "5 m³", "«été»", "Größe", "ÆØ"])
+def test_western_words_are_windows_1252(tmp_path, city):
+    found = read(tmp_path, f"n,city\n1,{city}\n".encode("cp1252"))
+    assert found.values["city"] == [city] and "read as Windows-1252" in found.notes
+
+
+def test_an_accent_far_down_a_windows_file(tmp_path):
+    text = "n,city\n" + "1,Bonn\n" * 60_000 + "2,Köln\n"
+    assert read(tmp_path, text.encode("cp1252")).values["city"][-2:] == ["Bonn", "Köln"]

@@ -1,0 +1,59 @@
+"""What people type into a file is read, and a layout that is not one table of rows is named."""
+
+import pytest
+
+from healthlib.errors import SourceError
+from tests.support.files import read
+from tests.support.project import morning_after
+
+
+@pytest.mark.parametrize(
+    ("text", "settings", "column", "values"),
+    [
+        ("m,v\nDec/25,1\nJan/26,2\nFeb/26,3\n", {"time_column": "m"}, "m", ["2025-12-01", "2026-01-01", "2026-02-01"]),
+        ("m,v\nFeb/25,1\n", {"time_column": "m", "date_format": "%b/%y"}, "m", ["2025-02-01"]),
+        ("w,v\n2026-W02,1\n", {"time_column": "w", "date_format": "%G-W%V"}, "w", ["2026-01-05"]),
+        (
+            "Back to index,Prices,\nKey,A1X,B2Y\nday,oil,gas\n2026-02-24,1.5,2\n2026-02-25,2.5,3\n",
+            {},
+            "oil",
+            [1.5, 2.5],
+        ),
+        ("a,b,c\nx,new,ask\ny,old,later\nz,1,2\n", {}, "a", ["x", "y", "z"]),
+        ("m,v\nDec 2025,1\nYear 2025,1\nJan 2026,2\n", {"time_column": "m"}, "m", ["2025-12-01", None, "2026-01-01"]),
+        ("n,x\n1,+ €5\n2,- €3\n3,€4\n", {}, "x", [5, -3, 4]),
+        ("n,x\n1,-$ 220.00\n2,$ 5.50\n", {}, "x", [-220, 5.5]),
+        ("n,x,y\n1\t,\t,a\n2\t,b,a\n3\t,c,a\n", {}, "x", [None, "b", "c"]),
+        ("n,x,y\n1\t,\t,a\n2\t,b,a\n3\t,c,a\n", {}, "n", [1, 2, 3]),
+        ('n\tx\n1\t"Heroes" live\n2\tLow\n', {}, "x", ['"Heroes" live', "Low"]),
+    ],
+)
+def test_what_people_type_is_read(tmp_path, text, settings, column, values):
+    assert read(tmp_path, text, **settings).values[column] == values
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        (
+            "day,v\n" + "".join(f"{n} {month} 2026,1\n" for month in ("Jan", "Fev", "Mar") for n in (1, 2, 3)),
+            "not English",
+        ),
+        ("day,v\nFeb/25,1\nFeb/26,2\nFeb/27,3\n", "0 of 3 values"),
+        ("day,v\nJan 15,1\nFeb 15,2\nMar 15,3\n", "0 of 3 values"),
+        ("day,v\n13-Jan-26,1\n14-Jan-26,1\n13-Fev-26,2\n14-Fev-26,2\n13-Mar-26,3\n", "not English"),
+        ('n\tx\n1\t"12" pipe"\n2\t"5"\n', "text after a closing quote"),
+        ("item,2026-01-01,2026-02-01,2026-03-01\na,1,2,3\n", "a column for each date"),
+        ("day,v\n2026-02-24,1\n\nregion,manager,target\nnorth,x,5\n", "several tables: another begins on line 4"),
+        ("day,v,w\n2026-02-24,1,2\n\nregion,target\nnorth,5\n", "several tables: another begins on line 4"),
+    ],
+)
+def test_a_layout_that_cannot_be_read_is_named(tmp_path, text, said):
+    with pytest.raises(SourceError, match=said):
+        read(tmp_path, text, **{"time_column": "day"} if text.startswith("day") else {})
+
+
+@pytest.mark.parametrize("names", ["Jan 2025,Feb 2025,Mar 2025", "Jan-25,Feb-25,Mar-25", "Q1 2025,Q2 2025,Q3 2025"])
+def test_add_says_why_months_as_columns_are_watched_whole(project, names):
+    (project.folder / "t.csv").write_text(f"item,{names}\na,1,2,3\nb,4,5,6\n")
+    assert "periods are columns" in project.run("add", project.folder / "t.csv", "--now", morning_after(0)).text
