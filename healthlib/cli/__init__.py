@@ -1,5 +1,6 @@
 """The command line. Commands import the library only when they run, so that --help is instant."""
 
+import atexit
 import gc
 import os
 import sys
@@ -87,6 +88,7 @@ def _with_flags_last(arguments: Sequence[str]) -> list[str]:
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     gc.set_threshold(50_000)  # a run reads many small records, and few of them form cycles
+    atexit.register(gc.freeze)  # or Python would search them all for cycles as it exits
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="backslashreplace")  # cron and Windows consoles cannot show every name

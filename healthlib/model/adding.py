@@ -27,7 +27,7 @@ def added_up(one: DayProfile, other: DayProfile) -> DayProfile:
 
 
 def _column(one: ColumnProfile | None, other: ColumnProfile) -> ColumnProfile:
-    if not one or one.type != other.type or one.error or other.error:
+    if not one or (one.type, one.kind in NUMBERS) != (other.type, other.kind in NUMBERS) or one.error or other.error:
         return replace(other, metrics={}, min=None, max=None, values=None, error=other.error)
     metrics, values = _metrics(one.metrics, other.metrics), None
     for side in (one, other):

@@ -7,9 +7,10 @@ columns stacked from a single scan, and so do few rows.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
+from functools import lru_cache
 from zoneinfo import ZoneInfo
 
 from healthlib.halving import halves
@@ -17,7 +18,7 @@ from healthlib.model.catalogue import METRICS, Metric
 from healthlib.model.days import DAILY, DAY, EPOCH, DayRange
 from healthlib.model.profiles import MAX_VALUE_LENGTH, MAX_VALUES, NUMBERS, TIMES, Kind
 from healthlib.profiling.targets import Role, Target, Values
-from healthlib.sources.base import Dialect, Relation, Row
+from healthlib.sources.base import MAX_COLUMNS, Dialect, Relation, Row
 from healthlib.sources.day_sql import day_number, rows_of, utc_offset
 
 KEPT_ROWS = "healthlib_rows"
@@ -70,13 +71,13 @@ class Query:
 
     def read(self, row: Row) -> Measured:
         number, day, rows, low, high, top, *figures = row
-        target, counted = self.targets[number], SUMMED
-        if self.dialect.branches:
-            figures, counted = figures[0], [metric for metric in SUMMED if _applies(metric, target)]
+        target = self.targets[number]
+        types = _metrics_of(target)
+        names, figures = (types, figures[0]) if self.dialect.branches else ([x.name for x in SUMMED], figures)
         metrics = {
-            metric.name: int(figure) if metric.is_whole else float(figure)
-            for metric, figure in zip(counted, figures, strict=True)
-            if figure is not None and _applies(metric, target)
+            name: types[name](figure)
+            for name, figure in zip(names, figures, strict=True)
+            if figure is not None and name in types
         }
         if target.column.kind is Kind.FLOAT and low is not None:
             low, high = repr(float(low) + 0.0), repr(float(high) + 0.0)  # engines spell floats differently
@@ -162,15 +163,16 @@ class Query:
         for depth, layer in enumerate(layers):
             if layer:
                 counts = f"SELECT *, {', '.join(layer)} FROM (\n  {counts}) AS layer{depth}{dialect.fence}"
-        results = [
-            f"{group[0][0]} AS c" if dialect.branches else "c",
-            "d",
-            "SUM(n) AS row_count",
-            *self._texts(group, kinds),
-        ]
-        figures = {}
+        if not dialect.branches:
+            keys, grouping = "c, d", "GROUP BY c, d"
+        elif self._one_day:  # which spares looking up each value's day in a hash table
+            keys, grouping = f"{group[0][0]} AS c, {self.day} AS d", "HAVING COUNT(*) > 0"
+        else:
+            keys, grouping = f"{group[0][0]} AS c, d", "GROUP BY d"
+        results = [keys, "SUM(n) AS row_count", *self._texts(group, kinds)]
+        figures, wanted = {}, {name for _, target in group for name in _metrics_of(target)}
         for metric in SUMMED:
-            sql = metric.sql if any(_applies(metric, target) for _, target in group) else None
+            sql = metric.sql if metric.name in wanted else None
             if metric.name == "cardinality" and group[0][1].approximate:
                 count = (dialect.approximate_count or "").format
                 sql = " + ".join(count(f"CASE WHEN filled THEN {slot} END") for slot in slots)
@@ -183,8 +185,7 @@ class Query:
                 f"CAST({sql or 'NULL'} AS {dialect.float_type}) AS {dialect.quote(name)}"
                 for name, sql in figures.items()
             ]
-        keys = "d" if dialect.branches else "c, d"
-        return f"SELECT {', '.join(results)}\nFROM ({counts}) AS prepared GROUP BY {keys}"
+        return f"SELECT {', '.join(results)}\nFROM ({counts}) AS prepared {grouping}"
 
     def _basics(self, group: Numbered) -> list[str]:
         """`finite`, `t` and `label`, as the catalogue knows them, and as `u` the usable values of each slot."""
@@ -246,6 +247,12 @@ class Query:
 
     def _text(self, sql: str) -> str:
         return f"CAST({sql} AS {self.dialect.text_type})"
+
+
+@lru_cache(maxsize=MAX_COLUMNS)
+def _metrics_of(target: Target) -> Mapping[str, type[int | float]]:
+    """The names of those that apply to it, in their order, each with the type of its figures."""
+    return {metric.name: int if metric.is_whole else float for metric in SUMMED if _applies(metric, target)}
 
 
 def _applies(metric: Metric, target: Target) -> bool:

@@ -63,19 +63,20 @@ class DetailsQuery:
     def read(self, rows: Iterable[Row]) -> dict[date, Sampled]:
         found: dict[date, Sampled] = {}
         choice, size = self.choice, len(self.choice.paired)
-        counted = np.array([True, *(each not in choice.absent for each in choice.figures)])
+        measured = iter(range(1, len(choice.figures) + 1))
+        places = [None if each in choice.absent else next(measured) for each in choice.figures]  # in a row's list
         variances: dict[date, Grid] = {}
         for part, number, count, label, listed in sorted(rows, key=lambda row: row[0]):
             day = EPOCH + DAY * int(number)
-            sampled, figures = found.get(day) or found.setdefault(day, Sampled(choice)), np.array(listed, float)
+            sampled = found.get(day) or found.setdefault(day, Sampled(choice))
             if part < _PAIRS:
-                cells = np.zeros(len(counted))
-                cells[counted] = [count, *(figure or 0 for figure in listed[1:])]
+                cells = [float(count), *[(listed[at] or 0.0) if at else 0.0 for at in places]]
                 if part:
-                    sampled.segments[choice.splits[part - 1].column.name, label] = cells.tolist()
+                    sampled.segments[choice.splits[part - 1].column.name, label] = cells
                 else:
-                    sampled.whole = cells.tolist()
+                    sampled.whole = cells
                 continue
+            figures = np.array(listed, float)
             figures[figures == _UNKNOWN] = np.nan
             with np.errstate(all="ignore"):
                 if part == _PAIRS:
@@ -129,8 +130,9 @@ class DetailsQuery:
             alike: dict[int, list[str]] = {}
             for each, rows in self.rows.items():  # rounded, as every branch costs time on every row
                 alike.setdefault(int(float(f"{rows:.1e}")), []).append(str((each - EPOCH).days))
-            branches = " ".join(f"WHEN d IN ({', '.join(days)}) THEN {rows}" for rows, days in alike.items())
-            size, sizes = f"CASE {branches} END", ""
+            *rarer, usual = sorted(alike, key=lambda rows: len(alike[rows]))
+            branches = " ".join(f"WHEN d IN ({', '.join(alike[rows])}) THEN {rows}" for rows in rarer)
+            size, sizes = f"CASE {branches} ELSE {usual} END" if rarer else str(usual), ""
             if (least := min(alike)) > SEGMENT_ROWS:  # this much can be told before the rest is read
                 source += f" AND {hashed} <= {_HASHES * SEGMENT_ROWS // least}"
         picked = f"(SELECT {day} AS d, {hashed} AS h, {values} {source}{dialect.fence}) AS picked{sizes}"
