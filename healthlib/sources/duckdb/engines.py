@@ -21,6 +21,8 @@ def start(scratch: str) -> duckdb.DuckDBPyConnection:
     engine = duckdb.connect(
         config={
             "autoinstall_known_extensions": False,
+            # It cuts a large Parquet file's scan into ranges, each of which steps over all of its row groups.
+            "disabled_optimizers": "partitioned_execution",
             "enable_external_file_cache": False,
             "memory_limit": MEMORY_LIMIT,
             "python_enable_replacements": False,

@@ -249,7 +249,8 @@ class DuckDBSource(Source):
         [(cores,)] = self.run("RESET threads; SELECT current_setting('threads')")
         if cores <= MAX_AT_ONCE:  # queries with a thread each need not merge hash tables, a seventh of the work
             self.run("SET threads = 1")
-        self.run("SET disabled_optimizers = 'common_subplan'")  # no two branches share one, and looking takes time
+        # No two branches share a subplan, and looking takes time.
+        self.run("SET disabled_optimizers = current_setting('disabled_optimizers') || ',common_subplan'")
         self.run("SET GLOBAL parquet_metadata_cache = true")
         return min(int(cores), MAX_AT_ONCE)
 
