@@ -10,7 +10,7 @@ import pytest
 from healthlib.model.profiles import Reading
 from tests.support.project import day, morning_after, orders
 
-DOCS = Path(__file__).parents[2] / "docs" / "sql-checks.md"
+DOCS = Path(__file__).parents[2] / "docs" / "metrics.md"
 COLUMNS = {"day": "date", "id": "int", "email": "text"}
 ROWS = [
     (day(0), 1, "ann@example.com"),
