@@ -24,7 +24,7 @@ from healthlib.notify import teams, web
 from healthlib.notify.messages import Message
 
 ATTEMPTS = 3
-FIRST_PAUSE = 1.0  # seconds; it doubles
+FIRST_PAUSE = 1.0  # seconds; it doubles. Apprise does not pass on Retry-After
 MAX_SUMMARY = 1024  # PagerDuty's limit, in bytes
 _VERBATIM = ("jsons", "forms", "xmls", "mailtos")  # no chat, so nothing in the text can mention anyone
 # Chats read @name, <!here> and [words](link) even in what Apprise sends as text. A space of no width prevents it.
