@@ -46,6 +46,8 @@ class Known:
         self.table, self.policy, self.new = table, policy_of(table), _by_column(new)
         self.days, self.rows = _by_column([*earlier, *new]), [day.row_count for day in new if day.row_count]
         self.latest = next((each.details for each in reversed(earlier) if each.details), Details())
+        latest_days = self.days | self.new
+        self._marked = {name for name, days in latest_days.items() if any(MARK in day.metrics for day in days)}
 
     def choice(self, targets: Sequence[Target]) -> Choice:
         usable = [each for each in targets if not self.has_failed(each)]
@@ -88,9 +90,7 @@ class Known:
         return any(day.error for day in self.new.get(target.column.name, ()))
 
     def is_private(self, target: Target) -> bool:
-        name, kind = target.column.name, target.column.kind
-        days = self.new.get(name) or self.days.get(name, [])
-        return self.policy.hides(name, kind) or any(MARK in day.metrics for day in days)
+        return target.column.name in self._marked or self.policy.hides(target.column.name, target.column.kind)
 
     def _counts(self, target: Target, metric: str) -> list[float]:
         return [day.metrics.get(metric, 0) for day in self.days.get(target.column.name, ())]

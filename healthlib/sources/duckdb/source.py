@@ -213,7 +213,7 @@ class DuckDBSource(Source):
         if layout.rows and layout.rows + (layout.undated or 0) <= FEW_ROWS:
             with suppress(QueryError):  # one column may be at fault, which the profiler will single out
                 relation = self._copy(relation, "true" if relation.sql == _COPIED else condition, _FEW)
-                return relation, replace(layout, is_small=True)
+                return relation, replace(layout, is_small=True, at_once=1)
         return relation, layout
 
     def _layout(self, relation: Relation, condition: str) -> tuple[Relation, Layout]:
@@ -240,8 +240,10 @@ class DuckDBSource(Source):
         self._make_room(rows if is_scattered else MAX_AT_ONCE * rows / (days + 1))
         if is_scattered:
             return relation, Layout(Order.SCATTERED, rows, undated)
-        if queries <= 2 or days < 1:
+        if days < 1:
             return relation, Layout(Order.BY_DAY, rows, undated)
+        if queries <= 2:  # DuckDB shares out blocks among its threads, and these rows fill hardly any
+            return relation, Layout(Order.BY_DAY, rows, undated, at_once=2)
         return relation, Layout(Order.BY_DAY, rows, undated, self._share_cores(), self._variety(relation, condition))
 
     def _share_cores(self) -> int:

@@ -74,7 +74,8 @@ def profile(
     If it `is_attended`, a person is shown the result, and a new table that is behind is waited for.
     """
     tables, allowance = monitor.config.select(names), budget or monitor.budget()
-    with monitor.history.exclusive():  # what is written is the difference from what was read
+    # What is written is the difference from what was read.
+    with monitor.history.exclusive(), allowance.sharing():
         monitor, down = replace(monitor, fixed_time=monitor.now()), Down()  # what is priced is what is measured
         tables = settle_shapes(monitor, tables, allowance, down)
         follow_renames(monitor, tables, allowance)
@@ -82,7 +83,7 @@ def profile(
         results: dict[str, Profiled] = {}
         put, delete, saved_at = list[Record](), list[Record](), time.monotonic()
         runs = _runs(monitor, tables, first, last, allowance, down, progress, is_attended)
-        with allowance.sharing(), closing(runs):
+        with closing(runs):
             for result, update in runs:
                 results[result.table] = result
                 put += [update.state, *update.profiles, *update.put]
