@@ -5,10 +5,12 @@ import re
 import shlex
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import fields, is_dataclass
 from pathlib import Path
+
+from healthlib.progress import Progress, Step
 
 QUIET_SECONDS = 2  # shorter work shows no progress in a log
 
@@ -38,15 +40,15 @@ def say_json(value: object) -> None:
 
 
 @contextmanager
-def progress(doing: str = "Measuring", parts: str = "queries") -> Iterator[Callable[[str, int, int], None]]:
+def progress() -> Iterator[Progress]:
     """A bar on a terminal, and an occasional line in a log."""
     if not sys.stderr.isatty():
         last = time.monotonic()
 
-        def log(table: str, done: int, total: int) -> None:
+        def log(step: Step) -> None:
             nonlocal last
             if time.monotonic() - last > QUIET_SECONDS:
-                warn(f"{doing} {table}: {done} of {total} {parts} done")
+                warn(str(step))
                 last = time.monotonic()
 
         yield log
@@ -56,8 +58,9 @@ def progress(doing: str = "Measuring", parts: str = "queries") -> Iterator[Calla
 
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
     with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task(doing, total=None)
-        yield lambda table, done, total: bar.update(task, description=f"{doing} {table}", completed=done, total=total)
+        task = bar.add_task("Working", total=None)
+        # Rich stops the clock of a task that is complete, and another step may follow.
+        yield lambda step: bar.update(task, description=str(step), completed=step.done, total=step.total + 0.01)
 
 
 def say_next_steps(path: Path, commands: list[str]) -> None:

@@ -1,7 +1,7 @@
 """Measure the days of one table: run the planned queries, single out bad columns, and assemble the profiles."""
 
 import math
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -40,13 +40,13 @@ from healthlib.profiling.versions import VersionsQuery
 from healthlib.profiling.within.choice import Choice, Known
 from healthlib.profiling.within.query import DetailsQuery, Joined
 from healthlib.profiling.within.release import released_details
+from healthlib.progress import Progress, Step
 from healthlib.sources.base import Dialect, Layout, Relation, Row, Source
 from healthlib.sources.day_sql import rows_of
 
 ROWS_WORTH_SPARING = 100_000
 
 Planned = Query | Joined | WithCustom | GroupsQuery | VersionsQuery
-Progress = Callable[[int, int], None]  # queries done, and planned
 
 
 @dataclass(frozen=True)
@@ -108,7 +108,7 @@ class Profiler:
         columns = [target for target in targets if target.role is Role.COLUMN]
         found = Tally(earlier, layout.variety)
         custom = CustomFigures(self.source, relation)
-        self._run_plan(relation, days, layout, targets, found, custom, progress or (lambda done, total: None))
+        self._run_plan(relation, days, layout, targets, found, custom, progress)
         table, policy, rows = self.table, policy_of(self.table), [found.rows.get(day, 0) for day in days]
         built = {
             target: released(
@@ -229,7 +229,7 @@ class Profiler:
         targets: list[Target],
         found: Tally,
         custom: CustomFigures,
-        progress: Progress,
+        progress: Progress | None,
     ) -> None:
         if layout.rows == 0:
             custom.add(custom.query(days), ())
@@ -250,7 +250,8 @@ class Profiler:
             total = done + len(queries)
             for _ in pool.map(lambda query: self._run(query, found, custom if query in carriers else None), queries):
                 done += 1
-                progress(done, total)
+                if progress:
+                    progress(Step(f"Measuring {self.table.name}", done, total, "queries"))
 
         few = [each for each in targets if has_few_values(each, layout)]
         many = [each for each in targets if each not in few]

@@ -21,6 +21,7 @@ from healthlib.model.messages import Run
 from healthlib.model.reasons import Reason
 from healthlib.model.tables import TableState
 from healthlib.model.verdicts import Status, Verdict
+from healthlib.progress import Progress, counted
 from healthlib.tasks.context import Monitor
 from healthlib.tasks.judging import gather
 from healthlib.tasks.summaries import Summary, strip_days, summarise
@@ -152,9 +153,9 @@ class Overview:
         return Overview(list(filter(fits, self.tables)), self.last_run)
 
 
-def refresh(monitor: Monitor, names: Sequence[str] | None = None) -> list[Summary]:
+def refresh(monitor: Monitor, names: Sequence[str] | None = None, progress: Progress | None = None) -> list[Summary]:
     """Judge tables from the history, and store their summaries. It opens no incident."""
-    summaries = _summaries(monitor, monitor.config.select(names))
+    summaries = _summaries(monitor, monitor.config.select(names), progress)
     monitor.history.write(summaries)
     above = _above(monitor.config, [summary.table for summary in summaries])
     return as_shown(monitor.config, summaries, monitor.history.read([Summary], above).of(Summary) if above else ())
@@ -225,8 +226,9 @@ def _urgency(status: TableStatus) -> tuple[int, float, date, str]:
     return list(Health).index(status.health), size, status.since or date.max, status.table.name.casefold()
 
 
-def _summaries(monitor: Monitor, tables: Sequence[Table]) -> list[Summary]:
-    return [summarise(state, evaluation) for state, evaluation in judged(monitor, tables, {})]
+def _summaries(monitor: Monitor, tables: Sequence[Table], progress: Progress | None = None) -> list[Summary]:
+    found = counted(judged(monitor, tables, {}), len(tables), "Judging", progress)
+    return [summarise(state, evaluation) for state, evaluation in found]
 
 
 def judged(

@@ -42,7 +42,7 @@ def diff(
     if as_json and as_markdown:
         raise typer.BadParameter("Choose --json or --markdown, not both.")
     options = diffing.Options(tables or (), sources or (), ignored or (), Choices.of(choices))
-    with progress("Comparing", "tables") as tell:
+    with progress() as tell:
         found = diffing.diff(old, new, options, config, tell)
     if as_json:
         say_json({"tables": list(map(_as_json, found.tables)), "exit_code": found.exit_code})

@@ -46,7 +46,7 @@ class Known:
         self.table, self.policy, self.new = table, policy_of(table), _by_column(new)
         self.days, self.rows = _by_column([*earlier, *new]), [day.row_count for day in new if day.row_count]
         self.latest = next((each.details for each in reversed(earlier) if each.details), Details())
-        latest_days = self.days | self.new
+        latest_days = {**self.days, **self.new}
         self._marked = {name for name, days in latest_days.items() if any(MARK in day.metrics for day in days)}
 
     def choice(self, targets: Sequence[Target]) -> Choice:

@@ -26,6 +26,7 @@ from healthlib.model.profiles import Kind
 from healthlib.model.records import Record
 from healthlib.model.tables import KeptShape, TableState
 from healthlib.profiling.targets import narrow
+from healthlib.progress import Progress, counted
 from healthlib.sources import connect
 from healthlib.sources.base import Budget, Relation, find_column
 from healthlib.tasks import judging, status, summaries
@@ -96,7 +97,7 @@ def add(
     choices: Choices | None = None,
     config: str | Path | None = None,
     now: datetime | str | None = None,
-    progress: measuring.Progress | None = None,
+    progress: Progress | None = None,
 ) -> AddReport:
     """Watch a file, a glob, or tables of a database. If none can be added it raises, and the config is unchanged."""
     choices, path = choices or Choices(), config_path(config)
@@ -115,14 +116,14 @@ def add(
         raise type(error)(re.sub(rf"sources\.{re.escape(place.source or '')}(?![\w-])", GIVEN, str(error))) from None
 
 
-def _add_tables(draft: _Draft, choices: Choices, progress: measuring.Progress | None) -> AddReport:
+def _add_tables(draft: _Draft, choices: Choices, progress: Progress | None) -> AddReport:
     start = draft.monitor({})
     moment, budget = start.now(), start.budget()
     wanted, already = _name_tables(draft, choices, budget)
     reasons: dict[str, list[str]] = {}
     failed: dict[str, HealthlibError] = {}
     with budget.sharing(keeps_sources=True):  # a file is read once, however often it is looked at
-        for name, keys in wanted.items():
+        for name, keys in counted(wanted.items(), len(wanted), "Finding time columns and keys", progress):
             try:
                 draft.tables[name], reasons[name] = _work_out(draft, name, keys, choices, budget, moment)
             except SourceDownError:
@@ -142,13 +143,15 @@ def _add_tables(draft: _Draft, choices: Choices, progress: measuring.Progress | 
         kept[name]["holidays"] = guess.code
         reasons[name].append(guess.reason)
     edit = draft.edit(kept)
-    added = _first_look(Monitor.open(edit.config, draft.now), [each for each in results if each.table in kept], reasons)
+    added = _first_look(
+        Monitor.open(edit.config, draft.now), [each for each in results if each.table in kept], reasons, progress
+    )
     errors, month = {name: str(why) for name, why in failed.items()}, pricing.month(draft.monitor(kept), list(kept))
     return AddReport(edit.save(), added, errors, already, draft.place.exports, month=month)
 
 
 def _add_project(
-    manifest: Path, choices: Choices, before: Config, now: datetime | str | None, progress: measuring.Progress | None
+    manifest: Path, choices: Choices, before: Config, now: datetime | str | None, progress: Progress | None
 ) -> AddReport:
     """A model that cannot be read is reported, and stays in the project to be tried on each run."""
     if choices != Choices(source=choices.source, select=choices.select):
@@ -169,7 +172,7 @@ def _add_project(
     shaped = {each.table: list(each.reasons) for each in monitor.history.get(KeptShape)}
     for name, guess in guesses.items():
         shaped[name].append(guess.reason)
-    added = _first_look(monitor, [each for each in results if each.table not in failed], shaped)
+    added = _first_look(monitor, [each for each in results if each.table not in failed], shaped, progress)
     month = pricing.month(monitor, [each.table.name for each in added]) if added else None
     return AddReport(edit.save(), added, failed, already, (), is_project=True, month=month)
 
@@ -193,12 +196,15 @@ def _keep_holidays(monitor: Monitor, names: list[str]) -> dict[str, calendars.Gu
     return guesses
 
 
-def _first_look(monitor: Monitor, results: list[measuring.Profiled], reasons: Mapping[str, list[str]]) -> list[Added]:
+def _first_look(
+    monitor: Monitor, results: list[measuring.Profiled], reasons: Mapping[str, list[str]], progress: Progress | None
+) -> list[Added]:
     if not (names := [each.table for each in results]):
         return []
     known, replays = monitor.history.read(FACTS, names), []
     put, delete, reasons = list[Record](), list[Record](), dict(reasons)
-    for inputs in judging.gather(monitor, judging.window(monitor, monitor.config.select(names))):
+    gathered = judging.gather(monitor, judging.window(monitor, monitor.config.select(names)))
+    for inputs in counted(gathered, len(names), "Replaying the past", progress):
         state, name = state_of(known, inputs.table), inputs.table.name
         reasons[name] = [*reasons.get(name, []), *_of_a_mart(inputs)]
         if state.checkpoint:
@@ -212,7 +218,7 @@ def _first_look(monitor: Monitor, results: list[measuring.Profiled], reasons: Ma
     monitor.history.write(put, delete)
     return [
         Added(monitor.config.table(each.table), reasons.get(each.table, []), each, replay, summary)
-        for each, replay, summary in zip(results, replays, status.refresh(monitor, names), strict=True)
+        for each, replay, summary in zip(results, replays, status.refresh(monitor, names, progress), strict=True)
     ]
 
 

@@ -16,6 +16,7 @@ from healthlib.notify.messages import MAX_LINES, Channel, Message
 from healthlib.notify.paging import page_key
 from healthlib.notify.routing import Outgoing, is_set_up
 from healthlib.notify.wording import names as names_of
+from healthlib.progress import Progress
 from healthlib.tasks.alert.incidents import Judged, judge_tables
 from healthlib.tasks.context import Monitor
 from healthlib.tasks.profile import measuring
@@ -59,7 +60,7 @@ def alert(
     monitor: Monitor,
     names: Sequence[str] | None = None,
     dry_run: bool = False,
-    progress: measuring.Progress | None = None,
+    progress: Progress | None = None,
 ) -> AlertReport:
     """With `dry_run`, nothing is sent, and nothing is stored but the bytes that were billed."""
     if dry_run:

@@ -22,6 +22,7 @@ from healthlib.model.records import Record
 from healthlib.model.tables import Inventory, TableState
 from healthlib.model.verdicts import Label, LabelKind
 from healthlib.notify.routing import DEMO_WEBHOOK
+from healthlib.progress import Progress
 from healthlib.tasks import judging, status
 from healthlib.tasks.context import Monitor
 from healthlib.tasks.demo import shapes
@@ -167,7 +168,7 @@ alert_if = "< 3"
 
 
 def build_demo(
-    folder: str | Path = DEFAULT_FOLDER, now: datetime | None = None, progress: measuring.Progress | None = None
+    folder: str | Path = DEFAULT_FOLDER, now: datetime | None = None, progress: Progress | None = None
 ) -> Config:
     """Build the project in `folder`, or bring an earlier one up to date. Nothing is sent, or stored for sending."""
     config = _claim(Path(folder).expanduser().absolute())
@@ -192,7 +193,7 @@ def build_demo(
     return config
 
 
-def _measure(monitor: Monitor, names: list[str], shop: list[Table], progress: measuring.Progress | None) -> None:
+def _measure(monitor: Monitor, names: list[str], shop: list[Table], progress: Progress | None) -> None:
     """The earlier runs that some tables need, each on the rows as they were then; and the present one."""
     now, zone = monitor.now(), monitor.config.zone
     for back in sorted({timedelta(), *(back for each in shapes.TABLES.values() for back in each.runs)}, reverse=True):

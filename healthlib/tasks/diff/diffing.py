@@ -1,6 +1,6 @@
 """Compare whatever `add` takes with another of its kind."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -8,6 +8,7 @@ from healthlib.config import EVERY, Config, config_path, load, match_name
 from healthlib.config.dbt.manifest import is_manifest
 from healthlib.config.reading import from_mapping
 from healthlib.errors import ConfigError
+from healthlib.progress import Progress, counted
 from healthlib.sources.base import Budget
 from healthlib.tasks.add.choices import Choices
 from healthlib.tasks.add.places import unquoted
@@ -15,8 +16,6 @@ from healthlib.tasks.diff import builds, markdown, sides, wording
 from healthlib.tasks.diff.builds import Build
 from healthlib.tasks.diff.comparing import Wishes, compare
 from healthlib.tasks.diff.results import Outcome, TableDiff
-
-Progress = Callable[[str, int, int], None]
 
 
 @dataclass(frozen=True, repr=False)
@@ -93,9 +92,5 @@ def _builds(paths: Sequence[Path], options: Options, project: Config) -> tuple[B
 
 
 def _compared(pairs: sides.Matched, wishes: Wishes, budget: Budget, progress: Progress | None) -> list[TableDiff]:
-    found = []
-    for done, (name, (old, new)) in enumerate(pairs.items()):
-        if progress:
-            progress(name, done, len(pairs))
-        found.append(compare(name, old, new, wishes, budget))
-    return found
+    listed = counted(pairs.items(), len(pairs), "Comparing", progress)
+    return [compare(name, old, new, wishes, budget) for name, (old, new) in listed]

@@ -20,7 +20,8 @@ from healthlib.model.days import DayRange
 from healthlib.model.profiles import DayProfile
 from healthlib.model.tables import Slow, TableCounts
 from healthlib.profiling.keys import reused_keys
-from healthlib.profiling.profiler import Profiler, Progress
+from healthlib.profiling.profiler import Profiler
+from healthlib.progress import Progress
 from healthlib.sources.base import TooSlowError
 from healthlib.tasks.measure import schedule
 from healthlib.tasks.measure.plan import Known, Plan

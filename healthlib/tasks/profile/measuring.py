@@ -1,12 +1,11 @@
 """Profile tables into the history. One table's failure never stops another."""
 
 import time
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from datetime import date
-from functools import partial
 
 from healthlib.config import Table
 from healthlib.errors import HealthlibError, HistoryError, SourceDownError, contained, crash_message
@@ -16,6 +15,7 @@ from healthlib.model.records import Record
 from healthlib.model.tables import Remembered, Spend, TableState
 from healthlib.profiling.custom.errors import errors_of
 from healthlib.profiling.freshness import FRESHNESS
+from healthlib.progress import Progress, counted
 from healthlib.sources import connect
 from healthlib.sources.base import Budget, Source
 from healthlib.tasks.context import Monitor
@@ -32,8 +32,6 @@ from healthlib.tasks.profile.unchanged import is_unchanged, seen_again
 
 # Results are saved this often: a crash loses little, and BigQuery's daily quota of loads is not used up.
 SAVE_EVERY_SECONDS = 60
-
-Progress = Callable[[str, int, int], None]  # the table, its queries done, and planned
 
 
 @dataclass(frozen=True)
@@ -77,14 +75,15 @@ def profile(
     # What is written is the difference from what was read.
     with monitor.history.exclusive(), allowance.sharing():
         monitor, down = replace(monitor, fixed_time=monitor.now()), Down()  # what is priced is what is measured
-        tables = settle_shapes(monitor, tables, allowance, down)
+        tables = settle_shapes(monitor, tables, allowance, down, progress)
         follow_renames(monitor, tables, allowance)
         rewind(monitor, tables)
         results: dict[str, Profiled] = {}
         put, delete, saved_at = list[Record](), list[Record](), time.monotonic()
-        runs = _runs(monitor, tables, first, last, allowance, down, progress, is_attended)
+        of_queries = progress if len(tables) == 1 else None
+        runs = _runs(monitor, tables, first, last, allowance, down, of_queries, is_attended)
         with closing(runs):
-            for result, update in runs:
+            for result, update in counted(runs, len(tables), "Measuring", progress):
                 results[result.table] = result
                 put += [update.state, *update.profiles, *update.put]
                 delete += update.delete
@@ -128,7 +127,7 @@ class _Attempt:
     def __init__(self, job: Job, grant: Grant | None, progress: Progress | None) -> None:
         state = replace(job.state, role=job.table.role, profiled_at=job.now, error=None, failures={})
         self.job, self.grant = replace(job, state=state), grant
-        self.progress = partial(progress, job.table.name) if progress else None
+        self.progress = progress
         self.update = Update(replace(state, unchanged_while=None))
         self.readings: list[Reading] = []
         self.failures: dict[str, str] = {}

@@ -11,6 +11,7 @@ from healthlib.config import Table
 from healthlib.errors import ConfigError, HealthlibError, SourceDownError, crash_message
 from healthlib.model.tables import KeptShape
 from healthlib.profiling.targets import narrow
+from healthlib.progress import Progress, counted
 from healthlib.sources import connect
 from healthlib.sources.base import Budget
 from healthlib.tasks.add import grain, shapes
@@ -21,7 +22,9 @@ from healthlib.tasks.profile.jobs import Down
 _CHOOSE = "Set time_column in its meta.healthlib or its [tables] section"
 
 
-def settle_shapes(monitor: Monitor, tables: list[Table], budget: Budget, down: Down) -> list[Table]:
+def settle_shapes(
+    monitor: Monitor, tables: list[Table], budget: Budget, down: Down, progress: Progress | None
+) -> list[Table]:
     """The tables as they are to be measured. One whose shape cannot be told has that as its problem, for this run."""
     config, now = monitor.config, monitor.now()
     if not (new := [table for table in tables if table.undecided is not None and not table.problem]):
@@ -37,7 +40,8 @@ def settle_shapes(monitor: Monitor, tables: list[Table], budget: Budget, down: D
 
     pool = ThreadPoolExecutor(1 if new[0].engine.local else config.settings.concurrency)
     try:
-        results = dict(zip((table.name for table in new), pool.map(attempt, new), strict=True))
+        found = counted(pool.map(attempt, new), len(new), "Finding time columns and keys", progress)
+        results = dict(zip((table.name for table in new), found, strict=True))
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
     monitor.history.write(each for each in results.values() if isinstance(each, KeptShape))

@@ -13,7 +13,8 @@ from healthlib.model.days import DAY, DayRange, listed, runs
 from healthlib.model.profiles import DayProfile
 from healthlib.model.records import Record
 from healthlib.model.tables import LastSql, TableCounts, TableState
-from healthlib.profiling.profiler import Profiler, Progress
+from healthlib.profiling.profiler import Profiler
+from healthlib.progress import Progress
 from healthlib.sources.base import Source
 from healthlib.sources.census import by_period
 from healthlib.tasks.measure import schedule

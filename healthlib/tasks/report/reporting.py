@@ -21,10 +21,10 @@ from healthlib.model.incidents import Incident
 from healthlib.model.profiles import DayProfile
 from healthlib.model.tables import TableState
 from healthlib.model.verdicts import Status
+from healthlib.progress import Progress
 from healthlib.tasks import captions, judging, status, summaries, trust
 from healthlib.tasks.add.choices import Choices
 from healthlib.tasks.context import Monitor
-from healthlib.tasks.profile.measuring import Progress
 from healthlib.tasks.profile.wording import remarks
 from healthlib.tasks.report import drawing, sections
 from healthlib.tasks.report.scratch import NoRowsError, Scratch, look_at

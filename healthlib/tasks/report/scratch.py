@@ -22,6 +22,7 @@ from healthlib.model.days import DAY, DayRange
 from healthlib.model.profiles import DayProfile
 from healthlib.model.tables import Inventory, TableState
 from healthlib.profiling.profiler import Profiler
+from healthlib.progress import Progress
 from healthlib.sources import connect
 from healthlib.tasks import status
 from healthlib.tasks.add import adding
@@ -70,7 +71,7 @@ def look_at(
     now: datetime | str | None = None,
     one_off: bool = False,
     project: Config | None = None,
-    progress: measuring.Progress | None = None,
+    progress: Progress | None = None,
 ) -> Scratch:
     """`where` is what `add` takes, or saves a DataFrame in a folder. `project` lends its sources and private columns.
 
@@ -116,7 +117,7 @@ def _add(
     path: Path,
     now: datetime | str | None,
     one_off: bool,
-    progress: measuring.Progress | None,
+    progress: Progress | None,
 ) -> tuple[adding.AddReport, tuple[str, ...]]:
     try:
         return adding.add(where, choices, path, now, progress), ()

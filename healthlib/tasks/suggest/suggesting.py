@@ -16,6 +16,7 @@ from healthlib.config.editing import Change, Edit, propose, put_check, set_keys
 from healthlib.config.values import composed
 from healthlib.errors import ConfigError, nearest
 from healthlib.model.tables import TableState
+from healthlib.progress import Progress
 from healthlib.tasks import judging, status
 from healthlib.tasks.context import Monitor
 from healthlib.tasks.profile import measuring
@@ -52,7 +53,7 @@ def suggest(monitor: Monitor, names: Sequence[str] | None = None) -> list[Advice
     return [_advice(inputs, were_tried(inputs.table)) for inputs in judging.gather(monitor, spans)]
 
 
-def measure_new_tables(monitor: Monitor, names: Sequence[str] | None, progress: measuring.Progress) -> None:
+def measure_new_tables(monitor: Monitor, names: Sequence[str] | None, progress: Progress) -> None:
     """Profile the tables that have no history to draft from, unless that is billed. Try references and patterns."""
     tables = [table for table in monitor.config.select(names) if table.profile and not table.engine.metered]
     known = monitor.history.read([TableState])

@@ -8,7 +8,7 @@ from typing import Any
 import streamlit as st
 
 from healthlib.errors import HealthlibError
-from healthlib.tasks.profile.measuring import Progress
+from healthlib.progress import Progress, Step
 from healthlib.ui.parts import text
 
 _TURNS = ThreadPoolExecutor(1)  # each reads the config as the one before has left it
@@ -36,8 +36,8 @@ class Work:
     def start(self, task: Callable[[Progress], object]) -> None:
         """A second click while it runs does nothing."""
 
-        def tell(table: str, done: int, total: int) -> None:
-            self.progress = f"Measuring {table}: {done} of {total} queries done"
+        def tell(step: Step) -> None:
+            self.progress = str(step)
 
         if not self.running:
             self.result, self.error, self.progress = None, "", ""
