@@ -251,7 +251,7 @@ def _with_parents(table: Table, tables: dict[str, Table]) -> Table:
             )
         key = target.removeprefix(f"{name}.")
         if not key.strip() or (name, fold(key)) == (table.name, fold(column)):
-            raise ConfigError(f"{where}: '{target}' must name the column that {column} refers to, as \"{name}.id\".")
+            raise ConfigError(f"{where}: '{target}' must name another column, the one that {column} refers to.")
         if not table.measures(column):
             raise ConfigError(f"{where}: '{column}' is not among the table's columns setting. Add it there.")
         parent = tables[name]

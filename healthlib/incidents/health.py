@@ -6,6 +6,7 @@ from enum import StrEnum
 from healthlib import phrases
 from healthlib.checks.arrival.ended import end_on
 from healthlib.checks.evaluation import Evaluation
+from healthlib.checks.inputs import CheckInputs
 from healthlib.config import Table
 from healthlib.incidents.state import AlertState
 from healthlib.model.days import DAY, listed, runs
@@ -51,7 +52,12 @@ def health_of(state: AlertState, evaluation: Evaluation) -> tuple[Health, str]:
         return _with_a_good_day(state, evaluation, day, lead_verdict.message if lead_verdict else "Every check passed.")
     if not lead_verdict:
         return Health.UNCHECKED, "No check applies. Turn auto on, or add a check."
-    return Health.LEARNING if status is Status.LEARNING else Health.UNCHECKED, lead_verdict.message
+    reason = " ".join(filter(None, [lead_verdict.message, _backlog(evaluation.inputs)]))
+    return Health.LEARNING if status is Status.LEARNING else Health.UNCHECKED, reason
+
+
+def _backlog(inputs: CheckInputs) -> str | None:
+    return f"Not measured yet: {listed(inputs.state.backlog)}." if inputs.state and inputs.state.backlog else None
 
 
 def still_wrong(state: AlertState, table: Table, day: date) -> set[date]:
@@ -87,8 +93,8 @@ def _with_a_good_day(state: AlertState, evaluation: Evaluation, day: date, reaso
     good = f"{table.step.heading(day)} is good."
     if unrepaired := still_wrong(state, table, day):
         return Health.WARNING, f"{good} Still wrong: {listed(runs(unrepaired, table.step))}. Repair or label those."
-    if inputs.state and inputs.state.backlog:
-        return Health.WARNING, f"{good} Not measured yet: {listed(inputs.state.backlog)}."
+    if backlog := _backlog(inputs):
+        return Health.WARNING, f"{good} {backlog}"
     if inputs.state and inputs.state.unchecked:
         unchecked = phrases.joined(inputs.state.unchecked)
         return Health.WARNING, f"{good} Not checked, as the table is too slow to count: {unchecked}. Raise timeout."

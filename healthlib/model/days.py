@@ -185,6 +185,14 @@ class DayRange:
         step = self.period * (length - 1)
         return [DayRange(first, min(first + step, self.last), self.period) for first in list(self)[::length]]
 
+    def doubling(self) -> "Iterator[DayRange]":
+        """Its last period, the two before that, the four before those, and so on."""
+        last, length = self.last, 1
+        while last >= self.first:
+            first = self.at(max(0, self.index(last) - length + 1))
+            yield DayRange(first, last, self.period)
+            last, length = first - self.period, 2 * length
+
     def __len__(self) -> int:
         return self.index(self.last) + 1
 

@@ -64,6 +64,7 @@ def check_config(monitor: Monitor, names: Sequence[str] | None = None) -> list[R
             found.append(Remark("error", table.name, str(error)))
         count = f" It has {phrases.plural(len(columns[table.name]), 'column')}." if table.name in columns else ""
         remarks += found or [Remark("ok", table.name, f"It can be checked.{count}")]
+        remarks += [Remark("warning", table.name, f"Not taken from dbt: {why}") for why in table.left_out]
     failed = {each.subject for each in remarks if each.level == "error"}
     working = [each.name for each in tables if each.source not in down and each.name not in failed]
     if working and (month := pricing.month(monitor, working)):

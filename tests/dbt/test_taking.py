@@ -103,3 +103,9 @@ def test_a_setting_that_cannot_be_taken_is_said(project):
     outcome = project.run("add", str(project.folder / "manifest.json"), "--source", "own")
     said = outcome.out.partition("Could not take from dbt:")[2]
     assert all(f"orders: {name}: " in said for name in ("event_time", "unique_key", "unique_id")), outcome.text
+
+
+def test_config_check_lists_a_test_that_came_later_and_cannot_be_taken(project):
+    build(project, rows_of(0, 20), dbt_test("unique", "id", error_if="between 1 and 5"))
+    outcome = project.run("config", "check")
+    assert outcome.code == 0 and "Not taken from dbt: unique_id: " in outcome.out

@@ -5,7 +5,7 @@ from datetime import date, datetime, timedelta
 
 import pytest
 
-from healthlib.model.profiles import DayProfile
+from healthlib.model.profiles import DayProfile, Reading
 from healthlib.sources import warehouse
 from healthlib.sources.base import TooSlowError
 from healthlib.tasks.measure import days as reading
@@ -166,6 +166,8 @@ def test_past_days_that_are_too_slow_hold_up_no_others_and_are_not_tried_again(s
     assert [is_woken for is_woken, _ in runs] == [True, True, False] and runs[0][1] == runs[2][1]
     stored = {each.day for each in project.monitor().history.get(DayProfile, "orders")}
     assert stored == {day(number) for number in range(10) if number not in (4, 5)}
+    [table] = wakes(snow, project, morning + timedelta(hours=3))[0].json["tables"]
+    assert table["status"] == "learning" and f"Not measured yet: {day(4)} to {day(5)}" in table["reason"]
 
 
 def test_a_large_table_is_read_some_days_at_a_time_from_the_start(snow, project, monkeypatch):
@@ -185,3 +187,28 @@ def test_a_view_that_is_too_slow_to_count_is_tried_once_and_is_not_green(snow, p
     [table] = project.alert(19, "--json").json["tables"]
     assert (len(stopped), table["status"]) == (1, "warning")
     assert "changes to past days and reused keys" in table["reason"]
+
+
+def test_a_new_metric_that_times_out_is_measured_newest_first_and_ends_in_later_runs(snow, project, monkeypatch):
+    snow.create(COLUMNS, rows_of(range(40)))
+    snow.configure()
+    project.alert(39)
+    stopped = slowed(monkeypatch, snow, lambda sql, limit: limit != warehouse.BRIEFLY and days_in(sql) > 10)
+    snow.configure('[[metrics]]\nname = "total"\ntable = "orders"\nsql = "sum(id)"')
+    filled = []
+    for _ in range(3):
+        stopped.clear()
+        project.alert(39)
+        filled.append({each.day for each in project.monitor().history.get(DayProfile, "orders") if each.custom})
+        assert len(stopped) <= 2
+    assert day(30) in filled[0] and day(0) not in filled[0]
+    assert filled[-1] == set(map(day, range(40)))
+
+
+def test_references_that_time_out_are_counted_on_the_days_that_fit(snow, project, monkeypatch):
+    snow.create(COLUMNS | {"parent": "int"}, [(*row, row[1]) for row in rows_of(range(20))])
+    stopped = slowed(monkeypatch, snow, lambda sql, _: "orphans" in sql and days_in(sql) > 5)
+    snow.configure('references = { parent = "orders.id" }')
+    assert project.alert(19).code == 0
+    counted = {each.day for each in project.monitor().history.get(Reading, "orders") if each.value == 0}
+    assert len(stopped) == 2 and counted == set(map(day, range(10, 20)))  # three recent days, and then 1 + 2 + 4

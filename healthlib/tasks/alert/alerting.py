@@ -112,7 +112,7 @@ def warnings(report: AlertReport, monitor: Monitor, dry_run: bool) -> list[str]:
 def _no_history(tables: Sequence[str], place: str) -> str:
     return (
         f"There is no history of earlier runs for {names_of(tables)} at {place}. Harm that began over {HELD.days} days "
-        "ago is taken as normal. If the job has run before, restore its history, and keep it between runs."
+        "ago is taken as normal. If this is not its first run, restore the history, and keep it between runs."
     )
 
 

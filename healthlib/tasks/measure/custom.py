@@ -13,6 +13,7 @@ from healthlib.model.tables import TableState
 from healthlib.profiling.custom.measuring import ALL_ROWS, CustomFigures
 from healthlib.profiling.profiler import Profiler
 from healthlib.profiling.readings import private_columns
+from healthlib.sources.base import TooSlowError
 from healthlib.sources.day_sql import rows_of
 from healthlib.tasks.measure.schedule import as_ranges
 
@@ -34,7 +35,7 @@ def lacking(table: Table, profiles: Iterable[DayProfile], keys: Collection[str])
 
 
 def fill_in(profiler: Profiler, profiles: Sequence[DayProfile], keys: Collection[str]) -> FilledIn:
-    """The newest days first, as far as the byte cap allows. A day whose rows have changed since is left."""
+    """The newest days first, as far as the byte cap and the timeout allow. A day whose rows have changed is left."""
     table, stored, filled = profiler.table, {profile.day: profile for profile in profiles}, FilledIn()
     private, configured = private_columns(table, profiles), table.custom
 
@@ -47,10 +48,15 @@ def fill_in(profiler: Profiler, profiles: Sequence[DayProfile], keys: Collection
                     kept = {key: figure for key, figure in was.custom.items() if key in configured}
                     filled.profiles.append(replace(was, custom=figures | kept))
 
-    def halve(span: DayRange, error: HealthlibError) -> Sequence[DayRange]:
+    def halve(span: DayRange, error: HealthlibError) -> Iterable[DayRange]:
+        if isinstance(
+            error, TooSlowError
+        ):  # each try costs the whole timeout, so the first step that fails ends the run
+            return span.doubling() if span in spans and len(span) > 1 else ()
         return span.halves[::-1] if isinstance(error, LimitError) and len(span) > 1 else ()
 
-    for span in reversed(as_ranges(stored, table.step)):
+    spans = as_ranges(stored, table.step)
+    for span in reversed(spans):
         for _, filled.problem in failing_parts(span, measure, (LimitError, SourceError), halve):
             return filled
     return filled

@@ -1,6 +1,7 @@
 """Count each day's keys that have no parent. A day's count changes with the parent, so each look is kept apart."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import date, datetime
 
@@ -53,11 +54,16 @@ def _read(
     same = {day: _counts_of(standing) for day, (_, standing) in marks.items() if standing}
     try:
         counts = _counted(source, relation, found, days - same.keys())
-    except (LimitError, TooSlowError):
+    except (LimitError, TooSlowError) as error:
         if earlier is None or days == recent:
             raise
-        days = recent  # later runs catch up
+        older, days = days - recent, set(recent)  # later runs catch up
         counts = _counted(source, relation, found, days - same.keys())
+        steps = DayRange(min(older), max(older), source.table.step).doubling()
+        with suppress(LimitError, TooSlowError):
+            for step in steps if isinstance(error, TooSlowError) else ():
+                counts |= _counted(source, relation, found, some := older.intersection(step))
+                days |= some
     readings = []
     for day in sorted(days):
         orphans, rows = same.get(day) or counts.get(day, (0, 0))
