@@ -76,7 +76,7 @@ def test_columns_that_never_match_are_not_usual(shop):
         ('"customers.id"', "write each column with a table"),
         ('{ customer = "customers" }', "write each column with a table"),
         ('{ customer = "custmers.id" }', "Did you mean 'customers'?"),
-        ('{ customer = "orders.customer" }', "must name the column"),
+        ('{ customer = "orders.customer" }', "must name another column"),
         ('{ custmer = "customers.id" }', "Did you mean 'customer'?"),
         ('{ customer = "customers.ids" }', "Did you mean 'id'?"),
         ('{ day = "customers.at" }', "cannot be matched"),

@@ -158,7 +158,6 @@ def test_past_days_that_are_too_slow_hold_up_no_others_and_are_not_tried_again(s
         named = sorted(re.findall(r"'(20\d\d-\d\d-\d\d)", sql)) or [""]
         return limit != warehouse.BRIEFLY and any(named[0] <= str(day(number)) < named[-1] for number in (4, 5))
 
-    monkeypatch.setattr("healthlib.tasks.measure.schedule.BACKTEST_DAYS", -66)  # so the window has ten days
     snow.create(COLUMNS, rows_of(range(10)))
     stopped = slowed(monkeypatch, snow, is_slow)
     morning = datetime.fromisoformat(morning_after(9))
