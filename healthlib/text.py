@@ -1,10 +1,12 @@
 """Bytes, as an editor or a spreadsheet saved them, to text."""
 
+import re
+
 from charset_normalizer import from_bytes
 
 WESTERN = "cp1252"
 
-_GUESSED = [WESTERN, "cp932", "gb18030", "cp1251"]
+_GUESSED = [WESTERN, "cp932", "gb18030", "cp1251", "cp949", "cp950", "cp1253", "cp1255", "cp1256", "koi8_r", "euc_jp"]
 
 
 def decode(raw: bytes, encoding: str = WESTERN) -> str | None:
@@ -19,7 +21,8 @@ def decode(raw: bytes, encoding: str = WESTERN) -> str | None:
 
 def guessed_encoding(raw: bytes) -> str:
     """Of bytes that are not Unicode. A few Western words look like any script, so Western wins if it may be so."""
-    lines = b"\n".join(line for line in raw.splitlines() if not line.isascii())  # or its samples may miss them
+    # Accents stand between plain letters. Only the words of other scripts are worth a guess.
+    lines = b"\n".join(line for line in raw.splitlines() if re.search(rb"[\x80-\xff]{3}", line))
     found = from_bytes(lines, threshold=0.8, cp_isolation=_GUESSED, preemptive_behaviour=False, enable_fallback=False)
     plausible = [encoding for match in found for encoding in match.could_be_from_charset]
-    return WESTERN if WESTERN in plausible or not plausible else plausible[0]
+    return WESTERN if WESTERN in plausible or not (lines and plausible) else plausible[0]

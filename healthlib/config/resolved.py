@@ -100,7 +100,7 @@ class Table(DbtTable):
     @property
     def pinned_types(self) -> dict[str, str]:
         """`types`, by folded name."""
-        return {fold(name): type_ for name, type_ in self.types.items()}
+        return {fold(name): type_ for name, type_ in (self.types or {}).items()}
 
     @property
     def meaning(self) -> str:
@@ -131,8 +131,8 @@ class Table(DbtTable):
         by_name = {
             "segments": self.segments,
             "escape": self.escape,
-            "encoding": self.encoding,
-            "types": sorted(self.pinned_types.items()) or None,
+            "encoding": self.encoding if is_text else None,
+            "types": sorted(self.pinned_types.items()) if is_text and self.types else None,
             "versions": self.versions and self.versions.written,
         }
         by_name = {name: value for name, value in by_name.items() if value is not None}

@@ -235,9 +235,7 @@ class TableKeys(Section):
     header_row: Annotated[int, Field(ge=0)] | None = None
     sheet: Name | None = None
     encoding: Annotated[Name, AfterValidator(_encoding)] | None = None
-    types: dict[str, Annotated[Literal["number", "time", "boolean", "text"], BeforeValidator(_lower)]] = Field(
-        default_factory=dict
-    )
+    types: dict[str, Annotated[Literal["number", "time", "boolean", "text"], BeforeValidator(_lower)]] | None = None
     # When to judge
     due: Annotated[time, BeforeValidator(values.parse_clock)] | None = None
     settle_days: Annotated[int, Field(ge=0, le=60)] = 0

@@ -60,3 +60,10 @@ def test_western_words_are_windows_1252(tmp_path, city):
 def test_an_accent_far_down_a_windows_file(tmp_path):
     text = "n,city\n" + "1,Bonn\n" * 60_000 + "2,Köln\n"
     assert read(tmp_path, text.encode("cp1252")).values["city"][-2:] == ["Bonn", "Köln"]
+
+
+@pytest.mark.parametrize("words", ["créé payé livré", "ÉTÉ HIVER", "Ö O W", "päätös", "«été»", "£5 €3", "ÅS BØ ÅL"])
+def test_many_rows_of_a_few_western_words_are_windows_1252(tmp_path, words):
+    values = words.split() * 30
+    text = "n,x\n" + "".join(f"{number},{value}\n" for number, value in enumerate(values))
+    assert read(tmp_path, text.encode("cp1252")).values["x"] == values

@@ -57,3 +57,8 @@ def test_a_layout_that_cannot_be_read_is_named(tmp_path, text, said):
 def test_add_says_why_months_as_columns_are_watched_whole(project, names):
     (project.folder / "t.csv").write_text(f"item,{names}\na,1,2,3\nb,4,5,6\n")
     assert "periods are columns" in project.run("add", project.folder / "t.csv", "--now", morning_after(0)).text
+
+
+def test_two_mistyped_months_are_two_rows_with_no_day(tmp_path):
+    text = "day,n\n" + "02 March 2026,1\n" * 500 + "03 Mrach 2026,1\n04 Marhc 2026,1\n05 March 2026,1\n"
+    assert read(tmp_path, text, time_column="day").values["day"].count(None) == 2

@@ -19,7 +19,7 @@ def added(project, target, last):
 def test_add_pins_what_the_values_show_and_no_more(project):
     rows = "".join(f"{day(n)},{n}.5,0{n},web,true,{day(n + 1)},01/02/2026,\n" for n in range(20))
     (project.folder / "t.csv").write_text(f"day,amount,zip,channel,gift,sent,unclear,note\n{rows}")
-    wanted = {"amount": "number", "zip": "text", "channel": "text", "gift": "boolean", "sent": "time"}
+    wanted = {"amount": "number", "channel": "text", "gift": "boolean", "sent": "time"}
     assert added(project, "t.csv", 19)["types"] == wanted
 
 
@@ -70,7 +70,33 @@ def test_words_in_a_pinned_column_are_a_change_of_type_and_not_empty(tmp_path):
     assert (found.types["x"], found.values["x"]) == ("text", cells)
 
 
-def test_a_mistyped_name_or_type_is_told(tmp_path):
-    assert "Did you mean 'amount'?" in read(tmp_path, "amount,n\n1,2\n", types={"amuont": "text"}).notes
+def test_a_mistyped_name_or_type_is_told(project):
     with pytest.raises(ConfigError, match="number"):
-        read(tmp_path, types={"amount": "float"})
+        read(project.folder, "amount,n\n1,2\n", types={"amount": "float"})
+    project.configure('[tables.t]\nfile = "t.csv"\ntypes = { amuont = "text" }')
+    assert "Did you mean 'amount'?" in project.run("config", "check").out
+
+
+def test_add_does_not_pin_a_fault(project):
+    rows = "".join(f"{day(n)},{'ERR' if n == 7 else n},1\n" for n in range(20) for _ in range(10))
+    (project.folder / "t.csv").write_text(f"day,amount,n\n{rows}")
+    assert added(project, "t.csv", 19)["types"] == {"n": "number"}
+
+
+def test_types_under_defaults_are_left_to_apply(project):
+    project.configure('[defaults]\ntypes = { phone = "text" }')
+    (project.folder / "t.csv").write_text("day,n\n" + "".join(f"{day(n)},1\n" for n in range(20)))
+    assert "types" not in added(project, "t.csv", 19)
+
+
+def test_a_watched_file_is_like_its_copy_whatever_is_pinned(project):
+    for name in "tu":
+        (project.folder / f"{name}.csv").write_text("id,zip\n1,01067\n2,10115\n")
+    project.configure('[tables.t]\nfile = "t.csv"\ntypes = { zip = "text" }')
+    assert project.run("diff", "t", project.folder / "u.csv").code == 0
+
+
+def test_a_query_sees_the_text_of_a_column_that_has_changed_for_good(tmp_path):
+    for number in range(12):
+        (tmp_path / f"{number:02}.csv").write_text("n,customer\n" + f"1,{'C' if number > 2 else ''}7\n" * 5)
+    assert read(tmp_path, file="*.csv", types={"customer": "number"}).values["customer"] == ["7"] * 15 + ["C7"] * 45

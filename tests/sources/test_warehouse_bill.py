@@ -211,3 +211,22 @@ def test_references_that_time_out_are_counted_on_the_days_that_fit(snow, project
     assert project.alert(19).code == 0
     counted = {each.day for each in project.monitor().history.get(Reading, "orders") if each.value == 0}
     assert len(stopped) == 2 and counted == set(map(day, range(10, 20)))  # three recent days, and then 1 + 2 + 4
+
+
+def test_one_slow_day_holds_up_neither_a_new_metric_nor_a_reference(snow, project, monkeypatch):
+    def is_slow(sql, limit):
+        named = sorted(re.findall(r"'(20\d\d-\d\d-\d\d)", sql)) or [""]
+        return is_added and limit != warehouse.BRIEFLY and named[0] <= str(day(6)) < named[-1] <= str(day(12))
+
+    snow.create(COLUMNS | {"parent": "int"}, [(*row, row[1]) for row in rows_of(range(12))])
+    is_added, stopped = False, slowed(monkeypatch, snow, is_slow)
+    project.alert(11)
+    snow.configure('references = { parent = "orders.id" }\n[[metrics]]\nname = "m"\ntable = "orders"\nsql = "sum(id)"')
+    is_added = True
+    for _ in range(6):
+        stopped.clear()
+        project.alert(11)
+    history = project.monitor().history
+    figures = {each.day: figure for each in history.get(DayProfile, "orders") for figure in each.custom.values()}
+    assert not stopped and [number for number in range(12) if figures[day(number)].error] == [6]
+    assert day(7) in {each.day for each in history.get(Reading, "orders") if each.value == 0}

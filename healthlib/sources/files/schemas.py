@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cache
 
@@ -12,7 +12,7 @@ from healthlib.sources.base import text_of
 from healthlib.sources.duckdb.cells.times import Run
 from healthlib.sources.duckdb.cells.types import EMPTY, Field
 
-NEWEST = 15  # files, most of which have the usual type where none is pinned
+NEWEST = 15  # files, most of which have the usual type
 HABIT = 3  # in this many files, another width of number or time is no oddity
 FILE, ROW = "healthlib_file", "healthlib_row"  # columns that say where a row is from
 
@@ -25,7 +25,7 @@ _FAMILIES |= {"time": r"(DATE|TIMESTAMP[\w ]*)$", "struct": r"STRUCT.*\)$"}
 class Types:
     """Of all of a table's files, the newest last."""
 
-    def __init__(self, run: Run, schemas: Iterable[Schema], pinned: Mapping[str, str]) -> None:
+    def __init__(self, run: Run, schemas: Iterable[Schema]) -> None:
         self._run = run
         self._seen: dict[str, list[Field]] = {}
         for schema in schemas:
@@ -36,8 +36,7 @@ class Types:
         whole = []
         for name, fields in self._seen.items():
             filled = [each for each in reversed(fields) if each.type != EMPTY] or fields
-            as_pinned = [each for each in filled if each.type == pinned.get(name)]
-            [(usual, _)] = Counter(map(_type, (as_pinned or filled)[:NEWEST])).most_common(1)
+            [(usual, _)] = Counter(map(_type, filled[:NEWEST])).most_common(1)
             alike = [each for each in filled if _family(each.type) == _family(usual[0])]
             counts = Counter(map(_type, alike))
             # Text files declare no widths, so there a first decimal is no oddity either.

@@ -13,9 +13,9 @@ from typing import Any
 import duckdb
 
 from healthlib import phrases
-from healthlib.config import Table, fingerprint, fold, match_name
+from healthlib.config import Table, fingerprint, fold
 from healthlib.config.values import is_bucket
-from healthlib.errors import SourceError, nearest
+from healthlib.errors import SourceError
 from healthlib.model.days import DayRange
 from healthlib.model.tables import TableCounts
 from healthlib.sources.base import Budget, Column, Layout, Relation, Row, name_of, text_of
@@ -94,11 +94,7 @@ class FileSource(DuckDBSource):
         if not listing.is_single:  # setting it would vouch for every file to come
             found.pop("decimal", None)
         files = phrases.plural(len(self._files.paths), "file") + (f" in {listing.lake}" if listing.lake else "")
-        pinned = (
-            ""
-            if self._files.is_parquet
-            else f" So that later ones are read alike, it sets {phrases.joined([*found, 'types'])}."
-        )
+        pinned = f" So that later ones are read alike, it sets {phrases.joined(list(found))}." if found else ""
         return found, [f"Read {files}.{pinned}"]
 
     def table_version(self) -> str | None:
@@ -153,7 +149,7 @@ class FileSource(DuckDBSource):
 
     @cached_property
     def _types(self) -> Types:
-        return Types(self.run, self._schemas.values(), self.table.pinned_types)
+        return Types(self.run, self._schemas.values())
 
     @cached_property
     def _basis(self) -> str:
@@ -206,8 +202,7 @@ class FileSource(DuckDBSource):
         self.remembered, self._is_partial = self.remembered if kept else {}, bool(kept)
         # Only the time column's days are remembered.
         files.read(file for file in listing.files if file not in kept or table.freshness_column)
-        earlier = Types(self.run, (entry.schema for entry in kept.values()), table.pinned_types)
-        read = files.schemas(table, earlier.whole)
+        read = files.schemas(table, Types(self.run, (entry.schema for entry in kept.values())).whole)
         schemas = {x: found for x in listing.files if (found := kept[x].schema if x in kept else read.get(x))}
         faults = files.faults | files.strangers(schemas)
         faults = self._without_time({x: found for x, found in schemas.items() if x not in faults}) | faults
@@ -225,9 +220,6 @@ class FileSource(DuckDBSource):
             sample = list(self._schemas)[-1:]
         relation, _ = self._typed(sample, self._types.whole)
         notes = [*listing.notes, *map(str, faults.values()), *files.reader.notes, *relation.notes]
-        names = [column.name for column in relation.columns]
-        for name in (name for name in table.types if not match_name(name, names)):
-            notes.append(f"types names '{name}', which is no column. {nearest(name, names)}")
         if len(notes) > MAX_NOTES:
             notes[MAX_NOTES:] = [f"And {len(notes) - MAX_NOTES:,} more notes on how it was read."]
         return replace(

@@ -22,13 +22,12 @@ from healthlib.errors import ConfigError, HealthlibError, SourceDownError, Sourc
 from healthlib.incidents import starting
 from healthlib.incidents.state import FACTS, state_of
 from healthlib.model.days import DAILY, DAY, Period
-from healthlib.model.profiles import Kind
 from healthlib.model.records import Record
 from healthlib.model.tables import KeptShape, TableState
 from healthlib.profiling.targets import narrow
 from healthlib.progress import Progress, counted
 from healthlib.sources import connect
-from healthlib.sources.base import Budget, Relation, find_column
+from healthlib.sources.base import Budget, find_column
 from healthlib.tasks import judging, status, summaries
 from healthlib.tasks.add import calendars, grain, shapes, versions
 from healthlib.tasks.add.choices import Choices
@@ -375,20 +374,9 @@ def _work_out(
         if survey.versions and not choices.no_key:
             found["versions"] = survey.versions.written
             reasons.append(versions.described(survey.versions))
-        if not survey.relation.is_typed:
-            found["types"] = _types(survey.relation) | draft.table(name, keys).types or None
+        if types := guessed.get("types"):  # a name that is itself a personal value is not measured, or written down
+            found["types"] = {x.name: types[x.name] for x in survey.relation.columns if x.name in types} or None
     return found, reasons
-
-
-def _types(relation: Relation) -> dict[str, str]:
-    """Those that the values have shown. Dates in an order that is not known yet are left open, as are empty columns."""
-    types = {}
-    for column in relation.columns:
-        if column.kind is Kind.TEXT and column.type in ("text", "number"):  # such as a postal code
-            types[column.name] = "text"
-        elif column.kind not in (Kind.TEXT, Kind.OTHER) and column != relation.time:
-            types[column.name] = column.type
-    return types
 
 
 def _about_the_end(extent: Extent, latest: date, period: Period) -> list[str]:

@@ -175,6 +175,8 @@ def _is_retyped(before: Column, after: Column, old: Side, new: Side) -> bool:
     """Engines name their types differently, and a text file has none. There, only another kind of value counts."""
     if old.relation.is_typed != new.relation.is_typed or "empty" in (before.type, after.type):
         return False
+    if not old.relation.is_typed and before.kind is after.kind is Kind.TEXT:  # as codes with a leading 0 are
+        return False
     if old.table.engine == new.table.engine:
         return before.type != after.type
     kinds = {Kind.TEXT if column.type.lower() == "uuid" else column.kind for column in (before, after)}

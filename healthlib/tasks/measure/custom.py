@@ -7,6 +7,7 @@ from functools import partial
 from healthlib.config import Table
 from healthlib.errors import HealthlibError, LimitError, SourceError
 from healthlib.halving import failing_parts
+from healthlib.model.custom import CustomFigure
 from healthlib.model.days import DayRange
 from healthlib.model.profiles import DayProfile
 from healthlib.model.tables import TableState
@@ -49,15 +50,18 @@ def fill_in(profiler: Profiler, profiles: Sequence[DayProfile], keys: Collection
                     filled.profiles.append(replace(was, custom=figures | kept))
 
     def halve(span: DayRange, error: HealthlibError) -> Iterable[DayRange]:
-        if isinstance(
-            error, TooSlowError
-        ):  # each try costs the whole timeout, so the first step that fails ends the run
+        # Each timeout is dear, so the run ends at the first step that fails.
+        if isinstance(error, TooSlowError):
             return span.doubling() if span in spans and len(span) > 1 else ()
         return span.halves[::-1] if isinstance(error, LimitError) and len(span) > 1 else ()
 
     spans = as_ranges(stored, table.step)
     for span in reversed(spans):
-        for _, filled.problem in failing_parts(span, measure, (LimitError, SourceError), halve):
+        for failed, filled.problem in failing_parts(span, measure, (LimitError, SourceError), halve):
+            was = stored.get(failed.last)
+            if was and len(failed) == 1 and isinstance(filled.problem, TooSlowError):  # or it would hold up all others
+                errors = dict.fromkeys(keys, CustomFigure(error=str(filled.problem)))
+                filled.profiles.append(replace(was, custom=errors | dict(was.custom)))
             return filled
     return filled
 

@@ -1,7 +1,6 @@
 """Count each day's keys that have no parent. A day's count changes with the parent, so each look is kept apart."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from datetime import date, datetime
 
@@ -22,7 +21,7 @@ def read_references(source: Source, stored: Sequence[Reading], asked: DayRange |
     for parent in table.parents:
         key = reference_key(table, parent)
         earlier = [reading for reading in stored if reading.check == key and reading.exact]
-        known = {reading.day for reading in earlier}
+        known = {reading.day for reading in stored if reading.check == key and (reading.exact or reading.error)}
         days = set(asked) if asked else _due_days(source, known, now)
         if source.metered and not table.time_column and days <= known:
             continue  # a whole table is paid for once a day
@@ -52,25 +51,30 @@ def _read(
     recent = days.intersection(schedule.recent_days(source.table, blank.at, None))
     marks = {day: _mark(source, relation, found, day, blank.at, earlier or ()) for day in recent}
     same = {day: _counts_of(standing) for day, (_, standing) in marks.items() if standing}
+
+    def counted(some: set[date]) -> list[Reading]:
+        counts, readings = _counted(source, relation, found, some - same.keys()), []
+        for day in sorted(some):
+            orphans, rows = same.get(day) or counts.get(day, (0, 0))
+            checksum, _ = marks.get(day, (None, None))
+            value = orphans / rows if rows else None
+            readings.append(replace(blank, day=day, value=value, exact=str(rows), checksum=checksum))
+        return readings
+
     try:
-        counts = _counted(source, relation, found, days - same.keys())
+        return counted(days)
     except (LimitError, TooSlowError) as error:
         if earlier is None or days == recent:
             raise
-        older, days = days - recent, set(recent)  # later runs catch up
-        counts = _counted(source, relation, found, days - same.keys())
-        steps = DayRange(min(older), max(older), source.table.step).doubling()
-        with suppress(LimitError, TooSlowError):
-            for step in steps if isinstance(error, TooSlowError) else ():
-                counts |= _counted(source, relation, found, some := older.intersection(step))
-                days |= some
-    readings = []
-    for day in sorted(days):
-        orphans, rows = same.get(day) or counts.get(day, (0, 0))
-        checksum, _ = marks.get(day, (None, None))
-        readings.append(
-            replace(blank, day=day, value=orphans / rows if rows else None, exact=str(rows), checksum=checksum)
-        )
+        is_slow = isinstance(error, TooSlowError)
+    readings, older = counted(recent), days - recent  # later runs catch up
+    for step in DayRange(min(older), max(older), source.table.step).doubling() if is_slow else ():
+        try:
+            readings += counted(older.intersection(step))
+        except (LimitError, TooSlowError) as error:
+            if len(step) == 1 and isinstance(error, TooSlowError):  # or it would hold up all others
+                readings.append(replace(blank, day=step.last, error=str(error)))
+            break
     return readings
 
 

@@ -138,8 +138,9 @@ def _refuse_foreign_months(run: Run, rows: str, value: str, times: Times, name: 
         f"count(DISTINCT v) FILTER ({is_foreign} AND p.a || p.b <> ''), "
         f"count(t) > 0 AND count(t) FILTER (p.word <> '') = 0 FROM ({parts})"
     )
-    # One odd date is a slip of the pen, and "Year 2025" a total.
-    if not has_others and (words > 1 or days > 2 or (days and count > max(1, filled // 100))):
+    # A few odd dates are slips of the pen, and "Year 2025" is a total.
+    is_common = count > max(1, filled // 100)
+    if not has_others and (days > 2 * words or (is_common and (words > 1 or days))):
         raise AmbiguousDatesError(
             f"In '{name}', {phrases.plural(count, 'date has', 'dates have')} a month whose name is not English. "
             "Export the dates with numbers, such as 2026-02-26."

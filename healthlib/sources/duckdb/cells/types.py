@@ -55,11 +55,16 @@ class Typing:
     doubts: dict[int, str] = field(default_factory=dict)  # by file: why its numbers could be read in two ways
     strays: dict[str, str] = field(default_factory=dict)  # the notes on values that count as empty, with their column
     units: dict[str, str] = field(default_factory=dict)
+    clear: dict[str, str] = field(default_factory=dict)  # by name as written: the types that leave no doubt
 
     def settings(self, table: Table) -> dict[str, object]:
         marks = {each.form for each in self.fields.values() if each.type == NUMBER and each.form}
         clock = self.fields.get(fold(table.time_column or ""))
-        found = {"decimal": marks.pop() if len(marks) == 1 else "", "date_format": clock.form if clock else ""}
+        found = {
+            "decimal": marks.pop() if len(marks) == 1 else "",
+            "date_format": clock.form if clock else "",
+            "types": {name: type_ for name, type_ in self.clear.items() if not clock or name != clock.name},
+        }
         return {name: value for name, value in found.items() if value}
 
 
@@ -97,7 +102,9 @@ def type_columns(
         for x, row in zip(found, described, strict=True)
     )
     sql, units = {fold(x.name): x.sql for x in found}, {x.name: unit for x, (unit, _) in typist.units.items()}
-    return Typing({fold(x.name): x for x in fields}, sql, typist.odd, typist.doubts, typist.strays, units)
+    # Numbers or times that had to be measured as text may be spoilt, and will be repaired.
+    clear = {x.name: families[x] for x in texts if families[x] == TEXT or typed[x].kind is not Kind.TEXT}
+    return Typing({fold(x.name): x for x in fields}, sql, typist.odd, typist.doubts, typist.strays, units, clear)
 
 
 def as_text(sql: str) -> str:
@@ -310,6 +317,7 @@ class _Typist:
             self.odd[fold(column.name)] = odd
             self.notes.append(
                 f"{column.name} is measured as text in {phrases.plural(len(odd), 'file')}, where it is not {noun}."
+                + (" If that is intended, change it in types." if fold(column.name) in self.pinned else "")
             )
         if strays := sum(each[2] for each in (rest if is_kept else files)):
             outcome = "and counted as empty" if is_kept else "so it is measured as text"
