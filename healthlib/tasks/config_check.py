@@ -105,9 +105,10 @@ def _profiling(source: Source, now: datetime, columns: dict[str, Sequence[Column
             None, (misfit(check, relation.columns) for check in table.checks if not (check.sql or check.row_rule))
         )
         yield from (Remark("error", table.name, problem) for problem in problems)
-        names = [column.name for column in source.describe().columns]
-        for name in (name for name in table.types or () if table.file and not match_name(name, names)):
-            yield Remark("warning", table.name, f"types names '{name}', which is no column. {nearest(name, names)}")
+        if table.file and table.types:
+            names = [column.name for column in source.describe().columns]
+            for name in (name for name in table.types if not match_name(name, names)):
+                yield Remark("warning", table.name, f"types names '{name}', which is no column. {nearest(name, names)}")
         yield from (Remark("warning", table.name, missing) for missing in source.missing_rights())
         profiler.queries(days)  # planning them checks the placeholders and the key
         probe = f"SELECT 1 FROM {relation.sql} WHERE {rows_of(relation, days, table.zone, source.dialect)} LIMIT 0"

@@ -36,7 +36,8 @@ def test_add_writes_down_the_encoding(project, cities, encoding):
     (project.folder / "t.csv").write_bytes(("day,city\n" + "".join(lines)).encode(encoding))
     assert project.run("add", project.folder / "t.csv", "--now", morning_after(19)).code == 0
     written = tomllib.loads(project.path.read_text())["tables"]["t"]
-    for setting in (written["encoding"], None):
+    assert ("encoding" in written) == (encoding != "cp1252")  # which is assumed, so its note should stay
+    for setting in (written.get("encoding"), None):
         assert read(project.folder, encoding=setting).values["city"][:3] == cities.split()
 
 

@@ -16,6 +16,7 @@ from healthlib.profiling.profiler import Profiler
 from healthlib.profiling.readings import private_columns
 from healthlib.sources.base import TooSlowError
 from healthlib.sources.day_sql import rows_of
+from healthlib.tasks.measure.days import not_tried_again
 from healthlib.tasks.measure.schedule import as_ranges
 
 
@@ -60,7 +61,7 @@ def fill_in(profiler: Profiler, profiles: Sequence[DayProfile], keys: Collection
         for failed, filled.problem in failing_parts(span, measure, (LimitError, SourceError), halve):
             was = stored.get(failed.last)
             if was and len(failed) == 1 and isinstance(filled.problem, TooSlowError):  # or it would hold up all others
-                errors = dict.fromkeys(keys, CustomFigure(error=str(filled.problem)))
+                errors = dict.fromkeys(keys, CustomFigure(error=not_tried_again(filled.problem, was.day)))
                 filled.profiles.append(replace(was, custom=errors | dict(was.custom)))
             return filled
     return filled

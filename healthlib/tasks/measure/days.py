@@ -108,6 +108,11 @@ def read_days(
     return read
 
 
+def not_tried_again(error: TooSlowError, day: date) -> str:
+    """What is stored for a past day on which a new metric or a reference was too slow."""
+    return f"{error} Then run `healthlib profile --from {day} --to {day}`."
+
+
 def _days_at_once(profiler: Profiler, counts: TableCounts) -> int:
     source, relation = profiler.source, profiler.relation
     if not (cells := source.dialect.cells_at_once) or not relation.time:

@@ -13,6 +13,7 @@ from healthlib.profiling.references import Link, count_orphans, link, orphans_sq
 from healthlib.sources.base import Relation, Source, TooSlowError
 from healthlib.sources.day_sql import rows_of
 from healthlib.tasks.measure import quoting, schedule
+from healthlib.tasks.measure.days import not_tried_again
 from healthlib.tasks.measure.marks import mark_of
 
 
@@ -73,7 +74,7 @@ def _read(
             readings += counted(older.intersection(step))
         except (LimitError, TooSlowError) as error:
             if len(step) == 1 and isinstance(error, TooSlowError):  # or it would hold up all others
-                readings.append(replace(blank, day=step.last, error=str(error)))
+                readings.append(replace(blank, day=step.last, error=not_tried_again(error, step.last)))
             break
     return readings
 

@@ -124,7 +124,7 @@ class Stage(Reader):
     def settings(self, table: Table) -> dict[str, object]:
         found = {name: next(iter(values)) for name, values in self._found.items() if len(values) == 1}
         # What is standard goes without saying.
-        standard = {"quote": '"', "escape": found.get("quote"), "header_row": 1}
+        standard = {"quote": '"', "escape": found.get("quote"), "header_row": 1, "encoding": WESTERN}
         found = {name: "tab" if x == "\t" else x for name, x in found.items() if x != standard.get(name)}
         nulls = {"null_values": [NULL]} if self.has_null_marker else {}
         return found | nulls | self._typing.settings(table)
