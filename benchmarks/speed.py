@@ -60,6 +60,7 @@ def main(folder: Path, options: argparse.Namespace) -> None:
 
     def daily() -> Cost:
         now = f"{DAYS.last + DAY}T06:00"
+        data["ordered"].touch()  # as a load would, or the table would be skipped
         return run(sys.executable, "-m", "healthlib.alert", "--config", config_for(data["ordered"]), "--now", now)
 
     daily()  # the first run also looks for days before the backfill

@@ -55,6 +55,7 @@ class Engine:
     modified: str | None = "table"  # what has a last-modified time, if anything
     # For the dbt adapter of its name: its keys under [sources], given a look-up of a target's keys in profiles.yml
     from_dbt: Callable[[Callable[[str], str | None]], dict[str, str | None]] | None = None
+    dbt_merges: bool = False  # that adapter's default strategy for an incremental model is merge
 
 
 def engine(name: str) -> Engine:

@@ -12,6 +12,7 @@ from typing import Any
 
 from healthlib.config.dbt.data_tests import add_keys, add_row_tests
 from healthlib.config.dbt.nodes import SOURCE_CALL, Json, Node, column_in, columns_in, dialect_of, parents_of
+from healthlib.config.engines import REGISTRY, engine
 from healthlib.config.values import composed, fingerprint
 from healthlib.errors import ConfigError, LimitError
 from healthlib.graph import Graph
@@ -22,7 +23,6 @@ EXTRACT_FORMAT = 7  # raise it when the same manifest would give another extract
 
 _KINDS = ("model", "source", "seed", "snapshot")
 _NOT_OF_ITS_ROWS = ("database", "schema", "alias", "tags", "meta", "docs", "persist_docs", "group", "access", "grants")
-_MERGING = ("snowflake", "bigquery", "databricks")  # the adapters whose default strategy is merge
 _CONDITION = re.compile(r"\{[{%](?=[^}]*\b(el)?if\b)[^}]*\b(target\b|(env_)?var\()")
 _NAME = re.compile(r"""\w+|["`][^"`]+["`]""")
 _RELATION = re.compile(rf"\{{\{{-?\s*(?:this(?:\.(\w+))?|{SOURCE_CALL.pattern})\s*-?\}}\}}")
@@ -120,6 +120,11 @@ def _extract(raw: Json, path: Path) -> Manifest:
     return Manifest(str(about.get("project_name")), adapter, nodes, exposures)
 
 
+def _merges(adapter: str) -> bool:
+    """Whether merge is its default strategy. Databricks has no engine of its own to say so."""
+    return adapter == "databricks" or (adapter in REGISTRY and engine(adapter).dbt_merges)
+
+
 def _node(raw: Json, owners: Json, adapter: str) -> Node:
     config, kind = raw.get("config") or {}, raw["resource_type"]
     metas = [each or {} for each in (raw.get("source_meta"), config.get("meta"), raw.get("meta"))]
@@ -131,7 +136,7 @@ def _node(raw: Json, owners: Json, adapter: str) -> Node:
     is_stored = raw.get("relation_name") and "external_location" not in meta
     group = owners.get(raw.get("group") or "") or {}
     # With other strategies, `unique_key` names the batch that is replaced.
-    strategy = config.get("incremental_strategy") or ("merge" if adapter in _MERGING else None)
+    strategy = config.get("incremental_strategy") or ("merge" if _merges(adapter) else None)
     is_merged = kind == "model" and config.get("materialized") == "incremental" and strategy == "merge"
     given = {"event_time": config.get("event_time"), "unique_key": config.get("unique_key") if is_merged else None}
     keys = {

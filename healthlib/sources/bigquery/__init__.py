@@ -37,5 +37,14 @@ def _from_dbt(target: Callable[[str], str | None]) -> dict[str, str | None]:
 
 
 ENGINE = Engine(
-    "bigquery", "BigQuery", "bigquery", "BigQuerySource", _EXAMPLE, Settings, _parse, metered=True, from_dbt=_from_dbt
+    "bigquery",
+    "BigQuery",
+    "bigquery",
+    "BigQuerySource",
+    _EXAMPLE,
+    Settings,
+    _parse,
+    metered=True,
+    from_dbt=_from_dbt,
+    dbt_merges=True,
 )

@@ -65,4 +65,5 @@ ENGINE = Engine(
     _server,
     bills_time=True,
     from_dbt=_from_dbt,
+    dbt_merges=True,
 )
