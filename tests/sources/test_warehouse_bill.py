@@ -229,4 +229,5 @@ def test_one_slow_day_holds_up_neither_a_new_metric_nor_a_reference(snow, projec
     history = project.monitor().history
     figures = {each.day: figure for each in history.get(DayProfile, "orders") for figure in each.custom.values()}
     assert not stopped and [number for number in range(12) if figures[day(number)].error] == [6]
+    assert f"profile --table orders --from {day(6)} --to {day(6)}" in figures[day(6)].error
     assert day(7) in {each.day for each in history.get(Reading, "orders") if each.value == 0}

@@ -61,7 +61,7 @@ def fill_in(profiler: Profiler, profiles: Sequence[DayProfile], keys: Collection
         for failed, filled.problem in failing_parts(span, measure, (LimitError, SourceError), halve):
             was = stored.get(failed.last)
             if was and len(failed) == 1 and isinstance(filled.problem, TooSlowError):  # or it would hold up all others
-                errors = dict.fromkeys(keys, CustomFigure(error=not_tried_again(filled.problem, was.day)))
+                errors = dict.fromkeys(keys, CustomFigure(error=not_tried_again(filled.problem, table.name, was.day)))
                 filled.profiles.append(replace(was, custom=errors | dict(was.custom)))
             return filled
     return filled

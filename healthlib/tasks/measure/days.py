@@ -1,5 +1,6 @@
 """Read the days of a plan."""
 
+import shlex
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -108,9 +109,9 @@ def read_days(
     return read
 
 
-def not_tried_again(error: TooSlowError, day: date) -> str:
+def not_tried_again(error: TooSlowError, table: str, day: date) -> str:
     """What is stored for a past day on which a new metric or a reference was too slow."""
-    return f"{error} Then run `healthlib profile --from {day} --to {day}`."
+    return f"{error} Then run `healthlib profile --table {shlex.quote(table)} --from {day} --to {day}`."
 
 
 def _days_at_once(profiler: Profiler, counts: TableCounts) -> int:

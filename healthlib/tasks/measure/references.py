@@ -74,7 +74,7 @@ def _read(
             readings += counted(older.intersection(step))
         except (LimitError, TooSlowError) as error:
             if len(step) == 1 and isinstance(error, TooSlowError):  # or it would hold up all others
-                readings.append(replace(blank, day=step.last, error=not_tried_again(error, step.last)))
+                readings.append(replace(blank, day=step.last, error=not_tried_again(error, blank.table, step.last)))
             break
     return readings
 
