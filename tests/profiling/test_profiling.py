@@ -199,7 +199,7 @@ def test_a_year_of_a_small_table_takes_a_handful_of_queries(project, statements)
     profile(project, 364, "--from", day(0))
     assert len(stored_rows(project)) == 365
     reading = [sql for sql in statements if not sql.startswith(("DESCRIBE", "CREATE VIEW"))]
-    assert len(reading) <= 5  # one of them for the details
+    assert len(reading) <= 6  # two of them for the details, side by side
 
 
 def test_a_query_that_runs_out_of_memory_is_split_by_days(project, monkeypatch):

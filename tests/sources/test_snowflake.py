@@ -190,7 +190,7 @@ def test_freshness_comes_from_metadata_and_maintenance_does_not_count(snow, fron
     def hours_stale(now, altered, token):
         front.answers = {
             "INFORMATION_SCHEMA.TABLES": f"SELECT DATE_PART(EPOCH_SECOND, '2026-03-02 {altered}'::TIMESTAMP)::DOUBLE",
-            "LAST_CHANGE_COMMIT_TIME": f"SELECT {token}",
+            "LAST_CHANGE_COMMIT_TIME": f"SELECT {token} AS token",
         }
         return [each["value"] for each in project.run("alert", "--json", "--now", f"2026-03-02T{now}").json["findings"]]
 
