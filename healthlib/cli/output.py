@@ -54,10 +54,11 @@ def progress() -> Iterator[Progress]:
         yield log
         return
     from rich.console import Console
-    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+    from rich.progress import BarColumn, TextColumn, TimeElapsedColumn
+    from rich.progress import Progress as Bar
 
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
-    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+    with Bar(*columns, console=Console(stderr=True), transient=True) as bar:
         task = bar.add_task("Working", total=None)
         # Rich stops the clock of a task that is complete, and another step may follow.
         yield lambda step: bar.update(task, description=str(step), completed=step.done, total=step.total + 0.01)

@@ -53,7 +53,7 @@ def _read(
     marks = {day: _mark(source, relation, found, day, blank.at, earlier or ()) for day in recent}
     same = {day: _counts_of(standing) for day, (_, standing) in marks.items() if standing}
 
-    def counted(some: set[date]) -> list[Reading]:
+    def readings_of(some: set[date]) -> list[Reading]:
         counts, readings = _counted(source, relation, found, some - same.keys()), []
         for day in sorted(some):
             orphans, rows = same.get(day) or counts.get(day, (0, 0))
@@ -63,15 +63,16 @@ def _read(
         return readings
 
     try:
-        return counted(days)
+        return readings_of(days)
     except (LimitError, TooSlowError) as error:
         if earlier is None or days == recent:
             raise
-        is_slow = isinstance(error, TooSlowError)
-    readings, older = counted(recent), days - recent  # later runs catch up
-    for step in DayRange(min(older), max(older), source.table.step).doubling() if is_slow else ():
+        if not isinstance(error, TooSlowError):
+            return readings_of(recent)  # later runs catch up
+    readings, older = readings_of(recent), days - recent
+    for step in DayRange(min(older), max(older), source.table.step).doubling():
         try:
-            readings += counted(older.intersection(step))
+            readings += readings_of(older.intersection(step))
         except (LimitError, TooSlowError) as error:
             if len(step) == 1 and isinstance(error, TooSlowError):  # or it would hold up all others
                 readings.append(replace(blank, day=step.last, error=not_tried_again(error, blank.table, step.last)))

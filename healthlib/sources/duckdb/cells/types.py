@@ -8,7 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache, partial
+from functools import partial
 
 from healthlib import phrases
 from healthlib.config import EVERY, Table, fold
@@ -352,7 +352,6 @@ class _Typist:
         return f"CASE WHEN {short} AND {listed} THEN NULL ELSE {column.sql} END"
 
 
-@lru_cache(maxsize=50 * SAMPLE_ROWS)  # a file's columns are typed again for each use
 def _family_of(value: str) -> str:
     if looks_like_number(value):
         return NUMBER
