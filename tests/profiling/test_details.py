@@ -58,12 +58,17 @@ def test_figures_of_segments_and_pairs(engine):
             }
             assert {each: figure(details, *each, segment) for each in expected} == pytest.approx(expected, abs=0.002)
         assert figure(details, "value_mix", "currency", ("country", "DE")) == (37 * 69 + 59 * 85 + 17 * 82 + 213) % 101
-        correlation, above, determines, _ = details.pair_grid
+        correlation, above, determines, repeats = details.pair_grid
         net, gross, country, currency = map(details.paired.index, ("net", "gross", "country", "currency"))
         ranks, both = rows[["net", "gross"]].rank(method="min"), rows.dropna()
         assert correlation[net, gross] == pytest.approx(ranks["net"].corr(ranks["gross"]), abs=0.002)
         assert above[net, gross] == pytest.approx(1000 * (both["net"] > both["gross"]).mean(), abs=0.51)
         assert determines[country, currency] == 1 and determines[country, gross] < 0.5
+        alike = ranks["gross"].groupby(rows["net"])  # the rows of no net value, and others that stand alone
+        freedom = (alike.count() - 1).clip(lower=0).sum()
+        within = ((ranks["gross"] - alike.transform("mean")) ** 2).sum() / freedom
+        assert repeats[net, gross] == freedom
+        assert determines[net, gross] == pytest.approx(1 - within / ranks["gross"].var(), abs=0.002)
         assert [each for each in details.figure_names if each[1] == "salary"] == [("null_rate", "salary")]
         assert "salary" not in details.paired
     if engine.scans_once:

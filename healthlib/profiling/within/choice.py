@@ -102,7 +102,7 @@ class Known:
         return max(self._counts(target, "cardinality"), default=2) > 1
 
     def _is_text_id(self, target: Target) -> bool:
-        """It has no relations. The sample may be in the order of its hash, so that every column would explain it."""
+        """It has no relations: no two rows share a value, and the values have no order."""
         days = zip(self.new.get(target.column.name, ()), self.rows, strict=False)
         is_unique = [day.metrics.get("cardinality", 0) >= UNIQUE * rows for day, rows in days]
         return target.column.kind is Kind.TEXT and bool(is_unique) and all(is_unique)

@@ -4,7 +4,7 @@ It returns rows of (c, d, n, label, figures), where `c` tells the part: see `rea
 """
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property
@@ -36,12 +36,9 @@ class Sampled:
     """What came back for one day. The figures of a segment begin with its rows."""
 
     choice: Choice
+    pairs: Grid
     whole: list[float] = field(default_factory=list)
     segments: dict[tuple[str, str], list[float]] = field(default_factory=dict)
-    pairs: Grid = field(init=False)
-
-    def __post_init__(self) -> None:
-        self.pairs = np.full((len(PAIR_FIGURES), *[len(self.choice.paired)] * 2), np.nan)
 
 
 @dataclass(frozen=True)
@@ -60,46 +57,49 @@ class DetailsQuery:
             parts += [self._pairs(), *([self._repeats()] if self.choice.repeating else [])]
         return "WITH " + ",\n".join(tables) + "\n" + "\nUNION ALL\n".join(parts)
 
-    def read(self, rows: Iterable[Row]) -> dict[date, Sampled]:
-        found: dict[date, Sampled] = {}
-        choice, size = self.choice, len(self.choice.paired)
+    def read(self, rows: Sequence[Row]) -> dict[date, Sampled]:
+        choice, days = self.choice, sorted({int(row[1]) for row in rows})
+        found = {day: Sampled(choice, pairs) for day, pairs in zip(days, self._read_pairs(rows, days), strict=True)}
         measured = iter(range(1, len(choice.figures) + 1))
         places = [None if each in choice.absent else next(measured) for each in choice.figures]  # in a row's list
-        variances: dict[date, Grid] = {}
-        for part, number, count, label, listed in sorted(rows, key=lambda row: row[0]):
-            day = EPOCH + DAY * int(number)
-            sampled = found.get(day) or found.setdefault(day, Sampled(choice))
-            if part < _PAIRS:
-                cells = [float(count), *[(listed[at] or 0.0) if at else 0.0 for at in places]]
-                if part:
-                    sampled.segments[choice.splits[part - 1].column.name, label] = cells
-                else:
-                    sampled.whole = cells
-                continue
-            figures = np.array(listed, float)
-            figures[figures == _UNKNOWN] = np.nan
-            with np.errstate(all="ignore"):
-                if part == _PAIRS:
-                    variances[day] = np.where(figures[:size] >= FEWEST_PAIRS, figures[size : 2 * size], np.nan)
-                    self._read_pairs(figures, sampled.pairs)
-                else:
-                    at, (repeats, squares) = self._repeating[part - _REPEATS], figures.reshape(2, size)
-                    explained = np.clip(1 - squares / 2 / repeats / variances[day], 0, 1)
-                    is_known = (repeats >= FEWEST_ROWS) & (variances[day] > 0) & (np.arange(size) != at)
-                    sampled.pairs[2:, at] = np.where(is_known, [explained, repeats], np.nan)
-        return found
+        for part, day, count, label, listed in (row for row in rows if row[0] < _PAIRS):
+            cells = [float(count), *[(listed[at] or 0.0) if at else 0.0 for at in places]]
+            if part:
+                found[int(day)].segments[choice.splits[part - 1].column.name, label] = cells
+            else:
+                found[int(day)].whole = cells
+        return {EPOCH + DAY * day: sampled for day, sampled in found.items()}
 
-    def _read_pairs(self, figures: Grid, grid: Grid) -> None:
-        size = len(self.choice.paired)
-        first, second = np.array(self._comparable, int).reshape(-1, 2).T
-        correlation, above, below = np.where(
-            np.minimum(figures[first], figures[second]) >= FEWEST_PAIRS, figures[2 * size :].reshape(3, -1), np.nan
-        )
-        grid[0, first, second] = correlation
+    @np.errstate(all="ignore")
+    def _read_pairs(self, rows: Sequence[Row], days: Sequence[int]) -> Grid:
+        """(day, one of PAIR_FIGURES, column, other column)."""
+        size, (first, second) = len(self.choice.paired), np.array(self._comparable, int).reshape(-1, 2).T
+        figures = np.full((len(days), 2 * size + 3 * len(first)), np.nan)
+        alike = np.full((len(days), size, 2 * size), np.nan)  # by the column that rows agree in
+        places = {day: at for at, day in enumerate(days)}
+        for part, day, _, _, listed in rows:
+            if part == _PAIRS:
+                figures[places[int(day)]] = listed
+            elif part >= _REPEATS:
+                alike[places[int(day)], self._repeating[part - _REPEATS]] = listed
+        figures, alike = (np.where(each == _UNKNOWN, np.nan, each) for each in (figures, alike))
+        counts, variances, of_pairs = np.split(figures, [size, 2 * size], axis=1)
+
+        grid = np.full((len(PAIR_FIGURES), len(days), size, size), np.nan)
+        are_enough = np.minimum(counts[:, first], counts[:, second]) >= FEWEST_PAIRS
+        correlation, above, below = np.where(are_enough, np.split(of_pairs, 3, axis=1), np.nan)
+        grid[0][:, first, second] = correlation
         # A number is neither before nor after a time. The share is stored in thousandths, to outlast rounding.
-        is_time = np.array([each.column.kind in TIMES for each in self.choice.paired])
-        alike = np.where(is_time[first] == is_time[second], 1000, np.nan)
-        grid[1, first, second], grid[1, second, first] = np.round(above * alike), np.round(below * alike)
+        is_time = np.array([each.column.kind in TIMES for each in self.choice.paired], bool)
+        scale = np.where(is_time[first] == is_time[second], 1000, np.nan)
+        grid[1][:, first, second], grid[1][:, second, first] = np.round(above * scale), np.round(below * scale)
+
+        repeats, squares = np.split(alike, 2, axis=2)
+        variances = np.where(counts >= FEWEST_PAIRS, variances, np.nan)[:, None]
+        explained = np.clip(1 - squares / repeats / variances, 0, 1)
+        is_known = (repeats >= FEWEST_ROWS) & (variances > 0) & ~np.eye(size, dtype=bool)
+        grid[2:] = np.where(is_known, [explained, repeats], np.nan)
+        return grid.swapaxes(0, 1)
 
     @cached_property
     def _columns(self) -> dict[Target, int]:
@@ -143,7 +143,7 @@ class DetailsQuery:
         used = set(re.findall(r"\w+", " ".join(used_in)))
         known = (self._terms(target, at) for target, at in self._columns.items())
         terms = ", ".join(f"{sql} AS {name}" for each in known for name, sql in each.items() if name in used)
-        return f"(SELECT d, h, {terms}\nFROM healthlib_sample WHERE place < {most}{self.base.dialect.fence}) AS terms"
+        return f"(SELECT d, {terms}\nFROM healthlib_sample WHERE place < {most}{self.base.dialect.fence}) AS terms"
 
     def _terms(self, target: Target, at: int) -> dict[str, str]:
         """The names that the catalogue's conditions use, each with the column's number."""
@@ -214,7 +214,7 @@ class DetailsQuery:
                 )
             columns.append(f"CASE WHEN {value} IS NOT NULL THEN {rank} END AS r{at}")
             columns += [f"{value} AS y{at}"] * is_ordered
-        return f"SELECT d, h, {', '.join(columns)} FROM {self._rows(PAIR_ROWS, columns)}"
+        return f"SELECT d, {', '.join(columns)} FROM {self._rows(PAIR_ROWS, columns)}"
 
     def _pairs(self) -> str:
         each = range(len(self.choice.paired))
@@ -228,17 +228,17 @@ class DetailsQuery:
         )
 
     def _repeats(self) -> str:
-        """Rows that agree in one column are put side by side. How far do they differ in each of the others?"""
+        """Among rows that agree in one column, how far does each of the others vary? The first of them says nothing."""
         each, series = range(len(self.choice.paired)), self.base.dialect.series.format(len(self._repeating) - 1)
         as_float = self.base.dialect.float_type
         shared = f"CASE c {' '.join(f'WHEN {part} THEN r{at}' for part, at in enumerate(self._repeating))} END"
-        alike = "(PARTITION BY c, d, shared ORDER BY h)"  # not every engine can name a window
-        steps = ", ".join(f"CAST(r{at} - LAG(r{at}) OVER {alike} AS {as_float}) AS e{at}" for at in each)
-        figures = [f"COUNT(e{at})" for at in each] + [f"SUM(e{at} * e{at})" for at in each]
+        spreads = ", ".join(f"COUNT(r{at}) AS n{at}, VAR_POP(CAST(r{at} AS {as_float})) AS e{at}" for at in each)
+        figures = [f"SUM(GREATEST(n{at} - 1, 0))" for at in each] + [f"SUM(n{at} * e{at})" for at in each]
         return (
             f"SELECT {_REPEATS} + c AS c, d, COUNT(*) AS n, '' AS label, {self._array(figures)} AS figures FROM (\n"
-            f"SELECT c, d, {steps} FROM (SELECT picked.*, c, {shared} AS shared FROM healthlib_ranks AS picked "
-            f"CROSS JOIN {series}) AS stacked WHERE shared IS NOT NULL) AS steps GROUP BY 1, 2"
+            f"SELECT c, d, {spreads} FROM (SELECT picked.*, c, {shared} AS shared FROM healthlib_ranks AS picked "
+            f"CROSS JOIN {series}) AS stacked WHERE shared IS NOT NULL GROUP BY c, d, shared HAVING COUNT(*) > 1"
+            ") AS alike GROUP BY 1, 2"
         )
 
     def _array(self, figures: Sequence[str], unknown: int = _UNKNOWN) -> str:
@@ -270,4 +270,4 @@ class Joined:
 
     def read(self, rows: Sequence[Row]) -> tuple[Iterator[Measured], dict[date, Sampled]]:
         totals = (self.totals.read(row[:-1]) for row in rows if not row[-1])
-        return totals, self.details.read((*row[:4], row[-1]) for row in rows if row[-1])
+        return totals, self.details.read([(*row[:4], row[-1]) for row in rows if row[-1]])
