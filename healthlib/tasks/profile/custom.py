@@ -21,8 +21,8 @@ def with_custom(job: Job, profiler: Profiler, update: Update) -> Update:
     state = replace(update.state, custom=tuple(table.custom), unfilled=tuple(keys))
     if not keys or job.asked:
         return replace(update, state=state)
-    stored = {profile.day: profile for profile in job.history.profiles(table, schedule.usual_window(table, job.now))}
-    fresh = {profile.day: profile for profile in update.profiles}
+    earlier = job.history.profiles(table, schedule.usual_window(table, job.now)) if job.stored else ()
+    stored, fresh = ({profile.day: profile for profile in some} for some in (earlier, update.profiles))
     filled = fill_in(profiler, lacking(table, (stored | fresh).values(), keys), keys)
     state = replace(state, revision=state.revision + 1)
     if filled.problem:

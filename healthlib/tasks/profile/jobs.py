@@ -30,6 +30,7 @@ class Job(Known):
     stored: set[date]
     stored_inventory: Inventory | None  # which is not its `inventory` where it starts afresh
     remembered: Remembered
+    is_new: bool  # to the history, under any settings
     is_attended: bool = False  # a person is shown what it finds
 
 
@@ -95,6 +96,7 @@ def _jobs(
             stored=stored[name],
             stored_inventory=inventory,
             remembered=remembered if remembered and not is_afresh else Remembered(name, {}),
+            is_new=not facts.one(TableState, name),
         )
 
     return list(map(job, tables))

@@ -157,7 +157,7 @@ def _other_records(look: Look, read: DaysRead, kept: Kept) -> Iterator[Record]:
     yield from kept.findings
     if kept.inventory:
         yield kept.inventory
-    if job.state.last_day is None and kept.first_day:
+    if job.state.last_day is None and kept.first_day and not job.is_new:
         first = min((profile.day for profile in read.profiles if profile.row_count), default=kept.first_day)
         yield from earlier_days(job, DayRange(date.min, first - DAY), {profile.day for profile in kept.profiles})
     if read.profiles:
