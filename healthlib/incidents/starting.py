@@ -35,7 +35,9 @@ def first_evaluation(inputs: CheckInputs) -> Evaluation:
 def with_a_person(inputs: CheckInputs, state: AlertState, now: datetime) -> Start:
     """For `add`. Harm from now on, or that is open now, never settles, even if the first run is weeks away."""
     due, watched = inputs.due, _as_if_watched(inputs)
-    evaluation = _without_past_harm(replace(inputs, watched_since=due), watched)
+    from_now = replace(inputs, watched_since=due)
+    is_quiet = not watched.findings() and not watched.excluded  # so that nothing would have settled
+    evaluation = Evaluation(from_now, watched.results) if is_quiet else _without_past_harm(from_now, watched)
     findings, listed = evaluation.findings(), settled_changes(evaluation)
     open_now = [finding for finding in findings if finding.day == due]
     for finding in watched.current():

@@ -153,9 +153,16 @@ class Overview:
         return Overview(list(filter(fits, self.tables)), self.last_run)
 
 
-def refresh(monitor: Monitor, names: Sequence[str] | None = None, progress: Progress | None = None) -> list[Summary]:
-    """Judge tables from the history, and store their summaries. It opens no incident."""
-    summaries = _summaries(monitor, monitor.config.select(names), progress)
+def refresh(
+    monitor: Monitor,
+    names: Sequence[str] | None = None,
+    progress: Progress | None = None,
+    at_hand: Sequence[Summary] = (),
+) -> list[Summary]:
+    """Judge tables from the history, unless their summaries are `at_hand`, and store those. It opens no incident."""
+    tables, found = monitor.config.select(names), {summary.table: summary for summary in at_hand}
+    found |= {each.table: each for each in _summaries(monitor, [x for x in tables if x.name not in found], progress)}
+    summaries = [found[table.name] for table in tables]
     monitor.history.write(summaries)
     above = _above(monitor.config, [summary.table for summary in summaries])
     return as_shown(monitor.config, summaries, monitor.history.read([Summary], above).of(Summary) if above else ())

@@ -21,6 +21,7 @@ from healthlib.config.reading import read_text
 from healthlib.errors import ConfigError, HealthlibError, SourceDownError, SourceError, nearest
 from healthlib.incidents import starting
 from healthlib.incidents.state import FACTS, state_of
+from healthlib.incidents.transitions import advance
 from healthlib.model.days import DAILY, DAY, Period
 from healthlib.model.records import Record
 from healthlib.model.tables import KeptShape, TableState
@@ -200,7 +201,7 @@ def _first_look(
 ) -> list[Added]:
     if not (names := [each.table for each in results]):
         return []
-    known, replays = monitor.history.read(FACTS, names), []
+    known, replays, at_hand, now = monitor.history.read(FACTS, names), [], [], monitor.now()
     put, delete, reasons = list[Record](), list[Record](), dict(reasons)
     gathered = judging.gather(monitor, judging.window(monitor, monitor.config.select(names)))
     for inputs in counted(gathered, len(names), "Replaying the past", progress):
@@ -209,15 +210,19 @@ def _first_look(
         if state.checkpoint:
             replays.append(judging.replay_of(evaluate(inputs)))
             continue
-        start = starting.with_a_person(inputs, state, monitor.now())
+        start = starting.with_a_person(inputs, state, now)
         replays.append(replace(judging.replay_of(start.evaluation), settled=start.listed))
         new, replaced = start.state.changes_from(state)
         put += new
         delete += replaced
+        strip = summaries.strip_days(inputs.table, now)
+        if strip.first in inputs.days and strip.last == inputs.days.last:  # it need not be judged again
+            at_hand.append(summaries.summarise(advance(start.state, start.evaluation, (), now).seen, start.evaluation))
     monitor.history.write(put, delete)
+    shown = status.refresh(monitor, names, progress, at_hand)
     return [
         Added(monitor.config.table(each.table), reasons.get(each.table, []), each, replay, summary)
-        for each, replay, summary in zip(results, replays, status.refresh(monitor, names, progress), strict=True)
+        for each, replay, summary in zip(results, replays, shown, strict=True)
     ]
 
 
