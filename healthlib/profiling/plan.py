@@ -9,7 +9,8 @@ from dataclasses import replace
 
 from healthlib.model.days import DayRange
 from healthlib.profiling.targets import Role, Target
-from healthlib.sources.base import Dialect, Layout, Order
+from healthlib.sources.base import Layout, Order
+from healthlib.sources.dialect import Dialect
 
 CELLS_PER_QUERY = 12_000_000  # in the hash tables of its branches. Postgres takes some seconds over as many
 FEW_VALUES = 5000  # in a sample. Weeks of such a column fit in the cache

@@ -41,8 +41,9 @@ from healthlib.profiling.within.choice import Choice, Known
 from healthlib.profiling.within.query import DetailsQuery, Joined
 from healthlib.profiling.within.release import released_details
 from healthlib.progress import Progress, Step
-from healthlib.sources.base import Dialect, Layout, Relation, Row, Source
+from healthlib.sources.base import Layout, Relation, Row, Source
 from healthlib.sources.day_sql import rows_of
+from healthlib.sources.dialect import Dialect
 
 ROWS_WORTH_SPARING = 100_000
 

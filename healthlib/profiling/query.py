@@ -18,8 +18,9 @@ from healthlib.model.catalogue import METRICS, Metric
 from healthlib.model.days import DAILY, DAY, EPOCH, DayRange
 from healthlib.model.profiles import MAX_VALUE_LENGTH, MAX_VALUES, NUMBERS, TIMES, Kind
 from healthlib.profiling.targets import Role, Target, Values
-from healthlib.sources.base import MAX_COLUMNS, Dialect, Relation, Row
+from healthlib.sources.base import MAX_COLUMNS, Relation, Row
 from healthlib.sources.day_sql import day_number, rows_of, utc_offset
+from healthlib.sources.dialect import Dialect
 
 KEPT_ROWS = "healthlib_rows"
 _CASE_WIDTH = 16

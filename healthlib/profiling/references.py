@@ -10,8 +10,9 @@ from healthlib.model.days import DAY, EPOCH, DayRange
 from healthlib.model.profiles import NUMBERS, Kind
 from healthlib.profiling.targets import column_targets, narrow
 from healthlib.sources import connect
-from healthlib.sources.base import Column, Dialect, Relation, Source, find_column
+from healthlib.sources.base import Column, Relation, Source, find_column
 from healthlib.sources.day_sql import day_number, rows_of
+from healthlib.sources.dialect import Dialect
 
 MAX_KEYS, MAX_LOCAL_KEYS = 50_000, 1_000_000  # of a parent in another source; a server limits a statement's length
 LISTED = 16_000  # values after one IN. Snowflake has been known to refuse more than 16,384

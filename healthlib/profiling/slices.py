@@ -7,8 +7,8 @@ from healthlib.model.days import DAY, EPOCH, DayRange
 from healthlib.model.profiles import NUMBERS, Kind, Slice
 from healthlib.profiling.profiler import Profiler
 from healthlib.profiling.targets import Target, column_targets
-from healthlib.sources.base import Dialect
 from healthlib.sources.day_sql import day_number, rows_of
+from healthlib.sources.dialect import Dialect
 
 OTHER, EMPTY = -1, -2  # segments beside the listed values
 

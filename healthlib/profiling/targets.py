@@ -13,8 +13,9 @@ from healthlib.errors import ConfigError, SourceError
 from healthlib.model.days import DAILY, DayRange
 from healthlib.model.profiles import NUMBERS, TIMES, Kind
 from healthlib.profiling.privacy import policy_of
-from healthlib.sources.base import Column, Dialect, Relation, find_column
+from healthlib.sources.base import Column, Relation, find_column
 from healthlib.sources.day_sql import local_hour
+from healthlib.sources.dialect import Dialect
 
 _LABELLED = frozenset({Kind.TEXT, Kind.BOOLEAN, Kind.INTEGER})
 

@@ -10,7 +10,8 @@ from healthlib.errors import QueryError
 from healthlib.model.profiles import NUMBERS, TIMES
 from healthlib.profiling.references import all_rows
 from healthlib.profiling.targets import Target, column_targets, key_target
-from healthlib.sources.base import Column, Dialect, Relation, Row
+from healthlib.sources.base import Column, Relation, Row
+from healthlib.sources.dialect import Dialect
 
 FAR_FUTURE = int(datetime(2070, 1, 1, tzinfo=UTC).timestamp())  # an end from here on stands for "not yet"
 FOREVER = "1e18"  # seconds

@@ -9,7 +9,8 @@ from healthlib.config import Table
 from healthlib.config.engines import REGISTRY
 from healthlib.config.values import expand, is_address
 from healthlib.errors import ConfigError
-from healthlib.sources.base import Budget, Source
+from healthlib.sources.base import Source
+from healthlib.sources.budget import Budget
 
 
 def connect(

@@ -1,14 +1,13 @@
-"""What every source provides: a dialect of constants, a description of a table, and a way to run SQL."""
+"""What every source provides: a description of a table, and a way to run SQL."""
 
-import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from datetime import UTC, date, datetime, timedelta
+from datetime import date, datetime, timedelta
 from enum import Enum
 from types import MappingProxyType
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from healthlib import phrases
 from healthlib.config import Table, match_name
@@ -17,6 +16,8 @@ from healthlib.errors import LimitError, SourceError, nearest
 from healthlib.model.days import DAY, DayRange
 from healthlib.model.profiles import Kind
 from healthlib.model.tables import TableCounts
+from healthlib.sources.budget import Budget
+from healthlib.sources.dialect import Dialect
 from healthlib.sources.location import database_of
 from healthlib.sources.log import logged
 
@@ -26,7 +27,6 @@ CUT_ROWS = 250_000
 ALL_DAYS = DayRange(date.min, date.max)
 
 Row = tuple[Any, ...]
-T = TypeVar("T")
 
 
 class TooSlowError(SourceError):
@@ -36,80 +36,6 @@ class TooSlowError(SourceError):
         super().__init__(
             f"The query ran past its limit of {phrases.duration(limit)}. Make it cheaper, or raise timeout."
         )
-
-
-@dataclass(frozen=True)
-class Dialect:
-    """How an engine spells things. In a template, `{0}` is the operand."""
-
-    name: str  # as sqlglot knows it
-    quote: Callable[[str], str]  # an identifier
-    string: Callable[[str], str]  # a text literal
-    float_type: str
-    integer_type: str  # which a boolean can be cast to
-    text_type: str
-    time_types: Mapping[Kind, str]  # the type in a literal of each of TIMES
-    epoch: Mapping[Kind, str]  # seconds since 1970 as a float, for each of TIMES; no zone reads as UTC
-    finite: Mapping[Kind, str]  # only for kinds that can be infinite or NaN
-    octets: str  # the length of text in bytes
-    code_point: str  # of the first character of text
-    series: str  # a relation whose column `c` counts from 0 to {0}
-    row: str  # one value that is equal for equal rows, from a list of expressions
-    row_hash: str  # the same, where a 64-bit hash will do
-    approximate_count: str | None
-    top: str  # an array of "n:value" texts for the {limit} values of `label` with most rows, ties by label
-    digest: str  # the last seven hex digits of the MD5 of a text in UTF-8, as a number. All engines agree on it
-    long_type: str = "BIGINT"
-    single_float: str | None = None  # the type of a float of 32 bits, as a column shows it
-    matches: str = "REGEXP_LIKE({0}, {1})"  # whether all of the text {0} matches the pattern {1}
-    count_if: str = "COUNT(CASE WHEN {0} THEN 1 END)"  # it may be NULL for none
-    rank_values: bool = False  # `top` uses `place`, the rank of each value by its rows
-    as_float: Mapping[Kind, str] = field(default_factory=dict)  # where a plain cast can overflow
-    as_text: Mapping[Kind, str] = field(default_factory=dict)  # where a plain cast loses digits or the zone
-    bytewise: str = "{0}"  # text that is ordered by its bytes, where that is quicker
-    array: str = "ARRAY[{0}]"
-    plain_arrays: bool = False  # they take NULLs, and numbers of several types
-    bit_and: str = "({0} & {1})"
-    shift_right: str = "({0} >> {1})"
-    correlation: str = "CORR({0}, {1})"  # NULL or NaN, and no error, where a column is constant
-    hash_part: str = "{0}"  # what `row_hash` is given for each value
-    typed_literal: str = "{type} '{text}'"
-    is_nan: str | None = None  # where NaN does not equal itself
-    fence: str = ""  # ends a subquery whose expressions would else be worked out again wherever they are used
-    columnar: bool = False  # reading columns one by one costs no more than reading them together
-    keeps_rows: bool = False  # a MATERIALIZED WITH holds the rows of one scan, for any number of branches to read
-    columns_per_query: int = 200
-    cells_at_once: int | None = None  # of the days that a backfill finishes before it takes the next
-    rows_per_query: int = 5_000_000  # aimed at where days can be read apart
-
-    @property
-    def branches(self) -> bool:
-        """Whether each column is best measured in a branch of its own."""
-        return self.columnar or self.keeps_rows
-
-    def number(self, kind: Kind, sql: str) -> str:
-        """A number of any kind as a float."""
-        return self.as_float.get(kind, f"CAST({{0}} AS {self.float_type})").format(sql)
-
-    def text(self, kind: Kind, sql: str) -> str:
-        """A value as text that Python reads back."""
-        return self.as_text.get(kind, f"CAST({{0}} AS {self.text_type})").format(sql)
-
-    def hash_of(self, values: Iterable[str]) -> str:
-        return self.row_hash.format(", ".join(map(self.hash_part.format, values)))
-
-    def time_literal(self, kind: Kind, moment: datetime) -> str:
-        moment = moment.astimezone(UTC) if kind is Kind.INSTANT else moment.replace(tzinfo=None)
-        text = moment.date() if kind is Kind.DATE else moment.isoformat(" ")
-        return self.typed_literal.format(type=self.time_types[kind], text=text)
-
-
-def quoted(mark: str) -> Callable[[str], str]:
-    """Standard SQL quoting: the mark is doubled inside."""
-    return lambda text: mark + text.replace(mark, mark * 2) + mark
-
-
-name_of, text_of = quoted('"'), quoted("'")
 
 
 @dataclass(frozen=True)
@@ -180,72 +106,6 @@ class Uptime:
     size: str | None  # None where the role is not shown it, and the rest is the default
     credits: int  # an hour
     idle: int | None  # the seconds after which it stops. None for never
-
-
-class Budget:
-    """The bytes that one run may still be billed, shared by its threads."""
-
-    def __init__(self, cap: int) -> None:
-        self.cap = cap
-        self.left = cap
-        self.waited_for: set[str] = set()  # the databases that stayed locked, which the run waits for no more
-        self.known: dict[object, Any] = {}  # what the run's sources have asked already, and need not ask again
-        self.keeps_sources = False  # see `sharing`
-        self._shared: dict[object, Any] | None = None
-        self._granted: dict[str, int] = {}  # by table: set aside for it alone, and so not in `left`
-        self._lock = threading.Lock()
-
-    @contextmanager
-    def sharing(self, keeps_sources: bool = False) -> Iterator[None]:
-        """Sources may share what is slow to start, which is closed at the end. An inner call joins the outer one.
-
-        For work that connects to one table many times, a source may itself be kept open, with what it has read.
-        """
-        if self._shared is not None:
-            yield
-            return
-        shared = self._shared = {}
-        self.keeps_sources = keeps_sources
-        try:
-            yield
-        finally:
-            self._shared, self.keeps_sources = None, False
-            for resource in shared.values():
-                resource.close()
-
-    def shared(self, key: object, make: Callable[[], T]) -> T | None:
-        """What the run's sources share under that key, or None outside `sharing`."""
-        with self._lock:
-            if self._shared is not None and key not in self._shared:
-                self._shared[key] = make()
-            return None if self._shared is None else self._shared[key]
-
-    def grant(self, table: str, count: int) -> None:
-        self._granted[table] = self.reserve(count)
-
-    def release(self, table: str) -> None:
-        """What the table has not spent of its grant is free for the others."""
-        self.refund(self._granted.pop(table, 0))
-
-    def reserve(self, count: int, spare: int = 0, table: str = "") -> int:
-        """Take `count` bytes, from the table's grant first, and up to `spare` more. Returns what was taken."""
-        with self._lock:
-            own = min(count, self._granted.get(table, 0))
-            count -= own
-            if count > self.left:
-                raise LimitError(
-                    f"This would read {phrases.size(count)}, and the run has {phrases.size(max(self.left, 0))} left of "
-                    f"its {phrases.size(self.cap)}. Raise max_bytes in the config, or ask for fewer days or columns."
-                )
-            taken = min(count + spare, self.left)
-            self.left -= taken
-            if own:
-                self._granted[table] -= own
-            return own + taken
-
-    def refund(self, count: int) -> None:
-        with self._lock:
-            self.left += count
 
 
 class Source(ABC):

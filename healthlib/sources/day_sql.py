@@ -8,7 +8,8 @@ from zoneinfo import ZoneInfo
 
 from healthlib.model.days import DAILY, DAY, EPOCH, DayRange, instant, local_day
 from healthlib.model.profiles import Kind
-from healthlib.sources.base import Column, Dialect, Relation
+from healthlib.sources.base import Column, Relation
+from healthlib.sources.dialect import Dialect
 
 REAL_DAYS = DayRange(date(1000, 1, 1), date(8999, 12, 31))  # any other time stands for "never" or "always"
 

@@ -17,7 +17,8 @@ from healthlib.config.values import expand
 from healthlib.errors import ConfigError, QueryError, SourceDownError
 from healthlib.model.profiles import Kind
 from healthlib.model.tables import TableCounts
-from healthlib.sources.base import Budget, Layout, Relation, Result, Row, Source, TooSlowError
+from healthlib.sources.base import Layout, Relation, Result, Row, Source, TooSlowError
+from healthlib.sources.budget import Budget
 from healthlib.sources.census import Walk, count_table
 
 BRIEFLY = timedelta(minutes=1)  # for a look at the whole table

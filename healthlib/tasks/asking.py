@@ -7,7 +7,8 @@ from healthlib.config import Table
 from healthlib.model.days import local_day
 from healthlib.model.tables import Remembered, Spend
 from healthlib.sources import connect
-from healthlib.sources.base import Budget, Source
+from healthlib.sources.base import Source
+from healthlib.sources.budget import Budget
 from healthlib.tasks.context import Monitor
 
 

@@ -11,7 +11,7 @@ from healthlib.history import History, open_store
 from healthlib.history.store import Entry, OldEntry
 from healthlib.model.days import parse_moment
 from healthlib.model.tables import KeptShape
-from healthlib.sources.base import Budget
+from healthlib.sources.budget import Budget
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from healthlib.errors import ConfigError, SourceDownError
 from healthlib.model.days import local_day
 from healthlib.profiling.freshness import is_due, is_stale
 from healthlib.sources import connect
-from healthlib.sources.base import Budget
+from healthlib.sources.budget import Budget
 from healthlib.tasks.measure.freshness import read_freshness, shards
 
 THREADS = 8

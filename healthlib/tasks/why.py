@@ -18,7 +18,7 @@ from healthlib.model.verdicts import Status, Verdict
 from healthlib.privacy.figures import RARE
 from healthlib.profiling.profiler import Profiler
 from healthlib.profiling.slices import EMPTY, OTHER, can_split, slices
-from healthlib.sources.base import Budget
+from healthlib.sources.budget import Budget
 from healthlib.tasks.asking import asking
 from healthlib.tasks.context import Monitor
 from healthlib.tasks.judging import judge

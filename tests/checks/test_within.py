@@ -19,7 +19,7 @@ from healthlib.model.days import DayRange
 from healthlib.model.verdicts import Label, LabelKind
 from healthlib.profiling.profiler import Profiler
 from healthlib.sources import connect
-from healthlib.sources.base import Budget
+from healthlib.sources.budget import Budget
 from healthlib.tasks import tuning
 from healthlib.tasks.tuning import Setting, trial
 from tests.support.engines import NOW

@@ -8,7 +8,7 @@ import pytest
 from healthlib.config import load
 from healthlib.profiling.freshness import is_stale
 from healthlib.sources import connect
-from healthlib.sources.base import Budget
+from healthlib.sources.budget import Budget
 from healthlib.tasks.measure.freshness import read_freshness
 from tests.support.dbt import dbt
 

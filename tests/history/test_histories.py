@@ -18,7 +18,7 @@ from healthlib.history.postgres.store import PostgresStore
 from healthlib.history.schema import SCHEMA
 from healthlib.history.store import Entry
 from healthlib.model.days import DayRange
-from healthlib.sources.base import name_of
+from healthlib.sources.dialect import name_of
 from healthlib.sources.postgres import connecting
 from tests.support import old_history
 from tests.support.plain_history import PlainStore

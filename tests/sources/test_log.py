@@ -8,7 +8,7 @@ import pytest
 
 from healthlib.errors import QueryError
 from healthlib.sources import connect
-from healthlib.sources.base import Budget
+from healthlib.sources.budget import Budget
 from healthlib.sources.log import outline
 from tests.support.project import orders
 

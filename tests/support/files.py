@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from healthlib.config import from_mapping
 from healthlib.sources import connect
-from healthlib.sources.base import Budget
+from healthlib.sources.budget import Budget
 
 
 @dataclass

@@ -11,7 +11,7 @@ from healthlib.model.adding import added_up
 from healthlib.model.days import DayRange
 from healthlib.profiling.profiler import Profiler
 from healthlib.sources import connect
-from healthlib.sources.base import Budget
+from healthlib.sources.budget import Budget
 from tests.support.project import day, morning_after
 from tests.support.shop import HARMS, rows_of
 

@@ -11,7 +11,7 @@ from healthlib.history.dialect import HistoryDialect
 from healthlib.history.schema import KEY, SCHEMA
 from healthlib.history.store import FORMAT_VERSION, Entry, OldEntry
 from healthlib.model.days import DayRange
-from healthlib.sources.base import name_of, text_of
+from healthlib.sources.dialect import name_of, text_of
 
 DIALECT = HistoryDialect(
     types={

@@ -36,7 +36,7 @@ from healthlib.history.store import (
     require_present_format,
 )
 from healthlib.model.days import DayRange
-from healthlib.sources.base import text_of
+from healthlib.sources.dialect import text_of
 from healthlib.sources.duckdb.errors import is_locked
 
 RUN_WAIT = timedelta(hours=1)

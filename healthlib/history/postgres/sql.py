@@ -10,7 +10,7 @@ from healthlib.history.dialect import HistoryDialect
 from healthlib.history.schema import KEY, SCHEMA
 from healthlib.history.store import FORMAT_VERSION, Entry
 from healthlib.model.days import DayRange
-from healthlib.sources.base import name_of
+from healthlib.sources.dialect import name_of
 from healthlib.sources.postgres.connecting import Connection
 
 DIALECT = HistoryDialect(

@@ -37,7 +37,7 @@ from healthlib.history.postgres import lock, sql
 from healthlib.history.schema import SCHEMA
 from healthlib.history.store import Convert, Entry, OldEntry, TakenOverError, require_known_format
 from healthlib.model.days import DayRange
-from healthlib.sources.base import name_of
+from healthlib.sources.dialect import name_of
 from healthlib.sources.postgres import connecting
 from healthlib.sources.postgres.connecting import Connection
 

@@ -18,7 +18,7 @@ from healthlib.privacy.names import may_name_people
 from healthlib.profiling.custom.release import refusal
 from healthlib.profiling.privacy import policy_of
 from healthlib.profiling.targets import Target, literal_of
-from healthlib.sources.base import Dialect
+from healthlib.sources.dialect import Dialect
 
 Operand = Callable[[Target], str]  # what stands for a column in the SQL
 

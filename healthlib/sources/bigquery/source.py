@@ -23,17 +23,7 @@ from healthlib.errors import (
 from healthlib.model.days import EPOCH, DayRange
 from healthlib.model.profiles import TIMES
 from healthlib.model.tables import TableCounts
-from healthlib.sources.base import (
-    Budget,
-    Column,
-    Layout,
-    Relation,
-    Result,
-    Row,
-    Source,
-    distinct_names,
-    find_column,
-)
+from healthlib.sources.base import Column, Layout, Relation, Result, Row, Source, distinct_names, find_column
 from healthlib.sources.bigquery import Settings, access
 from healthlib.sources.bigquery.changes import Changes, own_version
 from healthlib.sources.bigquery.client import PROJECT, DeniedError, Gateway, PolicyTagError
@@ -52,6 +42,7 @@ from healthlib.sources.bigquery.partitions import (
 )
 from healthlib.sources.bigquery.types import DIALECT, columns_of, name_of, text_of
 from healthlib.sources.bigquery.versions import Address, stamp_of, version_of
+from healthlib.sources.budget import Budget
 from healthlib.sources.census import count_table
 
 HEADS = "", "2", "20"  # digits that may go before the wildcard of shards

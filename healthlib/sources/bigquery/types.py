@@ -7,7 +7,8 @@ from google.cloud.bigquery import SchemaField
 
 from healthlib.errors import LimitError
 from healthlib.model.profiles import Kind
-from healthlib.sources.base import MAX_COLUMNS, MAX_NESTING, Column, Dialect
+from healthlib.sources.base import MAX_COLUMNS, MAX_NESTING, Column
+from healthlib.sources.dialect import Dialect
 
 _ESCAPES = {"\n": r"\n", "\r": r"\r"}
 

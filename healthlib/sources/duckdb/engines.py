@@ -6,7 +6,7 @@ from contextlib import suppress
 import duckdb
 
 from healthlib import stopping
-from healthlib.sources.base import name_of
+from healthlib.sources.dialect import name_of
 
 # Larger work spills to disk. With Python and the results, the process stays under 1 GB.
 MEMORY_LIMIT = "600MB"

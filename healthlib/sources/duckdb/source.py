@@ -26,9 +26,7 @@ from healthlib.model.profiles import NUMBERS, TIMES, Kind
 from healthlib.sources.base import (
     CUT_ROWS,
     MAX_NESTING,
-    Budget,
     Column,
-    Dialect,
     Layout,
     Order,
     Relation,
@@ -38,9 +36,9 @@ from healthlib.sources.base import (
     clock_names,
     distinct_names,
     find_column,
-    name_of,
-    text_of,
 )
+from healthlib.sources.budget import Budget
+from healthlib.sources.dialect import Dialect, name_of, text_of
 from healthlib.sources.duckdb.cells.times import time_column
 from healthlib.sources.duckdb.engines import Spares, start
 from healthlib.sources.duckdb.errors import first_line, is_locked, translated

@@ -6,7 +6,8 @@ from contextlib import suppress
 
 from healthlib.errors import SourceError
 from healthlib.model.profiles import NUMBERS, Kind
-from healthlib.sources.base import Relation, Source, name_of, text_of
+from healthlib.sources.base import Relation, Source
+from healthlib.sources.dialect import name_of, text_of
 from healthlib.sources.files.fileset import FileSet
 from healthlib.sources.files.reader import paths_sql
 from healthlib.sources.files.schemas import FILE, ROW, Schema

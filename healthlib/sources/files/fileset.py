@@ -11,7 +11,7 @@ from pathlib import Path
 from healthlib.config import Table, fold
 from healthlib.config.values import is_bucket
 from healthlib.errors import HealthlibError, SourceError
-from healthlib.sources.base import name_of, text_of
+from healthlib.sources.dialect import name_of, text_of
 from healthlib.sources.duckdb.cells.times import Run
 from healthlib.sources.duckdb.cells.types import NUMBER, TEXT, TIME, Field
 from healthlib.sources.files.listing import PARQUET, list_files, store_of

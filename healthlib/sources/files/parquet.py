@@ -5,7 +5,7 @@ from pathlib import Path
 
 from healthlib.config import Table, fold
 from healthlib.errors import SourceError
-from healthlib.sources.base import name_of
+from healthlib.sources.dialect import name_of
 from healthlib.sources.duckdb.cells.times import Run
 from healthlib.sources.duckdb.cells.types import EMPTY, Field
 from healthlib.sources.files.reader import Reader, paths_sql

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from healthlib.config import Table
 from healthlib.errors import SourceError
-from healthlib.sources.base import text_of
+from healthlib.sources.dialect import text_of
 from healthlib.sources.files.schemas import Schema
 
 

@@ -8,7 +8,7 @@ from functools import cache
 
 from healthlib.config import fold
 from healthlib.errors import QueryError
-from healthlib.sources.base import text_of
+from healthlib.sources.dialect import text_of
 from healthlib.sources.duckdb.cells.times import Run
 from healthlib.sources.duckdb.cells.types import EMPTY, Field
 

@@ -18,7 +18,9 @@ from healthlib.config.values import is_bucket
 from healthlib.errors import SourceError
 from healthlib.model.days import DayRange
 from healthlib.model.tables import TableCounts
-from healthlib.sources.base import Budget, Column, Layout, Relation, Row, name_of, text_of
+from healthlib.sources.base import Column, Layout, Relation, Row
+from healthlib.sources.budget import Budget
+from healthlib.sources.dialect import name_of, text_of
 from healthlib.sources.duckdb.cells.times import AmbiguousDatesError, compact_dates
 from healthlib.sources.duckdb.cells.types import Field
 from healthlib.sources.duckdb.source import BLOCK_ROWS, SHUT, DuckDBSource, columns_of, is_by_the_clock, limit_time

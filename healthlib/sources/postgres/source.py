@@ -17,7 +17,6 @@ from healthlib.model.days import DayRange
 from healthlib.model.profiles import TIMES, Kind
 from healthlib.model.tables import TableCounts
 from healthlib.sources.base import (
-    Budget,
     Layout,
     Relation,
     Result,
@@ -27,9 +26,10 @@ from healthlib.sources.base import (
     clock_names,
     distinct_names,
     find_column,
-    name_of,
 )
+from healthlib.sources.budget import Budget
 from healthlib.sources.census import Walk, count_table
+from healthlib.sources.dialect import name_of
 from healthlib.sources.postgres import plans, times
 from healthlib.sources.postgres.client import Session
 from healthlib.sources.postgres.types import ATTRIBUTES, COLLATION, DIALECT, Attribute, columns_of

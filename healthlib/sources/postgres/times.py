@@ -7,7 +7,8 @@ from zoneinfo import ZoneInfo
 from healthlib.errors import QueryError
 from healthlib.model.days import DAY, DayRange
 from healthlib.model.profiles import Kind
-from healthlib.sources.base import Column, Row, name_of, text_of
+from healthlib.sources.base import Column, Row
+from healthlib.sources.dialect import name_of, text_of
 
 SAMPLE_ROWS = 1000
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from healthlib.errors import LimitError
 from healthlib.model.profiles import TIMES, Kind
-from healthlib.sources.base import MAX_NESTING, Column, Dialect, name_of, text_of
+from healthlib.sources.base import MAX_NESTING, Column
+from healthlib.sources.dialect import Dialect, name_of, text_of
 
 DIALECT = Dialect(
     name="postgres",

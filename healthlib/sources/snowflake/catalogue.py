@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from healthlib.config import fingerprint, match_name
 from healthlib.errors import SourceDownError, SourceError
-from healthlib.sources.base import name_of
+from healthlib.sources.dialect import name_of
 from healthlib.sources.reads import Part, reads
 from healthlib.sources.snowflake.client import NotFoundError, SnowflakeSession
 from healthlib.sources.snowflake.types import DIALECT, text_of

@@ -8,7 +8,8 @@ from functools import cached_property
 from healthlib.config import fingerprint
 from healthlib.errors import MissingTableError, SourceError, nearest
 from healthlib.model.profiles import Kind
-from healthlib.sources.base import Relation, Uptime, distinct_names, find_column, name_of
+from healthlib.sources.base import Relation, Uptime, distinct_names, find_column
+from healthlib.sources.dialect import name_of
 from healthlib.sources.snowflake.catalogue import Catalogue, Listed
 from healthlib.sources.snowflake.client import SnowflakeSession
 from healthlib.sources.snowflake.types import DIALECT, PLAIN, column_of, fields_of, shown, text_of

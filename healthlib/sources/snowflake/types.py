@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from healthlib.config import match_name
 from healthlib.errors import ConfigError
 from healthlib.model.profiles import Kind
-from healthlib.sources.base import Column, Dialect, name_of
+from healthlib.sources.base import Column
+from healthlib.sources.dialect import Dialect, name_of
 from healthlib.sources.warehouse import CELLS_AT_ONCE
 
 PLAIN = re.compile(r"[A-Z_][A-Z0-9_$]*")  # a name as it is stored when it was written without quotes

@@ -6,7 +6,8 @@ from typing import Any
 
 from healthlib.errors import LimitError
 from healthlib.model.profiles import Kind
-from healthlib.sources.base import MAX_NESTING, Column, Dialect, quoted
+from healthlib.sources.base import MAX_NESTING, Column
+from healthlib.sources.dialect import Dialect, quoted
 from healthlib.sources.warehouse import CELLS_AT_ONCE
 
 name_of = quoted("`")

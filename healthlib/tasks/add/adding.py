@@ -28,7 +28,8 @@ from healthlib.model.tables import KeptShape, TableState
 from healthlib.profiling.targets import narrow
 from healthlib.progress import Progress, counted
 from healthlib.sources import connect
-from healthlib.sources.base import Budget, find_column
+from healthlib.sources.base import find_column
+from healthlib.sources.budget import Budget
 from healthlib.tasks import judging, status, summaries
 from healthlib.tasks.add import calendars, grain, shapes, versions
 from healthlib.tasks.add.choices import Choices

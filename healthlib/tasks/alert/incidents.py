@@ -28,7 +28,7 @@ from healthlib.model.records import Record
 from healthlib.model.tables import AFRESH, TableState
 from healthlib.model.verdicts import Status, Verdict
 from healthlib.notify.routing import MAX_SEPARATE
-from healthlib.sources.base import Budget
+from healthlib.sources.budget import Budget
 from healthlib.tasks.alert.again import as_before, basis_of
 from healthlib.tasks.context import Monitor
 from healthlib.tasks.judging import loaders

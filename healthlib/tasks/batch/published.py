@@ -15,7 +15,7 @@ from healthlib.model.profiles import DayProfile
 from healthlib.model.tables import Inventory, Remembered, TableCounts, TableState
 from healthlib.profiling.profiler import Profiler
 from healthlib.sources import connect
-from healthlib.sources.base import Budget
+from healthlib.sources.budget import Budget
 from healthlib.sources.census import by_period
 from healthlib.tasks.batch.joining import following
 from healthlib.tasks.measure.schedule import BACKTEST_DAYS, as_ranges, learning_days

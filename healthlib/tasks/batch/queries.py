@@ -11,7 +11,8 @@ from healthlib.config.resolved import RECENT_DAYS
 from healthlib.model.checks import SQL
 from healthlib.model.verdicts import Verdict
 from healthlib.profiling.readings import counts_rows
-from healthlib.sources.base import Relation, Source, name_of
+from healthlib.sources.base import Relation, Source
+from healthlib.sources.dialect import name_of
 from healthlib.tasks.measure.queries import read_days
 
 

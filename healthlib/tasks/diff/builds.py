@@ -11,7 +11,7 @@ from healthlib.config.dbt.manifest import Manifest
 from healthlib.config.reading import from_mapping, parse_toml
 from healthlib.config.resolved import tags_of
 from healthlib.errors import ConfigError, SourceDownError
-from healthlib.sources.base import Budget
+from healthlib.sources.budget import Budget
 from healthlib.sources.location import path_of
 from healthlib.tasks.diff.comparing import holds_recent_days
 from healthlib.tasks.diff.results import Outcome, TableDiff

@@ -10,7 +10,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from healthlib.model.profiles import Kind
-from healthlib.sources.base import Dialect, Row
+from healthlib.sources.base import Row
+from healthlib.sources.dialect import Dialect
 from healthlib.tasks.diff.pairs import Form, Pair, Side
 from healthlib.tasks.diff.places import Axes, Group
 

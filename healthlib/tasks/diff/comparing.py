@@ -15,7 +15,8 @@ from healthlib.model.profiles import TIMES, Kind
 from healthlib.profiling.privacy import policy_of
 from healthlib.profiling.targets import narrow
 from healthlib.sources import connect
-from healthlib.sources.base import Budget, Row, Source, find_column
+from healthlib.sources.base import Row, Source, find_column
+from healthlib.sources.budget import Budget
 from healthlib.sources.day_sql import REAL_DAYS, within
 from healthlib.sources.location import database_of
 from healthlib.tasks.add import naming

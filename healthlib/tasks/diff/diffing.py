@@ -9,7 +9,7 @@ from healthlib.config.dbt.manifest import is_manifest
 from healthlib.config.reading import from_mapping
 from healthlib.errors import ConfigError
 from healthlib.progress import Progress, counted
-from healthlib.sources.base import Budget
+from healthlib.sources.budget import Budget
 from healthlib.tasks.add.choices import Choices
 from healthlib.tasks.add.places import unquoted
 from healthlib.tasks.diff import builds, markdown, sides, wording

@@ -10,7 +10,8 @@ from healthlib.config import Table, fold
 from healthlib.model.profiles import NUMBERS, TIMES, Kind
 from healthlib.privacy import redacted
 from healthlib.profiling.privacy import policy_of
-from healthlib.sources.base import Column, Dialect, Relation, Source
+from healthlib.sources.base import Column, Relation, Source
+from healthlib.sources.dialect import Dialect
 from healthlib.tasks.diff.results import ColumnDiff
 
 TOLERANCE, SINGLE_TOLERANCE = 5e-12, 1e-6  # of a float's size: one of 64 bits, and one of 32

@@ -11,7 +11,7 @@ from healthlib.config.patterns import is_pattern
 from healthlib.config.reading import from_mapping, parse_toml
 from healthlib.errors import ConfigError, SourceError, nearest
 from healthlib.sources import connect
-from healthlib.sources.base import Budget
+from healthlib.sources.budget import Budget
 from healthlib.tasks.add.choices import Choices
 from healthlib.tasks.add.places import Place, locate, with_password
 

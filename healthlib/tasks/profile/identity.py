@@ -18,7 +18,7 @@ from healthlib.model.profiles import DayProfile
 from healthlib.model.tables import Spend, TableCounts, TableState
 from healthlib.profiling.profiler import Profiler
 from healthlib.sources import connect
-from healthlib.sources.base import Budget
+from healthlib.sources.budget import Budget
 from healthlib.sources.day_sql import rows_of
 from healthlib.sources.location import database_of, location_of, path_of
 from healthlib.tasks.context import Monitor

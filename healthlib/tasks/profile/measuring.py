@@ -17,7 +17,8 @@ from healthlib.profiling.custom.errors import errors_of
 from healthlib.profiling.freshness import FRESHNESS
 from healthlib.progress import Progress, counted
 from healthlib.sources import connect
-from healthlib.sources.base import Budget, Source
+from healthlib.sources.base import Source
+from healthlib.sources.budget import Budget
 from healthlib.tasks.context import Monitor
 from healthlib.tasks.measure.readings import say_the_same, superseded, take_readings
 from healthlib.tasks.profile import habits, table_run

@@ -15,7 +15,8 @@ from healthlib.model.days import DayRange
 from healthlib.profiling.freshness import asks_freshness
 from healthlib.profiling.profiler import Profiler
 from healthlib.sources import connect
-from healthlib.sources.base import Budget, Source
+from healthlib.sources.base import Source
+from healthlib.sources.budget import Budget
 from healthlib.tasks.context import Monitor
 from healthlib.tasks.measure import custom, quoting, schedule
 from healthlib.tasks.measure.freshness import read_freshness

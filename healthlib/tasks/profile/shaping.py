@@ -13,7 +13,7 @@ from healthlib.model.tables import KeptShape
 from healthlib.profiling.targets import narrow
 from healthlib.progress import Progress, counted
 from healthlib.sources import connect
-from healthlib.sources.base import Budget
+from healthlib.sources.budget import Budget
 from healthlib.tasks.add import grain, shapes
 from healthlib.tasks.add.survey import Survey, Surveys
 from healthlib.tasks.context import Monitor

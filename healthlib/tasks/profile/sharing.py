@@ -11,7 +11,8 @@ from healthlib import phrases
 from healthlib.config import Table
 from healthlib.errors import HealthlibError, HistoryError, LimitError, QueryError, SourceDownError, crash_message
 from healthlib.sources import connect
-from healthlib.sources.base import Budget, Source
+from healthlib.sources.base import Source
+from healthlib.sources.budget import Budget
 from healthlib.tasks.context import Monitor
 from healthlib.tasks.measure import quoting, schedule
 from healthlib.tasks.measure.readings import take_readings

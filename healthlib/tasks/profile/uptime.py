@@ -11,7 +11,8 @@ from healthlib.config.resolved import RECENT_DAYS
 from healthlib.errors import HealthlibError
 from healthlib.model.days import DayRange
 from healthlib.sources import connect
-from healthlib.sources.base import Budget, Uptime
+from healthlib.sources.base import Uptime
+from healthlib.sources.budget import Budget
 from healthlib.tasks.context import Monitor
 
 MONTH_DAYS = 30

@@ -23,8 +23,9 @@ from healthlib.profiling.readings import private_columns
 from healthlib.profiling.references import all_rows
 from healthlib.profiling.targets import Target, column_targets, key_target, row_target
 from healthlib.profiling.versions import VersionsQuery
-from healthlib.sources.base import Dialect, Relation
+from healthlib.sources.base import Relation
 from healthlib.sources.day_sql import REAL_DAYS, rows_of
+from healthlib.sources.dialect import Dialect
 
 EARLIER_DAYS = 28
 INCIDENT = 3.0  # an earlier day that reached this many times further than most is no example

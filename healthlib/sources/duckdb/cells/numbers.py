@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from healthlib.errors import SourceError
 from healthlib.model.profiles import Kind
-from healthlib.sources.base import text_of
+from healthlib.sources.dialect import text_of
 from healthlib.sources.duckdb.cells.times import Run
 
 MAX_DIGITS = 38  # DuckDB's widest exact number

@@ -10,7 +10,8 @@ from healthlib import phrases
 from healthlib.config import Table, match_name
 from healthlib.errors import ConfigError, QueryError, SourceError
 from healthlib.model.profiles import Kind
-from healthlib.sources.base import Column, Row, text_of
+from healthlib.sources.base import Column, Row
+from healthlib.sources.dialect import text_of
 
 Run = Callable[[str], list[Row]]
 

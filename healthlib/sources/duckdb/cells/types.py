@@ -13,7 +13,8 @@ from functools import partial
 from healthlib import phrases
 from healthlib.config import EVERY, Table, fold
 from healthlib.model.profiles import Kind
-from healthlib.sources.base import Column, Row, clock_names, text_of
+from healthlib.sources.base import Column, Row, clock_names
+from healthlib.sources.dialect import text_of
 from healthlib.sources.duckdb.cells import numbers as cell_numbers
 from healthlib.sources.duckdb.cells import times as cell_times
 from healthlib.sources.duckdb.cells.numbers import Census, looks_like_number

@@ -11,7 +11,8 @@ from healthlib.config import fold
 from healthlib.errors import LimitError, SourceError
 from healthlib.model.profiles import Kind
 from healthlib.privacy import is_personal
-from healthlib.sources.base import MAX_NESTING, Column, text_of
+from healthlib.sources.base import MAX_NESTING, Column
+from healthlib.sources.dialect import text_of
 from healthlib.sources.duckdb.cells.types import JSON
 from healthlib.sources.files.reader import paths_sql
 from healthlib.sources.files.text.bytes import compression, is_packed, read_bytes

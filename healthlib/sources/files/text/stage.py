@@ -17,7 +17,8 @@ from healthlib.config import Table, fold
 from healthlib.errors import LimitError, SourceError
 from healthlib.halving import failing_parts, halves
 from healthlib.model.profiles import Kind
-from healthlib.sources.base import MAX_COLUMNS, Column, name_of, text_of
+from healthlib.sources.base import MAX_COLUMNS, Column
+from healthlib.sources.dialect import name_of, text_of
 from healthlib.sources.duckdb.cells.survey import Survey, survey
 from healthlib.sources.duckdb.cells.times import Run, looks_like_period
 from healthlib.sources.duckdb.cells.types import TEXT, Field, Typing, as_text, type_columns
