@@ -105,7 +105,9 @@ def _profiling(source: Source, now: datetime, columns: dict[str, Sequence[Column
             None, (misfit(check, relation.columns) for check in table.checks if not (check.sql or check.row_rule))
         )
         yield from (Remark("error", table.name, problem) for problem in problems)
-        if table.file and table.types:
+        if table.types and relation.is_typed:
+            yield Remark("warning", table.name, "types is ignored, as its source declares them. Cast in a view.")
+        elif table.types:
             names = [column.name for column in source.describe().columns]
             for name in (name for name in table.types if not match_name(name, names)):
                 yield Remark("warning", table.name, f"types names '{name}', which is no column. {nearest(name, names)}")

@@ -2,6 +2,7 @@
 
 import tomllib
 
+import pandas as pd
 import pytest
 
 from healthlib.errors import ConfigError
@@ -75,6 +76,12 @@ def test_a_mistyped_name_or_type_is_told(project):
         read(project.folder, "amount,n\n1,2\n", types={"amount": "float"})
     project.configure('[tables.t]\nfile = "t.csv"\ntypes = { amuont = "text" }')
     assert "Did you mean 'amount'?" in project.run("config", "check").out
+
+
+def test_types_that_cannot_apply_are_told(project):
+    pd.DataFrame({"zip": [1, 2]}).to_parquet(project.folder / "t.parquet")
+    project.configure('[tables.t]\nfile = "t.parquet"\ntypes = { zip = "text" }')
+    assert "types is ignored" in project.run("config", "check").out
 
 
 def test_add_does_not_pin_a_fault(project):
