@@ -1,5 +1,6 @@
 """What people type into a file is read, and a layout that is not one table of rows is named."""
 
+import pandas as pd
 import pytest
 
 from healthlib.errors import SourceError
@@ -21,6 +22,9 @@ from tests.support.project import morning_after
         ),
         ("a,b,c\nx,new,ask\ny,old,later\nz,1,2\n", {}, "a", ["x", "y", "z"]),
         ("m,v\nDec 2025,1\nYear 2025,1\nJan 2026,2\n", {"time_column": "m"}, "m", ["2025-12-01", None, "2026-01-01"]),
+        ("n,x\n" + "1,a\n" * 9 + "\nn,x\n2,b\n", {}, "n", [1] * 9 + [2]),
+        ("n,x\n\n2,b\n\nnone yet,c\n\n4,d\n", {}, "x", ["b", "c", "d"]),
+        ("x,y,n\na,b,1\n\nc,d,\ne,f,2\n", {}, "x", ["a", "c", "e"]),
         ("n,x\n1,+ €5\n2,- €3\n3,€4\n", {}, "x", [5, -3, 4]),
         ("n,x\n1,-$ 220.00\n2,$ 5.50\n", {}, "x", [-220, 5.5]),
         ("n,x,y\n1\t,\t,a\n2\t,b,a\n3\t,c,a\n", {}, "x", [None, "b", "c"]),
@@ -46,11 +50,21 @@ def test_what_people_type_is_read(tmp_path, text, settings, column, values):
         ("item,2026-01-01,2026-02-01,2026-03-01\na,1,2,3\n", "a column for each date"),
         ("day,v\n2026-02-24,1\n\nregion,manager,target\nnorth,x,5\n", "several tables: another begins on line 4"),
         ("day,v,w\n2026-02-24,1,2\n\nregion,target\nnorth,5\n", "several tables: another begins on line 4"),
+        ("day,v\n2026-02-24,1\n\nregion,target\nnorth,5\n", "several tables: another begins on line 4"),
+        ("day,v\r\n2026-02-24,1\r\n,\r\nReturns,\r\nday,lost\r\n2026-02-24,5\r\n", "another begins on line 5"),
+        ("Sales\n\nday;v\n" + "2026-02-24;1\n" * 9 + "\nv;day\n5;2026-02-25\n", "another begins on line 14"),
     ],
 )
 def test_a_layout_that_cannot_be_read_is_named(tmp_path, text, said):
     with pytest.raises(SourceError, match=said):
         read(tmp_path, text, **{"time_column": "day"} if text.startswith("day") else {})
+
+
+def test_a_second_table_on_a_sheet_is_named(project):
+    with pd.ExcelWriter(path := project.folder / "t.xlsx") as book:
+        pd.DataFrame({"day": ["2026-02-24"] * 9, "sold": range(9)}).to_excel(book, index=False)
+        pd.DataFrame({"day": ["2026-02-24"], "returned": [5]}).to_excel(book, index=False, startrow=11)
+    assert "several tables: another begins on line 12" in project.run("add", path, "--now", morning_after(0)).text
 
 
 @pytest.mark.parametrize("names", ["Jan 2025,Feb 2025,Mar 2025", "Jan-25,Feb-25,Mar-25", "Q1 2025,Q2 2025,Q3 2025"])

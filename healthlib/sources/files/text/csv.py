@@ -31,6 +31,7 @@ NULL = "\\N"  # as MySQL, Postgres and Hive write it
 _DELIMITERS = "\t;,|"  # in the order of preference: a comma may be a decimal mark
 _NAMED = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "pipe": "|"}
 _SEPARATOR_LINE = re.compile(r'"?sep=([^\r\n"])"?(?=[\r\n])', re.IGNORECASE)  # a hint for Excel
+_GAP = re.compile(r'\n[\t\r ;,|"]*\n')
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,7 @@ def load(stage: "Stage", files: Sequence[Path]) -> None:
             line = head.partition("\n")[0]
             stage.has_null_marker |= NULL in head
             if start := starts.get(line) or _tidy_start(stage.table, head, file):
+                _require_one_table(head, *start, file)
                 starts[line] = start
                 groups.setdefault((*start, is_packed(file)), []).append(file)
             else:
@@ -106,6 +108,14 @@ def _tidy_start(table: Table, head: str, file: Path) -> tuple[tuple[str, ...], D
     rows = _first_rows(head, dialect)
     has_padded_quotes = f"{dialect.delimiter}  {dialect.quote}" in head  # DuckDB would keep them
     return None if has_padded_quotes or grid.find_header(rows, table, file.name) != 1 else (tuple(rows[0]), dialect)
+
+
+def _require_one_table(head: str, header: Cells, dialect: Dialect, file: Path) -> None:
+    """DuckDB skips empty lines, and would read the rows of a second table as those of the first."""
+    if _GAP.search(head):
+        with suppress(csv.Error):  # the whole file is parsed later, and the error is then put in words
+            reader = _reader(head, dialect, strict=False)
+            list(grid.of_one_table(((reader.line_num, cells) for cells in reader), header, file.name))
 
 
 def _load_tidy(stage: "Stage", header: Cells, dialect: Dialect, files: Sequence[Path]) -> None:
@@ -188,7 +198,7 @@ def _even_rows(
     fits, short, is_apart = grid.fitting([cells for cells in sample if len(cells) >= named]), list[int](), False
     remarks: list[tuple[int, Cells]] = []
     line, cells, another = 0, header, 0
-    for line, cells in rows:
+    for line, cells in grid.of_one_table(rows, header, file.name):
         is_short = len(cells) < named
         if is_apart and not another and grid.are_names(cells):
             another = line
@@ -199,9 +209,7 @@ def _even_rows(
         elif remarks or "".join(cells[width:]).strip() or (is_short and not fits(cells)):
             line, cells = remarks[0] if remarks else (line, cells)
             if another >= line:
-                raise SourceError(
-                    f"{file.name} seems to hold several tables: another begins on line {another:,}. Give each a file."
-                )
+                raise grid.several_tables(file.name, another)
             raise SourceError(
                 f"Line {line:,} of {file.name} has {phrases.plural(len(cells), 'cell')}, and the header has {width}. "
                 "Put quotes around text with the delimiter in it, mend the line, or set delimiter or header_row."

@@ -1,7 +1,7 @@
 """Find the table in a grid of cells as people save it: under a title, and above totals and footnotes."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 
 from healthlib.config import Table, fold, match_name
@@ -70,6 +70,26 @@ def column_names(header: Cells) -> list[str]:
             name = f"{first} ({number})"
         names[fold(name)] = name
     return list(names.values())
+
+
+def of_one_table(rows: Iterable[tuple[int, Cells]], header: Cells, file: str) -> Iterator[tuple[int, Cells]]:
+    """The numbered rows under a header, unless other names follow a gap in them and stand above numbers or dates."""
+    own, names, start = list(map(fold, _filled(header))), list[str](), 0
+    is_apart = was_apart = False  # where every row is apart, a gap says nothing
+    for line, cells in rows:
+        filled = _filled(cells)
+        if len(filled) < 2:  # a gap, or a title in one
+            is_apart = is_apart or not filled
+        elif not any(each.fullmatch(filled[0]) for each in (_TOTAL, _NOTE, _LEGEND)):
+            if any(name.strip() and _is_value(cell) for name, cell in zip(names, cells, strict=False)):
+                raise several_tables(file, start)
+            is_header = is_apart and not was_apart and are_names(cells) and list(map(fold, filled)) != own
+            names, start, was_apart, is_apart = list(cells) if is_header else [], line, is_apart, False
+        yield line, cells
+
+
+def several_tables(file: str, line: int) -> SourceError:
+    return SourceError(f"{file} seems to hold several tables: another begins on line {line:,}. Give each a file.")
 
 
 def are_names(row: Cells) -> bool:

@@ -12,7 +12,7 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, Shee
 from healthlib import phrases
 from healthlib.config import Table, fold, match_name
 from healthlib.errors import LimitError, SourceError, nearest
-from healthlib.sources.files.text.grid import HEAD_ROWS, find_header
+from healthlib.sources.files.text.grid import HEAD_ROWS, find_header, of_one_table
 from healthlib.sources.files.text.stage import Stage
 
 MAX_UNPACKED_BYTES = 1_000_000_000
@@ -25,8 +25,10 @@ def load(stage: Stage, files: Sequence[Path]) -> None:
         with stage.blaming(file):
             for grid in _read(stage, file):
                 if found := stage.header_of(file, grid[: HEAD_ROWS + (stage.table.header_row or 0)]):
-                    stage.load_rows(file, found[1], grid[found[0] :])
-                    stage.found(None, found[0])
+                    row, header = found
+                    rows = of_one_table(enumerate(grid[row:], row + 1), header, file.name)
+                    stage.load_rows(file, header, (cells for _, cells in rows))
+                    stage.found(None, row)
 
 
 def _read(stage: Stage, file: Path) -> list[Grid]:
