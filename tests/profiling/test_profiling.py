@@ -9,10 +9,12 @@ import pytest
 
 from healthlib.errors import TooLargeError
 from healthlib.model.days import DayRange
+from healthlib.model.tables import TableState
 from healthlib.profiling import plan, profiler
 from healthlib.profiling.profiler import Profiler
 from healthlib.sources.duckdb.source import DuckDBSource
 from healthlib.sources.files import source as files
+from healthlib.tasks.profile import measuring
 from tests.support.engines import open_source
 from tests.support.project import day, morning_after, orders
 
@@ -263,3 +265,15 @@ def test_all_plans_give_the_same_answers(project, monkeypatch, statements):
     by_column, some = measured(frame.iloc[np.random.default_rng(0).permutation(len(frame))], rows_per_query=200)
     assert by_column == whole
     assert some > few
+
+
+def test_a_backfill_of_many_tables_is_saved_as_it_goes(project, monkeypatch):
+    project.save(orders([10] * 3))
+    project.configure("".join(f'[tables.{x}]\nfile = "orders.parquet"\ntime_column = "day"\n' for x in "abcde"))
+    monkeypatch.setattr(measuring, "MOST_UNSAVED", 20)  # a table has 3 days of 5 columns
+    monitor, saved = project.monitor(morning_after(2)), []
+    measuring.profile(
+        monitor, first=day(0), last=day(2), progress=lambda _: saved.append(len(monitor.history.get(TableState)))
+    )
+    assert saved == [0, 0, 2, 2, 4, 4]
+    assert len(monitor.history.get(TableState)) == 5

@@ -33,6 +33,7 @@ from healthlib.tasks.profile.unchanged import is_unchanged, seen_again
 
 # Results are saved this often: a crash loses little, and BigQuery's daily quota of loads is not used up.
 SAVE_EVERY_SECONDS = 60
+MOST_UNSAVED = 30_000  # days of single columns, as writing them takes memory
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,7 @@ def profile(
         rewind(monitor, tables)
         results: dict[str, Profiled] = {}
         put, delete, saved_at = list[Record](), list[Record](), time.monotonic()
+        unsaved = 0
         of_queries = progress if len(tables) == 1 else None
         runs = _runs(monitor, tables, first, last, allowance, down, of_queries, is_attended)
         with closing(runs):
@@ -88,9 +90,10 @@ def profile(
                 results[result.table] = result
                 put += [update.state, *update.profiles, *update.put]
                 delete += update.delete
-                if time.monotonic() - saved_at > SAVE_EVERY_SECONDS:
+                unsaved += sum(len(profile.columns) for profile in update.profiles)
+                if time.monotonic() - saved_at > SAVE_EVERY_SECONDS or unsaved > MOST_UNSAVED:
                     monitor.history.write(put, delete)
-                    put, delete, saved_at = [], [], time.monotonic()
+                    put, delete, saved_at, unsaved = [], [], time.monotonic(), 0
         monitor.history.write(put, delete)
     return [results[table.name] for table in tables]
 
