@@ -22,7 +22,7 @@ def steps_of(project, pattern):
 
 def test_each_stage_of_adding_several_tables_counts_them_all(project):
     stages = [list(steps) for _, steps in groupby(steps_of(project, "*"), lambda step: step.doing)]
-    assert [[step.done for step in steps] for steps in stages] == [[0, 1, 2, 3]] * 4
+    assert [[step.done for step in steps] for steps in stages] == [[0, 1, 2, 3]] * 3
     assert str(stages[1][2]) == "Measuring: 2 of 3 tables done"
 
 

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from healthlib.incidents.health import Health
-from healthlib.tasks.status import overview
+from healthlib.tasks.add import adding
+from healthlib.tasks.status import overview, refresh
 from tests.support.project import day, morning_after, orders
 
 LAST = 29
@@ -88,3 +89,20 @@ def test_the_newest_days_look_no_better_than_the_table(project, health):
     assert status.strip[day(LAST - 1)] == "ok"
     assert status.strip[day(LAST)] == health
     assert {state for each, state in status.strip.items() if each > day(LAST)} <= {health, None}
+
+
+@pytest.mark.parametrize(
+    ("counts", "health"),
+    [
+        ([400] * 50, Health.OK),
+        ([400] * 49 + [100], Health.ALERT),
+        ([400] * 47 + [100] * 3, Health.ALERT),
+        ([400] * 40 + [100] * 3 + [400] * 7, Health.OK),
+        ([400] * 20 + [100] * 30, Health.OK),
+    ],
+)
+def test_add_leaves_the_summary_that_judging_the_table_again_gives(project, counts, health):
+    project.save(orders(counts))
+    [added] = adding.add(str(project.folder / "orders.parquet"), None, project.path, morning_after(49)).added
+    assert added.summary.health is health
+    assert [added.summary] == refresh(project.monitor(morning_after(49)))

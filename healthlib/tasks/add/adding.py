@@ -202,7 +202,7 @@ def _first_look(
 ) -> list[Added]:
     if not (names := [each.table for each in results]):
         return []
-    known, replays, at_hand, now = monitor.history.read(FACTS, names), [], [], monitor.now()
+    known, replays, at_hand, now = monitor.history.read(FACTS, names), [], list[summaries.Summary](), monitor.now()
     put, delete, reasons = list[Record](), list[Record](), dict(reasons)
     gathered = judging.gather(monitor, judging.window(monitor, monitor.config.select(names)))
     for inputs in counted(gathered, len(names), "Replaying the past", progress):
@@ -216,15 +216,22 @@ def _first_look(
         new, replaced = start.state.changes_from(state)
         put += new
         delete += replaced
-        strip = summaries.strip_days(inputs.table, now)
-        if strip.first in inputs.days and strip.last == inputs.days.last:  # it need not be judged again
-            at_hand.append(summaries.summarise(advance(start.state, start.evaluation, (), now).seen, start.evaluation))
+        at_hand += filter(None, [_summary(start, now)])
     monitor.history.write(put, delete)
     shown = status.refresh(monitor, names, progress, at_hand)
     return [
         Added(monitor.config.table(each.table), reasons.get(each.table, []), each, replay, summary)
         for each, replay, summary in zip(results, replays, shown, strict=True)
     ]
+
+
+def _summary(start: starting.Start, now: datetime) -> summaries.Summary | None:
+    """None where the table must be judged again: what is wrong now is watched from its start, or days are lacking."""
+    evaluation, days = start.evaluation, start.evaluation.inputs.days
+    strip = summaries.strip_days(evaluation.inputs.table, now)
+    if evaluation.current() or strip.first not in days or strip.last != days.last:
+        return None
+    return summaries.summarise(advance(start.state, evaluation, (), now).seen, evaluation)
 
 
 def _of_a_mart(inputs: CheckInputs) -> Iterator[str]:
