@@ -59,6 +59,9 @@ def _version(body: Body) -> DayProfile:
         replace(column, metrics={name: figure for name, figure in column.metrics.items() if figure is not None})
         for column in version.columns
     )
+    # Equal rows were compared with each other first, so that any column seemed to determine the others.
+    if version.details and version.metrics.get("repeated_rows"):
+        version = replace(version, details=version.details.without_determining())
     return replace(version, columns=tuple(columns))
 
 

@@ -76,6 +76,11 @@ class Details:
         groups = self.groups
         return kept.with_groups(groups.without(private, strays) if groups else None)
 
+    def without_determining(self) -> "Details":
+        grid = self.pair_grid
+        grid[PAIR_FIGURES.index("determines") :] = np.nan
+        return replace(self, by_pair=_packed(grid))
+
     def with_groups(self, groups: Groups | None) -> "Details":
         return replace(self, by_group=groups.packed if groups else b"")
 

@@ -4,11 +4,13 @@ import json
 from collections import Counter
 
 import duckdb
+import numpy as np
 import pytest
 
 from healthlib.errors import HistoryError
 from healthlib.history.duckdb import sql as duckdb_sql
 from healthlib.history.store import OldFormatError
+from healthlib.migration import measured
 from healthlib.model.profiles import DayProfile, Reading
 from healthlib.tasks import incident_views, status, triage
 from tests.history import test_histories
@@ -125,3 +127,13 @@ def test_a_history_that_lacks_a_new_column_is_read_and_gains_it(project, place, 
     with duckdb.connect(place.path) as connection:
         present = duckdb_sql.present_columns(connection)
     assert "padded_count" in present["measurements"] and present["shapes"]
+
+
+def test_only_a_day_with_repeated_rows_loses_what_seemed_to_determine_what(project):
+    days = bodies(old_history.rows_in(old_history.unpack(2, project.folder)), "profile")
+    body = next(each for each in days if each.get("details", {}).get("paired"))
+    plain, repeated = (
+        measured.profile(body | {"metrics": {"repeated_rows": count}}).details.pair_grid for count in (0, 1)
+    )
+    assert not np.isnan(plain[2]).all() and np.isnan(repeated[2:]).all()
+    np.testing.assert_array_equal(plain[:2], repeated[:2])
