@@ -25,6 +25,11 @@ from tests.support.project import morning_after
         ("n,x\n" + "1,a\n" * 9 + "\nn,x\n2,b\n", {}, "n", [1] * 9 + [2]),
         ("n,x\n\n2,b\n\nnone yet,c\n\n4,d\n", {}, "x", ["b", "c", "d"]),
         ("x,y,n\na,b,1\n\nc,d,\ne,f,2\n", {}, "x", ["a", "c", "e"]),
+        ("x,n\n" + "a,1\n" * 9 + "\nb,TBD\nc,2\n", {}, "x", [*"a" * 9, "b", "c"]),
+        ("n,m\n" + "1,2\n" * 9 + "\n\ufeffn,m\n3,4\n", {}, "n", [1] * 9 + [3]),
+        ("day,w,h\n\n,kg,cm\n2026-02-01,1,2\n2026-02-02,3,4\n", {}, "w", [1, 3]),
+        ("n,m,k\n" + "1,2,3\n" * 9 + "\nMarch,(early),\n4,5,6\n", {}, "k", [3] * 9 + [None, 6]),
+        ("n,m,k\n" + "1,2,3\n" * 9 + "\nNotes:,all shops,\nTotal,18,\n", {}, "m", [2] * 9),
         ("n,x\n1,+ €5\n2,- €3\n3,€4\n", {}, "x", [5, -3, 4]),
         ("n,x\n1,-$ 220.00\n2,$ 5.50\n", {}, "x", [-220, 5.5]),
         ("n,x,y\n1\t,\t,a\n2\t,b,a\n3\t,c,a\n", {}, "x", [None, "b", "c"]),
@@ -48,11 +53,12 @@ def test_what_people_type_is_read(tmp_path, text, settings, column, values):
         ("day,v\n13-Jan-26,1\n14-Jan-26,1\n13-Fev-26,2\n14-Fev-26,2\n13-Mar-26,3\n", "not English"),
         ('n\tx\n1\t"12" pipe"\n2\t"5"\n', "text after a closing quote"),
         ("item,2026-01-01,2026-02-01,2026-03-01\na,1,2,3\n", "a column for each date"),
-        ("day,v\n2026-02-24,1\n\nregion,manager,target\nnorth,x,5\n", "several tables: another begins on line 4"),
-        ("day,v,w\n2026-02-24,1,2\n\nregion,target\nnorth,5\n", "several tables: another begins on line 4"),
-        ("day,v\n2026-02-24,1\n\nregion,target\nnorth,5\n", "several tables: another begins on line 4"),
-        ("day,v\r\n2026-02-24,1\r\n,\r\nReturns,\r\nday,lost\r\n2026-02-24,5\r\n", "another begins on line 5"),
-        ("Sales\n\nday;v\n" + "2026-02-24;1\n" * 9 + "\nv;day\n5;2026-02-25\n", "another begins on line 14"),
+        ("day,v\n2026-02-24,1\n\nregion,manager,target\nnorth,x,5\n", "several tables: another begins in row 4"),
+        ("day,v,w\n2026-02-24,1,2\n\nregion,target\nnorth,5\n", "several tables: another begins in row 4"),
+        ("day,v\n2026-02-24,1\n\nregion,target\nnorth,5\n", "several tables: another begins in row 4"),
+        ("day,v\r\n2026-02-24,1\r\n,\r\nReturns,\r\nday,lost\r\n2026-02-24,5\r\n", "another begins in row 5"),
+        ("Sales\n\nday;v\n" + "2026-02-24;1\n" * 9 + "\nv;day\n5;2026-02-25\n", "another begins in row 14"),
+        ("day,v\r" + "2026-02-24,1\r" * 9 + "\rReturns,February\r\rkey,lost\rnorth,5\r", "begins in row 14"),
     ],
 )
 def test_a_layout_that_cannot_be_read_is_named(tmp_path, text, said):
@@ -64,7 +70,7 @@ def test_a_second_table_on_a_sheet_is_named(project):
     with pd.ExcelWriter(path := project.folder / "t.xlsx") as book:
         pd.DataFrame({"day": ["2026-02-24"] * 9, "sold": range(9)}).to_excel(book, index=False)
         pd.DataFrame({"day": ["2026-02-24"], "returned": [5]}).to_excel(book, index=False, startrow=11)
-    assert "several tables: another begins on line 12" in project.run("add", path, "--now", morning_after(0)).text
+    assert "several tables: another begins in row 12" in project.run("add", path, "--now", morning_after(0)).text
 
 
 @pytest.mark.parametrize("names", ["Jan 2025,Feb 2025,Mar 2025", "Jan-25,Feb-25,Mar-25", "Q1 2025,Q2 2025,Q3 2025"])

@@ -31,7 +31,7 @@ NULL = "\\N"  # as MySQL, Postgres and Hive write it
 _DELIMITERS = "\t;,|"  # in the order of preference: a comma may be a decimal mark
 _NAMED = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "pipe": "|"}
 _SEPARATOR_LINE = re.compile(r'"?sep=([^\r\n"])"?(?=[\r\n])', re.IGNORECASE)  # a hint for Excel
-_GAP = re.compile(r'\n[\t\r ;,|"]*\n')
+_GAP = re.compile(r'(\n|\r(?!\n))[\t ;,|"]*[\r\n]')
 
 
 @dataclass(frozen=True)

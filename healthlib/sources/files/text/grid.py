@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import zip_longest
 
 from healthlib.config import Table, fold, match_name
 from healthlib.errors import SourceError
@@ -73,23 +74,26 @@ def column_names(header: Cells) -> list[str]:
 
 
 def of_one_table(rows: Iterable[tuple[int, Cells]], header: Cells, file: str) -> Iterator[tuple[int, Cells]]:
-    """The numbered rows under a header, unless other names follow a gap in them and stand above numbers or dates."""
-    own, names, start = list(map(fold, _filled(header))), list[str](), 0
-    is_apart = was_apart = False  # where every row is apart, a gap says nothing
+    """The numbered rows under a header, unless a gap in them is followed by another table's names and values."""
+    above: Cells = ()
+    words: tuple[int, Cells] | None = None  # the latest row since a gap
+    is_apart = False
     for line, cells in rows:
-        filled = _filled(cells)
-        if len(filled) < 2:  # a gap, or a title in one
-            is_apart = is_apart or not filled
-        elif not any(each.fullmatch(filled[0]) for each in (_TOTAL, _NOTE, _LEGEND)):
-            if any(name.strip() and _is_value(cell) for name, cell in zip(names, cells, strict=False)):
-                raise several_tables(file, start)
-            is_header = is_apart and not was_apart and are_names(cells) and list(map(fold, filled)) != own
-            names, start, was_apart, is_apart = list(cells) if is_header else [], line, is_apart, False
+        if not "".join(cells).strip():
+            is_apart = bool(above)
+        elif is_apart and not any(map(_is_value, cells)):
+            words = line, cells
+        elif words and _begins_a_table(words[1], header, above, cells):
+            raise several_tables(file, words[0])
+        else:
+            above, words, is_apart = cells, None, False
         yield line, cells
 
 
 def several_tables(file: str, line: int) -> SourceError:
-    return SourceError(f"{file} seems to hold several tables: another begins on line {line:,}. Give each a file.")
+    return SourceError(
+        f"{file} seems to hold several tables: another begins in row {line:,}. Give each a file or a sheet."
+    )
 
 
 def are_names(row: Cells) -> bool:
@@ -148,6 +152,16 @@ def fitting(rows: Sequence[Cells]) -> Callable[[Cells], bool]:
         not seen or _is_value(cell) in seen or fold(cell) in {"", *NO_VALUE}
         for cell, seen in zip(row, kinds, strict=False)
     )
+
+
+def _begins_a_table(names: Cells, header: Cells, above: Cells, below: Cells) -> bool:
+    """One word among numbers is an odd value, and a heading or a row of units leaves some cells unnamed."""
+    own, other = ([fold(cell.strip('\ufeff"')) for cell in _filled(row)] for row in (header, names))
+    if own == other or not are_names(names) or any(x.fullmatch(_filled(below)[0]) for x in (_TOTAL, _NOTE, _LEGEND)):
+        return False
+    columns = [[cell.strip() for cell in column] for column in zip_longest(names, above, below, fillvalue="")]
+    is_all_named = all(name or not under for name, _, under in columns)
+    return is_all_named and sum(bool(name) and any(map(_is_value, cells)) for name, *cells in columns) > 1
 
 
 def _likely_header(rows: Sequence[Cells], time_column: str | None) -> int:
