@@ -106,3 +106,10 @@ def test_add_leaves_the_summary_that_judging_the_table_again_gives(project, coun
     [added] = adding.add(str(project.folder / "orders.parquet"), None, project.path, morning_after(49)).added
     assert added.summary.health is health
     assert [added.summary] == refresh(project.monitor(morning_after(49)))
+
+
+def test_add_judges_the_present_too_where_a_rule_does(project):
+    project.save(orders([50] * 20))
+    project.configure('[defaults]\nmax_age = "2h"\n')
+    [added] = adding.add(str(project.folder / "orders.parquet"), None, project.path, morning_after(19)).added
+    assert (added.summary.health, added.summary.lead.day) == (Health.ALERT, day(20))

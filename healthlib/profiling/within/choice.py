@@ -36,7 +36,8 @@ class Choice:
     def cells(self, rows: int) -> int:
         """About how many values the engine holds for a day of so many rows."""
         measured = {target for _, target in self.figures}
-        return min(rows, SEGMENT_ROWS) * len(measured) + min(rows, PAIR_ROWS) * len(self.paired) ** 2
+        of_pairs = len(self.paired) * (len(self.paired) + len(self.repeating))
+        return min(rows, SEGMENT_ROWS) * len(measured) + min(rows, PAIR_ROWS) * of_pairs
 
 
 class Known:

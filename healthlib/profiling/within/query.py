@@ -228,7 +228,7 @@ class DetailsQuery:
         )
 
     def _repeats(self) -> str:
-        """Among rows that agree in one column, how far does each of the others vary? The first of them says nothing."""
+        """Among rows that agree in one column, how far does each other one vary? Degrees of freedom, and squares."""
         each, series = range(len(self.choice.paired)), self.base.dialect.series.format(len(self._repeating) - 1)
         as_float = self.base.dialect.float_type
         shared = f"CASE c {' '.join(f'WHEN {part} THEN r{at}' for part, at in enumerate(self._repeating))} END"

@@ -216,7 +216,7 @@ def _first_look(
         new, replaced = start.state.changes_from(state)
         put += new
         delete += replaced
-        at_hand += filter(None, [_summary(start, now)])
+        at_hand += filter(None, [_summary_if_known(start, now)])
     monitor.history.write(put, delete)
     shown = status.refresh(monitor, names, progress, at_hand)
     return [
@@ -225,7 +225,7 @@ def _first_look(
     ]
 
 
-def _summary(start: starting.Start, now: datetime) -> summaries.Summary | None:
+def _summary_if_known(start: starting.Start, now: datetime) -> summaries.Summary | None:
     """None where the table must be judged again: what is wrong now is watched from its start, or days are lacking."""
     evaluation, days = start.evaluation, start.evaluation.inputs.days
     strip = summaries.strip_days(evaluation.inputs.table, now)

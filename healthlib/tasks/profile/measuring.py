@@ -33,7 +33,7 @@ from healthlib.tasks.profile.unchanged import is_unchanged, seen_again
 
 # Results are saved this often: a crash loses little, and BigQuery's daily quota of loads is not used up.
 SAVE_EVERY_SECONDS = 60
-MOST_UNSAVED = 30_000  # days of single columns, as writing them takes memory
+MOST_UNSAVED = 30_000  # and sooner with this many days times columns, as writing them takes memory
 
 
 @dataclass(frozen=True)
