@@ -77,13 +77,15 @@ def of_one_table(rows: Iterable[tuple[int, Cells]], header: Cells, file: str) ->
     """The numbered rows under a header, unless a gap in them is followed by another table's names and values."""
     above: Cells = ()
     words: tuple[int, Cells] | None = None  # the latest row since a gap
-    is_apart = False
+    is_apart = is_dense = False  # where every row is apart, a gap says nothing
     for line, cells in rows:
         if not "".join(cells).strip():
-            is_apart = bool(above)
-        elif is_apart and not any(map(_is_value, cells)):
+            is_apart = True
+        elif not (is_apart and is_dense) or _spelling(cells) == _spelling(header):
+            above, words, is_apart, is_dense = cells, None, False, is_dense or (bool(above) and not is_apart)
+        elif not any(map(_is_value, cells)):
             words = line, cells
-        elif words and _begins_a_table(words[1], header, above, cells):
+        elif words and _begins_a_table(words[1], above, cells):
             raise several_tables(file, words[0])
         else:
             above, words, is_apart = cells, None, False
@@ -154,10 +156,19 @@ def fitting(rows: Sequence[Cells]) -> Callable[[Cells], bool]:
     )
 
 
-def _begins_a_table(names: Cells, header: Cells, above: Cells, below: Cells) -> bool:
+def _spelling(names: Cells) -> list[str]:
+    """Exports that were joined repeat their header, with its byte-order mark."""
+    return [fold(cell.strip('\ufeff"')) for cell in _filled(names)]
+
+
+def _begins_a_table(names: Cells, above: Cells, below: Cells) -> bool:
     """One word among numbers is an odd value, and a heading or a row of units leaves some cells unnamed."""
-    own, other = ([fold(cell.strip('\ufeff"')) for cell in _filled(row)] for row in (header, names))
-    if own == other or not are_names(names) or any(x.fullmatch(_filled(below)[0]) for x in (_TOTAL, _NOTE, _LEGEND)):
+    labels = _filled(names)[0], _filled(below)[0]
+    if (
+        not are_names(names)
+        or _TOTAL.fullmatch(labels[1])
+        or any(x.endswith(":") or _NOTE.fullmatch(x) for x in labels)
+    ):
         return False
     columns = [[cell.strip() for cell in column] for column in zip_longest(names, above, below, fillvalue="")]
     is_all_named = all(name or not under for name, _, under in columns)
