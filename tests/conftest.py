@@ -30,6 +30,8 @@ pytest_plugins = [
 os.environ["NO_GCE_CHECK"] = "true"
 os.environ["STREAMLIT_BROWSER_GATHER_USAGE_STATS"] = "false"
 os.environ["HEALTHLIB_DEBUG"] = "1"
+# Starting a server as another user forks. gRPC would restart its threads in the child, and now and then abort it.
+os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
 for variable in ("SLACK_WEBHOOK_URL", "HEALTHLIB_CONFIG", "HEALTHLIB_HEARTBEAT_URL", "GOOGLE_APPLICATION_CREDENTIALS"):
     os.environ.pop(variable, None)
 
