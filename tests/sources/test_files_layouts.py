@@ -61,7 +61,7 @@ def test_what_people_type_is_read(tmp_path, text, settings, column, values):
         ("day,v\n" + "2026-02-24,1\n" * 9 + "\nregion,target\nnorth,5\n", "several tables: another begins in row 12"),
         ("day,v\r\n2026-02-24,1\r\n,\r\nReturns,\r\nday,lost\r\n2026-02-24,5\r\n", "another begins in row 5"),
         ("Sales\n\nday;v\n" + "2026-02-24;1\n" * 9 + "\nv;day\n5;2026-02-25\n", "another begins in row 14"),
-        ("day,v\r" + "2026-02-24,1\r" * 9 + "\rReturns,February\r\rkey,lost\rnorth,5\r", "begins in row 14"),
+        ("day,v\r" + "2026-02-24,1\r" * 9 + "\rReturns,February\r\rarea,lost\rnorth,5\r", "begins in row 14"),
     ],
 )
 def test_a_layout_that_cannot_be_read_is_named(tmp_path, text, said):
@@ -69,11 +69,61 @@ def test_a_layout_that_cannot_be_read_is_named(tmp_path, text, said):
         read(tmp_path, text, **{"time_column": "day"} if text.startswith("day") else {})
 
 
-def test_a_second_table_on_a_sheet_is_named(project):
-    with pd.ExcelWriter(path := project.folder / "t.xlsx") as book:
-        pd.DataFrame({"day": ["2026-02-24"] * 9, "sold": range(9)}).to_excel(book, index=False)
-        pd.DataFrame({"day": ["2026-02-24"], "returned": [5]}).to_excel(book, index=False, startrow=11)
-    assert "several tables: another begins in row 12" in project.run("add", path, "--now", morning_after(0)).text
+def _saved(folder, file, title, rows, rest):
+    """A table of so many rows, an empty row and the rest, as a CSV file or on a sheet."""
+    lines = [*title, "day,n,m", *["2026-02-24,1,2"] * rows, "", *rest.split("\n")]
+    if file.endswith("csv"):
+        (folder / file).write_text("\n".join(lines) + "\n")
+    else:
+        cells = [f"{line},,".split(",")[:3] for line in lines]
+        pd.DataFrame(cells).to_excel(folder / file, index=False, header=False)
+    return read(folder, file=file)
+
+
+@pytest.mark.parametrize("file", ["t.csv", "t.xlsx"])
+@pytest.mark.parametrize(("title", "rows"), [((), 20), (("Sales", ""), 1)])
+@pytest.mark.parametrize(
+    ("rest", "rows_before"),
+    [
+        ("day,lost,won\n2026-02-24,5,6", 0),
+        ("day,lost,won\n\n2026-02-24,5,6", 0),
+        ("day,lost,won\n,kg,kg\n2026-02-24,5,6", 0),
+        ("Day:,lost,\n2026-02-24,5,", 0),
+        ("# orders,lost,won\n4,5,6", 0),
+        ("area,lost,won\nTotal,5,6\nnorth,5,6", 0),
+        ("area,lost,\nnorth,5,\nsouth,6,\neast,7,", 0),
+        ("Returns:,,\nday,lost,won\n2026-02-24,5,6", 1),
+        ("Total,20,40\nday,lost,won\n2026-02-24,5,6", 1),
+    ],
+)
+def test_a_second_table_is_named_by_its_row_of_names(tmp_path, file, title, rows, rest, rows_before):
+    with pytest.raises(SourceError, match=f"another begins in row {len(title) + rows + 3 + rows_before}\\."):
+        _saved(tmp_path, file, title, rows, rest)
+
+
+@pytest.mark.parametrize("file", ["t.csv", "t.xlsx"])
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "Source,ONS,\nNotes,2026-02-25,",
+        "Prepared by,Ann,\nDate,2026-02-25,\nRows,20,\nVersion,2,",
+        "Notes,,\np,provisional,\n1,rounded,",
+        "Summary,sold,lost\nTotal,20,40",
+        "Report,Sales,\nDate,2026-02-25,\n\nday,n,m",
+    ],
+)
+def test_notes_are_no_second_table(tmp_path, file, rest):
+    assert [x for x in _saved(tmp_path, file, (), 20, rest).values["m"] if x is not None] == [2] * 20
+
+
+def test_a_name_in_common_shows_a_second_table_with_one_column_of_numbers(tmp_path):
+    with pytest.raises(SourceError, match="another begins in row 12"):
+        read(tmp_path, "shop,sold\n" + "a,1\n" * 9 + "\nshop,lost\na,3\n")
+
+
+def test_a_legend_under_two_columns_is_no_second_table(tmp_path):
+    text = "day,n\n" + "2026-02-24,1\n" * 20 + "\nSource,ONS\nNotes,2026-02-25\n"
+    assert [x for x in read(tmp_path, text).values["n"] if x is not None] == [1] * 20
 
 
 @pytest.mark.parametrize("names", ["Jan 2025,Feb 2025,Mar 2025", "Jan-25,Feb-25,Mar-25", "Q1 2025,Q2 2025,Q3 2025"])

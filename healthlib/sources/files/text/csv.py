@@ -17,7 +17,7 @@ from healthlib.config import Table
 from healthlib.errors import ConfigError, SourceError
 from healthlib.sources.files.text import grid
 from healthlib.sources.files.text.bytes import MAX_LINE_BYTES, is_packed, read_bytes
-from healthlib.sources.files.text.grid import HEAD_ROWS, Cells
+from healthlib.sources.files.text.grid import HEAD_ROWS, Cells, Row
 
 if TYPE_CHECKING:
     from _csv import Reader
@@ -115,7 +115,8 @@ def _require_one_table(head: str, header: Cells, dialect: Dialect, file: Path) -
     if _GAP.search(head):
         with suppress(csv.Error):  # the whole file is parsed later, and the error is then put in words
             reader = _reader(head, dialect, strict=False)
-            list(grid.of_one_table(((reader.line_num, cells) for cells in reader), header, file.name))
+            rows = ((reader.line_num, cells) for cells in islice(reader, 1, None))
+            list(grid.of_one_table(rows, header, file.name))
 
 
 def _load_tidy(stage: "Stage", header: Cells, dialect: Dialect, files: Sequence[Path]) -> None:
@@ -172,7 +173,7 @@ def _reader(text: str, dialect: Dialect, strict: bool) -> "Reader":
     )
 
 
-def _numbered_rows(text: str, dialect: Dialect, file: Path) -> Iterator[tuple[int, Cells]]:
+def _numbered_rows(text: str, dialect: Dialect, file: Path) -> Iterator[Row]:
     """Each row with the line that it starts on."""
     reader, line = _reader(text, dialect, strict=True), 1
     try:
@@ -191,12 +192,12 @@ def _numbered_rows(text: str, dialect: Dialect, file: Path) -> Iterator[tuple[in
 
 
 def _even_rows(
-    stage: "Stage", rows: Iterator[tuple[int, Cells]], header: Cells, sample: list[Cells], file: Path, is_ended: bool
+    stage: "Stage", rows: Iterator[Row], header: Cells, sample: list[Cells], file: Path, is_ended: bool
 ) -> Iterator[Cells]:
     """Rows as wide as the header. A row may leave off its last cells, unless the others seem to have shifted."""
     width, named = len(header), max(position for position, cell in enumerate(header, 1) if cell.strip())
     fits, short, is_apart = grid.fitting([cells for cells in sample if len(cells) >= named]), list[int](), False
-    remarks: list[tuple[int, Cells]] = []
+    remarks: list[Row] = []
     line, cells, another = 0, header, 0
     for line, cells in grid.of_one_table(rows, header, file.name):
         is_short = len(cells) < named

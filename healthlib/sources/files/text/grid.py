@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import zip_longest
+from itertools import groupby, islice, takewhile, zip_longest
 
 from healthlib.config import Table, fold, match_name
 from healthlib.errors import SourceError
@@ -17,6 +17,7 @@ HEAD_ROWS = 100  # searched for the header
 EDGE_ROWS = 12  # at each end of a table, searched for rows that are no data
 
 Cells = Sequence[str]
+Row = tuple[int, Cells]  # with its number
 
 _TOTAL = re.compile(r"((grand|sub)[ -]?)?(totals?|sum|summe|gesamt(summe)?|totale|totaal|average)\b[^\d]{0,20}", re.I)
 _NOTE = re.compile(
@@ -73,28 +74,30 @@ def column_names(header: Cells) -> list[str]:
     return list(names.values())
 
 
-def of_one_table(rows: Iterable[tuple[int, Cells]], header: Cells, file: str) -> Iterator[tuple[int, Cells]]:
-    """The numbered rows under a header, unless a gap in them is followed by another table's names and values."""
-    above: Cells = ()
-    words: tuple[int, Cells] | None = None  # the latest row since a gap
-    is_apart = is_dense = False  # where every row is apart, a gap says nothing
-    for line, cells in rows:
-        if not "".join(cells).strip():
-            is_apart = True
-        elif not (is_apart and is_dense) or _spelling(cells) == _spelling(header):
-            above, words, is_apart, is_dense = cells, None, False, is_dense or (bool(above) and not is_apart)
-        elif not any(map(_is_value, cells)):
-            words = line, cells
-        elif words and _begins_a_table(words[1], above, cells):
-            raise several_tables(file, words[0])
-        else:
-            above, words, is_apart = cells, None, False
-        yield line, cells
+def of_one_table(rows: Iterable[Row], header: Cells, file: str) -> Iterator[Row]:
+    """The rows under a header, unless a gap in them is followed by another table's names and values."""
+    above: Cells = ()  # a row of the table so far
+    words: list[Row] = []  # since then
+    is_dense = False  # where every row is apart, the first one after a gap is like any other
+    for number, (is_filled, block) in enumerate(groupby(rows, lambda row: bool("".join(row[1]).strip()))):
+        start = list(islice(block, EDGE_ROWS))
+        if is_filled and (kept := [row for row in start if not _TOTAL.fullmatch(_filled(row[1])[0])]):
+            leading = list(takewhile(lambda row: not any(map(_is_value, row[1])), kept))
+            words = [*words[-EDGE_ROWS:], *leading] if is_dense else leading
+            below = [cells for _, cells in kept[len(leading) :]]
+            if above and below and (line := _start_of_a_table(words, header, above, below)):
+                raise several_tables(file, line)
+            if below or not above:
+                above, words = kept[-1][1], []
+            is_dense = is_dense or number == 0 or len(start) > 1
+        yield from start
+        yield from block
 
 
 def several_tables(file: str, line: int) -> SourceError:
     return SourceError(
-        f"{file} seems to hold several tables: another begins in row {line:,}. Give each a file or a sheet."
+        f"{file} seems to hold several tables: another begins in row {line:,}. Give each a file or a sheet. "
+        "If the rows from there are notes, delete them. If they are data, delete the empty rows above them."
     )
 
 
@@ -132,7 +135,7 @@ def footer_length(rows: Sequence[Cells], is_sum: Callable[[int, int], bool]) -> 
     # A row with several cells could be data, unless it is a total or stands in a legend.
     for position in range(len(rows) - count, len(rows)):
         label, *rest = _filled(rows[position])
-        if _LEGEND.fullmatch(label) or _NOTE.fullmatch(label):
+        if _is_legend(label):
             break
         if rest and not _TOTAL.fullmatch(label):
             count = len(rows) - 1 - position
@@ -161,18 +164,34 @@ def _spelling(names: Cells) -> list[str]:
     return [fold(cell.strip('\ufeff"')) for cell in _filled(names)]
 
 
-def _begins_a_table(names: Cells, above: Cells, below: Cells) -> bool:
-    """One word among numbers is an odd value, and a heading or a row of units leaves some cells unnamed."""
-    labels = _filled(names)[0], _filled(below)[0]
-    if (
-        not are_names(names)
-        or _TOTAL.fullmatch(labels[1])
-        or any(x.endswith(":") or _NOTE.fullmatch(x) for x in labels)
-    ):
-        return False
-    columns = [[cell.strip() for cell in column] for column in zip_longest(names, above, below, fillvalue="")]
-    is_all_named = all(name or not under for name, _, under in columns)
-    return is_all_named and sum(bool(name) and any(map(_is_value, cells)) for name, *cells in columns) > 1
+def _start_of_a_table(words: Sequence[Row], header: Cells, above: Cells, below: Sequence[Cells]) -> int | None:
+    """The number of the row of words that names the columns below, unless the header is only repeated."""
+    if any(_spelling(cells) == _spelling(header) for _, cells in words):
+        return None
+    has_legend = any(_is_legend(_filled(cells)[0]) for cells in [*(cells for _, cells in words), below[0]])
+    for line, names in reversed(words):
+        is_footer = (has_legend or len(_filled(header)) > 2) and _are_keys_and_values(names, below)
+        if are_names(names) and not is_footer and _name_columns(names, header, above, below[0]):
+            return line
+    return None
+
+
+def _name_columns(names: Cells, header: Cells, above: Cells, below: Cells) -> bool:
+    """A heading or a row of units leaves some cells unnamed, and one word among numbers is only an odd value."""
+    columns = [[cell.strip() for cell in column] for column in zip_longest(names, header, above, below, fillvalue="")]
+    is_all_named = all(name or not under for name, *_, under in columns)
+    signs = [fold(name) == fold(old) or any(map(_is_value, cells)) for name, old, *cells in columns if name]
+    return is_all_named and sum(signs) > 1
+
+
+def _are_keys_and_values(first: Cells, below: Sequence[Cells]) -> bool:
+    """Pairs such as an author and a date, which do not make a column of several numbers."""
+    is_column = len(below) > 2 and all(looks_like_number(_filled(row)[-1]) for row in below)
+    return len(_filled(first)) == 2 and not is_column and all(sum(map(_is_value, row)) < 2 for row in below)
+
+
+def _is_legend(label: str) -> bool:
+    return bool(_LEGEND.fullmatch(label) or _NOTE.fullmatch(label))
 
 
 def _likely_header(rows: Sequence[Cells], time_column: str | None) -> int:
