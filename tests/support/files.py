@@ -35,3 +35,7 @@ def column(folder, cells, delimiter=",", **settings):
     """Read cells as the column `x`, beside a row number."""
     lines = [f"n{delimiter}x", *(f'{number}{delimiter}"{cell}"' for number, cell in enumerate(cells))]
     return read(folder, "\n".join(lines), **settings)
+
+
+def ids(folder, file="t"):
+    return sorted(read(folder, file=file).values["id"])

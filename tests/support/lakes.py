@@ -6,7 +6,14 @@ import uuid
 from contextlib import contextmanager
 from urllib.parse import unquote
 
+import pyarrow as pa
 import pytest
+
+from tests.support.project import day
+
+
+def rows(*ids, number=0):
+    return pa.table({"day": [day(number)] * len(ids), "id": pa.array(ids, pa.int64())})
 
 
 @contextmanager
@@ -18,6 +25,14 @@ def iceberg_catalog(folder, **properties):
     ) as catalog:
         catalog.create_namespace_if_not_exists("shop")
         yield catalog
+
+
+@pytest.fixture
+def iceberg(tmp_path):
+    with iceberg_catalog(tmp_path) as catalog:
+        table = catalog.create_table("shop.t", rows(1).schema, location=str(tmp_path / "t"))
+        table.append(rows(1, 2, 3))
+        yield table
 
 
 class Mock:
