@@ -62,6 +62,10 @@ def test_what_people_type_is_read(tmp_path, text, settings, column, values):
         ("day,v\r\n2026-02-24,1\r\n,\r\nReturns,\r\nday,lost\r\n2026-02-24,5\r\n", "another begins in row 5"),
         ("Sales\n\nday;v\n" + "2026-02-24;1\n" * 9 + "\nv;day\n5;2026-02-25\n", "another begins in row 14"),
         ("day,v\r" + "2026-02-24,1\r" * 9 + "\rReturns,February\r\rarea,lost\rnorth,5\r", "begins in row 14"),
+        ("shop,sold\n" + "a,1\n" * 9 + "\nshop,lost\na,3\n", "begins in row 12"),
+        ("shop,town\n" + "".join(f"s{x},t{x}\n" for x in "abcdefghi") + "\nsold,lost\n1,3\n", "begins in row 12"),
+        ("day,v\n\n" + "2026-02-24,1\n" * 9 + "\nday,lost\n2026-02-24,5\n", "begins in row 13"),
+        ("day,v\n" + "2026-02-24,1\n" * 8 + "2026-02-25,\n\nmonth,owner\n2026-02-01,x\n", "begins in row 12"),
     ],
 )
 def test_a_layout_that_cannot_be_read_is_named(tmp_path, text, said):
@@ -92,6 +96,8 @@ def _saved(folder, file, title, rows, rest):
         ("# orders,lost,won\n4,5,6", 0),
         ("area,lost,won\nTotal,5,6\nnorth,5,6", 0),
         ("area,lost,\nnorth,5,\nsouth,6,\neast,7,", 0),
+        ("event,date," + "\nsale,2026-03-01," * 6, 0),
+        ("Total orders,Total sales,Returns\n5,6,7", 0),
         ("Returns:,,\nday,lost,won\n2026-02-24,5,6", 1),
         ("Total,20,40\nday,lost,won\n2026-02-24,5,6", 1),
     ],
@@ -109,16 +115,13 @@ def test_a_second_table_is_named_by_its_row_of_names(tmp_path, file, title, rows
         "Prepared by,Ann,\nDate,2026-02-25,\nRows,20,\nVersion,2,",
         "Notes,,\np,provisional,\n1,rounded,",
         "Summary,sold,lost\nTotal,20,40",
+        "Currency:,EUR\nOpening:,100.00\nClosing:,120.00\nRows:,20",
+        "# query,sales\n# rows,20\n# seconds,3\n# errors,0",
         "Report,Sales,\nDate,2026-02-25,\n\nday,n,m",
     ],
 )
 def test_notes_are_no_second_table(tmp_path, file, rest):
     assert [x for x in _saved(tmp_path, file, (), 20, rest).values["m"] if x is not None] == [2] * 20
-
-
-def test_a_name_in_common_shows_a_second_table_with_one_column_of_numbers(tmp_path):
-    with pytest.raises(SourceError, match="another begins in row 12"):
-        read(tmp_path, "shop,sold\n" + "a,1\n" * 9 + "\nshop,lost\na,3\n")
 
 
 def test_a_legend_under_two_columns_is_no_second_table(tmp_path):

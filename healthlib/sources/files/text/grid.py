@@ -15,6 +15,7 @@ from healthlib.sources.duckdb.cells.types import NO_VALUE
 
 HEAD_ROWS = 100  # searched for the header
 EDGE_ROWS = 12  # at each end of a table, searched for rows that are no data
+FOOTER_PAIRS = 5  # under the first. More keys and values are a table
 
 Cells = Sequence[str]
 Row = tuple[int, Cells]  # with its number
@@ -76,20 +77,20 @@ def column_names(header: Cells) -> list[str]:
 
 def of_one_table(rows: Iterable[Row], header: Cells, file: str) -> Iterator[Row]:
     """The rows under a header, unless a gap in them is followed by another table's names and values."""
-    above: Cells = ()  # a row of the table so far
-    words: list[Row] = []  # since then
-    is_dense = False  # where every row is apart, the first one after a gap is like any other
+    above: list[Cells] = []  # some rows of the table so far
+    words: list[Row] = []  # since those
+    is_dense = False  # where every row is apart, a gap says nothing
     for number, (is_filled, block) in enumerate(groupby(rows, lambda row: bool("".join(row[1]).strip()))):
         start = list(islice(block, EDGE_ROWS))
-        if is_filled and (kept := [row for row in start if not _TOTAL.fullmatch(_filled(row[1])[0])]):
+        is_dense = is_dense or (is_filled and (number == 0 or len(start) > 1))
+        if is_filled and (is_dense or not above):
+            kept = [(line, cells) for line, cells in start if not _is_total(cells)]
             leading = list(takewhile(lambda row: not any(map(_is_value, row[1])), kept))
-            words = [*words[-EDGE_ROWS:], *leading] if is_dense else leading
-            below = [cells for _, cells in kept[len(leading) :]]
+            words, below = [*words[-EDGE_ROWS:], *leading], [cells for _, cells in kept[len(leading) :]]
             if above and below and (line := _start_of_a_table(words, header, above, below)):
                 raise several_tables(file, line)
             if below or not above:
-                above, words = kept[-1][1], []
-            is_dense = is_dense or number == 0 or len(start) > 1
+                above, words = [cells for _, cells in kept], []
         yield from start
         yield from block
 
@@ -164,30 +165,37 @@ def _spelling(names: Cells) -> list[str]:
     return [fold(cell.strip('\ufeff"')) for cell in _filled(names)]
 
 
-def _start_of_a_table(words: Sequence[Row], header: Cells, above: Cells, below: Sequence[Cells]) -> int | None:
-    """The number of the row of words that names the columns below, unless the header is only repeated."""
-    if any(_spelling(cells) == _spelling(header) for _, cells in words):
+def _start_of_a_table(words: Sequence[Row], header: Cells, above: Sequence[Cells], below: list[Cells]) -> int | None:
+    """The number of the row of words that names the columns below, unless that is the header again, or a note."""
+    label = _filled(below[0])[0]
+    if label.endswith(":") or _NOTE.fullmatch(label) or any(_spelling(row) == _spelling(header) for _, row in words):
         return None
-    has_legend = any(_is_legend(_filled(cells)[0]) for cells in [*(cells for _, cells in words), below[0]])
+    has_legend = _is_legend(label) or any(_is_legend(_filled(row)[0]) for _, row in words)
     for line, names in reversed(words):
         is_footer = (has_legend or len(_filled(header)) > 2) and _are_keys_and_values(names, below)
-        if are_names(names) and not is_footer and _name_columns(names, header, above, below[0]):
+        if are_names(names) and not is_footer and _name_columns(names, header, below[0], above):
             return line
     return None
 
 
-def _name_columns(names: Cells, header: Cells, above: Cells, below: Cells) -> bool:
+def _name_columns(names: Cells, header: Cells, below: Cells, above: Sequence[Cells]) -> bool:
     """A heading or a row of units leaves some cells unnamed, and one word among numbers is only an odd value."""
-    columns = [[cell.strip() for cell in column] for column in zip_longest(names, header, above, below, fillvalue="")]
-    is_all_named = all(name or not under for name, *_, under in columns)
+    columns = [[cell.strip() for cell in column] for column in zip_longest(names, header, below, *above, fillvalue="")]
+    is_all_named = all(name or not under for name, _, under, *_ in columns)
     signs = [fold(name) == fold(old) or any(map(_is_value, cells)) for name, old, *cells in columns if name]
     return is_all_named and sum(signs) > 1
 
 
 def _are_keys_and_values(first: Cells, below: Sequence[Cells]) -> bool:
-    """Pairs such as an author and a date, which do not make a column of several numbers."""
+    """A few pairs such as an author and a date, which do not make a column of several numbers."""
     is_column = len(below) > 2 and all(looks_like_number(_filled(row)[-1]) for row in below)
-    return len(_filled(first)) == 2 and not is_column and all(sum(map(_is_value, row)) < 2 for row in below)
+    are_pairs = len(_filled(first)) == 2 and all(sum(map(_is_value, row)) < 2 for row in below)
+    return are_pairs and len(below) <= FOOTER_PAIRS and not is_column
+
+
+def _is_total(row: Cells) -> bool:
+    """Without a figure, "Total sales" is a name."""
+    return bool(_TOTAL.fullmatch(_filled(row)[0])) and any(map(_is_value, row))
 
 
 def _is_legend(label: str) -> bool:
