@@ -171,18 +171,26 @@ def _start_of_a_table(words: Sequence[Row], header: Cells, above: Sequence[Cells
     if label.endswith(":") or _NOTE.fullmatch(label) or any(_spelling(row) == _spelling(header) for _, row in words):
         return None
     has_legend = _is_legend(label) or any(_is_legend(_filled(row)[0]) for _, row in words)
+    figures = _columns_of_values(above) | _columns_of_values(below) if words else set()
     for line, names in reversed(words):
         is_footer = (has_legend or len(_filled(header)) > 2) and _are_keys_and_values(names, below)
-        if are_names(names) and not is_footer and _name_columns(names, header, below[0], above):
+        if _name_columns(names, header, below[0], figures) and are_names(names) and not is_footer:
             return line
     return None
 
 
-def _name_columns(names: Cells, header: Cells, below: Cells, above: Sequence[Cells]) -> bool:
+def _columns_of_values(rows: Sequence[Cells]) -> set[int]:
+    """Codes and sizes are numbers now and then, and do not make such a column."""
+    across = zip_longest(*(row for row in rows if len(_filled(row)) > 1), fillvalue="")  # a lone cell is a note
+    columns = [[cell for cell in _filled(column) if fold(cell) not in NO_VALUE] for column in across]
+    return {at for at, cells in enumerate(columns) if cells and all(map(_is_value, cells))}
+
+
+def _name_columns(names: Cells, header: Cells, below: Cells, figures: set[int]) -> bool:
     """A heading or a row of units leaves some cells unnamed, and one word among numbers is only an odd value."""
-    columns = [[cell.strip() for cell in column] for column in zip_longest(names, header, below, *above, fillvalue="")]
-    is_all_named = all(name or not under for name, _, under, *_ in columns)
-    signs = [fold(name) == fold(old) or any(map(_is_value, cells)) for name, old, *cells in columns if name]
+    columns = [[cell.strip() for cell in column] for column in zip_longest(names, header, below, fillvalue="")]
+    is_all_named = all(name or not under for name, _, under in columns)
+    signs = [(fold(name) == fold(old)) + (at in figures) for at, (name, old, _) in enumerate(columns) if name]
     return is_all_named and sum(signs) > 1
 
 
