@@ -23,6 +23,13 @@ from tests.support.project import morning_after
         ("a,b,c\nx,new,ask\ny,old,later\nz,1,2\n", {}, "a", ["x", "y", "z"]),
         ("m,v\nDec 2025,1\nYear 2025,1\nJan 2026,2\n", {"time_column": "m"}, "m", ["2025-12-01", None, "2026-01-01"]),
         ("n,x\n" + "1,a\n" * 9 + "\nn,x\n2,b\n", {}, "n", [1] * 9 + [2]),
+        ("x,n\na,1\nb,2\n\nx,n\nc,3\n", {}, "n", [1, 2, 3]),
+        ("day,n\n2026-02-24,1\n\n\ufeffday,n\n2026-02-25,2\n", {"time_column": "day"}, "n", [1, 2]),
+        ("Report,Sales\nRows,1\nDate,2026-02-25\n\nshop,n\na,7\n", {}, "n", [7]),
+        ("Account,Holder\n123,Ann\n\nday,n\n2026-02-24,7\n", {"time_column": "day"}, "n", [7]),
+        ("Account,Holder\n123,Ann\n\nday,n\n2026-02-24,7\n", {"header_row": 4}, "n", [7]),
+        ("Account,Holder\n123,Ann\n\nday,n,m\n2026-02-24,7,8\n", {}, "n", [7]),
+        ("Sales\n2026-02-25\n\nn\n7\n", {}, "n", [7]),
         ("n,x\n\n2,b\n\nnone yet,c\n\n4,d\n", {}, "x", ["b", "c", "d"]),
         ("x,y,n\na,b,1\n\nc,d,\ne,f,2\n", {}, "x", ["a", "c", "e"]),
         ("x,n\n" + "a,1\n" * 9 + "\nb,TBD\nc,2\n", {}, "x", [*"a" * 9, "b", "c"]),
@@ -63,6 +70,8 @@ def test_what_people_type_is_read(tmp_path, text, settings, column, values):
         ("day,v\r\n2026-02-24,1\r\n,\r\nReturns,\r\nday,lost\r\n2026-02-24,5\r\n", "another begins in row 5"),
         ("Sales\n\nday;v\n" + "2026-02-24;1\n" * 9 + "\nv;day\n5;2026-02-25\n", "another begins in row 14"),
         ("day,v\r" + "2026-02-24,1\r" * 9 + "\rReturns,February\r\rarea,lost\rnorth,5\r", "begins in row 14"),
+        ("day,v\n2026-02-24,1\n2026-02-25,2\n\nday,lost\n2026-02-24,5\n", "begins in row 5.* set header_row"),
+        ("Account,Holder\n123,Ann\n\nday,town\n2026-02-24,Rome\n", "begins in row 4.* set header_row"),
         ("shop,sold\n" + "a,1\n" * 9 + "\nshop,lost\na,3\n", "begins in row 12"),
         ("shop,sold\n" + "a,1\n" * 9 + "\narea,sold\na,3\n", "begins in row 12"),
         ("shop,town\n" + "".join(f"s{x},t{x}\n" for x in "abcdefghi") + "\nsold,lost\n1,3\n", "begins in row 12"),
@@ -124,6 +133,24 @@ def test_a_second_table_is_named_by_its_row_of_names(tmp_path, file, title, rows
 )
 def test_notes_are_no_second_table(tmp_path, file, rest):
     assert [x for x in _saved(tmp_path, file, (), 20, rest).values["m"] if x is not None] == [2] * 20
+
+
+@pytest.mark.parametrize("file", ["t.csv", "t.xlsx"])
+@pytest.mark.parametrize("end", ["", ","])
+def test_labelled_figures_under_a_table_are_no_rows(tmp_path, file, end):
+    found = _saved(tmp_path, file, (), 20, f"Currency:,EUR{end}\nOpening:,100.00{end}\nClosing:,120.00{end}")
+    assert found.values["n"] == [1] * 20 and "3 rows of totals or notes are left out" in found.notes
+
+
+def test_a_colon_in_a_column_of_words_is_data(tmp_path):
+    assert read(tmp_path, "subject,n\nHello,1\nRe:,2\nFwd:,3\n").values["n"] == [1, 2, 3]
+
+
+def test_add_names_a_second_table_on_a_sheet(project):
+    rows = [["day", "n"], *[["2026-02-24", 1]] * 9, ["", ""], ["area", "lost"], ["north", 5]]
+    pd.DataFrame(rows).to_excel(project.folder / "t.xlsx", index=False, header=False)
+    outcome = project.run("add", project.folder / "t.xlsx", "--now", morning_after(0))
+    assert outcome.code == 2 and "several tables: another begins in row 12" in outcome.text
 
 
 def test_a_legend_under_two_columns_is_no_second_table(tmp_path):

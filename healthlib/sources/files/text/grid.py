@@ -54,6 +54,11 @@ def find_header(rows: Sequence[Cells], table: Table, file: str) -> int | None:
             f"Row {position + 1} of {file} should hold the column names, but has {found}. Add a row of names, "
             "or set header_row (--header-row for add) to the row that has them, or to 0 if there is none."
         )
+    if not given and _is_under_a_table(rows, position, table.time_column):
+        raise SourceError(
+            f"{file} seems to hold several tables: another begins in row {position + 1}. Give each a file or a sheet, "
+            "or set header_row (--header-row for add) to the row of column names."
+        )
     if given and (earlier := _likely_header(rows, table.time_column)) < position and _is_data(rows, earlier, position):
         raise SourceError(
             f"header_row is {given}, but that row of {file} looks like data, and row {earlier + 1} like the column "
@@ -129,7 +134,7 @@ def footer_length(rows: Sequence[Cells], is_sum: Callable[[int, int], bool]) -> 
     """
     most = max((len(_filled(row)) for row in rows if not _TOTAL.fullmatch(_filled(row)[0])), default=0)
     body = [row for row in rows if 2 * len(_filled(row)) > most and any(map(_is_value, row))]
-    body = [row for row in body if not _TOTAL.fullmatch(_filled(row)[0])]
+    body = [row for row in body if not _TOTAL.fullmatch(label := _filled(row)[0]) and not label.endswith(":")]
     count = 0
     while count < len(rows) - 1 and _is_footer(rows[-1 - count], body, partial(is_sum, count)):
         count += 1
@@ -224,6 +229,14 @@ def _likely_header(rows: Sequence[Cells], time_column: str | None) -> int:
     return header
 
 
+def _is_under_a_table(rows: Sequence[Cells], position: int, time_column: str | None) -> bool:
+    """The details of an export begin with words. Full rows that begin with a number or a date may be the data."""
+    above = [cells for cells in map(_filled, rows[:position]) if len(cells) >= len(_filled(rows[position]))]
+    if not above or not are_names(above[0]) or (time_column and not match_name(time_column, above[0])):
+        return False
+    return any(_is_value(cells[0]) for cells in above[1:])
+
+
 def _is_data(rows: Sequence[Cells], header: int, position: int) -> bool:
     """Whether a row continues a table whose names are in an earlier one, as it does once a title has gone."""
     names, row, below = _filled(rows[header]), rows[position], rows[position + 1 :]
@@ -262,7 +275,7 @@ def _is_footer(row: Cells, body: Sequence[Cells], is_sum: Callable[[int], bool])
     if _TOTAL.fullmatch(label):
         has_figures = not rest or any(re.search(r"\d", row[at]) for at in rest)
         return (out_of_place and has_figures) or any(is_sum(at) for at in rest if looks_like_number(row[at]))
-    if not rest and _NOTE.fullmatch(label):
+    if (not rest and _NOTE.fullmatch(label)) or (out_of_place and label.endswith(":")):
         return True
     # Words where the others have a date or a number, and little else. A code such as X17 is an odd value, and no note.
     is_sparse = 2 * len(rest) < len(row) and not all(row) and not any(_is_value(row[at]) for at in rest)
@@ -273,6 +286,8 @@ def _is_better_header(rows: Sequence[Cells], first: int, later: int) -> bool:
     """Whether `first` is only a caption, a detail of the export, or the names of groups of columns."""
     old, new = _filled(rows[first]), _filled(rows[later])
     if len(new) < len(old) or len(set(new)) < len(new) or any(_is_value(c) or fold(c) in NO_VALUE for c in new):
+        return False
+    if _spelling(old) == _spelling(new):  # exports that were joined
         return False
     if old[0].endswith((":", "=")) or old[0].startswith("# "):
         return True
