@@ -15,9 +15,11 @@ from typing import TYPE_CHECKING
 from healthlib import phrases
 from healthlib.config import Table
 from healthlib.errors import ConfigError, SourceError
-from healthlib.sources.files.text import grid
 from healthlib.sources.files.text.bytes import MAX_LINE_BYTES, is_packed, read_bytes
-from healthlib.sources.files.text.grid import HEAD_ROWS, Cells, Row
+from healthlib.sources.files.text.footer import is_remark
+from healthlib.sources.files.text.grid import HEAD_ROWS, Cells, Row, are_names, fitting
+from healthlib.sources.files.text.header import find_header
+from healthlib.sources.files.text.second_table import of_one_table, several_tables
 
 if TYPE_CHECKING:
     from _csv import Reader
@@ -107,7 +109,7 @@ def _tidy_start(table: Table, head: str, file: Path) -> tuple[tuple[str, ...], D
     dialect = sniff(head, table)
     rows = _first_rows(head, dialect)
     has_padded_quotes = f"{dialect.delimiter}  {dialect.quote}" in head  # DuckDB would keep them
-    return None if has_padded_quotes or grid.find_header(rows, table, file.name) != 1 else (tuple(rows[0]), dialect)
+    return None if has_padded_quotes or find_header(rows, table, file.name) != 1 else (tuple(rows[0]), dialect)
 
 
 def _require_one_table(head: str, header: Cells, dialect: Dialect, file: Path) -> None:
@@ -116,7 +118,7 @@ def _require_one_table(head: str, header: Cells, dialect: Dialect, file: Path) -
         with suppress(csv.Error):  # the whole file is parsed later, and the error is then put in words
             reader = _reader(head, dialect, strict=False)
             rows = ((reader.line_num, cells) for cells in islice(reader, 1, None))
-            list(grid.of_one_table(rows, header, file.name))
+            list(of_one_table(rows, header, file.name))
 
 
 def _load_tidy(stage: "Stage", header: Cells, dialect: Dialect, files: Sequence[Path]) -> None:
@@ -196,21 +198,21 @@ def _even_rows(
 ) -> Iterator[Cells]:
     """Rows as wide as the header. A row may leave off its last cells, unless the others seem to have shifted."""
     width, named = len(header), max(position for position, cell in enumerate(header, 1) if cell.strip())
-    fits, short, is_apart = grid.fitting([cells for cells in sample if len(cells) >= named]), list[int](), False
+    fits, short, is_apart = fitting([cells for cells in sample if len(cells) >= named]), list[int](), False
     remarks: list[Row] = []
     line, cells, another = 0, header, 0
-    for line, cells in grid.of_one_table(rows, header, file.name):
+    for line, cells in of_one_table(rows, header, file.name):
         is_short = len(cells) < named
-        if is_apart and not another and grid.are_names(cells):
+        if is_apart and not another and are_names(cells):
             another = line
         if not "".join(cells).strip():
             is_apart = True
-        elif is_short and grid.is_remark(cells, is_apart or bool(remarks) or not fits(cells)):
+        elif is_short and is_remark(cells, is_apart or bool(remarks) or not fits(cells)):
             remarks.append((line, cells))
         elif remarks or "".join(cells[width:]).strip() or (is_short and not fits(cells)):
             line, cells = remarks[0] if remarks else (line, cells)
             if another >= line:
-                raise grid.several_tables(file.name, another)
+                raise several_tables(file.name, another)
             raise SourceError(
                 f"Line {line:,} of {file.name} has {phrases.plural(len(cells), 'cell')}, and the header has {width}. "
                 "Put quotes around text with the delimiter in it, mend the line, or set delimiter or header_row."

@@ -12,7 +12,9 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, Shee
 from healthlib import phrases
 from healthlib.config import Table, fold, match_name
 from healthlib.errors import LimitError, SourceError, nearest
-from healthlib.sources.files.text.grid import HEAD_ROWS, find_header, of_one_table
+from healthlib.sources.files.text.grid import HEAD_ROWS
+from healthlib.sources.files.text.header import find_header
+from healthlib.sources.files.text.second_table import of_one_table
 from healthlib.sources.files.text.stage import Stage
 
 MAX_UNPACKED_BYTES = 1_000_000_000

@@ -24,10 +24,11 @@ from healthlib.sources.duckdb.cells.times import Run, looks_like_period
 from healthlib.sources.duckdb.cells.types import TEXT, Field, Typing, as_text, type_columns
 from healthlib.sources.files.reader import Reader, paths_sql
 from healthlib.sources.files.schemas import FILE, ROW, Schema, cast
-from healthlib.sources.files.text import grid
 from healthlib.sources.files.text.bytes import MAX_LINE_BYTES, WORKBOOKS, compression, is_packed, read_bytes, whole_text
 from healthlib.sources.files.text.csv import NULL, Dialect
+from healthlib.sources.files.text.footer import footer_length
 from healthlib.sources.files.text.grid import EDGE_ROWS, Cells
+from healthlib.sources.files.text.header import column_names, find_header, is_units_row, unnamed
 from healthlib.text import WESTERN
 
 ROWS = "memory.main.cells"
@@ -196,7 +197,7 @@ class Stage(Reader):
 
     def header_of(self, file: Path, head: Sequence[Cells]) -> tuple[int, Cells] | None:
         """The number of its row, or 0 if it has none, and the names. None for an empty file."""
-        if (row := grid.find_header(head, self.table, file.name)) is None:
+        if (row := find_header(head, self.table, file.name)) is None:
             self.remarks.append(f"{file.name} is empty.")
             return None
         if not row:
@@ -209,7 +210,7 @@ class Stage(Reader):
 
     def load_csv(self, files: Sequence[Path], paths: Sequence[Path], header: Cells, dialect: Dialect) -> None:
         """The `paths` of files begin with `header`. DuckDB refuses any that is ragged or not UTF-8."""
-        slots = self.slots([Column(name, "", Kind.TEXT, "") for name in grid.column_names(header)], files)
+        slots = self.slots([Column(name, "", Kind.TEXT, "") for name in column_names(header)], files)
         nulls = ["", *((NULL,) if self.table.null_values is None else self.table.null_values)]
         options = (
             f"""columns = {{{", ".join(f"{slot}: 'VARCHAR'" for slot in slots)}}}, header = true, """
@@ -248,7 +249,7 @@ class Stage(Reader):
         """Rows as wide as the header, which pass through a tidy CSV file."""
         with self.draft(file) as (path, stream):
             writer = csv.writer(stream, quoting=csv.QUOTE_ALL, lineterminator="\n")
-            writer.writerow(grid.column_names(header))
+            writer.writerow(column_names(header))
             writer.writerows(rows)
         self.load_csv([file], [path], header, Dialect())
         path.unlink()
@@ -279,7 +280,7 @@ class Stage(Reader):
     def _cleaned(self, notes: list[str]) -> dict[str, Column]:
         """The columns, without the spaces that nobody sees and the nameless column that a last separator leaves."""
         surveys = self._surveys()
-        nameless = {grid.unnamed(position + 1) for position in range(len(self.columns))}
+        nameless = {unnamed(position + 1) for position in range(len(self.columns))}
         kept = {}
         for key, column in self.columns.items():
             found = surveys[column.sql]
@@ -307,9 +308,9 @@ class Stage(Reader):
             def is_sum(back: int, position: int, number: int = number, ids: tuple[int, ...] = ids) -> bool:
                 return self._is_sum(slots[position], f"{new} AND file = {number}", ids[-1 - back])
 
-            footer = grid.footer_length(rows[-EDGE_ROWS:], is_sum)
+            footer = footer_length(rows[-EDGE_ROWS:], is_sum)
             footers += ids[len(ids) - footer :]
-            units += [ids[0]] if grid.is_units_row(rows[0], rows[1 : len(rows) - footer]) else []
+            units += [ids[0]] if is_units_row(rows[0], rows[1 : len(rows) - footer]) else []
         if units or footers:
             self.run(f"DELETE FROM {ROWS} WHERE rowid IN ({', '.join(map(str, units + footers))})")
         if units:
