@@ -24,12 +24,17 @@ from tests.support.project import morning_after
         ("m,v\nDec 2025,1\nYear 2025,1\nJan 2026,2\n", {"time_column": "m"}, "m", ["2025-12-01", None, "2026-01-01"]),
         ("n,x\n" + "1,a\n" * 9 + "\nn,x\n2,b\n", {}, "n", [1] * 9 + [2]),
         ("x,n\na,1\nb,2\n\nx,n\nc,3\n", {}, "n", [1, 2, 3]),
-        ("day,n\n2026-02-24,1\n\n\ufeffday,n\n2026-02-25,2\n", {"time_column": "day"}, "n", [1, 2]),
+        ("day,n\n2026-02-24,1\n\n\ufeffday,n\n2026-02-25,2\n", {}, "n", [1, 2]),
+        ("day,n\nTotal,7\n\nday,n\n2026-02-24,7\n", {}, "n", [7]),
+        ("Day,N,M\ndate,int,dec\nday,n,m\n2026-02-24,7,8\n", {}, "n", [7]),
+        ("From,To\n2026-02-01,2026-02-28\n\nday,n\n2026-02-24,7\n", {}, "n", [7]),
+        ("1,provisional\n2,rounded\n3,revised\n\nday,n\n2026-02-24,7\n", {}, "n", [7]),
+        ("item,n\nRent:,5\nFood:,2\n401,4\nGas:,1\nWater:,3\n", {}, "n", [5, 2, 4, 1, 3]),
+        ("item,n,m\nRent:,5,1\nFood:,2,1\n,unaudited,\n", {}, "n", [5, 2]),
         ("Report,Sales\nRows,1\nDate,2026-02-25\n\nshop,n\na,7\n", {}, "n", [7]),
-        ("Account,Holder\n123,Ann\n\nday,n\n2026-02-24,7\n", {"time_column": "day"}, "n", [7]),
-        ("Account,Holder\n123,Ann\n\nday,n\n2026-02-24,7\n", {"header_row": 4}, "n", [7]),
-        ("Account,Holder\n123,Ann\n\nday,n,m\n2026-02-24,7,8\n", {}, "n", [7]),
-        ("Sales\n2026-02-25\n\nn\n7\n", {}, "n", [7]),
+        ("Account,Holder\n123,Ann\n124,Bob\n\nday,n\n2026-02-24,7\n", {"time_column": "day"}, "n", [7]),
+        ("Account,Holder\n123,Ann\n124,Bob\n\nday,n\n2026-02-24,7\n", {"header_row": 5}, "n", [7]),
+        ("Sales\n2026-02-01\n2026-02-25\n\nday,n\n2026-02-24,7\n", {}, "n", [7]),
         ("n,x\n\n2,b\n\nnone yet,c\n\n4,d\n", {}, "x", ["b", "c", "d"]),
         ("x,y,n\na,b,1\n\nc,d,\ne,f,2\n", {}, "x", ["a", "c", "e"]),
         ("x,n\n" + "a,1\n" * 9 + "\nb,TBD\nc,2\n", {}, "x", [*"a" * 9, "b", "c"]),
@@ -70,8 +75,9 @@ def test_what_people_type_is_read(tmp_path, text, settings, column, values):
         ("day,v\r\n2026-02-24,1\r\n,\r\nReturns,\r\nday,lost\r\n2026-02-24,5\r\n", "another begins in row 5"),
         ("Sales\n\nday;v\n" + "2026-02-24;1\n" * 9 + "\nv;day\n5;2026-02-25\n", "another begins in row 14"),
         ("day,v\r" + "2026-02-24,1\r" * 9 + "\rReturns,February\r\rarea,lost\rnorth,5\r", "begins in row 14"),
-        ("day,v\n2026-02-24,1\n2026-02-25,2\n\nday,lost\n2026-02-24,5\n", "begins in row 5.* set header_row"),
-        ("Account,Holder\n123,Ann\n\nday,town\n2026-02-24,Rome\n", "begins in row 4.* set header_row"),
+        ("day,v\n2026-02-24,1\n2026-02-25,2\n\nday,lost\n2026-02-24,5\n", "begins in row 5.* header_row .* to 5"),
+        ("Account,Holder\n123,Ann\n124,Bob\n\nday,town\n2026-02-24,Rome\n", "begins in row 5"),
+        ("day,v\n" + "2026-02-24,1\n" * 75 + "\nday,a,b,c\n2026-02-24,1,2,3\n", "begins in row 78"),
         ("shop,sold\n" + "a,1\n" * 9 + "\nshop,lost\na,3\n", "begins in row 12"),
         ("shop,sold\n" + "a,1\n" * 9 + "\narea,sold\na,3\n", "begins in row 12"),
         ("shop,town\n" + "".join(f"s{x},t{x}\n" for x in "abcdefghi") + "\nsold,lost\n1,3\n", "begins in row 12"),
@@ -151,6 +157,16 @@ def test_add_names_a_second_table_on_a_sheet(project):
     pd.DataFrame(rows).to_excel(project.folder / "t.xlsx", index=False, header=False)
     outcome = project.run("add", project.folder / "t.xlsx", "--now", morning_after(0))
     assert outcome.code == 2 and "several tables: another begins in row 12" in outcome.text
+
+
+def test_a_sheet_with_two_tables_is_not_passed_over(tmp_path):
+    rows = [["day", "n"], *[["2026-02-24", 1]] * 9]
+    sheets = {"Jan": rows, "Feb": [["day", "lost"], *rows[1:3], ["", ""], rows[0], ["2026-02-25", 2]]}
+    with pd.ExcelWriter(tmp_path / "t.xlsx") as book:
+        for name, cells in sheets.items():
+            pd.DataFrame(cells).to_excel(book, sheet_name=name, index=False, header=False)
+    with pytest.raises(SourceError, match="another begins in row 5"):
+        read(tmp_path, file="t.xlsx")
 
 
 def test_a_legend_under_two_columns_is_no_second_table(tmp_path):

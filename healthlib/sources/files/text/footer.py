@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import dropwhile
 
 from healthlib.config import fold
 from healthlib.sources.duckdb.cells.numbers import looks_like_number
@@ -24,7 +25,8 @@ def footer_length(rows: Sequence[Cells], is_sum: Callable[[int, int], bool]) -> 
     """
     most = max((len(filled(row)) for row in rows if not _TOTAL.fullmatch(filled(row)[0])), default=0)
     body = [row for row in rows if 2 * len(filled(row)) > most and any(map(is_value, row))]
-    body = [row for row in body if not _TOTAL.fullmatch(label := filled(row)[0]) and not label.endswith(":")]
+    body = [row for row in body if not _TOTAL.fullmatch(filled(row)[0])]
+    body = list(dropwhile(lambda row: filled(row)[0].endswith(":"), reversed(body))) or body
     count = 0
     while count < len(rows) - 1 and _is_footer(rows[-1 - count], body, partial(is_sum, count)):
         count += 1

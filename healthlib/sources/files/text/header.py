@@ -9,6 +9,7 @@ from healthlib.privacy import is_personal
 from healthlib.privacy.shapes import is_persons_name
 from healthlib.sources.duckdb.cells.times import looks_like_time
 from healthlib.sources.duckdb.cells.types import NO_VALUE
+from healthlib.sources.files.text.footer import is_total
 from healthlib.sources.files.text.grid import Cells, are_names, cells_at, filled, is_value, spelling
 
 
@@ -37,11 +38,6 @@ def find_header(rows: Sequence[Cells], table: Table, file: str) -> int | None:
         raise SourceError(
             f"Row {position + 1} of {file} should hold the column names, but has {found}. Add a row of names, "
             "or set header_row (--header-row for add) to the row that has them, or to 0 if there is none."
-        )
-    if not given and _is_under_a_table(rows, position, table.time_column):
-        raise SourceError(
-            f"{file} seems to hold several tables: another begins in row {position + 1}. Give each a file or a sheet, "
-            "or set header_row (--header-row for add) to the row of column names."
         )
     if given and (earlier := _likely_header(rows, table.time_column)) < position and _is_data(rows, earlier, position):
         raise SourceError(
@@ -97,11 +93,11 @@ def _is_better_header(rows: Sequence[Cells], first: int, later: int) -> bool:
     old, new = filled(rows[first]), filled(rows[later])
     if len(new) < len(old) or len(set(new)) < len(new) or any(is_value(c) or fold(c) in NO_VALUE for c in new):
         return False
-    if spelling(old) == spelling(new):  # exports that were joined
-        return False
+    between = [filled(row) for row in rows[first + 1 : later]]
+    if spelling(old) == spelling(new) and any(any(map(is_value, cells)) and not is_total(cells) for cells in between):
+        return False  # exports that were joined
     if old[0].endswith((":", "=")) or old[0].startswith("# "):
         return True
-    between = [filled(row) for row in rows[first + 1 : later]]
     values = sum(map(is_value, rows[later + 1] if later + 1 < len(rows) else ()))
     if between and all(map(are_names, between)) and 1 < values == len(new) == len(filled(rows[later + 1])):
         return True  # the last of several rows of words
@@ -115,14 +111,6 @@ def _is_better_header(rows: Sequence[Cells], first: int, later: int) -> bool:
         or (is_apart and (len(old) <= 2 or len(new) > len(old)))
         or (len(set(old)) < len(old) and values > 1)
     )
-
-
-def _is_under_a_table(rows: Sequence[Cells], position: int, time_column: str | None) -> bool:
-    """The details of an export begin with words. Full rows that begin with a number or a date may be the data."""
-    above = [cells for cells in map(filled, rows[:position]) if len(cells) >= len(filled(rows[position]))]
-    if not above or not are_names(above[0]) or (time_column and not match_name(time_column, above[0])):
-        return False
-    return any(is_value(cells[0]) for cells in above[1:])
 
 
 def _is_data(rows: Sequence[Cells], header: int, position: int) -> bool:

@@ -1,9 +1,9 @@
-"""Notice another table below the first, whose rows would be counted as the first one's."""
+"""Notice a second table in a file, so that no rows are lost or counted as the other one's."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby, islice, takewhile, zip_longest
 
-from healthlib.config import fold
+from healthlib.config import fold, match_name
 from healthlib.errors import SourceError
 from healthlib.sources.duckdb.cells.numbers import looks_like_number
 from healthlib.sources.duckdb.cells.types import NO_VALUE
@@ -31,6 +31,17 @@ def of_one_table(rows: Iterable[Row], header: Cells, file: str) -> Iterator[Row]
                 above, words = [cells for _, cells in kept], []
         yield from start
         yield from block
+
+
+def require_no_table_above(rows: Sequence[Cells], time_column: str | None, file: str) -> None:
+    """The `rows` above a header may be the details of an export, but not names over rows that begin with values."""
+    names, *below = [cells for cells in map(filled, rows) if len(cells) > 1] or [[]]
+    could_be_meant = not time_column or any(match_name(time_column, cells) for cells in (names, *below))
+    if could_be_meant and are_names(names) and sum(is_value(cells[0]) for cells in below) > 1:
+        raise SourceError(
+            f"{file} seems to hold several tables: another begins in row {len(rows) + 1}. Give each a file or a sheet. "
+            f"To read only the lower one, set header_row (--header-row for add) to {len(rows) + 1}."
+        )
 
 
 def several_tables(file: str, line: int) -> SourceError:

@@ -29,6 +29,7 @@ from healthlib.sources.files.text.csv import NULL, Dialect
 from healthlib.sources.files.text.footer import footer_length
 from healthlib.sources.files.text.grid import EDGE_ROWS, Cells
 from healthlib.sources.files.text.header import column_names, find_header, is_units_row, unnamed
+from healthlib.sources.files.text.second_table import require_no_table_above
 from healthlib.text import WESTERN
 
 ROWS = "memory.main.cells"
@@ -203,6 +204,8 @@ class Stage(Reader):
         if not row:
             self.remarks += [f"{file.name} has no row of names."] * (self.table.header_row is None)
             return 0, [f"column{number + 1}" for number in range(max(map(len, head)))]
+        if self.table.header_row is None:
+            require_no_table_above(head[: row - 1], self.table.time_column, file.name)
         if above := sum(bool("".join(cells).strip()) for cells in head[: row - 1]):
             left_out = phrases.plural(above, "row above it is", "rows above it are")
             self.remarks.append(f"The column names of {file.name} are taken from row {row}, and {left_out} left out.")
