@@ -31,6 +31,8 @@ from tests.support.project import morning_after
         ("1,provisional\n2,rounded\n3,revised\n\nday,n\n2026-02-24,7\n", {}, "n", [7]),
         ("item,n\nRent:,5\nFood:,2\n401,4\nGas:,1\nWater:,3\n", {}, "n", [5, 2, 4, 1, 3]),
         ("item,n,m\nRent:,5,1\nFood:,2,1\n,unaudited,\n", {}, "n", [5, 2]),
+        ("From,To\n2026-02-01,2026-02-28\n\nOpening,Closing\n1,8\n\nday,n,a,b\n2026-02-24,7,1,1\n", {}, "n", [7]),
+        ("Report:,Sales\nNotes:\n1,Provisional\n2,Rounded\n\nday,n,a,b\n2026-02-24,7,1,1\n", {}, "n", [7]),
         ("Report,Sales\nRows,1\nDate,2026-02-25\n\nshop,n\na,7\n", {}, "n", [7]),
         ("Account,Holder\n123,Ann\n124,Bob\n\nday,n\n2026-02-24,7\n", {"time_column": "day"}, "n", [7]),
         ("Account,Holder\n123,Ann\n124,Bob\n\nday,n\n2026-02-24,7\n", {"header_row": 5}, "n", [7]),
@@ -78,6 +80,7 @@ def test_what_people_type_is_read(tmp_path, text, settings, column, values):
         ("day,v\n2026-02-24,1\n2026-02-25,2\n\nday,lost\n2026-02-24,5\n", "begins in row 5.* header_row .* to 5"),
         ("Account,Holder\n123,Ann\n124,Bob\n\nday,town\n2026-02-24,Rome\n", "begins in row 5"),
         ("day,v\n" + "2026-02-24,1\n" * 75 + "\nday,a,b,c\n2026-02-24,1,2,3\n", "begins in row 78"),
+        ("Sales,2026-03-01\n\nday,v\n" + "2026-02-24,1\n" * 9 + "\nMin,Max,Mean,Sum\n1,1,1,9\n", "begins in row 14"),
         ("shop,sold\n" + "a,1\n" * 9 + "\nshop,lost\na,3\n", "begins in row 12"),
         ("shop,sold\n" + "a,1\n" * 9 + "\narea,sold\na,3\n", "begins in row 12"),
         ("shop,town\n" + "".join(f"s{x},t{x}\n" for x in "abcdefghi") + "\nsold,lost\n1,3\n", "begins in row 12"),
@@ -146,6 +149,12 @@ def test_notes_are_no_second_table(tmp_path, file, rest):
 def test_labelled_figures_under_a_table_are_no_rows(tmp_path, file, end):
     found = _saved(tmp_path, file, (), 20, f"Currency:,EUR{end}\nOpening:,100.00{end}\nClosing:,120.00{end}")
     assert found.values["n"] == [1] * 20 and "3 rows of totals or notes are left out" in found.notes
+
+
+@pytest.mark.parametrize("title", ["", "Sales\n\n"])
+def test_a_row_of_any_kind_of_space_is_empty(tmp_path, title):
+    spaces = "".join(f'"{each}",\n' for each in map(chr, range(0x3001)) if each.isspace())
+    assert read(tmp_path, f"{title}n,x\n1,a\n{spaces}2,b\n{spaces}").values == {"n": [1, 2], "x": ["a", "b"]}
 
 
 def test_a_colon_in_a_column_of_words_is_data(tmp_path):

@@ -1,7 +1,7 @@
 """Notice a second table in a file, so that no rows are lost or counted as the other one's."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby, islice, takewhile, zip_longest
+from itertools import dropwhile, groupby, islice, takewhile, zip_longest
 
 from healthlib.config import fold, match_name
 from healthlib.errors import SourceError
@@ -35,9 +35,10 @@ def of_one_table(rows: Iterable[Row], header: Cells, file: str) -> Iterator[Row]
 
 def require_no_table_above(rows: Sequence[Cells], time_column: str | None, file: str) -> None:
     """The `rows` above a header may be the details of an export, but not names over rows that begin with values."""
-    names, *below = [cells for cells in map(filled, rows) if len(cells) > 1] or [[]]
-    could_be_meant = not time_column or any(match_name(time_column, cells) for cells in (names, *below))
-    if could_be_meant and are_names(names) and sum(is_value(cells[0]) for cells in below) > 1:
+    wide = [cells for cells in map(filled, rows) if len(cells) > 1 and not cells[0].endswith(":")]
+    could_be_meant = not time_column or any(match_name(time_column, cells) for cells in wide)
+    blocks = groupby(dropwhile(lambda cells: not are_names(cells), wide), are_names)
+    if could_be_meant and any(sum(is_value(cells[0]) for cells in block) > 1 for _, block in blocks):
         raise SourceError(
             f"{file} seems to hold several tables: another begins in row {len(rows) + 1}. Give each a file or a sheet. "
             f"To read only the lower one, set header_row (--header-row for add) to {len(rows) + 1}."

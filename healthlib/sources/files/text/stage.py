@@ -224,14 +224,13 @@ class Stage(Reader):
         )
         if len(paths) == 1 and not is_packed(paths[0]) and BUFFER_BYTES / 4 < _size(paths[0]) <= 2 * BUFFER_BYTES:
             options += f", buffer_size = {BUFFER_BYTES}"
-        blank = f"coalesce({', '.join(map(_trimmed, slots))}) IS NULL"
         [(start,)] = self.run(f"SELECT coalesce(max(rowid) + 1, 0) FROM {ROWS}")
         # In one scan of several files, DuckDB 2.0 drops what follows a quote that is never closed, with no error.
         scans = " UNION ALL ".join(
             f"SELECT {self._numbers[file]}, * FROM read_csv({paths_sql([path])}, {options})"
             for file, path in zip(files, paths, strict=True)
         )
-        self.insert(f"{ROWS} (file, {', '.join(slots)}) FROM ({scans}) WHERE NOT {blank}")
+        self.insert(f"{ROWS} (file, {', '.join(slots)}) FROM ({scans}) WHERE {_has_text(slots)}")
         self._typed_in.update(slots)
         name = files[0].name if len(files) == 1 else "its files"
         if sum(looks_like_period(cell.strip()) for cell in header) > 2:
@@ -339,6 +338,13 @@ def _size(path: Path) -> int:
     with suppress(OSError):  # reading it then names the cause
         return path.stat().st_size
     return 0
+
+
+def _has_text(slots: Sequence[str]) -> str:
+    """Whether a row holds more than what Python takes for spaces. Its first letter mostly tells, and costs less."""
+    searches = (rf"regexp_matches({slot}, '[^\pZ\t-\r\x1c-\x1f\x85]')" for slot in slots)
+    tests = [f"ascii({slots[0]}) BETWEEN 33 AND 126", *searches]
+    return f"coalesce({', '.join(f'nullif({test}, false)' for test in tests)})"
 
 
 def _trimmed(sql: str) -> str:
