@@ -35,7 +35,7 @@ def of_one_table(rows: Iterable[Row], header: Cells, file: str) -> Iterator[Row]
 
 def require_no_table_above(rows: Sequence[Cells], time_column: str | None, file: str) -> None:
     """The `rows` above a header may be the details of an export, but not names over rows that begin with values."""
-    wide = [cells for cells in map(filled, rows) if len(cells) > 1 and not cells[0].endswith(":")]
+    wide = [cells for cells in map(filled, rows) if len(cells) > 1]
     could_be_meant = not time_column or any(match_name(time_column, cells) for cells in wide)
     blocks = groupby(dropwhile(lambda cells: not are_names(cells), wide), are_names)
     if could_be_meant and any(sum(is_value(cells[0]) for cells in block) > 1 for _, block in blocks):
