@@ -193,7 +193,8 @@ class Stage(Reader):
             self.run(f"INSERT INTO {rest}")
         except SourceError as error:
             if re.search("(?i)Out of Memory|No space left", str(error)):
-                raise LimitError(f"There is no room to read it. Free some space in {self.scratch.parent}.") from None
+                remedy = f"Free some space in {self.scratch.parent}, or export fewer columns."
+                raise LimitError(f"There is no room to read it. {remedy}") from None
             raise NotCleanError(str(error)) from None
 
     def header_of(self, file: Path, head: Sequence[Cells]) -> tuple[int, Cells] | None:
