@@ -79,6 +79,8 @@ def test_what_people_type_is_read(tmp_path, text, settings, column, values):
         ("day,v\n2026-02-24,1\n2026-02-25,2\n\nday,lost\n2026-02-24,5\n", "begins in row 5.* header_row .* to 5"),
         ("Account,Holder\n123,Ann\n124,Bob\n\nday,town\n2026-02-24,Rome\n", "begins in row 5"),
         ("day,v\n" + "2026-02-24,1\n" * 75 + "\nday,a,b,c\n2026-02-24,1,2,3\n", "begins in row 78"),
+        ("shop,town\n" + "".join(f"s{x},t{x}\n" for x in "abcdefghi") + "\nsold,lost\n1,3\n2,4\nBy,Ann\n", "in row 12"),
+        (("day,w,h\n" + "2026-02-24,1,2\n" * 20 + "\n") * 2 + "area,boss,lost\nnorth,x,5\n", "begins in row 45"),
         ("Day:,Sold:\n" + "2026-02-24,1\n" * 9 + "\nMin,Max,Mean,Sum\n1,1,1,9\n", "begins in row 12"),
         ("Sales,2026-03-01\n\nday,v\n" + "2026-02-24,1\n" * 9 + "\nMin,Max,Mean,Sum\n1,1,1,9\n", "begins in row 14"),
         ("shop,sold\n" + "a,1\n" * 9 + "\nshop,lost\na,3\n", "begins in row 12"),

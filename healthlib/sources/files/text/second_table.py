@@ -67,10 +67,10 @@ def _start_of_a_table(words: Sequence[Row], header: Cells, above: Sequence[Cells
 
 
 def _columns_of_values(rows: Sequence[Cells]) -> set[int]:
-    """Codes and sizes are numbers now and then, and do not make such a column."""
+    """Most cells decide: a code is a number now and then, and a note or a repeated header may stand among numbers."""
     across = zip_longest(*(row for row in rows if len(filled(row)) > 1), fillvalue="")  # a lone cell is a note
     columns = [[cell for cell in filled(column) if fold(cell) not in NO_VALUE] for column in across]
-    return {at for at, cells in enumerate(columns) if cells and all(map(is_value, cells))}
+    return {at for at, cells in enumerate(columns) if 2 * sum(map(is_value, cells)) > len(cells)}
 
 
 def _name_columns(names: Cells, header: Cells, below: Cells, figures: set[int]) -> bool:
