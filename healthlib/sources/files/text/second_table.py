@@ -12,6 +12,8 @@ from healthlib.sources.files.text.grid import EDGE_ROWS, Cells, Row, are_names, 
 
 FOOTER_PAIRS = 5  # under the first. More keys and values are a table
 
+_IF_NO_TABLE = "If the rows from there are notes, delete them. If they are data, delete the empty rows above them."
+
 
 def of_one_table(rows: Iterable[Row], header: Cells, file: str) -> Iterator[Row]:
     """The rows under a header, unless a gap in them is followed by another table's names and values."""
@@ -39,16 +41,15 @@ def require_no_table_above(rows: Sequence[Cells], time_column: str | None, file:
     could_be_meant = not time_column or any(match_name(time_column, cells) for cells in wide)
     blocks = groupby(dropwhile(lambda cells: not are_names(cells), wide), are_names)
     if could_be_meant and any(sum(is_value(cells[0]) for cells in block) > 1 for _, block in blocks):
-        raise SourceError(
-            f"{file} seems to hold several tables: another begins in row {len(rows) + 1}. Give each a file or a sheet. "
-            f"To read only the lower one, set header_row (--header-row for add) to {len(rows) + 1}."
+        line = len(rows) + 1
+        raise several_tables(
+            file, line, f"To read only the lower one, set header_row (--header-row for add) to {line}."
         )
 
 
-def several_tables(file: str, line: int) -> SourceError:
+def several_tables(file: str, line: int, remedy: str = _IF_NO_TABLE) -> SourceError:
     return SourceError(
-        f"{file} seems to hold several tables: another begins in row {line:,}. Give each a file or a sheet. "
-        "If the rows from there are notes, delete them. If they are data, delete the empty rows above them."
+        f"{file} seems to hold several tables: another begins in row {line:,}. Give each a file or a sheet. {remedy}"
     )
 
 
