@@ -20,9 +20,11 @@ def decode(raw: bytes, encoding: str = WESTERN) -> str | None:
 
 
 def guessed_encoding(raw: bytes) -> str:
-    """Of bytes that are not Unicode. A few Western words look like any script, so Western wins if it may be so."""
-    # Accents stand between plain letters. Only the words of other scripts are worth a guess.
-    lines = b"\n".join(line for line in raw.splitlines() if re.search(rb"[\x80-\xff]{3}", line))
-    found = from_bytes(lines, threshold=0.8, cp_isolation=_GUESSED, preemptive_behaviour=False, enable_fallback=False)
-    plausible = [encoding for match in found for encoding in match.could_be_from_charset]
-    return WESTERN if WESTERN in plausible or not (lines and plausible) else plausible[0]
+    """Of bytes that are not Unicode."""
+    # Accents and signs like £ stand between plain letters, and the library takes a few of them for any script.
+    if not re.search(rb"[\x80-\xff]{3}", raw):
+        return WESTERN
+    lines = b"\n".join(line for line in raw.splitlines() if not line.isascii())  # it samples only a few places
+    found = from_bytes(lines, cp_isolation=_GUESSED, preemptive_behaviour=False)
+    best = min(found, key=lambda match: (match.chaos, WESTERN not in match.could_be_from_charset), default=None)
+    return best.encoding if best else WESTERN

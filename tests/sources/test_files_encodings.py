@@ -68,3 +68,38 @@ def test_many_rows_of_a_few_western_words_are_windows_1252(tmp_path, words):
     values = words.split() * 30
     text = "n,x\n" + "".join(f"{number},{value}\n" for number, value in enumerate(values))
     assert read(tmp_path, text.encode("cp1252")).values["x"] == values
+
+
+def _orders(cities):
+    rows = (
+        f"{day(number % 28)},{number},{city},paid,mobile app,user{number}@example.com,EUR,standard delivery\n"
+        for number, city in enumerate(cities)
+    )
+    return "day,id,city,status,channel,email,currency,shipping\n" + "".join(rows)
+
+
+@pytest.mark.parametrize(
+    ("cities", "encoding"),
+    [
+        ("Москва Казань Новосибирск Екатеринбург", "cp1251"),
+        ("北京 上海 广州 深圳", "gbk"),
+        ("東京 大阪 名古屋 さいたま", "shift_jis"),
+        ("Αθήνα Θεσσαλονίκη Πάτρα Ηράκλειο", "cp1253"),
+    ],
+)
+def test_another_script_in_one_column_of_many(tmp_path, cities, encoding):
+    values = cities.split() * 30
+    assert read(tmp_path, _orders(values).encode(encoding)).values["city"] == values
+
+
+@pytest.mark.parametrize("odd", ["«\xa0été\xa0»", "déjà…”", "€€€", "æøå"])
+def test_a_few_odd_values_leave_a_western_file_western(tmp_path, odd):
+    values = ["Besançon", "Orléans", "Saint-Étienne", "Nîmes", "Angoulême"] * 20 + [odd] * 10
+    text = "n,city\n" + "".join(f"{number},{value}\n" for number, value in enumerate(values))
+    assert read(tmp_path, text.encode("cp1252")).values["city"] == [value.replace("\xa0", " ") for value in values]
+
+
+@pytest.mark.parametrize("bands", ["€ €€ €€€", "£ ££ £££"])
+def test_price_bands_are_windows_1252(tmp_path, bands):
+    values = bands.split() * 30
+    assert read(tmp_path, _orders(values).encode("cp1252")).values["city"] == values
