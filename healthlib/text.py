@@ -21,10 +21,10 @@ def decode(raw: bytes, encoding: str = WESTERN) -> str | None:
 
 def guessed_encoding(raw: bytes) -> str:
     """Of bytes that are not Unicode."""
-    # Accents and signs like £ stand between plain letters, and the library takes a few of them for any script.
-    if not re.search(rb"[\x80-\xff]{3}", raw):
+    lines = b"\n".join(line for line in raw.splitlines() if not line.isascii())  # the library samples only a few places
+    # It takes a few accents, or stray UTF-8 like â€™, for any script. Words of other scripts are runs of other bytes.
+    if not re.search(r"[\udc80-\udcff]{3}", lines.decode(errors="surrogateescape")):
         return WESTERN
-    lines = b"\n".join(line for line in raw.splitlines() if not line.isascii())  # it samples only a few places
     found = from_bytes(lines, cp_isolation=_GUESSED, preemptive_behaviour=False)
     best = min(found, key=lambda match: (match.chaos, WESTERN not in match.could_be_from_charset), default=None)
     return best.encoding if best else WESTERN

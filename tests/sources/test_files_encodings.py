@@ -103,3 +103,14 @@ def test_a_few_odd_values_leave_a_western_file_western(tmp_path, odd):
 def test_price_bands_are_windows_1252(tmp_path, bands):
     values = bands.split() * 30
     assert read(tmp_path, _orders(values).encode("cp1252")).values["city"] == values
+
+
+@pytest.mark.parametrize("usual", ["It’s fine", "£5.00", "José"])
+@pytest.mark.parametrize("stray", ["Paris – Nord", "O’Brien", "Größe", "Jos\ufffd"])
+def test_stray_utf_8_leaves_a_western_file_western(tmp_path, usual, stray):
+    values = [usual] * 3 + [stray.encode().decode("cp1252")] * 3
+    assert read(tmp_path, _orders(values).encode("cp1252")).values["city"] == values
+
+
+def test_signs_that_fit_no_script_are_windows_1252(tmp_path):
+    assert read(tmp_path, "n,x\n1,•••\n2,°°°\n3,±±±\n".encode("cp1252")).values["x"] == ["•••", "°°°", "±±±"]
